@@ -1,0 +1,1 @@
+"""Simulate AMD gfx908 machine code on the CPU."""

@@ -1,0 +1,1 @@
+"""Instrument AMD GPU code objects."""
