@@ -1,0 +1,26 @@
+"""Reads AMDGPU code objects, and the containers that they come in."""
+
+from gcnsim.codeobject.codeobject import CodeObject
+from gcnsim.codeobject.containers import read
+from gcnsim.codeobject.descriptor import Descriptor
+from gcnsim.codeobject.kernels import Argument, KernelInfo
+from gcnsim.codeobject.layout import Segment
+from gcnsim.codeobject.occupancy import Occupancy, occupancy
+from gcnsim.codeobject.relocations import Relocation
+from gcnsim.codeobject.symbols import Symbol, demangle
+from gcnsim.codeobject.target import Target
+
+__all__ = [
+    "Argument",
+    "CodeObject",
+    "Descriptor",
+    "KernelInfo",
+    "Occupancy",
+    "Relocation",
+    "Segment",
+    "Symbol",
+    "Target",
+    "demangle",
+    "occupancy",
+    "read",
+]

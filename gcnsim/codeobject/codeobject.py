@@ -1,0 +1,206 @@
+"""One AMDGPU ELF file."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from gcnsim.codeobject import elf as e
+from gcnsim.codeobject.descriptor import Descriptor
+from gcnsim.codeobject.descriptor_layouts import DESCRIPTOR_SIZE, KERNEL_CODE_SIZE
+from gcnsim.codeobject.kernels import MAX_KERNARG_SIZE, KernelInfo, KernelTable, describe_kernel
+from gcnsim.codeobject.layout import Layout, Segment
+from gcnsim.codeobject.metadata import Record, read_metadata
+from gcnsim.codeobject.region import Region
+from gcnsim.codeobject.relocations import Linker, Relocation, Resolver
+from gcnsim.codeobject.symbols import Symbol, read_symbols
+from gcnsim.codeobject.target import Target, read_target
+
+if TYPE_CHECKING:
+    from gcnsim.codeobject.lines import LineTable
+
+_ELFOSABI_AMDGPU_HSA = 64
+_OTHER_RUNTIMES = {65: "PAL", 66: "Mesa"}
+_VERSIONS = range(2, 7)
+_ENTRY_OFFSET_FIELD = 16  # the byte at which both headers keep kernel_code_entry_byte_offset
+
+
+class CodeObject:
+    """Nothing is parsed until it is asked for, so any property may raise `CodeObjectError`.
+
+    Addresses count from the load address, as a disassembler prints them.
+    """
+
+    def __init__(self, data: bytes | bytearray | memoryview, origin: str) -> None:
+        self._data = data if isinstance(data, memoryview) else bytes(data)
+        self.origin = origin
+
+    def __repr__(self) -> str:
+        return f"<CodeObject {self.origin}>"
+
+    @property
+    def data(self) -> bytes | memoryview:
+        return self._data
+
+    @cached_property
+    def version(self) -> int:
+        version = self._elf.header.abi_version + _VERSIONS.start
+        if version not in _VERSIONS:
+            raise self._elf.file.error(f"code object v{version} is not supported; v2 to v6 are")
+        return version
+
+    @cached_property
+    def target(self) -> Target:
+        return read_target(self._elf, self.version)
+
+    @property
+    def linked(self) -> bool:
+        return self._elf.header.type != e.ET_REL
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return self._metadata.entries
+
+    @property
+    def printf_formats(self) -> list[str]:
+        return self._metadata.list_of("amdhsa.printf", str)
+
+    @cached_property
+    def kernels(self) -> Mapping[str, KernelInfo]:
+        return KernelTable(list(self._descriptor_symbols), self._describe)
+
+    @cached_property
+    def symbols(self) -> Mapping[str, Symbol]:
+        """By name. An exported symbol hides a local one of the same name."""
+        symbols = {symbol.name: symbol for symbol in self._symbols}
+        return symbols | {symbol.name: symbol for symbol in self._symbols if symbol.exported}
+
+    @property
+    def segments(self) -> Sequence[Segment]:
+        return self._linker.segments
+
+    @property
+    def relocations(self) -> Sequence[Relocation]:
+        return self._linker.relocations
+
+    def image(self, base: int, resolve: Resolver) -> bytearray:
+        """The memory that results from loading at `base`.
+
+        `resolve` gives the absolute address of a symbol that is defined elsewhere, or None.
+        """
+        return self._linker.image(base, resolve)
+
+    def locate(self, address: int) -> str:
+        """Such as "vadd+0x2c". A kernel's offsets count from its first instruction."""
+        for symbol in reversed(self._symbols):
+            is_label = symbol.kind == "other" and f"{symbol.name}.kd" not in self.symbols
+            if is_label or symbol.address > address:
+                continue
+            if address < self._end_of(symbol):
+                start = symbol.address
+                if self.version == 2 and symbol.name in self.kernels:
+                    start = self.kernels[symbol.name].entry
+                return f"{symbol.name}{address - start:+#x}"
+            break
+        return f"{address:#x}"
+
+    def source_line(self, address: int) -> str | None:
+        """Such as "vadd.cl:14"; None unless the object was built with -g."""
+        return self._lines.find(address)
+
+    @cached_property
+    def _elf(self) -> e.Elf:
+        elf = e.Elf(Region(memoryview(self.data), self.origin))
+        if elf.header.machine != e.EM_AMDGPU:
+            raise elf.file.error(f"not a code object: it is for ELF machine {elf.header.machine}")
+        if elf.header.os_abi != _ELFOSABI_AMDGPU_HSA:
+            runtime = _OTHER_RUNTIMES.get(elf.header.os_abi, f"OS ABI {elf.header.os_abi}")
+            raise elf.file.error(f"it was built for {runtime}; only amdgcn-amd-amdhsa is supported")
+        return elf
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout(self._elf)
+
+    @cached_property
+    def _linker(self) -> Linker:
+        return Linker(self._elf, self._layout)
+
+    @cached_property
+    def _symbols(self) -> list[Symbol]:
+        return read_symbols(self._elf, self._layout)
+
+    @cached_property
+    def _metadata(self) -> Record:
+        return read_metadata(self._elf)
+
+    @cached_property
+    def _lines(self) -> "LineTable":
+        from gcnsim.codeobject.lines import LineTable  # pyelftools is slow to import
+
+        return LineTable(self._elf, self._layout)
+
+    @cached_property
+    def _descriptor_symbols(self) -> dict[str, e.SymbolEntry]:
+        """By kernel name, in address order."""
+        found = [
+            (name.removesuffix(".kd"), entry)
+            for name, entry in self._elf.defined_symbols()
+            if (entry.type == e.STT_AMDGPU_HSA_KERNEL if self.version == 2 else name[-3:] == ".kd")
+        ]
+        return dict(sorted(found, key=lambda pair: (pair[1].section, pair[1].value)))
+
+    @cached_property
+    def _kernel_records(self) -> dict[str, Record]:
+        records = self._metadata.records("amdhsa.kernels")
+        return {record.get(".symbol", str).removesuffix(".kd"): record for record in records}
+
+    def _describe(self, name: str) -> KernelInfo:
+        file = self._elf.file
+        address = self._layout.address_of(self._descriptor_symbols[name])
+        if address is None:
+            raise file.error(f"corrupt: the descriptor of {name} is in no loaded section")
+        descriptor = self._read_descriptor(name, address)
+        entry = address + descriptor.fields["kernel_code_entry_byte_offset"]
+        segment = self._layout.segment_at(entry, 4, f"the first instruction of {name}")
+        if entry % 4 or not segment.executable:
+            raise file.error(f"corrupt: {name} begins at {entry:#x}, where no instruction can")
+
+        symbol = self.symbols.get(name)
+        if symbol is None or not symbol.address <= entry < symbol.address + symbol.size:
+            symbol = Symbol(name, entry, 0, "function", exported=False)
+        code = range(entry, min(self._end_of(symbol), segment.end))
+        record = self._kernel_records.get(name, Record({}, file))
+        kernel = describe_kernel(name, code, address, descriptor, record)
+        if kernel.kernarg_size > MAX_KERNARG_SIZE:
+            raise file.error(
+                f"{name} takes {kernel.kernarg_size:,} bytes of arguments,"
+                f" and the limit is {MAX_KERNARG_SIZE:,}"
+            )
+        return kernel
+
+    def _read_descriptor(self, name: str, address: int) -> Descriptor:
+        if not self.target.generation:
+            raise self._elf.file.error(f"the processor {self.target.processor} is not supported")
+        size = KERNEL_CODE_SIZE if self.version == 2 else DESCRIPTOR_SIZE
+        data = self._layout.read(address, size, f"the descriptor of {name}")
+        descriptor = Descriptor(bytes(data.view), self.target)
+        # Until it is linked, the distance from a descriptor to its code is left to a relocation.
+        for relocation in () if self.linked else self.relocations:
+            if relocation.address == address + _ENTRY_OFFSET_FIELD:
+                if relocation.symbol_address is None:
+                    raise self._elf.file.error(f"the code of {name} is not defined")
+                offset = relocation.symbol_address + relocation.addend - relocation.address
+                return descriptor.replace(kernel_code_entry_byte_offset=offset)
+        return descriptor
+
+    def _end_of(self, symbol: Symbol) -> int:
+        """Hand-written assembly often gives no size: it then runs on to the next function."""
+        if symbol.size:
+            return symbol.address + symbol.size
+        ends = [segment.end for segment in self._layout.segments]
+        ends += [
+            other.address
+            for other in self._symbols
+            if other.kind != "other" or f"{other.name}.kd" in self.symbols
+        ]
+        return min((end for end in ends if end > symbol.address), default=symbol.address)

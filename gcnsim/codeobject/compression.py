@@ -1,0 +1,46 @@
+"""Decompression that never produces much more than its input declared."""
+
+import zlib
+
+import zstandard
+
+from gcnsim.codeobject.region import Region
+
+MAX_INFLATED_SIZE = 1 << 31
+
+# zstd can expand its input 32,768 times, so this bounds how far a lying size can be overrun.
+_CHUNK_SIZE = 1024
+
+
+def inflate(
+    packed: Region, method: str, size: int, enough: int | None = None
+) -> tuple[bytearray, int]:
+    """The `size` bytes that a stream holds, and the stream's own length.
+
+    With `enough`, it stops as soon as it has that many bytes.
+    """
+    if size > MAX_INFLATED_SIZE:
+        raise packed.error(
+            f"it decompresses to {size:,} bytes, and the limit is {MAX_INFLATED_SIZE:,}"
+        )
+    if method not in ("zlib", "zstd"):
+        raise packed.error(f"compression method {method} is not supported")
+    stream = (zlib if method == "zlib" else zstandard.ZstdDecompressor()).decompressobj()
+    data = bytearray()
+    position = 0
+    while not stream.eof and len(data) <= size:
+        if enough is not None and len(data) >= enough:
+            return data, position
+        chunk = packed.view[position : position + _CHUNK_SIZE]
+        if not chunk:
+            raise packed.error(f"truncated: the {method} stream ends early")
+        try:
+            data += stream.decompress(chunk)
+        except (zlib.error, zstandard.ZstdError) as error:
+            raise packed.error(f"corrupt {method} stream: {error}") from None
+        position += len(chunk)
+    if len(data) != size:
+        raise packed.error(
+            f"corrupt: the {method} stream does not hold the declared {size:,} bytes"
+        )
+    return data, position - len(stream.unused_data)

@@ -1,0 +1,168 @@
+"""The header that tells hardware how to start a kernel's waves."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from types import MappingProxyType
+
+from gcnsim.codeobject.descriptor_layouts import KERNEL_CODE_SIZE, Field, layout
+from gcnsim.codeobject.target import CDNA2_AND_LATER, CDNA3_AND_LATER, Target
+from gcnsim.errors import CodeObjectError
+
+# How many registers each takes, in the order that hardware fills them.
+_USER_SGPRS = {
+    "private_segment_buffer": 4,
+    "dispatch_ptr": 2,
+    "queue_ptr": 2,
+    "kernarg_segment_ptr": 2,
+    "dispatch_id": 2,
+    "flat_scratch_init": 2,
+    "private_segment_size": 1,
+    "grid_workgroup_count_x": 1,
+    "grid_workgroup_count_y": 1,
+    "grid_workgroup_count_z": 1,
+}
+_SYSTEM_SGPRS = ("workgroup_id_x", "workgroup_id_y", "workgroup_id_z", "workgroup_info")
+
+# The bit of the MODE register that each field initialises.
+_MODE_BITS = {
+    "float_round_mode_32": 0,
+    "float_round_mode_16_64": 2,
+    "float_denorm_mode_32": 4,
+    "float_denorm_mode_16_64": 6,
+    "enable_dx10_clamp": 8,
+    "enable_ieee_mode": 9,
+    "debug_mode": 11,
+    "enable_exception_ieee_754_fp_invalid_operation": 12,
+    "enable_exception_fp_denormal_source": 13,
+    "enable_exception_ieee_754_fp_division_by_zero": 14,
+    "enable_exception_ieee_754_fp_overflow": 15,
+    "enable_exception_ieee_754_fp_underflow": 16,
+    "enable_exception_ieee_754_fp_inexact": 17,
+    "enable_exception_int_divide_by_zero": 18,
+    "fp16_ovfl": 23,
+}
+
+# What amd_kernel_code_t calls the descriptor's fields.
+_KERNEL_CODE_NAMES = {
+    "group_segment_fixed_size": "workgroup_group_segment_byte_size",
+    "private_segment_fixed_size": "workitem_private_segment_byte_size",
+    "kernarg_size": "kernarg_segment_byte_size",
+    "uses_dynamic_stack": "is_dynamic_callstack",
+}
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    """The 64-byte kernel descriptor, or code object v2's 256-byte `amd_kernel_code_t`."""
+
+    data: bytes
+    target: Target
+
+    def __bytes__(self) -> bytes:
+        return self.data
+
+    @cached_property
+    def fields(self) -> Mapping[str, int]:
+        bits = int.from_bytes(self.data, "little")
+        return MappingProxyType({name: _extract(bits, at) for name, at in self._layout.items()})
+
+    def replace(self, **fields: int) -> "Descriptor":
+        """A copy with those fields changed. A field that both headers have answers to v3's name."""
+        bits = int.from_bytes(self.data, "little")
+        for name, value in fields.items():
+            field = self._layout.get(self._own_name(name))
+            if field is None:
+                raise CodeObjectError(f"a {self.target.processor} descriptor has no field {name}")
+            mask = (1 << field.width) - 1 << field.first_bit
+            bits = bits & ~mask | value << field.first_bit & mask
+            if _extract(bits, field) != value:
+                raise CodeObjectError(f"{value} does not fit the {field.width} bits of {name}")
+        return Descriptor(bits.to_bytes(len(self.data), "little"), self.target)
+
+    @property
+    def lds_size(self) -> int:
+        return self._get("group_segment_fixed_size")
+
+    @property
+    def scratch_size(self) -> int:
+        """Bytes a lane, without the dynamic stack."""
+        return self._get("private_segment_fixed_size")
+
+    @property
+    def kernarg_size(self) -> int:
+        return self._get("kernarg_size")
+
+    @property
+    def dynamic_stack(self) -> bool:
+        return bool(self._get("uses_dynamic_stack"))
+
+    @property
+    def sgpr_grant(self) -> int:
+        """The SGPRs that a wave gets, VCC and the other special registers included."""
+        granules = self._get("granulated_wavefront_sgpr_count")
+        if self.target.generation >= 10:
+            return 128
+        if self.target.generation >= 8:
+            return 16 * (granules // 2 + 1)  # written in units of 8, allocated in units of 16
+        return 8 * (granules + 1)
+
+    @property
+    def vgpr_grant(self) -> int:
+        """The VGPRs that a wave gets. gfx908 adds as many AGPRs; later chips count them in."""
+        granule = 8 if self.target.processor.startswith((*CDNA2_AND_LATER, "gfx125")) else 4
+        if self._get("enable_wavefront_size32"):
+            granule *= 2
+        return granule * (self._get("granulated_workitem_vgpr_count") + 1)
+
+    @property
+    def user_sgpr_count(self) -> int:
+        return self._get("user_sgpr_count")
+
+    @property
+    def user_sgprs(self) -> dict[str, int]:
+        """The first register of each enabled user SGPR."""
+        first_registers = {}
+        index = 0
+        for name, count in _USER_SGPRS.items():
+            if self._get(f"enable_sgpr_{name}"):
+                first_registers[name] = index
+                index += count
+        return first_registers
+
+    @property
+    def system_sgprs(self) -> dict[str, int]:
+        """The register of each enabled system SGPR."""
+        names = [name for name in _SYSTEM_SGPRS if self._get(f"enable_sgpr_{name}")]
+        hardware_sets_flat_scratch = (
+            self.target.generation >= 11 or self.target.processor.startswith(CDNA3_AND_LATER)
+        )
+        if self._get("enable_private_segment") and not hardware_sets_flat_scratch:
+            names.append("private_segment_wavefront_offset")
+        return {name: index for index, name in enumerate(names, self.user_sgpr_count)}
+
+    @property
+    def workitem_id_dimensions(self) -> int:
+        return min(self._get("enable_vgpr_workitem_id") + 1, 3)
+
+    @property
+    def mode(self) -> int:
+        """The MODE register as a wave starts."""
+        return sum(self._get(name) << bit for name, bit in _MODE_BITS.items())
+
+    @property
+    def _layout(self) -> dict[str, Field]:
+        return layout(len(self.data), self.target.processor)
+
+    def _own_name(self, name: str) -> str:
+        return _KERNEL_CODE_NAMES.get(name, name) if len(self.data) == KERNEL_CODE_SIZE else name
+
+    def _get(self, name: str) -> int:
+        """A field's value; zero where this header or generation lacks the field."""
+        return self.fields.get(self._own_name(name), 0)
+
+
+def _extract(bits: int, field: Field) -> int:
+    value = bits >> field.first_bit & (1 << field.width) - 1
+    negative = field.signed and value >> field.width - 1
+    return value - (1 << field.width) if negative else value

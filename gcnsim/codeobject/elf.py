@@ -1,0 +1,180 @@
+"""The tables of a 64-bit little-endian ELF file.
+
+pyelftools builds an object for each entry. That is too slow for libraries with a million symbols,
+so the five fixed layouts are unpacked here.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from struct import Struct
+from typing import NamedTuple
+
+from gcnsim.codeobject.region import Region, align_up
+
+MAGIC = b"\x7fELF"
+EM_AMDGPU = 224
+ET_REL = 1
+PT_LOAD = 1
+PF_X, PF_W = 1, 2
+SHT_SYMTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 2, 4, 7, 8, 9, 11
+SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_COMPRESSED = 1, 2, 4, 0x800
+SHN_UNDEF, SHN_LORESERVE, SHN_ABS, SHN_XINDEX = 0, 0xFF00, 0xFFF1, 0xFFFF
+STB_LOCAL, STB_WEAK = 0, 2
+STT_OBJECT, STT_FUNC, STT_SECTION, STT_AMDGPU_HSA_KERNEL = 1, 2, 3, 10
+STV_INTERNAL, STV_HIDDEN = 1, 2
+
+_CLASS_64_LITTLE_ENDIAN = b"\x02\x01"
+_HEADER = Struct("<4x2sxBB7xHH12xQQI4xH2xHH")
+_SECTION = Struct("<IIQQQQIIQ8x")
+_PROGRAM_HEADER = Struct("<IIQQ8xQQ8x")
+_SYMBOL = Struct("<IBBHQQ")
+_NOTE = Struct("<III")
+
+
+class Header(NamedTuple):
+    format: bytes
+    os_abi: int
+    abi_version: int
+    type: int
+    machine: int
+    program_headers_offset: int
+    sections_offset: int
+    flags: int
+    program_header_count: int
+    section_count: int
+    section_names_index: int
+
+
+class Section(NamedTuple):
+    name_offset: int
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int
+    info: int
+    alignment: int
+
+
+class ProgramHeader(NamedTuple):
+    type: int
+    flags: int
+    offset: int
+    address: int
+    file_size: int
+    memory_size: int
+
+
+class SymbolEntry(NamedTuple):
+    name_offset: int
+    info: int
+    visibility: int
+    section: int
+    value: int
+    size: int
+
+    @property
+    def type(self) -> int:
+        return self.info & 0xF
+
+    @property
+    def binding(self) -> int:
+        return self.info >> 4
+
+    @property
+    def in_section(self) -> bool:
+        return SHN_UNDEF < self.section < SHN_LORESERVE
+
+
+class Note(NamedTuple):
+    owner: bytes
+    type: int
+    contents: Region
+
+
+class StringTable:
+    def __init__(self, region: Region) -> None:
+        self._region = region
+        self._text = bytes(region.view)
+
+    def __getitem__(self, offset: int) -> str:
+        end = self._text.find(0, offset)
+        if end < 0:
+            raise self._region.error(f"corrupt: no name at offset {offset:,} of a string table")
+        return self._text[offset:end].decode(errors="replace")
+
+
+class Elf:
+    def __init__(self, file: Region) -> None:
+        if not file.startswith(MAGIC):
+            raise file.error("not a code object: it does not begin as an ELF file does")
+        self.file = file
+        self.header = Header(*file.unpack(_HEADER, 0, "the ELF header"))
+        if self.header.format != _CLASS_64_LITTLE_ENDIAN:
+            raise file.error("not a code object: only 64-bit little-endian ELF is supported")
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        offset, what = self.header.sections_offset, "the section table"
+        if not offset:
+            raise self.file.error("ELF files stripped of their section table are not supported")
+        # A count too large for the header is kept in the first section.
+        first = Section(*self.file.unpack(_SECTION, offset, what))
+        count = self.header.section_count or first.size
+        if not count:
+            raise self.file.error("corrupt: the section table is empty")
+        table = self.file.part(offset, count * _SECTION.size, what)
+        return [Section(*row) for row in table.rows(_SECTION, what)]
+
+    def section(self, index: int) -> Section:
+        if index >= len(self.sections):
+            raise self.file.error(f"corrupt: it refers to section {index} of {len(self.sections)}")
+        return self.sections[index]
+
+    @cached_property
+    def _section_names(self) -> StringTable:
+        index = self.header.section_names_index
+        return self.strings(self.sections[0].link if index == SHN_XINDEX else index)
+
+    def name(self, section: Section) -> str:
+        return self._section_names[section.name_offset]
+
+    def contents(self, section: Section) -> Region:
+        if section.type == SHT_NOBITS:
+            return self.file.part(0, 0, "a section")
+        return self.file.part(section.offset, section.size, "a section")
+
+    def strings(self, index: int) -> StringTable:
+        return StringTable(self.contents(self.section(index)))
+
+    def program_headers(self) -> list[ProgramHeader]:
+        what = "the program header table"
+        size = self.header.program_header_count * _PROGRAM_HEADER.size
+        table = self.file.part(self.header.program_headers_offset, size, what)
+        return [ProgramHeader(*row) for row in table.rows(_PROGRAM_HEADER, what)]
+
+    def symbol(self, table: Section, index: int) -> SymbolEntry:
+        return SymbolEntry(*self.contents(table).unpack(_SYMBOL, index * _SYMBOL.size, "a symbol"))
+
+    def defined_symbols(self) -> Iterator[tuple[str, SymbolEntry]]:
+        """Named symbols that lie in a section. An exported one may come from both tables."""
+        for table in self.sections:
+            if table.type in (SHT_SYMTAB, SHT_DYNSYM):
+                names = self.strings(table.link)
+                for row in self.contents(table).rows(_SYMBOL, "a symbol table"):
+                    entry = SymbolEntry(*row)
+                    if entry.in_section and entry.name_offset:
+                        yield names[entry.name_offset], entry
+
+    def notes(self) -> Iterator[Note]:
+        for section in self.sections:
+            if section.type != SHT_NOTE:
+                continue
+            rest = self.contents(section)
+            while rest:
+                owner_size, size, kind = rest.unpack(_NOTE, 0, "a note")
+                owner = bytes(rest.part(_NOTE.size, owner_size, "a note's owner").view)
+                start = align_up(_NOTE.size + owner_size, 4)
+                yield Note(owner.rstrip(b"\0"), kind, rest.part(start, size, "a note"))
+                rest = rest.after(align_up(start + size, 4))

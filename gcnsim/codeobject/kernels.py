@@ -1,0 +1,95 @@
+"""What a code object says about each of its kernels."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from gcnsim.codeobject.descriptor import Descriptor
+from gcnsim.codeobject.metadata import Record
+
+MAX_KERNARG_SIZE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str | None
+    type_name: str | None
+    offset: int
+    size: int
+    kind: str  # the metadata's value_kind: "global_buffer", "by_value", "hidden_block_count_x"...
+    address_space: str | None
+    pointee_align: int | None
+
+    @property
+    def hidden(self) -> bool:
+        return self.kind.startswith("hidden_")
+
+
+@dataclass(frozen=True)
+class KernelInfo:
+    name: str
+    entry: int  # the address of the first instruction
+    size: int  # bytes of code
+    descriptor_address: int
+    descriptor: Descriptor = field(repr=False)
+    arguments: tuple[Argument, ...] | None = field(repr=False)  # None without metadata
+    kernarg_size: int
+    max_workgroup_size: int | None
+    required_workgroup_size: tuple[int, ...] | None
+    uniform_workgroups: bool
+    metadata: Mapping[str, Any] = field(repr=False, compare=False)
+
+
+def describe_kernel(
+    name: str, code: range, descriptor_address: int, descriptor: Descriptor, record: Record
+) -> KernelInfo:
+    """`record` is the kernel's metadata, and is empty if it has none."""
+    arguments = tuple(_argument(argument) for argument in record.records(".args"))
+    declared_size = record.get(".kernarg_segment_size", int, descriptor.kernarg_size)
+    required_size = tuple(record.list_of(".reqd_workgroup_size", int))
+    return KernelInfo(
+        name=name,
+        entry=code.start,
+        size=len(code),
+        descriptor_address=descriptor_address,
+        descriptor=descriptor,
+        arguments=arguments if record.entries else None,
+        kernarg_size=max([declared_size, *(each.offset + each.size for each in arguments)]),
+        max_workgroup_size=record.optional(".max_flat_workgroup_size", int) or None,
+        required_workgroup_size=required_size if any(required_size) else None,
+        uniform_workgroups=bool(record.get(".uniform_work_group_size", int, 0)),
+        metadata=record.entries,
+    )
+
+
+def _argument(record: Record) -> Argument:
+    return Argument(
+        name=record.optional(".name", str),
+        type_name=record.optional(".type_name", str),
+        offset=record.get(".offset", int),
+        size=record.get(".size", int),
+        kind=record.get(".value_kind", str),
+        address_space=record.optional(".address_space", str),
+        pointee_align=record.optional(".pointee_align", int),
+    )
+
+
+class KernelTable(Mapping[str, KernelInfo]):
+    """Knows every name at once, and describes a kernel when it is first looked up."""
+
+    def __init__(self, names: list[str], describe: Callable[[str], KernelInfo]) -> None:
+        self._kernels: dict[str, KernelInfo | None] = dict.fromkeys(names)
+        self._describe = describe
+
+    def __getitem__(self, name: str) -> KernelInfo:
+        kernel = self._kernels[name] = self._kernels[name] or self._describe(name)
+        return kernel
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._kernels
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._kernels)
+
+    def __len__(self) -> int:
+        return len(self._kernels)

@@ -1,0 +1,79 @@
+"""Source lines, from DWARF."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from inspect import signature
+from io import BytesIO
+from itertools import pairwise
+from struct import Struct
+from typing import Any, NamedTuple
+
+from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
+
+from gcnsim.codeobject import elf as e
+from gcnsim.codeobject.compression import inflate
+from gcnsim.codeobject.layout import Layout
+from gcnsim.codeobject.region import Region
+from gcnsim.codeobject.relocations import relocate_debug_section
+
+_COMPRESSION_HEADER = Struct("<I4xQ8x")
+_COMPRESSION_METHODS = {1: "zlib", 2: "zstd"}
+
+
+class _Span(NamedTuple):
+    start: int
+    end: int
+    place: str
+
+
+class LineTable:
+    def __init__(self, elf: e.Elf, layout: Layout) -> None:
+        sections = dict(_debug_sections(elf, layout))
+        try:
+            self._spans = sorted(_spans(sections)) if ".debug_info" in sections else []
+        except Exception as error:  # pyelftools has no one type for the ways that DWARF is corrupt
+            raise elf.file.error(f"corrupt DWARF line table: {error!r}") from None
+
+    def find(self, address: int) -> str | None:
+        index = bisect_right(self._spans, address, key=lambda span: span.start)
+        if index and address < self._spans[index - 1].end:
+            return self._spans[index - 1].place
+        return None
+
+
+def _debug_sections(elf: e.Elf, layout: Layout) -> Iterator[tuple[str, DebugSectionDescriptor]]:
+    for index, section in enumerate(elf.sections):
+        name = elf.name(section)
+        if not name.startswith(".debug_"):
+            continue
+        contents = elf.contents(section)
+        if section.flags & e.SHF_COMPRESSED:
+            method, size = contents.unpack(_COMPRESSION_HEADER, 0, name)
+            packed = contents.after(_COMPRESSION_HEADER.size)
+            data, _ = inflate(packed, _COMPRESSION_METHODS.get(method, str(method)), size)
+            contents = Region(memoryview(data), contents.origin)
+        if not layout.linked:
+            data = relocate_debug_section(elf, layout, index, contents)
+            contents = Region(memoryview(data), contents.origin)
+        yield name, DebugSectionDescriptor(BytesIO(contents.view), name, 0, len(contents), 0)
+
+
+def _spans(sections: dict[str, DebugSectionDescriptor]) -> Iterator[_Span]:
+    # DWARFInfo wants an argument for every section that it knows, present or not.
+    arguments: dict[str, Any] = {
+        parameter: sections.get("." + parameter.removesuffix("_sec"))
+        for parameter in signature(DWARFInfo).parameters
+    }
+    arguments["config"] = DwarfConfig(True, "AMDGPU", 8)
+    dwarf = DWARFInfo(**arguments)
+    for unit in dwarf.iter_CUs():
+        program = dwarf.line_program_for_CU(unit)
+        if program is None:
+            continue
+        first_file = 0 if program["version"] >= 5 else 1
+        rows = [entry.state for entry in program.get_entries() if entry.state]
+        for row, following in pairwise(rows):
+            if row.line and not row.end_sequence and row.address < following.address:
+                path = program["file_entry"][row.file - first_file].name.decode(errors="replace")
+                name = path.replace("\\", "/").rpartition("/")[2]
+                yield _Span(row.address, following.address, f"{name}:{row.line}")

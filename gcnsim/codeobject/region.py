@@ -1,0 +1,51 @@
+"""Untrusted bytes, read with every bound checked."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from struct import Struct
+from typing import Any
+
+from gcnsim.errors import CodeObjectError
+
+
+def align_up(value: int, alignment: int) -> int:
+    return value + -value % max(alignment, 1)
+
+
+@dataclass(frozen=True)
+class Region:
+    """A view of part of a file, which knows what to call that file in an error."""
+
+    view: memoryview
+    origin: str
+
+    def __len__(self) -> int:
+        return len(self.view)
+
+    def error(self, cause: str) -> CodeObjectError:
+        return CodeObjectError(f"{self.origin}: {cause}")
+
+    def startswith(self, magic: bytes) -> bool:
+        return self.view[: len(magic)] == magic
+
+    def part(self, offset: int, size: int, what: str) -> "Region":
+        if not 0 <= offset <= offset + size <= len(self):
+            raise self.error(
+                f"truncated or corrupt: {what} needs {size:,} bytes at offset {offset:,}"
+                f" of {len(self):,}"
+            )
+        return Region(self.view[offset : offset + size], self.origin)
+
+    def after(self, offset: int) -> "Region":
+        return Region(self.view[offset:], self.origin)
+
+    def called(self, origin: str) -> "Region":
+        return Region(self.view, origin)
+
+    def unpack(self, layout: Struct, offset: int, what: str) -> tuple[Any, ...]:
+        return layout.unpack(self.part(offset, layout.size, what).view)
+
+    def rows(self, layout: Struct, what: str) -> Iterator[tuple[Any, ...]]:
+        if len(self) % layout.size:
+            raise self.error(f"corrupt: {what} does not hold a whole number of entries")
+        return layout.iter_unpack(self.view)

@@ -1,0 +1,52 @@
+"""The names that a code object defines."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import pycxxfilt
+
+from gcnsim.codeobject import elf as e
+from gcnsim.codeobject.layout import Layout
+
+SymbolKind = Literal["function", "object", "other"]
+
+_KINDS: dict[int, SymbolKind] = {
+    e.STT_FUNC: "function",
+    e.STT_AMDGPU_HSA_KERNEL: "function",
+    e.STT_OBJECT: "object",
+}
+
+
+@dataclass(frozen=True)
+class Symbol:
+    name: str
+    address: int
+    size: int
+    kind: SymbolKind
+    exported: bool  # other code objects may refer to it
+
+
+def read_symbols(elf: e.Elf, layout: Layout) -> list[Symbol]:
+    """In address order. Local symbols may share a name."""
+    symbols = set()
+    for name, entry in elf.defined_symbols():
+        address = layout.address_of(entry)
+        if address is None:
+            continue
+        kind = _KINDS.get(entry.type, "other")
+        if kind != "other" and entry.size:
+            layout.segment_at(address, entry.size, f"symbol {name}")
+        hidden = entry.visibility & 3 in (e.STV_INTERNAL, e.STV_HIDDEN)
+        exported = entry.binding != e.STB_LOCAL and not hidden
+        symbols.add(Symbol(name, address, entry.size, kind, exported))
+    return sorted(symbols, key=lambda symbol: (symbol.address, symbol.name))
+
+
+def demangle(name: str) -> str:
+    """A C++ name as its source has it. Any other name is returned as it is."""
+    if not name.startswith("_Z"):  # a kernel called "f" is not the type float
+        return name
+    try:
+        return pycxxfilt.demangle(name) or name
+    except ValueError:
+        return name

@@ -1,0 +1,97 @@
+"""Finds the compilers on this machine, and the ROCm libraries to use with them."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from gcnsim.errors import CodeObjectError
+
+INSTALL_HINT = "install one with `pip install ziglang`"
+
+# Under an installation's root: where AMD, conda-forge, Debian and Fedora keep the device libraries.
+_BITCODE_FOLDERS = (
+    "amdgcn/bitcode",
+    "lib/amdgcn/bitcode",
+    "lib/*-linux-gnu/amdgcn/bitcode",
+    "lib*/llvm*/lib/clang/*/amdgcn/bitcode",
+    "lib*/clang/*/amdgcn/bitcode",
+)
+
+
+@dataclass(frozen=True)
+class Rocm:
+    root: Path
+    bitcode: Path
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    clang: tuple[str, ...]
+    linker: tuple[str, ...]
+    rocm: Rocm | None = None  # without it, our own headers stand in
+
+
+def toolchains(forced: str | None) -> list[Toolchain]:
+    """Candidates, best first. Whether one's parts work together shows only when it is run."""
+    if forced == "ziglang":
+        if not (zig := _ziglang()):
+            raise CodeObjectError(f"there is no ziglang compiler: {INSTALL_HINT}")
+        return zig
+    clangs = [_forced_clang(forced)] if forced else _installed_clangs()
+    linkers = {clang: linker for clang in clangs if (linker := _linker_for(clang))}
+    if forced and not linkers:
+        raise CodeObjectError(f"there is no ld.lld beside the compiler {forced}, or on PATH")
+    with_rocm = [
+        Toolchain((str(clang),), (linker,), rocm)
+        for clang, linker in linkers.items()
+        for rocm in _rocm_installations(clang)
+    ]
+    bare = [Toolchain((str(clang),), (linker,)) for clang, linker in linkers.items()]
+    return with_rocm + ([] if forced else _ziglang()) + bare
+
+
+def _ziglang() -> list[Toolchain]:
+    package = find_spec("ziglang")
+    if package is None or package.origin is None:
+        return []
+    zig = str(Path(package.origin).with_name("zig"))
+    return [Toolchain((zig, "clang"), (zig, "ld.lld"))]
+
+
+def _forced_clang(name: str) -> Path:
+    found = shutil.which(name)
+    if found is None:
+        raise CodeObjectError(f'the compiler {name} is neither "ziglang" nor a program')
+    return Path(found).resolve()
+
+
+def _rocm_roots() -> list[Path]:
+    return [Path(root) for root in (os.environ.get("ROCM_PATH"), "/opt/rocm") if root]
+
+
+def _installed_clangs() -> list[Path]:
+    versions = {
+        int(match[1])
+        for folder in os.get_exec_path()
+        for program in Path(folder).glob("clang-*")
+        if (match := re.fullmatch(r"clang-([0-9]+)", program.name))
+    }
+    names = [str(root / "llvm/bin/clang") for root in _rocm_roots()]
+    names += ["clang", *(f"clang-{version}" for version in sorted(versions, reverse=True))]
+    return [Path(found).resolve() for name in names if (found := shutil.which(name))]
+
+
+def _linker_for(clang: Path) -> str | None:
+    found = shutil.which("ld.lld", path=clang.parent) or shutil.which("ld.lld")
+    return found and str(Path(found).absolute())
+
+
+def _rocm_installations(clang: Path) -> Iterator[Rocm]:
+    for root in dict.fromkeys([*_rocm_roots(), clang.parent.parent, Path("/usr")]):
+        for pattern in _BITCODE_FOLDERS:
+            for library in sorted(root.glob(f"{pattern}/ocml.bc")):
+                yield Rocm(root, library.parent)
