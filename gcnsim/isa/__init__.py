@@ -1,0 +1,33 @@
+"""The instruction set: decode, encode and print, and what each instruction reads and writes."""
+
+from gcnsim.isa.builder import build
+from gcnsim.isa.constants import Constant
+from gcnsim.isa.decoder import decode, disassemble
+from gcnsim.isa.errors import DecodeError, EncodeError
+from gcnsim.isa.form import Flow
+from gcnsim.isa.instruction import Instruction, encode
+from gcnsim.isa.registers import EXEC, FLAT_SCRATCH, M0, MODE, SCC, VCC, Register
+from gcnsim.isa.slots import Operand
+from gcnsim.isa.targets import TARGETS, forms
+
+__all__ = [
+    "EXEC",
+    "FLAT_SCRATCH",
+    "M0",
+    "MODE",
+    "SCC",
+    "TARGETS",
+    "VCC",
+    "Constant",
+    "DecodeError",
+    "EncodeError",
+    "Flow",
+    "Instruction",
+    "Operand",
+    "Register",
+    "build",
+    "decode",
+    "disassemble",
+    "encode",
+    "forms",
+]

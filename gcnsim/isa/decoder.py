@@ -1,0 +1,59 @@
+"""From bytes to instructions."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from struct import Struct
+
+from gcnsim.isa.errors import DecodeError
+from gcnsim.isa.form import Form
+from gcnsim.isa.instruction import Instruction, from_word
+from gcnsim.isa.layouts import MATCH_ORDER
+from gcnsim.isa.targets import table
+
+_DWORD = Struct("<I")
+_QWORD = Struct("<Q")
+
+# Compiled code repeats itself: a few thousand words make up most of a large library.
+_CACHE_SIZE = 1 << 16
+_instruction = lru_cache(_CACHE_SIZE)(from_word)
+
+
+def decode(code: bytes | memoryview, offset: int = 0, target: str = "gfx908") -> Instruction:
+    """The instruction that starts at `offset`."""
+    available = len(code) - offset
+    if offset < 0 or available < 4:
+        raise DecodeError(f"truncated: offset {offset} of {len(code)} bytes holds no whole dword")
+    (word,) = _DWORD.unpack_from(code, offset)
+    form, size = _identify(word, target)
+    if size == 8:
+        if available < 8:
+            raise DecodeError(f"truncated: {form.mnemonic} needs 8 bytes and has {available}")
+        (word,) = _QWORD.unpack_from(code, offset)
+    return _instruction(form, word)
+
+
+@lru_cache(_CACHE_SIZE)
+def _identify(dword: int, target: str) -> tuple[Form, int]:
+    forms = table(target)
+    for layout in MATCH_ORDER:
+        if dword & layout.mask == layout.match:
+            opcode = layout["op"].get(dword)
+            if form := forms.get((layout.name, opcode)):
+                return form, form.size(dword)
+            raise DecodeError(f"{target} has no {layout.name} opcode {opcode} ({dword:#010x})")
+    raise DecodeError(f"{dword:#010x} belongs to no encoding")
+
+
+def disassemble(
+    code: bytes | memoryview, address: int = 0, target: str = "gfx908"
+) -> Iterator[tuple[int, Instruction | None, bytes]]:
+    """Each address with its instruction and bytes. A dword that does not decode gives None."""
+    offset = 0
+    while offset < len(code):
+        try:
+            instruction = decode(code, offset, target)
+        except DecodeError:
+            instruction = None
+        size = instruction.size if instruction else 4
+        yield address + offset, instruction, bytes(code[offset : offset + size])
+        offset += size

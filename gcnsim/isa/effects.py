@@ -1,0 +1,86 @@
+"""Which registers an instruction reads and writes."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from gcnsim.isa.form import Form
+from gcnsim.isa.registers import EXEC, M0, MODE, SCC, SOURCES, VCC, Register
+from gcnsim.isa.slots import Access, Immediate, Operand, Slot
+from gcnsim.isa.symbols import HardwareRegister
+
+# The state behind a source that is not a register itself. The others have none.
+_BEHIND_SOURCE = {"vccz": VCC, "execz": EXEC, "scc": SCC, "lds_direct": M0}
+_BEHIND_HARDWARE_REGISTER = {"MODE": [MODE], "STATUS": [SCC, VCC, EXEC]}
+
+
+class Effects(NamedTuple):
+    destinations: tuple[Operand, ...]
+    sources: tuple[Operand, ...]
+    reads: frozenset[Register]
+    writes: frozenset[Register]
+
+
+def effects(form: Form, operands: Mapping[str, Operand], modifiers: Mapping[str, int]) -> Effects:
+    destinations, sources = [], []
+    reads: list[Operand] = [*form.reads]
+    writes: list[Operand] = [*form.writes]
+    if modifiers.get("gds") or modifiers.get("lds"):
+        reads.append(M0)
+    for slot in form.slots:
+        if slot.role not in operands:
+            continue
+        operand, access = operands[slot.role], _access(slot, modifiers)
+        if isinstance(slot, Immediate):
+            sources.append(operand)
+            if slot.style == "hwreg" and isinstance(operand, int):
+                read, written = _hardware_register_effects(operand, access)
+                reads += read
+                writes += written
+            continue
+        if access in (Access.READ, Access.EXCHANGE):
+            sources.append(operand)
+        if access is not Access.WRITE:
+            reads.append(operand)
+        if access is not Access.READ:
+            destinations.append(operand)
+            writes.append(_returned(form, operand) if access is Access.ATOMIC else operand)
+    return Effects(
+        tuple(destinations), tuple(sources), frozenset(_state(reads)), frozenset(_state(writes))
+    )
+
+
+def _access(slot: Slot, modifiers: Mapping[str, int]) -> Access:
+    if slot.access is Access.ATOMIC and not modifiers["glc"]:
+        return Access.READ
+    # SDWA's UNUSED_PRESERVE, with a selection narrower than DWORD.
+    if slot.role == "vdst" and modifiers.get("dst_unused") == 2 and modifiers["dst_sel"] != 6:
+        return Access.UPDATE
+    return slot.access
+
+
+def _returned(form: Form, data: Operand) -> Operand:
+    """A compare-and-swap takes two values and returns one, over the first."""
+    if "cmpswap" in form.mnemonic and isinstance(data, Register):
+        return Register(data.file, data.index, data.count // 2)
+    return data
+
+
+def _hardware_register_effects(
+    simm16: int, access: Access
+) -> tuple[list[Register], list[Register]]:
+    hardware = HardwareRegister.unpack(simm16)
+    if access is Access.READ:
+        return _BEHIND_HARDWARE_REGISTER.get(hardware.name, []), []
+    if hardware.name == "MODE":  # STATUS cannot be written outside a trap handler
+        return [] if hardware.is_whole else [MODE], [MODE]
+    return [], []
+
+
+def _state(operands: Iterable[Operand]) -> Iterator[Register]:
+    for operand in operands:
+        if not isinstance(operand, Register):
+            continue
+        if operand.file in _BEHIND_SOURCE:
+            yield from _BEHIND_SOURCE[operand.file].dwords()
+        elif operand.file not in SOURCES and operand.file != "null":
+            yield from operand.dwords()

@@ -1,0 +1,110 @@
+"""A form: one opcode in one encoding, and the way between its word and its values."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from enum import Enum, auto
+from functools import cached_property
+
+from gcnsim.isa.constants import Constant
+from gcnsim.isa.errors import DecodeError, EncodeError
+from gcnsim.isa.layouts import Layout
+from gcnsim.isa.registers import Register
+from gcnsim.isa.slots import Modifier, Operand, Slot
+
+
+class Flow(Enum):
+    """Where control goes after an instruction."""
+
+    NEXT = auto()
+    JUMP = auto()  # to the branch target
+    BRANCH = auto()  # to the branch target, or on
+    CALL = auto()  # to the branch target, which returns to the next instruction
+    INDIRECT_JUMP = auto()
+    INDIRECT_CALL = auto()
+    END = auto()
+    TRAP = auto()
+    IRREGULAR = auto()  # fork, join and return from exception: by state that no operand names
+
+
+@dataclass(eq=False)
+class Form:
+    layout: Layout
+    opcode: int
+    mnemonic: str
+    slots: Sequence[Slot] = ()  # in printed order
+    modifiers: Sequence[Modifier] = ()  # in printed order
+    _: KW_ONLY
+    suffix: str = ""  # what LLVM prints after the mnemonic
+    reads: Sequence[Register] = ()  # implicitly
+    writes: Sequence[Register] = ()
+    flow: Flow = Flow.NEXT
+    indexed: bool = False
+    filler: int = 0  # unread bits that assemblers set
+
+    @cached_property
+    def _forbidden(self) -> int:
+        used = self.layout["op"].mask | self.filler
+        for part in (*self.slots, *self.modifiers):
+            used |= part.mask
+        return self.layout.strict & ~used
+
+    def size(self, word: int) -> int:
+        """In bytes. The first dword is enough to tell."""
+        if self.layout.size == 4 and any(slot.has_literal(word) for slot in self.slots):
+            return 8
+        return self.layout.size
+
+    def unpack(self, word: int) -> tuple[dict[str, Operand], dict[str, int]]:
+        """The operands and modifiers that a word of this form holds."""
+        if stray := word & self._forbidden:
+            names = [name for name, field in self.layout.fields.items() if field.mask & stray]
+            raise DecodeError(f"{self.mnemonic}: unused bits of {' and '.join(names)} are set")
+        operands, modifiers = {}, {}
+        try:
+            for modifier in self.modifiers:
+                name = modifier.name
+                modifiers[name] = modifier.read(word)
+            for slot in self.slots:
+                name = slot.role
+                if (operand := slot.read(word)) is not None:
+                    operands[name] = operand
+        except DecodeError as error:
+            raise DecodeError(f"{self.mnemonic}: {name}: {error}") from None
+        return operands, modifiers
+
+    def pack(self, operands: Mapping[str, Operand | None], modifiers: Mapping[str, int]) -> int:
+        """The word that holds exactly these values. Modifiers left out take their defaults."""
+        if unknown := modifiers.keys() - {modifier.name for modifier in self.modifiers}:
+            raise EncodeError(f"{self.mnemonic}{self.suffix} has no {', '.join(sorted(unknown))}")
+        word = self.layout.match | self.layout["op"].put(self.opcode) | self.filler
+        try:
+            for modifier in self.modifiers:
+                name = modifier.name
+                word |= modifier.write(modifiers.get(name, modifier.default))
+            for slot in self.slots:
+                name = slot.role
+                word |= slot.write(operands.get(name), word)
+        except EncodeError as error:
+            raise EncodeError(f"{self.mnemonic}{self.suffix}: {name}: {error}") from None
+        self._verify(word, operands)
+        return word
+
+    def _verify(self, word: int, wanted: Mapping[str, Operand | None]) -> None:
+        """Read the word back, so that the decoder's rules are the encoder's too."""
+        try:
+            stored, _ = self.unpack(word)
+        except DecodeError as error:
+            raise EncodeError(str(error)) from None
+        for slot in self.slots:
+            want, have = wanted.get(slot.role), stored.get(slot.role)
+            if want == have or (want is None and isinstance(have, int)):
+                continue
+            if have is None:
+                problem = "must be off with these modifiers and operands"
+            elif want is None:
+                problem = "is missing"
+            elif isinstance(want, Constant) and isinstance(have, Constant):
+                problem = "needs a second literal, and an instruction holds only one"
+            else:
+                problem = f"cannot be {want}; the nearest that fits is {have}"
+            raise EncodeError(f"{self.mnemonic}{self.suffix}: {slot.role} {problem}")

@@ -1,0 +1,117 @@
+"""One instruction, with its values, its text and its effects."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import MappingProxyType
+
+from gcnsim.isa import printer
+from gcnsim.isa.assembler import Value, assemble
+from gcnsim.isa.effects import Effects, effects
+from gcnsim.isa.errors import EncodeError
+from gcnsim.isa.form import Flow, Form
+from gcnsim.isa.registers import Register
+from gcnsim.isa.slots import Immediate, Operand
+
+
+@dataclass(frozen=True, repr=False)
+class Instruction:
+    """Made by `decode` or `build`, and always valid. Two are equal if mnemonic and bytes are."""
+
+    mnemonic: str
+    encoding: str
+    size: int
+    operands: Mapping[str, Operand] = field(compare=False)
+    modifiers: Mapping[str, int] = field(compare=False)
+    _form: Form = field(compare=False)
+    _word: int
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __repr__(self) -> str:
+        return f"<Instruction {self}>"
+
+    @property
+    def destinations(self) -> tuple[Operand, ...]:
+        return self._effects.destinations
+
+    @property
+    def sources(self) -> tuple[Operand, ...]:
+        return self._effects.sources
+
+    @property
+    def reads(self) -> frozenset[Register]:
+        """Single dwords, with implicit ones and those of a destination that is partly kept."""
+        return self._effects.reads
+
+    @property
+    def writes(self) -> frozenset[Register]:
+        return self._effects.writes
+
+    @property
+    def indexed(self) -> bool:
+        """Whether M0 is added to a register's number, so that `reads` and `writes` are a guess."""
+        return self._form.indexed
+
+    @property
+    def flow(self) -> Flow:
+        return self._form.flow
+
+    def replace(self, **changes: Value) -> "Instruction":
+        """The same form with other operands, by role, or other modifiers."""
+        roles = {slot.role for slot in self._form.slots}
+        values: dict[str, Value] = {**self.operands, **self.modifiers, **changes}
+        modifiers = {name: value for name, value in values.items() if name not in roles}
+        return from_word(self._form, assemble(self._form, values, modifiers))
+
+    def branch_target(self, pc: int) -> int | None:
+        """Where the instruction at `pc` branches to; None unless it holds a displacement."""
+        if (slot := self._displacement) is None:
+            return None
+        dwords = (slot.read(self._word) ^ 0x8000) - 0x8000
+        return pc + 4 + 4 * dwords
+
+    def retarget(self, pc: int, target: int) -> "Instruction":
+        """This branch as it must be at `pc` to reach `target`."""
+        if self._displacement is None:
+            raise EncodeError(f"{self.mnemonic} has no branch target")
+        dwords, excess = divmod(target - (pc + 4), 4)
+        if excess or pc % 4:
+            raise EncodeError(f"{self.mnemonic} from {pc:#x} to {target:#x} is misaligned")
+        if not -0x8000 <= dwords < 0x8000:
+            raise EncodeError(f"{self.mnemonic} from {pc:#x} to {target:#x} is out of range")
+        return self.replace(simm16=dwords)
+
+    @property
+    def _displacement(self) -> Immediate | None:
+        for slot in self._form.slots:
+            if isinstance(slot, Immediate) and slot.style == "branch":
+                return slot
+        return None
+
+    @cached_property
+    def _text(self) -> str:
+        return printer.text(self._form, self._word, self.operands, self.modifiers)
+
+    @cached_property
+    def _effects(self) -> Effects:
+        return effects(self._form, self.operands, self.modifiers)
+
+
+def from_word(form: Form, word: int) -> Instruction:
+    operands, modifiers = form.unpack(word)
+    return Instruction(
+        form.mnemonic,
+        form.layout.name,
+        form.size(word),
+        MappingProxyType(operands),
+        MappingProxyType(modifiers),
+        form,
+        word,
+    )
+
+
+def encode(instruction: Instruction) -> bytes:
+    """The instruction's bytes; for a decoded one, exactly those that it came from."""
+    return instruction._word.to_bytes(instruction.size, "little")

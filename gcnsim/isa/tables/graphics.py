@@ -1,0 +1,128 @@
+"""Images, interpolation and export."""
+
+from collections.abc import Iterator
+
+from gcnsim.isa.constants import type_named
+from gcnsim.isa.errors import DecodeError
+from gcnsim.isa.form import Form
+from gcnsim.isa.layouts import EXP, MIMG, VINTRP, VOP3_INTERP, Layout
+from gcnsim.isa.registers import EXEC, M0, MODE
+from gcnsim.isa.slots import (
+    B32,
+    SCALAR,
+    VECTOR_SOURCE,
+    Access,
+    Coded,
+    ExportSource,
+    Immediate,
+    Modifier,
+    Slot,
+    plain,
+    vgpr,
+)
+from gcnsim.isa.tables.memory import ATOMICS, dwords
+
+_F32 = type_named("f32")
+
+# Each family of sampling opcodes comes four times: plain, comparing, offset, and both.
+_SAMPLERS = [
+    # stem, first opcode, distance between the four, variants by their place
+    ("sample", 32, 8, dict(enumerate(("", "_cl", "_d", "_d_cl", "_l", "_b", "_b_cl", "_lz")))),
+    ("gather4", 64, 8, {0: "", 1: "_cl", 4: "_l", 5: "_b", 6: "_b_cl", 7: "_lz"}),
+    ("sample", 104, 2, {0: "_cd", 1: "_cd_cl"}),
+]
+
+
+def forms() -> Iterator[Form]:
+    yield from _images()
+    yield from _interpolation()
+    channels = [
+        ExportSource(f"src{n}", EXP[f"src{n}"], channel=n, shows_off=True) for n in range(4)
+    ]
+    slots = [Immediate("tgt", EXP["tgt"], style="export_target"), *channels]
+    yield Form(EXP, 0, "exp", slots, plain(EXP, "done compr vm"), reads=[EXEC])
+
+
+def _images() -> Iterator[Form]:
+    loads = "load load_mip load_pck load_pck_sgn load_mip_pck load_mip_pck_sgn"
+    for opcode, name in enumerate(loads.split()):
+        yield _image(opcode, name, Access.WRITE, has_d16="pck" not in name)
+    for opcode, name in enumerate(("store", "store_mip", "store_pck", "store_mip_pck"), 8):
+        yield _image(opcode, name, Access.READ, has_d16="pck" not in name)
+    yield _image(14, "get_resinfo", Access.WRITE, has_d16=False)
+    for opcode, name in enumerate(ATOMICS.split(), 16):
+        yield _image(opcode, f"atomic_{name}", Access.ATOMIC, has_d16=False)
+    yield _image(66, "gather4h", Access.WRITE, samples=True)
+    yield _image(96, "get_lod", Access.WRITE, has_d16=False, samples=True)
+    for stem, first, distance, variants in _SAMPLERS:
+        for n, pattern in enumerate(("{}{}", "{}_c{}", "{}{}_o", "{}_c{}_o")):
+            for place, variant in variants.items():
+                name = pattern.format(stem, variant)
+                yield _image(first + n * distance + place, name, Access.WRITE, samples=True)
+
+
+def _image(
+    opcode: int, name: str, access: Access, *, has_d16: bool = True, samples: bool = False
+) -> Form:
+    if name.startswith("gather4"):
+        sizes: tuple[int, ...] = (2, 4, 5)
+    elif access is Access.ATOMIC:
+        sizes = (2, 4) if "cmpswap" in name else (1, 2)
+    else:
+        sizes = (1, 2, 3, 4, 5)
+
+    def data_dwords(word: int) -> int:
+        channels = 4 if name.startswith("gather4") else max(MIMG["dmask"].get(word).bit_count(), 1)
+        size = ((channels + 1) // 2 if MIMG["d16"].get(word) else channels) + MIMG["tfe"].get(word)
+        if size not in sizes:
+            raise DecodeError(f"dmask, d16 and tfe ask for {size} dwords, which it cannot move")
+        return size
+
+    # The descriptor decides how long an address is. Like LLVM, show the shortest possible.
+    address = 1 + sum(part in ("c", "o", "b", "d", "cd") for part in name.split("_"))
+    slots = [
+        vgpr("vdata", MIMG["vdata"], B32, access, dwords=data_dwords),
+        vgpr("vaddr", MIMG["vaddr"], dwords(address)),
+        Coded("srsrc", MIMG["srsrc"], dwords(8), accepts=SCALAR, scale=4),
+    ]
+    if samples:
+        slots.append(Coded("ssamp", MIMG["ssamp"], dwords(4), accepts=SCALAR, scale=4))
+    modifiers = plain(MIMG, "dmask unorm glc slc a16 tfe lwe da" + (" d16" if has_d16 else ""))
+    return Form(MIMG, opcode, f"image_{name}", slots, modifiers, reads=[EXEC])
+
+
+def _interpolation() -> Iterator[Form]:
+    def slots(layout: Layout, access: Access, source: Slot, *rest: Slot) -> list[Slot]:
+        attribute = Immediate("attr", layout["attr_chan"] + layout["attr"], style="attribute")
+        return [vgpr("vdst", layout["vdst"], B32, access), source, attribute, *rest]
+
+    def signs(only: int) -> list[Modifier]:
+        return [Modifier(name, long[name], only=only) for name in ("neg", "abs")]
+
+    long, reads = VOP3_INTERP, [EXEC, M0, MODE]
+    weight = Coded("src1", long["src1"], _F32, accepts=VECTOR_SOURCE)
+    addend = Coded("src2", long["src2"], _F32, accepts=VECTOR_SOURCE)
+    for opcode, step in enumerate(("p1", "p2", "mov")):
+        name = f"v_interp_{step}_f32"
+        access = Access.UPDATE if step == "p2" else Access.WRITE
+        modifiers = plain(long, "clamp omod")
+        if step == "mov":
+            short_source: Slot = Immediate("src1", VINTRP["src1"], style="parameter")
+            long_source: Slot = Immediate("src1", long["src1"], style="parameter")
+        else:
+            short_source, long_source = vgpr("src1", VINTRP["src1"]), weight
+            modifiers += signs(0b010)
+        operands = slots(VINTRP, access, short_source)
+        yield Form(VINTRP, opcode, name, operands, suffix="_e32", reads=reads)
+        operands = slots(long, access, long_source)
+        yield Form(long, 624 + opcode, name, operands, modifiers, suffix="_e64", reads=reads)
+
+    for opcode, step, access, rest, flags in (
+        (628, "p1ll", Access.WRITE, [], "high clamp omod"),
+        (629, "p1lv", Access.WRITE, [addend], "high clamp omod"),
+        (630, "p2_legacy", Access.WRITE, [addend], "high clamp"),
+        (631, "p2", Access.UPDATE, [addend], "high clamp"),
+    ):
+        operands = slots(long, access, weight, *rest)
+        modifiers = plain(long, flags) + signs(0b110 if rest else 0b010)
+        yield Form(long, opcode, f"v_interp_{step}_f16", operands, modifiers, reads=reads)

@@ -1,0 +1,241 @@
+"""How one vector operation becomes its e32, e64, SDWA and DPP forms.
+
+Most of it follows from the types. Traits state the rest:
+
+    clamp, no_clamp   VOP3 has clamp though no operand is a float, or lacks it though one is
+    omod              VOP3 has omod though the result is an integer
+    op_sel            VOP3 has op_sel, and clamp
+    sext              LLVM calls the neg bit of an integer source sext
+    select            neg and abs apply, though the sources are bits
+    compare           the result is a lane mask
+    mask_out, mask_in a lane mask is a second result, or the last source
+    lane_read         a VGPR goes to an SGPR; lane_write is the reverse
+    swap              the source is written too
+    literal_factor    a literal stands between the sources; literal_addend, after them
+    reads_vcc, writes_exec, ignores_exec       implicit registers
+    e32_only, no_e64, no_sdwa, no_dpp          forms that do not exist
+    no_suffix         LLVM prints no _e32 or _e64
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gcnsim.isa import layouts
+from gcnsim.isa.constants import type_named
+from gcnsim.isa.form import Form
+from gcnsim.isa.layouts import Field, Layout
+from gcnsim.isa.registers import EXEC, FIRST_VGPR, MODE, VCC
+from gcnsim.isa.slots import (
+    B64,
+    LDS_DIRECT,
+    LITERAL,
+    SCALAR,
+    SCALAR_REGISTER,
+    SCALAR_SOURCE,
+    VECTOR_SOURCE,
+    VGPR,
+    Access,
+    Coded,
+    ImpliedVcc,
+    Modifier,
+    SdwaCompareResult,
+    Slot,
+    TrailingLiteral,
+    plain,
+    vgpr,
+)
+
+_FIRST_VOP3_OPCODE = {layouts.VOPC: 0, layouts.VOP2: 256, layouts.VOP1: 320}
+_SDWA = {
+    layouts.VOP1: layouts.VOP1_SDWA,
+    layouts.VOP2: layouts.VOP2_SDWA,
+    layouts.VOPC: layouts.VOPC_SDWA,
+}
+_DPP = {layouts.VOP1: layouts.VOP1_DPP, layouts.VOP2: layouts.VOP2_DPP}
+
+_SELECT_DWORD = 6
+_UNUSED_PRESERVE = 2
+_DPP_IDENTITY = 0xE4
+_DPP_CONTROLS = frozenset(
+    {*range(0x130), *range(0x130, 0x140, 4), *range(0x140, 0x144)} - {0x100, 0x110, 0x120}
+)
+
+
+class Operation:
+    """A row's entry for one mnemonic."""
+
+    def __init__(self, mnemonic: str, signature: str, traits: str = "") -> None:
+        result, _, sources = signature.replace("T", mnemonic.rpartition("_")[2]).partition("=")
+        self.mnemonic = mnemonic
+        self.traits = frozenset(traits.split())
+        self.result = type_named(result.strip(" +")) if result else None
+        self.access = Access.UPDATE if result.endswith("+") else Access.WRITE
+        self.sources = [type_named(name) for name in sources.split()]
+        self.float_result = self.result is not None and self.result.is_float
+        # Masks over the sources, as neg, abs and sext are.
+        self.all_sources = (1 << len(self.sources)) - 1
+        floats = sum(type.is_float << n for n, type in enumerate(self.sources))
+        self.signable = self.all_sources if "select" in self.traits else floats
+        self.uses_floats = self.float_result or floats != 0
+
+    def __contains__(self, trait: str) -> bool:
+        return trait in self.traits
+
+    def form(
+        self, layout: Layout, opcode: int, slots: list[Slot], modifiers: list[Modifier], suffix: str
+    ) -> Form:
+        implicit = {
+            EXEC: "ignores_exec" not in self,
+            MODE: self.uses_floats,
+            VCC: "reads_vcc" in self,
+        }
+        return Form(
+            layout,
+            opcode,
+            self.mnemonic,
+            slots,
+            [modifier for modifier in modifiers if modifier.only],
+            suffix=suffix,
+            reads=[register for register, is_read in implicit.items() if is_read],
+            writes=[EXEC] if "writes_exec" in self else [],
+        )
+
+
+def encodings(operation: Operation, layout: Layout, opcode: int) -> Iterator[Form]:
+    """Every form of an operation whose shortest encoding is `layout`."""
+    if layout is layouts.VOP3A:
+        yield _e64(operation, opcode, "")
+        return
+    if "e32_only" in operation:
+        yield _e32(operation, layout, opcode, "")
+        return
+    bare = "no_suffix" in operation
+    yield _e32(operation, layout, opcode, "" if bare else "_e32")
+    if "no_e64" not in operation:
+        yield _e64(operation, _FIRST_VOP3_OPCODE[layout] + opcode, "" if bare else "_e64")
+    data = operation.sources if "compare" in operation else [operation.result, *operation.sources]
+    if any(type and type.dwords > 1 for type in data):
+        return
+    if "no_sdwa" not in operation:
+        yield _sdwa(operation, _SDWA[layout], opcode)
+    if "no_dpp" not in operation and layout in _DPP:
+        yield _dpp(operation, _DPP[layout], opcode, "" if bare else "_dpp")
+
+
+def _source(operation: Operation, n: int, field: Field, accepts: frozenset[str]) -> Coded:
+    if "swap" in operation:
+        return Coded(f"src{n}", field, access=Access.EXCHANGE, accepts=VGPR)
+    if "lane_read" in operation and n == 0:
+        accepts = VGPR | LDS_DIRECT
+    elif "lane_read" in operation or "lane_write" in operation:
+        accepts = SCALAR_SOURCE
+    elif operation.sources[n].dwords > 2:
+        accepts = VGPR
+    return Coded(f"src{n}", field, operation.sources[n], accepts=accepts)
+
+
+def _result(operation: Operation, layout: Layout) -> list[Slot]:
+    if operation.result is None:
+        return []
+    if "compare" in operation or "lane_read" in operation:
+        return [Coded("sdst", layout["vdst"], operation.result, Access.WRITE, accepts=SCALAR)]
+    return [vgpr("vdst", layout["vdst"], operation.result, operation.access)]
+
+
+def _short_slots(operation: Operation, layout: Layout, sources: list[Slot]) -> list[Slot]:
+    """The operands of the encodings in which lane masks are always VCC."""
+    slots = [] if "compare" in operation else _result(operation, layout)
+    if "compare" in operation or "mask_out" in operation:
+        slots.append(ImpliedVcc("sdst", Field(), B64, Access.WRITE))
+    slots += sources
+    if "mask_in" in operation:
+        slots.append(ImpliedVcc("src2", Field(), B64))
+    return slots
+
+
+def _vgpr_sources(operation: Operation, layout: Layout) -> list[Slot]:
+    return [vgpr(f"src{n}", layout[f"src{n}"], type) for n, type in enumerate(operation.sources)]
+
+
+def _sign_modifiers(operation: Operation, layout: Layout) -> list[Modifier]:
+    modifiers = [
+        Modifier(name, layout[name], only=operation.signable)
+        for name in ("neg", "abs")
+        if name in layout.fields
+    ]
+    integers = operation.all_sources & ~operation.signable
+    if "sext" in layout.fields:
+        modifiers.append(Modifier("sext", layout["sext"], only=integers))
+    elif "sext" in operation:
+        modifiers.append(Modifier("sext", layout["neg"], only=integers))
+    return modifiers
+
+
+def _e32(operation: Operation, layout: Layout, opcode: int, suffix: str) -> Form:
+    sources = _vgpr_sources(operation, layout)
+    if sources:
+        sources[0] = _source(operation, 0, layout["src0"], VECTOR_SOURCE | LITERAL)
+    if "literal_factor" in operation or "literal_addend" in operation:
+        literal = TrailingLiteral("literal", layouts.LITERAL, operation.sources[0])
+        sources.insert(1 if "literal_factor" in operation else 2, literal)
+    return operation.form(layout, opcode, _short_slots(operation, layout, sources), [], suffix)
+
+
+def _e64(operation: Operation, opcode: int, suffix: str) -> Form:
+    layout = layouts.VOP3B if "mask_out" in operation else layouts.VOP3A
+    slots = _result(operation, layout)
+    if "mask_out" in operation:
+        slots.append(Coded("sdst", layout["sdst"], B64, Access.WRITE, accepts=SCALAR))
+    for n in range(len(operation.sources)):
+        slots.append(_source(operation, n, layout[f"src{n}"], VECTOR_SOURCE))
+    if "mask_in" in operation:
+        slots.append(Coded("src2", layout["src2"], B64, accepts=SCALAR_REGISTER))
+
+    modifiers = _sign_modifiers(operation, layout)
+    if "op_sel" in operation:
+        modifiers.append(Modifier("op_sel", layout["op_sel"], only=operation.all_sources | 0b1000))
+    clamps_floats = operation.uses_floats and "no_clamp" not in operation
+    if clamps_floats or "clamp" in operation or "op_sel" in operation:
+        modifiers += plain(layout, "clamp")
+    if operation.float_result or "omod" in operation:
+        modifiers += plain(layout, "omod")
+    return operation.form(layout, opcode, slots, modifiers, suffix)
+
+
+def _sdwa(operation: Operation, layout: Layout, opcode: int) -> Form:
+    def select(name: str) -> Modifier:
+        return Modifier(name, layout[name], default=_SELECT_DWORD, choices=range(7))
+
+    roles = [f"src{n}" for n in range(len(operation.sources))]
+    sources: list[Slot] = []
+    for n, role in enumerate(roles):
+        source = _source(operation, n, layout[role] + layout[f"{role}_is_scalar"], VECTOR_SOURCE)
+        sources.append(replace(source, flip=FIRST_VGPR))
+    slots = _short_slots(operation, layout, sources)
+    modifiers = _sign_modifiers(operation, layout)
+    if "compare" in operation:
+        slots[0] = SdwaCompareResult("sdst", layout["sdst"], B64, Access.WRITE, accepts=SCALAR)
+    else:
+        modifiers += plain(layout, "clamp omod" if operation.float_result else "clamp")
+        modifiers += [
+            select("dst_sel"),
+            Modifier(
+                "dst_unused", layout["dst_unused"], default=_UNUSED_PRESERVE, choices=range(3)
+            ),
+        ]
+    modifiers += [select(f"{role}_sel") for role in roles]
+    return operation.form(layout, opcode, slots, modifiers, "_sdwa")
+
+
+def _dpp(operation: Operation, layout: Layout, opcode: int, suffix: str) -> Form:
+    slots = _short_slots(operation, layout, _vgpr_sources(operation, layout))
+    if slots:
+        slots[0] = replace(slots[0], access=Access.UPDATE)  # lanes with no source keep their value
+    modifiers = [
+        *_sign_modifiers(operation, layout),
+        Modifier("dpp_ctrl", layout["dpp_ctrl"], default=_DPP_IDENTITY, choices=_DPP_CONTROLS),
+        Modifier("row_mask", layout["row_mask"], default=0xF),
+        Modifier("bank_mask", layout["bank_mask"], default=0xF),
+        *plain(layout, "bound_ctrl"),
+    ]
+    return operation.form(layout, opcode, slots, modifiers, suffix)
