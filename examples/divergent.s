@@ -79,6 +79,6 @@ amdhsa.kernels:
       - {.name: a, .type_name: "float*", .offset: 0, .size: 8, .value_kind: global_buffer, .address_space: global}
       - {.name: b, .type_name: "float*", .offset: 8, .size: 8, .value_kind: global_buffer, .address_space: global}
       - {.name: c, .type_name: "float*", .offset: 16, .size: 8, .value_kind: global_buffer, .address_space: global}
-      - {.name: "n", .type_name: int, .offset: 24, .size: 4, .value_kind: by_value}
+      - {.name: !str n, .type_name: int, .offset: 24, .size: 4, .value_kind: by_value}
 ...
         .end_amdgpu_metadata

@@ -9,12 +9,9 @@ from tempfile import TemporaryDirectory
 from gcnsim.errors import CodeObjectError
 from gcnsim.toolchain.discovery import INSTALL_HINT, Toolchain, toolchains
 from gcnsim.toolchain.languages import ASSEMBLY, LANGUAGES, Language
+from gcnsim.toolchain.options import Options
 
 SUFFIXES = tuple(LANGUAGES)
-
-_DEFAULT_TARGET = "gfx908"
-_TARGET_OPTIONS = ("-mcpu=", "--offload-arch=")
-_LINKER_OPTION = "-Wl,"
 
 
 def compile_source(path: Path, options: Sequence[str] = (), compiler: str | None = None) -> bytes:
@@ -28,18 +25,19 @@ def compile_source(path: Path, options: Sequence[str] = (), compiler: str | None
     if not path.is_file():
         raise CodeObjectError(f"{path}: no such file")
     language = LANGUAGES[path.suffix]
+    parsed = Options.parse(options)
     errors = []
     for toolchain in toolchains(compiler or os.environ.get("GCNSIM_COMPILER")):
         try:
-            return _build(toolchain, language, path, options)
+            return _build(toolchain, language, path, parsed)
         except CodeObjectError as error:
-            if _works(toolchain, language, options):
+            if _works(toolchain, language, parsed):
                 raise  # so the source is at fault
             errors.append(error)
     raise errors[0] if errors else CodeObjectError(f"{path} needs a compiler: {INSTALL_HINT}")
 
 
-def _works(toolchain: Toolchain, language: Language, options: Sequence[str]) -> bool:
+def _works(toolchain: Toolchain, language: Language, options: Options) -> bool:
     """Whether this clang, its libraries and these options can build anything together."""
     with TemporaryDirectory(prefix="gcnsim-") as folder:
         probe = Path(folder, "probe")
@@ -51,19 +49,9 @@ def _works(toolchain: Toolchain, language: Language, options: Sequence[str]) -> 
     return True
 
 
-def _build(toolchain: Toolchain, language: Language, path: Path, options: Sequence[str]) -> bytes:
-    target = _DEFAULT_TARGET
-    compiler_options, linker_options = [], []
-    for option in options:
-        if option.startswith(_TARGET_OPTIONS):
-            target = option.partition("=")[2]
-        elif option.startswith(_LINKER_OPTION):
-            linker_options += option.split(",")[1:]
-        else:
-            compiler_options.append(option)
-
-    compile_ = [*toolchain.clang, *language.flags(target, toolchain.rocm), *compiler_options]
-    link = [*toolchain.linker, "-shared", "--no-undefined", *linker_options]
+def _build(toolchain: Toolchain, language: Language, path: Path, options: Options) -> bytes:
+    compile_ = [*toolchain.clang, *language.flags(toolchain, options), *options.compiler]
+    link = [*toolchain.linker, "-shared", "--no-undefined", *options.linker]
     with TemporaryDirectory(prefix="gcnsim-") as folder:
         unlinked = Path(f"{path.stem}.o")  # the linker's messages show this name
         compile_ += ["-o", str(folder / unlinked)]
@@ -72,7 +60,9 @@ def _build(toolchain: Toolchain, language: Language, path: Path, options: Sequen
         else:
             _run([*compile_, _as_argument(path)], path)
         if not (folder / unlinked).exists():
-            raise CodeObjectError(f"{path}: the options {' '.join(options)} produce no code")
+            raise CodeObjectError(
+                f"{path}: the options {' '.join(options.compiler)} produce no code"
+            )
         _run([*link, _as_argument(unlinked), "-o", "linked"], path, folder=folder)
         return Path(folder, "linked").read_bytes()
 

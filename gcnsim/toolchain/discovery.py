@@ -21,6 +21,40 @@ _BITCODE_FOLDERS = (
     "lib*/clang/*/amdgcn/bitcode",
 )
 
+# ziglang brings musl and libc++. Using only those gives the same code on every machine.
+_ZIG_HEADERS = (
+    "libcxx/include",
+    "libcxxabi/include",
+    "include",
+    "libc/include/x86_64-linux-musl",
+    "libc/include/generic-musl",
+    "libc/include/x86-linux-any",
+    "libc/include/any-linux-any",
+)
+_ZIG_HOST_FLAGS = (
+    "--target=x86_64-linux-musl",
+    "-nostdinc",
+    # Zig's libc++ takes its build configuration from the command line.
+    "-D_LIBCPP_ABI_VERSION=1",
+    "-D_LIBCPP_ABI_NAMESPACE=__1",
+    "-D_LIBCPP_HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE",
+    "-D_LIBCPP_ASSERTION_SEMANTIC_DEFAULT=_LIBCPP_ASSERTION_SEMANTIC_IGNORE",
+    "-D_LIBCPP_PSTL_BACKEND_SERIAL",
+    *(
+        f"-D_LIBCPP_HAS_{feature}=1"
+        for feature in (
+            "FILESYSTEM",
+            "LOCALIZATION",
+            "MONOTONIC_CLOCK",
+            "MUSL_LIBC",
+            "RANDOM_DEVICE",
+            "THREADS",
+            "UNICODE",
+            "WIDE_CHARACTERS",
+        )
+    ),
+)
+
 
 @dataclass(frozen=True)
 class Rocm:
@@ -33,6 +67,7 @@ class Toolchain:
     clang: tuple[str, ...]
     linker: tuple[str, ...]
     rocm: Rocm | None = None  # without it, our own headers stand in
+    host_flags: tuple[str, ...] = ()  # how HIP finds the C and C++ libraries' headers
 
 
 def toolchains(forced: str | None) -> list[Toolchain]:
@@ -58,8 +93,10 @@ def _ziglang() -> list[Toolchain]:
     package = find_spec("ziglang")
     if package is None or package.origin is None:
         return []
-    zig = str(Path(package.origin).with_name("zig"))
-    return [Toolchain((zig, "clang"), (zig, "ld.lld"))]
+    folder = Path(package.origin).parent
+    zig = str(folder / "zig")
+    host_flags = [*_ZIG_HOST_FLAGS, *(f"-isystem{folder / 'lib' / name}" for name in _ZIG_HEADERS)]
+    return [Toolchain((zig, "clang"), (zig, "ld.lld"), host_flags=tuple(host_flags))]
 
 
 def _forced_clang(name: str) -> Path:

@@ -4,56 +4,64 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from gcnsim.toolchain.discovery import Rocm
+from gcnsim.toolchain.discovery import Rocm, Toolchain
+from gcnsim.toolchain.options import Options
 
 _HEADERS = Path(__file__).with_name("include")
 _TRIPLE = "--target=amdgcn-amd-amdhsa"
+_DEFAULT_VERSION = "5"  # the newest that every clang since 15 writes
 
 
 @dataclass(frozen=True)
 class Language:
-    flags: Callable[[str, Rocm | None], list[str]]  # from the target id and the libraries to use
+    flags: Callable[[Toolchain, Options], list[str]]
     probe: str  # a source that any working toolchain compiles
 
 
+def _version(options: Options) -> str:
+    return options.version or _DEFAULT_VERSION
+
+
+def _common_flags(options: Options) -> list[str]:
+    return [f"-mcode-object-version={_version(options)}", "-Qunused-arguments", "-O2"]
+
+
 def _device_libraries(rocm: Rocm) -> list[str]:
-    flags = [f"--rocm-path={rocm.root}", f"--rocm-device-lib-path={rocm.bitcode}"]
-    # A clang that is newer than the libraries defaults to an ABI that they do not have.
-    if newest := max(rocm.bitcode.glob("oclc_abi_version_[45]00.bc"), default=None):
-        if not (rocm.bitcode / "oclc_abi_version_600.bc").exists():
-            flags.append(f"-mcode-object-version={newest.stem[-3]}")
-    return flags
+    return [f"--rocm-path={rocm.root}", f"--rocm-device-lib-path={rocm.bitcode}"]
 
 
-def _own_headers(prelude: str) -> list[str]:
-    # -nostdinc keeps this machine's C and C++ libraries out, so every machine gives the same code.
-    return ["-nogpulib", "-nostdinc", "-isystem", str(_HEADERS), "-include", prelude]
+def _own_headers(prelude: str, options: Options) -> list[str]:
+    version = f"-D__CODE_OBJECT_VERSION__={_version(options)}"
+    return ["-nogpulib", version, f"-isystem{_HEADERS}", "-include", prelude]
 
 
-def _opencl_flags(target: str, rocm: Rocm | None) -> list[str]:
-    flags = ["-x", "cl", _TRIPLE, f"-mcpu={target}", "-c", "-O2"]
+def _opencl_flags(toolchain: Toolchain, options: Options) -> list[str]:
+    flags = ["-x", "cl", _TRIPLE, f"-mcpu={options.target}", "-c", *_common_flags(options)]
     flags += ["-cl-std=CL2.0", "-cl-kernel-arg-info"]
-    if rocm:
-        return flags + _device_libraries(rocm)
-    return [*flags, "-cl-no-stdinc", *_own_headers("opencl/opencl.h")]
+    if toolchain.rocm:
+        return flags + _device_libraries(toolchain.rocm)
+    return [*flags, "-cl-no-stdinc", "-nostdinc", *_own_headers("opencl/opencl.h", options)]
 
 
-def _hip_flags(target: str, rocm: Rocm | None) -> list[str]:
-    flags = ["-x", "hip", f"--offload-arch={target}", "--cuda-device-only", "-O2", "-std=c++17"]
+def _hip_flags(toolchain: Toolchain, options: Options) -> list[str]:
+    flags = ["-x", "hip", f"--offload-arch={options.target}", "--cuda-device-only", "-std=c++17"]
+    flags += _common_flags(options)
     # With -c the driver would go on to link and bundle, by running programs that ziglang lacks.
     flags += ["-S", "-Xclang", "-emit-obj"]
     flags += ["-fuse-cuid=none"]  # otherwise a hash of the command line ends up in a symbol
-    if rocm:
-        return [*flags, *_device_libraries(rocm), "-include", "hip/hip_runtime.h"]
-    return [*flags, "-nogpuinc", "-mprintf-kind=buffered", *_own_headers("hip/hip_runtime.h")]
+    if toolchain.rocm:
+        return [*flags, *_device_libraries(toolchain.rocm), "-include", "hip/hip_runtime.h"]
+    flags += ["-nogpuinc", "-mprintf-kind=buffered", *_own_headers("hip/hip_runtime.h", options)]
+    return [*flags, *toolchain.host_flags]
 
 
-def _assembly_flags(target: str, rocm: Rocm | None) -> list[str]:
-    return ["-x", "assembler", _TRIPLE, f"-mcpu={target}", "-c", "-nogpulib"]
+def _assembly_flags(toolchain: Toolchain, options: Options) -> list[str]:
+    flags = ["-x", "assembler", _TRIPLE, f"-mcpu={options.target}", "-c", "-nogpulib"]
+    return flags + _common_flags(options)
 
 
-def _preprocessed_assembly_flags(target: str, rocm: Rocm | None) -> list[str]:
-    return [*_assembly_flags(target, rocm), "-x", "assembler-with-cpp"]
+def _preprocessed_assembly_flags(toolchain: Toolchain, options: Options) -> list[str]:
+    return [*_assembly_flags(toolchain, options), "-x", "assembler-with-cpp"]
 
 
 OPENCL = Language(

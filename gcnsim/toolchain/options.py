@@ -1,0 +1,31 @@
+"""The user's options, sorted by what they are for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from gcnsim.errors import CodeObjectError
+
+
+@dataclass
+class Options:
+    target: str = "gfx908"
+    version: str | None = None  # of the code object format
+    compiler: list[str] = field(default_factory=list)
+    linker: list[str] = field(default_factory=list)
+
+    @classmethod
+    def parse(cls, arguments: Sequence[str]) -> "Options":
+        if isinstance(arguments, str):
+            raise CodeObjectError(f"options are a list of strings, such as {arguments.split()}")
+        options = cls()
+        for argument in arguments:
+            name, _, value = argument.partition("=")
+            if name in ("-mcpu", "--offload-arch"):
+                options.target = value
+            elif name == "-mcode-object-version":
+                options.version = value
+            elif argument.startswith("-Wl,"):
+                options.linker += argument.split(",")[1:]
+            else:
+                options.compiler.append(argument)
+        return options
