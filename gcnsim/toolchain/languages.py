@@ -1,81 +1,99 @@
-"""The flags that make clang compile each language for the GPU."""
+"""How to make clang compile each language for the GPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from gcnsim.errors import CodeObjectError
 from gcnsim.toolchain.discovery import Rocm, Toolchain
 from gcnsim.toolchain.options import Options
+from gcnsim.toolchain.prelude import opencl_headers
+from gcnsim.toolchain.process import as_argument, run
 
 _HEADERS = Path(__file__).with_name("include")
 _TRIPLE = "--target=amdgcn-amd-amdhsa"
-_DEFAULT_VERSION = "5"  # the newest that every clang since 15 writes
 
 
 @dataclass(frozen=True)
-class Language:
-    flags: Callable[[Toolchain, Options], list[str]]
-    probe: str  # a source that any working toolchain compiles
-
-
-def _version(options: Options) -> str:
-    return options.version or _DEFAULT_VERSION
+class Recipe:
+    flags: list[str]
+    probe: str  # a source that compiles with these flags if the toolchain works at all
+    headers: Sequence[str] = ()  # to include first
+    text: str | None = None  # to compile in place of the file
 
 
 def _common_flags(options: Options) -> list[str]:
-    return [f"-mcode-object-version={_version(options)}", "-Qunused-arguments", "-O2"]
+    return [f"-mcode-object-version={options.version}", "-Qunused-arguments", "-O2"]
 
 
-def _device_libraries(rocm: Rocm) -> list[str]:
+def _rocm_flags(rocm: Rocm) -> list[str]:
     return [f"--rocm-path={rocm.root}", f"--rocm-device-lib-path={rocm.bitcode}"]
 
 
-def _own_headers(prelude: str, options: Options) -> list[str]:
-    version = f"-D__CODE_OBJECT_VERSION__={_version(options)}"
-    return ["-nogpulib", version, f"-isystem{_HEADERS}", "-include", prelude]
+def _own_header_flags(options: Options) -> list[str]:
+    return [f"-D__CODE_OBJECT_VERSION__={options.version}", f"-isystem{_HEADERS}"]
 
 
-def _opencl_flags(toolchain: Toolchain, options: Options) -> list[str]:
+def _opencl(path: Path, toolchain: Toolchain, options: Options) -> Recipe:
     flags = ["-x", "cl", _TRIPLE, f"-mcpu={options.target}", "-c", *_common_flags(options)]
-    flags += ["-cl-std=CL2.0", "-cl-kernel-arg-info"]
-    if toolchain.rocm:
-        return flags + _device_libraries(toolchain.rocm)
-    return [*flags, "-cl-no-stdinc", "-nostdinc", *_own_headers("opencl/opencl.h", options)]
+    flags += ["-cl-std=CL2.0", "-cl-kernel-arg-info", *_own_header_flags(options)]
+    bare = [*flags, "-nogpulib", "-cl-no-stdinc", "-nostdinc"]
+    probe = "kernel void k(global int *x) { *x = get_global_id(0); }"
+
+    # This pass only finds the names in use. Any error will come again in the real one.
+    preprocess = [*toolchain.clang, *bare, *options.compiler, "-imacros", "opencl/types.h"]
+    headers = opencl_headers(run([*preprocess, "-E", "-P", as_argument(path)]).stdout)
+    if not toolchain.rocm:
+        return Recipe(bare, probe, headers)
+    flags += _rocm_flags(toolchain.rocm)
+    if "opencl/printf.h" not in headers:
+        return Recipe(flags, probe)
+    # Linked in the usual order, ROCm's library gives a printf that prints nothing.
+    flags += ["-Xclang", "-mlink-builtin-bitcode-postopt"]
+    probe = 'kernel void k(void) { printf("%d", (int)get_global_id(0)); }'
+    return Recipe(flags, probe, ["opencl/printf.h"])
 
 
-def _hip_flags(toolchain: Toolchain, options: Options) -> list[str]:
+def _hip(path: Path, toolchain: Toolchain, options: Options) -> Recipe:
     flags = ["-x", "hip", f"--offload-arch={options.target}", "--cuda-device-only", "-std=c++17"]
     flags += _common_flags(options)
     # With -c the driver would go on to link and bundle, by running programs that ziglang lacks.
     flags += ["-S", "-Xclang", "-emit-obj"]
     flags += ["-fuse-cuid=none"]  # otherwise a hash of the command line ends up in a symbol
     if toolchain.rocm:
-        return [*flags, *_device_libraries(toolchain.rocm), "-include", "hip/hip_runtime.h"]
-    flags += ["-nogpuinc", "-mprintf-kind=buffered", *_own_headers("hip/hip_runtime.h", options)]
-    return [*flags, *toolchain.host_flags]
+        flags += _rocm_flags(toolchain.rocm)
+    else:
+        flags += ["-nogpulib", "-nogpuinc", "-mprintf-kind=buffered"]
+        flags += [*_own_header_flags(options), *toolchain.host_flags]
+    probe = "__global__ void k(float *x) { *x = sinf(x[blockDim.x]); }"
+    return Recipe(flags, probe, ["hip/hip_runtime.h"])
 
 
-def _assembly_flags(toolchain: Toolchain, options: Options) -> list[str]:
-    flags = ["-x", "assembler", _TRIPLE, f"-mcpu={options.target}", "-c", "-nogpulib"]
-    return flags + _common_flags(options)
+def _assembler_flags(language: str, path: Path, options: Options) -> list[str]:
+    flags = ["-x", language, _TRIPLE, f"-mcpu={options.target}", "-c", "-nogpulib"]
+    return [*flags, "-I", as_argument(path.parent), *_common_flags(options)]
 
 
-def _preprocessed_assembly_flags(toolchain: Toolchain, options: Options) -> list[str]:
-    return [*_assembly_flags(toolchain, options), "-x", "assembler-with-cpp"]
+def _assembly(path: Path, toolchain: Toolchain, options: Options) -> Recipe:
+    # The assembler chokes on a byte-order mark. A line marker keeps the name in its messages.
+    try:
+        text = path.read_text("utf-8-sig", "replace")
+    except OSError as error:
+        raise CodeObjectError(f"{path}: {error.strerror}") from None
+    name = path.as_posix().replace('"', '\\"')
+    flags = _assembler_flags("assembler", path, options)
+    return Recipe(flags, "s_endpgm", text=f'# 1 "{name}"\n{text}\n')
 
 
-OPENCL = Language(
-    _opencl_flags, "kernel void k(global float *x) { *x = sin(x[get_global_id(0)]); }"
-)
-HIP = Language(_hip_flags, "__global__ void k(float *x) { *x = sinf(x[blockDim.x]); }")
-ASSEMBLY = Language(_assembly_flags, "s_endpgm")
-PREPROCESSED_ASSEMBLY = Language(_preprocessed_assembly_flags, "s_endpgm")
+def _preprocessed_assembly(path: Path, toolchain: Toolchain, options: Options) -> Recipe:
+    return Recipe(_assembler_flags("assembler-with-cpp", path, options), "s_endpgm")
 
-LANGUAGES = {
-    ".cl": OPENCL,
-    ".hip": HIP,
-    ".cpp": HIP,
-    ".cu": HIP,
-    ".s": ASSEMBLY,
-    ".S": PREPROCESSED_ASSEMBLY,
+
+RECIPES: dict[str, Callable[[Path, Toolchain, Options], Recipe]] = {
+    ".cl": _opencl,
+    ".hip": _hip,
+    ".cpp": _hip,
+    ".cu": _hip,
+    ".s": _assembly,
+    ".S": _preprocessed_assembly,
 }

@@ -1,5 +1,6 @@
 """The user's options, sorted by what they are for."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -9,7 +10,7 @@ from gcnsim.errors import CodeObjectError
 @dataclass
 class Options:
     target: str = "gfx908"
-    version: str | None = None  # of the code object format
+    version: str = "5"  # of the code object: the newest that every clang since 15 writes
     compiler: list[str] = field(default_factory=list)
     linker: list[str] = field(default_factory=list)
 
@@ -29,3 +30,8 @@ class Options:
             else:
                 options.compiler.append(argument)
         return options
+
+    @property
+    def macros(self) -> list[str]:
+        """The names given to -D, whether joined to it or not."""
+        return re.findall(r"(?:^|\0)-D\0?(\w+)", "\0".join(self.compiler))

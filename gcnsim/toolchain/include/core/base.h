@@ -9,10 +9,12 @@
 #ifdef __HIP__
 #define __FUNCTION static inline __attribute__((device, nodebug))
 #define __CONSTANT __attribute__((address_space(4)))
+#define __GLOBAL __attribute__((address_space(1)))
 #define __TABLE static __attribute__((device)) const
 #else
 #define __FUNCTION static inline __attribute__((overloadable, nodebug))
 #define __CONSTANT __constant
+#define __GLOBAL __global
 #define __TABLE static __constant
 #endif
 

@@ -6,12 +6,6 @@ typedef struct {
     __uint32 used, capacity;
 } __printf_header;
 
-#define __GLOBAL __attribute__((address_space(1)))
-#ifndef __HIP__
-#undef __GLOBAL
-#define __GLOBAL __global
-#endif
-
 // Room for one record, or null when the buffer is full.
 __FUNCTION __GLOBAL char *__printf_reserve(__uint32 size) {
     __GLOBAL __printf_header *header =

@@ -6,10 +6,12 @@
 template <class _Element, unsigned _Count> struct HIP_vector_type;
 
 // A scalar converts to a vector, so each operator also serves for a scalar on either side.
+// They are templates so that a user's own operator for a vector type wins over them.
 #define __OPERATOR(op, EACH)                                                                       \
-    __ANYWHERE HIP_vector_type &operator op##=(const HIP_vector_type &other) {                     \
+    template <int = 0> __ANYWHERE HIP_vector_type &operator op##=(const HIP_vector_type &other) {  \
         EACH(__ASSIGN, op##=) return *this;                                                        \
     }                                                                                              \
+    template <int = 0>                                                                             \
     __ANYWHERE friend HIP_vector_type operator op(HIP_vector_type a, const HIP_vector_type &b) {   \
         return a op##= b;                                                                          \
     }
@@ -23,40 +25,43 @@ template <class _Element, unsigned _Count> struct HIP_vector_type;
     __OPERATOR(+, EACH) __OPERATOR(-, EACH) __OPERATOR(*, EACH) __OPERATOR(/, EACH)                \
     __OPERATOR(%, EACH) __OPERATOR(&, EACH) __OPERATOR(|, EACH) __OPERATOR(^, EACH)                \
     __OPERATOR(<<, EACH) __OPERATOR(>>, EACH)                                                      \
+    template <int = 0>                                                                             \
     __ANYWHERE HIP_vector_type operator-() const { return *this * (_Element)-1; }                  \
+    template <int = 0>                                                                             \
     __ANYWHERE friend bool operator==(const HIP_vector_type &a, const HIP_vector_type &b) {        \
         return true EACH(__EQUAL);                                                                 \
     }                                                                                              \
+    template <int = 0>                                                                             \
     __ANYWHERE friend bool operator!=(const HIP_vector_type &a, const HIP_vector_type &b) {        \
         return !(a == b);                                                                          \
     }
 
-#define __X(F, ...) F(x, __VA_ARGS__)
-#define __XY(F, ...) __X(F, __VA_ARGS__) F(y, __VA_ARGS__)
-#define __XYZ(F, ...) __XY(F, __VA_ARGS__) F(z, __VA_ARGS__)
-#define __XYZW(F, ...) __XYZ(F, __VA_ARGS__) F(w, __VA_ARGS__)
+#define __EACH_X(F, ...) F(x, __VA_ARGS__)
+#define __EACH_XY(F, ...) __EACH_X(F, __VA_ARGS__) F(y, __VA_ARGS__)
+#define __EACH_XYZ(F, ...) __EACH_XY(F, __VA_ARGS__) F(z, __VA_ARGS__)
+#define __EACH_XYZW(F, ...) __EACH_XYZ(F, __VA_ARGS__) F(w, __VA_ARGS__)
 
 template <class _Element> struct HIP_vector_type<_Element, 1> {
-    __MEMBERS(__X)
+    __MEMBERS(__EACH_X)
     __ANYWHERE constexpr HIP_vector_type(_Element x) : x(x) {}
 };
 
 template <class _Element> struct alignas(2 * sizeof(_Element)) HIP_vector_type<_Element, 2> {
-    __MEMBERS(__XY)
+    __MEMBERS(__EACH_XY)
     __ANYWHERE constexpr HIP_vector_type(_Element all) : x(all), y(all) {}
     template <class _X, class _Y> __ANYWHERE constexpr HIP_vector_type(_X x, _Y y) : x(x), y(y) {}
 };
 
 // Unlike OpenCL's, this one has no padding.
 template <class _Element> struct HIP_vector_type<_Element, 3> {
-    __MEMBERS(__XYZ)
+    __MEMBERS(__EACH_XYZ)
     __ANYWHERE constexpr HIP_vector_type(_Element all) : x(all), y(all), z(all) {}
     template <class _X, class _Y, class _Z>
     __ANYWHERE constexpr HIP_vector_type(_X x, _Y y, _Z z) : x(x), y(y), z(z) {}
 };
 
 template <class _Element> struct alignas(4 * sizeof(_Element)) HIP_vector_type<_Element, 4> {
-    __MEMBERS(__XYZW)
+    __MEMBERS(__EACH_XYZW)
     __ANYWHERE constexpr HIP_vector_type(_Element all) : x(all), y(all), z(all), w(all) {}
     template <class _X, class _Y, class _Z, class _W>
     __ANYWHERE constexpr HIP_vector_type(_X x, _Y y, _Z z, _W w) : x(x), y(y), z(z), w(w) {}

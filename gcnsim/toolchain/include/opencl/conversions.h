@@ -1,6 +1,5 @@
 // convert_TYPE, with saturation and rounding. To a float type, only rounding to nearest exists.
 #pragma once
-#include "reinterpret.h"
 #include "types.h"
 
 // The preprocessor does not expand a list inside itself, so destinations have a list of their own.

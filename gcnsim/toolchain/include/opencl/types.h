@@ -1,6 +1,10 @@
 // Types, constants, and the lists over which the other headers define their overloads.
 #pragma once
 #include "../core/base.h"
+#include "reinterpret.h"
+
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;
