@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral, Real
 
-from gcnsim.isa.constants import Constant, constant_for
-from gcnsim.isa.errors import EncodeError
+from gcnsim.isa.constants import Constant, Type, constant_for
+from gcnsim.isa.errors import EncodeError, blaming
 from gcnsim.isa.form import Form
 from gcnsim.isa.registers import M0, VCC, Register
 from gcnsim.isa.slots import SCALAR_REGISTER, Access, Immediate, Operand, Slot, TrailingLiteral
@@ -15,42 +15,42 @@ Value = Register | Constant | int | float | None
 
 def assemble(form: Form, values: Mapping[str, Value], modifiers: Mapping[str, Value]) -> int:
     """The word for these operands, by role, and modifiers."""
-    operands: dict[str, Operand | None] = {}
-    numbers: dict[str, int] = {}
-    try:
-        for slot in form.slots:
-            name = slot.role
-            operands[name] = _operand(slot, values.get(name))
-        for name, value in modifiers.items():
-            if not isinstance(value, Integral):
-                raise EncodeError(f"{value!r} is not an integer")
-            numbers[name] = int(value)
-    except EncodeError as error:
-        raise EncodeError(f"{form.mnemonic}{form.suffix}: {name}: {error}") from None
-    word = form.pack(operands, numbers)
-    if problem := _broken_rule(form, operands, numbers):
-        raise EncodeError(f"{form.mnemonic}{form.suffix}: {problem}")
+    with blaming(form.mnemonic + form.suffix):
+        numbers = {name: _integer(name, value) for name, value in modifiers.items()}
+        word = form.pack_modifiers(numbers)
+        operands = {slot.role: _operand(slot, values.get(slot.role), word) for slot in form.slots}
+        word = form.pack_operands(word, operands)
+        if problem := _broken_rule(form, operands, numbers):
+            raise EncodeError(problem)
     return word
 
 
-def _operand(slot: Slot, value: object) -> Operand | None:
+def _integer(name: str, value: object) -> int:
+    if not isinstance(value, Integral):
+        raise EncodeError(f"{name}: {value!r} is not an integer")
+    return int(value)
+
+
+def _operand(slot: Slot, value: object, word: int) -> Operand | None:
     if value is None or isinstance(value, Register):
         return value
     if isinstance(slot, Immediate):
-        if not isinstance(value, Integral):
-            raise EncodeError(f"{value!r} is not an integer")
-        number = int(value)
+        number = _integer(slot.role, value)
         is_signed = slot.style in ("signed", "branch")
         return number + 0x10000 if is_signed and -0x8000 <= number < 0 else number
-    if isinstance(value, Constant):
-        constant = value
-    elif isinstance(value, Real):
-        constant = constant_for(
-            int(value) if isinstance(value, Integral) else float(value), slot.type
-        )
-    else:
-        raise EncodeError(f"{value!r} is neither a register nor a number")
+    with blaming(slot.role):
+        constant = _constant(value, slot.type_in(word))
     return replace(constant, literal=True) if isinstance(slot, TrailingLiteral) else constant
+
+
+def _constant(value: object, type: Type) -> Constant:
+    if isinstance(value, Constant):
+        return value
+    if isinstance(value, Integral):
+        return constant_for(int(value), type)
+    if isinstance(value, Real):
+        return constant_for(float(value), type)
+    raise EncodeError(f"{value!r} is neither a register nor a number")
 
 
 def _broken_rule(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gcnsim.isa.form import Form
 from gcnsim.isa.registers import EXEC, M0, MODE, SCC, SOURCES, VCC, Register
 from gcnsim.isa.slots import Access, Immediate, Operand, Slot
-from gcnsim.isa.symbols import HardwareRegister
+from gcnsim.isa.symbols import SELECT_DWORD, UNUSED_PRESERVE, HardwareRegister
 
 # The state behind a source that is not a register itself. The others have none.
 _BEHIND_SOURCE = {"vccz": VCC, "execz": EXEC, "scc": SCC, "lds_direct": M0}
@@ -52,9 +52,8 @@ def effects(form: Form, operands: Mapping[str, Operand], modifiers: Mapping[str,
 def _access(slot: Slot, modifiers: Mapping[str, int]) -> Access:
     if slot.access is Access.ATOMIC and not modifiers["glc"]:
         return Access.READ
-    # SDWA's UNUSED_PRESERVE, with a selection narrower than DWORD.
-    if slot.role == "vdst" and modifiers.get("dst_unused") == 2 and modifiers["dst_sel"] != 6:
-        return Access.UPDATE
+    if slot.role == "vdst" and modifiers.get("dst_unused") == UNUSED_PRESERVE:
+        return Access.WRITE if modifiers["dst_sel"] == SELECT_DWORD else Access.UPDATE
     return slot.access
 
 

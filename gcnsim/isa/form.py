@@ -6,10 +6,10 @@ from enum import Enum, auto
 from functools import cached_property
 
 from gcnsim.isa.constants import Constant
-from gcnsim.isa.errors import DecodeError, EncodeError
+from gcnsim.isa.errors import DecodeError, EncodeError, blaming
 from gcnsim.isa.layouts import Layout
 from gcnsim.isa.registers import Register
-from gcnsim.isa.slots import Modifier, Operand, Slot
+from gcnsim.isa.slots import ExportSource, ImpliedVcc, Modifier, Operand, Slot
 
 
 class Flow(Enum):
@@ -44,8 +44,10 @@ class Form:
     @cached_property
     def _forbidden(self) -> int:
         used = self.layout["op"].mask | self.filler
-        for part in (*self.slots, *self.modifiers):
-            used |= part.mask
+        for slot in self.slots:
+            used |= slot.mask
+        for modifier in self.modifiers:
+            used |= modifier.mask
         return self.layout.strict & ~used
 
     def size(self, word: int) -> int:
@@ -72,20 +74,21 @@ class Form:
             raise DecodeError(f"{self.mnemonic}: {name}: {error}") from None
         return operands, modifiers
 
-    def pack(self, operands: Mapping[str, Operand | None], modifiers: Mapping[str, int]) -> int:
-        """The word that holds exactly these values. Modifiers left out take their defaults."""
+    def pack_modifiers(self, modifiers: Mapping[str, int]) -> int:
+        """A word with the opcode and these modifiers. Those left out take their defaults."""
         if unknown := modifiers.keys() - {modifier.name for modifier in self.modifiers}:
-            raise EncodeError(f"{self.mnemonic}{self.suffix} has no {', '.join(sorted(unknown))}")
+            raise EncodeError(f"no operand or modifier is called {' or '.join(sorted(unknown))}")
         word = self.layout.match | self.layout["op"].put(self.opcode) | self.filler
-        try:
-            for modifier in self.modifiers:
-                name = modifier.name
-                word |= modifier.write(modifiers.get(name, modifier.default))
-            for slot in self.slots:
-                name = slot.role
-                word |= slot.write(operands.get(name), word)
-        except EncodeError as error:
-            raise EncodeError(f"{self.mnemonic}{self.suffix}: {name}: {error}") from None
+        for modifier in self.modifiers:
+            with blaming(modifier.name):
+                word |= modifier.write(modifiers.get(modifier.name, modifier.default))
+        return word
+
+    def pack_operands(self, word: int, operands: Mapping[str, Operand | None]) -> int:
+        """Complete a word from `pack_modifiers`, so that it holds exactly these operands."""
+        for slot in self.slots:
+            with blaming(slot.role):
+                word |= slot.write(operands[slot.role], word)
         self._verify(word, operands)
         return word
 
@@ -94,7 +97,7 @@ class Form:
         try:
             stored, _ = self.unpack(word)
         except DecodeError as error:
-            raise EncodeError(str(error)) from None
+            raise EncodeError(str(error).removeprefix(f"{self.mnemonic}: ")) from None
         for slot in self.slots:
             want, have = wanted.get(slot.role), stored.get(slot.role)
             if want == have or (want is None and isinstance(have, int)):
@@ -105,6 +108,8 @@ class Form:
                 problem = "is missing"
             elif isinstance(want, Constant) and isinstance(have, Constant):
                 problem = "needs a second literal, and an instruction holds only one"
+            elif isinstance(have, Register) and not isinstance(slot, ImpliedVcc | ExportSource):
+                problem = f"must have a width of {have.count}, and {want} has not"
             else:
-                problem = f"cannot be {want}; the nearest that fits is {have}"
-            raise EncodeError(f"{self.mnemonic}{self.suffix}: {slot.role} {problem}")
+                problem = f"can only be {have}"
+            raise EncodeError(f"{slot.role} {problem}")

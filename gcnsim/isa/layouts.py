@@ -52,24 +52,17 @@ def prefix(pattern: str) -> tuple[Field, int]:
 class Layout:
     """An encoding: the constant bits that identify it, and its fields.
 
-    A field that an opcode does not use must be zero, unless it is named in `lenient`. Those,
-    and the bits of no field, mean nothing to hardware and are carried along unread.
+    A field that an opcode does not use must be zero. Bits of no field mean nothing to hardware,
+    and are carried along unread.
     """
 
-    def __init__(
-        self,
-        name: str,
-        size: int,
-        *constants: tuple[Field, int],
-        lenient: str = "",
-        **fields: Field,
-    ) -> None:
+    def __init__(self, name: str, size: int, *constants: tuple[Field, int], **fields: Field):
         self.name = name
         self.size = size
         self.fields = fields
         self.mask = sum(field.mask for field, _ in constants)
         self.match = sum(field.put(value) for field, value in constants)
-        self.strict = sum(fields[name].mask for name in fields.keys() - lenient.split())
+        self.strict = sum(field.mask for field in fields.values())
         taken = 0
         for field in (*(field for field, _ in constants), *fields.values()):
             if field.mask & taken or field.mask >> 8 * size:
@@ -79,30 +72,40 @@ class Layout:
     def __getitem__(self, name: str) -> Field:
         return self.fields[name]
 
+    def tolerating(self, names: str) -> "Layout":
+        """Let these fields hold anything where an opcode does not use them."""
+        for name in names.split():
+            self.strict &= ~self[name].mask
+        return self
+
 
 LITERAL = bits(32, 63)
 
 # fmt: off
-SOP1 = Layout("SOP1", 4, prefix("101111101"), lenient="src0 sdst",
-    src0=bits(0, 7), op=bits(8, 15), sdst=bits(16, 22))
+SOP1 = Layout("SOP1", 4, prefix("101111101"),
+    src0=bits(0, 7), op=bits(8, 15), sdst=bits(16, 22),
+).tolerating("src0 sdst")
 SOPC = Layout("SOPC", 4, prefix("101111110"),
     src0=bits(0, 7), src1=bits(8, 15), op=bits(16, 22))
 SOPP = Layout("SOPP", 4, prefix("101111111"),
     simm16=bits(0, 15), op=bits(16, 22))
-SOPK = Layout("SOPK", 4, prefix("1011"), lenient="sdst",
-    simm16=bits(0, 15), sdst=bits(16, 22), op=bits(23, 27))
-SOP2 = Layout("SOP2", 4, prefix("10"), lenient="sdst",
-    src0=bits(0, 7), src1=bits(8, 15), sdst=bits(16, 22), op=bits(23, 29))
-SMEM = Layout("SMEM", 8, prefix("110000"), lenient="sbase sdata soe glc offset soffset",
+SOPK = Layout("SOPK", 4, prefix("1011"),
+    simm16=bits(0, 15), sdst=bits(16, 22), op=bits(23, 27),
+).tolerating("sdst")
+SOP2 = Layout("SOP2", 4, prefix("10"),
+    src0=bits(0, 7), src1=bits(8, 15), sdst=bits(16, 22), op=bits(23, 29),
+).tolerating("sdst")
+SMEM = Layout("SMEM", 8, prefix("110000"),
     sbase=bits(0, 5), sdata=bits(6, 12), soe=bit(14), nv=bit(15), glc=bit(16), imm=bit(17),
-    op=bits(18, 25), offset=bits(32, 52), soffset=bits(57, 63))
+    op=bits(18, 25), offset=bits(32, 52), soffset=bits(57, 63),
+).tolerating("sbase sdata soe glc offset soffset")
 
 _VOP1 = {"op": bits(9, 16), "vdst": bits(17, 24)}
 _VOPC = {"src1": bits(9, 16), "op": bits(17, 24)}
 _VOP2 = {"src1": bits(9, 16), "vdst": bits(17, 24), "op": bits(25, 30)}
-VOP1 = Layout("VOP1", 4, prefix("0111111"), lenient="src0", src0=bits(0, 8), **_VOP1)
-VOPC = Layout("VOPC", 4, prefix("0111110"), lenient="", src0=bits(0, 8), **_VOPC)
-VOP2 = Layout("VOP2", 4, prefix("0"), lenient="", src0=bits(0, 8), **_VOP2)
+VOP1 = Layout("VOP1", 4, prefix("0111111"), src0=bits(0, 8), **_VOP1).tolerating("src0")
+VOPC = Layout("VOPC", 4, prefix("0111110"), src0=bits(0, 8), **_VOPC)
+VOP2 = Layout("VOP2", 4, prefix("0"), src0=bits(0, 8), **_VOP2)
 
 _IS_SDWA = bits(0, 8), 0xF9
 _SDWA_SOURCES = {
@@ -113,9 +116,9 @@ _SDWA_SOURCES = {
 _SDWA = _SDWA_SOURCES | {
     "dst_sel": bits(40, 42), "dst_unused": bits(43, 44), "clamp": bit(45), "omod": bits(46, 47),
 }
-VOP1_SDWA = Layout("VOP1_SDWA", 8, prefix("0111111"), _IS_SDWA, lenient="", **_VOP1, **_SDWA)
-VOP2_SDWA = Layout("VOP2_SDWA", 8, prefix("0"), _IS_SDWA, lenient="", **_VOP2, **_SDWA)
-VOPC_SDWA = Layout("VOPC_SDWA", 8, prefix("0111110"), _IS_SDWA, lenient="",
+VOP1_SDWA = Layout("VOP1_SDWA", 8, prefix("0111111"), _IS_SDWA, **_VOP1, **_SDWA)
+VOP2_SDWA = Layout("VOP2_SDWA", 8, prefix("0"), _IS_SDWA, **_VOP2, **_SDWA)
+VOPC_SDWA = Layout("VOPC_SDWA", 8, prefix("0111110"), _IS_SDWA,
     sdst=bits(40, 46), has_sdst=bit(47), **_VOPC, **_SDWA_SOURCES)
 
 _IS_DPP = bits(0, 8), 0xFA
@@ -124,32 +127,33 @@ _DPP = {
     "neg": each_bit(52, 54), "abs": each_bit(53, 55),
     "bank_mask": bits(56, 59), "row_mask": bits(60, 63),
 }
-VOP1_DPP = Layout("VOP1_DPP", 8, prefix("0111111"), _IS_DPP, lenient="", **_VOP1, **_DPP)
-VOP2_DPP = Layout("VOP2_DPP", 8, prefix("0"), _IS_DPP, lenient="", **_VOP2, **_DPP)
+VOP1_DPP = Layout("VOP1_DPP", 8, prefix("0111111"), _IS_DPP, **_VOP1, **_DPP)
+VOP2_DPP = Layout("VOP2_DPP", 8, prefix("0"), _IS_DPP, **_VOP2, **_DPP)
 
 _SOURCES = {"src0": bits(32, 40), "src1": bits(41, 49), "src2": bits(50, 58)}
 _VOP3 = {
     "vdst": bits(0, 7), "clamp": bit(15), "op": bits(16, 25),
     "omod": bits(59, 60), "neg": bits(61, 63),
 }
-VOP3A = Layout("VOP3", 8, prefix("110100"), lenient="",
+VOP3A = Layout("VOP3", 8, prefix("110100"),
     abs=bits(8, 10), op_sel=bits(11, 14), **_VOP3, **_SOURCES)
-VOP3B = Layout("VOP3", 8, prefix("110100"), lenient="",
+VOP3B = Layout("VOP3", 8, prefix("110100"),
     sdst=bits(8, 14), **_VOP3, **_SOURCES)
-VOP3_INTERP = Layout("VOP3", 8, prefix("110100"), lenient="",
+VOP3_INTERP = Layout("VOP3", 8, prefix("110100"),
     abs=bits(8, 10), op_sel=bits(11, 14), attr=bits(32, 37), attr_chan=bits(38, 39), high=bit(40),
     src1=_SOURCES["src1"], src2=_SOURCES["src2"], **_VOP3)
-VOP3P = Layout("VOP3P", 8, prefix("110100111"), lenient="op_sel_hi",
+VOP3P = Layout("VOP3P", 8, prefix("110100111"),
     vdst=bits(0, 7), neg_hi=bits(8, 10), op_sel=bits(11, 13), clamp=bit(15), op=bits(16, 22),
-    op_sel_hi=each_bit(59, 60, 14), neg_lo=bits(61, 63), **_SOURCES)
-VOP3P_MAI = Layout("VOP3P", 8, prefix("110100111"), lenient="",
+    op_sel_hi=each_bit(59, 60, 14), neg_lo=bits(61, 63), **_SOURCES,
+).tolerating("op_sel_hi")
+VOP3P_MAI = Layout("VOP3P", 8, prefix("110100111"),
     vdst=bits(0, 7), cbsz=bits(8, 10), abid=bits(11, 14), op=bits(16, 22),
     src0_is_agpr=bit(59), src1_is_agpr=bit(60), blgp=bits(61, 63), **_SOURCES)
 VINTRP = Layout("VINTRP", 4, prefix("110101"),
     src1=bits(0, 7), attr_chan=bits(8, 9), attr=bits(10, 15), op=bits(16, 17), vdst=bits(18, 25))
 
 DS = Layout("DS", 8, prefix("110110"),
-    offset0=bits(0, 7), offset1=bits(8, 15), gds=bit(16), op=bits(17, 24),
+    offset0=bits(0, 7), offset1=bits(8, 15), gds=bit(16), op=bits(17, 24), reserved=bit(25),
     addr=bits(32, 39), data0=bits(40, 47), data1=bits(48, 55), vdst=bits(56, 63))
 
 _FLAT = {
@@ -158,24 +162,25 @@ _FLAT = {
     "vdst": bits(56, 63),
 }
 _SEGMENT = bits(14, 15)
-FLAT = Layout("FLAT", 8, prefix("110111"), (_SEGMENT, 0), lenient="vdata vdst", **_FLAT)
-SCRATCH = Layout("SCRATCH", 8, prefix("110111"), (_SEGMENT, 1), lenient="vdata vdst", **_FLAT)
-GLOBAL = Layout("GLOBAL", 8, prefix("110111"), (_SEGMENT, 2), lenient="vdata vdst", **_FLAT)
+FLAT = Layout("FLAT", 8, prefix("110111"), (_SEGMENT, 0), **_FLAT).tolerating("vdata vdst")
+SCRATCH = Layout("SCRATCH", 8, prefix("110111"), (_SEGMENT, 1), **_FLAT).tolerating("vdata vdst")
+GLOBAL = Layout("GLOBAL", 8, prefix("110111"), (_SEGMENT, 2), **_FLAT).tolerating("vdata vdst")
 
 _BUFFER = {
     "offset": bits(0, 11), "offen": bit(12), "idxen": bit(13), "glc": bit(14),
     "vaddr": bits(32, 39), "vdata": bits(40, 47), "srsrc": bits(48, 52), "tfe": bit(55),
     "soffset": bits(56, 63),
 }
-MUBUF = Layout("MUBUF", 8, prefix("111000"), lenient="offset vaddr vdata srsrc soffset",
-    lds=bit(16), slc=bit(17), op=bits(18, 24), **_BUFFER)
-MTBUF = Layout("MTBUF", 8, prefix("111010"), lenient="",
+MUBUF = Layout("MUBUF", 8, prefix("111000"),
+    lds=bit(16), slc=bit(17), op=bits(18, 24), **_BUFFER,
+).tolerating("offset vaddr vdata srsrc soffset")
+MTBUF = Layout("MTBUF", 8, prefix("111010"),
     op=bits(15, 18), dfmt=bits(19, 22), nfmt=bits(23, 25), slc=bit(54), **_BUFFER)
 MIMG = Layout("MIMG", 8, prefix("111100"),
     dmask=bits(8, 11), unorm=bit(12), glc=bit(13), da=bit(14), a16=bit(15), tfe=bit(16),
     lwe=bit(17), op=bits(18, 24) + bit(0), slc=bit(25), vaddr=bits(32, 39), vdata=bits(40, 47),
     srsrc=bits(48, 52), ssamp=bits(53, 57), d16=bit(63))
-EXP = Layout("EXP", 8, prefix("110001"), lenient="",
+EXP = Layout("EXP", 8, prefix("110001"),
     en=bits(0, 3), tgt=bits(4, 9), compr=bit(10), done=bit(11), vm=bit(12), op=Field(),
     src0=bits(32, 39), src1=bits(40, 47), src2=bits(48, 55), src3=bits(56, 63))
 

@@ -13,11 +13,19 @@ from gcnsim.isa.constants import (
     type_named,
 )
 from gcnsim.isa.form import Form
-from gcnsim.isa.layouts import EXP, SMEM, VOP3P
-from gcnsim.isa.slots import B32, Immediate, Modifier, Operand, Slot, TrailingLiteral
+from gcnsim.isa.layouts import EXP, SMEM
+from gcnsim.isa.slots import (
+    B32,
+    SOURCE_BITS,
+    Immediate,
+    MixedSource,
+    Modifier,
+    Operand,
+    Slot,
+    TrailingLiteral,
+)
 
 _F16 = type_named("f16")
-_SOURCE_BITS = {"src0": 1, "src1": 2, "src2": 4}
 _SELECTIONS = ("BYTE_0", "BYTE_1", "BYTE_2", "BYTE_3", "WORD_0", "WORD_1", "DWORD")
 
 _IMMEDIATES: dict[str, Callable[[int], str]] = {
@@ -54,13 +62,13 @@ def text(
     form: Form, word: int, operands: Mapping[str, Operand], modifiers: Mapping[str, int]
 ) -> str:
     modifiers = dict(modifiers)
-    if form.layout is VOP3P and form.slots[1].type.is_half:  # mixed precision
+    if form.slots and isinstance(form.slots[-1], MixedSource):
         modifiers["neg"], modifiers["abs"] = modifiers.pop("neg_lo"), modifiers.pop("neg_hi")
 
     listed = []
     for slot in form.slots:
         if slot.role in operands:
-            listed.append(_operand(slot, operands[slot.role], modifiers))
+            listed.append(_operand(slot, word, operands[slot.role], modifiers))
         elif slot.shows_off:
             listed.append("off")
 
@@ -80,7 +88,7 @@ def text(
     return " ".join(filter(None, (name, ", ".join(listed), *trailing)))
 
 
-def _operand(slot: Slot, operand: Operand, modifiers: Mapping[str, int]) -> str:
+def _operand(slot: Slot, word: int, operand: Operand, modifiers: Mapping[str, int]) -> str:
     if isinstance(operand, int):
         assert isinstance(slot, Immediate)
         return _IMMEDIATES[slot.style](operand)
@@ -89,9 +97,9 @@ def _operand(slot: Slot, operand: Operand, modifiers: Mapping[str, int]) -> str:
     elif isinstance(slot, TrailingLiteral) and slot.type.is_float:
         shown = hex(operand.bits)
     else:
-        shown = _constant(operand, slot.type)
+        shown = _constant(operand, slot.type_in(word))
 
-    source = _SOURCE_BITS.get(slot.role, 0)
+    source = SOURCE_BITS.get(slot.role, 0)
     negated = modifiers.get("neg", 0) & source
     if modifiers.get("sext", 0) & source:
         return f"sext({shown})"

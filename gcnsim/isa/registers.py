@@ -73,12 +73,12 @@ def register_at(code: int, count: int) -> Register:
     if file is None:
         raise DecodeError(f"operand code {code} is reserved")
     register = Register(file, code - _CODES[file].start, count)
-    size = 2 if file in _WIDEN_TO_64_BITS else len(_CODES[file])
-    if register.index + count > size:
-        raise DecodeError(f"{count} dwords from {Register(file, register.index)} do not exist")
     alignment = min(count, 4)
     if file in ("s", "ttmp") and register.index % alignment:
         raise DecodeError(f"{register} is misaligned: it must start at a multiple of {alignment}")
+    size = 2 if file in _WIDEN_TO_64_BITS else len(_CODES[file])
+    if register.index + count > size:
+        raise DecodeError(f"{count} dwords from {Register(file, register.index)} do not exist")
     return register
 
 

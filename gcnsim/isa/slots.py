@@ -29,6 +29,9 @@ from gcnsim.isa.registers import (
 
 Operand = Register | Constant | int
 
+# Each source's bit in neg, abs, sext and op_sel.
+SOURCE_BITS = {"src0": 1, "src1": 2, "src2": 4}
+
 # What a slot accepts: register files, "inline" and "literal".
 VGPR = frozenset({"v"})
 AGPR = frozenset({"a"})
@@ -43,6 +46,7 @@ VECTOR_SOURCE = SCALAR_SOURCE | VGPR | LDS_DIRECT
 
 B32 = type_named("b32")
 B64 = type_named("b64")
+F32 = type_named("f32")
 
 
 class Access(Enum):
@@ -78,6 +82,9 @@ class Slot:
     def has_literal(self, word: int) -> bool:
         return False
 
+    def type_in(self, word: int) -> Type:
+        return self.type
+
 
 @dataclass(frozen=True, kw_only=True)
 class Coded(Slot):
@@ -98,7 +105,7 @@ class Coded(Slot):
         if code == LITERAL_CODE:
             kind = "literal"
             operand: Register | Constant = expand_literal(layouts.LITERAL.get(word), self.type)
-        elif inline := inline_constants(self.type).get(code):
+        elif inline := inline_constants(self.type_in(word)).get(code):
             kind, operand = "inline", inline
         else:
             operand = register_at(code, count)
@@ -120,9 +127,10 @@ class Coded(Slot):
         elif isinstance(operand, Constant) and operand.literal and "literal" in self.accepts:
             code, literal = LITERAL_CODE, literal_dword(operand, self.type)
         elif isinstance(operand, Constant) and not operand.literal and "inline" in self.accepts:
-            if operand.bits not in inline_codes(self.type):
+            codes = inline_codes(self.type_in(word))
+            if operand.bits not in codes:
                 raise EncodeError(f"{operand.bits:#x} is not an inline constant")
-            code = inline_codes(self.type)[operand.bits]
+            code = codes[operand.bits]
         else:
             raise EncodeError(_not_allowed(operand))
         return self.field.put((code ^ self.flip) // self.scale) | layouts.LITERAL.put(literal)
@@ -193,6 +201,14 @@ class ImpliedVcc(Slot):
 
     def write(self, operand: Operand | None, word: int) -> int:
         return 0
+
+
+class MixedSource(Coded):
+    """A source of v_fma_mix*: a half if its bit of op_sel_hi is set, else single precision."""
+
+    def type_in(self, word: int) -> Type:
+        is_half = layouts.VOP3P["op_sel_hi"].get(word) & SOURCE_BITS[self.role]
+        return self.type if is_half else F32
 
 
 class SdwaCompareResult(Coded):

@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from gcnsim.isa.layouts import bits
 
+SELECT_DWORD = 6  # of SDWA's dst_sel and src_sel
+UNUSED_PRESERVE = 2  # of its dst_unused
+
 # fmt: off
 _HARDWARE_REGISTERS = {
     1: "MODE", 2: "STATUS", 3: "TRAPSTS", 4: "HW_ID", 5: "GPR_ALLOC", 6: "LDS_ALLOC", 7: "IB_STS",

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from gcnsim.isa.constants import type_named
 from gcnsim.isa.errors import DecodeError
 from gcnsim.isa.form import Form
 from gcnsim.isa.layouts import EXP, MIMG, VINTRP, VOP3_INTERP, Layout
 from gcnsim.isa.registers import EXEC, M0, MODE
 from gcnsim.isa.slots import (
     B32,
+    F32,
     SCALAR,
-    VECTOR_SOURCE,
+    VGPR,
     Access,
     Coded,
     ExportSource,
@@ -21,8 +21,6 @@ from gcnsim.isa.slots import (
     vgpr,
 )
 from gcnsim.isa.tables.memory import ATOMICS, dwords
-
-_F32 = type_named("f32")
 
 # Each family of sampling opcodes comes four times: plain, comparing, offset, and both.
 _SAMPLERS = [
@@ -100,8 +98,8 @@ def _interpolation() -> Iterator[Form]:
         return [Modifier(name, long[name], only=only) for name in ("neg", "abs")]
 
     long, reads = VOP3_INTERP, [EXEC, M0, MODE]
-    weight = Coded("src1", long["src1"], _F32, accepts=VECTOR_SOURCE)
-    addend = Coded("src2", long["src2"], _F32, accepts=VECTOR_SOURCE)
+    weight = Coded("src1", long["src1"], F32, accepts=VGPR)
+    addend = Coded("src2", long["src2"], F32, accepts=VGPR)
     for opcode, step in enumerate(("p1", "p2", "mov")):
         name = f"v_interp_{step}_f32"
         access = Access.UPDATE if step == "p2" else Access.WRITE

@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from gcnsim.isa.constants import Type, type_named
+from gcnsim.isa.errors import DecodeError
 from gcnsim.isa.form import Form
 from gcnsim.isa.layouts import DS, FLAT, GLOBAL, MTBUF, MUBUF, SCRATCH, SMEM, Layout
 from gcnsim.isa.registers import EXEC, FLAT_SCRATCH, M0
@@ -237,6 +238,8 @@ def _flat(layout: Layout, transfer: Transfer) -> Form:
     def result_dwords(word: int) -> int:
         if access is Access.ATOMIC:
             return (size // 2 if "cmpswap" in name else size) if word & glc else 0
+        if word & lds and layout["nv"].get(word):
+            raise DecodeError("lds and nv exclude each other")
         return 0 if word & lds else size
 
     slots = []
@@ -279,7 +282,10 @@ def _buffer(layout: Layout, transfer: Transfer) -> Form:
     index_and_offset = layout["idxen"].mask | layout["offen"].mask
 
     def data_dwords(word: int) -> int:
-        return 0 if has_lds and layout["lds"].get(word) else size + layout["tfe"].get(word)
+        to_lds, status = has_lds and layout["lds"].get(word), layout["tfe"].get(word)
+        if to_lds and status:
+            raise DecodeError("lds and tfe exclude each other")
+        return 0 if to_lds else size + status
 
     def address_dwords(word: int) -> int:
         return (word & index_and_offset).bit_count()

@@ -14,6 +14,7 @@ from gcnsim.isa.slots import (
     VGPR,
     Access,
     Coded,
+    MixedSource,
     Modifier,
     plain,
     vgpr,
@@ -86,10 +87,11 @@ def forms(features: Container[str]) -> Iterator[Form]:
 def _packed(opcode: int, operation: Operation) -> Form:
     assert operation.result is not None
     slots = [vgpr("vdst", VOP3P["vdst"], operation.result, operation.access)]
-    for n, type in enumerate(operation.sources):
-        slots.append(Coded(f"src{n}", VOP3P[f"src{n}"], type, accepts=VECTOR_SOURCE))
-    used = operation.all_sources
     is_mix = operation.sources[0].is_half
+    source = MixedSource if is_mix else Coded
+    for n, type in enumerate(operation.sources):
+        slots.append(source(f"src{n}", VOP3P[f"src{n}"], type, accepts=VECTOR_SOURCE))
+    used = operation.all_sources
     modifiers = [
         Modifier("op_sel", VOP3P["op_sel"], only=used),
         Modifier("op_sel_hi", VOP3P["op_sel_hi"], only=used, default=0 if is_mix else used),

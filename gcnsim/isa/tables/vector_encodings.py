@@ -44,6 +44,7 @@ from gcnsim.isa.slots import (
     plain,
     vgpr,
 )
+from gcnsim.isa.symbols import SELECT_DWORD, UNUSED_PRESERVE
 
 _FIRST_VOP3_OPCODE = {layouts.VOPC: 0, layouts.VOP2: 256, layouts.VOP1: 320}
 _SDWA = {
@@ -53,8 +54,6 @@ _SDWA = {
 }
 _DPP = {layouts.VOP1: layouts.VOP1_DPP, layouts.VOP2: layouts.VOP2_DPP}
 
-_SELECT_DWORD = 6
-_UNUSED_PRESERVE = 2
 _DPP_IDENTITY = 0xE4
 _DPP_CONTROLS = frozenset(
     {*range(0x130), *range(0x130, 0x140, 4), *range(0x140, 0x144)} - {0x100, 0x110, 0x120}
@@ -189,7 +188,7 @@ def _e64(operation: Operation, opcode: int, suffix: str) -> Form:
     for n in range(len(operation.sources)):
         slots.append(_source(operation, n, layout[f"src{n}"], VECTOR_SOURCE))
     if "mask_in" in operation:
-        slots.append(Coded("src2", layout["src2"], B64, accepts=SCALAR_REGISTER))
+        slots.append(Coded("src2", layout["src2"], B64, accepts=SCALAR_REGISTER - {"exec"}))
 
     modifiers = _sign_modifiers(operation, layout)
     if "op_sel" in operation:
@@ -204,7 +203,7 @@ def _e64(operation: Operation, opcode: int, suffix: str) -> Form:
 
 def _sdwa(operation: Operation, layout: Layout, opcode: int) -> Form:
     def select(name: str) -> Modifier:
-        return Modifier(name, layout[name], default=_SELECT_DWORD, choices=range(7))
+        return Modifier(name, layout[name], default=SELECT_DWORD, choices=range(7))
 
     roles = [f"src{n}" for n in range(len(operation.sources))]
     sources: list[Slot] = []
@@ -219,9 +218,7 @@ def _sdwa(operation: Operation, layout: Layout, opcode: int) -> Form:
         modifiers += plain(layout, "clamp omod" if operation.float_result else "clamp")
         modifiers += [
             select("dst_sel"),
-            Modifier(
-                "dst_unused", layout["dst_unused"], default=_UNUSED_PRESERVE, choices=range(3)
-            ),
+            Modifier("dst_unused", layout["dst_unused"], default=UNUSED_PRESERVE, choices=range(3)),
         ]
     modifiers += [select(f"{role}_sel") for role in roles]
     return operation.form(layout, opcode, slots, modifiers, "_sdwa")
