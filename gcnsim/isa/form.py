@@ -60,7 +60,8 @@ class Form:
         """The operands and modifiers that a word of this form holds."""
         if stray := word & self._forbidden:
             names = [name for name, field in self.layout.fields.items() if field.mask & stray]
-            raise DecodeError(f"{self.mnemonic}: unused bits of {' and '.join(names)} are set")
+            which = f"unused bits of {' and '.join(names)}" if names else "reserved bits"
+            raise DecodeError(f"{self.mnemonic}: {which} are set")
         operands, modifiers = {}, {}
         try:
             for modifier in self.modifiers:

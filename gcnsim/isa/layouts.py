@@ -52,8 +52,7 @@ def prefix(pattern: str) -> tuple[Field, int]:
 class Layout:
     """An encoding: the constant bits that identify it, and its fields.
 
-    A field that an opcode does not use must be zero. Bits of no field mean nothing to hardware,
-    and are carried along unread.
+    Bits that an opcode does not use must be zero, since later processors give them meanings.
     """
 
     def __init__(self, name: str, size: int, *constants: tuple[Field, int], **fields: Field):
@@ -62,7 +61,7 @@ class Layout:
         self.fields = fields
         self.mask = sum(field.mask for field, _ in constants)
         self.match = sum(field.put(value) for field, value in constants)
-        self.strict = sum(field.mask for field in fields.values())
+        self.strict = bits(0, 8 * size - 1).mask & ~self.mask
         taken = 0
         for field in (*(field for field, _ in constants), *fields.values()):
             if field.mask & taken or field.mask >> 8 * size:
@@ -153,7 +152,7 @@ VINTRP = Layout("VINTRP", 4, prefix("110101"),
     src1=bits(0, 7), attr_chan=bits(8, 9), attr=bits(10, 15), op=bits(16, 17), vdst=bits(18, 25))
 
 DS = Layout("DS", 8, prefix("110110"),
-    offset0=bits(0, 7), offset1=bits(8, 15), gds=bit(16), op=bits(17, 24), reserved=bit(25),
+    offset0=bits(0, 7), offset1=bits(8, 15), gds=bit(16), op=bits(17, 24),
     addr=bits(32, 39), data0=bits(40, 47), data1=bits(48, 55), vdst=bits(56, 63))
 
 _FLAT = {

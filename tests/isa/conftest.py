@@ -1,0 +1,138 @@
+"""LLVM as the oracle for the instruction set, and random words to hold against it."""
+
+import functools
+import random
+import re
+import subprocess
+
+import pytest
+
+from gcnsim.isa import DecodeError, decode
+from gcnsim.isa.targets import table
+from tests.support import oracles
+
+# Chapter 13 of the manual, restated so that the sweep owes nothing to gcnsim.isa:
+# the constant bits, the opcode's position and range, the size, and operand bits to try.
+VGPRS = [256 << 32, 256 << 32 | 256 << 41, 256 << 32 | 256 << 41 | 256 << 50]
+ENCODINGS = {
+    "SOP1": (0xBE800000, 8, range(256), 4, [0]),
+    "SOP2": (0x80000000, 23, range(96), 4, [0]),
+    "SOPC": (0xBF000000, 16, range(128), 4, [0]),
+    "SOPK": (0xB0000000, 23, range(29), 4, [0]),
+    "SOPP": (0xBF800000, 16, range(128), 4, [0]),
+    "SMEM": (0xC0000000, 18, range(256), 8, [0]),
+    "VOP1": (0x7E000000, 9, range(256), 4, [0, 256]),
+    "VOP2": (0x00000000, 25, range(62), 4, [256]),
+    "VOPC": (0x7C000000, 17, range(256), 4, [256]),
+    "VOP1_SDWA": (0x7E0000F9, 9, range(256), 8, [0]),
+    "VOP2_SDWA": (0x000000F9, 25, range(62), 8, [0]),
+    "VOPC_SDWA": (0x7C0000F9, 17, range(256), 8, [0]),
+    "VOP1_DPP": (0x7E0000FA, 9, range(256), 8, [0]),
+    "VOP2_DPP": (0x000000FA, 25, range(62), 8, [0]),
+    "VOPC_DPP": (0x7C0000FA, 17, range(256), 8, [0]),
+    "VOP3": (0xD0000000, 16, range(896), 8, [0, 256 << 41, *VGPRS]),
+    "VOP3P": (0xD3800000, 16, range(128), 8, VGPRS),
+    "VINTRP": (0xD4000000, 16, range(4), 4, [0]),
+    "DS": (0xD8000000, 17, range(256), 8, [0, 1 << 16]),
+    "FLAT": (0xDC000000, 18, range(128), 8, [0]),
+    "SCRATCH": (0xDC004000, 18, range(128), 8, [0]),
+    "GLOBAL": (0xDC008000, 18, range(128), 8, [0]),
+    "MUBUF": (0xE0000000, 18, range(128), 8, [0, 1 << 16]),
+    "MTBUF": (0xE8000000, 15, range(16), 8, [0]),
+    "MIMG": (0xF0000000, 18, range(128), 8, [0x300]),
+    "EXP": (0xC4000000, 0, range(1), 8, [0]),
+}
+LITERALS = [0, 64, 0xFFF0, 0x3C00, 0xFFFF3C00, 0x3F800000, 0x3FF00000, 0x80000000, 0xFFFFFFFF]
+
+
+class LlvmMc:
+    SEPARATOR = "s_sleep 0x3039"
+
+    def __init__(self, program):
+        self.program = program
+
+    def _run(self, option, target, items, separator):
+        """Each item's output, or None where LLVM complained."""
+        command = [self.program, "-arch=amdgcn", f"-mcpu={target}", option]
+        source = "".join(f"{item}\n{separator}\n" for item in items)
+        done = subprocess.run(command, input=source, text=True, capture_output=True, check=False)
+        outputs = re.split(f"\t{self.SEPARATOR}.*\n", done.stdout.replace("\t.text\n", ""))[:-1]
+        assert len(outputs) == len(items), done.stderr[-2000:]
+        refused = {int(line) // 2 for line in re.findall(r"<stdin>:(\d+):", done.stderr)}
+        return [None if n in refused else output.strip() for n, output in enumerate(outputs)]
+
+    def disassemble(self, codes, target="gfx908"):
+        """The text of each code, or None unless it is exactly one faultless instruction."""
+        items = [f"[{' '.join(map(hex, code))}]" for code in codes]
+        texts = self._run("--disassemble", target, items, "[0x39 0x30 0x8e 0xbf]")
+        return [None if not text or "/*" in text or "\n" in text else text for text in texts]
+
+    def assemble(self, texts, target="gfx908"):
+        lines = self._run("--show-encoding", target, texts, self.SEPARATOR)
+        return [
+            line and bytes.fromhex("".join(re.findall(r"0x(..)", line.partition("encoding:")[2])))
+            for line in lines
+        ]
+
+    def sweep(self, target):
+        """An example's bytes for every (encoding, opcode, mnemonic) that LLVM decodes."""
+        probes = [
+            (
+                encoding,
+                opcode,
+                (constant | opcode << position | operands).to_bytes(length, "little"),
+            )
+            for encoding, (constant, position, opcodes, size, tries) in ENCODINGS.items()
+            for opcode in opcodes
+            for operands in tries
+            for length in {size, 8}
+        ]
+        texts = self.disassemble([code for _, _, code in probes], target)
+        return {
+            (encoding, opcode, re.sub("_(e32|e64|sdwa|dpp)$", "", text.split()[0])): code
+            for (encoding, opcode, code), text in zip(probes, texts, strict=True)
+            if text
+        }
+
+
+@pytest.fixture(scope="session")
+def llvm():
+    return LlvmMc(oracles.program("llvm-mc-19"))
+
+
+def random_code(form, rng):
+    word = form.layout.match | form.layout["op"].put(form.opcode) | form.filler
+    for slot in form.slots:
+        aligned = ~slot.field.put(3 % (1 << slot.field.width)) if rng.random() < 0.6 else -1
+        word |= rng.getrandbits(64) & slot.mask & aligned
+    for modifier in form.modifiers:
+        word |= rng.getrandbits(64) & modifier.mask if rng.random() < 0.7 else 0
+    if form.layout.size == 4:
+        if "src0" in form.layout.fields and rng.random() < 0.25:
+            word = word & ~form.layout["src0"].mask | 255
+        word = word & 0xFFFFFFFF | rng.choice([*LITERALS, rng.getrandbits(32)]) << 32
+    return word.to_bytes(8, "little")[: form.size(word)]
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """For a target, six random codes that decode of every form, with their instructions."""
+
+    @functools.cache
+    def of(target):
+        rng = random.Random(target)
+        found = []
+        for form in table(target).values():
+            wanted = len(found) + 6
+            for _ in range(2000):
+                code = random_code(form, rng)
+                try:
+                    found.append((code, decode(code, 0, target)))
+                except DecodeError:
+                    continue
+                if len(found) == wanted:
+                    break
+            assert len(found) == wanted, f"{form.mnemonic} hardly ever decodes"
+        return found
+
+    return of
