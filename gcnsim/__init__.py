@@ -1,1 +1,22 @@
-"""Simulate AMD gfx908 machine code on the CPU."""
+"""Simulate AMD gfx908 (MI100) machine code on the CPU."""
+
+from gcnsim.compare import Divergence, Verdict, compare
+from gcnsim.errors import CodeObjectError, Error, KernelFault, LaunchError
+from gcnsim.runtime.address_space import address_of
+from gcnsim.runtime.module import Kernel, Module, load
+from gcnsim.runtime.run import Run
+
+__all__ = [
+    "CodeObjectError",
+    "Divergence",
+    "Error",
+    "Kernel",
+    "KernelFault",
+    "LaunchError",
+    "Module",
+    "Run",
+    "Verdict",
+    "address_of",
+    "compare",
+    "load",
+]

@@ -1,0 +1,1 @@
+"""Translate code into records, compile their handlers, and run waves."""

@@ -1,0 +1,188 @@
+"""Writing records: where registers and constants are, and temporaries for what lies between."""
+
+import functools
+import struct
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from gcnsim.errors import FaultKind
+from gcnsim.isa import EXEC, VCC, Constant, Operand, Register
+from gcnsim.semantics import HANDLERS, Handler
+from gcnsim.semantics.state import (
+    LANES,
+    PRIVATE_APERTURE,
+    ROW_BYTES,
+    SGPRS,
+    SHARED_APERTURE,
+    TEMPORARY_ROWS,
+    VGPRS,
+    offset_of,
+)
+
+# The special registers are the last SGPRs of the grant, and the grant counts as at most this.
+_HIGHEST_TOP = 108
+_BELOW_TOP = {"vcc": 2, "xnack_mask": 4, "flat_scratch": 6}
+_FIXED = {name: offset_of(name) for name in ("exec", "m0", "scc")}
+_READ_ONLY = {
+    "shared_base": SHARED_APERTURE,
+    "shared_limit": SHARED_APERTURE + 0xFFFF_FFFF,
+    "private_base": PRIVATE_APERTURE,
+    "private_limit": PRIVATE_APERTURE + 0xFFFF_FFFF,
+    "ttmp": 0,  # only a trap handler may use them
+}
+_TEMPORARIES = offset_of("temporaries")
+
+
+@dataclass(frozen=True)
+class Chip:
+    """What translation needs to know of the device and of a kernel's share of it."""
+
+    processor: str
+    sram_ecc: bool
+    sgpr_count: int
+    vgpr_count: int
+
+    def place(self, register: Register) -> int | None:
+        """A register's offset in the wave, or None if any of it is out of range."""
+        file, index, end = register.file, register.index, register.index + register.count
+        if file in ("v", "a"):
+            row = index + (self.vgpr_count if file == "a" else 0)
+            return VGPRS + row * ROW_BYTES if end <= self.vgpr_count else None
+        if file == "s":
+            return SGPRS + 4 * index if end <= self.sgpr_count else None
+        if file in _BELOW_TOP:
+            return SGPRS + 4 * (min(self.sgpr_count, _HIGHEST_TOP) - _BELOW_TOP[file] + index)
+        return _FIXED[file] + 4 * index if file in _FIXED else None
+
+
+class Refusal(Exception):
+    """Raised while translating an instruction that must fault if a wave ever reaches it."""
+
+    def __init__(self, reason: str, kind: FaultKind = "illegal-instruction") -> None:
+        super().__init__(reason)
+        self.kind = kind
+
+
+class Label(NamedTuple):
+    """Stands for the address of the first record of the instruction at `pc`."""
+
+    pc: int
+
+
+Word: TypeAlias = int | Label
+
+
+class Step(NamedTuple):
+    handler: Handler
+    words: tuple[Word, ...]
+
+
+class Constants:
+    """Read-only memory for the constants of one program."""
+
+    def __init__(self) -> None:
+        self._blocks: list[np.ndarray] = []
+        self.address = functools.cache(self._store)
+
+    def _store(self, data: bytes) -> int:
+        block = np.empty(len(data) + 64, np.uint8)
+        start = -block.ctypes.data % 64
+        block[start : start + len(data)] = np.frombuffer(data, np.uint8)
+        self._blocks.append(block)
+        return block.ctypes.data + start
+
+
+def is_vector(operand: Operand | None) -> bool:
+    return isinstance(operand, Register) and operand.file in ("v", "a")
+
+
+class Emitter:
+    """Collects the steps of one instruction. Most methods return a word for a record."""
+
+    def __init__(self, chip: Chip, constants: Constants, pc: int, mode: int) -> None:
+        self.chip, self.pc, self.mode = chip, pc, mode
+        self.steps: list[Step] = []
+        self.falls_through = True
+        self._constants = constants
+        self._rows_used = 0
+
+    def emit(self, handler: str | Handler, *words: Word) -> None:
+        self.steps.append(Step(HANDLERS[handler] if isinstance(handler, str) else handler, words))
+
+    def compute(self, handler: str | Handler, *words: Word, rows: int = 1) -> int:
+        """Emit a step whose result is a new temporary."""
+        result = self.temporary(rows)
+        self.emit(handler, result, *words)
+        return result
+
+    def temporary(self, rows: int = 1) -> int:
+        self._rows_used += rows
+        assert self._rows_used <= TEMPORARY_ROWS
+        return _TEMPORARIES + (self._rows_used - rows) * ROW_BYTES
+
+    def constant(self, value: int, dwords: int = 2) -> int:
+        return self._constants.address((value % 2 ** (32 * dwords)).to_bytes(4 * dwords, "little"))
+
+    def constant_row(self, value: int, dwords: int = 1) -> int:
+        rows = (struct.pack("<I", value >> 32 * n & 0xFFFF_FFFF) * LANES for n in range(dwords))
+        return self._constants.address(b"".join(rows))
+
+    def table(self, values: list[int] | range) -> int:
+        """A constant row with a value for each lane."""
+        return self._constants.address(struct.pack(f"<{LANES}I", *values))
+
+    def destination(self, register: Operand) -> int:
+        """Writes to a register that is out of range vanish."""
+        assert isinstance(register, Register)
+        if register.file == "null":
+            raise Refusal("operand code 125 is reserved on this processor")
+        return self.chip.place(register) or self.temporary(
+            register.count if is_vector(register) else 1
+        )
+
+    def scalar(self, operand: Operand | None, dwords: int = 1) -> int:
+        """An operand as consecutive dwords. An absent one is zero."""
+        if not isinstance(operand, Register):
+            return self.constant(operand.bits if isinstance(operand, Constant) else operand or 0)
+        file = operand.file
+        if file in _READ_ONLY:
+            return self.constant(_READ_ONLY[file], max(dwords, operand.count))
+        if file == "lds_direct":
+            return self.compute("read_lds_direct")
+        if file in ("vccz", "execz"):
+            tested = self.scalar(VCC if file == "vccz" else EXEC)
+            return self._zero_extended(self.compute("s_cmp_eq_u64", tested, self.constant(0)))
+        if file == "scc" and dwords > 1:
+            return self._zero_extended(_FIXED["scc"])
+        if file in ("null", "pops_exiting_wave_id"):
+            raise Refusal(f"{operand} has no value in a compute kernel")
+        return self.chip.place(operand) or self._partly_out_of_range(operand, 4)
+
+    def rows(self, operand: Operand | None, dwords: int = 1) -> int:
+        """An operand as consecutive rows. An absent one is zero."""
+        if not isinstance(operand, Register):
+            bits = operand.bits if isinstance(operand, Constant) else operand or 0
+            return self.constant_row(bits, dwords)
+        if is_vector(operand):
+            return self.chip.place(operand) or self._partly_out_of_range(operand, ROW_BYTES)
+        return self.broadcast(self.scalar(operand, dwords), dwords)
+
+    def broadcast(self, scalar: int, dwords: int = 1) -> int:
+        rows = self.temporary(dwords)
+        for n in range(dwords):
+            self.emit("broadcast", rows + n * ROW_BYTES, scalar + 4 * n)
+        return rows
+
+    def _zero_extended(self, flag: int) -> int:
+        return self.compute("s_cselect_b64", self.constant(1), self.constant(0), flag)
+
+    def _partly_out_of_range(self, register: Register, size: int) -> int:
+        """Each dword that is out of range reads as the file's first register."""
+        copy = self.temporary(register.count if is_vector(register) else 1)
+        for n, dword in enumerate(register.dwords()):
+            source = self.chip.place(dword) or self.chip.place(Register(register.file))
+            assert source is not None
+            self.emit("copy", copy + n * size, source, size)
+        return copy

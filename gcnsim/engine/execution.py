@@ -1,0 +1,278 @@
+"""Run one dispatch: give each worker its memory, and drive the workers slice by slice."""
+
+import ctypes
+import itertools
+import math
+import mmap
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+
+from gcnsim.engine import native, scheduler
+from gcnsim.engine.program import Program
+from gcnsim.engine.regions import Regions
+from gcnsim.engine.scheduler import GROUP, LAUNCH, UNUSED, WORKER, Outcome
+from gcnsim.semantics.state import (
+    CONTEXT,
+    JUMP,
+    JUMP_CACHE_ENTRIES,
+    LANES,
+    NEXT,
+    POISON,
+    REGISTERS,
+    ROW_BYTES,
+    VGPRS,
+    WAVE,
+    Request,
+    Status,
+)
+
+GROUP_BUDGET = 1 << 30  # instructions that one workgroup may run, unless the launch has a budget
+UNLIMITED = 1 << 62
+_TURN, _PATIENCE = 1 << 11, 1 << 21
+_STEADY_TURN = 1 << 20
+_CACHE_LINE = 64
+_C_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    program: Program
+    entry: int
+    mode: int
+    user_sgprs: Mapping[int, int]  # value by register
+    system_sgprs: Mapping[str, int]  # register by name
+    id_dimensions: int
+    size: tuple[int, ...]  # work-items in x, y and z
+    block: tuple[int, ...]
+    groups: tuple[int, ...]
+    lds_size: int
+    frame_size: int  # scratch bytes a lane
+    scratch_address: int
+    resident_groups: int  # as many as the device holds at once
+    regions: Regions
+    serve_host: Callable[[], bool]  # answers waiting hostcalls, and says if there were any
+    threads: int
+    max_instructions: int
+    group_budget: int
+    # Switch waves so rarely that adding instructions to a kernel does not reorder its atomics.
+    steady: bool = False
+
+    @property
+    def waves_per_group(self) -> int:
+        return -(-math.prod(self.block) // LANES)
+
+
+class Cause(Enum):
+    FAULT = auto()
+    DEADLOCK = auto()
+    LAUNCH_BUDGET = auto()
+    GROUP_BUDGET = auto()
+
+
+@dataclass(frozen=True)
+class HaltedWave:
+    pc: int  # of the instruction that faulted or waits; otherwise of the next one
+    state: Any  # a copy of its WAVE
+
+
+class Halt(Exception):
+    """The dispatch cannot finish. The first of `waves` is the one most to blame."""
+
+    def __init__(self, cause: Cause, waves: list[HaltedWave]) -> None:
+        self.cause, self.waves = cause, waves
+
+
+def untouched_memory(size: int) -> np.ndarray:
+    """Zeroed bytes that cost nothing until they are used, and then only a small page each."""
+    return np.frombuffer(mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY), np.uint8)
+
+
+def _struct_at(address: int, struct: np.dtype[Any]) -> Any:
+    return np.frombuffer((ctypes.c_char * struct.itemsize).from_address(address), struct)[0]
+
+
+class Execution:
+    def __init__(self, dispatch: Dispatch) -> None:
+        self._dispatch, self._program = dispatch, dispatch.program
+        self._work = _C_FUNCTION(native.function_address(scheduler.work))
+        self._host = _C_FUNCTION(self._serve)
+        self._host_error: BaseException | None = None
+        self._wave_bytes = VGPRS + 2 * dispatch.program.chip.vgpr_count * ROW_BYTES
+        # An odd number of cache lines, or the lanes' copies of a variable would share a cache set.
+        self._pitch = (dispatch.frame_size // _CACHE_LINE + 1 | 1) * _CACHE_LINE
+        self._memory: list[np.ndarray] = []
+        resident = dispatch.resident_groups
+        threads = min(dispatch.threads, resident)
+        shares = [resident * n // threads for n in range(threads + 1)]
+        self._launch = self._new_launch(resident)
+        self._workers = [self._new_worker(range(*share)) for share in itertools.pairwise(shares)]
+
+    def run(self) -> int:
+        """Gives the number of instructions run, or raises `Halt`."""
+        with ThreadPoolExecutor(len(self._workers)) as pool:
+            while not self._slice(pool):
+                pass
+        return self._instructions
+
+    @property
+    def _instructions(self) -> int:
+        return sum(int(worker["instructions"]) for worker in self._workers)
+
+    def _slice(self, pool: ThreadPoolExecutor) -> bool:
+        """Says whether the dispatch has finished."""
+        budget = self._dispatch.max_instructions
+        launch, workers = self._launch, self._workers
+        rows = self._program.chip.vgpr_count * (2 if self._program.uses_agprs else 1)
+        launch["pause"], launch["register_bytes"] = False, VGPRS - REGISTERS + rows * ROW_BYTES
+        for worker in workers:
+            worker["limit"] = worker["instructions"] + budget - self._instructions
+
+        def work(worker: np.ndarray) -> Outcome:
+            return Outcome(self._work(worker.ctypes.data, launch.ctypes.data))
+
+        others = pool.map(work, workers[1:])
+        outcomes = [work(workers[0]), *others]
+        if Outcome.FAULTED in outcomes:
+            raise self._fault()
+        served = self._dispatch.serve_host()
+        finished = set(outcomes) == {Outcome.FINISHED}
+        if self._instructions > budget or (self._instructions == budget and not finished):
+            raise Halt(Cause.LAUNCH_BUDGET, self._live_waves() or self._last_wave())
+        if Outcome.OVER_BUDGET in outcomes:
+            group = int(workers[outcomes.index(Outcome.OVER_BUDGET)]["culprit"])
+            raise Halt(Cause.GROUP_BUDGET, self._live_waves([group]))
+        progressed = served or any(worker["progressed"] for worker in workers)
+        if not finished and not progressed and Outcome.PAUSED not in outcomes:
+            raise Halt(Cause.DEADLOCK, self._live_waves())
+        return finished
+
+    def _serve(self, address: int, request: int) -> int:
+        """Called by a wave, on its worker's thread. No exception may unwind into compiled code."""
+        try:
+            wave = _struct_at(address, WAVE)
+            pc = int(wave["request_pc"])
+            if request == Request.INTERRUPT:
+                self._dispatch.serve_host()
+                wave["reply"] = NEXT
+            elif self._program.is_code(pc):
+                wave["reply"] = self._program.record_at(pc, int(wave["mode"]))
+            else:
+                wave["status"], wave["fault_address"] = Status.BAD_JUMP, pc
+        except BaseException as error:
+            self._host_error = error
+        return 0
+
+    def _fault(self) -> BaseException:
+        culprits = [int(worker["culprit"]) for worker in self._workers if worker["culprit"]]
+        waves = [self._halted(address) for address in culprits if address not in self._groups()]
+        if any(wave.state["status"] == Status.HOST_FAILED for wave in waves):
+            return self._host_error or KeyboardInterrupt()  # one that came before the `try`
+        return Halt(Cause.FAULT, sorted(waves, key=lambda wave: int(wave.state["workgroup"])))
+
+    def _halted(self, address: int) -> HaltedWave:
+        state = _struct_at(address, WAVE).copy()
+        record = state["record" if state["status"] == Status.RUNNING else "stopped_at"]
+        return HaltedWave(self._program.pc_of(int(record)), state)
+
+    def _groups(self) -> Iterator[int]:
+        for worker in self._workers:
+            places = np.dtype([("groups", "i8", (int(worker["capacity"]),))])
+            yield from _struct_at(int(worker["places"]), places)["groups"][
+                : worker["resident"]
+            ].tolist()
+
+    def _live_waves(self, groups: list[int] | None = None) -> list[HaltedWave]:
+        """Those that run on come before those that only wait."""
+        waves = [
+            self._halted(int(group["waves"]) + index * self._wave_bytes)
+            for group in (_struct_at(address, GROUP) for address in groups or self._groups())
+            for index in range(group["wave_count"])
+        ]
+        live = [wave for wave in waves if wave.state["status"] != Status.ENDED]
+        order = ("status", "spinning", "workgroup", "index")
+        return sorted(live, key=lambda wave: [int(wave.state[field]) for field in order])
+
+    def _last_wave(self) -> list[HaltedWave]:
+        """Several workers can overrun the budget together, and finish as they do."""
+        arena = next(int(worker["arena"]) for worker in self._workers if worker["instructions"])
+        return [self._halted(int(_struct_at(arena, GROUP)["waves"]))]
+
+    def _allocate(self, size: int) -> int:
+        self._memory.append(untouched_memory(size))
+        return int(self._memory[-1].ctypes.data)
+
+    def _initial_registers(self) -> int:
+        block = np.full(self._wave_bytes // 4, POISON, np.uint32)
+        wave = block[: VGPRS // 4].view(WAVE)[0]
+        wave["mode"], wave["scc"], wave["trap_status"] = self._dispatch.mode, 0, 0
+        for register, value in self._dispatch.user_sgprs.items():
+            wave["sgprs"][register] = value
+        block[VGPRS // 4 :][: self._dispatch.id_dimensions * LANES] = 0
+        self._memory.append(block)
+        return int(block.ctypes.data) + REGISTERS
+
+    def _new_launch(self, resident: int) -> np.ndarray:
+        dispatch, system = self._dispatch, self._dispatch.system_sgprs
+        frames = resident * dispatch.waves_per_group if dispatch.frame_size else 0
+        return _new_struct(
+            LAUNCH,
+            group_count=math.prod(dispatch.groups),
+            groups=dispatch.groups,
+            block=dispatch.block,
+            size=dispatch.size,
+            entry=self._program.record_at(dispatch.entry, dispatch.mode),
+            initial=self._initial_registers(),
+            wave_bytes=self._wave_bytes,
+            waves_per_group=dispatch.waves_per_group,
+            id_dimensions=dispatch.id_dimensions,
+            group_id_sgprs=[system.get(f"workgroup_id_{axis}", UNUSED) for axis in "xyz"],
+            group_info_sgpr=system.get("workgroup_info", UNUSED),
+            frame_offset_sgpr=system.get("private_segment_wavefront_offset", UNUSED),
+            scratch=self._allocate(frames * LANES * self._pitch),
+            scratch_address=dispatch.scratch_address,
+            turn=_STEADY_TURN if dispatch.steady else _TURN,
+            group_budget=dispatch.group_budget,
+        )
+
+    def _new_worker(self, places: range) -> np.ndarray:
+        dispatch, chip = self._dispatch, self._program.chip
+        group_bytes = (
+            GROUP.itemsize + dispatch.lds_size + dispatch.waves_per_group * self._wave_bytes
+        )
+        context = _new_struct(
+            CONTEXT,
+            regions=dispatch.regions.address,
+            host=ctypes.cast(self._host, ctypes.c_void_p).value,
+            jumps=self._allocate(JUMP_CACHE_ENTRIES * JUMP.itemsize),
+            lds_size=dispatch.lds_size,
+            frame_size=dispatch.frame_size,
+            frame_pitch=self._pitch,
+            sgpr_count=chip.sgpr_count,
+            vgpr_count=chip.vgpr_count,
+        )
+        return _new_struct(
+            WORKER,
+            context=context,
+            places=self._allocate(8 * len(places)),
+            first_place=places.start,
+            arena=self._allocate(len(places) * group_bytes),
+            group_bytes=group_bytes,
+            snapshot=self._allocate(self._wave_bytes),
+            capacity=len(places),
+            window=1,
+            patience=scheduler.LONGEST_PATIENCE if dispatch.steady else _PATIENCE,
+        )
+
+
+def _new_struct(struct: np.dtype[Any], **fields: Any) -> np.ndarray:
+    """Alone on its cache lines, because one thread writes it often while others read theirs."""
+    value = np.zeros(struct.itemsize + 4 * _CACHE_LINE, np.uint8)
+    value = value[2 * _CACHE_LINE :][: struct.itemsize].view(struct).reshape(())
+    for name, field in fields.items():
+        value[name] = field
+    return value

@@ -1,0 +1,53 @@
+"""From an instruction to its records: choose the family, or refuse it by name."""
+
+from collections.abc import Callable
+
+from gcnsim.engine import lower_lds, lower_memory, lower_packed, lower_scalar, lower_vector
+from gcnsim.engine.emitter import Emitter, Refusal
+from gcnsim.isa import Instruction
+from gcnsim.semantics import HANDLERS
+from gcnsim.semantics.state import VSKIP
+
+_Lowering = Callable[[Emitter, Instruction], None]
+
+_GRAPHICS = "it belongs to the graphics pipeline, which is not simulated"
+_TRAP_HANDLER = "only a trap handler may run it, and trap handlers are not simulated"
+_REFUSED = {
+    "image_": "images and samplers are not simulated",
+    "exp": _GRAPHICS,
+    "v_interp_": _GRAPHICS,
+    "v_screen_partition_": _GRAPHICS,
+    "s_endpgm_ordered_ps_done": _GRAPHICS,
+    "s_rfe_": _TRAP_HANDLER,
+    "s_endpgm_saved": _TRAP_HANDLER,
+    "ds_gws_": "global wave sync needs the global data share, and HSA gives a kernel none",
+    "ds_ordered_count": "it needs the global data share, and HSA gives a kernel none",
+}
+_BY_PREFIX: dict[str, _Lowering] = {
+    "v_mfma_": lower_vector.lower_matrix,
+    "v_accvgpr_": lower_vector.lower,
+    "v_pk_": lower_packed.lower,
+}
+_BY_ENCODING: dict[str, _Lowering] = {
+    **dict.fromkeys(("FLAT", "GLOBAL", "SCRATCH"), lower_memory.lower_flat),
+    **dict.fromkeys(("MUBUF", "MTBUF"), lower_memory.lower_buffer),
+    "SMEM": lower_memory.lower_scalar,
+    "DS": lower_lds.lower,
+    "VOP3P": lower_packed.lower,
+}
+
+
+def lower(out: Emitter, instruction: Instruction) -> None:
+    """Raises `Refusal` for what cannot be run."""
+    name, encoding = instruction.mnemonic, instruction.encoding
+    if out.mode & VSKIP and not name.startswith("s_"):
+        out.emit("s_nop")
+        return
+    for prefix, reason in _REFUSED.items():
+        if name.startswith(prefix):
+            raise Refusal(reason)
+    if encoding.startswith("SOP") or (encoding == "SMEM" and name in HANDLERS):
+        lower_scalar.lower(out, instruction)
+        return
+    by_name = (family for prefix, family in _BY_PREFIX.items() if name.startswith(prefix))
+    next(by_name, _BY_ENCODING.get(encoding, lower_vector.lower))(out, instruction)

@@ -1,0 +1,141 @@
+"""A kernel's code as records, translated when a wave first needs it."""
+
+import struct
+import threading
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gcnsim import isa
+from gcnsim.engine import native
+from gcnsim.engine.emitter import Chip, Constants, Emitter, Label, Refusal, Step
+from gcnsim.engine.lowering import lower
+from gcnsim.engine.records import operand_types, record_size
+from gcnsim.semantics import HANDLERS
+from gcnsim.semantics.state import TRANSLATED_MODE
+
+# Gives the executable bytes from a device address on, or none if that address is not code.
+Fetch = Callable[[int], bytes]
+# Adds the steps of an observing mode before an instruction's own.
+Observer = Callable[[Emitter, isa.Instruction], None]
+
+
+class _Record(NamedTuple):
+    pc: int
+    step: Step
+    retires: bool
+
+
+class Program:
+    """Code is translated from whatever address is jumped to, as hardware would fetch it, and
+    separately for each setting of MODE. What cannot run becomes a record that faults.
+    """
+
+    def __init__(self, chip: Chip, fetch: Fetch, observer: Observer | None = None) -> None:
+        self.chip, self.fetch = chip, fetch
+        self.uses_agprs = False
+        self._observer = observer
+        self._constants = Constants()
+        self._chunks: list[np.ndarray] = []
+        self._entries: dict[tuple[int, int], int] = {}  # by pc and mode
+        self._pcs: dict[int, int] = {}  # by record
+        self._refusals: list[Refusal] = []
+        self._lock = threading.Lock()
+
+    def record_at(self, pc: int, mode: int) -> int:
+        """The address of the first record of the instruction at `pc`."""
+        mode &= TRANSLATED_MODE
+        with self._lock:
+            if (pc, mode) not in self._entries:
+                self._link(*self._translate(pc, mode), mode)
+            return self._entries[pc, mode]
+
+    def pc_of(self, record: int) -> int:
+        return self._pcs[record]
+
+    def refusal(self, number: int) -> Refusal:
+        return self._refusals[number]
+
+    def is_code(self, pc: int) -> bool:
+        return pc % 4 == 0 and bool(self.fetch(pc))
+
+    def _translate(self, start: int, mode: int) -> tuple[list[_Record], dict[int, int]]:
+        """All that direct branches reach from `start`, and each instruction's place in it."""
+        records: list[_Record] = []
+        places: dict[int, int] = {}
+        pending = [start]
+
+        def is_translated(pc: int) -> bool:
+            return pc in places or (pc, mode) in self._entries
+
+        while pending:
+            pc = pending.pop()
+            if is_translated(pc):
+                continue
+            while True:
+                places[pc] = len(records)
+                out, size = self._instruction(pc, mode)
+                records += [_Record(pc, step, step is out.steps[-1]) for step in out.steps]
+                labels = (
+                    word for step in out.steps for word in step.words if isinstance(word, Label)
+                )
+                pending += [label.pc for label in labels if self.is_code(label.pc)]
+                if not out.falls_through:
+                    break
+                if is_translated(pc + size) or not self.is_code(pc + size):
+                    records.append(
+                        _Record(pc, Step(HANDLERS["s_branch"], (Label(pc + size),)), False)
+                    )
+                    break
+                pc += size
+        return records, places
+
+    def _instruction(self, pc: int, mode: int) -> tuple[Emitter, int]:
+        out = Emitter(self.chip, self._constants, pc, mode)
+        try:
+            instruction = isa.decode(self.fetch(pc), target=self.chip.processor)
+            if self._observer:
+                self._observer(out, instruction)
+            lower(out, instruction)
+        except (isa.DecodeError, Refusal) as error:
+            out.steps = [
+                self._refusing(error if isinstance(error, Refusal) else Refusal(str(error)))
+            ]
+            out.falls_through = False
+            return out, 0
+        self.uses_agprs |= instruction.mnemonic.startswith(("v_mfma", "v_accvgpr"))
+        return out, instruction.size
+
+    def _refusing(self, refusal: Refusal) -> Step:
+        self._refusals.append(refusal)
+        return Step(HANDLERS["refuse"], (len(self._refusals) - 1,))
+
+    def _link(self, records: list[_Record], places: dict[int, int], mode: int) -> None:
+        """Give the records their memory. Nothing is published until all have their handlers."""
+        # A branch out of the code goes to a record of its own, so that the fault names the branch.
+        targets: dict[tuple[int, Label], int] = {}
+        for pc, step, _ in list(records):
+            for label in (word for word in step.words if isinstance(word, Label)):
+                if not self.is_code(label.pc):
+                    targets[pc, label] = len(records)
+                    records.append(_Record(pc, Step(HANDLERS["leave_code"], (label.pc,)), False))
+
+        sizes = [record_size(record.step.handler) for record in records]
+        chunk = np.empty(sum(sizes), np.uint8)
+        addresses = (chunk.ctypes.data + np.cumsum([0, *sizes[:-1]])).tolist()
+
+        def resolve(pc: int, label: Label) -> int:
+            place = targets.get((pc, label), places.get(label.pc))
+            return self._entries[label.pc, mode] if place is None else int(addresses[place])
+
+        packed = []
+        for (pc, (handler, words), retires), size in zip(records, sizes, strict=True):
+            assert len(words) == len(operand_types(handler)), handler.name
+            values = (resolve(pc, word) if isinstance(word, Label) else word for word in words)
+            header = native.handler_address(handler), size, retires
+            packed.append(struct.pack(f"<qii{len(words)}q", *header, *values))
+        chunk[:] = np.frombuffer(b"".join(packed), np.uint8)
+        self._chunks.append(chunk)
+        self._pcs.update(zip(addresses, (record.pc for record in records), strict=True))
+        self._entries.update({(pc, mode): addresses[place] for pc, place in places.items()})

@@ -1,0 +1,32 @@
+"""The format of translated code.
+
+An instruction becomes one or more records. A record is a header and then one 64-bit word for each
+of its handler's results and parameters. A word below WAVE_LIMIT is an offset into the wave; any
+other is the host address of a constant. An `Immediate` parameter's word is its value.
+"""
+
+import numpy as np
+
+from gcnsim.semantics import Handler, Shape
+from gcnsim.semantics.state import Wave
+from gcnsim.semantics.types import Type
+
+HEADER = np.dtype(
+    [
+        ("handler", "i8"),  # the C function `next record = handler(wave, record)`
+        ("size", "i4"),
+        ("retires", "i4"),  # 1 in the last record of an instruction
+    ]
+)
+WORD_BYTES = 8
+WAVE_LIMIT = 1 << 18
+
+
+def operand_types(handler: Handler) -> list[Type]:
+    """What each word of the handler's records stands for."""
+    results = [] if handler.shape is Shape.PROCEDURE else handler.results
+    return [*results, *(kind for kind in handler.parameters.values() if kind is not Wave)]
+
+
+def record_size(handler: Handler) -> int:
+    return HEADER.itemsize + WORD_BYTES * len(operand_types(handler))

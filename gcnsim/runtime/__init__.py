@@ -1,0 +1,1 @@
+"""Modules, kernels and launches: everything between NumPy and the engine."""

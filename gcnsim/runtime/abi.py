@@ -1,0 +1,106 @@
+"""What the HSA runtime gives a kernel: hidden arguments, the packet, the queue and user SGPRs."""
+
+import struct
+from collections.abc import Callable
+
+from gcnsim.codeobject import KernelInfo
+from gcnsim.errors import LaunchError
+from gcnsim.runtime.memory import Buffer, constant_buffer
+from gcnsim.runtime.options import Geometry
+from gcnsim.runtime.resources import Resources
+from gcnsim.semantics.addressing import ADD_THREAD_ID, SWIZZLE
+from gcnsim.semantics.state import PRIVATE_APERTURE, SHARED_APERTURE
+
+_PACKET = struct.Struct("<2H3H2x3I2I2Q16x")
+# A kernel dispatch, with the barrier bit and system-scope acquire and release fences.
+_PACKET_HEADER = 2 | 1 << 8 | 2 << 9 | 2 << 11
+_QUEUE = struct.Struct("<64x2I184x")  # amd_queue_t, of which compiled code reads the apertures
+# Components in order, 32-bit unsigned, interleaved by dword over 64 lanes.
+_SCRATCH_FORMAT = 0xFAC | 4 << 12 | 4 << 15 | 1 << 19 | 3 << 21 | ADD_THREAD_ID
+
+
+class Abi:
+    """`hidden_buffer` gives the address for a hidden argument that the host serves, or 0."""
+
+    def __init__(
+        self,
+        kernel: KernelInfo,
+        image_base: int,
+        geometry: Geometry,
+        resources: Resources,
+        kernarg: bytearray,
+        hidden_buffer: Callable[[str], int],
+    ) -> None:
+        self._kernel, self._geometry, self._resources = kernel, geometry, resources
+        self._queue = constant_buffer(
+            "the queue", _QUEUE.pack(SHARED_APERTURE >> 32, PRIVATE_APERTURE >> 32)
+        )
+        self._kernarg = self._with_hidden_arguments(kernarg, hidden_buffer)
+        packet = _PACKET.pack(
+            _PACKET_HEADER,
+            geometry.dimensions,
+            *geometry.block,
+            *geometry.size,
+            resources.frame_size,
+            resources.requested_lds,
+            image_base + kernel.descriptor_address,
+            self._kernarg.address,
+        )
+        self._packet = constant_buffer("the dispatch packet", packet)
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return [self._kernarg, self._packet, self._queue]
+
+    def user_sgprs(self, scratch_address: int) -> dict[int, int]:
+        resources = self._resources
+        records = min(resources.scratch_size, 0xFFFF_FFFF)
+        scratch = _SCRATCH_FORMAT << 96 | records << 64 | SWIZZLE << 32 | scratch_address
+        values = {
+            "private_segment_buffer": (scratch, 4),
+            "dispatch_ptr": (self._packet.address, 2),
+            "queue_ptr": (self._queue.address, 2),
+            "kernarg_segment_ptr": (self._kernarg.address, 2),
+            "dispatch_id": (0, 2),
+            "flat_scratch_init": (scratch_address, 2),
+            "private_segment_size": (resources.frame_size, 1),
+        }
+        for axis, count in zip("xyz", self._geometry.groups, strict=True):
+            values[f"grid_workgroup_count_{axis}"] = count, 1
+        descriptor = self._kernel.descriptor
+        return {
+            first + n: values[name][0] >> 32 * n & 0xFFFF_FFFF
+            for name, first in descriptor.user_sgprs.items()
+            for n in range(values[name][1])
+            if first + n < descriptor.user_sgpr_count
+        }
+
+    def _with_hidden_arguments(
+        self, kernarg: bytearray, hidden_buffer: Callable[[str], int]
+    ) -> Buffer:
+        geometry = self._geometry
+        values = {
+            "hidden_grid_dims": geometry.dimensions,
+            "hidden_dynamic_lds_size": self._resources.requested_lds
+            - self._kernel.descriptor.lds_size,
+            "hidden_private_base": PRIVATE_APERTURE >> 32,
+            "hidden_shared_base": SHARED_APERTURE >> 32,
+            "hidden_queue_ptr": self._queue.address,
+        }
+        for n, axis in enumerate("xyz"):
+            whole, remainder = divmod(geometry.size[n], geometry.block[n])
+            values[f"hidden_block_count_{axis}"] = whole
+            values[f"hidden_group_size_{axis}"] = geometry.block[n]
+            values[f"hidden_remainder_{axis}"] = remainder
+            values[f"hidden_global_offset_{axis}"] = geometry.offset[n]
+        for argument in self._kernel.arguments or ():
+            if argument.hidden:
+                kind, size = argument.kind, argument.size
+                value = values[kind] if kind in values else hidden_buffer(kind)
+                if value >> 8 * size:
+                    raise LaunchError(f"the metadata gives {kind} only {size} bytes")
+                kernarg[argument.offset : argument.offset + size] = value.to_bytes(size, "little")
+        # Compilers widen a load past the last argument, by as much as a whole vector.
+        return constant_buffer(
+            "the kernel arguments", kernarg + bytes(16 + -(len(kernarg) + 16) % 64)
+        )

@@ -1,0 +1,157 @@
+"""From the user's values to the explicit part of the kernarg segment."""
+
+import re
+import struct
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from gcnsim.codeobject import Argument, KernelInfo, demangle
+from gcnsim.errors import LaunchError
+from gcnsim.runtime.address_space import unfit_for_device
+from gcnsim.runtime.memory import Buffer, buffer_for
+from gcnsim.runtime.names import split_signature
+
+_FLOAT_CODES = {2: "<e", 4: "<f", 8: "<d"}
+_FLOAT_TYPE = re.compile(r"half|_Float16|__half|float|double")
+_INTEGER_TYPE = re.compile(
+    r"bool|u?(char|short|int|long)|((unsigned|signed|char|short|int|long) ?)+"
+)
+_32_BIT_POINTER = re.compile(r"(float|int|uint|unsigned int)\d*( const)?\*")
+_BYTES = bytes | bytearray
+
+
+@dataclass
+class Arguments:
+    kernarg: bytearray
+    lds_size: int  # static, then dynamic, then what `__local` arguments add
+    buffers: list[Buffer] = field(default_factory=list)
+
+
+def pack(kernel: KernelInfo, values: Sequence[Any], lds_size: int) -> Arguments:
+    explicit = (
+        explicit_arguments(kernel) if kernel.arguments is not None else _inferred(kernel, values)
+    )
+    if len(values) != len(explicit):
+        listed = ", ".join(a.name or a.type_name or f"{a.size} bytes" for a in explicit)
+        raise LaunchError(
+            f"{kernel.name} takes {len(explicit)} arguments ({listed}), not {len(values)}"
+        )
+    size = max([kernel.kernarg_size, *(each.offset + each.size for each in explicit)])
+    packed = Arguments(bytearray(size), lds_size)
+    for index, (argument, value) in enumerate(zip(explicit, values, strict=True)):
+        name = f"argument {index}" + (f" ({argument.name})" if argument.name else "")
+        try:
+            data = _bytes_of(packed, argument, name, value)
+        except ValueError as error:
+            raise LaunchError(f"{name} of {kernel.name} {error}") from None
+        packed.kernarg[argument.offset : argument.offset + argument.size] = data
+    return packed
+
+
+def explicit_arguments(kernel: KernelInfo) -> list[Argument]:
+    """HIP's metadata gives no types, but a mangled name does."""
+    explicit = [argument for argument in kernel.arguments or () if not argument.hidden]
+    types = split_signature(demangle(kernel.name))[1]
+    if len(types) != len(explicit):
+        return explicit
+    return [
+        replace(a, type_name=a.type_name or name) for a, name in zip(explicit, types, strict=True)
+    ]
+
+
+def _inferred(kernel: KernelInfo, values: Sequence[Any]) -> list[Argument]:
+    """Without metadata, values are laid out as a C struct, and Python numbers have 32 bits."""
+    arguments, offset = [], 0
+    for value in values:
+        kind, size, alignment = "by_value", 4, 4
+        if value is None or isinstance(value, np.ndarray):
+            kind, size, alignment = "global_buffer", 8, 8
+        elif isinstance(value, np.generic):
+            size, alignment = value.nbytes, value.dtype.alignment
+        elif isinstance(value, _BYTES):
+            size, alignment = len(value), 1
+        offset += -offset % alignment
+        arguments.append(Argument(None, None, offset, size, kind, None, None))
+        offset += size
+    if kernel.kernarg_size and not kernel.kernarg_size - 8 < offset <= kernel.kernarg_size:
+        raise LaunchError(
+            f"{kernel.name} takes {kernel.kernarg_size} bytes of arguments, not {offset}"
+        )
+    return arguments
+
+
+def _bytes_of(packed: Arguments, argument: Argument, name: str, value: Any) -> bytes:
+    """Raises `ValueError` with the rest of a sentence about the argument."""
+    if argument.kind == "by_value":
+        return _by_value(argument, value)
+    if argument.kind == "dynamic_shared_pointer":
+        if not isinstance(value, int | np.integer) or value < 0:
+            raise ValueError("is a __local pointer: give its size in bytes")
+        start = packed.lds_size + -packed.lds_size % (argument.pointee_align or 16)
+        packed.lds_size = start + int(value)
+        return _integer(start, argument.size)
+    if argument.kind != "global_buffer":
+        raise ValueError(f"is of the kind {argument.kind}, which is not simulated")
+    if isinstance(value, np.ndarray):
+        if reason := unfit_for_device(value):
+            raise ValueError(reason)
+        if value.dtype in (np.float64, np.int64) and _32_BIT_POINTER.fullmatch(
+            argument.type_name or ""
+        ):
+            warnings.warn(
+                f"{name} is a {argument.type_name}, and its array is {value.dtype}", stacklevel=5
+            )
+        packed.buffers.append(buffer_for(name, value))
+        return _integer(packed.buffers[-1].address, argument.size)
+    # No array has so small an address, so such a number is a scalar in the wrong place.
+    if value is None or (isinstance(value, int | np.integer) and not 0 < value < 2**32):
+        return _integer(int(value or 0), argument.size)
+    raise ValueError(
+        f"is a pointer: give a NumPy array, its address or None, not {_described(value)}"
+    )
+
+
+def _by_value(argument: Argument, value: Any) -> bytes:
+    declared = argument.type_name or ""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
+    is_float = isinstance(value, float | np.floating)
+    wants_float = bool(_FLOAT_TYPE.fullmatch(declared))
+    if (is_float and _INTEGER_TYPE.fullmatch(declared)) or (
+        wants_float and isinstance(value, np.integer)
+    ):
+        raise ValueError(f"has the type {declared}, and cannot take {_described(value)}")
+    if isinstance(value, np.generic | _BYTES):
+        data = value.tobytes() if isinstance(value, np.generic) else bytes(value)
+        if len(data) != argument.size:
+            raise ValueError(f"has {argument.size} bytes, and {_described(value)} has {len(data)}")
+        return data
+    if isinstance(value, int | float) and argument.size in (1, 2, 4, 8):
+        if not is_float and not wants_float:
+            return _integer(int(value), argument.size)
+        if argument.size in _FLOAT_CODES:
+            try:
+                return struct.pack(_FLOAT_CODES[argument.size], float(value))
+            except OverflowError:
+                raise ValueError(f"has {argument.size} bytes, which cannot hold {value}") from None
+    raise ValueError(
+        f"is {argument.size} bytes passed by value: give a scalar of that size or bytes, not {_described(value)}"
+    )
+
+
+def _integer(value: int, size: int) -> bytes:
+    if not -(1 << 8 * size - 1) <= value < 1 << 8 * size:
+        raise ValueError(f"has {size} bytes, which cannot hold {value}")
+    return value.to_bytes(size, "little", signed=value < 0)
+
+
+def _described(value: Any) -> str:
+    return (
+        repr(value)
+        if isinstance(value, int | float | np.number)
+        else f"the given {type(value).__name__}"
+    )

@@ -1,0 +1,175 @@
+"""Putting a halted dispatch into words."""
+
+from typing import Any
+
+from gcnsim import isa
+from gcnsim.engine.execution import Cause, Dispatch, Halt, HaltedWave
+from gcnsim.errors import FaultKind, KernelFault
+from gcnsim.runtime.images import Images
+from gcnsim.runtime.memory import Memory
+from gcnsim.semantics.state import LANES, PRIVATE_APERTURE, SHARED_APERTURE, Access, Status
+
+_VERBS = {Access.READ: "reads", Access.WRITE: "writes", Access.ATOMIC: "updates"}
+_APERTURES = {SHARED_APERTURE >> 32: "shared", PRIVATE_APERTURE >> 32: "private"}
+_NEAR = 1 << 30  # further than this from every buffer, an address is wild
+_MOST_PLACES, _MOST_WAVES = 8, 3
+
+
+class FaultReport:
+    def __init__(self, kernel: str, dispatch: Dispatch, images: Images, memory: Memory) -> None:
+        self._kernel, self._dispatch, self._images, self._memory = kernel, dispatch, images, memory
+
+    def of(self, halt: Halt, stdout: str) -> KernelFault:
+        wave = halt.waves[0]
+        if halt.cause is Cause.FAULT:
+            kind, cause = self._fault(wave)
+            lane = f" lane {wave.state['fault_lane']}" if self._has_lane(wave) else ""
+            lines = [
+                cause,
+                *self._place("at", wave.pc),
+                f"  in      {self._kernel}, {self._wave(wave)}{lane}",
+            ]
+        else:
+            kind, lines = "hang", [self._hang(halt.cause), *self._whereabouts(halt.waves)]
+        if stdout:
+            lines.append(f"  printed {stdout.splitlines()[-1]}")
+        return KernelFault(kind, "\n".join(lines), self._relative(wave.pc), stdout)
+
+    def _relative(self, pc: int) -> int:
+        image = self._images.holding(pc)
+        assert image is not None
+        return pc - image.base
+
+    def _text(self, pc: int) -> str:
+        code = self._images.fetch(pc)
+        try:
+            return str(isa.decode(code, target=self._dispatch.program.chip.processor))
+        except isa.DecodeError:
+            return f".long {int.from_bytes(code[:4], 'little'):#010x}"
+
+    def _place(self, label: str, pc: int) -> list[str]:
+        image = self._images.holding(pc)
+        assert image is not None
+        address = pc - image.base
+        place = f"{image.code.locate(address)} (pc {address:#x})", image.code.source_line(address)
+        return [f"  {label:7} {'  '.join(filter(None, place))}  {self._text(pc)}"]
+
+    def _wave(self, wave: HaltedWave) -> str:
+        rows, x = divmod(int(wave.state["workgroup"]), self._dispatch.groups[0])
+        z, y = divmod(rows, self._dispatch.groups[1])
+        return f"workgroup ({x},{y},{z}) wave {wave.state['index']}"
+
+    def _has_lane(self, wave: HaltedWave) -> bool:
+        in_memory = Status.OUT_OF_BOUNDS <= wave.state["status"] <= Status.OUTSIDE_LDS
+        return in_memory and not self._text(wave.pc).startswith("s_")
+
+    def _fault(self, wave: HaltedWave) -> tuple[FaultKind, str]:
+        state, mnemonic = wave.state, self._text(wave.pc).split()[0]
+        status, address = Status(state["status"]), int(state["fault_address"]) % 2**64
+        if status is Status.REFUSED:
+            refusal = self._dispatch.program.refusal(address)
+            return refusal.kind, f"{mnemonic}: {refusal}" if mnemonic != ".long" else str(refusal)
+        if status is Status.BAD_JUMP:
+            problem = "which is not code" if address % 4 == 0 else "which is misaligned"
+            image = self._images.holding(address)
+            where = f"pc {address - image.base:#x}" if image else f"{address:#x}"
+            return "memory-fault", f"after {mnemonic} the wave goes on at {where}, {problem}"
+        if status is Status.BAD_FORMAT:
+            formats = f"data format {address >> 15 & 15} with number format {address >> 12 & 7}"
+            return "illegal-instruction", f"{mnemonic} uses {formats}, which does not exist"
+        size = int(state["fault_size"])
+        access = f"{mnemonic} {_VERBS[Access(state['fault_access'])]} {size} byte{'s' * (size > 1)} at {address:#x}"
+        if status is Status.MISALIGNED_ATOMIC:
+            return "memory-fault", f"{access}, and an atomic must be aligned to its size"
+        if status is Status.OUTSIDE_FRAME:
+            return "aperture-violation", f"{access}, {self._in_scratch(state, address)}"
+        if status is Status.OUTSIDE_LDS:
+            lds = f"offset {address - SHARED_APERTURE} of the workgroup's {self._dispatch.lds_size} bytes of LDS"
+            return "aperture-violation", f"{access}, {lds}"
+        if aperture := _APERTURES.get(address >> 32):
+            return (
+                "aperture-violation",
+                f"{access}, in the {aperture} aperture, which only flat_* can reach",
+            )
+        if self._frame_at(address) is not None:
+            return "aperture-violation", f"{access}, in scratch, without scratch addressing"
+        return "memory-fault", f"{access}, {self._in_memory(address, size)}"
+
+    def _in_memory(self, address: int, size: int) -> str:
+        buffer = self._memory.nearest(address)
+        assert buffer is not None  # there are always kernel arguments
+        offset, length = address - buffer.address, buffer.array.nbytes
+        if not -_NEAR < offset < length + _NEAR:
+            return "through a null pointer" if address < _NEAR else self._wild(address)
+        if offset < 0:
+            return f"{-offset} bytes before the start of {buffer.name}"
+        if offset + size <= length:
+            return f"offset {offset} of {buffer.name}, which is read-only"
+        return f"offset {offset} of {buffer.name}, which has {length} bytes"
+
+    def _wild(self, address: int) -> str:
+        for error in (1 << 32, -(1 << 32)):
+            buffer = self._memory.nearest(address + error)
+            if buffer and buffer.address <= address + error < buffer.end:
+                return f"exactly 4 GiB from a byte of {buffer.name}: is a carry into the high dword lost?"
+        return "which is in no buffer"
+
+    def _frame_at(self, address: int) -> int | None:
+        dispatch = self._dispatch
+        frame = (address - dispatch.scratch_address) // max(dispatch.frame_size * LANES, 1)
+        frames = dispatch.resident_groups * dispatch.waves_per_group if dispatch.frame_size else 0
+        return frame if 0 <= frame < frames else None
+
+    def _in_scratch(self, state: Any, address: int) -> str:
+        size, place = self._dispatch.frame_size, address - int(state["frame_address"])
+        if not size:
+            return "but the kernel's descriptor asks for no scratch"
+        offset, frame = (place >> 8 << 2) + (place & 3), self._frame_at(address)
+        own = f"the wave's own frame of {size} bytes a lane"
+        if abs(place) >= 2**32:
+            return (
+                f"far from {own}, at {int(state['frame_address']):#x}: is the scratch base set up?"
+            )
+        landing = "outside all scratch" if frame is None else f"in the frame of wave slot {frame}"
+        if frame == state["slot"]:
+            landing = "across its end"
+        return f"offset {offset} from {own} in slot {state['slot']}: it lands {landing}"
+
+    def _hang(self, cause: Cause) -> str:
+        dispatch = self._dispatch
+        if cause is Cause.DEADLOCK:
+            return (
+                f"{self._kernel} is in a proven deadlock:"
+                " every resident wave waits at a barrier, or repeats a loop that changes nothing"
+            )
+        if cause is Cause.LAUNCH_BUDGET:
+            return (
+                f"{self._kernel} used up its budget of {dispatch.max_instructions:,} instructions"
+            )
+        return (
+            f"a workgroup of {self._kernel} used up the default budget of"
+            f" {dispatch.group_budget:,} instructions; max_instructions sets another"
+        )
+
+    def _whereabouts(self, waves: list[HaltedWave]) -> list[str]:
+        by_pc: dict[int, list[HaltedWave]] = {}
+        for wave in waves:
+            by_pc.setdefault(wave.pc, []).append(wave)
+        lines = []
+        for pc, there in list(by_pc.items())[:_MOST_PLACES]:
+            state = there[0].state
+            waits = state["status"] == Status.AT_BARRIER
+            lines += self._place(
+                "waiting" if waits else "looping" if state["spinning"] else "running", pc
+            )
+            named = [
+                f"{self._wave(wave)}, EXEC {int(wave.state['exec']):#018x}"
+                for wave in there[:_MOST_WAVES]
+            ]
+            more = (
+                [f"and {len(there) - _MOST_WAVES} more waves"] if len(there) > _MOST_WAVES else []
+            )
+            lines += [f"            {line}" for line in (*named, *more)]
+        if len(by_pc) > _MOST_PLACES:
+            lines.append(f"  and waves at {len(by_pc) - _MOST_PLACES} more places")
+        return lines

@@ -1,0 +1,124 @@
+"""A module's code objects in device memory, each loaded when something first needs it."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from gcnsim.codeobject import CodeObject, Symbol
+from gcnsim.errors import LaunchError
+from gcnsim.runtime import address_space
+from gcnsim.runtime.memory import Buffer, Memory
+from gcnsim.runtime.names import numbered, resolve_name
+
+_PAGE = 4096
+_LONGEST_INSTRUCTION = 8
+
+
+class Image:
+    def __init__(self, code: CodeObject) -> None:
+        self.code = code
+        end = max((segment.address + segment.size for segment in code.segments), default=0)
+        self.memory = np.zeros(-(-end // _PAGE) * _PAGE, np.uint8)
+        self.base = address_space.place(self.memory, _PAGE)
+        self.initial = b""
+
+    def buffers(self) -> Iterator[Buffer]:
+        for segment in self.code.segments:
+            array = self.memory[segment.address :][: segment.size]
+            array.flags.writeable = segment.writable
+            kind = "code" if segment.executable else "data" if segment.writable else "constants"
+            yield Buffer(f"the {kind} of {self.code.origin}", self.base + segment.address, array)
+
+    def is_writable(self, symbol: Symbol) -> bool:
+        return any(
+            segment.writable and 0 <= symbol.address - segment.address < segment.size
+            for segment in self.code.segments
+        )
+
+
+class Images:
+    def __init__(self, objects: Sequence[CodeObject]) -> None:
+        self.objects = objects
+        self._loaded: dict[CodeObject, Image] = {}
+        self._lock = threading.RLock()
+
+    @property
+    def loaded(self) -> list[Image]:
+        with self._lock:
+            return list(self._loaded.values())
+
+    def load(self, code: CodeObject) -> Image:
+        with self._lock:
+            if code not in self._loaded:
+                before = dict(self._loaded)
+                # Registered first, because two objects may refer to each other.
+                image = self._loaded[code] = Image(code)
+                try:
+                    image.initial = bytes(code.image(image.base, self._exported))
+                except BaseException:
+                    self._loaded = before
+                    raise
+                image.memory[: len(image.initial)] = np.frombuffer(image.initial, np.uint8)
+            return self._loaded[code]
+
+    def holding(self, address: int) -> Image | None:
+        return next((i for i in self.loaded if 0 <= address - i.base < i.memory.size), None)
+
+    def fetch(self, pc: int) -> bytes:
+        image = self.holding(pc)
+        for segment in image.code.segments if image else ():
+            assert image is not None
+            start, end = pc - image.base, segment.address + segment.size
+            if segment.executable and segment.address <= start < end:
+                return image.initial[start : min(start + _LONGEST_INSTRUCTION, end)]
+        return b""
+
+    def _exported(self, name: str) -> int | None:
+        for code in self.objects:
+            if (symbol := code.symbols.get(name)) and symbol.exported:
+                return self.load(code).base + symbol.address
+        return None
+
+
+def variables(code: CodeObject) -> Iterator[Symbol]:
+    for symbol in code.symbols.values():
+        if symbol.kind == "object" and symbol.size and not symbol.name.endswith(".kd"):
+            yield symbol
+
+
+class Globals(Mapping[str, np.ndarray]):
+    """Device variables by name, each as an array of its bytes that is live and can be written.
+
+    Assigning to a name stores an array, a NumPy scalar or bytes of exactly the variable's size.
+    """
+
+    def __init__(self, images: Images, memory: Memory | None = None) -> None:
+        self._images, self._memory = images, memory
+
+    @cached_property
+    def _symbols(self) -> dict[str, tuple[CodeObject, Symbol]]:
+        return numbered(
+            (s.name, (code, s)) for code in self._images.objects for s in variables(code)
+        )
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        code, symbol = self._symbols[resolve_name("global", name, self._symbols)]
+        image = self._images.load(code)
+        as_run = self._memory and self._memory.view(image.base + symbol.address, symbol.size)
+        return image.memory[symbol.address :][: symbol.size] if as_run is None else as_run
+
+    def __setitem__(self, name: str, value: np.ndarray | np.generic | bytes) -> None:
+        if not isinstance(value, np.ndarray | np.generic | bytes):
+            raise LaunchError(f"give {name} a value of known size, such as np.int32(1)")
+        data, variable = value if isinstance(value, bytes) else value.tobytes(), self[name]
+        if len(data) != variable.size:
+            raise LaunchError(f"{name} has {variable.size} bytes, and the value has {len(data)}")
+        variable[:] = np.frombuffer(data, np.uint8)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._symbols)
+
+    def __len__(self) -> int:
+        return len(self._symbols)

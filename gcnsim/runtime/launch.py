@@ -1,0 +1,147 @@
+"""One launch, from the user's arguments to a `Run` or a `KernelFault`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numba
+import numpy as np
+
+from gcnsim import isa
+from gcnsim.engine.emitter import Chip, Emitter
+from gcnsim.engine.execution import GROUP_BUDGET, UNLIMITED, Dispatch, Execution, Halt
+from gcnsim.engine.program import Observer, Program
+from gcnsim.errors import LaunchError
+from gcnsim.runtime import address_space
+from gcnsim.runtime.abi import Abi
+from gcnsim.runtime.arguments import pack
+from gcnsim.runtime.faults import FaultReport
+from gcnsim.runtime.host import Host
+from gcnsim.runtime.images import Globals
+from gcnsim.runtime.memory import Memory, exposed_buffers, private_copies
+from gcnsim.runtime.options import LaunchOptions, geometry_of, optional_number, validate
+from gcnsim.runtime.resources import resources_for
+from gcnsim.runtime.run import Run
+
+if TYPE_CHECKING:
+    from gcnsim.runtime.module import Kernel
+
+
+class _Tally:
+    """Counts the executions of each instruction."""
+
+    def __init__(self) -> None:
+        self.counters: dict[int, np.ndarray] = {}
+
+    def __call__(self, out: Emitter, instruction: isa.Instruction) -> None:
+        out.emit("tally", self.counters.setdefault(out.pc, np.zeros((), np.int64)).ctypes.data)
+
+
+class Launch:
+    """Whatever can be refused is refused here, before `run`.
+
+    An `isolated` launch works on copies of all memory, and on a schedule that barely depends on
+    the number of instructions. `buffers` then holds the copies of the user's arrays.
+    """
+
+    def __init__(
+        self,
+        kernel: "Kernel",
+        arguments: Sequence[Any],
+        options: LaunchOptions,
+        isolated: bool = False,
+    ) -> None:
+        validate(options)
+        self._kernel, self._info, self._options = kernel, kernel._info, options
+        self._isolated = isolated
+        target, descriptor = kernel._code.target, self._info.descriptor
+        if target.processor not in isa.TARGETS:
+            runnable = ", ".join(isa.TARGETS)
+            raise LaunchError(
+                f"{kernel.name} is for {target.processor}; only {runnable} code can run"
+            )
+        self._threads = optional_number(options, "threads", 1) or (1 if isolated else _cores())
+        self._max_instructions = optional_number(options, "max_instructions", 1)
+        self._geometry = geometry_of(options, self._info)
+        shared, stack = (optional_number(options, name, 0) for name in ("shared", "stack"))
+        self._arguments = pack(self._info, arguments, descriptor.lds_size + (shared or 0))
+        self._resources = resources_for(
+            self._info, target, self._geometry, self._arguments.lds_size, stack
+        )
+
+        self.images = kernel._module._images
+        self.image = self.images.load(kernel._code)
+        segments = [buffer for image in self.images.loaded for buffer in image.buffers()]
+        passed = self._arguments.buffers
+        buffers = [*passed, *exposed_buffers(passed), *segments]
+        buffers = private_copies(buffers) if isolated else buffers
+        self.buffers = buffers[: len(buffers) - len(segments)]
+        self.memory = Memory(buffers)
+
+    def run(self, derived_budget: int | None = None) -> Run:
+        """`derived_budget` applies when the user gave none."""
+        tally = _Tally() if self._options.get("count") else None
+        host = Host(self._kernel._code, self.memory, self._options.get("services") or {})
+        dispatch = self._dispatch(self._program(tally), host, derived_budget)
+        try:
+            instructions = Execution(dispatch).run()
+        except Halt as halt:
+            report = FaultReport(self._kernel.name, dispatch, self.images, self.memory)
+            raise report.of(halt, host.stdout()) from None
+        counts = tally and {
+            pc - self.image.base: int(count)
+            for pc, count in sorted(tally.counters.items())
+            if count and self.images.holding(pc) is self.image
+        }
+        variables = (
+            Globals(self.images, self.memory) if self._isolated else self._kernel._module.globals
+        )
+        return Run(
+            instructions=instructions, stdout=host.stdout(), globals=variables, counts=counts
+        )
+
+    def _program(self, observer: Observer | None) -> Program:
+        target, descriptor = self._kernel._code.target, self._info.descriptor
+        chip = Chip(
+            target.processor,
+            target.sramecc is not False,
+            descriptor.sgpr_grant,
+            descriptor.vgpr_grant,
+        )
+        if observer:
+            return Program(chip, self.images.fetch, observer)
+        program: Program = self._kernel._program or Program(chip, self.images.fetch)
+        self._kernel._program = program
+        return program
+
+    def _dispatch(self, program: Program, host: Host, derived_budget: int | None) -> Dispatch:
+        info, geometry, resources = self._info, self._geometry, self._resources
+        abi = Abi(
+            info, self.image.base, geometry, resources, self._arguments.kernarg, host.address_for
+        )
+        self.memory.add(*abi.buffers)
+        scratch_address = address_space.reserve(self, resources.scratch_size)
+        return Dispatch(
+            program=program,
+            entry=self.image.base + info.entry,
+            mode=info.descriptor.mode,
+            user_sgprs=abi.user_sgprs(scratch_address),
+            system_sgprs=info.descriptor.system_sgprs,
+            id_dimensions=info.descriptor.workitem_id_dimensions,
+            size=geometry.size,
+            block=geometry.block,
+            groups=geometry.groups,
+            lds_size=resources.lds_size,
+            frame_size=resources.frame_size,
+            scratch_address=scratch_address,
+            resident_groups=resources.resident_groups,
+            regions=self.memory.regions,
+            serve_host=host.serve,
+            threads=self._threads,
+            max_instructions=min(self._max_instructions or derived_budget or UNLIMITED, UNLIMITED),
+            group_budget=UNLIMITED if self._max_instructions else GROUP_BUDGET,
+            steady=self._isolated,
+        )
+
+
+def _cores() -> int:
+    return int(numba.config.NUMBA_DEFAULT_NUM_THREADS)

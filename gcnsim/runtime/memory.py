@@ -1,0 +1,107 @@
+"""The device memory that one launch can reach."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gcnsim.engine.regions import Region, Regions
+from gcnsim.runtime import address_space
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    name: str  # for messages
+    address: int
+    array: np.ndarray
+
+    @property
+    def end(self) -> int:
+        return self.address + self.array.nbytes
+
+    @property
+    def host(self) -> int:
+        return int(self.array.ctypes.data)
+
+    @property
+    def writable(self) -> bool:
+        return self.array.flags.writeable
+
+    @property
+    def bytes(self) -> np.ndarray:
+        return address_space.host_bytes(self.array, self.host, self.array.nbytes, self.writable)
+
+
+def buffer_for(name: str, array: np.ndarray) -> Buffer:
+    return Buffer(name, address_space.place(array), array)
+
+
+def constant_buffer(name: str, data: bytes | bytearray) -> Buffer:
+    return buffer_for(name, np.frombuffer(bytes(data), np.uint8))
+
+
+def exposed_buffers(passed: Iterable[Buffer]) -> list[Buffer]:
+    """Arrays whose address was taken. Where a view is passed, its bounds hold instead."""
+    spans = [(buffer.address, buffer.end) for buffer in passed]
+    return [
+        Buffer(f"the array at {address:#x}", address, array)
+        for address, array in address_space.exposed()
+        if not any(start < address + array.nbytes and address < end for start, end in spans)
+    ]
+
+
+def private_copies(buffers: list[Buffer]) -> list[Buffer]:
+    """The same device addresses on new host memory, in which what aliased still does."""
+    clusters: list[list[Buffer]] = []
+    end = 0
+    for buffer in sorted(buffers, key=lambda buffer: buffer.host):
+        if buffer.host >= end:
+            clusters.append([])
+        clusters[-1].append(buffer)
+        end = max(end, buffer.host + buffer.array.nbytes)
+    copies = {
+        old: new for cluster in clusters for old, new in zip(cluster, _copied(cluster), strict=True)
+    }
+    return [copies[buffer] for buffer in buffers]
+
+
+def _copied(cluster: list[Buffer]) -> list[Buffer]:
+    if not any(buffer.writable for buffer in cluster):
+        return cluster
+    start = cluster[0].host
+    size = max(buffer.host + buffer.array.nbytes for buffer in cluster) - start
+    block = address_space.host_bytes(cluster, start, size, writable=False).copy()
+    copies = []
+    for buffer in cluster:
+        array = np.ndarray(buffer.array.shape, buffer.array.dtype, block, buffer.host - start)
+        array.flags.writeable = buffer.writable
+        copies.append(replace(buffer, array=array))
+    return copies
+
+
+class Memory:
+    def __init__(self, buffers: Iterable[Buffer]) -> None:
+        self.regions = Regions()
+        self._buffers: list[Buffer] = []
+        self.add(*buffers)
+
+    def add(self, *buffers: Buffer) -> None:
+        """Safe while waves run."""
+        self._publish(sorted([*self._buffers, *buffers], key=lambda buffer: buffer.address))
+
+    def view(self, address: int, size: int) -> np.ndarray | None:
+        """The bytes at a device address, if one buffer holds them all."""
+        buffer = self.nearest(address)
+        if buffer is None or not buffer.address <= address <= buffer.end - size:
+            return None
+        return buffer.bytes[address - buffer.address :][:size]
+
+    def nearest(self, address: int) -> Buffer | None:
+        def distance(buffer: Buffer) -> int:
+            return max(buffer.address - address, address + 1 - buffer.end, 0)
+
+        return min(self._buffers, key=distance, default=None)
+
+    def _publish(self, buffers: list[Buffer]) -> None:
+        self._buffers = buffers
+        self.regions.replace(Region(b.address, b.end, b.host, b.writable) for b in buffers)

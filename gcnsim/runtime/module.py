@@ -1,0 +1,128 @@
+"""The public `Module` and `Kernel`. Nothing here imports numba until a kernel is launched."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, Unpack
+
+from gcnsim import codeobject, isa, toolchain
+from gcnsim.codeobject import CodeObject, KernelInfo
+from gcnsim.errors import CodeObjectError
+from gcnsim.files import write_atomically
+from gcnsim.runtime.images import Globals, Images
+from gcnsim.runtime.names import numbered, resolve_name
+from gcnsim.runtime.options import LaunchOptions
+from gcnsim.runtime.run import Run
+
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+
+class Kernel:
+    """One kernel of a `Module`."""
+
+    def __init__(self, module: "Module", code: CodeObject, name: str) -> None:
+        self.name = name
+        self._module, self._code = module, code
+        self._program: Any = None  # kept from launch to launch
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.name}>"
+
+    @property
+    def _info(self) -> KernelInfo:
+        return self._code.kernels[self.name]
+
+    def launch(self, *arguments: Any, **options: Unpack[LaunchOptions]) -> Run:
+        """Run the kernel to its end. Arrays are device buffers, and are updated in place."""
+        from gcnsim.runtime.launch import Launch
+
+        return Launch(self, arguments, options).run()
+
+
+class Module:
+    """Code objects that are loaded together, and the device variables that they define."""
+
+    def __init__(self, objects: Sequence[CodeObject]) -> None:
+        self._objects = objects
+        self._images = Images(objects)
+        self.globals = Globals(self._images)
+
+    def __repr__(self) -> str:
+        return f"<Module {self._objects[0].origin}>"
+
+    @cached_property
+    def kernels(self) -> Mapping[str, Kernel]:
+        """By symbol name."""
+        kernels = (Kernel(self, code, name) for code in self._objects for name in code.kernels)
+        return MappingProxyType(numbered((kernel.name, kernel) for kernel in kernels))
+
+    def __getitem__(self, name: str) -> Kernel:
+        """By symbol name, or by any unambiguous part of the demangled one."""
+        return self.kernels[resolve_name("kernel", name, self.kernels)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.kernels)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the module's code object."""
+        if len(self._objects) > 1:
+            raise CodeObjectError(
+                f"one file holds one code object, and this module has {len(self._objects)}"
+            )
+        write_atomically(Path(path), self._objects[0].data)
+
+
+def load(
+    source: Source,
+    *more: Source,
+    target: str | None = None,
+    options: Sequence[str] = (),
+    compiler: str | None = None,
+) -> Module:
+    """Load code objects, containers of them, or .cl, .hip or .s source.
+
+    Several sources are loaded together, with symbols resolved between them. `target` picks a
+    processor from a container that has several. `options` and `compiler` apply to source files.
+    """
+    return Module(
+        [
+            code
+            for each in (source, *more)
+            for code in _for_one_target(_read(each, options, compiler), target)
+        ]
+    )
+
+
+def _read(source: Source, options: Sequence[str], compiler: str | None) -> list[CodeObject]:
+    if isinstance(source, bytes | bytearray | memoryview):
+        return codeobject.read(bytes(source))
+    if not isinstance(source, str | os.PathLike):
+        raise CodeObjectError(f"load takes a path or bytes, not {type(source).__name__}")
+    path = Path(source)
+    if path.suffix in toolchain.SUFFIXES:
+        return [CodeObject(toolchain.compile_source(path, options, compiler), path.name)]
+    return codeobject.read(path)
+
+
+def _for_one_target(objects: list[CodeObject], wanted: str | None) -> list[CodeObject]:
+    """What a device would load: by default an MI100 as it is shipped, with ECC and no XNACK."""
+    matching = [
+        code for code in objects if wanted in (None, code.target.processor, str(code.target))
+    ]
+    if not matching:
+        present = ", ".join(sorted({str(code.target) for code in objects}))
+        raise CodeObjectError(f"{objects[0].origin} has no code for {wanted}, only for {present}")
+
+    def preference(code: CodeObject) -> tuple[Any, ...]:
+        target = code.target
+        newest = target.processor if target.processor in isa.TARGETS else ""
+        return newest, target.xnack is not True, target.sramecc is not False
+
+    best = max(matching, key=preference)
+    return [
+        code
+        for code in matching
+        if preference(code) == preference(best) and code.target.processor == best.target.processor
+    ]

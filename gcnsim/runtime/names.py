@@ -1,0 +1,72 @@
+"""Finding a kernel or a variable by what the user calls it."""
+
+import difflib
+from collections import Counter
+from collections.abc import Collection, Iterable
+from typing import TypeVar
+
+from gcnsim.codeobject import demangle
+from gcnsim.errors import CodeObjectError
+
+_Value = TypeVar("_Value")
+_MOST_LISTED = 8
+
+
+class UnknownName(CodeObjectError, KeyError):
+    __str__ = CodeObjectError.__str__  # KeyError would quote the message
+
+
+def numbered(items: Iterable[tuple[str, _Value]]) -> dict[str, _Value]:
+    """A library's objects may repeat a name. The second is then "name#2", and so on."""
+    seen: Counter[str] = Counter()
+    result = {}
+    for name, value in items:
+        seen[name] += 1
+        result[name if seen[name] == 1 else f"{name}#{seen[name]}"] = value
+    return result
+
+
+def split_signature(demangled: str) -> tuple[str, list[str]]:
+    """A C++ function's name, and its parameters' types."""
+    if not demangled.endswith(")"):
+        return demangled, []
+    parameters, depth, end = [], 0, len(demangled) - 1
+    for index in reversed(range(len(demangled))):
+        character = demangled[index]
+        depth += (character in ")>") - (character in "(<")
+        if depth == 0 or (depth == 1 and character == ","):
+            parameters.insert(0, demangled[index + 1 : end].strip())
+            end = index
+        if depth == 0:
+            break
+    return demangled[:end].removeprefix("void "), [each for each in parameters if each]
+
+
+def _spellings(symbol: str) -> set[str]:
+    """With and without its parameters, its template arguments and its namespace."""
+    signature = demangle(symbol)
+    name = split_signature(signature)[0]
+    template = name.partition("<")[0]
+    unqualified = template.rpartition("::")[2]
+    spellings = signature, signature.removeprefix("void "), name, template, unqualified
+    return {each.replace(" ", "") for each in (*spellings, unqualified + name[len(template) :])}
+
+
+def resolve_name(kind: str, name: str, symbols: Collection[str]) -> str:
+    if name in symbols:
+        return name
+    spellings = {symbol: _spellings(symbol) for symbol in symbols if "#" not in symbol}
+    matches = [symbol for symbol, each in spellings.items() if str(name).replace(" ", "") in each]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise UnknownName(f"{name} could be any of {len(matches)} {kind}s: {_listed(matches)}")
+    shortest = {min(each, key=len) for each in spellings.values()}
+    if len(symbols) > _MOST_LISTED and (close := difflib.get_close_matches(str(name), shortest)):
+        raise UnknownName(f"there is no {kind} {name}; the closest are {_listed(close)}")
+    raise UnknownName(f"there is no {kind} {name}; the {kind}s are: {_listed(list(symbols))}")
+
+
+def _listed(symbols: list[str]) -> str:
+    more = f"; and {len(symbols) - _MOST_LISTED} more" if len(symbols) > _MOST_LISTED else ""
+    return ("; ".join(map(demangle, symbols[:_MOST_LISTED])) or "none") + more

@@ -1,0 +1,128 @@
+"""The keywords of a launch, and the shape of the grid that they ask for."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+from gcnsim.codeobject import KernelInfo
+from gcnsim.errors import LaunchError
+
+Extent = int | Sequence[int]
+
+MOST_WORK_ITEMS = 1024  # in a workgroup
+MOST_WORKGROUPS = 2**32
+_LARGEST_SIZE = 2**32 - 1  # work-items along one axis: the dispatch packet has 32 bits
+_NOT_YET = {"check": "the checker", "timing": "the timing model"}
+
+
+class LaunchOptions(TypedDict, total=False):
+    grid: Extent | None
+    """Workgroups, as in HIP."""
+    block: Extent
+    """Work-items in a workgroup."""
+    global_size: Extent | None
+    """Work-items, as in OpenCL: in place of `grid`, and not always a multiple of `block`."""
+    global_offset: Extent | None
+    shared: int
+    """Bytes of dynamic LDS."""
+    stack: int | None
+    """Bytes a lane, for a kernel whose stack has no static bound."""
+    threads: int | None
+    max_instructions: int | None
+    count: bool
+    services: Mapping[int, Callable[..., Any]] | None
+    """Python functions that answer hostcalls, by service number."""
+    check: bool
+    timing: bool
+
+
+def validate(options: LaunchOptions) -> None:
+    for name, value in options.items():
+        if name not in LaunchOptions.__annotations__:
+            known = ", ".join(LaunchOptions.__annotations__)
+            raise LaunchError(f"a launch has no keyword {name}; it has {known}")
+        if name in _NOT_YET and value:
+            raise LaunchError(f"{name}=True needs {_NOT_YET[name]}, which is not implemented yet")
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise LaunchError(f"{name} must be a whole number, not {value!r}") from None
+    if number < least:
+        raise LaunchError(f"{name} must be at least {least}, not {number}")
+    return number
+
+
+def optional_number(options: LaunchOptions, name: str, least: int) -> int | None:
+    value = options.get(name)
+    return None if value is None else whole_number(name, value, least)
+
+
+def _extent(name: str, value: Any, least: int) -> tuple[int, ...]:
+    parts = list(value) if isinstance(value, Sequence) or getattr(value, "ndim", 0) else [value]
+    if not 1 <= len(parts) <= 3:
+        raise LaunchError(f"{name} must be one to three whole numbers, not {value!r}")
+    return tuple(whole_number(name, part, least) for part in parts)
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Each tuple has an x, a y and a z."""
+
+    size: tuple[int, ...]  # work-items
+    block: tuple[int, ...]
+    offset: tuple[int, ...]
+    dimensions: int
+
+    @property
+    def groups(self) -> tuple[int, ...]:
+        return tuple(-(-size // block) for size, block in zip(self.size, self.block, strict=True))
+
+    @property
+    def remainders(self) -> tuple[int, ...]:
+        return tuple(map(operator.mod, self.size, self.block))
+
+
+def geometry_of(options: LaunchOptions, kernel: KernelInfo) -> Geometry:
+    grid, global_size = options.get("grid"), options.get("global_size")
+    if (grid is None) == (global_size is None):
+        raise LaunchError("give either grid, in workgroups, or global_size, in work-items")
+    if options.get("block") is None and not kernel.required_workgroup_size:
+        raise LaunchError("give block, the number of work-items in a workgroup")
+    given = options.get("block")
+    block = _extent("block", kernel.required_workgroup_size if given is None else given, 1)
+    size = _extent("global_size", global_size, 1) if grid is None else _extent("grid", grid, 1)
+    dimensions = max(len(size), 1 if given is None else len(block))
+    block, size = (*block, 1, 1)[:3], (*size, 1, 1)[:3]
+    if grid is not None:
+        size = tuple(map(operator.mul, size, block))
+    given_offset = options.get("global_offset")
+    offset = _extent("global_offset", 0 if given_offset is None else given_offset, 0)
+    geometry = Geometry(size, block, (*offset, 0, 0)[:3], dimensions)
+    _check_limits(geometry, kernel)
+    return geometry
+
+
+def _check_limits(geometry: Geometry, kernel: KernelInfo) -> None:
+    items, most = (
+        math.prod(geometry.block),
+        min(kernel.max_workgroup_size or MOST_WORK_ITEMS, MOST_WORK_ITEMS),
+    )
+    required = kernel.required_workgroup_size
+    if required and geometry.block != required:
+        raise LaunchError(f"{kernel.name} requires a block of {required}, not {geometry.block}")
+    if items > most:
+        raise LaunchError(f"a block of {kernel.name} has at most {most} work-items, not {items}")
+    if max(*geometry.size, *geometry.offset) > _LARGEST_SIZE:
+        raise LaunchError(f"a grid spans at most {_LARGEST_SIZE:,} work-items along an axis")
+    if math.prod(geometry.groups) > MOST_WORKGROUPS:
+        raise LaunchError(f"a grid has at most {MOST_WORKGROUPS:,} workgroups")
+    if any(geometry.remainders) and kernel.uniform_workgroups:
+        raise LaunchError(
+            f"{kernel.name} was compiled for whole workgroups only,"
+            f" and {geometry.size} is not a multiple of {geometry.block}"
+        )

@@ -1,0 +1,56 @@
+"""How much LDS and scratch a workgroup gets, and how many workgroups the device holds at once."""
+
+import math
+from dataclasses import dataclass
+
+from gcnsim.codeobject import KernelInfo, Target, occupancy
+from gcnsim.errors import LaunchError
+from gcnsim.runtime.options import Geometry
+
+COMPUTE_UNITS = 120
+LANES = 64
+MOST_LDS = 65536
+MOST_SCRATCH = 131_056  # bytes a lane: a wave has at most 8191 KiB
+DEFAULT_STACK = 16384
+_LDS_GRANULE, _SCRATCH_GRANULE = 512, 1024 // LANES
+_ALL_SCRATCH = 1 << 32  # a wave's offset has 32 bits
+
+
+@dataclass(frozen=True)
+class Resources:
+    requested_lds: int
+    lds_size: int
+    frame_size: int  # scratch bytes a lane
+    resident_groups: int
+    scratch_size: int  # of all resident waves
+
+
+def resources_for(
+    kernel: KernelInfo, target: Target, geometry: Geometry, lds: int, stack: int | None
+) -> Resources:
+    descriptor, items = kernel.descriptor, math.prod(geometry.block)
+    if lds > MOST_LDS:
+        raise LaunchError(f"{kernel.name} needs {lds:,} bytes of LDS, and there are {MOST_LDS:,}")
+    frame = descriptor.scratch_size
+    if stack is not None:
+        frame += stack
+    elif descriptor.dynamic_stack:
+        frame = max(frame, min(frame + DEFAULT_STACK, MOST_SCRATCH))
+    if frame > MOST_SCRATCH:
+        raise LaunchError(
+            f"{kernel.name} needs {frame:,} bytes of scratch a lane, and the limit is {MOST_SCRATCH:,}"
+        )
+    fit = occupancy(target, descriptor, items, lds - descriptor.lds_size)
+    assert fit is not None
+    if not fit.workgroups_per_cu:
+        raise LaunchError(
+            f"a block of {items} work-items of {kernel.name} does not fit a compute unit: it needs too many {fit.limiter}"
+        )
+    frame += -frame % _SCRATCH_GRANULE
+    group_scratch = frame * (items + -items % LANES)
+    resident = min(
+        COMPUTE_UNITS * fit.workgroups_per_cu,
+        _ALL_SCRATCH // max(group_scratch, 1),
+        math.prod(geometry.groups),
+    )
+    return Resources(lds, lds + -lds % _LDS_GRANULE, frame, resident, resident * group_scratch)

@@ -1,0 +1,105 @@
+"""The first step of a memory instruction: each lane's device address, as hardware computes it."""
+
+from gcnsim.semantics.bits import lane_bit
+from gcnsim.semantics.handlers import procedure
+from gcnsim.semantics.primitives import compiled
+from gcnsim.semantics.state import LANES, Wave
+from gcnsim.semantics.types import Immediate, Row, i64, u32, u64
+
+# Fields of a buffer descriptor's second and fourth dwords.
+SWIZZLE = 1 << 31
+ADD_THREAD_ID = 1 << 23
+
+
+@compiled
+def scratch_offset(offset: int, lane: int) -> int:
+    """Scratch interleaves the lanes dword by dword."""
+    return ((offset >> 2) * LANES + lane) * 4 + (offset & 3)
+
+
+@compiled
+def buffer_base(descriptor: Row) -> int:
+    return (descriptor[1] & 0xFFFF) << 32 | descriptor[0]
+
+
+@procedure
+def address_global(wave: Wave, low: Row, high: Row, base: i64, offset: Immediate) -> None:
+    wave.lanes, wave.dropped = wave.exec, 0
+    for lane in range(LANES):
+        wave.addresses[lane] = u64(base) + u64(offset) + u64(high[lane] << 32 | low[lane])
+
+
+@procedure
+def address_lds(wave: Wave, address: Row, offset: Immediate) -> None:
+    wave.lanes, wave.dropped = wave.exec, 0
+    for lane in range(LANES):
+        wave.addresses[lane] = u32(address[lane] + offset)
+
+
+@procedure
+def address_scratch(
+    wave: Wave, address: Row, base: u32, offset: Immediate, flat_scratch: i64
+) -> None:
+    wave.lanes, wave.dropped = wave.exec, 0
+    for lane in range(LANES):
+        private = i64(u32(address[lane] + base + offset))
+        wave.addresses[lane] = flat_scratch + scratch_offset(private, lane)
+
+
+@procedure
+def address_buffer(
+    wave: Wave,
+    descriptor: Row,
+    indices: Row,
+    offsets: Row,
+    base_offset: u32,
+    offset: Immediate,
+    indexed: Immediate,
+    formatted: Immediate,
+    format_word: u32,
+) -> None:
+    """`format_word` is the descriptor's last dword, or what a typed access puts in its place."""
+    base, records = buffer_base(descriptor) + base_offset, descriptor[2]
+    stride, data_format = descriptor[1] >> 16 & 0x3FFF, format_word >> 15 & 15
+    swizzled, per_thread = descriptor[1] & SWIZZLE != 0, descriptor[3] & ADD_THREAD_ID != 0
+    unbound = data_format == 0
+    if per_thread and not formatted:
+        stride, unbound = stride | data_format << 14, False
+    group_bits = 3 + (descriptor[3] >> 21 & 3)  # 8 to 64 records are interleaved
+    by_index = stride != 0 and (indexed != 0 or swizzled)
+    checked = not per_thread or indexed != 0
+    dropped = u64(0)
+    for lane in range(LANES):
+        index = i64(indices[lane]) + (lane if per_thread else 0)
+        within = i64(u32(offsets[lane] + offset))
+        if swizzled:
+            row = (index >> group_bits) * stride + (within & ~3) << group_bits
+            place = row + (index & (1 << group_bits) - 1) * 4 + (within & 3)
+        else:
+            place = index * stride + within
+        wave.addresses[lane] = base + place
+        outside = unbound | checked & ((index if by_index else within) >= records)
+        dropped |= lane_bit(lane) if outside else u64(0)
+    wave.lanes, wave.dropped = wave.exec, dropped & wave.exec
+
+
+# Scalar accesses are made as lane 0. They ignore the two low bits of the address.
+
+
+@procedure
+def address_scalar(wave: Wave, base: i64, step: u32, scale: Immediate, offset: Immediate) -> None:
+    wave.lanes, wave.dropped = 1, 0
+    wave.addresses[0] = base + step * scale + offset & ~3
+
+
+@procedure
+def address_scalar_buffer(wave: Wave, descriptor: Row, step: u32, offset: Immediate) -> None:
+    size = max(descriptor[1] >> 16 & 0x3FFF, 1) * descriptor[2]
+    within = step + offset & ~3
+    wave.lanes, wave.dropped = 1, not 0 <= within < size
+    wave.addresses[0] = (buffer_base(descriptor) & ~3) + within
+
+
+@compiled
+def is_laid_out_as_scratch(descriptor: Row) -> bool:
+    return descriptor[1] & SWIZZLE != 0 and descriptor[3] & ADD_THREAD_ID != 0

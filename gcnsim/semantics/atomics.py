@@ -1,0 +1,162 @@
+"""The last step of an atomic: one definition serves LDS, global, buffer and scalar memory.
+
+Each gives the new contents of memory from the old contents and up to two operands. Lanes take
+their turns in order, and each turn is atomic against the other host threads.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from gcnsim.semantics.bits import has_lane
+from gcnsim.semantics.floats import flushed, from_half, is_nan, to_half
+from gcnsim.semantics.handlers import procedure
+from gcnsim.semantics.primitives import (
+    bits_of,
+    compare_and_swap,
+    compiled,
+    from_bits,
+    like,
+    load,
+    popcount,
+    store,
+    trailing_zeros,
+    width,
+)
+from gcnsim.semantics.state import LANES, Wave
+from gcnsim.semantics.types import BY_SUFFIX, FLOATS, Immediate, Row, Type, i64, u32
+
+_Update = Callable[[Any, Any, Any], Any]
+
+
+@compiled
+def _operand(model: Any, row: Row, lane: int) -> Any:
+    high = row[LANES + lane] if width(model) == 64 else u32(0)
+    return from_bits(model, high << 32 | row[lane])
+
+
+def _define(name: str, kind: Type, update: _Update) -> None:
+    keep_denormal = compiled(lambda x, keep: x if keep else flushed(x))
+    filtered = keep_denormal if kind in FLOATS else compiled(lambda x, keep: x)
+
+    @procedure(f"atomic_{name}")
+    def apply(wave: Wave, result: Row, first: Row, second: Row, denormals: Immediate) -> None:
+        for lane in range(LANES):
+            if not has_lane(wave.lanes, lane):
+                continue
+            pointer = wave.pointers[lane]
+            a = filtered(_operand(kind(0), first, lane), denormals & 1)
+            b = filtered(_operand(kind(0), second, lane), denormals & 1)
+            while True:
+                old = load(kind, pointer)
+                new = like(old, update(filtered(old, denormals & 1), a, b))
+                before, after = bits_of(old), bits_of(filtered(new, denormals & 2))
+                if compare_and_swap(pointer, before, after):
+                    break
+            wave.changed_memory |= before != after
+            result[lane] = before
+            if width(old) == 64:
+                result[LANES + lane] = before >> 32
+
+
+def atomic(*names: str) -> Callable[[_Update], None]:
+    def define(update: _Update) -> None:
+        for name in names:
+            _define(name, BY_SUFFIX[name[-3:]], compiled(update))
+
+    return define
+
+
+@atomic("swap_b32", "swap_b64")
+def swap(old: int, a: int, _: int) -> int:
+    return a
+
+
+@atomic("cmpst_b32", "cmpst_b64", "cmpst_f32", "cmpst_f64")
+def compare_and_store(old: float, expected: float, a: float) -> float:
+    return a if old == expected else old
+
+
+@atomic("add_u32", "add_u64", "add_f32")
+def add(old: float, a: float, _: float) -> float:
+    return old + a
+
+
+@atomic("pk_add_b32")
+def add_halves(old: int, a: int, _: int) -> int:
+    low = to_half(from_half(old & 0xFFFF) + from_half(a & 0xFFFF))
+    return to_half(from_half(old >> 16) + from_half(a >> 16)) << 16 | low
+
+
+@atomic("sub_u32", "sub_u64")
+def subtract(old: int, a: int, _: int) -> int:
+    return old - a
+
+
+@atomic("rsub_u32", "rsub_u64")
+def subtract_from(old: int, a: int, _: int) -> int:
+    return a - old
+
+
+@atomic("inc_u32", "inc_u64")
+def increment(old: int, limit: int, _: int) -> int:
+    return like(old, 0) if old >= limit else like(old, old + like(old, 1))
+
+
+@atomic("dec_u32", "dec_u64")
+def decrement(old: int, limit: int, _: int) -> int:
+    return limit if not old or old > limit else like(old, old - like(old, 1))
+
+
+@atomic("wrap_b32")
+def wrap(old: int, a: int, b: int) -> int:
+    return old - a if old >= a else old + b
+
+
+@atomic("min_i32", "min_u32", "min_i64", "min_u64", "min_f32", "min_f64")
+def smaller(old: float, a: float, _: float) -> float:
+    return a if a < old or is_nan(old) else old
+
+
+@atomic("max_i32", "max_u32", "max_i64", "max_u64", "max_f32", "max_f64")
+def larger(old: float, a: float, _: float) -> float:
+    return a if a > old or is_nan(old) else old
+
+
+@atomic("and_b32", "and_b64")
+def both(old: int, a: int, _: int) -> int:
+    return old & a
+
+
+@atomic("or_b32", "or_b64")
+def either(old: int, a: int, _: int) -> int:
+    return old | a
+
+
+@atomic("xor_b32", "xor_b64")
+def toggle(old: int, a: int, _: int) -> int:
+    return old ^ a
+
+
+@atomic("mskor_b32", "mskor_b64")
+def masked_or(old: int, mask: int, a: int) -> int:
+    return old & ~mask | a
+
+
+@atomic("condxchg32_b64")
+def exchange_flagged_dwords(old: int, a: int, _: int) -> int:
+    chosen = like(a, (a >> 31 & 0x1_0000_0001) * 0xFFFF_FFFF)
+    return old & ~chosen | a & chosen & 0x7FFF_FFFF_7FFF_FFFF
+
+
+@procedure
+def count_lanes(wave: Wave, result: Row, step: Immediate) -> None:
+    """ds_append and ds_consume. All lanes point at the counter, and all get its old value."""
+    if not wave.lanes:
+        return
+    counter = wave.pointers[trailing_zeros(wave.lanes)]
+    old = load(u32, counter)
+    store(u32, counter, old + step * i64(popcount(wave.lanes)))
+    wave.changed_memory = True
+    for lane in range(LANES):
+        if has_lane(wave.lanes, lane):
+            result[lane] = old

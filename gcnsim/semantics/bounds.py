@@ -1,0 +1,249 @@
+"""The second step of a memory instruction: check each lane's address and find it on the host.
+
+Afterwards `wave.pointers` holds, for each lane that takes part, bytes that are safe to use. A lane
+whose access hardware would drop points at its own zeroed bounce buffer.
+
+A scratch frame is stored lane after lane, not interleaved as the device sees it, so that a wide or
+unaligned private access is one run of host bytes.
+"""
+
+from gcnsim.semantics.addressing import buffer_base, is_laid_out_as_scratch, scratch_offset
+from gcnsim.semantics.bits import has_lane
+from gcnsim.semantics.control import stop
+from gcnsim.semantics.handlers import procedure
+from gcnsim.semantics.primitives import (
+    address_of,
+    at,
+    compiled,
+    copy_bytes,
+    leading_zeros,
+    store,
+    trailing_zeros,
+)
+from gcnsim.semantics.state import (
+    ALL_LANES,
+    BOUNCE,
+    LANES,
+    NEXT,
+    POISON,
+    PRIVATE_APERTURE,
+    REGION,
+    SHARED_APERTURE,
+    STOP,
+    WIDEST_ACCESS,
+    Access,
+    Status,
+    Wave,
+    context_at,
+    region_at,
+)
+from gcnsim.semantics.types import Flow, Immediate, Row, i64, u32, u64
+
+_REGION_BYTES = REGION.itemsize
+
+
+@compiled
+def _fault(wave: Wave, status: int, lane: int, size: int, access: int) -> int:
+    wave.fault_lane, wave.fault_address = lane, wave.addresses[lane]
+    wave.fault_size, wave.fault_access = size, access
+    return stop(wave, status)
+
+
+@compiled
+def _bounce(wave: Wave, lane: int, fill: int) -> int:
+    buffer = address_of(wave) + BOUNCE + lane * WIDEST_ACCESS
+    for offset in range(0, WIDEST_ACCESS, 4):
+        store(u32, buffer + offset, fill)
+    return buffer
+
+
+@compiled
+def _region(wave: Wave, address: int, access: int) -> tuple[int, int, int]:
+    """The start, end and host offset of the region that holds an address; zeros if none does."""
+    table = at(i64, context_at(wave.context).regions)[0 if access == Access.READ else 1]
+    low, high = 0, at(i64, table)[0]
+    while low < high:
+        middle = low + high >> 1
+        region = region_at(table + 8 + middle * _REGION_BYTES)
+        if address < region.start:
+            high = middle
+        elif address >= region.end:
+            low = middle + 1
+        else:
+            return region.start, region.end, region.to_host
+    return 0, 0, 0
+
+
+@compiled
+def _is_widened(address: int, size: int, end: int) -> bool:
+    """Whether a read runs past `end` only as far as compilers widen one: to its own alignment."""
+    alignment = 1 << 64 - leading_zeros(size - 1)
+    return address < end and address + size <= end + alignment - 1 & -alignment
+
+
+@compiled
+def _is_aligned(address: int, size: int, access: int) -> bool:
+    return access != Access.ATOMIC or address & size - 1 == 0
+
+
+@compiled
+def _within(wave: Wave, start: int, end: int, to_host: int, size: int, access: int) -> bool:
+    """The usual case, for all lanes at once: they lie in one region."""
+    first, lanes = wave.addresses[0], wave.lanes
+    misaligned = size - 1 if access == Access.ATOMIC else 0
+    trouble = gaps = 0
+    for lane in range(LANES):
+        address = wave.addresses[lane]
+        # Negative if the lane is below the start, past the end or misaligned.
+        margin = address - start | end - size - address | -(address & misaligned)
+        trouble |= margin & i64(lanes << u64(LANES - 1 - lane))
+        gaps |= address - lane * size ^ first
+        wave.pointers[lane] = address + to_host
+    wave.dense = gaps == 0 and lanes == ALL_LANES
+    return trouble >= 0 and wave.dropped == 0
+
+
+@compiled
+def _all_global(wave: Wave, size: int, access: int) -> bool:
+    first = wave.addresses[trailing_zeros(wave.lanes) % u64(LANES)]
+    start, end, to_host = _region(wave, first, access)
+    return _within(wave, start, end, to_host, size, access)
+
+
+@compiled
+def _global_lane(wave: Wave, lane: int, size: int, access: int) -> int:
+    address = wave.addresses[lane]
+    _, end, to_host = _region(wave, address, access)
+    if has_lane(wave.dropped, lane):
+        wave.pointers[lane] = _bounce(wave, lane, 0)
+    elif end and address + size <= end:
+        if not _is_aligned(address, size, access):
+            return _fault(wave, Status.MISALIGNED_ATOMIC, lane, size, access)
+        wave.pointers[lane] = address + to_host
+    elif end and access == Access.READ and _is_widened(address, size, end):
+        wave.pointers[lane] = _bounce(wave, lane, POISON)
+        copy_bytes(wave.pointers[lane], address + to_host, end - address)
+    else:
+        return _fault(wave, Status.OUT_OF_BOUNDS, lane, size, access)
+    return NEXT
+
+
+@compiled
+def _each_global(wave: Wave, size: int, access: int) -> int:
+    wave.dense = False
+    for lane in range(LANES):
+        if has_lane(wave.lanes, lane) and _global_lane(wave, lane, size, access) == STOP:
+            return STOP
+    return NEXT
+
+
+@compiled
+def _private_lane(wave: Wave, lane: int, size: int, access: int) -> int:
+    context = context_at(wave.context)
+    place = wave.addresses[lane] - wave.frame_address
+    owner, offset = place >> 2 & LANES - 1, (place >> 8 << 2) + (place & 3)
+    if offset < 0 or offset + size > context.frame_size:
+        return _fault(wave, Status.OUTSIDE_FRAME, lane, size, access)
+    wave.pointers[lane] = wave.frame + owner * context.frame_pitch + offset
+    return NEXT
+
+
+@compiled
+def _each_private(wave: Wave, size: int, access: int) -> int:
+    wave.dense = False
+    for lane in range(LANES):
+        if has_lane(wave.lanes & wave.dropped, lane):
+            wave.pointers[lane] = _bounce(wave, lane, 0)
+        elif has_lane(wave.lanes, lane) and _private_lane(wave, lane, size, access) == STOP:
+            return STOP
+    return NEXT
+
+
+@procedure
+def check_global(wave: Wave, size: Immediate, access: Immediate) -> Flow:
+    return NEXT if _all_global(wave, size, access) else _each_global(wave, size, access)
+
+
+@procedure
+def check_private(wave: Wave, size: Immediate, access: Immediate) -> Flow:
+    return _each_private(wave, size, access)
+
+
+@procedure
+def check_buffer(wave: Wave, descriptor: Row, size: u32, access: Immediate) -> Flow:
+    """A descriptor laid out for scratch may still point at an ordinary buffer."""
+    if (
+        is_laid_out_as_scratch(descriptor)
+        and not _region(wave, buffer_base(descriptor), Access.READ)[1]
+    ):
+        return _each_private(wave, i64(size), access)
+    return NEXT if _all_global(wave, i64(size), access) else _each_global(wave, i64(size), access)
+
+
+@procedure
+def check_lds(wave: Wave, size: Immediate, access: Immediate) -> Flow:
+    """Out of range, LDS reads as zero and ignores writes."""
+    end = context_at(wave.context).lds_size
+    if _within(wave, 0, end, wave.lds, size, access):
+        return NEXT
+    wave.dense = False
+    for lane in range(LANES):
+        address = wave.addresses[lane]
+        if has_lane(wave.lanes, lane) and not _is_aligned(address, size, access):
+            return _fault(wave, Status.MISALIGNED_ATOMIC, lane, size, access)
+        if address + size > end:
+            wave.pointers[lane] = _bounce(wave, lane, 0)
+            if access == Access.READ and address < end:
+                copy_bytes(wave.pointers[lane], wave.lds + address, end - address)
+    return NEXT
+
+
+@compiled
+def _flat_lane(wave: Wave, lane: int, flat_scratch: int, size: int, access: int) -> int:
+    offset = wave.addresses[lane] & 0xFFFF_FFFF
+    aperture = wave.addresses[lane] - offset
+    if aperture == PRIVATE_APERTURE:
+        wave.addresses[lane] = flat_scratch + scratch_offset(offset, lane)
+        return _private_lane(wave, lane, size, access)
+    if aperture != SHARED_APERTURE:
+        return _global_lane(wave, lane, size, access)
+    if offset + size > context_at(wave.context).lds_size:
+        return _fault(wave, Status.OUTSIDE_LDS, lane, size, access)
+    if not _is_aligned(offset, size, access):
+        return _fault(wave, Status.MISALIGNED_ATOMIC, lane, size, access)
+    wave.pointers[lane] = wave.lds + offset
+    return NEXT
+
+
+@procedure
+def check_flat(wave: Wave, flat_scratch: i64, size: Immediate, access: Immediate) -> Flow:
+    if _all_global(wave, size, access):
+        return NEXT
+    wave.dense = False
+    for lane in range(LANES):
+        if (
+            has_lane(wave.lanes, lane)
+            and _flat_lane(wave, lane, flat_scratch, size, access) == STOP
+        ):
+            return STOP
+    return NEXT
+
+
+@procedure
+def check_scalar(wave: Wave, size: Immediate, access: Immediate, scratch: Immediate) -> Flow:
+    wave.dense = False
+    return _private_lane(wave, 0, size, access) if scratch else _global_lane(wave, 0, size, access)
+
+
+@procedure
+def load_scalars(wave: Wave, result: Row, size: Immediate) -> Flow:
+    """s_load_dword*, in one step because every wave begins with some."""
+    address = wave.addresses[0]
+    _, end, to_host = _region(wave, address, Access.READ)
+    if not end or (address + size > end and not _is_widened(address, size, end)):
+        return _fault(wave, Status.OUT_OF_BOUNDS, 0, size, Access.READ)
+    if address + size > end:
+        for dword in range(size // 4):
+            result[dword] = POISON
+    copy_bytes(address_of(result), address + to_host, min(size, end - address))
+    return NEXT

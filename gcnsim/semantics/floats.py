@@ -1,0 +1,140 @@
+"""Floating-point building blocks that several opcode families share."""
+
+import math
+
+from gcnsim.semantics.primitives import bits_of, compiled, copysign, from_bits, like, width
+from gcnsim.semantics.types import f32, f64, i64, u16, u64
+
+LARGEST_F16 = 65504.0
+SMALLEST_NORMAL_F16 = 2.0**-14
+
+
+@compiled
+def fraction_bits(x: float) -> int:
+    return 23 if width(x) == 32 else 52
+
+
+@compiled
+def exponent_bias(x: float) -> int:
+    return 127 if width(x) == 32 else 1023
+
+
+@compiled
+def biased_exponent(x: float) -> int:
+    return i64(bits_of(x) >> fraction_bits(x)) & (2 * exponent_bias(x) + 1)
+
+
+@compiled
+def is_nan(x: float) -> bool:
+    return x != x
+
+
+@compiled
+def is_finite(x: float) -> bool:
+    return abs(x) < like(x, math.inf)
+
+
+@compiled
+def is_signalling(x: float) -> bool:
+    return is_nan(x) & (bits_of(x) >> (fraction_bits(x) - 1) & 1 == 0)
+
+
+@compiled
+def quieted(nan: float) -> float:
+    return from_bits(nan, bits_of(nan) | 1 << (fraction_bits(nan) - 1))
+
+
+@compiled
+def invalid(model: float) -> float:
+    """The NaN that hardware gives for an invalid operation: negative and quiet."""
+    return from_bits(model, -1 << (fraction_bits(model) - 1))
+
+
+@compiled
+def flushed(x: float) -> float:
+    return copysign(like(x, 0), x) if biased_exponent(x) == 0 else x
+
+
+@compiled
+def flushed_f16(x: float) -> float:
+    return copysign(0.0, x) if abs(x) < SMALLEST_NORMAL_F16 else x
+
+
+@compiled
+def power_of_two(exponent: int) -> float:
+    """An f64, for exponents from -1022 to 1023."""
+    return from_bits(0.0, (exponent + 1023) << 52)
+
+
+@compiled
+def minimum(a: float, b: float, ieee: int) -> float:
+    """A quiet NaN loses to a number, and -0 is below +0."""
+    if ieee and (is_signalling(a) or is_signalling(b)):
+        return quieted(a if is_signalling(a) else b)
+    if a == b:
+        return from_bits(a, bits_of(a) | bits_of(b))
+    return b if is_nan(a) or b < a else a
+
+
+@compiled
+def maximum(a: float, b: float, ieee: int) -> float:
+    return -minimum(-a, -b, ieee)
+
+
+@compiled
+def to_integer(x: float, lowest: float, highest: float) -> int:
+    """Truncate, saturating at the limits. NaN gives 0."""
+    return i64(0.0 if is_nan(x) else min(max(f64(x), lowest), highest))
+
+
+# Halves are converted in software: LLVM's own conversions need a runtime library on some CPUs.
+
+
+@compiled
+def from_half(half: int) -> float:
+    """The f64 with a half's value, or with its NaN payload."""
+    magnitude = u64(half & 0x7FFF)
+    if magnitude >= u64(0x7C00):
+        value = from_bits(0.0, magnitude << 42 | 0x7FF << 52)
+    elif magnitude >= u64(0x0400):
+        value = from_bits(0.0, (magnitude << 42) + ((1023 - 15) << 52))
+    else:
+        value = from_bits(0.0, magnitude << 42 | (1023 - 14) << 52) - SMALLEST_NORMAL_F16
+    return copysign(value, -1.0 if half & 0x8000 else 1.0)
+
+
+@compiled
+def to_half(x: float) -> int:
+    """The bits of an f64 rounded to a half, in the thread's rounding mode."""
+    # Adding a number whose last place is the half's last place makes the FPU do the rounding.
+    exponent = min(max(biased_exponent(x) - 1023, -14), 16)
+    shifter = copysign(power_of_two(exponent + 42), x)
+    rounded = x + shifter - shifter
+    # Likewise, at the top of f64's range it overflows just as a half does in this mode.
+    magnitude = abs(rounded * 2.0**1008 * 2.0**-1008)
+    if is_nan(x):
+        bits = i64(bits_of(x) >> 42) & 0x3FF | 0x7C00
+    elif magnitude < SMALLEST_NORMAL_F16:
+        bits = i64(bits_of(magnitude + SMALLEST_NORMAL_F16) >> 42) & 0x3FF
+    else:
+        bits = min(i64(bits_of(magnitude) >> 42) - ((1023 - 15) << 10), 0x7C00)
+    return u16(bits | i64(bits_of(x) >> 48) & 0x8000)
+
+
+@compiled
+def to_finite_half(x: float) -> int:
+    """As `to_half`, but only a true infinity gives one."""
+    return to_half(copysign(LARGEST_F16, x) if LARGEST_F16 < abs(x) < math.inf else x)
+
+
+@compiled
+def to_half_toward_zero(x: float) -> int:
+    if not is_finite(x):
+        return to_half(x)
+    last_place = power_of_two(min(max(biased_exponent(x) - 1023, -14), 16) - 10)
+    return to_finite_half(copysign(f64(i64(min(abs(x), 2.0**16) / last_place)) * last_place, x))
+
+
+@compiled
+def from_bfloat16(bits: int) -> float:
+    return from_bits(f32(0), bits << 16)

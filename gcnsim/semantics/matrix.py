@@ -1,0 +1,97 @@
+"""MFMA: D = A * B + C on blocks of square matrices spread over the lanes. EXEC is ignored.
+
+The values that one lane holds along k are multiplied and summed with the accumulator, and rounded
+once. That follows a published model of MI100, which hardware has not confirmed here.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from gcnsim.semantics.floats import from_bfloat16, from_half
+from gcnsim.semantics.handlers import procedure
+from gcnsim.semantics.primitives import address_of, at, bits_of, compiled, fma, from_bits
+from gcnsim.semantics.state import LANES, Wave, offset_of
+from gcnsim.semantics.types import Immediate, Row, f32, f64, i8, i32, u32
+
+_ROWS_TOGETHER = 4  # consecutive rows of D lie in consecutive registers
+_UNPACKED = offset_of("unpacked")
+
+
+class _Input(NamedTuple):
+    accumulator: str
+    items: int  # values that a lane holds
+    read: Callable[[Row, int, int], Any]  # (registers, lane, item)
+
+
+def _half(registers: Row, lane: int, item: int) -> float:
+    return from_half(registers[item // 2 * LANES + lane] >> item % 2 * 16 & 0xFFFF)
+
+
+_INPUTS = {
+    "f32": _Input("f32", 1, lambda registers, lane, _: from_bits(f32(0), registers[lane])),
+    "f16": _Input("f32", 4, _half),
+    "bf16": _Input("f32", 2, lambda registers, lane, n: from_bfloat16(registers[lane] >> 16 * n)),
+    "i8": _Input("i32", 4, lambda registers, lane, n: i8(registers[lane] >> 8 * n)),
+}
+# The side of a block, and how many blocks there are.
+_SHAPES = ((32, 2), (16, 4), (4, 16), (32, 1), (16, 1))
+
+
+@compiled
+def _lane_of_a(lane: int, cbsz: int, abid: int) -> int:
+    size = max(LANES >> cbsz, 1)
+    return (lane % size + size * abid) % LANES
+
+
+@compiled
+def _lane_of_b(lane: int, blgp: int) -> int:
+    if blgp == 0 or blgp == 3:
+        return (lane + (16 if blgp else 0)) % LANES
+    return lane % 32 + 32 * (blgp - 1) if blgp < 3 else lane % 16 + 16 * (blgp - 4)
+
+
+def _define(name: str, kind: _Input, side: int, blocks: int) -> None:
+    items, read = kind.items, compiled(kind.read)
+    steps = LANES // (side * blocks)  # groups of lanes along k
+    registers = blocks * side * side // LANES
+    blocks_across = -(-LANES * _ROWS_TOGETHER // (side * side))  # blocks in one register
+    groups_across = LANES // blocks_across // side  # groups of rows in one register
+    groups_down = side // (_ROWS_TOGETHER * groups_across)
+    integer, fused = kind.accumulator == "i32", name == "f32"
+
+    @procedure(f"v_mfma_{kind.accumulator}_{side}x{side}x{steps * items}{name}")
+    def mfma(
+        wave: Wave, d: Row, a: Row, b: Row, cbsz: Immediate, abid: Immediate, blgp: Immediate
+    ) -> None:
+        """`d` starts as C."""
+        left = at(f64, address_of(wave) + _UNPACKED)
+        right = at(f64, address_of(wave) + _UNPACKED + 8 * items * LANES)
+        for item in range(items):
+            for lane in range(LANES):
+                left[item * LANES + lane] = read(a, _lane_of_a(lane, cbsz, abid), item)
+                right[item * LANES + lane] = read(b, _lane_of_b(lane, blgp), item)
+        for register in range(registers):
+            down = register // _ROWS_TOGETHER
+            for across in range(LANES // side):
+                block = down // groups_down * blocks_across + across // groups_across
+                group = down % groups_down * groups_across + across % groups_across
+                row = group * _ROWS_TOGETHER + register % _ROWS_TOGETHER
+                for step in range(steps):
+                    first = side * (block + blocks * step)
+                    for column in range(side):
+                        place = register * LANES + across * side + column
+                        x, y, total = first + row, first + column, -0.0
+                        for item in range(items):
+                            total += left[item * LANES + x] * right[item * LANES + y]
+                        old = from_bits(f32(0), d[place])
+                        if integer:
+                            d[place] += u32(i32(total))
+                        elif fused:
+                            d[place] = bits_of(fma(f32(left[x]), f32(right[y]), old))
+                        else:
+                            d[place] = bits_of(f32(total + old))
+
+
+for _name, _kind in _INPUTS.items():
+    for _side, _blocks in _SHAPES:
+        _define(_name, _kind, _side, _blocks)

@@ -1,0 +1,53 @@
+"""The last step of a load or store: move data through `wave.pointers`, whatever memory it is in."""
+
+from gcnsim.semantics.bits import has_lane
+from gcnsim.semantics.handlers import procedure
+from gcnsim.semantics.primitives import load, store
+from gcnsim.semantics.state import ALL_LANES, LANES, Wave
+from gcnsim.semantics.types import Row, Type, i8, i16, u8, u16, u32
+
+
+def _define_load(name: str, kind: Type, count: int) -> None:
+    size = kind.bitwidth // 8 * count
+
+    @procedure(f"load_{name}")
+    def load_lanes(wave: Wave, result: Row) -> None:
+        lanes, first = wave.lanes, wave.pointers[0]
+        if wave.dense:
+            for lane in range(LANES):
+                for n in range(count):
+                    result[n * LANES + lane] = load(kind, first + lane * size + 4 * n)
+            return
+        for lane in range(LANES):
+            if lanes == ALL_LANES or has_lane(lanes, lane):
+                pointer = wave.pointers[lane]
+                for n in range(count):
+                    result[n * LANES + lane] = load(kind, pointer + 4 * n)
+
+
+def _define_store(name: str, kind: Type, count: int) -> None:
+    size = kind.bitwidth // 8 * count
+
+    @procedure(f"store_{name}")
+    def store_lanes(wave: Wave, data: Row) -> None:
+        lanes, first = wave.lanes, wave.pointers[0]
+        wave.changed_memory = True
+        if wave.dense:
+            for lane in range(LANES):
+                for n in range(count):
+                    store(kind, first + lane * size + 4 * n, data[n * LANES + lane])
+            return
+        for lane in range(LANES):
+            if lanes == ALL_LANES or has_lane(lanes, lane):
+                pointer = wave.pointers[lane]
+                for n in range(count):
+                    store(kind, pointer + 4 * n, data[n * LANES + lane])
+
+
+for _name, _kind in {"u8": u8, "i8": i8, "u16": u16, "i16": i16}.items():
+    _define_load(_name, _kind, 1)
+for _name, _kind in {"b8": u8, "b16": u16}.items():
+    _define_store(_name, _kind, 1)
+for _count in (1, 2, 3, 4):
+    _define_load(f"b{32 * _count}", u32, _count)
+    _define_store(f"b{32 * _count}", u32, _count)
