@@ -1,7 +1,7 @@
 """The tables of a 64-bit little-endian ELF file.
 
 pyelftools builds an object for each entry. That is too slow for libraries with a million symbols,
-so the five fixed layouts are unpacked here.
+so the few fixed layouts are unpacked here.
 """
 
 from collections.abc import Iterator
@@ -110,6 +110,7 @@ class Elf:
         if not file.startswith(MAGIC):
             raise file.error("not a code object: it does not begin as an ELF file does")
         self.file = file
+        self._string_tables: dict[int, StringTable] = {}
         self.header = Header(*file.unpack(_HEADER, 0, "the ELF header"))
         if self.header.format != _CLASS_64_LITTLE_ENDIAN:
             raise file.error("not a code object: only 64-bit little-endian ELF is supported")
@@ -132,13 +133,10 @@ class Elf:
             raise self.file.error(f"corrupt: it refers to section {index} of {len(self.sections)}")
         return self.sections[index]
 
-    @cached_property
-    def _section_names(self) -> StringTable:
-        index = self.header.section_names_index
-        return self.strings(self.sections[0].link if index == SHN_XINDEX else index)
-
     def name(self, section: Section) -> str:
-        return self._section_names[section.name_offset]
+        index = self.header.section_names_index
+        names = self.strings(self.sections[0].link if index == SHN_XINDEX else index)
+        return names[section.name_offset]
 
     def contents(self, section: Section) -> Region:
         if section.type == SHT_NOBITS:
@@ -146,7 +144,9 @@ class Elf:
         return self.file.part(section.offset, section.size, "a section")
 
     def strings(self, index: int) -> StringTable:
-        return StringTable(self.contents(self.section(index)))
+        if index not in self._string_tables:
+            self._string_tables[index] = StringTable(self.contents(self.section(index)))
+        return self._string_tables[index]
 
     def program_headers(self) -> list[ProgramHeader]:
         what = "the program header table"

@@ -35,7 +35,7 @@ class KernelInfo:
     arguments: tuple[Argument, ...] | None = field(repr=False)  # None without metadata
     kernarg_size: int
     max_workgroup_size: int | None
-    required_workgroup_size: tuple[int, ...] | None
+    required_workgroup_size: tuple[int, int, int] | None
     uniform_workgroups: bool
     metadata: Mapping[str, Any] = field(repr=False, compare=False)
 
@@ -46,7 +46,6 @@ def describe_kernel(
     """`record` is the kernel's metadata, and is empty if it has none."""
     arguments = tuple(_argument(argument) for argument in record.records(".args"))
     declared_size = record.get(".kernarg_segment_size", int, descriptor.kernarg_size)
-    required_size = tuple(record.list_of(".reqd_workgroup_size", int))
     return KernelInfo(
         name=name,
         entry=code.start,
@@ -56,7 +55,7 @@ def describe_kernel(
         arguments=arguments if record.entries else None,
         kernarg_size=max([declared_size, *(each.offset + each.size for each in arguments)]),
         max_workgroup_size=record.optional(".max_flat_workgroup_size", int) or None,
-        required_workgroup_size=required_size if any(required_size) else None,
+        required_workgroup_size=record.triple(".reqd_workgroup_size"),
         uniform_workgroups=bool(record.get(".uniform_work_group_size", int, 0)),
         metadata=record.entries,
     )

@@ -1,6 +1,7 @@
 """The compiler's notes on kernels and their arguments, under the key names of v3 and later."""
 
 import re
+import reprlib
 from typing import Any, TypeVar
 
 import msgpack
@@ -56,12 +57,21 @@ class Record:
     def list_of(self, key: str, kind: type[_T]) -> list[_T]:
         return [self._checked(key, item, kind) for item in self.get(key, list, [])]
 
+    def triple(self, key: str) -> tuple[int, int, int] | None:
+        """None if it is absent or all zeros."""
+        match self.list_of(key, int):
+            case [] | [0, 0, 0]:
+                return None
+            case [x, y, z]:
+                return x, y, z
+        raise self._file.error(f"corrupt metadata: {key} does not have three numbers")
+
     def records(self, key: str) -> list["Record"]:
         return [Record(item, self._file) for item in self.get(key, list, [])]
 
     def _checked(self, key: str, value: object, kind: type[_T]) -> _T:
         if not isinstance(value, kind) or (isinstance(value, int) and value < 0):
-            raise self._file.error(f"corrupt metadata: {key} cannot be {value!r:.40}")
+            raise self._file.error(f"corrupt metadata: {key} cannot be {reprlib.repr(value)}")
         return value
 
 
