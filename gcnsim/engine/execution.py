@@ -93,7 +93,9 @@ def untouched_memory(size: int) -> np.ndarray:
 
 
 def _struct_at(address: int, struct: np.dtype[Any]) -> Any:
-    return np.frombuffer((ctypes.c_char * struct.itemsize).from_address(address), struct)[0]
+    return np.frombuffer(
+        memoryview((ctypes.c_char * struct.itemsize).from_address(address)), struct
+    )[0]
 
 
 class Execution:
@@ -271,8 +273,8 @@ class Execution:
 
 def _new_struct(struct: np.dtype[Any], **fields: Any) -> np.ndarray:
     """Alone on its cache lines, because one thread writes it often while others read theirs."""
-    value = np.zeros(struct.itemsize + 4 * _CACHE_LINE, np.uint8)
-    value = value[2 * _CACHE_LINE :][: struct.itemsize].view(struct).reshape(())
+    padded = np.zeros(struct.itemsize + 4 * _CACHE_LINE, np.uint8)
+    value: np.ndarray = padded[2 * _CACHE_LINE :][: struct.itemsize].view(struct).reshape(())
     for name, field in fields.items():
         value[name] = field
     return value

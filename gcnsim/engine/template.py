@@ -20,7 +20,7 @@ from gcnsim.engine.records import HEADER, WAVE_LIMIT, WORD_BYTES, operand_types,
 from gcnsim.semantics import Handler, Shape
 from gcnsim.semantics.floats import from_half, to_finite_half, to_half
 from gcnsim.semantics.state import LANES, NEXT, REGISTERS, Wave
-from gcnsim.semantics.types import Immediate, Row, Type, bit, f16, f64, i64, u16
+from gcnsim.semantics.types import Immediate, Row, Type, bit, f16, f64, i64
 
 Value: TypeAlias = Any  # an llvmlite value
 I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
@@ -104,7 +104,7 @@ class _Builder(ir.IRBuilder):  # type: ignore[misc]
         if kind is bit:
             return self.icmp_unsigned("!=", dwords[0], I32(0))
         if kind is f16:
-            return self.python(from_half, f64(u16), self.trunc(dwords[0], I16))
+            return self.python(from_half, numba.float64(numba.uint16), self.trunc(dwords[0], I16))
         if kind.bitwidth == 64:
             low, high = (self.zext(dword, I64) for dword in dwords)
             return self.bitcast(self.or_(self.shl(high, I64(32)), low), _llvm_type(kind))
@@ -113,7 +113,9 @@ class _Builder(ir.IRBuilder):  # type: ignore[misc]
     def to_dwords(self, kind: Type, value: Value) -> list[Value]:
         if kind is f16:
             value = self.python(
-                to_finite_half if self.handler.saturates else to_half, u16(f64), value
+                to_finite_half if self.handler.saturates else to_half,
+                numba.uint16(numba.float64),
+                value,
             )
         elif kind is not bit:
             value = self.bitcast(value, ir.IntType(kind.bitwidth))
@@ -248,7 +250,7 @@ def handler_module(handler: Handler) -> llvm.ModuleRef:
 
 def function_module(function: Callable[[int, int], int]) -> llvm.ModuleRef:
     """A module that defines a function of two addresses under its own name."""
-    text, name = _numba_ir(function, i64(i64, i64))
+    text, name = _numba_ir(function, numba.int64(numba.int64, numba.int64))
     module = llvm.parse_assembly(text)
     module.get_function(name).name = function.__name__
     return module

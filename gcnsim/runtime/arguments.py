@@ -139,7 +139,8 @@ def _by_value(argument: Argument, value: Any) -> bytes:
             except OverflowError:
                 raise ValueError(f"has {argument.size} bytes, which cannot hold {value}") from None
     raise ValueError(
-        f"is {argument.size} bytes passed by value: give a scalar of that size or bytes, not {_described(value)}"
+        f"is {argument.size} bytes passed by value:"
+        f" give a scalar of that size or bytes, not {_described(value)}"
     )
 
 

@@ -78,22 +78,25 @@ class FaultReport:
             formats = f"data format {address >> 15 & 15} with number format {address >> 12 & 7}"
             return "illegal-instruction", f"{mnemonic} uses {formats}, which does not exist"
         size = int(state["fault_size"])
-        access = f"{mnemonic} {_VERBS[Access(state['fault_access'])]} {size} byte{'s' * (size > 1)} at {address:#x}"
-        if status is Status.MISALIGNED_ATOMIC:
-            return "memory-fault", f"{access}, and an atomic must be aligned to its size"
-        if status is Status.OUTSIDE_FRAME:
-            return "aperture-violation", f"{access}, {self._in_scratch(state, address)}"
-        if status is Status.OUTSIDE_LDS:
-            lds = f"offset {address - SHARED_APERTURE} of the workgroup's {self._dispatch.lds_size} bytes of LDS"
-            return "aperture-violation", f"{access}, {lds}"
-        if aperture := _APERTURES.get(address >> 32):
-            return (
-                "aperture-violation",
-                f"{access}, in the {aperture} aperture, which only flat_* can reach",
-            )
-        if self._frame_at(address) is not None:
-            return "aperture-violation", f"{access}, in scratch, without scratch addressing"
-        return "memory-fault", f"{access}, {self._in_memory(address, size)}"
+        verb, unit = _VERBS[Access(state["fault_access"])], "bytes" if size > 1 else "byte"
+        kind, problem = self._bad_access(state, address, size)
+        return kind, f"{mnemonic} {verb} {size} {unit} at {address:#x}, {problem}"
+
+    def _bad_access(self, state: Any, address: int, size: int) -> tuple[FaultKind, str]:
+        if state["status"] == Status.MISALIGNED_ATOMIC:
+            return "memory-fault", "and an atomic must be aligned to its size"
+        if state["status"] == Status.OUTSIDE_FRAME:
+            problem = self._in_scratch(state, address)
+        elif state["status"] == Status.OUTSIDE_LDS:
+            lds = f"the workgroup's {self._dispatch.lds_size} bytes of LDS"
+            problem = f"offset {address - SHARED_APERTURE} of {lds}"
+        elif aperture := _APERTURES.get(address >> 32):
+            problem = f"in the {aperture} aperture, which only flat_* can reach"
+        elif self._frame_at(address) is not None:
+            problem = "in scratch, without scratch addressing"
+        else:
+            return "memory-fault", self._in_memory(address, size)
+        return "aperture-violation", problem
 
     def _in_memory(self, address: int, size: int) -> str:
         buffer = self._memory.nearest(address)
@@ -111,7 +114,7 @@ class FaultReport:
         for error in (1 << 32, -(1 << 32)):
             buffer = self._memory.nearest(address + error)
             if buffer and buffer.address <= address + error < buffer.end:
-                return f"exactly 4 GiB from a byte of {buffer.name}: is a carry into the high dword lost?"
+                return f"exactly 4 GiB from a byte of {buffer.name}: is a carry lost?"
         return "which is in no buffer"
 
     def _frame_at(self, address: int) -> int | None:

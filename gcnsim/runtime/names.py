@@ -30,7 +30,8 @@ def split_signature(demangled: str) -> tuple[str, list[str]]:
     """A C++ function's name, and its parameters' types."""
     if not demangled.endswith(")"):
         return demangled, []
-    parameters, depth, end = [], 0, len(demangled) - 1
+    parameters: list[str] = []
+    depth, end = 0, len(demangled) - 1
     for index in reversed(range(len(demangled))):
         character = demangled[index]
         depth += (character in ")>") - (character in "(<")

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
+import numpy as np
+
 from gcnsim.codeobject import KernelInfo
 from gcnsim.errors import LaunchError
 
@@ -63,7 +65,7 @@ def optional_number(options: LaunchOptions, name: str, least: int) -> int | None
 
 
 def _extent(name: str, value: Any, least: int) -> tuple[int, ...]:
-    parts = list(value) if isinstance(value, Sequence) or getattr(value, "ndim", 0) else [value]
+    parts = list(value) if np.iterable(value) else [value]
     if not 1 <= len(parts) <= 3:
         raise LaunchError(f"{name} must be one to three whole numbers, not {value!r}")
     return tuple(whole_number(name, part, least) for part in parts)

@@ -38,13 +38,15 @@ def resources_for(
         frame = max(frame, min(frame + DEFAULT_STACK, MOST_SCRATCH))
     if frame > MOST_SCRATCH:
         raise LaunchError(
-            f"{kernel.name} needs {frame:,} bytes of scratch a lane, and the limit is {MOST_SCRATCH:,}"
+            f"{kernel.name} needs {frame:,} bytes of scratch a lane,"
+            f" and the limit is {MOST_SCRATCH:,}"
         )
     fit = occupancy(target, descriptor, items, lds - descriptor.lds_size)
     assert fit is not None
     if not fit.workgroups_per_cu:
         raise LaunchError(
-            f"a block of {items} work-items of {kernel.name} does not fit a compute unit: it needs too many {fit.limiter}"
+            f"a block of {items} work-items of {kernel.name} does not fit a compute unit:"
+            f" it needs too many {fit.limiter}"
         )
     frame += -frame % _SCRATCH_GRANULE
     group_scratch = frame * (items + -items % LANES)

@@ -32,8 +32,11 @@ def address_global(wave: Wave, low: Row, high: Row, base: i64, offset: Immediate
 @procedure
 def address_lds(wave: Wave, address: Row, offset: Immediate) -> None:
     wave.lanes, wave.dropped = wave.exec, 0
+    highest = u32(0)
     for lane in range(LANES):
         wave.addresses[lane] = u32(address[lane] + offset)
+        highest = max(highest, u32(address[lane] + offset))
+    wave.highest = highest
 
 
 @procedure

@@ -87,27 +87,22 @@ def _is_aligned(address: int, size: int, access: int) -> bool:
 
 
 @compiled
-def _within(wave: Wave, start: int, end: int, to_host: int, size: int, access: int) -> bool:
+def _all_global(wave: Wave, size: int, access: int) -> bool:
     """The usual case, for all lanes at once: they lie in one region."""
-    first, lanes = wave.addresses[0], wave.lanes
+    lanes = wave.lanes
+    first = wave.addresses[trailing_zeros(lanes) % u64(LANES)]
+    start, end, to_host = _region(wave, first, access)
     misaligned = size - 1 if access == Access.ATOMIC else 0
     trouble = gaps = 0
     for lane in range(LANES):
         address = wave.addresses[lane]
-        # Negative if the lane is below the start, past the end or misaligned.
-        margin = address - start | end - size - address | -(address & misaligned)
+        # Negative if the lane is wild, below the start, past the end or misaligned.
+        margin = address | address - start | end - size - address | -(address & misaligned)
         trouble |= margin & i64(lanes << u64(LANES - 1 - lane))
         gaps |= address - lane * size ^ first
         wave.pointers[lane] = address + to_host
     wave.dense = gaps == 0 and lanes == ALL_LANES
     return trouble >= 0 and wave.dropped == 0
-
-
-@compiled
-def _all_global(wave: Wave, size: int, access: int) -> bool:
-    first = wave.addresses[trailing_zeros(wave.lanes) % u64(LANES)]
-    start, end, to_host = _region(wave, first, access)
-    return _within(wave, start, end, to_host, size, access)
 
 
 @compiled
@@ -184,12 +179,16 @@ def check_buffer(wave: Wave, descriptor: Row, size: u32, access: Immediate) -> F
 def check_lds(wave: Wave, size: Immediate, access: Immediate) -> Flow:
     """Out of range, LDS reads as zero and ignores writes."""
     end = context_at(wave.context).lds_size
-    if _within(wave, 0, end, wave.lds, size, access):
+    wave.dense, lds = False, wave.lds
+    for lane in range(LANES):
+        wave.pointers[lane] = lds + wave.addresses[lane]
+    if wave.highest + size <= end and access != Access.ATOMIC:
         return NEXT
-    wave.dense = False
     for lane in range(LANES):
         address = wave.addresses[lane]
-        if has_lane(wave.lanes, lane) and not _is_aligned(address, size, access):
+        if not has_lane(wave.lanes, lane):
+            continue
+        if not _is_aligned(address, size, access):
             return _fault(wave, Status.MISALIGNED_ATOMIC, lane, size, access)
         if address + size > end:
             wave.pointers[lane] = _bounce(wave, lane, 0)

@@ -113,6 +113,7 @@ _BOOKKEEPING = [
     ("fault_access", "i8"),
     ("lanes", "u8"),  # those that take part in the current memory access
     ("dropped", "u8"),  # those of them that a buffer's range check turned away
+    ("highest", "i8"),  # of all lanes' LDS addresses
     ("dense", "i8"),  # whether all 64 access one run of consecutive bytes
 ]
 # Dead between instructions.

@@ -2,8 +2,8 @@
 
 from gcnsim.semantics.bits import has_lane
 from gcnsim.semantics.handlers import procedure
-from gcnsim.semantics.primitives import load, store
-from gcnsim.semantics.state import ALL_LANES, LANES, Wave
+from gcnsim.semantics.primitives import address_of, copy_bytes, load, store
+from gcnsim.semantics.state import ALL_LANES, LANES, ROW_BYTES, Wave
 from gcnsim.semantics.types import Row, Type, i8, i16, u8, u16, u32
 
 
@@ -12,11 +12,9 @@ def _define_load(name: str, kind: Type, count: int) -> None:
 
     @procedure(f"load_{name}")
     def load_lanes(wave: Wave, result: Row) -> None:
-        lanes, first = wave.lanes, wave.pointers[0]
-        if wave.dense:
-            for lane in range(LANES):
-                for n in range(count):
-                    result[n * LANES + lane] = load(kind, first + lane * size + 4 * n)
+        lanes = wave.lanes
+        if size == 4 and wave.dense:
+            copy_bytes(address_of(result), wave.pointers[0], ROW_BYTES)
             return
         for lane in range(LANES):
             if lanes == ALL_LANES or has_lane(lanes, lane):
@@ -30,12 +28,10 @@ def _define_store(name: str, kind: Type, count: int) -> None:
 
     @procedure(f"store_{name}")
     def store_lanes(wave: Wave, data: Row) -> None:
-        lanes, first = wave.lanes, wave.pointers[0]
+        lanes = wave.lanes
         wave.changed_memory = True
-        if wave.dense:
-            for lane in range(LANES):
-                for n in range(count):
-                    store(kind, first + lane * size + 4 * n, data[n * LANES + lane])
+        if size == 4 and wave.dense:
+            copy_bytes(wave.pointers[0], address_of(data), ROW_BYTES)
             return
         for lane in range(LANES):
             if lanes == ALL_LANES or has_lane(lanes, lane):
