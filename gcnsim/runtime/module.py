@@ -86,16 +86,13 @@ def load(
     Several sources are loaded together, with symbols resolved between them. `target` picks a
     processor from a container that has several. `options` and `compiler` apply to source files.
     """
-    return Module(
-        [
-            code
-            for each in (source, *more)
-            for code in _for_one_target(_read(each, options, compiler), target)
-        ]
+    candidates = (
+        for_target(read_source(each, options, compiler), target) for each in (source, *more)
     )
+    return Module([code for objects in candidates for code in _for_one_device(objects)])
 
 
-def _read(source: Source, options: Sequence[str], compiler: str | None) -> list[CodeObject]:
+def read_source(source: Source, options: Sequence[str], compiler: str | None) -> list[CodeObject]:
     if isinstance(source, bytes | bytearray | memoryview):
         return codeobject.read(bytes(source))
     if not isinstance(source, str | os.PathLike):
@@ -106,23 +103,23 @@ def _read(source: Source, options: Sequence[str], compiler: str | None) -> list[
     return codeobject.read(path)
 
 
-def _for_one_target(objects: list[CodeObject], wanted: str | None) -> list[CodeObject]:
-    """What a device would load: by default an MI100 as it is shipped, with ECC and no XNACK."""
+def for_target(objects: list[CodeObject], wanted: str | None) -> list[CodeObject]:
     matching = [
         code for code in objects if wanted in (None, code.target.processor, str(code.target))
     ]
     if not matching:
         present = ", ".join(sorted({str(code.target) for code in objects}))
         raise CodeObjectError(f"{objects[0].origin} has no code for {wanted}, only for {present}")
+    return matching
+
+
+def _for_one_device(objects: list[CodeObject]) -> list[CodeObject]:
+    """What one device would load: if it can be, an MI100 as shipped, with ECC and no XNACK."""
 
     def preference(code: CodeObject) -> tuple[Any, ...]:
         target = code.target
-        newest = target.processor if target.processor in isa.TARGETS else ""
-        return newest, target.xnack is not True, target.sramecc is not False
+        runs = target.processor in isa.TARGETS
+        return runs, target.processor, target.xnack is not True, target.sramecc is not False
 
-    best = max(matching, key=preference)
-    return [
-        code
-        for code in matching
-        if preference(code) == preference(best) and code.target.processor == best.target.processor
-    ]
+    best = max(map(preference, objects))
+    return [code for code in objects if preference(code) == best]

@@ -61,13 +61,13 @@ def resolve_name(kind: str, name: str, symbols: Collection[str]) -> str:
     if len(matches) == 1:
         return matches[0]
     if matches:
-        raise UnknownName(f"{name} could be any of {len(matches)} {kind}s: {_listed(matches)}")
+        raise UnknownName(f"{name} could be any of {len(matches)} {kind}s: {listed(matches)}")
     shortest = {min(each, key=len) for each in spellings.values()}
     if len(symbols) > _MOST_LISTED and (close := difflib.get_close_matches(str(name), shortest)):
-        raise UnknownName(f"there is no {kind} {name}; the closest are {_listed(close)}")
-    raise UnknownName(f"there is no {kind} {name}; the {kind}s are: {_listed(list(symbols))}")
+        raise UnknownName(f"there is no {kind} {name}; the closest are {listed(close)}")
+    raise UnknownName(f"there is no {kind} {name}; the {kind}s are: {listed(list(symbols))}")
 
 
-def _listed(symbols: list[str]) -> str:
+def listed(symbols: list[str]) -> str:
     more = f"; and {len(symbols) - _MOST_LISTED} more" if len(symbols) > _MOST_LISTED else ""
     return ("; ".join(map(demangle, symbols[:_MOST_LISTED])) or "none") + more

@@ -1,0 +1,3 @@
+from gcnsim.cli import main
+
+main()

@@ -1,0 +1,70 @@
+"""`gcnsim disasm`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gcnsim import isa
+from gcnsim.cli.output import json_option, say, say_json
+from gcnsim.cli.sources import FILE, Loader, kernels_named, with_loader
+from gcnsim.codeobject import CodeObject, demangle
+
+
+@click.command(epilog="Example: gcnsim disasm examples/vadd.cl --cflags=-g")
+@click.argument("file", type=FILE)
+@click.option("-k", "--kernel", "names", multiple=True, metavar="NAME", help="Only this kernel.")
+@with_loader
+@json_option
+def disasm(file: Path, names: tuple[str, ...], loader: Loader, as_json: bool) -> None:
+    """Print the instructions of each kernel and function, in LLVM's syntax."""
+    module = loader.load(file)
+    if names:
+        spans = [
+            (k._code, k.name, k._info.entry, k._info.size) for k in kernels_named(module, names)
+        ]
+    else:
+        spans = [(code, *span) for code in module._objects for span in _functions(code)]
+    listings = (_listing(*span) for span in spans)
+    if as_json:
+        say_json({"functions": list(listings)})
+    else:
+        for listing in listings:
+            say("\n".join(_lines(listing)))
+
+
+def _functions(code: CodeObject) -> list[tuple[str, int, int]]:
+    spans = {s.name: (s.address, s.size) for s in code.symbols.values() if s.kind == "function"}
+    spans |= {name: (kernel.entry, kernel.size) for name, kernel in code.kernels.items()}
+    return sorted(((name, *span) for name, span in spans.items()), key=lambda span: span[1])
+
+
+def _listing(code: CodeObject, name: str, start: int, size: int) -> dict[str, Any]:
+    segment = next((s for s in code.segments if 0 <= start - s.address < s.size), None)
+    data = segment.data[start - segment.address :][:size] if segment else b""
+    instructions = []
+    for pc, instruction, raw in isa.disassemble(data, start, code.target.processor):
+        target = instruction.branch_target(pc) if instruction else None
+        instructions.append(
+            {
+                "pc": pc,
+                "text": str(instruction or f".long {int.from_bytes(raw, 'little'):#010x}"),
+                "bytes": raw.hex(),
+                "target": None if target is None else code.locate(target),
+                "source": code.source_line(pc),
+            }
+        )
+    return {"name": name, "origin": code.origin, "instructions": instructions}
+
+
+def _lines(listing: dict[str, Any]) -> Iterator[str]:
+    name, source = listing["name"], None
+    yield f"{name}:" + (f"  // {demangle(name)}" if demangle(name) != name else "")
+    for each in listing["instructions"]:
+        if each["source"] not in (source, None):
+            source = each["source"]
+            yield f"// {source}"
+        target = f" <{each['target']}>" if each["target"] else ""
+        yield f"    {each['text']:<58} // {each['pc']:#x}: {each['bytes']}{target}"
+    yield ""

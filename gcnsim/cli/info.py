@@ -1,0 +1,116 @@
+"""`gcnsim info`."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gcnsim.cli.output import json_option, say, say_json
+from gcnsim.cli.sources import FILE, Loader, kernels_named, with_loader
+from gcnsim.codeobject import CodeObject, KernelInfo, demangle, occupancy
+from gcnsim.runtime.images import variables
+
+_USUAL_BLOCK = 256
+
+
+@click.command(epilog="Example: gcnsim info examples/sgemm.cl")
+@click.argument("file", type=FILE)
+@click.option("-k", "--kernel", "names", multiple=True, metavar="NAME", help="Only this kernel.")
+@click.option(
+    "--block", type=click.IntRange(1, 1024), help="Work-items a workgroup, for occupancy."
+)
+@with_loader
+@json_option
+def info(
+    file: Path, names: tuple[str, ...], block: int | None, loader: Loader, as_json: bool
+) -> None:
+    """Print each kernel's arguments, register grants, occupancy and descriptor."""
+    module = loader.survey(file)
+    chosen: dict[CodeObject, list[KernelInfo]] = {code: [] for code in module._objects}
+    for kernel in kernels_named(module, names):
+        chosen[kernel._code].append(kernel._info)
+    reports = (
+        _object(code, kernels, block) for code, kernels in chosen.items() if kernels or not names
+    )
+    if as_json:
+        say_json({"objects": list(reports)})
+    else:
+        for report in reports:
+            say("\n".join(_object_lines(report)))
+
+
+def _object(code: CodeObject, kernels: list[KernelInfo], block: int | None) -> dict[str, Any]:
+    return {
+        "origin": code.origin,
+        "target": str(code.target),
+        "code_object_version": code.version,
+        "linked": code.linked,
+        "globals": {symbol.name: symbol.size for symbol in variables(code)},
+        "kernels": [_kernel(code, kernel, block) for kernel in kernels],
+    }
+
+
+def _kernel(code: CodeObject, kernel: KernelInfo, block: int | None) -> dict[str, Any]:
+    descriptor, required = kernel.descriptor, kernel.required_workgroup_size
+    usual = min(kernel.max_workgroup_size or _USUAL_BLOCK, _USUAL_BLOCK)
+    block = block or (max(math.prod(required), 1) if required else usual)
+    fit = occupancy(code.target, descriptor, block)
+    return {
+        "name": kernel.name,
+        "demangled": demangle(kernel.name),
+        "entry": kernel.entry,
+        "code_size": kernel.size,
+        "arguments": None if kernel.arguments is None else [asdict(a) for a in kernel.arguments],
+        "sgpr_grant": descriptor.sgpr_grant,
+        "vgpr_grant": descriptor.vgpr_grant,
+        "lds_size": descriptor.lds_size,
+        "scratch_size": descriptor.scratch_size,
+        "dynamic_stack": descriptor.dynamic_stack,
+        "initial_sgprs": descriptor.user_sgprs | descriptor.system_sgprs,
+        "occupancy": fit and {"block": block, **asdict(fit)},
+        "descriptor": dict(descriptor.fields),
+    }
+
+
+def _object_lines(report: dict[str, Any]) -> Iterator[str]:
+    heading = "{origin}: {target}, code object v{code_object_version}".format_map(report)
+    yield heading if report["linked"] else f"{heading}, not linked"
+    for name, size in report["globals"].items():
+        yield f"global {demangle(name)}: {size} bytes"
+    header = "amd_kernel_code_t" if report["code_object_version"] == 2 else "descriptor"
+    for kernel in report["kernels"]:
+        yield from _kernel_lines(kernel, header)
+
+
+def _kernel_lines(kernel: dict[str, Any], header: str) -> Iterator[str]:
+    yield f"\nkernel {kernel['demangled']}"
+    if kernel["demangled"] != kernel["name"]:
+        yield f"  symbol     {kernel['name']}"
+    yield f"  code       {kernel['code_size']} bytes at {kernel['entry']:#x}"
+    yield f"  grants     {kernel['sgpr_grant']} SGPRs, {kernel['vgpr_grant']} VGPRs"
+    memory = "  memory     {lds_size} bytes of LDS, {scratch_size} of scratch a lane".format_map(
+        kernel
+    )
+    yield f"{memory} and a dynamic stack" if kernel["dynamic_stack"] else memory
+    if fit := kernel["occupancy"]:
+        yield (
+            "  occupancy  {waves_per_simd} waves a SIMD, {workgroups_per_cu} workgroups of {block}"
+            " a compute unit, limited by {limiter}"
+        ).format_map(fit)
+    else:
+        yield "  occupancy  not known for this processor"
+    yield "  on entry   " + ", ".join(f"s{n} {name}" for name, n in kernel["initial_sgprs"].items())
+    yield "  arguments" + (
+        "  not described: there is no metadata" if kernel["arguments"] is None else ""
+    )
+    for each in kernel["arguments"] or ():
+        declaration = " ".join(filter(None, (each["type_name"], each["name"])))
+        slot = "    at {offset:<4} {size:>3} bytes  {kind:<24}".format_map(each)
+        yield f"{slot} {declaration}".rstrip()
+    yield f"  {header}"
+    width = max(map(len, kernel["descriptor"]))
+    for name, value in kernel["descriptor"].items():
+        yield f"    {name:<{width}}  {value}"

@@ -1,0 +1,63 @@
+"""Runs, faults and verdicts, as text and as JSON."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import click
+
+from gcnsim.cli.output import UNSOUND, say, say_json
+from gcnsim.compare.verdict import Verdict
+from gcnsim.errors import KernelFault
+from gcnsim.runtime.run import Run
+
+_Result = TypeVar("_Result")
+
+
+def unless_it_faults(kernel: str, as_json: bool, launch: Callable[[], _Result]) -> _Result:
+    """A fault ends the command. What the kernel had printed is not lost."""
+    try:
+        return launch()
+    except KernelFault as fault:
+        if not as_json:
+            say_output(fault.stdout)
+            raise
+        details = {"kind": fault.kind, "pc": fault.pc, "message": fault.args[1]}
+        say_json({"kernel": kernel, "fault": details, "stdout": fault.stdout})
+        click.get_current_context().exit(UNSOUND)
+
+
+def say_output(stdout: str) -> None:
+    if stdout:
+        say(stdout.removesuffix("\n"))
+
+
+def run_json(run: Run) -> dict[str, Any]:
+    return {"instructions": run.instructions, "stdout": run.stdout}
+
+
+def conclude(kernel: str, verdict: Verdict, as_json: bool, **reports: Any) -> None:
+    """Print a verdict and any tools' reports, and end the command with the verdict's status."""
+    if as_json:
+        extra = {name: report and report.to_json() for name, report in reports.items()}
+        say_json({"kernel": kernel, "fault": None, **_verdict_json(verdict), **extra})
+    else:
+        say(f"{kernel}: {verdict}")
+        if verdict.other:
+            counts = verdict.original.instructions, verdict.other.instructions
+            say("{:,} wave-instructions in the original, {:,} in the second kernel".format(*counts))
+        for report in filter(None, reports.values()):
+            say(report)
+    if not verdict.equivalent:
+        click.get_current_context().exit(UNSOUND)
+
+
+def _verdict_json(verdict: Verdict) -> Mapping[str, Any]:
+    found = verdict.divergence
+    # Values are text because JSON has no NaN, and many of its readers no 64-bit integers.
+    divergence = found and vars(found) | {"values": found.values and list(map(str, found.values))}
+    return {
+        "equivalent": verdict.equivalent,
+        "divergence": divergence,
+        "original": run_json(verdict.original),
+        "other": verdict.other and run_json(verdict.other),
+    }

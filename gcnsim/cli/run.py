@@ -1,0 +1,109 @@
+"""`gcnsim run` and `gcnsim compare`."""
+
+import io
+from pathlib import Path
+
+import click
+import numpy as np
+
+from gcnsim.cli.launches import LaunchRequest, with_launch
+from gcnsim.cli.output import json_option, refuse_to_replace, say, say_json
+from gcnsim.cli.results import conclude, run_json, say_output, unless_it_faults
+from gcnsim.cli.sources import FILE, Loader, one_kernel, with_loader
+from gcnsim.compare import Verdict
+from gcnsim.compare import compare as compare_kernels
+from gcnsim.errors import LaunchError
+from gcnsim.files import write_atomically
+from gcnsim.runtime.arguments import explicit_arguments
+from gcnsim.runtime.module import Kernel
+
+
+@click.command(
+    epilog="\b\nExample: gcnsim run examples/vadd.cl --grid 2 --block 256 --save 2=c.npy \\\n"
+    "           -a float32:512=range -a float32:512=1 -a float32:512 -a 512"
+)
+@click.argument("file", type=FILE)
+@with_launch
+@click.option(
+    "--save",
+    multiple=True,
+    metavar="ARG=FILE",
+    help="Write a buffer, by position or name, as .npy.",
+)
+@with_loader
+@json_option
+def run(
+    file: Path, request: LaunchRequest, save: tuple[str, ...], loader: Loader, as_json: bool
+) -> None:
+    """Run a kernel, and show the buffers that it changed."""
+    kernel = one_kernel(loader.load(file), request.kernel)
+    names = dict(enumerate(argument.name for argument in explicit_arguments(kernel._info)))
+    buffers = {
+        n: value for n, value in enumerate(request.arguments) if isinstance(value, np.ndarray)
+    }
+    outputs = [_output(each, kernel, {n: names.get(n) for n in buffers}) for each in save]
+    for _, path in outputs:
+        refuse_to_replace(path, [file, *loader.libraries, *request.inputs])
+    before = {n: hash(array.tobytes()) for n, array in buffers.items()}
+
+    result = unless_it_faults(
+        kernel.name, as_json, lambda: kernel.launch(*request.arguments, **request.options)
+    )
+
+    for position, path in outputs:
+        data = io.BytesIO()
+        np.save(data, buffers[position])
+        write_atomically(path, data.getbuffer())
+    changed = [n for n, array in buffers.items() if hash(array.tobytes()) != before[n]]
+    if as_json:
+        say_json({"kernel": kernel.name, "fault": None, **run_json(result), "changed": changed})
+        return
+    say_output(result.stdout)
+    say(f"{kernel.name}: {result.instructions:,} wave-instructions")
+    for n in changed:
+        label = f"argument {n}" + (f" ({names[n]})" if names.get(n) else "") + " = "
+        say(label + np.array2string(buffers[n], threshold=16, prefix=label, max_line_width=100))
+
+
+def _output(written: str, kernel: Kernel, names: dict[int, str | None]) -> tuple[int, Path]:
+    argument, _, path = written.partition("=")
+    for position, name in names.items():
+        if path and argument in (str(position), name):
+            return position, Path(path)
+    buffers = ", ".join(f"{n} ({name})" if name else str(n) for n, name in names.items()) or "none"
+    raise LaunchError(
+        f"--save {written}: write ARG=FILE; the buffers of {kernel.name} are {buffers}"
+    )
+
+
+@click.command(
+    epilog="Example: gcnsim compare examples/vadd.cl examples/divergent.s -l examples/vadd.toml"
+)
+@click.argument("original", type=FILE)
+@click.argument("other", type=FILE)
+@with_launch
+@click.option("--other-kernel", metavar="NAME", help="The kernel in OTHER, if its name differs.")
+@with_loader
+@json_option
+def compare(
+    original: Path,
+    other: Path,
+    request: LaunchRequest,
+    other_kernel: str | None,
+    loader: Loader,
+    as_json: bool,
+) -> None:
+    """Run two kernels on the same input, and compare what they leave."""
+    first = one_kernel(loader.load(original), request.kernel)
+    module = loader.load(other)
+    namesake = first.name if first.name in module.kernels else request.kernel
+    second = one_kernel(module, other_kernel or namesake)
+    conclude(first.name, verdict_of(first, second, request, as_json), as_json)
+
+
+def verdict_of(first: Kernel, second: Kernel, request: LaunchRequest, as_json: bool) -> Verdict:
+    return unless_it_faults(
+        first.name,
+        as_json,
+        lambda: compare_kernels(first, second, *request.arguments, **request.options),
+    )

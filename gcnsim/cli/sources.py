@@ -1,0 +1,68 @@
+"""The options that say how a FILE is read, and which of its kernels are meant."""
+
+import functools
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gcnsim.errors import CodeObjectError, Error
+from gcnsim.runtime.module import Kernel, Module, for_target, load, read_source
+from gcnsim.runtime.names import listed
+
+FILE = click.Path(path_type=Path)
+
+
+@dataclass(frozen=True)
+class Loader:
+    target: str | None
+    options: Sequence[str]
+    compiler: str | None
+    libraries: Sequence[Path] = ()
+
+    def load(self, path: Path) -> Module:
+        return load(
+            path, *self.libraries, target=self.target, options=self.options, compiler=self.compiler
+        )
+
+    def survey(self, path: Path) -> Module:
+        """The code for every target, unless one was asked for: to look at, not to run."""
+        return Module(for_target(read_source(path, self.options, self.compiler), self.target))
+
+
+def with_loader(command: Callable[..., None]) -> Callable[..., None]:
+    @click.option(
+        "--target", metavar="GFX", help="Which processor's code to take from a container."
+    )
+    @click.option(
+        "--cflags", default="", metavar="FLAGS", help="Compiler flags: --cflags='-O0 -g'."
+    )
+    @click.option("--compiler", metavar="CLANG", help="The path of a clang, or ziglang.")
+    @functools.wraps(command)
+    def wrapped(target: str | None, cflags: str, compiler: str | None, **rest: Any) -> None:
+        try:
+            options = shlex.split(cflags)
+        except ValueError as error:
+            raise Error(f"--cflags: {error}") from None
+        command(loader=Loader(target, options, compiler, rest.pop("libraries", ())), **rest)
+
+    return wrapped
+
+
+def one_kernel(module: Module, name: str | None) -> Kernel:
+    if name is not None:
+        return module[name]
+    if len(module.kernels) != 1:
+        raise CodeObjectError(
+            f"choose a kernel with --kernel; the kernels are: {listed(list(module.kernels))}"
+        )
+    return next(iter(module.kernels.values()))
+
+
+def kernels_named(module: Module, names: Sequence[str]) -> list[Kernel]:
+    """Every kernel if there are no names. A name may stand for one in each code object."""
+    symbols = {module[name].name for name in names}
+    return [kernel for kernel in module.kernels.values() if kernel.name in symbols or not names]

@@ -1,0 +1,92 @@
+"""Kernel arguments as they are written on a command line or in a launch file."""
+
+import math
+import re
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+
+from gcnsim.errors import LaunchError
+
+LARGEST_BUFFER = 32 << 30  # all of an MI100's memory
+_TYPED = re.compile(r"(?P<dtype>[a-z]+\d*)(:(?P<shape>\d+(x\d+)*))?(=(?P<value>.+))?")
+_DTYPE = re.compile(r"u?int(8|16|32|64)|float(16|32|64)|complex(64|128)|bool")
+_RANDOM_INTEGERS = 100
+FORMS = "a.npy, 5, 0.5, int64=5, float32:16x16, float32:256=random, bytes=00ff or null"
+
+
+def path_in(folder: Path, text: str) -> Path:
+    """A launch file written on Windows has backslashes."""
+    return folder / (PureWindowsPath(text).as_posix() if "\\" in text else text)
+
+
+def is_file(written: object) -> bool:
+    return isinstance(written, str) and written.strip().lower().endswith(".npy")
+
+
+def value_of(written: object, position: int, folder: Path) -> Any:
+    """`position` seeds a random fill, so that buffers differ from each other but not by run."""
+    if isinstance(written, int | float):
+        return written
+    try:
+        if not isinstance(written, str):
+            raise ValueError(f"write it as one of {FORMS}")
+        if is_file(written):
+            return _read_array(path_in(folder, written.strip()))
+        return _parse("".join(written.lower().split()), position)
+    except (ValueError, OverflowError, FloatingPointError, OSError, EOFError, MemoryError) as error:
+        raise LaunchError(f"argument {position} ({written}): {error}") from None
+
+
+def _read_array(path: Path) -> np.ndarray:
+    with path.open("rb") as file:
+        array = np.lib.format.read_array(file, allow_pickle=False)
+    return array.astype(array.dtype.newbyteorder("<"), order="C", copy=False)
+
+
+def _parse(text: str, position: int) -> Any:
+    if text == "null":
+        return None
+    if text.startswith("bytes="):
+        return bytes.fromhex(text.removeprefix("bytes="))
+    typed = _TYPED.fullmatch(text)
+    if not typed or not (typed["shape"] or typed["value"]):
+        return _number(text)
+    if not _DTYPE.fullmatch(typed["dtype"]):
+        raise ValueError(f"{typed['dtype']} is not a type such as float32, int32 or uint8")
+    dtype = np.dtype(typed["dtype"])
+    if not typed["shape"]:
+        return _scalar(dtype, typed["value"])
+    return _buffer(
+        dtype, tuple(map(int, typed["shape"].split("x"))), typed["value"] or "0", position
+    )
+
+
+def _number(text: str) -> int | float:
+    if re.fullmatch(r"[-+]?(0x[0-9a-f]+|[\d_]+)", text):
+        return int(text, 16 if "x" in text else 10)
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(f"{text} is not a number; an argument is one of {FORMS}") from None
+
+
+def _scalar(dtype: np.dtype[Any], text: str) -> Any:
+    number = _number(text)
+    if dtype.kind in "iub" and isinstance(number, float):
+        raise ValueError(f"{dtype} cannot hold {text}")
+    with np.errstate(over="raise"):
+        return dtype.type(number)
+
+
+def _buffer(dtype: np.dtype[Any], shape: tuple[int, ...], fill: str, seed: int) -> np.ndarray:
+    count = math.prod(shape)
+    if count * dtype.itemsize > LARGEST_BUFFER:
+        raise ValueError(f"a buffer has at most {LARGEST_BUFFER >> 30} GiB")
+    if fill == "range":
+        return np.arange(count).astype(dtype).reshape(shape)
+    if fill == "random":
+        scale = {"f": 1, "c": 1, "b": 2}.get(dtype.kind, _RANDOM_INTEGERS)
+        return (np.random.default_rng(seed).random(shape) * scale).astype(dtype)
+    return np.full(shape, _scalar(dtype, fill))
