@@ -24,16 +24,25 @@ def compile_source(path: Path, options: Sequence[str] = (), compiler: str | None
     """
     if path.suffix not in RECIPES:
         raise CodeObjectError(f"{path}: a source file ends in one of {' '.join(SUFFIXES)}")
-    if not path.is_file():
-        raise CodeObjectError(f"{path}: no such file")
-    parsed = Options.parse(options)
+    try:
+        if not path.is_file():
+            raise CodeObjectError(f"{path}: no such file")
+        candidates = toolchains(compiler or os.environ.get("GCNSIM_COMPILER"))
+        return _build_with_first_that_works(path, candidates, Options.parse(options))
+    except OSError as error:
+        raise CodeObjectError(f"{path} cannot be compiled: {error}") from None
+
+
+def _build_with_first_that_works(
+    path: Path, candidates: list[Toolchain], options: Options
+) -> bytes:
     errors = []
-    for toolchain in toolchains(compiler or os.environ.get("GCNSIM_COMPILER")):
-        recipe = RECIPES[path.suffix](path, toolchain, parsed)
+    for toolchain in candidates:
+        recipe = RECIPES[path.suffix](path, toolchain, options)
         try:
-            return _build(path, toolchain, recipe, parsed)
+            return _build(path, toolchain, recipe, options)
         except CodeObjectError as error:
-            if _works(toolchain, recipe, parsed):
+            if _works(toolchain, recipe, options):
                 raise  # so the source is at fault
             errors.append(error)
     raise errors[0] if errors else CodeObjectError(f"{path} needs a compiler: {INSTALL_HINT}")

@@ -89,6 +89,13 @@ def toolchains(forced: str | None) -> list[Toolchain]:
     return with_rocm + ([] if forced else _ziglang()) + bare
 
 
+def _matches(folder: Path, pattern: str) -> list[Path]:
+    try:
+        return sorted(folder.glob(pattern))
+    except OSError:  # PATH may name another user's folder
+        return []
+
+
 def _ziglang() -> list[Toolchain]:
     package = find_spec("ziglang")
     if package is None or package.origin is None:
@@ -114,7 +121,7 @@ def _installed_clangs() -> list[Path]:
     versions = {
         int(match[1])
         for folder in os.get_exec_path()
-        for program in Path(folder).glob("clang-*")
+        for program in _matches(Path(folder), "clang-*")
         if (match := re.fullmatch(r"clang-([0-9]+)", program.name))
     }
     names = [str(root / "llvm/bin/clang") for root in _rocm_roots()]
@@ -130,5 +137,5 @@ def _linker_for(clang: Path) -> str | None:
 def _rocm_installations(clang: Path) -> Iterator[Rocm]:
     for root in dict.fromkeys([*_rocm_roots(), clang.parent.parent, Path("/usr")]):
         for pattern in _BITCODE_FOLDERS:
-            for library in sorted(root.glob(f"{pattern}/ocml.bc")):
+            for library in _matches(root, f"{pattern}/ocml.bc"):
                 yield Rocm(root, library.parent)

@@ -1,10 +1,10 @@
 """How to make clang compile each language for the GPU."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gcnsim.errors import CodeObjectError
 from gcnsim.toolchain.discovery import Rocm, Toolchain
 from gcnsim.toolchain.options import Options
 from gcnsim.toolchain.prelude import opencl_headers
@@ -12,6 +12,8 @@ from gcnsim.toolchain.process import as_argument, run
 
 _HEADERS = Path(__file__).with_name("include")
 _TRIPLE = "--target=amdgcn-amd-amdhsa"
+_DEFAULT_TARGET = "gfx908"
+_TARGET_DIRECTIVE = re.compile(r'^[ \t]*\.amdgcn_target\s+"amdgcn-amd-amdhsa--(\S+)"', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,8 @@ def _own_header_flags(options: Options) -> list[str]:
 
 
 def _opencl(path: Path, toolchain: Toolchain, options: Options) -> Recipe:
-    flags = ["-x", "cl", _TRIPLE, f"-mcpu={options.target}", "-c", *_common_flags(options)]
+    target = options.target or _DEFAULT_TARGET
+    flags = ["-x", "cl", _TRIPLE, f"-mcpu={target}", "-c", *_common_flags(options)]
     flags += ["-cl-std=CL2.0", "-cl-kernel-arg-info", *_own_header_flags(options)]
     bare = [*flags, "-nogpulib", "-cl-no-stdinc", "-nostdinc"]
     probe = "kernel void k(global int *x) { *x = get_global_id(0); }"
@@ -55,7 +58,8 @@ def _opencl(path: Path, toolchain: Toolchain, options: Options) -> Recipe:
 
 
 def _hip(path: Path, toolchain: Toolchain, options: Options) -> Recipe:
-    flags = ["-x", "hip", f"--offload-arch={options.target}", "--cuda-device-only", "-std=c++17"]
+    target = options.target or _DEFAULT_TARGET
+    flags = ["-x", "hip", f"--offload-arch={target}", "--cuda-device-only", "-std=c++17"]
     flags += _common_flags(options)
     # With -c the driver would go on to link and bundle, by running programs that ziglang lacks.
     flags += ["-S", "-Xclang", "-emit-obj"]
@@ -70,16 +74,16 @@ def _hip(path: Path, toolchain: Toolchain, options: Options) -> Recipe:
 
 
 def _assembler_flags(language: str, path: Path, options: Options) -> list[str]:
-    flags = ["-x", language, _TRIPLE, f"-mcpu={options.target}", "-c", "-nogpulib"]
+    # The assembler insists that a file's own directive matches the command line.
+    declared = _TARGET_DIRECTIVE.search(path.read_text("utf-8-sig", "replace"))
+    target = options.target or (declared[1] if declared else _DEFAULT_TARGET)
+    flags = ["-x", language, _TRIPLE, f"-mcpu={target}", "-c", "-nogpulib"]
     return [*flags, "-I", as_argument(path.parent), *_common_flags(options)]
 
 
 def _assembly(path: Path, toolchain: Toolchain, options: Options) -> Recipe:
     # The assembler chokes on a byte-order mark. A line marker keeps the name in its messages.
-    try:
-        text = path.read_text("utf-8-sig", "replace")
-    except OSError as error:
-        raise CodeObjectError(f"{path}: {error.strerror}") from None
+    text = path.read_text("utf-8-sig", "replace")
     name = path.as_posix().replace('"', '\\"')
     flags = _assembler_flags("assembler", path, options)
     return Recipe(flags, "s_endpgm", text=f'# 1 "{name}"\n{text}\n')

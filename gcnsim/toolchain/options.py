@@ -9,7 +9,7 @@ from gcnsim.errors import CodeObjectError
 
 @dataclass
 class Options:
-    target: str = "gfx908"
+    target: str | None = None
     version: str = "5"  # of the code object: the newest that every clang since 15 writes
     compiler: list[str] = field(default_factory=list)
     linker: list[str] = field(default_factory=list)

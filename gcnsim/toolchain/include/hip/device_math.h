@@ -32,14 +32,14 @@ __BINARY_MATH(__BINARY)
     __FUNCTION long long llround##f(T x) { return round(x); }                                      \
     __FUNCTION T ldexp##f(T x, int twos) { return __core_ldexp(x, twos); }                         \
     __FUNCTION T scalbn##f(T x, int twos) { return __core_ldexp(x, twos); }                        \
-    __FUNCTION T frexp##f(T x, int *twos) { return *twos = __core_exponent(x), __core_mantissa(x); } \
+    __FUNCTION T frexp##f(T x, int *n) { return *n = __core_exponent(x), __core_mantissa(x); }     \
     __FUNCTION T modf##f(T x, T *whole) { return *whole = trunc(x), __core_fraction(x); }          \
     __FUNCTION void sincos##f(T x, T *sine, T *cosine) { *sine = sin(x), *cosine = cos(x); }
 __OTHERS(float, f)
 __OTHERS(float, )
 __OTHERS(double, )
 
-#define __CLASSIFY(T)                                                                    \
+#define __CLASSIFY(T)                                                                              \
     __FUNCTION bool isnan(T x) { return __builtin_isnan(x); }                                      \
     __FUNCTION bool isinf(T x) { return __builtin_isinf(x); }                                      \
     __FUNCTION bool isfinite(T x) { return __builtin_isfinite(x); }                                \
@@ -100,7 +100,8 @@ __TO_INTEGERS(float)
 __TO_INTEGERS(double)
 __FUNCTION float __double2float_rn(double x) { return x; }
 
-#define __REINTERPRET(To, name, From) __FUNCTION To name(From x) { return __builtin_bit_cast(To, x); }
+#define __REINTERPRET(To, name, From)                                                              \
+    __FUNCTION To name(From x) { return __builtin_bit_cast(To, x); }
 __REINTERPRET(int, __float_as_int, float)
 __REINTERPRET(unsigned, __float_as_uint, float)
 __REINTERPRET(float, __int_as_float, int)

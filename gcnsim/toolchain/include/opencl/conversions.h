@@ -35,7 +35,8 @@
     __ROUNDED(To, From, _rtn, __builtin_elementwise_floor)
 
 #define __TO_FLOAT(To, From) __CONVERT(To, From, , (To)x) __CONVERT(To, From, _rte, (To)x)
-#define __TO_FLOATS(From, ...) __TO_FLOAT(half, From) __TO_FLOAT(float, From) __TO_FLOAT(double, From)
+#define __TO_FLOATS(From, ...)                                                                     \
+    __TO_FLOAT(half, From) __TO_FLOAT(float, From) __TO_FLOAT(double, From)
 #define __FROM_INTEGER(From, ...) __TO_INTEGERS(__INTEGER_TO_INTEGER, From)
 
 __NUMBERS(__TO_FLOATS)

@@ -46,7 +46,8 @@ __WRITABLE_SPACES(__HALF_STORE, vstore_half_rte)
     __COPY(T##N, __local, __global, 1, stride) __COPY(T##N, __global, __local, stride, 1)
 #define async_work_group_copy(to, from, count, event)                                              \
     async_work_group_strided_copy(to, from, count, 1, event)
-#define wait_group_events(count, events) ((void)(count), (void)(events), barrier(CLK_LOCAL_MEM_FENCE))
+#define wait_group_events(count, events)                                                           \
+    ((void)(count), (void)(events), barrier(CLK_LOCAL_MEM_FENCE))
 
 __FUNCTION void prefetch(const __global void *p, size_t count) {}
 
