@@ -30,8 +30,9 @@ class _Placement:
 
 class _AddressSpace:
     def __init__(self) -> None:
-        # Reused oldest first, so that a stale pointer goes on faulting for as long as can be.
-        self._free = deque(range(16 * _BOUNDARY, _PACKED_ZONE, _BOUNDARY))
+        # Every other boundary, or a lost carry would land in the array before. They are reused
+        # oldest first, so that a stale pointer goes on faulting for as long as can be.
+        self._free = deque(range(16 * _BOUNDARY, _PACKED_ZONE, 2 * _BOUNDARY))
         self._packed = _PACKED_ZONE
         self._placements: dict[int, _Placement] = {}
         self._exposed: dict[int, _Placement] = {}

@@ -65,7 +65,7 @@ def optional_number(options: LaunchOptions, name: str, least: int) -> int | None
 
 
 def _extent(name: str, value: Any, least: int) -> tuple[int, ...]:
-    parts = list(value) if np.iterable(value) else [value]
+    parts = list(value) if np.iterable(value) and not isinstance(value, str) else [value]
     if not 1 <= len(parts) <= 3:
         raise LaunchError(f"{name} must be one to three whole numbers, not {value!r}")
     return tuple(whole_number(name, part, least) for part in parts)

@@ -1,0 +1,26 @@
+import shutil
+
+import pytest
+from click.testing import CliRunner
+
+import gcnsim.cli
+import instrument.cli
+from tests.support.kernels import EXAMPLES, built
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch):
+    """Runs a command line in a folder with vadd.hsaco, divergent.hsaco and vadd.toml."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(EXAMPLES / "vadd.toml", tmp_path)
+    for source in (EXAMPLES / "vadd.cl", EXAMPLES / "divergent.s"):
+        (tmp_path / f"{source.stem}.hsaco").write_bytes(built(source.read_text(), source.suffix))
+
+    def run(line, status=0):
+        name, *arguments = line.split()
+        command = {"gcnsim": gcnsim.cli.main, "gcn-instrument": instrument.cli.main}[name]
+        result = CliRunner().invoke(command, arguments, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result.output
+
+    return run

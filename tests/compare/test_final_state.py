@@ -1,0 +1,134 @@
+import numpy as np
+import pytest
+
+import gcnsim
+from tests.support.kernels import EXAMPLES, assembly, built, example, hip
+
+SHAPE = {"grid": 2, "block": 64}
+DIVERGENT = (EXAMPLES / "divergent.s").read_text()
+GLOBALS = """
+__device__ char padding[PADDING];
+__device__ int total = START;
+__device__ int *where = &total;
+extern "C" __global__ void k(int **out) {
+    padding[PADDING - 1] = 0;
+    atomicAdd(where, STEP);
+    *out = where;
+}
+"""
+
+
+def divergent_with(old, new):
+    assert old in DIVERGENT
+    return gcnsim.load(built(DIVERGENT.replace(old, new), ".s"))["divergent"]
+
+
+def with_globals(padding=1, start=0, step=1):
+    return hip(GLOBALS, f"-DPADDING={padding}", f"-DSTART={start}", f"-DSTEP={step}")
+
+
+@pytest.fixture
+def arguments():
+    a = np.arange(128, dtype=np.float32).reshape(8, 16)
+    return a, np.where(a < 70, 0, a), np.zeros_like(a), 128
+
+
+def test_different_code_with_the_same_result_is_equivalent_and_leaves_the_arrays(arguments):
+    verdict = gcnsim.compare(example("vadd.cl"), example("divergent.s"), *arguments, **SHAPE)
+    assert (verdict.equivalent, verdict.divergence) == (True, None)
+    assert verdict.other.instructions > verdict.original.instructions
+    assert not arguments[2].any()
+
+
+def test_the_first_differing_element_is_named(arguments):
+    wrong = divergent_with("v_add_f32", "v_sub_f32")
+    verdict = gcnsim.compare(example("vadd.cl"), wrong, *arguments, **SHAPE)
+    found = verdict.divergence
+    assert not verdict.equivalent
+    assert (found.kind, found.buffer, found.index, found.values) == (
+        "memory",
+        "argument 2 (c)",
+        (4, 6),
+        (140, 0),
+    )
+    assert "58 of 128 elements" in str(verdict)
+
+
+def test_a_stray_write_to_an_input_is_found(arguments):
+    store = "global_store_dword v1, v2, s[12:13]"
+    wrong = divergent_with(store, f"{store}\nglobal_store_dword v1, v2, s[8:9]")
+    assert (
+        gcnsim.compare(example("vadd.cl"), wrong, *arguments, **SHAPE).divergence.buffer
+        == "argument 0 (a)"
+    )
+
+
+def test_bits_are_compared_so_nan_equals_itself_and_zero_has_a_sign(arguments):
+    a, _, c, n = arguments
+    assert gcnsim.compare(example("vadd.cl"), example("divergent.s"), a * np.nan, a, c, n, **SHAPE)
+    negated = divergent_with("v_add_f32 v2, v2, v3", "v_add_f32 v2, -v2, -v3")
+    assert not gcnsim.compare(example("vadd.cl"), negated, c, c, c.copy(), n, **SHAPE)
+
+
+def test_each_side_starts_from_the_same_memory_with_aliasing_kept(arguments):
+    """Storing to b is storing to c only if the two still alias."""
+    a, b, _, n = arguments
+    stores_to_b = divergent_with("v2, s[12:13]", "v2, s[10:11]")
+    assert gcnsim.compare(example("vadd.cl"), stores_to_b, a, b, b, n, **SHAPE)
+    assert not gcnsim.compare(example("vadd.cl"), stores_to_b, a, b, b.copy(), n, **SHAPE)
+
+
+def test_memory_reached_only_through_a_pointer_is_compared_and_left_alone(arguments):
+    a, b, c, n = arguments
+    wrong = divergent_with("v_add_f32", "v_sub_f32")
+    assert not gcnsim.compare(example("vadd.cl"), wrong, a, b, gcnsim.address_of(c), n, **SHAPE)
+    assert not c.any()
+
+
+def test_a_back_edge_four_bytes_late_is_a_hang(arguments):
+    late = divergent_with("s_cbranch_execnz .Lloop", "s_cbranch_execnz -5")  # from -6
+    verdict = gcnsim.compare(example("divergent.s"), late, *arguments, **SHAPE)
+    assert (verdict.divergence.kind, verdict.other) == ("hang", None)
+
+
+def test_the_second_kernels_budget_comes_from_the_originals_count():
+    endless = assembly("1: s_add_u32 s4, s4, 1\ns_branch 1b")
+    verdict = gcnsim.compare(assembly("s_endpgm"), endless, **SHAPE)
+    assert "budget of 1,000,200 instructions" in str(verdict)
+
+
+def test_a_fault_of_the_second_is_a_divergence_and_one_of_the_original_is_raised():
+    sound, aborts = assembly("s_endpgm"), assembly("s_trap 2")
+    assert gcnsim.compare(sound, aborts, **SHAPE).divergence.kind == "trap"
+    with pytest.raises(gcnsim.KernelFault):
+        gcnsim.compare(aborts, sound, **SHAPE)
+
+
+def test_device_variables_are_compared_wherever_each_module_keeps_them():
+    original, out = with_globals(), np.zeros(1, np.uint64)
+    original["k"].launch(out, **SHAPE)
+    verdict = gcnsim.compare(original["k"], with_globals(padding=5000)["k"], out, **SHAPE)
+    assert verdict.equivalent
+    assert verdict.other.globals["total"].view(np.int32)[0] == 256
+    assert original.globals["total"].view(np.int32)[0] == 128
+
+
+@pytest.mark.parametrize("change", [{"step": 2}, {"start": 1}])
+def test_a_variable_that_ends_differently_is_a_divergence(change):
+    verdict = gcnsim.compare(
+        with_globals()["k"], with_globals(**change)["k"], np.zeros(1, np.uint64), **SHAPE
+    )
+    assert verdict.divergence.buffer == "the variable total"
+
+
+def test_extra_instructions_do_not_reorder_atomics():
+    source = """extern "C" __global__ void k(int *next, int *tickets) {
+        for (int round = 0; round < 4; round++) {
+            for (int i = 0; i < DELAY; i++) asm volatile("s_nop 0");
+            tickets[round * blockDim.x + threadIdx.x] = atomicAdd(next, 1);
+        }
+    }"""
+    quick, slow = (hip(source, f"-DDELAY={delay}")["k"] for delay in (100, 3000))
+    assert gcnsim.compare(
+        quick, slow, np.zeros(1, np.int32), np.zeros(1024, np.int32), grid=1, block=256
+    )

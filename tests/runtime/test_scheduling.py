@@ -1,0 +1,137 @@
+import _thread
+import threading
+
+import numpy as np
+import pytest
+
+import gcnsim
+from gcnsim.runtime import launch
+from tests.support.kernels import assembly, example, hip
+
+WAITS = """
+__device__ int peek(int *p) {
+    return __hip_atomic_load(p, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+// Each workgroup waits for the one after it.
+extern "C" __global__ void relay(int *flags, int style) {
+    int next = blockIdx.x + 1, tries = 0;
+    if (threadIdx.x == 0) {
+        while (!peek(flags + next)) {
+            if (style == 1) __builtin_amdgcn_s_sleep(1);
+            if (style == 2) tries++;
+        }
+        atomicExch(flags + blockIdx.x, peek(flags + next) + 1 + (tries < 0));
+    }
+    __syncthreads();
+}
+
+extern "C" __global__ void meet(int *arrived, int *seen) {
+    if (threadIdx.x == 0) {
+        atomicAdd(arrived, 1);
+        while (peek(arrived) < gridDim.x) {}
+        seen[blockIdx.x] = peek(arrived);
+    }
+    __syncthreads();
+}
+
+extern "C" __global__ void lock(int *held, int *order) {
+    if (threadIdx.x % 64) return;
+    while (atomicCAS(held, 0, 1)) {}
+    for (int i = 0; i < 3000; i++) __builtin_amdgcn_s_sleep(0);
+    volatile int *list = order;
+    list[list[0] = list[0] + 1] = blockIdx.x * blockDim.x + threadIdx.x;
+    __threadfence();
+    atomicExch(held, 0);
+}
+"""
+COUNTS_FOR_EVER = "1: s_add_u32 s4, s4, 1\ns_branch 1b"
+
+
+def hang_of(kernel, *arguments, **options):
+    with pytest.raises(gcnsim.KernelFault) as caught:
+        kernel.launch(*arguments, **options)
+    assert caught.value.kind == "hang"
+    return str(caught.value)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("style", [0, 1, 2], ids=["spinning", "sleeping", "counting"])
+def test_a_workgroup_may_wait_for_a_later_one(style, threads):
+    flags = np.array([0] * 20 + [1], np.int32)
+    hip(WAITS)["relay"].launch(flags, style, grid=20, block=128, threads=threads)
+    assert flags.tolist() == list(range(21, 0, -1))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_as_many_workgroups_as_an_mi100_holds_can_meet_and_one_more_cannot(threads):
+    """120 compute units of 40 wave slots hold two workgroups of 16 waves each."""
+    meet, seen = hip(WAITS)["meet"], np.zeros(241, np.int32)
+    meet.launch(np.zeros(1, np.int32), seen, grid=240, block=1024, threads=threads)
+    assert seen.tolist() == [240] * 240 + [0]
+    message = hang_of(meet, np.zeros(1, np.int32), seen, grid=241, block=1024, threads=threads)
+    assert "proven deadlock" in message
+    assert "looping meet+" in message
+    assert "and 3597 more waves" in message
+    assert "waiting meet+" in message
+    assert "s_barrier" in message
+
+
+def test_one_thread_gives_the_same_order_every_time_and_a_lock_excludes():
+    def order(threads):
+        out = np.zeros(25, np.int32)
+        hip(WAITS)["lock"].launch(np.zeros(1, np.int32), out, grid=6, block=256, threads=threads)
+        assert sorted(out[1:]) == list(range(0, 1536, 64))
+        return out.tolist()
+
+    assert order(1) == order(1)
+    order(2)
+
+
+def test_a_barrier_does_not_wait_for_waves_that_ended():
+    kernel = assembly("v_cmp_gt_u32 vcc, 64, v0\ns_cbranch_vccz 1\ns_barrier\ns_endpgm")
+    assert kernel.launch(grid=1, block=256).instructions == 4 + 3 * 3
+
+
+def test_a_loop_that_changes_nothing_is_a_proven_deadlock():
+    message = hang_of(assembly("1: s_xor_b32 s4, s4, 1\ns_branch 1b"), grid=10_000, block=64)
+    assert "proven deadlock" in message
+
+
+def test_a_long_quiet_loop_is_no_deadlock():
+    kernel = assembly("""
+        v_mov_b32 v9, 0
+        1: v_add_u32 v9, 1, v9
+        v_cmp_gt_u32 vcc, 100000, v9
+        s_cbranch_vccnz 1b
+        s_endpgm""")
+    assert kernel.launch(grid=1, block=64).instructions == 300_002
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_budget_is_exact(threads):
+    a, kernel = np.zeros(512, np.float32), example("divergent.s")
+    options = {"grid": 8, "block": 64, "threads": threads}
+    needed = kernel.launch(a, a, a, 512, **options).instructions
+    kernel.launch(a, a, a, 512, **options, max_instructions=needed)
+    message = hang_of(kernel, a, a, a, 512, **options, max_instructions=needed - 1)
+    assert f"budget of {needed - 1} instructions" in message
+
+
+@pytest.mark.parametrize("grid", [1, 5000])
+def test_the_default_budget_is_for_each_workgroup(monkeypatch, grid):
+    monkeypatch.setattr(launch, "GROUP_BUDGET", 20_000_000)
+    assert "default budget" in hang_of(assembly(COUNTS_FOR_EVER), grid=grid, block=64)
+
+
+def test_many_short_workgroups_never_meet_the_default_budget(monkeypatch):
+    monkeypatch.setattr(launch, "GROUP_BUDGET", 100)
+    assert assembly("s_nop 0\ns_endpgm").launch(grid=1000, block=64).instructions == 2000
+
+
+def test_ctrl_c_ends_a_run():
+    kernel = assembly(COUNTS_FOR_EVER)
+    hang_of(kernel, grid=1, block=64, max_instructions=10)  # so that its handlers are compiled
+    threading.Timer(0.2, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        kernel.launch(grid=2, block=64)

@@ -1,0 +1,52 @@
+"""Small kernels from text, built with the compiler that every user has."""
+
+import functools
+import tempfile
+from pathlib import Path
+
+import gcnsim
+from gcnsim.toolchain import compile_source
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@functools.cache
+def built(text, suffix, *options):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "test").with_suffix(suffix)
+        path.write_text(text)
+        return compile_source(path, options, compiler="ziglang")
+
+
+def opencl(text, *options):
+    return gcnsim.load(built(text, ".cl", *options))
+
+
+def hip(text, *options):
+    return gcnsim.load(built(text, ".hip", *options))
+
+
+def example(name, *options):
+    path = EXAMPLES / name
+    return gcnsim.load(built(path.read_text(), path.suffix, *options))[path.stem]
+
+
+def assembly(body, **directives):
+    """The kernel `k`. Unless directives say otherwise, s[0:1] points at its arguments."""
+    defaults = {"user_sgpr_kernarg_segment_ptr": 1, "next_free_sgpr": 32, "next_free_vgpr": 16}
+    descriptor = "\n".join(f".amdhsa_{k} {v}" for k, v in (defaults | directives).items())
+    text = f"""
+        .text
+        .globl k
+        .protected k
+        .p2align 8
+        .type k,@function
+        k:
+        {body}
+        .rodata
+        .p2align 6
+        .amdhsa_kernel k
+        {descriptor}
+        .end_amdhsa_kernel
+    """
+    return gcnsim.load(built(text, ".s"))["k"]
