@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -23,6 +23,7 @@ class Image:
         self.memory = np.zeros(-(-end // _PAGE) * _PAGE, np.uint8)
         self.base = address_space.place(self.memory, _PAGE)
         self.initial = b""
+        self.imports: list[Image] = []
 
     def buffers(self) -> Iterator[Buffer]:
         for segment in self.code.segments:
@@ -30,6 +31,13 @@ class Image:
             array.flags.writeable = segment.writable
             kind = "code" if segment.executable else "data" if segment.writable else "constants"
             yield Buffer(f"the {kind} of {self.code.origin}", self.base + segment.address, array)
+
+    def reachable_code(self) -> Iterator[CodeObject]:
+        """Its own object, and all that it refers to, directly or not."""
+        images = [self]
+        for image in images:
+            yield image.code
+            images += [other for other in image.imports if other not in images]
 
     def is_writable(self, symbol: Symbol) -> bool:
         return any(
@@ -56,7 +64,7 @@ class Images:
                 # Registered first, because two objects may refer to each other.
                 image = self._loaded[code] = Image(code)
                 try:
-                    image.initial = bytes(code.image(image.base, self._exported))
+                    image.initial = bytes(code.image(image.base, partial(self._import, image)))
                 except BaseException:
                     self._loaded = before
                     raise
@@ -75,10 +83,13 @@ class Images:
                 return image.initial[start : min(start + _LONGEST_INSTRUCTION, end)]
         return b""
 
-    def _exported(self, name: str) -> int | None:
+    def _import(self, importer: Image, name: str) -> int | None:
         for code in self.objects:
             if (symbol := code.symbols.get(name)) and symbol.exported:
-                return self.load(code).base + symbol.address
+                image = self.load(code)
+                if image not in importer.imports:
+                    importer.imports.append(image)
+                return image.base + symbol.address
         return None
 
 
@@ -106,7 +117,8 @@ class Globals(Mapping[str, np.ndarray]):
     def __getitem__(self, name: str) -> np.ndarray:
         code, symbol = self._symbols[resolve_name("global", name, self._symbols)]
         image = self._images.load(code)
-        as_run = self._memory and self._memory.view(image.base + symbol.address, symbol.size)
+        address = image.base + symbol.address
+        as_run = self._memory.view(address, symbol.size) if self._memory else None
         return image.memory[symbol.address :][: symbol.size] if as_run is None else as_run
 
     def __setitem__(self, name: str, value: np.ndarray | np.generic | bytes) -> None:

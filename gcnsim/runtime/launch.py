@@ -1,5 +1,7 @@
 """One launch, from the user's arguments to a `Run` or a `KernelFault`."""
 
+import contextlib
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,18 +10,24 @@ import numpy as np
 
 from gcnsim import isa
 from gcnsim.engine.emitter import Chip, Emitter
-from gcnsim.engine.execution import GROUP_BUDGET, UNLIMITED, Dispatch, Execution, Halt
+from gcnsim.engine.execution import GROUP_BUDGET, UNLIMITED, Dispatch
 from gcnsim.engine.program import Observer, Program
 from gcnsim.errors import LaunchError
 from gcnsim.runtime import address_space
 from gcnsim.runtime.abi import Abi
 from gcnsim.runtime.arguments import pack
-from gcnsim.runtime.faults import FaultReport
-from gcnsim.runtime.host import Host
+from gcnsim.runtime.hostcall import (
+    Host,
+    Report,
+    allocator_variables_restored,
+    execute,
+    heap_of,
+    user_services,
+)
 from gcnsim.runtime.images import Globals
 from gcnsim.runtime.memory import Memory, exposed_buffers, private_copies
 from gcnsim.runtime.options import LaunchOptions, geometry_of, optional_number, validate
-from gcnsim.runtime.resources import resources_for
+from gcnsim.runtime.resources import LANES, resources_for
 from gcnsim.runtime.run import Run
 
 if TYPE_CHECKING:
@@ -40,7 +48,8 @@ class Launch:
     """Whatever can be refused is refused here, before `run`.
 
     An `isolated` launch works on copies of all memory, and on a schedule that barely depends on
-    the number of instructions. `buffers` then holds the copies of the user's arrays.
+    the number of instructions. `buffers` then holds the copies of the user's arrays. Given
+    `heap_from`, it finds the heap of that kernel's module in place of its own.
     """
 
     def __init__(
@@ -49,6 +58,7 @@ class Launch:
         arguments: Sequence[Any],
         options: LaunchOptions,
         isolated: bool = False,
+        heap_from: "Kernel | None" = None,
     ) -> None:
         validate(options)
         self._kernel, self._info, self._options = kernel, kernel._info, options
@@ -61,6 +71,7 @@ class Launch:
             )
         self._threads = optional_number(options, "threads", 1) or (1 if isolated else _cores())
         self._max_instructions = optional_number(options, "max_instructions", 1)
+        self._services = user_services(options.get("services"))
         self._geometry = geometry_of(options, self._info)
         shared, stack = (optional_number(options, name, 0) for name in ("shared", "stack"))
         self._arguments = pack(self._info, arguments, descriptor.lds_size + (shared or 0))
@@ -76,28 +87,33 @@ class Launch:
         buffers = private_copies(buffers) if isolated else buffers
         self.buffers = buffers[: len(buffers) - len(segments)]
         self.memory = Memory(buffers)
+        heap = heap_of((heap_from or kernel)._module._images)
+        self._heap = heap.private_copy() if isolated else heap
+        self._heap.attach(self.memory)
 
     def run(self, derived_budget: int | None = None) -> Run:
         """`derived_budget` applies when the user gave none."""
         tally = _Tally() if self._options.get("count") else None
-        host = Host(self._kernel._code, self.memory, self._options.get("services") or {})
+        waves = self._resources.resident_groups * -(-math.prod(self._geometry.block) // LANES)
+        host = Host(self.image.reachable_code(), self._heap, self._services, waves)
         dispatch = self._dispatch(self._program(tally), host, derived_budget)
-        try:
-            instructions = Execution(dispatch).run()
-        except Halt as halt:
-            report = FaultReport(self._kernel.name, dispatch, self.images, self.memory)
-            raise report.of(halt, host.stdout()) from None
-        counts = tally and {
+        with contextlib.ExitStack() as stack:
+            if self._isolated:
+                stack.enter_context(allocator_variables_restored(self.images, self.memory))
+            report = Report(self._kernel.name, dispatch, self.images, self.memory)
+            instructions = execute(dispatch, host, report)
+        counts = self._counts(tally) if tally else None
+        variables = (
+            Globals(self.images, self.memory) if self._isolated else self._kernel._module.globals
+        )
+        return Run(instructions=instructions, stdout=host.stdout, globals=variables, counts=counts)
+
+    def _counts(self, tally: _Tally) -> dict[int, int]:
+        return {
             pc - self.image.base: int(count)
             for pc, count in sorted(tally.counters.items())
             if count and self.images.holding(pc) is self.image
         }
-        variables = (
-            Globals(self.images, self.memory) if self._isolated else self._kernel._module.globals
-        )
-        return Run(
-            instructions=instructions, stdout=host.stdout(), globals=variables, counts=counts
-        )
 
     def _program(self, observer: Observer | None) -> Program:
         target, descriptor = self._kernel._code.target, self._info.descriptor
@@ -118,7 +134,7 @@ class Launch:
         abi = Abi(
             info, self.image.base, geometry, resources, self._arguments.kernarg, host.address_for
         )
-        self.memory.add(*abi.buffers)
+        self.memory.add(*abi.buffers, *host.buffers)
         scratch_address = address_space.reserve(self, resources.scratch_size)
         return Dispatch(
             program=program,

@@ -1,5 +1,6 @@
 """The device memory that one launch can reach."""
 
+import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -83,11 +84,13 @@ class Memory:
     def __init__(self, buffers: Iterable[Buffer]) -> None:
         self.regions = Regions()
         self._buffers: list[Buffer] = []
+        self._lock = threading.Lock()
         self.add(*buffers)
 
     def add(self, *buffers: Buffer) -> None:
         """Safe while waves run."""
-        self._publish(sorted([*self._buffers, *buffers], key=lambda buffer: buffer.address))
+        with self._lock:
+            self._publish(sorted([*self._buffers, *buffers], key=lambda buffer: buffer.address))
 
     def view(self, address: int, size: int) -> np.ndarray | None:
         """The bytes at a device address, if one buffer holds them all."""

@@ -1,0 +1,95 @@
+"""One launch's link to the host: the buffers behind its hidden arguments, and their services."""
+
+import threading
+from collections.abc import Iterable, Mapping
+
+from gcnsim.codeobject import CodeObject
+from gcnsim.runtime.hostcall import printf_buffer
+from gcnsim.runtime.hostcall.errors import BadRequest
+from gcnsim.runtime.hostcall.heap import Heap
+from gcnsim.runtime.hostcall.hip_printf import Messages
+from gcnsim.runtime.hostcall.output import Output
+from gcnsim.runtime.hostcall.packets import Packets
+from gcnsim.runtime.hostcall.printf_buffer import PrintfBuffer, RecordPrinter
+from gcnsim.runtime.hostcall.services import Rocm, Service, unknown
+from gcnsim.runtime.memory import Buffer
+
+
+class Host:
+    """`code` is every object that the kernel can reach."""
+
+    def __init__(
+        self,
+        code: Iterable[CodeObject],
+        heap: Heap,
+        services: Mapping[int, Service],
+        resident_waves: int,
+    ) -> None:
+        self._code, self._heap, self._resident_waves = code, heap, resident_waves
+        self._output = Output()
+        self._services: dict[int, Service] = {
+            Rocm.PRINTF: Messages(self._output),
+            Rocm.DEVMEM: heap.devmem,
+            **services,
+        }
+        self._packets: Packets | None = None
+        self._printf_buffer: PrintfBuffer | None = None
+        self._lock = threading.Lock()
+        self._failure: BaseException | None = None
+        self.buffers: list[Buffer] = []
+
+    def address_for(self, hidden_argument: str) -> int:
+        """Adds to `buffers` what the argument points at. One that is not served is null."""
+        match hidden_argument:
+            case "hidden_hostcall_buffer":
+                self._packets = self._packets or Packets(self._resident_waves)
+                buffer = self._packets.buffer
+            case "hidden_printf_buffer":
+                self._printf_buffer = self._printf_buffer or PrintfBuffer()
+                buffer = self._printf_buffer.buffer
+            case "hidden_heap_v1":
+                buffer = self._heap.tables()
+            case _:
+                return 0
+        self.buffers.append(buffer)
+        return buffer.address
+
+    def serve(self) -> bool:
+        """Answer the ready packets, and say whether there were any. Waves may be running."""
+        if not self._packets:
+            return False
+        with self._lock:
+            if self._failure:  # other threads' waves run on for a moment
+                raise self._failure
+            try:
+                ready = self._packets.take_ready()
+                for packet in ready:
+                    if packet.service not in self._services:
+                        raise BadRequest(unknown(packet.service))
+                    self._packets.answer(packet, self._services[packet.service])
+            except BaseException as error:
+                self._failure = error
+                raise
+        return bool(ready)
+
+    def finish(self, interrupted: bool) -> None:
+        """Print the buffered records, once no wave runs. What interrupted the waves matters more
+        than a record that they left half written.
+        """
+        if not self._printf_buffer:
+            return
+        overflowed, records = self._printf_buffer.overflowed, self._printf_buffer.close()
+        self._printf_buffer = None
+        if records:
+            metadata = (entry for code in self._code for entry in code.printf_formats)
+            try:
+                RecordPrinter(metadata, self._output).print_all(records, interrupted)
+            except BadRequest:
+                if not interrupted and not overflowed:
+                    raise
+        if overflowed:
+            raise BadRequest(f"the printf buffer of {printf_buffer.CAPACITY >> 20} MiB is full")
+
+    @property
+    def stdout(self) -> str:
+        return self._output.text
