@@ -4,12 +4,13 @@ from gcnsim.compare import Divergence, Verdict, compare
 from gcnsim.errors import CodeObjectError, Error, KernelFault, LaunchError
 from gcnsim.runtime.address_space import address_of
 from gcnsim.runtime.module import Kernel, Module, load
-from gcnsim.runtime.run import Run
+from gcnsim.runtime.run import Finding, Run
 
 __all__ = [
     "CodeObjectError",
     "Divergence",
     "Error",
+    "Finding",
     "Kernel",
     "KernelFault",
     "LaunchError",

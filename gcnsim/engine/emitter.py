@@ -2,6 +2,8 @@
 
 import functools
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -110,6 +112,14 @@ class Emitter:
 
     def emit(self, handler: str | Handler, *words: Word) -> None:
         self.steps.append(Step(HANDLERS[handler] if isinstance(handler, str) else handler, words))
+
+    @contextmanager
+    def inserting_at(self, index: int) -> Iterator[None]:
+        """Emit before the step that is now at `index`."""
+        later = self.steps[index:]
+        del self.steps[index:]
+        yield
+        self.steps += later
 
     def compute(self, handler: str | Handler, *words: Word, rows: int = 1) -> int:
         """Emit a step whose result is a new temporary."""

@@ -104,7 +104,7 @@ class Execution:
         self._work = _C_FUNCTION(native.function_address(scheduler.work))
         self._host = _C_FUNCTION(self._serve)
         self._host_error: BaseException | None = None
-        self._wave_bytes = VGPRS + 2 * dispatch.program.chip.vgpr_count * ROW_BYTES
+        self._wave_bytes = dispatch.program.space.size
         # An odd number of cache lines, or the lanes' copies of a variable would share a cache set.
         self._pitch = (dispatch.frame_size // _CACHE_LINE + 1 | 1) * _CACHE_LINE
         self._memory: list[np.ndarray] = []
@@ -209,7 +209,7 @@ class Execution:
         return int(self._memory[-1].ctypes.data)
 
     def _initial_registers(self) -> int:
-        block = np.full(self._wave_bytes // 4, POISON, np.uint32)
+        block = np.full(self._program.space.own_size // 4, POISON, np.uint32)
         wave = block[: VGPRS // 4].view(WAVE)[0]
         wave["mode"], wave["scc"], wave["trap_status"] = self._dispatch.mode, 0, 0
         for register, value in self._dispatch.user_sgprs.items():
@@ -227,7 +227,7 @@ class Execution:
             groups=dispatch.groups,
             block=dispatch.block,
             size=dispatch.size,
-            entry=self._program.record_at(dispatch.entry, dispatch.mode),
+            entry=self._program.entry(dispatch.entry, dispatch.mode),
             initial=self._initial_registers(),
             wave_bytes=self._wave_bytes,
             waves_per_group=dispatch.waves_per_group,

@@ -18,9 +18,8 @@ import llvmlite.binding as llvm
 import numba
 import platformdirs
 
-from gcnsim import semantics
-from gcnsim.engine import template
-from gcnsim.semantics import Handler
+from gcnsim.engine import sources, template
+from gcnsim.semantics.handlers import Handler
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
@@ -36,10 +35,10 @@ class _Linker:
         self._folder = _cache_folder(f"{cpu} {features} {numba.__version__} {llvmlite.__version__}")
         self._addresses: dict[str, int] = {}
 
-    def address(self, name: str, build: Callable[[], llvm.ModuleRef]) -> int:
+    def address(self, name: str, module: str, build: Callable[[], llvm.ModuleRef]) -> int:
         if name not in self._addresses:
             # A prefix keeps a handler's name apart from those of the C library.
-            symbol, path = f"gcnsim.{name}", self._folder / f"{name}.o"
+            symbol, path = f"gcnsim.{name}", self._folder / f"{name}.{sources.digest(module)}.o"
             code = _read(path) or _write(path, self._compile(build(), name, symbol))
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
@@ -66,12 +65,7 @@ _RUNTIME = ("numba_", "NRT_", "Py")
 
 
 def _cache_folder(host: str) -> Path:
-    key = hashlib.sha256(host.encode())
-    engine = [
-        Path(__file__).with_stem(name) for name in ("native", "records", "scheduler", "template")
-    ]
-    for source in (*sorted(Path(semantics.__file__).parent.glob("*.py")), *engine):
-        key.update(source.read_bytes())
+    key = hashlib.sha256(f"{host} {sources.digest(__name__, template.__name__)}".encode())
     root = os.environ.get("GCNSIM_CACHE_DIR") or platformdirs.user_cache_dir("gcnsim")
     return Path(root, key.hexdigest()[:16])
 
@@ -101,9 +95,13 @@ _lock = threading.Lock()
 
 def handler_address(handler: Handler) -> int:
     with _lock:
-        return _linker().address(handler.name, lambda: template.handler_module(handler))
+        return _linker().address(
+            handler.name, handler.function.__module__, lambda: template.handler_module(handler)
+        )
 
 
 def function_address(function: Callable[[int, int], int]) -> int:
     with _lock:
-        return _linker().address(function.__name__, lambda: template.function_module(function))
+        return _linker().address(
+            function.__name__, function.__module__, lambda: template.function_module(function)
+        )

@@ -2,7 +2,7 @@
 
 import struct
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +11,13 @@ from gcnsim import isa
 from gcnsim.engine import native
 from gcnsim.engine.emitter import Chip, Constants, Emitter, Label, Refusal, Step
 from gcnsim.engine.lowering import lower
+from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.records import operand_types, record_size
 from gcnsim.semantics import HANDLERS
 from gcnsim.semantics.state import TRANSLATED_MODE
 
 # Gives the executable bytes from a device address on, or none if that address is not code.
 Fetch = Callable[[int], bytes]
-# Adds the steps of an observing mode before an instruction's own.
-Observer = Callable[[Emitter, isa.Instruction], None]
 
 
 class _Record(NamedTuple):
@@ -32,10 +31,12 @@ class Program:
     separately for each setting of MODE. What cannot run becomes a record that faults.
     """
 
-    def __init__(self, chip: Chip, fetch: Fetch, observer: Observer | None = None) -> None:
-        self.chip, self.fetch = chip, fetch
+    def __init__(
+        self, chip: Chip, fetch: Fetch, space: WaveSpace, observers: Sequence[Observer] = ()
+    ) -> None:
+        self.chip, self.fetch, self.space = chip, fetch, space
         self.uses_agprs = False
-        self._observer = observer
+        self._observers = observers
         self._constants = Constants()
         self._chunks: list[np.ndarray] = []
         self._entries: dict[tuple[int, int], int] = {}  # by pc and mode
@@ -50,6 +51,18 @@ class Program:
             if (pc, mode) not in self._entries:
                 self._link(*self._translate(pc, mode), mode)
             return self._entries[pc, mode]
+
+    def entry(self, pc: int, mode: int) -> int:
+        """The record with which a wave starts at `pc`."""
+        first = self.record_at(pc, mode)
+        out = Emitter(self.chip, self._constants, pc, mode)
+        for observer in self._observers:
+            observer.enter(out)
+        if not out.steps:
+            return first
+        out.emit("s_branch", first)
+        with self._lock:
+            return self._link([_Record(pc, step, False) for step in out.steps], {}, mode)
 
     def pc_of(self, record: int) -> int:
         return self._pcs[record]
@@ -95,8 +108,6 @@ class Program:
         out = Emitter(self.chip, self._constants, pc, mode)
         try:
             instruction = isa.decode(self.fetch(pc), target=self.chip.processor)
-            if self._observer:
-                self._observer(out, instruction)
             lower(out, instruction)
         except (isa.DecodeError, Refusal) as error:
             out.steps = [
@@ -104,6 +115,8 @@ class Program:
             ]
             out.falls_through = False
             return out, 0
+        for observer in self._observers:
+            observer.observe(out, instruction)
         self.uses_agprs |= instruction.mnemonic.startswith(("v_mfma", "v_accvgpr"))
         return out, instruction.size
 
@@ -111,8 +124,8 @@ class Program:
         self._refusals.append(refusal)
         return Step(HANDLERS["refuse"], (len(self._refusals) - 1,))
 
-    def _link(self, records: list[_Record], places: dict[int, int], mode: int) -> None:
-        """Give the records their memory. Nothing is published until all have their handlers."""
+    def _link(self, records: list[_Record], places: dict[int, int], mode: int) -> int:
+        """Give the records memory and return its address. Nothing is published until all is well."""
         # A branch out of the code goes to a record of its own, so that the fault names the branch.
         targets: dict[tuple[int, Label], int] = {}
         for pc, step, _ in list(records):
@@ -139,3 +152,4 @@ class Program:
         self._chunks.append(chunk)
         self._pcs.update(zip(addresses, (record.pc for record in records), strict=True))
         self._entries.update({(pc, mode): addresses[place] for pc, place in places.items()})
+        return int(addresses[0])

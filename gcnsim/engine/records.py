@@ -7,7 +7,7 @@ other is the host address of a constant. An `Immediate` parameter's word is its 
 
 import numpy as np
 
-from gcnsim.semantics import Handler, Shape
+from gcnsim.semantics.handlers import Handler, Shape
 from gcnsim.semantics.state import Wave
 from gcnsim.semantics.types import Type
 
@@ -19,7 +19,7 @@ HEADER = np.dtype(
     ]
 )
 WORD_BYTES = 8
-WAVE_LIMIT = 1 << 18
+WAVE_LIMIT = 1 << 20
 
 
 def operand_types(handler: Handler) -> list[Type]:

@@ -17,8 +17,8 @@ from llvmlite import ir
 from numba.core.registry import cpu_target
 
 from gcnsim.engine.records import HEADER, WAVE_LIMIT, WORD_BYTES, operand_types, record_size
-from gcnsim.semantics import Handler, Shape
 from gcnsim.semantics.floats import from_half, to_finite_half, to_half
+from gcnsim.semantics.handlers import Handler, Shape
 from gcnsim.semantics.state import LANES, NEXT, REGISTERS, Wave
 from gcnsim.semantics.types import Immediate, Row, Type, bit, f16, f64, i64
 

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from gcnsim import isa
 from gcnsim.engine.execution import Cause, Dispatch, Halt, HaltedWave
 from gcnsim.errors import FaultKind, KernelFault
-from gcnsim.runtime.images import Images
 from gcnsim.runtime.memory import Memory
+from gcnsim.runtime.places import Places
 from gcnsim.semantics.state import LANES, PRIVATE_APERTURE, SHARED_APERTURE, Access, Status
 
 _VERBS = {Access.READ: "reads", Access.WRITE: "writes", Access.ATOMIC: "updates"}
@@ -16,8 +15,8 @@ _MOST_PLACES, _MOST_WAVES = 8, 3
 
 
 class FaultReport:
-    def __init__(self, kernel: str, dispatch: Dispatch, images: Images, memory: Memory) -> None:
-        self._kernel, self._dispatch, self._images, self._memory = kernel, dispatch, images, memory
+    def __init__(self, kernel: str, dispatch: Dispatch, places: Places, memory: Memory) -> None:
+        self._kernel, self._dispatch, self._places, self._memory = kernel, dispatch, places, memory
 
     def of(self, halt: Halt, stdout: str) -> KernelFault:
         wave = halt.waves[0]
@@ -26,52 +25,31 @@ class FaultReport:
             lane = f" lane {wave.state['fault_lane']}" if self._has_lane(wave) else ""
             lines = [
                 cause,
-                *self._place("at", wave.pc),
+                self._places.line("at", wave.pc),
                 f"  in      {self._kernel}, {self._wave(wave)}{lane}",
             ]
         else:
             kind, lines = "hang", [self._hang(halt.cause), *self._whereabouts(halt.waves)]
         if stdout:
             lines.append(f"  printed {stdout.splitlines()[-1]}")
-        return KernelFault(kind, "\n".join(lines), self._relative(wave.pc), stdout)
-
-    def _relative(self, pc: int) -> int:
-        image = self._images.holding(pc)
-        assert image is not None
-        return pc - image.base
-
-    def _text(self, pc: int) -> str:
-        code = self._images.fetch(pc)
-        try:
-            return str(isa.decode(code, target=self._dispatch.program.chip.processor))
-        except isa.DecodeError:
-            return f".long {int.from_bytes(code[:4], 'little'):#010x}"
-
-    def _place(self, label: str, pc: int) -> list[str]:
-        image = self._images.holding(pc)
-        assert image is not None
-        address = pc - image.base
-        place = f"{image.code.locate(address)} (pc {address:#x})", image.code.source_line(address)
-        return [f"  {label:7} {'  '.join(filter(None, place))}  {self._text(pc)}"]
+        return KernelFault(kind, "\n".join(lines), self._places.relative(wave.pc), stdout)
 
     def _wave(self, wave: HaltedWave) -> str:
-        rows, x = divmod(int(wave.state["workgroup"]), self._dispatch.groups[0])
-        z, y = divmod(rows, self._dispatch.groups[1])
-        return f"workgroup ({x},{y},{z}) wave {wave.state['index']}"
+        return self._places.wave(int(wave.state["workgroup"]), int(wave.state["index"]))
 
     def _has_lane(self, wave: HaltedWave) -> bool:
         in_memory = Status.OUT_OF_BOUNDS <= wave.state["status"] <= Status.OUTSIDE_LDS
-        return in_memory and not self._text(wave.pc).startswith("s_")
+        return in_memory and not self._places.text(wave.pc).startswith("s_")
 
     def _fault(self, wave: HaltedWave) -> tuple[FaultKind, str]:
-        state, mnemonic = wave.state, self._text(wave.pc).split()[0]
+        state, mnemonic = wave.state, self._places.text(wave.pc).split()[0]
         status, address = Status(state["status"]), int(state["fault_address"]) % 2**64
         if status is Status.REFUSED:
             refusal = self._dispatch.program.refusal(address)
             return refusal.kind, f"{mnemonic}: {refusal}" if mnemonic != ".long" else str(refusal)
         if status is Status.BAD_JUMP:
             problem = "which is not code" if address % 4 == 0 else "which is misaligned"
-            image = self._images.holding(address)
+            image = self._places.images.holding(address)
             where = f"pc {address - image.base:#x}" if image else f"{address:#x}"
             return "memory-fault", f"after {mnemonic} the wave goes on at {where}, {problem}"
         if status is Status.BAD_FORMAT:
@@ -162,8 +140,10 @@ class FaultReport:
         for pc, there in list(by_pc.items())[:_MOST_PLACES]:
             state = there[0].state
             waits = state["status"] == Status.AT_BARRIER
-            lines += self._place(
-                "waiting" if waits else "looping" if state["spinning"] else "running", pc
+            lines.append(
+                self._places.line(
+                    "waiting" if waits else "looping" if state["spinning"] else "running", pc
+                )
             )
             named = [
                 f"{self._wave(wave)}, EXEC {int(wave.state['exec']):#018x}"

@@ -11,7 +11,8 @@ import numpy as np
 from gcnsim import isa
 from gcnsim.engine.emitter import Chip, Emitter
 from gcnsim.engine.execution import GROUP_BUDGET, UNLIMITED, Dispatch
-from gcnsim.engine.program import Observer, Program
+from gcnsim.engine.observer import Observer
+from gcnsim.engine.program import Program
 from gcnsim.errors import LaunchError
 from gcnsim.runtime import address_space
 from gcnsim.runtime.abi import Abi
@@ -34,14 +35,15 @@ if TYPE_CHECKING:
     from gcnsim.runtime.module import Kernel
 
 
-class _Tally:
+class _Tally(Observer):
     """Counts the executions of each instruction."""
 
     def __init__(self) -> None:
         self.counters: dict[int, np.ndarray] = {}
 
-    def __call__(self, out: Emitter, instruction: isa.Instruction) -> None:
-        out.emit("tally", self.counters.setdefault(out.pc, np.zeros((), np.int64)).ctypes.data)
+    def observe(self, out: Emitter, instruction: isa.Instruction) -> None:
+        with out.inserting_at(0):
+            out.emit("tally", self.counters.setdefault(out.pc, np.zeros((), np.int64)).ctypes.data)
 
 
 class Launch:

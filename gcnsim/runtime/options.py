@@ -16,7 +16,7 @@ Extent = int | Sequence[int]
 MOST_WORK_ITEMS = 1024  # in a workgroup
 MOST_WORKGROUPS = 2**32
 _LARGEST_SIZE = 2**32 - 1  # work-items along one axis: the dispatch packet has 32 bits
-_NOT_YET = {"check": "the checker", "timing": "the timing model"}
+_NOT_YET = {"timing": "the timing model"}
 
 
 class LaunchOptions(TypedDict, total=False):

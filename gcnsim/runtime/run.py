@@ -2,9 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """Something that would, or might, go wrong on hardware."""
+
+    kind: str
+    pc: int
+    """The instruction at which it shows, as a disassembler prints its address."""
+    related_pc: int | None
+    """The other instruction involved, such as the load that was not waited for."""
+    count: int
+    """How many times waves met it."""
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.message}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,5 +33,7 @@ class Run:
     """The device variables that the run used: the module's own, or in `compare` its copies."""
     counts: Mapping[int, int] | None = field(default=None, repr=False)
     """With `count=True`: how many times waves executed the instruction at each pc."""
-    findings: Sequence[Any] = ()
+    findings: Sequence[Finding] = ()
+    checked: Sequence[str] = ()
+    """With `check=True`: the kinds of finding that were looked for."""
     cycles: int | None = None

@@ -23,9 +23,11 @@ class Report(FaultReport):
 
     def of_request(self, error: BadRequest, pc: int | None, stdout: str) -> KernelFault:
         """No wave is named, as the one that rings the doorbell may deliver another's packet."""
-        place = [] if pc is None else self._place("at", pc)
+        place = [] if pc is None else [self._places.line("at", pc)]
         message = "\n".join([str(error), *place, f"  in      {self._kernel}"])
-        return KernelFault("trap", message, self._relative(pc or self._dispatch.entry), stdout)
+        return KernelFault(
+            "trap", message, self._places.relative(pc or self._dispatch.entry), stdout
+        )
 
 
 def execute(dispatch: Dispatch, host: Host, report: Report) -> int:

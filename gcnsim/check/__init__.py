@@ -1,0 +1,9 @@
+"""Checks that watch a run for what would go wrong on hardware, though it goes right here."""
+
+from collections.abc import Callable
+
+from gcnsim.check.scope import Scope
+from gcnsim.engine.observer import Observer
+
+# By the kinds of finding that each gives. They see an instruction in this order.
+CHECKS: dict[tuple[str, ...], Callable[[Scope], Observer]] = {}

@@ -1,0 +1,119 @@
+"""Where compiled checks note what they see, and how a note becomes words.
+
+While an instruction is translated, a check registers a *question* about it. At run time a wave
+answers by calling `report`, perhaps naming one other instruction. Equal answers are counted in
+one entry, which keeps the circumstances of the first.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from gcnsim.engine.execution import untouched_memory
+from gcnsim.isa import Instruction
+from gcnsim.semantics.primitives import (
+    at,
+    compare_and_swap,
+    compiled,
+    fetch_add,
+    struct_at,
+)
+from gcnsim.semantics.state import Wave
+from gcnsim.semantics.types import i64
+
+ENTRIES = 1 << 14
+SITE_BITS = 24
+_ENTRY = np.dtype(
+    [
+        ("key", "i8"),
+        ("count", "i8"),
+        ("workgroup", "i8"),
+        ("wave", "i8"),
+        ("lanes", "u8"),
+        ("detail", "i8"),
+    ]
+)
+_ENTRY_BYTES = _ENTRY.itemsize
+_MOST_PROBES = 64
+_entry_at = struct_at(numba.from_dtype(_ENTRY))
+
+
+class Site(NamedTuple):
+    pc: int  # a device address
+    instruction: Instruction
+
+
+class Explanation(NamedTuple):
+    kind: str
+    summary: str
+    related: tuple[str, Site] | None = None  # the other instruction, under a label: "written"
+    fix: str | None = None
+
+
+# Given `report`'s `other` and `detail`. None withdraws the report.
+Explain = Callable[[int, int], Explanation | None]
+
+
+class Answer(NamedTuple):
+    site: Site
+    explanation: Explanation
+    count: int  # type: ignore[assignment]
+    workgroup: int
+    wave: int
+    lanes: int  # a mask; 0 for the wave as a whole
+
+
+@compiled
+def report(wave: Wave, question: int, other: int, lanes: int, detail: int) -> None:
+    """`question` is what `Log.ask` gave. `other`, of up to 32 bits, tells answers apart."""
+    table, number = at(i64, question)[0], at(i64, question)[1]
+    key = number << 32 | i64(other)
+    for probe in range(_MOST_PROBES):
+        address = table + (key % 16381 * 31 + probe) % ENTRIES * _ENTRY_BYTES
+        entry = _entry_at(address)
+        if entry.key == 0 and compare_and_swap(address, i64(0), key):
+            entry.workgroup, entry.wave = wave.workgroup, wave.index
+            entry.lanes, entry.detail = lanes, detail
+        if entry.key == key:
+            fetch_add(address + 8, 1)
+            return
+    _entry_at(table + ENTRIES * _ENTRY_BYTES).count = 1
+
+
+class Log:
+    def __init__(self) -> None:
+        self._table: Any = untouched_memory((ENTRIES + 1) * _ENTRY_BYTES).view(_ENTRY)
+        self._sites: list[Site] = []
+        self._numbers: dict[int, int] = {}
+        self._questions: list[tuple[Site, Explain, np.ndarray]] = []
+
+    def number_of(self, site: Site) -> int:
+        """A number from 1 up, below 2**SITE_BITS, by which compiled code can remember a site."""
+        if site.pc not in self._numbers:
+            self._sites.append(site)
+            self._numbers[site.pc] = len(self._sites)
+        return self._numbers[site.pc]
+
+    def site(self, number: int) -> Site:
+        return self._sites[number - 1]
+
+    def ask(self, site: Site, explain: Explain) -> int:
+        """An `Immediate` for a handler to pass to `report`."""
+        handle = np.array([self._table.ctypes.data, len(self._questions) + 1], np.int64)
+        self._questions.append((site, explain, handle))
+        return int(handle.ctypes.data)
+
+    @property
+    def overflowed(self) -> bool:
+        """Whether there were too many different answers to keep."""
+        return bool(self._table[ENTRIES]["count"])
+
+    def answers(self) -> Iterator[Answer]:
+        for key, count, workgroup, wave, lanes, detail in self._table[
+            self._table["key"] != 0
+        ].tolist():
+            site, explain, _ = self._questions[(key >> 32) - 1]
+            if explanation := explain(key & 0xFFFF_FFFF, detail):
+                yield Answer(site, explanation, count, workgroup, wave, lanes)

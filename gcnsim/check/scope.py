@@ -1,0 +1,27 @@
+"""What the checks of one launch are given."""
+
+from dataclasses import dataclass, field
+
+from gcnsim.check.log import Log
+from gcnsim.engine.emitter import Chip
+from gcnsim.engine.observer import WaveSpace
+from gcnsim.engine.program import Fetch
+from gcnsim.engine.regions import Regions
+
+
+@dataclass(frozen=True)
+class Scope:
+    chip: Chip
+    space: WaveSpace
+    fetch: Fetch
+    entry: int
+    xnack: bool | None  # None if the code must run either way
+    initial_sgprs: frozenset[int]  # those that hold something as a wave starts
+    id_dimensions: int
+    lds_size: int  # as allocated
+    requested_lds: int
+    frame_size: int
+    resident_groups: int
+    waves_per_group: int
+    user_buffers: Regions
+    log: Log = field(default_factory=Log)

@@ -1,0 +1,58 @@
+"""How reports name an instruction, a wave and its lanes."""
+
+import re
+
+from gcnsim import isa
+from gcnsim.runtime.images import Image, Images
+
+_MOST_RUNS = 6
+
+
+def labelled(label: str, text: str) -> str:
+    return f"  {label:7} {text}"
+
+
+def lanes_in(mask: int) -> str:
+    """Such as "lanes 0-3, 8"."""
+    runs = [match.span() for match in re.finditer("1+", f"{mask:064b}"[::-1])]
+    names = [str(start) if end == start + 1 else f"{start}-{end - 1}" for start, end in runs]
+    if len(names) > _MOST_RUNS:
+        return f"lanes {mask:#018x}"
+    return ("lane " if mask.bit_count() == 1 else "lanes ") + ", ".join(names)
+
+
+class Places:
+    """A pc here is a device address."""
+
+    def __init__(self, images: Images, groups: tuple[int, ...]) -> None:
+        self.images, self._groups = images, groups
+
+    def relative(self, pc: int) -> int:
+        """The address in its code object."""
+        return pc - self._image(pc).base
+
+    def text(self, pc: int) -> str:
+        code = self.images.fetch(pc)
+        try:
+            return str(isa.decode(code, target=self._image(pc).code.target.processor))
+        except isa.DecodeError:
+            return f".long {int.from_bytes(code[:4], 'little'):#010x}"
+
+    def line(self, label: str, pc: int) -> str:
+        code, address = self._image(pc).code, self.relative(pc)
+        parts = (
+            f"{code.locate(address)} (pc {address:#x})",
+            code.source_line(address),
+            self.text(pc),
+        )
+        return labelled(label, "  ".join(filter(None, parts)))
+
+    def wave(self, workgroup: int, index: int) -> str:
+        rows, x = divmod(workgroup, self._groups[0])
+        z, y = divmod(rows, self._groups[1])
+        return f"workgroup ({x},{y},{z}) wave {index}"
+
+    def _image(self, pc: int) -> Image:
+        image = self.images.holding(pc)
+        assert image is not None
+        return image
