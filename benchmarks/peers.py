@@ -92,7 +92,8 @@ def main():
         oclgrind = in_own_process(name, "Oclgrind", 1, "oclgrind")
         print(
             f"| {name} | {ours * 1e3:.1f} ms | {instructions / ours / 1e6:.0f} million"
-            f" | {pocl * 1e3:.1f} ms | {oclgrind:.1f} s | {ours / pocl:.1f} | {oclgrind / ours:,.0f} |"
+            f" | {pocl * 1e3:.1f} ms | {oclgrind:.1f} s"
+            f" | {ours / pocl:.1f} | {oclgrind / ours:,.0f} |"
         )
 
 

@@ -125,7 +125,7 @@ class Program:
         return Step(HANDLERS["refuse"], (len(self._refusals) - 1,))
 
     def _link(self, records: list[_Record], places: dict[int, int], mode: int) -> int:
-        """Give the records memory and return its address. Nothing is published until all is well."""
+        """Give the records memory, and return its address. A failure publishes nothing."""
         # A branch out of the code goes to a record of its own, so that the fault names the branch.
         targets: dict[tuple[int, Label], int] = {}
         for pc, step, _ in list(records):

@@ -9,14 +9,18 @@ import numba
 import numpy as np
 
 from gcnsim import isa
+from gcnsim.check import CHECKS
+from gcnsim.check.scope import Scope
 from gcnsim.engine.emitter import Chip, Emitter
 from gcnsim.engine.execution import GROUP_BUDGET, UNLIMITED, Dispatch
-from gcnsim.engine.observer import Observer
+from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.program import Program
-from gcnsim.errors import LaunchError
+from gcnsim.engine.regions import Region, Regions
+from gcnsim.errors import KernelFault, LaunchError
 from gcnsim.runtime import address_space
 from gcnsim.runtime.abi import Abi
 from gcnsim.runtime.arguments import pack
+from gcnsim.runtime.findings import findings_in
 from gcnsim.runtime.hostcall import (
     Host,
     Report,
@@ -28,6 +32,7 @@ from gcnsim.runtime.hostcall import (
 from gcnsim.runtime.images import Globals
 from gcnsim.runtime.memory import Memory, exposed_buffers, private_copies
 from gcnsim.runtime.options import LaunchOptions, geometry_of, optional_number, validate
+from gcnsim.runtime.places import Places
 from gcnsim.runtime.resources import LANES, resources_for
 from gcnsim.runtime.run import Run
 
@@ -80,6 +85,9 @@ class Launch:
         self._resources = resources_for(
             self._info, target, self._geometry, self._arguments.lds_size, stack
         )
+        self._waves_per_group = -(-math.prod(self._geometry.block) // LANES)
+        ecc = target.sramecc is not False
+        self._chip = Chip(target.processor, ecc, descriptor.sgpr_grant, descriptor.vgpr_grant)
 
         self.images = kernel._module._images
         self.image = self.images.load(kernel._code)
@@ -95,20 +103,37 @@ class Launch:
 
     def run(self, derived_budget: int | None = None) -> Run:
         """`derived_budget` applies when the user gave none."""
+        space = WaveSpace(self._chip)
+        scope = self._scope(space) if self._options.get("check") else None
         tally = _Tally() if self._options.get("count") else None
-        waves = self._resources.resident_groups * -(-math.prod(self._geometry.block) // LANES)
+        checks = [check(scope) for check in CHECKS.values()] if scope else []
+        program = self._program(space, [*checks, tally] if tally else checks)
+        waves = self._resources.resident_groups * self._waves_per_group
         host = Host(self.image.reachable_code(), self._heap, self._services, waves)
-        dispatch = self._dispatch(self._program(tally), host, derived_budget)
+        dispatch = self._dispatch(program, host, derived_budget)
+        places = Places(self.images, self._geometry.groups)
         with contextlib.ExitStack() as stack:
             if self._isolated:
                 stack.enter_context(allocator_variables_restored(self.images, self.memory))
-            report = Report(self._kernel.name, dispatch, self.images, self.memory)
-            instructions = execute(dispatch, host, report)
+            try:
+                instructions = execute(
+                    dispatch, host, Report(self._kernel.name, dispatch, places, self.memory)
+                )
+            except KernelFault as fault:
+                fault.findings = findings_in(scope.log, places) if scope else ()
+                raise
         counts = self._counts(tally) if tally else None
         variables = (
             Globals(self.images, self.memory) if self._isolated else self._kernel._module.globals
         )
-        return Run(instructions=instructions, stdout=host.stdout, globals=variables, counts=counts)
+        return Run(
+            instructions=instructions,
+            stdout=host.stdout,
+            globals=variables,
+            counts=counts,
+            findings=findings_in(scope.log, places) if scope else (),
+            checked=tuple(kind for kinds in CHECKS for kind in kinds) if scope else (),
+        )
 
     def _counts(self, tally: _Tally) -> dict[int, int]:
         return {
@@ -117,17 +142,33 @@ class Launch:
             if count and self.images.holding(pc) is self.image
         }
 
-    def _program(self, observer: Observer | None) -> Program:
-        target, descriptor = self._kernel._code.target, self._info.descriptor
-        chip = Chip(
-            target.processor,
-            target.sramecc is not False,
-            descriptor.sgpr_grant,
-            descriptor.vgpr_grant,
+    def _scope(self, space: WaveSpace) -> Scope:
+        descriptor, resources = self._info.descriptor, self._resources
+        user_buffers = Regions()
+        user_buffers.replace(Region(b.address, b.end, b.host, b.writable) for b in self.buffers)
+        return Scope(
+            chip=self._chip,
+            space=space,
+            fetch=self.images.fetch,
+            entry=self.image.base + self._info.entry,
+            xnack=self._kernel._code.target.xnack,
+            initial_sgprs=frozenset(
+                {*range(descriptor.user_sgpr_count), *descriptor.system_sgprs.values()}
+            ),
+            id_dimensions=descriptor.workitem_id_dimensions,
+            lds_size=resources.lds_size,
+            requested_lds=resources.requested_lds,
+            frame_size=resources.frame_size,
+            resident_groups=resources.resident_groups,
+            waves_per_group=self._waves_per_group,
+            user_buffers=user_buffers,
         )
-        if observer:
-            return Program(chip, self.images.fetch, observer)
-        program: Program = self._kernel._program or Program(chip, self.images.fetch)
+
+    def _program(self, space: WaveSpace, observers: list[Observer]) -> Program:
+        """Observers hold a launch's own state, so only a plain program is kept for the next."""
+        if observers:
+            return Program(self._chip, self.images.fetch, space, observers)
+        program: Program = self._kernel._program or Program(self._chip, self.images.fetch, space)
         self._kernel._program = program
         return program
 

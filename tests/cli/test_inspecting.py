@@ -17,9 +17,7 @@ k: s_endpgm
 .amdhsa_kernel k
 .amdhsa_next_free_sgpr 1
 .amdhsa_next_free_vgpr 1
-.if .amdgcn.gfx_generation_number == 9
-.amdhsa_accum_offset 4
-.endif
+{}
 .end_amdhsa_kernel
 """
 
@@ -37,7 +35,13 @@ def test_info_gives_grants_occupancy_and_the_descriptor(shell):
 
 @pytest.mark.parametrize("processor", ["gfx803", "gfx90a", "gfx1100"])
 def test_info_reads_targets_that_cannot_run(shell, processor):
-    Path("other.hsaco").write_bytes(built(EMPTY_KERNEL, ".s", f"-mcpu={processor}"))
+    Path("other.hsaco").write_bytes(
+        built(
+            EMPTY_KERNEL.format(".amdhsa_accum_offset 4" if processor == "gfx90a" else ""),
+            ".s",
+            f"-mcpu={processor}",
+        )
+    )
     assert f"other.hsaco: {processor}" in shell("gcnsim info other.hsaco")
     assert processor in shell("gcnsim disasm other.hsaco", 2)
     assert processor in shell("gcnsim run other.hsaco --grid 1 --block 1", 2)
