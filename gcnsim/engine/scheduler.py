@@ -233,7 +233,8 @@ def _retire_group(worker: Any, position: int) -> None:
 @compiled
 def _run(worker: Any, wave: Wave, budget: int, anchor: int) -> None:
     budget = min(budget, worker.limit - worker.instructions)
-    wave.clock = max(wave.clock, 4 * worker.instructions)
+    # As on a GPU, the clock is never near zero: device malloc would take that for "just now".
+    wave.clock = max(wave.clock, (1 << 32) + 4 * worker.instructions)
     worker.instructions += _execute(wave, budget, anchor)
 
 
