@@ -1,0 +1,139 @@
+"""Every kernel of rocRAND and rocSPARSE loads, prints as LLVM prints it, and can be executed."""
+
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gcnsim
+from gcnsim import codeobject, isa
+from gcnsim.engine import native
+from gcnsim.engine.emitter import Chip, Constants, Emitter, Refusal
+from gcnsim.engine.lowering import lower
+from gcnsim.engine.records import operand_types
+from tests.support import libraries, oracles
+
+LABEL = re.compile(r"\n\n[0-9a-f]{16} <(.+)>:")
+LINE = re.compile(r"\n\t([^/\n]+)// \w+: (\w{8}(?: \w{8})?)")
+
+
+def objects_of(library):
+    everything = codeobject.read(libraries.path(library))
+    return [code for code in everything if code.target.processor == "gfx908"]
+
+
+def llvm_listing(code):
+    """For each function, the text and the hexadecimal dwords of each of its instructions."""
+    command = [oracles.program("llvm-objdump-19"), "--disassemble", "--disassemble-zeroes"]
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(code.data)
+        _, *parts = LABEL.split(subprocess.check_output([*command, file.name], text=True))
+    return dict(zip(parts[::2], map(LINE.findall, parts[1::2]), strict=True))
+
+
+def bytes_of(dwords):
+    return np.frombuffer(bytes.fromhex(dwords), ">u4").astype("<u4").tobytes()
+
+
+class Survey:
+    """Seven million instructions are some 400,000 different ones, and each of those is tried once.
+
+    That leaves nothing out. LLVM's lines must add up to exactly the bytes that gcnsim loads, and
+    each must decode to its full length, so both cut a kernel at the same places.
+    """
+
+    def __init__(self):
+        self.kernels = 0
+        self.problems = []
+        self.handlers = {}
+        self._seen = {}  # lines, by the MODE that they were lowered for
+
+    def add(self, code, listing):
+        image = code.image(0, resolve=lambda name: None)
+        for name in listing.keys() - code.kernels.keys():
+            self.problems.append(f"{name} is not listed as a kernel")
+        for name, kernel in code.kernels.items():
+            self.kernels += 1
+            lines = listing[name]
+            listed = bytes_of("".join(dwords for _, dwords in lines))
+            body, padding = listed[: kernel.size], listed[kernel.size :]
+            if body != image[kernel.entry : kernel.entry + kernel.size] or any(padding):
+                self.problems.append(f"{name} has other bytes than LLVM lists")
+            self._try_new(lines, code.target, kernel.descriptor)
+
+    def _try_new(self, lines, target, descriptor):
+        ecc, constants = target.sramecc is not False, Constants()
+        chip = Chip(target.processor, ecc, descriptor.sgpr_grant, descriptor.vgpr_grant)
+        seen = self._seen.setdefault(descriptor.mode, set())
+        for text, dwords in set(lines) - seen:
+            try:
+                out = Emitter(chip, constants, 0, descriptor.mode)
+                self._try(text.rstrip(), bytes_of(dwords), out)
+            except (isa.DecodeError, Refusal) as error:
+                if not text.startswith("s_trap "):  # whose meaning is to fault
+                    self.problems.append(f"{text.rstrip()} is refused: {error}")
+        seen.update(lines)
+
+    def _try(self, text, data, out):
+        instruction = isa.decode(data)
+        if (str(instruction), instruction.size) != (text, len(data)):
+            self.problems.append(f"{text} is printed as {instruction}")
+        lower(out, instruction)
+        assert out.steps, text
+        for handler, words in out.steps:
+            assert len(words) == len(operand_types(handler)), text
+            self.handlers[handler.name] = handler
+
+
+@pytest.mark.parametrize(
+    ("library", "kernels"), [(libraries.ROCRAND, 80), (libraries.ROCSPARSE, 12_591)]
+)
+def test_every_kernel_loads_prints_and_has_semantics(library, kernels):
+    survey = Survey()
+    for code in objects_of(library):
+        survey.add(code, llvm_listing(code))
+
+    assert survey.problems == []
+    assert survey.kernels == len(gcnsim.load(libraries.path(library)).kernels) == kernels
+    assert "s_endpgm" in survey.handlers
+    assert all(map(native.handler_address, survey.handlers.values()))
+
+
+@pytest.fixture(scope="module")
+def code():
+    (code,) = objects_of(libraries.ROCRAND)
+    return code
+
+
+def problems_in(code, listing):
+    survey = Survey()
+    survey.add(code, listing)
+    return survey.problems
+
+
+def test_the_survey_notices_one_wrong_text_among_many_right_ones(code):
+    listing = llvm_listing(code)
+    lines = listing[list(listing)[-1]]
+    place, dwords = next((n, line[1]) for n, line in enumerate(lines) if "s_endpgm" in line[0])
+    lines[place] = "s_barrier", dwords
+    assert problems_in(code, listing) == ["s_barrier is printed as s_endpgm"]
+
+
+def test_the_survey_notices_a_line_that_it_did_not_read(code):
+    listing = llvm_listing(code)
+    name = next(iter(listing))
+    del listing[name][10]
+    assert problems_in(code, listing) == [f"{name} has other bytes than LLVM lists"]
+
+
+def test_the_survey_notices_an_instruction_without_semantics(code):
+    s_endpgm, s_rfe_b64 = bytes_of("BF810000"), bytes_of("BE801F00")
+    kernel = next(iter(code.kernels.values()))
+    body = code.image(0, lambda name: None)[kernel.entry : kernel.entry + kernel.size]
+    data = bytes(code.data).replace(body, body.replace(s_endpgm, s_rfe_b64))
+    damaged = codeobject.CodeObject(data, "damaged")
+    (problem,) = problems_in(damaged, llvm_listing(damaged))
+    assert problem.startswith("s_rfe_b64 s[0:1] is refused")

@@ -1,0 +1,83 @@
+"""Kernels for test_triton.py. Triton reads their source, so they need a module of their own."""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def add(x, y, out, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    inside = at < n
+    tl.store(out + at, tl.load(x + at, inside) + tl.load(y + at, inside), inside)
+
+
+@triton.jit
+def softmax(x, out, width, BLOCK: tl.constexpr):
+    columns = tl.arange(0, BLOCK)
+    at, inside = tl.program_id(0) * width + columns, columns < width
+    row = tl.load(x + at, inside, -float("inf")).to(tl.float32)
+    powers = tl.exp(row - tl.max(row))
+    tl.store(out + at, powers / tl.sum(powers), inside)
+
+
+@triton.jit
+def matmul(a, b, c, m, n, k, TILE: tl.constexpr, DEPTH: tl.constexpr):
+    rows = (tl.program_id(0) * TILE + tl.arange(0, TILE))[:, None]
+    columns = (tl.program_id(1) * TILE + tl.arange(0, TILE))[None, :]
+    total = tl.zeros((TILE, TILE), c.dtype.element_ty)
+    for start in range(0, k, DEPTH):
+        inner = start + tl.arange(0, DEPTH)
+        left = tl.load(a + rows * k + inner[None, :], (rows < m) & (inner[None, :] < k), 0)
+        right = tl.load(b + inner[:, None] * n + columns, (inner[:, None] < k) & (columns < n), 0)
+        total = tl.dot(left, right, total, out_dtype=total.dtype)
+    tl.store(c + rows * n + columns, total, (rows < m) & (columns < n))
+
+
+@triton.jit
+def layer_norm(x, weight, bias, out, width, epsilon, BLOCK: tl.constexpr):
+    columns = tl.arange(0, BLOCK)
+    at, inside = tl.program_id(0) * width + columns, columns < width
+    row = tl.load(x + at, inside, 0).to(tl.float32)
+    centred = tl.where(inside, row - tl.sum(row) / width, 0)
+    scaled = centred / tl.sqrt(tl.sum(centred * centred) / width + epsilon)
+    result = scaled * tl.load(weight + columns, inside) + tl.load(bias + columns, inside)
+    tl.store(out + at, result, inside)
+
+
+@triton.jit
+def attention(q, k, v, out, LENGTH: tl.constexpr, HEAD: tl.constexpr, TILE: tl.constexpr):
+    """Causal, with a softmax that is rescaled as each tile of keys arrives."""
+    rows, features = tl.program_id(0) * TILE + tl.arange(0, TILE), tl.arange(0, HEAD)[None, :]
+    queries = tl.load(q + rows[:, None] * HEAD + features)
+    highest = tl.full((TILE,), -float("inf"), tl.float32)
+    mass, total = tl.zeros((TILE,), tl.float32), tl.zeros((TILE, HEAD), tl.float32)
+    for start in range(0, LENGTH, TILE):
+        columns = start + tl.arange(0, TILE)
+        at = columns[:, None] * HEAD + features
+        scores = tl.dot(queries, tl.load(k + at).T) * HEAD**-0.5
+        scores = tl.where(columns[None, :] <= rows[:, None], scores, -float("inf"))
+        higher = tl.maximum(highest, tl.max(scores, 1))
+        weights, decay = tl.exp(scores - higher[:, None]), tl.exp(highest - higher)
+        total = tl.dot(weights.to(tl.float16), tl.load(v + at), total * decay[:, None])
+        highest, mass = higher, mass * decay + tl.sum(weights, 1)
+    tl.store(out + rows[:, None] * HEAD + features, total / mass[:, None])
+
+
+@triton.jit
+def running_sum(x, out, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + at, tl.cumsum(tl.load(x + at)))
+
+
+@triton.jit
+def sort(x, out, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + at, tl.sort(tl.load(x + at)))
+
+
+@triton.jit
+def sum_and_maximum_by_key(keys, values, sums, maxima, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    key, value = tl.load(keys + at), tl.load(values + at)
+    tl.atomic_add(sums + key, value)
+    tl.atomic_max(maxima + key, value)

@@ -1,0 +1,19 @@
+"""AMD's own kernels, from Debian 12's packages librocrand1 and librocsparse0 (ROCm 5.3).
+
+Install the packages, or unpack them and name the folder of the libraries in GCNSIM_TEST_LIBRARIES.
+"""
+
+import os
+from pathlib import Path
+
+from tests.support import oracles
+
+ROCRAND, ROCSPARSE = "librocrand.so.1", "librocsparse.so.0"
+_INSTALLED = "/usr/lib/x86_64-linux-gnu"
+
+
+def path(name):
+    for folder in filter(None, (os.environ.get("GCNSIM_TEST_LIBRARIES"), _INSTALLED)):
+        if (library := Path(folder, name)).exists():
+            return library
+    return oracles.missing(f"Debian's {name} (installed, or in GCNSIM_TEST_LIBRARIES)")
