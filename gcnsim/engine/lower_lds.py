@@ -4,15 +4,22 @@ import re
 
 from gcnsim.engine.arithmetic import denormal_mode
 from gcnsim.engine.emitter import Emitter, Refusal
-from gcnsim.engine.lower_memory import Transfer, lane_addresses, m0_address, move_rows, nullified
+from gcnsim.engine.lower_memory import (
+    Transfer,
+    half_of,
+    lane_addresses,
+    m0_address,
+    move_rows,
+    nullified,
+)
 from gcnsim.isa import EXEC, Instruction
 from gcnsim.semantics.cross_lane import swizzle_sources
-from gcnsim.semantics.state import LANES, Access
+from gcnsim.semantics.state import LANES, ROW_BYTES, Access
 from gcnsim.semantics.types import BY_SUFFIX
 
 _NAME = re.compile(
-    r"ds_(?P<operation>[a-z]+|condxchg32)(?P<pair>2|2st64)?(?P<addtid>_addtid)?(_rtn)?(?P<src2>_src2)?"
-    r"_(?P<type>[biuf](?P<bits>\d+))(?P<d16>_d16)?(?P<high>_hi)?"
+    r"ds_(?P<operation>[a-z]+|condxchg32)(?P<pair>2|2st64)?(?P<addtid>_addtid)?(_rtn)?"
+    r"(?P<src2>_src2)?_(?P<type>[biuf](?P<bits>\d+))(_d16)?(_hi)?"
 )
 _SYNONYMS = {"wrxchg": "swap", "write": "swap"}
 
@@ -32,27 +39,44 @@ def _locate(out: Emitter, addresses: int, offset: int, size: int, access: Access
 def _access(out: Emitter, instruction: Instruction) -> None:
     name = _NAME.fullmatch(instruction.mnemonic)
     assert name, instruction.mnemonic
-    operands, size = instruction.operands, int(name["bits"]) // 8
+    operands, offset = instruction.operands, instruction.modifiers.get("offset", 0)
     addresses = lane_addresses(out) if name["addtid"] else out.rows(operands["addr"])
     result = out.destination(operands["vdst"]) if "vdst" in operands else None
     data = [out.rows(operands.get(role), 2) for role in ("data0", "data1")]
     if name["src2"]:
-        _on_two_locations(out, name, addresses, instruction.modifiers["offset"])
-    elif not name["pair"]:
-        _once(out, name, addresses, instruction.modifiers["offset"], result, *data)
+        _on_two_locations(out, name, addresses, offset)
+    elif name["pair"]:
+        _twice(out, instruction, name, addresses, result, data)
+    elif name["operation"] == "condxchg32":  # the only one that ignores bits of its address
+        addresses = out.compute("v_add_u32", addresses, out.constant_row(offset))
+        addresses = out.compute("v_and_b32", addresses, out.constant_row(0xFFF8))
+        _once(out, name, addresses, 0, result, *data)
     else:
-        step = size * (LANES if name["pair"] == "2st64" else 1)
-        offsets = [instruction.modifiers[role] * step for role in ("offset0", "offset1")]
-        if offsets[0] == offsets[1]:  # one access, of the first operand
-            data[1] = data[0]
-        # The first half of the result may land on a register that the second still needs.
-        staged = result is not None and not instruction.writes.isdisjoint(instruction.reads)
-        rows = out.temporary(size // 2) if staged else result
-        for n, offset in enumerate(offsets):
-            half = None if rows is None else rows + n * size * LANES
-            _once(out, name, addresses, offset, half, data[n], data[n])
-        if staged and result is not None and rows is not None:
-            move_rows(out, result, rows, size // 2)
+        _once(out, name, addresses, offset, result, *data)
+
+
+def _twice(
+    out: Emitter,
+    instruction: Instruction,
+    name: re.Match[str],
+    addresses: int,
+    result: int | None,
+    data: list[int],
+) -> None:
+    dwords = int(name["bits"]) // 32
+    step = 4 * dwords * (LANES if name["pair"] == "2st64" else 1)
+    offsets = [instruction.modifiers[role] * step for role in ("offset0", "offset1")]
+    # The first half of the result may land on a register that the second still needs.
+    staged = not instruction.writes.isdisjoint(instruction.reads)
+    first = out.temporary(2 * dwords) if staged else result
+    second = None if first is None else first + dwords * ROW_BYTES
+    _once(out, name, addresses, offsets[0], first, data[0], data[0])
+    if offsets[1] != offsets[0]:
+        _once(out, name, addresses, offsets[1], second, data[1], data[1])
+    elif first and second:  # equal offsets make one access
+        move_rows(out, second, first, dwords)
+    if staged and result and first:
+        move_rows(out, result, first, 2 * dwords)
 
 
 def _once(
@@ -60,10 +84,9 @@ def _once(
 ) -> None:
     size = int(name["bits"]) // 8
     if name["operation"] in ("read", "write"):
-        half = None if not name["d16"] else 16 if name["high"] else 0
-        transfer = Transfer(result is not None, size, name["type"].startswith("i"), half)
+        transfer = Transfer(result is not None, size, name["type"][0] == "i", half_of(name[0]))
         _locate(out, addresses, offset, size, transfer.access)
-        transfer.move(out, data[0] if result is None else result, keep_other_half=True)
+        transfer.move(out, data[0] if result is None else result)
         return
     _locate(out, addresses, offset, size, Access.ATOMIC)
     old = _atomic(out, name, *data)

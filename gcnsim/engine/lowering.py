@@ -2,10 +2,19 @@
 
 from collections.abc import Callable
 
-from gcnsim.engine import lower_lds, lower_memory, lower_packed, lower_scalar, lower_vector
+from gcnsim.engine import (
+    lower_buffer,
+    lower_lds,
+    lower_memory,
+    lower_packed,
+    lower_scalar,
+    lower_scalar_memory,
+    lower_vector,
+)
 from gcnsim.engine.emitter import Emitter, Refusal
 from gcnsim.isa import Instruction
 from gcnsim.semantics import HANDLERS
+from gcnsim.semantics.matrix import BLOCKS
 from gcnsim.semantics.state import VSKIP
 
 _Lowering = Callable[[Emitter, Instruction], None]
@@ -23,15 +32,24 @@ _REFUSED = {
     "ds_gws_": "global wave sync needs the global data share, and HSA gives a kernel none",
     "ds_ordered_count": "it needs the global data share, and HSA gives a kernel none",
 }
+
+
+def _matrix(out: Emitter, instruction: Instruction) -> None:
+    cbsz, abid = instruction.modifiers["cbsz"], instruction.modifiers["abid"]
+    if not abid < 1 << cbsz <= BLOCKS[instruction.mnemonic]:
+        raise Refusal(f"cbsz:{cbsz} abid:{abid} broadcasts a block that does not exist")
+    lower_vector.lower_matrix(out, instruction)
+
+
 _BY_PREFIX: dict[str, _Lowering] = {
-    "v_mfma_": lower_vector.lower_matrix,
+    "v_mfma_": _matrix,
     "v_accvgpr_": lower_vector.lower,
     "v_pk_": lower_packed.lower,
 }
 _BY_ENCODING: dict[str, _Lowering] = {
     **dict.fromkeys(("FLAT", "GLOBAL", "SCRATCH"), lower_memory.lower_flat),
-    **dict.fromkeys(("MUBUF", "MTBUF"), lower_memory.lower_buffer),
-    "SMEM": lower_memory.lower_scalar,
+    **dict.fromkeys(("MUBUF", "MTBUF"), lower_buffer.lower),
+    "SMEM": lower_scalar_memory.lower,
     "DS": lower_lds.lower,
     "VOP3P": lower_packed.lower,
 }

@@ -60,8 +60,13 @@ def address_buffer(
     indexed: Immediate,
     formatted: Immediate,
     format_word: u32,
+    size: u32,
 ) -> None:
-    """`format_word` is the descriptor's last dword, or what a typed access puts in its place."""
+    """`format_word` is the descriptor's last dword, or what a typed access puts in its place.
+
+    A raw access must end within the buffer, counting SOFFSET. The manual says otherwise, but AMD's
+    libraries rely on it.
+    """
     base, records = buffer_base(descriptor) + base_offset, descriptor[2]
     stride, data_format = descriptor[1] >> 16 & 0x3FFF, format_word >> 15 & 15
     swizzled, per_thread = descriptor[1] & SWIZZLE != 0, descriptor[3] & ADD_THREAD_ID != 0
@@ -71,6 +76,7 @@ def address_buffer(
     group_bits = 3 + (descriptor[3] >> 21 & 3)  # 8 to 64 records are interleaved
     by_index = stride != 0 and (indexed != 0 or swizzled)
     checked = not per_thread or indexed != 0
+    last = i64(records) - (1 if by_index else i64(base_offset) + i64(size))
     dropped = u64(0)
     for lane in range(LANES):
         index = i64(indices[lane]) + (lane if per_thread else 0)
@@ -81,25 +87,28 @@ def address_buffer(
         else:
             place = index * stride + within
         wave.addresses[lane] = base + place
-        outside = unbound | checked & ((index if by_index else within) >= records)
+        outside = unbound | checked & ((index if by_index else within) > last)
         dropped |= lane_bit(lane) if outside else u64(0)
     wave.lanes, wave.dropped = wave.exec, dropped & wave.exec
 
 
-# Scalar accesses are made as lane 0. They ignore the two low bits of the address.
+# Scalar accesses are made as lane 0. They ignore the two low bits of each part of the address.
 
 
 @procedure
 def address_scalar(wave: Wave, base: i64, step: u32, scale: Immediate, offset: Immediate) -> None:
     wave.lanes, wave.dropped = 1, 0
-    wave.addresses[0] = base + step * scale + offset & ~3
+    wave.addresses[0] = (base & ~3) + (step * scale & ~3) + (offset & ~3)
 
 
 @procedure
-def address_scalar_buffer(wave: Wave, descriptor: Row, step: u32, offset: Immediate) -> None:
-    size = max(descriptor[1] >> 16 & 0x3FFF, 1) * descriptor[2]
-    within = step + offset & ~3
-    wave.lanes, wave.dropped = 1, not 0 <= within < size
+def address_scalar_buffer(
+    wave: Wave, descriptor: Row, step: u32, offset: Immediate, size: Immediate
+) -> None:
+    limit = max(descriptor[1] >> 16 & 0x3FFF, 1) * descriptor[2]
+    within = (step & ~3) + (offset & ~3)
+    last_dword = within + size - 4
+    wave.lanes, wave.dropped = 1, within < 0 or last_dword >= limit
     wave.addresses[0] = (buffer_base(descriptor) & ~3) + within
 
 

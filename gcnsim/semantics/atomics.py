@@ -8,12 +8,21 @@ from collections.abc import Callable
 from typing import Any
 
 from gcnsim.semantics.bits import has_lane
-from gcnsim.semantics.floats import flushed, from_half, is_nan, to_half
+from gcnsim.semantics.floats import (
+    flushed,
+    from_half,
+    invalid,
+    is_nan,
+    is_signalling,
+    quieted,
+    to_half,
+)
 from gcnsim.semantics.handlers import procedure
 from gcnsim.semantics.primitives import (
     bits_of,
     compare_and_swap,
     compiled,
+    copysign,
     from_bits,
     like,
     load,
@@ -23,9 +32,10 @@ from gcnsim.semantics.primitives import (
     width,
 )
 from gcnsim.semantics.state import LANES, Wave
-from gcnsim.semantics.types import BY_SUFFIX, FLOATS, Immediate, Row, Type, i64, u32
+from gcnsim.semantics.types import BY_SUFFIX, Immediate, Row, Type, i64, u32
 
-_Update = Callable[[Any, Any, Any], Any]
+_Update = Callable[..., Any]
+_KEEP_INPUTS, _KEEP_OUTPUTS = 1, 2  # bits of a denormal mode
 
 
 @compiled
@@ -35,21 +45,16 @@ def _operand(model: Any, row: Row, lane: int) -> Any:
 
 
 def _define(name: str, kind: Type, update: _Update) -> None:
-    keep_denormal = compiled(lambda x, keep: x if keep else flushed(x))
-    filtered = keep_denormal if kind in FLOATS else compiled(lambda x, keep: x)
-
     @procedure(f"atomic_{name}")
     def apply(wave: Wave, result: Row, first: Row, second: Row, denormals: Immediate) -> None:
         for lane in range(LANES):
             if not has_lane(wave.lanes, lane):
                 continue
             pointer = wave.pointers[lane]
-            a = filtered(_operand(kind(0), first, lane), denormals & 1)
-            b = filtered(_operand(kind(0), second, lane), denormals & 1)
+            a, b = _operand(kind(0), first, lane), _operand(kind(0), second, lane)
             while True:
                 old = load(kind, pointer)
-                new = like(old, update(filtered(old, denormals & 1), a, b))
-                before, after = bits_of(old), bits_of(filtered(new, denormals & 2))
+                before, after = bits_of(old), bits_of(like(old, update(old, a, b, denormals)))
                 if compare_and_swap(pointer, before, after):
                     break
             wave.changed_memory |= before != after
@@ -58,10 +63,20 @@ def _define(name: str, kind: Type, update: _Update) -> None:
                 result[LANES + lane] = before >> 32
 
 
-def atomic(*names: str) -> Callable[[_Update], None]:
+def float_atomic(*names: str) -> Callable[[_Update], None]:
+    """Its update also takes the denormal mode."""
+
     def define(update: _Update) -> None:
         for name in names:
             _define(name, BY_SUFFIX[name[-3:]], compiled(update))
+
+    return define
+
+
+def atomic(*names: str) -> Callable[[_Update], None]:
+    def define(update: _Update) -> None:
+        plain = compiled(update)
+        float_atomic(*names)(lambda old, a, b, _: plain(old, a, b))
 
     return define
 
@@ -71,20 +86,14 @@ def swap(old: int, a: int, _: int) -> int:
     return a
 
 
-@atomic("cmpst_b32", "cmpst_b64", "cmpst_f32", "cmpst_f64")
-def compare_and_store(old: float, expected: float, a: float) -> float:
+@atomic("cmpst_b32", "cmpst_b64")
+def compare_and_store(old: int, expected: int, a: int) -> int:
     return a if old == expected else old
 
 
-@atomic("add_u32", "add_u64", "add_f32")
-def add(old: float, a: float, _: float) -> float:
+@atomic("add_u32", "add_u64")
+def add(old: int, a: int, _: int) -> int:
     return old + a
-
-
-@atomic("pk_add_b32")
-def add_halves(old: int, a: int, _: int) -> int:
-    low = to_half(from_half(old & 0xFFFF) + from_half(a & 0xFFFF))
-    return to_half(from_half(old >> 16) + from_half(a >> 16)) << 16 | low
 
 
 @atomic("sub_u32", "sub_u64")
@@ -112,14 +121,14 @@ def wrap(old: int, a: int, b: int) -> int:
     return old - a if old >= a else old + b
 
 
-@atomic("min_i32", "min_u32", "min_i64", "min_u64", "min_f32", "min_f64")
-def smaller(old: float, a: float, _: float) -> float:
-    return a if a < old or is_nan(old) else old
+@atomic("min_i32", "min_u32", "min_i64", "min_u64")
+def smaller(old: int, a: int, _: int) -> int:
+    return min(old, a)
 
 
-@atomic("max_i32", "max_u32", "max_i64", "max_u64", "max_f32", "max_f64")
-def larger(old: float, a: float, _: float) -> float:
-    return a if a > old or is_nan(old) else old
+@atomic("max_i32", "max_u32", "max_i64", "max_u64")
+def larger(old: int, a: int, _: int) -> int:
+    return max(old, a)
 
 
 @atomic("and_b32", "and_b64")
@@ -146,6 +155,60 @@ def masked_or(old: int, mask: int, a: int) -> int:
 def exchange_flagged_dwords(old: int, a: int, _: int) -> int:
     chosen = like(a, (a >> 31 & 0x1_0000_0001) * 0xFFFF_FFFF)
     return old & ~chosen | a & chosen & 0x7FFF_FFFF_7FFF_FFFF
+
+
+@compiled
+def _input(x: float, denormals: int) -> float:
+    return x if denormals & _KEEP_INPUTS else flushed(x)
+
+
+@compiled
+def _sum(old: float, a: float) -> float:
+    """Which NaN comes out is spelled out, because hosts differ."""
+    if is_nan(old) or is_nan(a):
+        return quieted(old if is_nan(old) else a)
+    return invalid(old) if is_nan(old + a) else old + a
+
+
+@float_atomic("add_f32")
+def add_floats(old: float, a: float, _: float, denormals: int) -> float:
+    total = _sum(_input(old, denormals), _input(a, denormals))
+    return total if denormals & _KEEP_OUTPUTS else flushed(total)
+
+
+@atomic("pk_add_b32")
+def add_halves(old: int, a: int, _: int) -> int:
+    low = to_half(_sum(from_half(old & 0xFFFF), from_half(a & 0xFFFF)))
+    return to_half(_sum(from_half(old >> 16), from_half(a >> 16))) << 16 | low
+
+
+@float_atomic("cmpst_f32", "cmpst_f64")
+def compare_floats_and_store(old: float, expected: float, a: float, denormals: int) -> float:
+    return _input(a if _input(old, denormals) == _input(expected, denormals) else old, denormals)
+
+
+@compiled
+def _is_below(x: float, y: float, denormals: int) -> bool:
+    x, y, one = _input(x, denormals), _input(y, denormals), like(x, 1)
+    return x < y or (x == y and copysign(one, x) < copysign(one, y))
+
+
+@compiled
+def _winner(old: float, a: float, a_is_better: bool) -> float:
+    """A signalling NaN wins and a quiet one loses. A denormal that wins is not flushed."""
+    if is_signalling(old) or is_signalling(a):
+        return quieted(old if is_signalling(old) else a)
+    return a if a_is_better or (is_nan(old) and not is_nan(a)) else old
+
+
+@float_atomic("min_f32", "min_f64")
+def smaller_float(old: float, a: float, _: float, denormals: int) -> float:
+    return _winner(old, a, _is_below(a, old, denormals))
+
+
+@float_atomic("max_f32", "max_f64")
+def larger_float(old: float, a: float, _: float, denormals: int) -> float:
+    return _winner(old, a, _is_below(old, a, denormals))
 
 
 @procedure

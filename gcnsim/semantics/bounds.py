@@ -17,6 +17,7 @@ from gcnsim.semantics.primitives import (
     compiled,
     copy_bytes,
     leading_zeros,
+    load,
     store,
     trailing_zeros,
 )
@@ -102,7 +103,8 @@ def _all_global(wave: Wave, size: int, access: int) -> bool:
         gaps |= address - lane * size ^ first
         wave.pointers[lane] = address + to_host
     wave.dense = gaps == 0 and lanes == ALL_LANES
-    return trouble >= 0 and wave.dropped == 0
+    # Without a region, the margin of an address near 2**63 overflows.
+    return trouble >= 0 and end != 0 and wave.dropped == 0
 
 
 @compiled
@@ -139,6 +141,8 @@ def _private_lane(wave: Wave, lane: int, size: int, access: int) -> int:
     owner, offset = place >> 2 & LANES - 1, (place >> 8 << 2) + (place & 3)
     if offset < 0 or offset + size > context.frame_size:
         return _fault(wave, Status.OUTSIDE_FRAME, lane, size, access)
+    if not _is_aligned(offset, size, access):
+        return _fault(wave, Status.MISALIGNED_ATOMIC, lane, size, access)
     wave.pointers[lane] = wave.frame + owner * context.frame_pitch + offset
     return NEXT
 
@@ -228,10 +232,29 @@ def check_flat(wave: Wave, flat_scratch: i64, size: Immediate, access: Immediate
     return NEXT
 
 
+@compiled
+def _is_in_frame(wave: Wave, address: int) -> bool:
+    return 0 <= address - wave.frame_address < LANES * context_at(wave.context).frame_size
+
+
 @procedure
 def check_scalar(wave: Wave, size: Immediate, access: Immediate, scratch: Immediate) -> Flow:
+    """Any scalar load or store may reach the wave's frame, which it sees interleaved."""
     wave.dense = False
-    return _private_lane(wave, 0, size, access) if scratch else _global_lane(wave, 0, size, access)
+    is_transfer = access != Access.ATOMIC and not wave.dropped
+    if scratch or (is_transfer and _is_in_frame(wave, wave.addresses[0])):
+        return _private_lane(wave, 0, size, access)
+    return _global_lane(wave, 0, size, access)
+
+
+@compiled
+def _load_scalars_from_frame(wave: Wave, result: Row, size: int) -> int:
+    for dword in range(size // 4):
+        if _private_lane(wave, 0, 4, Access.READ) == STOP:
+            return STOP
+        result[dword] = load(u32, wave.pointers[0])
+        wave.addresses[0] += 4
+    return NEXT
 
 
 @procedure
@@ -239,6 +262,8 @@ def load_scalars(wave: Wave, result: Row, size: Immediate) -> Flow:
     """s_load_dword*, in one step because every wave begins with some."""
     address = wave.addresses[0]
     _, end, to_host = _region(wave, address, Access.READ)
+    if not end and _is_in_frame(wave, address):
+        return _load_scalars_from_frame(wave, result, size)
     if not end or (address + size > end and not _is_widened(address, size, end)):
         return _fault(wave, Status.OUT_OF_BOUNDS, 0, size, Access.READ)
     if address + size > end:

@@ -78,8 +78,8 @@ def dpp_sources(control: int) -> list[int] | None:
             0x13C: (lane - 1) % LANES,
             0x140: lane ^ 15,
             0x141: lane ^ 7,
-            0x142: within(LANES, lane, row - 1),
-            0x143: within(LANES, lane, (lane & 32) - 1),
+            0x142: row - 1 if row else lane,
+            0x143: min(lane, 31),
         }.get(control)
 
     sources = [found for lane in range(LANES) if (found := source(lane)) is not None]

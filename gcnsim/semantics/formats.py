@@ -11,7 +11,7 @@ from gcnsim.semantics.conversion import to_snorm, to_unorm
 from gcnsim.semantics.floats import from_half, is_nan, to_half, to_half_toward_zero, to_integer
 from gcnsim.semantics.handlers import procedure
 from gcnsim.semantics.primitives import bits_of, compiled, from_bits, load, store
-from gcnsim.semantics.state import LANES, NEXT, Status, Wave
+from gcnsim.semantics.state import LANES, NEXT, Access, Status, Wave
 from gcnsim.semantics.types import Flow, Immediate, Row, f32, f64, i16, i32, i64, u8, u16, u32
 
 
@@ -34,6 +34,7 @@ _COMPONENTS = (
     (16, 16, 16, 16), (32, 32, 32, 0), (32, 32, 32, 32), (0, 0, 0, 0),
 )  # fmt: skip
 _ONE, _FIRST_COMPONENT = 1, 4  # selectors
+_NO_REGISTER = 4
 
 
 def typed_format(data_format: int, number_format: int) -> int:
@@ -52,12 +53,31 @@ def _is_integer(number: int) -> bool:
     return number == Number.UINT or number == Number.SINT
 
 
+@compiled
+def _exists(format_word: int) -> bool:
+    (x, _, _, w), number = _unpacked(format_word)
+    if number == Number.FLOAT and (x in (2, 8) or w == 2):
+        return False
+    return format_word >> 15 & 15 != 15 and (x == 0 or number != Number.RESERVED)
+
+
+@compiled
+def _register_for(format_word: int, component: int) -> int:
+    """The first register that a load would put the component in. A store takes it from there."""
+    for register in range(4):
+        if format_word >> 3 * register & 7 == _FIRST_COMPONENT + component:
+            return register
+    return _NO_REGISTER
+
+
 @procedure
-def format_size(wave: Wave, size: Row, format_word: u32) -> Flow:
-    (x, y, z, w), number = _unpacked(format_word)
-    size[0] = (x + y + z + w) // 8
-    no_such_float = number == Number.FLOAT and (x in (2, 8) or w == 2)
-    if format_word >> 15 & 15 == 15 or (x and number == Number.RESERVED) or no_such_float:
+def format_size(wave: Wave, size: Row, format_word: u32, access: Immediate) -> Flow:
+    sizes, usable = _unpacked(format_word)[0], _exists(format_word)
+    size[0] = (sizes[0] + sizes[1] + sizes[2] + sizes[3]) // 8
+    for n in range(4):
+        if access == Access.WRITE and sizes[n] and _register_for(format_word, n) == _NO_REGISTER:
+            usable = False  # what hardware would store there is not documented
+    if not usable:
         wave.fault_address = format_word
         return stop(wave, Status.BAD_FORMAT)
     return NEXT
@@ -124,19 +144,25 @@ def _component(pointer: int, format_word: int, selector: int) -> int:
     return _decoded(_read_bits(pointer, start, size), size, number)
 
 
+@compiled
+def _narrowed(bits: int, format_word: int) -> int:
+    sizes, number = _unpacked(format_word)
+    if _is_integer(number):
+        return bits
+    value = f64(from_bits(f32(0), bits))
+    return i64(to_half_toward_zero(value) if sizes[0] == 32 else to_half(value))
+
+
 @procedure
 def load_format(
     wave: Wave, result: Row, format_word: u32, count: Immediate, d16: Immediate
 ) -> None:
     """A row for each component. With `d16` its value is in the low half."""
-    as_half = d16 and not _is_integer(_unpacked(format_word)[1])
     for lane in range(LANES):
         if has_lane(wave.lanes, lane):
             for n in range(count):
                 bits = _component(wave.pointers[lane], format_word, format_word >> 3 * n & 7)
-                result[n * LANES + lane] = (
-                    to_half(f64(from_bits(f32(0), bits))) if as_half else bits
-                )
+                result[n * LANES + lane] = _narrowed(bits, format_word) if d16 else bits
 
 
 @compiled
@@ -156,10 +182,10 @@ def store_format(wave: Wave, data: Row, format_word: u32, count: Immediate, d16:
             continue
         pointer, pending, pending_bits = wave.pointers[lane], 0, 0
         for n in range(4):
-            if n < count and sizes[n]:
-                bits = (
-                    _widened(data[n * LANES + lane], number) if d16 else i64(data[n * LANES + lane])
-                )
+            register = _register_for(format_word, n)
+            if register < count and sizes[n]:
+                given = i64(data[register * LANES + lane])
+                bits = _widened(given, number) if d16 else given
                 pending |= (_encoded(bits, sizes[n], number) & low_mask(sizes[n])) << pending_bits
             pending_bits += sizes[n]
             while pending_bits >= 8:

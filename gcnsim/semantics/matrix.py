@@ -1,7 +1,7 @@
 """MFMA: D = A * B + C on blocks of square matrices spread over the lanes. EXEC is ignored.
 
-The values that one lane holds along k are multiplied and summed with the accumulator, and rounded
-once. That follows a published model of MI100, which hardware has not confirmed here.
+The values that one lane holds along k are multiplied and summed with the accumulator in f64, and
+then rounded. That follows a published model of MI100, which hardware has not confirmed here.
 """
 
 from collections.abc import Callable
@@ -35,12 +35,13 @@ _INPUTS = {
 }
 # The side of a block, and how many blocks there are.
 _SHAPES = ((32, 2), (16, 4), (4, 16), (32, 1), (16, 1))
+BLOCKS: dict[str, int] = {}  # by mnemonic
 
 
 @compiled
-def _lane_of_a(lane: int, cbsz: int, abid: int) -> int:
-    size = max(LANES >> cbsz, 1)
-    return (lane % size + size * abid) % LANES
+def _lane_of_a(lane: int, side: int, cbsz: int, abid: int) -> int:
+    """Each run of 2**cbsz neighbouring blocks shares the A of its block number `abid`."""
+    return lane - lane % (side << cbsz) + side * abid + lane % side
 
 
 @compiled
@@ -58,8 +59,10 @@ def _define(name: str, kind: _Input, side: int, blocks: int) -> None:
     groups_across = LANES // blocks_across // side  # groups of rows in one register
     groups_down = side // (_ROWS_TOGETHER * groups_across)
     integer, fused = kind.accumulator == "i32", name == "f32"
+    mnemonic = f"v_mfma_{kind.accumulator}_{side}x{side}x{steps * items}{name}"
+    BLOCKS[mnemonic] = blocks
 
-    @procedure(f"v_mfma_{kind.accumulator}_{side}x{side}x{steps * items}{name}")
+    @procedure(mnemonic)
     def mfma(
         wave: Wave, d: Row, a: Row, b: Row, cbsz: Immediate, abid: Immediate, blgp: Immediate
     ) -> None:
@@ -68,7 +71,7 @@ def _define(name: str, kind: _Input, side: int, blocks: int) -> None:
         right = at(f64, address_of(wave) + _UNPACKED + 8 * items * LANES)
         for item in range(items):
             for lane in range(LANES):
-                left[item * LANES + lane] = read(a, _lane_of_a(lane, cbsz, abid), item)
+                left[item * LANES + lane] = read(a, _lane_of_a(lane, side, cbsz, abid), item)
                 right[item * LANES + lane] = read(b, _lane_of_b(lane, blgp), item)
         for register in range(registers):
             down = register // _ROWS_TOGETHER

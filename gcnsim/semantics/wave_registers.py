@@ -83,7 +83,7 @@ def _hardware_register(wave: Wave, number: int, vcc: int) -> int:
     if number == HardwareRegister.HW_ID:
         return _hardware_id(wave.slot)
     if number == HardwareRegister.GPR_ALLOC:
-        return context.vgpr_count // 4 - 1 << 8 | context.sgpr_count // 8 - 1 << 24
+        return context.vgpr_count // 4 - 1 << 8 | context.sgpr_count // 16 - 1 << 24
     if number == HardwareRegister.LDS_ALLOC:
         return context.lds_size // 256 << 12
     if number == HardwareRegister.SH_MEM_BASES:
