@@ -30,7 +30,7 @@ def callee_registers(code: CodeObject) -> RegisterSet:
 
 def _kernel_code(code: CodeObject) -> dict[int, int]:
     """The size of the instruction at each address that a kernel reaches without a call."""
-    sizes = {}
+    sizes: dict[int, int] = {}
     for kernel in code.kernels.values():
         with suppress(Refusal):  # all of such a kernel then counts as callable
             sizes |= {pc: each.size for pc, each in build_graph(code, kernel).steps()}

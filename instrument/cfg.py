@@ -12,7 +12,7 @@ from instrument.errors import Refusal
 ABORT = 2  # the s_trap that ends a dispatch; a debugger resumes after the others
 CALLS = (Flow.CALL, Flow.INDIRECT_CALL)
 
-_LONG_BRANCH_SIGNS = {
+_LONG_BRANCH_SIGNS: dict[tuple[str, ...], int] = {
     ("s_getpc_b64", "s_add_u32", "s_addc_u32", "s_setpc_b64"): 1,
     ("s_getpc_b64", "s_sub_u32", "s_subb_u32", "s_setpc_b64"): -1,
 }

@@ -16,6 +16,7 @@ _PT_NOTE, _PT_PHDR = 4, 6
 _PF_R = 4
 _PAGE = 0x1000
 
+SYMBOL = Struct("<IBBHQQ")
 _HEADER = Struct("<32sQQIHHHHHH")
 _SECTION = Struct("<IIQQQQIIQQ")
 _SEGMENT = Struct("<IIQQQQQQ")
@@ -95,6 +96,9 @@ class ElfEditor:
         self.sections = [Section(*row) for row in sections]
         self._segments = [_Segment(*row) for row in segments]
         self._resized: dict[int, bytes] = {}  # by section
+        for section in self.sections:
+            if section.type != e.SHT_NOBITS:
+                file.part(section.offset, section.size, "a section")
 
     def indices(self, *types: int) -> list[int]:
         return [index for index, section in enumerate(self.sections) if section.type in types]
@@ -157,6 +161,7 @@ class ElfEditor:
         for index in self._resized:
             if not self.sections[index].flags & e.SHF_ALLOC:
                 self._move(index)
+        self._put_loaded_sections_first()
         # HIP works out a file's size from this table, so it comes last.
         header = self._header
         header.sections_offset, header.section_count = self._align(8), len(self.sections)
@@ -193,6 +198,25 @@ class ElfEditor:
         self._data[section.offset : section.offset + section.size] = bytes(section.size)
         section.offset, section.size = self._align(8), len(contents)
         self._data += contents
+
+    def _put_loaded_sections_first(self) -> None:
+        """llvm-strip removes the others, and does not renumber the sections of dynamic symbols."""
+        order = sorted(
+            range(len(self.sections)),
+            key=lambda index: index > 0 and not self.sections[index].flags & e.SHF_ALLOC,
+        )
+        renumbered = {old: new for new, old in enumerate(order)}
+        self.sections = [self.sections[index] for index in order]
+        self._header.names_index = renumbered[self._header.names_index]
+        for section in self.sections:
+            section.link = renumbered.get(section.link, section.link)
+            if section.type in (e.SHT_RELA, e.SHT_REL):
+                section.info = renumbered.get(section.info, section.info)
+            elif section.type in (e.SHT_SYMTAB, e.SHT_DYNSYM):
+                for offset in range(section.offset, section.offset + section.size, SYMBOL.size):
+                    symbol = e.SymbolEntry(*SYMBOL.unpack_from(self._data, offset))
+                    moved = symbol._replace(section=renumbered.get(symbol.section, symbol.section))
+                    SYMBOL.pack_into(self._data, offset, *moved)
 
     def _update_dynamic(self, moves: dict[int, int]) -> None:
         for index in self.indices(SHT_DYNAMIC):

@@ -41,12 +41,13 @@ class Grant:
         self._lent = 0
 
         within = (top - self._reserved) // 2
-        vcc = [isa.VCC] if self._reserved else []
+        # A kernel that never writes VCC may be using those two registers by their numbers.
+        vcc = [isa.VCC] if written & registers.VCC else []
         self._candidates = [*_PAIRS[:within], *vcc, *_PAIRS[within:]]
 
     def borrow(self, count: int, live: RegisterSet, pc: int) -> list[Register]:
         """Aligned pairs that are dead. VCC, if it is among them, comes last."""
-        pairs = []
+        pairs: list[Register] = []
         for pair in self._candidates:
             if len(pairs) < count and not live & _MEMBERS[pair]:
                 pairs.append(pair)

@@ -90,6 +90,7 @@ def _refuse_relocations(code: CodeObject, graph: Graph) -> None:
     spans.append(
         range(kernel.descriptor_address, kernel.descriptor_address + len(kernel.descriptor.data))
     )
+    end = max(span.stop for span in spans)
     for relocation in code.relocations:
-        if any(relocation.address in span for span in spans):
+        if relocation.address < end and any(relocation.address in span for span in spans):
             raise Refusal(f"the loader applies an {relocation.kind} to it", relocation.address)

@@ -6,9 +6,8 @@ from struct import Struct
 from typing import NamedTuple
 
 from gcnsim.codeobject import elf as e
-from instrument.elf import SHT_GNU_HASH, SHT_HASH, ElfEditor
+from instrument.elf import SHT_GNU_HASH, SHT_HASH, SYMBOL, ElfEditor
 
-_SYMBOL = Struct("<IBBHQQ")
 _RELOCATIONS = {e.SHT_RELA: Struct("<QIIq"), e.SHT_REL: Struct("<QII")}
 _GNU_HASH_HEADER = Struct("<IIII")
 _SHT_GNU_VERSYM = 0x6FFFFFFF
@@ -49,7 +48,7 @@ class _Table:
     def __init__(self, elf: ElfEditor, index: int) -> None:
         self._elf, self._index = elf, index
         self._names = bytearray(elf.contents(elf.sections[index].link).view)
-        rows = elf.contents(index).rows(_SYMBOL, "a symbol table")
+        rows = elf.contents(index).rows(SYMBOL, "a symbol table")
         self._symbols = [self._named(e.SymbolEntry(*row)) for row in rows]
         self._defined = {
             name: number for number, (name, entry) in enumerate(self._symbols) if entry.in_section
@@ -82,7 +81,7 @@ class _Table:
             elf.replace(index, _gnu_hash_table(hashes, first, buckets))
         for index in self._users(SHT_HASH):
             elf.replace(index, _sysv_hash_table([name for name, _ in self._symbols]))
-        elf.replace(self._index, b"".join(_SYMBOL.pack(*entry) for _, entry in self._symbols))
+        elf.replace(self._index, b"".join(SYMBOL.pack(*entry) for _, entry in self._symbols))
         elf.replace(elf.sections[self._index].link, bytes(self._names))
 
     def _named(self, entry: e.SymbolEntry) -> _Symbol:

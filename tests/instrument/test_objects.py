@@ -1,0 +1,195 @@
+"""The file that is written, as LLVM and pyelftools read it."""
+
+import io
+import re
+import subprocess
+from pathlib import Path
+
+import msgpack
+import numpy as np
+import pytest
+from elftools.elf.elffile import ELFFile
+from elftools.elf.hash import ELFHashTable, GNUHashTable
+
+import gcnsim
+import instrument
+from gcnsim.codeobject import CodeObject
+from tests.instrument.harness import assembled, check, fill, publish, sgprs
+from tests.support import oracles
+from tests.support.kernels import built, hip
+
+CALLERS = Path(__file__).with_name("callers.hip").read_text()
+# Variables that are reached through the global offset table, so that relocations name symbols.
+MANY_SYMBOLS = "\n".join(
+    [
+        ".data",
+        *(f".globl x{n}\n.type x{n},@object\nx{n}: .quad x{n}\n.size x{n}, 8" for n in range(40)),
+    ]
+)
+MODULES = {
+    "calls": lambda: hip(CALLERS, "-O2", "-g"),
+    "stripped": lambda: hip(CALLERS, "-O2", "-Wl,--strip-all"),
+    "relocations": lambda: assembled("s_endpgm", MANY_SYMBOLS),
+    "raised grant": lambda: assembled(f"{fill(sgprs(2, 32))}\ns_branch 0\n{publish(sgprs(2, 32))}"),
+}
+
+
+@pytest.fixture(params=MODULES)
+def objects(request):
+    module = MODULES[request.param]()
+    return module._objects[0], instrument.apply(module, "block-count")._objects[0]
+
+
+def llvm(tool, *arguments):
+    done = subprocess.run([oracles.program(tool), *arguments], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+def test_llvm_reads_it_without_a_warning(objects, tmp_path):
+    path = tmp_path / "patched.hsaco"
+    path.write_bytes(objects[1].data)
+    text = llvm("llvm-readelf-19", "--all", "--gnu-hash-table", "--hash-symbols", path)
+    assert "Invalid AMDGPU Metadata" not in text
+    assert [int(count) for count in re.findall(r"\.sgpr_count: +(\d+)", text)] == [
+        kernel[".sgpr_count"] for kernel in objects[1].metadata["amdhsa.kernels"]
+    ]
+    code = llvm("llvm-objdump-19", "--disassemble", "--section=.text.gcnsim", path)
+    assert all(f"<{name}>:" in code for name in objects[0].kernels)
+    assert "s_atomic_add_x2" in code
+    assert ".long" not in code
+
+
+def test_both_hash_tables_find_every_exported_symbol(objects):
+    """By way of the program headers and the dynamic section alone, as a loader goes."""
+    elf = ELFFile(io.BytesIO(objects[1].data))
+    dynamic = next(elf.iter_segments("PT_DYNAMIC"))
+    symbols = elf.get_section_by_name(".dynsym")
+    strings = elf.get_section_by_name(".dynstr")
+    assert dynamic.get_table_offset("DT_SYMTAB") == (symbols["sh_addr"], symbols["sh_offset"])
+    assert dynamic.get_table_offset("DT_STRTAB") == (strings["sh_addr"], strings["sh_offset"])
+    assert next(dynamic.iter_tags("DT_STRSZ"))["d_val"] == strings["sh_size"]
+    exported = {name: each for name, each in objects[1].symbols.items() if each.exported}
+    assert {f"{name}.block_counts" for name in objects[0].kernels} <= exported.keys()
+    gnu = GNUHashTable(elf, dynamic.get_table_offset("DT_GNU_HASH")[1], symbols)
+    sysv = ELFHashTable(elf, dynamic.get_table_offset("DT_HASH")[1], None, symbols)
+    for name, symbol in exported.items():
+        assert (
+            gnu.get_symbol(name)["st_value"] == sysv.get_symbol(name)["st_value"] == symbol.address
+        )
+
+
+def test_segments_are_in_order_and_hold_their_sections(objects):
+    elf = ELFFile(io.BytesIO(objects[1].data))
+    loads = list(elf.iter_segments("PT_LOAD"))
+    addresses = [load["p_vaddr"] for load in loads]
+    assert addresses == sorted(addresses)  # ROCm's loader sizes the image by the last
+    assert all((load["p_vaddr"] - load["p_offset"]) % load["p_align"] == 0 for load in loads)
+    for section in elf.iter_sections():
+        if section["sh_flags"] & 2 and section["sh_type"] != "SHT_NOBITS":
+            (load,) = (load for load in loads if load.section_in_segment(section))
+            assert section["sh_addr"] - load["p_vaddr"] == section["sh_offset"] - load["p_offset"]
+    owners = [n["n_name"] for each in elf.iter_segments("PT_NOTE") for n in each.iter_notes()]
+    assert owners == ["AMDGPU", "gcnsim"]
+
+
+def test_only_kernels_move(objects):
+    original, patched = objects
+    assert patched.relocations == original.relocations
+    for name, symbol in original.symbols.items():
+        if name in original.kernels:
+            assert patched.symbols[name].address == patched.kernels[name].entry
+            assert patched.kernels[name].entry % 256 == 0
+        else:
+            assert patched.symbols[name] == symbol
+
+
+def test_it_survives_llvm_strip(tmp_path):
+    module = hip(CALLERS, "-O2")
+    path = tmp_path / "patched.hsaco"
+    instrument.apply(module, "block-count").save(path)
+    llvm("llvm-strip-19", path)
+    check(module["calls"], gcnsim.load(path)["calls"], np.ones(64, np.int32), grid=1, block=64)
+
+
+def test_the_note_is_as_documented():
+    module = assembled("s_cbranch_execz 1\ns_nop 0\ns_endpgm")
+    patched = instrument.apply(module, "block-count")["k"]
+    old, new = module["k"]._info.entry, patched._info.entry
+    section = ELFFile(io.BytesIO(patched._code.data)).get_section_by_name(".note.gcnsim")
+    (note,) = section.iter_notes()
+    assert (note["n_name"], note["n_type"]) == ("gcnsim", 0x494E5354)
+    spans = [
+        span
+        for n in range(3)
+        for span in ([new + 44 * n, 40, old + 4 * n, 0], [new + 44 * n + 40, 4, old + 4 * n, 4])
+    ]
+    kernel = {
+        "original_entry": old,
+        "blocks": [[old, 1], [old + 4, 1], [old + 8, 1]],
+        "calls": 0,
+        "variables": {"block_counts": "k.block_counts"},
+        "spans": spans,
+    }
+    document = {"version": 1, "tool": "block-count", "kernels": {"k": kernel}}
+    assert msgpack.unpackb(note["n_descdata"]) == document
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (b"\xa7version\x01", b"\xa7version\x02", "format version 2, and this release reads only"),
+        (b"block-count", b"block-mount", "does not know the tool block-mount"),
+        (b"\xa6blocks\x91\x92", b"\xa6blocks\x92\x91", "corrupt instrumentation note"),
+        (b"\xa7version\x01", b"\xc1version\x01", "corrupt instrumentation note"),
+        (b"\xa5calls", b"\xa5halls", "calls is missing"),
+    ],
+)
+def test_a_note_that_is_not_understood_is_refused(old, new, cause):
+    data = bytes(instrument.apply(assembled("s_endpgm"), "block-count")._objects[0].data)
+    assert data.count(old) == 1
+    kernel = gcnsim.load(data.replace(old, new))["k"]
+    with pytest.raises(gcnsim.CodeObjectError, match=cause):
+        instrument.report(kernel, kernel.launch(0, grid=1, block=64))
+
+
+@pytest.mark.parametrize(
+    ("compiler", "options", "cause"),
+    [
+        ("clang-19", ["-mcpu=gfx908"], "it is not linked"),
+        ("clang-14", ["-mcpu=gfx900", "-mcode-object-version=2"], "code object v2"),
+    ],
+)
+def test_unsupported_objects_are_refused(compiler, options, cause, tmp_path):
+    source, path = tmp_path / "k.cl", tmp_path / "k.o"
+    source.write_text("kernel void k(global int *out) { *out = 1; }")
+    llvm(compiler, "-target", "amdgcn-amd-amdhsa", "-nogpulib", *options, "-c", source, "-o", path)
+    with pytest.raises(gcnsim.CodeObjectError, match=cause):
+        instrument.apply(gcnsim.load(path), "block-count")
+
+
+def test_other_processors_are_refused():
+    module = gcnsim.load(built("kernel void k() {}", ".cl", "-mcpu=gfx803"))
+    with pytest.raises(gcnsim.CodeObjectError, match="it is for gfx803"):
+        instrument.apply(module, "block-count")
+
+
+def test_code_that_the_loader_patches_is_refused():
+    body = "s_nop 0\n.quad x0\ns_endpgm"  # zeros decode, until the loader fills them in
+    with pytest.raises(gcnsim.CodeObjectError, match=r"k\+0x4: .* applies an R_AMDGPU_ABS64"):
+        instrument.apply(assembled(body, MANY_SYMBOLS, linker="-z,notext"), "block-count")
+
+
+def test_a_damaged_file_is_instrumented_or_refused():
+    data = bytes(assembled("s_cbranch_execz 1\ns_nop 0\ns_endpgm")._objects[0].data)
+    random = np.random.default_rng(0)
+    outcomes = set()
+    for _ in range(500):
+        damaged = bytearray(data)
+        damaged[random.integers(len(data))] = random.choice([0, 1, 2, 4, 0x80, 0xFF])
+        try:
+            instrument.apply(gcnsim.Module([CodeObject(damaged, "damaged")]), "block-count")
+            outcomes.add("instrumented")
+        except gcnsim.CodeObjectError:
+            outcomes.add("refused")
+    assert outcomes == {"instrumented", "refused"}
