@@ -1,0 +1,114 @@
+"""Holds the simulator against PoCL on random programs.
+
+    python -m tests.programs.differential --count 2000
+
+A disagreement is printed with its seed; `--first SEED --count 1 --keep FOLDER` gives its source.
+"""
+
+import itertools
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+import numpy as np
+
+import gcnsim
+from gcnsim.toolchain import compile_source
+from tests.support import oracles, pocl
+from tests.support.random_programs import OPTIONS, SHAPE, generate, source_of
+
+COMPILERS = ("clang-19", "ziglang")
+LEVELS = ("-O0", "-O2", "-O3")
+SCRATCH_MODES = {
+    "mubuf": (),
+    "flat-scratch": ("-Xclang", "-target-feature", "-Xclang", "+enable-flat-scratch"),
+}
+PROGRAMS_A_FILE = 50
+
+
+@dataclass(frozen=True)
+class Build:
+    compiler: str
+    level: str
+    scratch: str
+
+    def __str__(self):
+        return f"{self.compiler} {self.level} {self.scratch}"
+
+    def compile(self, path):
+        require = oracles.package if self.compiler == "ziglang" else oracles.program
+        require(self.compiler)
+        options = [*OPTIONS, self.level, *SCRATCH_MODES[self.scratch]]
+        return compile_source(path, options, self.compiler)
+
+
+def builds(compilers=COMPILERS, levels=LEVELS):
+    return [Build(*each) for each in itertools.product(compilers, levels, SCRATCH_MODES)]
+
+
+class Batch:
+    """Programs in one source file, and what PoCL makes of them."""
+
+    def __init__(self, programs, path):
+        self.programs, self.path = programs, path
+        source = source_of(programs)
+        path.write_text(source)
+        # Unoptimised, so that PoCL cannot share a bug of LLVM's optimiser with our side.
+        native = pocl.Program(source, [*OPTIONS, "-cl-opt-disable"])
+        self._expected = {}
+        for program in programs:
+            arguments = program.arguments()
+            native.launch(program.name, *arguments, **SHAPE)
+            self._expected[program] = arguments[-1]
+
+    def disagreements(self, module):
+        """By seed, how the simulator's run of each program in `module` differs from PoCL's."""
+        found = {program.seed: self._difference(program, module) for program in self.programs}
+        return {seed: difference for seed, difference in found.items() if difference}
+
+    def _difference(self, program, module):
+        arguments = program.arguments()
+        try:
+            module[program.name].launch(*arguments, **SHAPE, threads=1)
+        except gcnsim.KernelFault as fault:
+            return str(fault)
+        results, expected = arguments[-1], self._expected[program]
+        wrong = np.argwhere(results != expected)
+        if not len(wrong):
+            return None
+        item, column = wrong[0]
+        return (
+            f"{program.results[column]} of work-item {item} is {results[item, column]:#x},"
+            f" and {expected[item, column]:#x} on PoCL; {len(wrong)} values differ"
+        )
+
+
+@click.command(help=__doc__)
+@click.option("--count", default=100, show_default=True, help="Programs to run.")
+@click.option("--first", default=0, show_default=True, help="The first one's seed.")
+@click.option("--size", default=4, show_default=True, help="Statements in a kernel, roughly.")
+@click.option("--compiler", "compilers", multiple=True, default=COMPILERS, show_default=True)
+@click.option("--keep", type=click.Path(exists=True, file_okay=False), help="Save sources here.")
+def main(count, first, size, compilers, keep):
+    started, failed = time.monotonic(), set()
+    with TemporaryDirectory() as temporary:
+        for done in range(0, count, PROGRAMS_A_FILE):
+            seeds = range(first, first + count)[done : done + PROGRAMS_A_FILE]
+            path = Path(keep or temporary, f"seeds-{seeds[0]}-{seeds[-1]}.cl")
+            batch = Batch([generate(seed, size) for seed in seeds], path)
+            for build in builds(compilers):
+                module = gcnsim.load(build.compile(path))
+                for seed, difference in batch.disagreements(module).items():
+                    failed.add(seed)
+                    click.echo(f"seed {seed}, {build}: {difference}")
+            click.echo(
+                f"{done + len(seeds)} programs in {len(builds(compilers))} builds each:"
+                f" {len(failed)} disagree, {time.monotonic() - started:.0f} s"
+            )
+    raise SystemExit(bool(failed))
+
+
+if __name__ == "__main__":
+    main()
