@@ -35,3 +35,7 @@
 #include "device_threads.h"
 #include "hip_runtime_api.h"
 #include "hip_vector_types.h"
+
+// Vtables name these, and there is no C++ runtime to define them.
+extern "C" __device__ __attribute__((weak)) void __cxa_pure_virtual() { __builtin_trap(); }
+extern "C" __device__ __attribute__((weak)) void __cxa_deleted_virtual() { __builtin_trap(); }
