@@ -3,7 +3,7 @@
 from gcnsim.runtime.hostcall.errors import BadRequest
 from gcnsim.runtime.hostcall.formats import Arguments, render
 
-MOST_OUTPUT = 64 << 20  # bytes
+MOST_OUTPUT = 32 << 20  # bytes
 
 
 class Output:

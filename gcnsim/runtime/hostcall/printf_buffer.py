@@ -1,5 +1,6 @@
 """The buffer in which OpenCL's printf and HIP's buffered one leave their records."""
 
+import contextlib
 import re
 import struct
 from collections.abc import Iterable
@@ -59,44 +60,53 @@ class RecordPrinter:
                 self._by_number.setdefault(call.number, set()).add(call)
 
     def print_all(self, records: bytes, interrupted: bool) -> None:
-        """Waves that were `interrupted` may have reserved room that they never wrote."""
+        """Waves that were `interrupted` may have left records unwritten, or half written."""
         if self._by_hash and self._by_number:
             raise BadRequest("HIP's and OpenCL's printf cannot share one printf buffer")
-        print_one = self._print_hip if self._by_hash else self._print_opencl
-        position = 0
-        while position < len(records):
-            if interrupted and records.startswith(UNWRITTEN, position):
-                position += DWORD
+        end = 0
+        while end < len(records):
+            start = end = end + DWORD
+            if interrupted and records.startswith(UNWRITTEN, start - DWORD):
+                continue
+            first = int.from_bytes(records[start - DWORD : start], "little")
+            end += self._size_after(first)
+            if end % DWORD or not start <= end <= len(records):
+                raise BadRequest(
+                    f"the printf buffer is corrupt: a record of {end - start + DWORD} bytes"
+                    f" cannot lie at offset {start - DWORD} of {len(records)}"
+                )
+            if interrupted and UNWRITTEN in records[start:end]:
+                self._print_if_whole(first, records[start:end])
             else:
-                first = int.from_bytes(records[position : position + DWORD], "little")
-                position += DWORD + print_one(first, records, position + DWORD)
+                self._print(first, records[start:end])
 
-    def _print_hip(self, control: int, records: bytes, start: int) -> int:
-        data = _body(records, start, (control >> _SIZE_SHIFT) - DWORD)
-        if not control & _HAS_HASH:
+    def _size_after(self, first: int) -> int:
+        if self._by_hash:
+            return (first >> _SIZE_SHIFT) - DWORD
+        return sum(self._call(first).sizes)
+
+    def _print_if_whole(self, first: int, data: bytes) -> None:
+        """Padding stays unwritten too, but in HIP's records there is never a whole word of it."""
+        if not self._by_hash or 2 * UNWRITTEN not in data:
+            with contextlib.suppress(BadRequest):
+                self._print(first, data)
+
+    def _print(self, first: int, data: bytes) -> None:
+        if not self._by_hash:
+            call = self._call(first)
+            self._output.printf(call.template, OpenclArguments(call, data))
+        elif first & _HAS_HASH:
+            key = int.from_bytes(data[:_HASH_BYTES], "little")
+            if key not in self._by_hash:
+                raise BadRequest(f"a printf record names format {key:#x}, which the metadata lacks")
+            self._output.printf(self._by_hash[key], HipArguments(data[_HASH_BYTES:]))
+        else:
             print_with_format(self._output, data)
-            return len(data)
-        key = int.from_bytes(data[:_HASH_BYTES], "little")
-        if key not in self._by_hash:
-            raise BadRequest(f"a printf record names format {key:#x}, which the metadata lacks")
-        self._output.printf(self._by_hash[key], HipArguments(data[_HASH_BYTES:]))
-        return len(data)
 
-    def _print_opencl(self, number: int, records: bytes, start: int) -> int:
+    def _call(self, number: int) -> Call:
         calls = self._by_number.get(number, set())
         if len(calls) != 1:
             problem = "several linked sources define" if calls else "the metadata lacks"
             raise BadRequest(f"a printf record names format {number:#x}, which {problem}")
         [call] = calls
-        data = _body(records, start, sum(call.sizes))
-        self._output.printf(call.template, OpenclArguments(call, data))
-        return len(data)
-
-
-def _body(records: bytes, start: int, size: int) -> bytes:
-    if size % DWORD or not 0 <= size <= len(records) - start:
-        raise BadRequest(
-            f"the printf buffer is corrupt: a record of {size + DWORD} bytes cannot lie at offset"
-            f" {start - DWORD} of {len(records)}"
-        )
-    return records[start : start + size]
+        return call
