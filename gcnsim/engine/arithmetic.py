@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from gcnsim.engine.emitter import Emitter, Refusal
 from gcnsim.isa import VCC
-from gcnsim.semantics import Handler
+from gcnsim.semantics import HANDLERS, Handler
 from gcnsim.semantics.state import DX10_CLAMP, EXCEPTION_TRAPS, FP16_OVERFLOW, IEEE, LANES
 from gcnsim.semantics.types import FLOATS, Type, bit, f16, f32, f64
 
@@ -13,9 +13,12 @@ KEEPS_INPUT_DENORMALS, KEEPS_OUTPUT_DENORMALS = 1, 2
 _RESERVED_NAMES = ("old", "vcc", "lane", "ieee", "clamp")
 _OMOD_FACTORS = {1: 2.0, 2: 4.0, 3: 0.5}
 _STRUCT_CODES = {f16: "<e", f32: "<f", f64: "<d"}
-# Table look-ups, which the rounding mode does not reach.
-_APPROXIMATIONS = ("v_rcp", "v_rsq", "v_sqrt", "v_exp", "v_log", "v_sin", "v_cos", "v_trig")
-_SHIFTS = ("v_lshlrev", "v_lshrrev")  # of bits, which do not saturate
+_NEAREST, TOWARD_ZERO = 0, 3
+# Table look-ups and the dot unit, which the rounding mode does not reach.
+_ALWAYS_NEAREST = (
+    *("v_rcp", "v_rsq", "v_sqrt", "v_exp", "v_log", "v_sin", "v_cos", "v_trig", "v_dot"),
+)
+_BITS = ("_b16", "_b32", "_b64")  # are not numbers, so clamp does not saturate them
 
 
 def dwords_of(kind: Type) -> int:
@@ -38,27 +41,36 @@ def apply(
     sources: Sequence[int],
     modifiers: Mapping[str, int],
     old: int = 0,
+    rounding: int | None = None,
 ) -> None:
-    """`old` is the row that holds the destination's value, for opcodes that accumulate."""
+    """`old` is the row that holds the destination's value, for opcodes that accumulate.
+
+    `rounding` stands in for MODE's.
+    """
     kind, clamp = handler.results[0], modifiers.get("clamp", 0)
     if out.mode & EXCEPTION_TRAPS and any(k in FLOATS for k in (kind, *source_types(handler))):
         raise Refusal("MODE enables floating-point exception traps, which are not simulated")
     arguments = _arguments(out, handler, sources, old, clamp)
     if kind not in FLOATS:
         own_clamp = kind is bit or "clamp" in handler.parameters
-        saturates = clamp and not own_clamp and not handler.name.startswith(_SHIFTS)
+        saturates = clamp and not own_clamp and not handler.name.endswith(_BITS)
         out.emit(handler.saturating() if saturates else handler, *results, *arguments)
         return
 
-    rounding = out.mode >> (0 if kind is f32 else 2) & 3
-    directed = rounding and not handler.name.startswith(_APPROXIMATIONS)
+    if rounding is None:
+        rounding = out.mode >> (0 if kind is f32 else 2) & 3
+    directed = rounding != _NEAREST and not handler.name.startswith(_ALWAYS_NEAREST)
     if directed:
         out.emit("round_as", rounding)
-    finite = kind is f16 and out.mode & FP16_OVERFLOW
-    out.emit(handler.saturating() if finite else handler, *results, *arguments)
+    out.emit(_under_fp16_overflow(out, handler), *results, *arguments)
     _modify_float(out, kind, results[0], modifiers.get("omod", 0), clamp)
     if directed:
-        out.emit("round_as", 0)
+        out.emit("round_as", _NEAREST)
+
+
+def _under_fp16_overflow(out: Emitter, handler: Handler) -> Handler:
+    stays_finite = handler.results[0] is f16 and out.mode & FP16_OVERFLOW
+    return handler.saturating() if stays_finite else handler
 
 
 def _arguments(
@@ -75,7 +87,8 @@ def _arguments(
         else:
             word = old if name == "old" else next(remaining)
         flushes = kind in FLOATS and not denormal_mode(out.mode, kind) & KEEPS_INPUT_DENORMALS
-        if flushes and not handler.name.startswith("v_div_fmas"):
+        # The last two steps of a division take its intermediate values as they are.
+        if flushes and name != "quotient" and not handler.name.startswith("v_div_fmas"):
             word = out.compute(f"flush_f{kind.bitwidth}", word, rows=dwords_of(kind))
         words.append(word)
     return words
@@ -87,7 +100,8 @@ def _modify_float(out: Emitter, kind: Type, result: int, omod: int, clamp: int) 
         out.emit(f"flush_{suffix}", result, result)
         if omod and not out.mode & IEEE:  # in any other mode hardware ignores omod
             factor = int.from_bytes(struct.pack(_STRUCT_CODES[kind], _OMOD_FACTORS[omod]), "little")
-            out.emit(f"omod_{suffix}", result, result, out.constant_row(factor, dwords_of(kind)))
+            scale = _under_fp16_overflow(out, HANDLERS[f"omod_{suffix}"])
+            out.emit(scale, result, result, out.constant_row(factor, dwords_of(kind)))
             out.emit(f"flush_{suffix}", result, result)
     if clamp:
         out.emit(f"clamp_{suffix}", result, result, out.constant_row(out.mode & DX10_CLAMP))

@@ -84,8 +84,8 @@ def _dot(out: Emitter, instruction: Instruction, sources: list[int], result: int
             )
             row = out.compute("v_perm_b32", row, row, out.constant_row(selectors))
         pairs[position] = with_sign(out, with_sign(out, row, 16, negate_low, 0), 32, negate_high, 0)
-    _, _, negate, absolute = _flags(instruction, 2)
-    if absolute:
-        raise Refusal("what neg_hi does to the 32-bit addend is not documented")
+    _, _, negate, negate_high = _flags(instruction, 2)
+    if negate_high and not negate:  # LLVM sets both to negate it
+        raise Refusal("what neg_hi alone does to the 32-bit addend is not documented")
     inputs = [*pairs, with_sign(out, addend, 32, negate, 0)]
     apply(out, HANDLERS[instruction.mnemonic], [result], inputs, instruction.modifiers)

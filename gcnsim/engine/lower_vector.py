@@ -4,10 +4,19 @@ Every encoding of an opcode runs the same handler. SDWA, DPP, op_sel, sign modif
 indexing are steps before and after it, which pass values through temporary rows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
-from gcnsim.engine.arithmetic import apply, dwords_of, high_half, insert, source_types, with_sign
+from gcnsim.engine.arithmetic import (
+    TOWARD_ZERO,
+    apply,
+    dwords_of,
+    high_half,
+    insert,
+    source_types,
+    with_sign,
+)
 from gcnsim.engine.emitter import Emitter, Refusal, is_vector
 from gcnsim.isa import EXEC, Constant, Instruction, Operand, Register
 from gcnsim.semantics import HANDLERS
@@ -177,6 +186,17 @@ def _quad_masked_sad(out: Emitter, instruction: Instruction) -> None:
             out.emit("v_mov_b32", result + n * ROW_BYTES, totals + n * ROW_BYTES)
 
 
+def _pack(out: Emitter, instruction: Instruction, name: str, rounding: int | None = None) -> None:
+    """One half from each source. As for any packed result, omod is ignored."""
+    handler, clamp = HANDLERS[name], {"clamp": instruction.modifiers["clamp"]}
+    low, high = halves = out.temporary(), out.temporary()
+    for role, half in zip(("src0", "src1"), halves, strict=True):
+        source = _source(out, instruction, role, *source_types(handler))
+        apply(out, handler, [half], [source], clamp, rounding=rounding)
+    with result_rows(out, instruction.operands["vdst"]) as result:
+        out.emit("v_lshl_or_b32", result, high, out.constant_row(16), low)
+
+
 def lower_matrix(out: Emitter, instruction: Instruction) -> None:
     d, a, b, c = instruction.operands.values()
     assert isinstance(d, Register)
@@ -204,12 +224,14 @@ def _nothing(out: Emitter, instruction: Instruction) -> None:
     out.emit("v_nop")
 
 
-_SPECIAL = {
+_SPECIAL: dict[str, Callable[[Emitter, Instruction], None]] = {
     "v_nop": _nothing,
     "v_clrexcp": _nothing,
     "v_readlane_b32": _read_lane,
     "v_readfirstlane_b32": _read_lane,
     "v_writelane_b32": _write_lane,
     "v_swap_b32": _swap,
+    "v_pack_b32_f16": partial(_pack, name="move_f16"),
+    "v_cvt_pkrtz_f16_f32": partial(_pack, name="v_cvt_f16_f32", rounding=TOWARD_ZERO),
     "v_mqsad_u32_u8": _quad_masked_sad,
 }

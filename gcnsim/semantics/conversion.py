@@ -1,31 +1,46 @@
 """Conversions between number formats."""
 
 from gcnsim.semantics.bits import field
-from gcnsim.semantics.floats import is_nan, quieted, to_half_toward_zero, to_integer
+from gcnsim.semantics.floats import is_nan, quieted, to_integer
 from gcnsim.semantics.handlers import vector
-from gcnsim.semantics.primitives import compiled, floor, round_even
-from gcnsim.semantics.types import Float, Int, f16, f32, f64, i16, i32, u16, u32
+from gcnsim.semantics.primitives import bits_of, compiled, floor, from_bits, round_even
+from gcnsim.semantics.types import Float, f16, f32, f64, i16, i32, u16, u32
 
 
 @compiled
-def _exactly(a: int) -> float:
-    """Vectorised conversion subtracts a bias, which would give -0 when rounding down."""
-    return f64(a) if a else 0.0
+def _from_unsigned(a: int) -> float:
+    """LLVM's own conversion also subtracts a bias, but leaves the -0 that rounding down gives."""
+    return abs(from_bits(0.0, bits_of(2.0**52) | a) - 2.0**52)
 
 
-@vector("v_cvt_f16_i16", "v_cvt_f16_u16")
-def v_cvt_f16_int(a: Int) -> f16:
-    return _exactly(a)
+@vector
+def v_cvt_f16_i16(a: i16) -> f16:
+    return f64(a)
 
 
-@vector("v_cvt_f32_i32", "v_cvt_f32_u32")
-def v_cvt_f32_int(a: Int) -> f32:
-    return _exactly(a)
+@vector
+def v_cvt_f16_u16(a: u16) -> f16:
+    return _from_unsigned(a)
 
 
-@vector("v_cvt_f64_i32", "v_cvt_f64_u32")
-def v_cvt_f64_int(a: Int) -> f64:
-    return _exactly(a)
+@vector
+def v_cvt_f32_i32(a: i32) -> f32:
+    return f32(a)
+
+
+@vector
+def v_cvt_f32_u32(a: u32) -> f32:
+    return _from_unsigned(a)
+
+
+@vector
+def v_cvt_f64_i32(a: i32) -> f64:
+    return f64(a)
+
+
+@vector
+def v_cvt_f64_u32(a: u32) -> f64:
+    return _from_unsigned(a)
 
 
 def _define_byte_conversion(byte: int) -> None:
@@ -115,7 +130,7 @@ def v_cvt_norm_u16_f16(a: f16) -> u16:
 
 @vector("v_cvt_pknorm_i16_f16", "v_cvt_pknorm_i16_f32")
 def v_cvt_pknorm_i16(low: Float, high: Float) -> u32:
-    return to_snorm(high, 32767.0) << 16 | u16(to_snorm(low, 32767.0))
+    return u16(to_snorm(high, 32767.0)) << 16 | u16(to_snorm(low, 32767.0))
 
 
 @vector("v_cvt_pknorm_u16_f16", "v_cvt_pknorm_u16_f32")
@@ -123,13 +138,9 @@ def v_cvt_pknorm_u16(low: Float, high: Float) -> u32:
     return to_unorm(high, 65535.0) << 16 | to_unorm(low, 65535.0)
 
 
-@vector
-def v_cvt_pkrtz_f16_f32(low: f32, high: f32) -> u32:
-    return to_half_toward_zero(f64(high)) << 16 | to_half_toward_zero(f64(low))
-
-
 @compiled
 def _with_byte(a: float, byte: int, base: int) -> int:
+    """The manual does not say how this rounds. Mesa relies on nearest even."""
     shift = 8 * (byte & 3)
     return base & ~(0xFF << shift) | to_integer(round_even(a), 0.0, 255.0) << shift
 

@@ -15,6 +15,7 @@ from gcnsim.semantics.floats import (
     maximum,
     minimum,
     power_of_two,
+    quieted,
     to_half,
 )
 from gcnsim.semantics.handlers import vector
@@ -202,7 +203,7 @@ def v_ldexp_f64(a: f64, exponent: i32) -> f64:
 def _frexp(a: float) -> tuple[float, int]:
     x = f64(a)
     if x == 0 or not is_finite(x):
-        return x, 0
+        return quieted(x) if is_nan(x) else x, 0
     boost = 64 if biased_exponent(x) == 0 else 0
     x *= power_of_two(boost)
     return from_bits(x, bits_of(x) & ~(0x7FF << 52) | 1022 << 52), biased_exponent(x) - 1022 - boost

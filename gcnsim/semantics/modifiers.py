@@ -29,6 +29,12 @@ def flush_f16(a: f16) -> f16:
     return flushed_f16(a)
 
 
+@vector
+def move_f16(a: f16) -> f16:
+    """Something for the engine to flush and clamp around."""
+    return a
+
+
 @vector("omod_f16", "omod_f32", "omod_f64")
 def omod(a: Float, factor: Float) -> Float:
     return like(a, 0) if a == 0 else a * factor

@@ -1,10 +1,10 @@
 """Opcodes that treat a register as several small numbers: dot products and pixel sums."""
 
 from gcnsim.semantics.bits import clamped, field
-from gcnsim.semantics.floats import flushed, from_half, to_half
+from gcnsim.semantics.floats import flushed, from_half
 from gcnsim.semantics.handlers import vector
 from gcnsim.semantics.primitives import compiled
-from gcnsim.semantics.types import f16, f32, i32, i64, u32, u64
+from gcnsim.semantics.types import f32, i32, i64, u32, u64
 
 
 @compiled
@@ -50,11 +50,6 @@ def v_dot2_f32_f16(a: u32, b: u32, c: f32) -> f32:
 @vector
 def v_dot2c_f32_f16(a: u32, b: u32, old: f32) -> f32:
     return _dot_of_halves(a, b, old)
-
-
-@vector
-def v_pack_b32_f16(low: f16, high: f16) -> u32:
-    return to_half(high) << 16 | to_half(low)
 
 
 @vector

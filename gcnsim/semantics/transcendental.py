@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from gcnsim.semantics.floats import (
+    LARGEST_F16,
     biased_exponent,
     exponent_bias,
     flushed,
@@ -16,15 +17,18 @@ from gcnsim.semantics.floats import (
     invalid,
     is_finite,
     is_nan,
+    power_of_two,
     quieted,
 )
 from gcnsim.semantics.handlers import vector
 from gcnsim.semantics.primitives import (
+    bits_of,
     compiled,
     copysign,
     cos,
     exp2,
     fma,
+    from_bits,
     ldexp,
     like,
     log2,
@@ -63,7 +67,7 @@ def v_rsq(a: Float) -> Float:
 
 @vector
 def v_exp_f16(a: f16) -> f16:
-    return exp2(a)
+    return exp2(16.0 if 16 < a < math.inf else a)  # FP16_OVFL tells overflow from infinity
 
 
 @vector
@@ -103,7 +107,7 @@ def v_log_f32(a: f32) -> f32:
 def _sine_of_turns(turns: float, extra_quarters: int) -> float:
     """Reduced by quarter turns, so that their multiples give exactly 0 and 1."""
     if not is_finite(turns):
-        return turns if is_nan(turns) else invalid(turns)
+        return quieted(turns) if is_nan(turns) else invalid(turns)
     fraction = turns - round_even(turns)
     quarters = round_even(4 * fraction)
     angle = (fraction - quarters / 4) * math.tau
@@ -150,75 +154,80 @@ def v_trig_preop_f64(a: f64, segment: u32) -> f64:
     return ldexp(f64(window >> u64(11 + lost - 1) >> u64(1)), scale + lost)
 
 
-# Division. The manual's pseudocode is unsound in three places, which are noted; as written here,
-# the compiler's instruction sequence gives the correctly rounded quotient of any two numbers.
+# Division. The manual's pseudocode for v_div_scale and v_div_fmas does not round correctly. These
+# rules are the ones that AMD's rocjitsu emulator measured on RDNA chips. With them the compiler's
+# instruction sequence does, but for an exact tie between two f64 denormals.
 
 
 @compiled
-def _rescale(x: float) -> float:
-    return like(x, 2.0**64 if width(x) == 32 else 2.0**128)
+def _scale_step(x: float) -> int:
+    return 64 if width(x) == 32 else 128
 
 
 @vector("v_div_scale_f32", "v_div_scale_f64")
 def v_div_scale(a: Float, denominator: Float, numerator: Float) -> tuple[Float, bit]:
     """Move `a`, one of the other two, away from the range's ends; flag a changed quotient."""
-    single = width(a) == 32
-    up, down = a * _rescale(a), a / _rescale(a)
-    tiny_reciprocal = is_finite(denominator) and biased_exponent(like(a, 1) / denominator) == 0
-    tiny_quotient = is_finite(denominator) and biased_exponent(numerator / denominator) == 0
-    if numerator == 0 or denominator == 0:
-        return invalid(a), False
-    if biased_exponent(numerator) - biased_exponent(denominator) >= (96 if single else 768):
-        return up if a == denominator else a, True
-    if biased_exponent(denominator) == 0:
-        return up, False
-    if tiny_reciprocal and tiny_quotient:
-        return down if a == denominator else a, True  # the manual scales up, which overflows
-    if tiny_reciprocal:
-        return down, False
-    if tiny_quotient:
-        return up if a == numerator else a, True
-    return up if biased_exponent(numerator) <= (23 if single else 53) else a, False
+    step, far = _scale_step(a), 96 if width(a) == 32 else 768
+    above, below = biased_exponent(numerator), biased_exponent(denominator)
+    is_denominator = bits_of(a) == bits_of(denominator)
+    quotient_is_huge, quotient_is_tiny = above - below >= far, below - above >= far
+    if quotient_is_huge:
+        power = step if is_denominator else 0
+    elif below >= 2 * exponent_bias(a) - 1:  # the reciprocal may be a denormal
+        power = -step if is_denominator or not quotient_is_tiny else 0
+    elif quotient_is_tiny:
+        power = 0 if is_denominator else step
+    else:
+        power = step if below == 0 or above <= fraction_bits(a) + 1 else 0
+    scaled = invalid(a) if numerator == 0 or denominator == 0 else a * like(a, power_of_two(power))
+    return scaled, quotient_is_huge or quotient_is_tiny
 
 
-# The manual has one fixed factor. It has to undo v_div_scale's, which shrinks only large quotients.
-
-
-@vector
-def v_div_fmas_f32(a: f32, b: f32, quotient: f32, vcc: bit) -> f32:
-    if not vcc:
-        return f64(fma(a, b, quotient))
-    return (f64(a) * f64(b) + quotient) * (2.0**64 if abs(quotient) >= 2 else 2.0**-64)
-
-
-@vector
-def v_div_fmas_f64(a: f64, b: f64, quotient: f64, vcc: bit) -> f64:
+@vector("v_div_fmas_f32", "v_div_fmas_f64")
+def v_div_fmas(a: Float, b: Float, quotient: Float, vcc: bit) -> Float:
+    """Undo v_div_scale, which shrank a large quotient or enlarged a small one, in one rounding."""
     result = fma(a, b, quotient)
+    up, down = like(a, power_of_two(_scale_step(a))), like(a, power_of_two(-_scale_step(a)))
     if not vcc:
         return result
     if abs(quotient) >= 2:
-        return result * 2.0**128
+        return result * up
+    if biased_exponent(result) >= 2 * exponent_bias(a) and is_finite(b):
+        return fma(a * down, b, quotient)  # which is so small that it only steers the rounding
     # Scaling to a denormal rounds again. Break a tie by what the first rounding dropped.
-    half_step, dropped = 2.0 ** (128 - 1075), fma(a, b, quotient - result)
-    if dropped != 0 and abs(result * 2.0**-128 * 2.0**128 - result) == half_step:
-        result += copysign(half_step, dropped)
-    return result * 2.0**-128
+    half_step, dropped = from_bits(a, 1) * up / like(a, 2), fma(a, b, quotient - result)
+    if dropped != 0 and abs(result * down * up - result) == half_step:
+        result = from_bits(a, i64(bits_of(result)) + (1 if (dropped < 0) == (result < 0) else -1))
+    return result * down
 
 
-@vector("v_div_fixup_f16", "v_div_fixup_legacy_f16", "v_div_fixup_f32", "v_div_fixup_f64")
-def v_div_fixup(quotient: Float, denominator: Float, numerator: Float) -> Float:
+@compiled
+def _fixed_up(quotient: float, denominator: float, numerator: float, largest: float) -> float:
     sign = copysign(like(quotient, 1), numerator) * copysign(like(quotient, 1), denominator)
-    zero, infinity = copysign(like(sign, 0), sign), copysign(like(sign, math.inf), sign)
     if is_nan(numerator) or is_nan(denominator):
         return quieted(numerator if is_nan(numerator) else denominator)
     if numerator == denominator == 0 or not (is_finite(numerator) or is_finite(denominator)):
         return invalid(quotient)
     if denominator == 0 or not is_finite(numerator):
-        return infinity
+        return copysign(like(sign, math.inf), sign)
     if numerator == 0 or not is_finite(denominator):
-        return zero
+        return copysign(like(sign, 0), sign)
+    # Underflow and overflow are left to the FPU, so that they follow the rounding mode.
     underflow = -exponent_bias(sign) - fraction_bits(sign)
     if biased_exponent(numerator) - biased_exponent(denominator) < underflow:
-        return zero
+        return copysign(from_bits(sign, 1), sign) / like(sign, 4)
     # The manual tests the denominator's exponent here, but it is the quotient that overflowed.
-    return copysign(quotient, sign) if is_finite(quotient) else infinity
+    if not is_finite(quotient):
+        return copysign(largest, sign) * like(sign, 2)
+    return copysign(quotient, sign)
+
+
+@vector("v_div_fixup_f16", "v_div_fixup_legacy_f16")
+def v_div_fixup_f16(quotient: f16, denominator: f16, numerator: f16) -> f16:
+    return _fixed_up(quotient, denominator, numerator, LARGEST_F16)
+
+
+@vector("v_div_fixup_f32", "v_div_fixup_f64")
+def v_div_fixup(quotient: Float, denominator: Float, numerator: Float) -> Float:
+    largest = from_bits(quotient, bits_of(like(quotient, math.inf)) - 1)
+    return _fixed_up(quotient, denominator, numerator, largest)

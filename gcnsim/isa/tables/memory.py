@@ -7,7 +7,7 @@ from gcnsim.isa.constants import Type, type_named
 from gcnsim.isa.errors import DecodeError
 from gcnsim.isa.form import Form
 from gcnsim.isa.layouts import DS, FLAT, GLOBAL, MTBUF, MUBUF, SCRATCH, SMEM, Layout
-from gcnsim.isa.registers import EXEC, FLAT_SCRATCH, M0
+from gcnsim.isa.registers import EXEC, FLAT_SCRATCH, M0, MODE
 from gcnsim.isa.slots import (
     B32,
     B64,
@@ -223,6 +223,8 @@ def _ds_form(opcode: int, name: str, signature: str, scale: int) -> Form:
     elif "permute" not in name:
         modifiers += plain(DS, "gds")
     reads = [EXEC] if "@" in sources else [EXEC, M0]  # without an address, M0 is the base
+    if name.endswith(("_f32", "_f64")):
+        reads.append(MODE)  # for its denormal controls
     return Form(DS, opcode, f"ds_{name}", slots, modifiers, reads=reads)
 
 
