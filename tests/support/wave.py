@@ -1,10 +1,11 @@
 """One wavefront as a test bench: set its registers, run a few instructions, read them back.
 
 Each run is a real launch, of a kernel that loads every register from a buffer, runs the
-instructions, and stores every register again.
+instructions, and stores every register again. The instructions are written into spare room in
+the loaded kernel, so that the code around them is translated only once.
 """
 
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 import gcnsim
-from gcnsim import codeobject, isa
+from gcnsim import isa
 from gcnsim.isa import EXEC, FLAT_SCRATCH, M0, VCC, Register, build
 from gcnsim.toolchain import compile_source
 
@@ -22,13 +23,14 @@ DEFAULT_MODE = 0x3F0  # round to nearest, keep denormals, DX10_CLAMP and IEEE
 XNACK_MASK = Register("xnack_mask", 0, 2)
 
 _WHOLE_MODE = 31 << 11 | 1  # hwreg(HW_REG_MODE)
-_ROOM = 16384  # bytes for the instructions of a kernel that is patched, not assembled
+_ROOM = 1 << 16  # bytes of code in a kernel; a branch can cross it
 _PAIRS = {"vcc": VCC, "exec": EXEC, "flat_scratch": FLAT_SCRATCH, "xnack_mask": XNACK_MASK}
 _STATE = np.dtype(
     [
         ("s", "u4", 112),
         *((name, "u8") for name in _PAIRS),
         *((name, "u4") for name in ("m0", "scc", "mode", "finished")),
+        ("entry", "u8"),
         ("vectors", "u4", (LANES, 512)),  # a lane's VGPRs, then its AGPRs
     ]
 )
@@ -89,29 +91,29 @@ class Wave:
             tuple(self.directives.items()),
             self.mode is not None,
         )
-        code = _machine_code(shape.target, lines)
-        bench = _bench(shape, code)
-        self.start, self.finished = bench.start, False
+        snippet = _snippet(shape, _machine_code(shape.target, lines))
+        self.start, self.finished = snippet.start, False
         self._put()
+        _state["entry"] = snippet.address
         try:
-            run = bench.kernel.launch(
+            run = snippet.kernel.launch(
                 grid=1,
                 block=LANES,
                 shared=self.lds_size,
                 max_instructions=self.max_instructions,
-                count=not bench.is_straight,
+                count=not snippet.is_straight,
             )
         except gcnsim.KernelFault as fault:
-            self._note(bench, [fault.pc])
+            self._note(snippet, [fault.pc])
             raise
-        self._note(bench, bench.instructions if bench.is_straight else run.counts)
+        self._note(snippet, snippet.mnemonics if snippet.is_straight else run.counts)
         self.finished = bool(_state["finished"][0])
         if self.finished:
             self._take()
         return run
 
-    def _note(self, bench, pcs):
-        self.executed |= {bench.instructions[pc].mnemonic for pc in pcs if pc in bench.instructions}
+    def _note(self, snippet, pcs):
+        self.executed.update(snippet.mnemonics[pc] for pc in pcs if pc in snippet.mnemonics)
 
     def _put(self):
         state = _state[0]
@@ -155,35 +157,57 @@ class _Shape(NamedTuple):
         return s(min(self.sgpr_grant, 108) - 8, 2)
 
 
-class _Bench(NamedTuple):
+class _Snippet(NamedTuple):
     kernel: gcnsim.Kernel
     start: int
-    instructions: dict  # by pc
+    address: int  # of the start, on the device
+    mnemonics: dict  # by pc
     is_straight: bool
 
 
-@lru_cache(maxsize=64)
-def _bench(shape, code):
-    decoded = {}
-    offset = 0
-    while offset < len(code):
-        try:
-            decoded[offset] = isa.decode(code[offset : offset + 8], target=shape.target)
-            offset += decoded[offset].size
-        except isa.DecodeError:
-            offset += 4
-    agprs = any(i.mnemonic.startswith(("v_mfma", "v_accvgpr")) for i in decoded.values())
-    prologue = _prologue(shape, agprs)
-    text = prologue + code + _epilogue(shape, agprs)
-    room = max(_ROOM, len(text))
-    data, entry = _blank_kernel(shape._replace(sets_mode=True), room)
-    place = data.index(_FILLER * (room // 4))
-    module = gcnsim.load(data[:place] + text + data[place + len(text) :])
-    start = entry + len(prologue)
-    return _Bench(
-        module["bench"],
+class _Bench:
+    """A loaded kernel: the prologue, the epilogue, and then room for snippets."""
+
+    def __init__(self, shape, agprs):
+        self.kernel = gcnsim.load(_blank_kernel(shape._replace(sets_mode=True)))["bench"]
+        self._image = self.kernel._module._images.load(self.kernel._code)
+        self._image.initial = bytearray(self._image.initial)
+        self._free = self.kernel._info.entry
+        self._end = self._free + _ROOM
+        self._write(_prologue(shape, agprs))
+        self._epilogue = self._write(_epilogue(shape, agprs))
+
+    def has_room_for(self, code):
+        return self._free + len(code) + 4 <= self._end
+
+    def add(self, code):
+        """Gives the code's pc and its address."""
+        assert self.has_room_for(code)
+        leave = _BRANCH.retarget(self._free + len(code), self._epilogue)
+        start = self._write(code + isa.encode(leave))
+        return start, self._image.base + start
+
+    def _write(self, code):
+        start, self._free = self._free, self._free + len(code)
+        self._image.initial[start : self._free] = self._image.memory.data[start : self._free] = code
+        return start
+
+
+_benches = {}
+
+
+@cache
+def _snippet(shape, code):
+    decoded = {pc: i for pc, i, _ in isa.disassemble(code, 0, shape.target) if i is not None}
+    key = shape, any(i.mnemonic.startswith(("v_mfma", "v_accvgpr")) for i in decoded.values())
+    if key not in _benches or not _benches[key].has_room_for(code):
+        _benches[key] = _Bench(*key)
+    start, address = _benches[key].add(code)
+    return _Snippet(
+        _benches[key].kernel,
         start,
-        {start + offset: instruction for offset, instruction in decoded.items()},
+        address,
+        {start + pc: instruction.mnemonic for pc, instruction in decoded.items()},
         all(instruction.flow is isa.Flow.NEXT for instruction in decoded.values()),
     )
 
@@ -247,7 +271,8 @@ def _prologue(shape, agprs):
         code += [*fetch("mode"), build("s_setreg_b32", _WHOLE_MODE, s(4))]
     for n in range(4 if shape.scratch_size else 0, shape.pointer.index, 4):
         code.append(_scalar("s_load_dwordx4", shape, s(n, 4), "s", n))
-    return _encoded([*code, build("s_waitcnt", 0), build("s_nop", 7)])
+    code += [build("s_waitcnt", 0), _scalar("s_load_dwordx2", shape, shape.pointer, "entry")]
+    return _encoded([*code, build("s_waitcnt", 0), build("s_setpc_b64", shape.pointer)])
 
 
 @cache
@@ -277,7 +302,7 @@ def _epilogue(shape, agprs):
     return _encoded([*code, build("s_endpgm")])
 
 
-_FILLER = isa.encode(build("s_endpgm"))
+_BRANCH = build("s_branch", 0)
 _KERNEL = """
 .text
 .globl bench
@@ -325,9 +350,8 @@ def _as_text(code):
 
 
 @cache
-def _blank_kernel(shape, room):
-    data = _assembled(shape, f".rept {room // 4}\n{_as_text(_FILLER)}\n.endr")
-    return data, codeobject.read(data)[0].kernels["bench"].entry
+def _blank_kernel(shape):
+    return _assembled(shape, f".rept {_ROOM // 4}\ns_endpgm\n.endr")
 
 
 def _machine_code(target, lines):
