@@ -2,8 +2,14 @@
 
 from collections.abc import Callable
 
+from gcnsim.check.lds import LdsBounds, LdsRaces
 from gcnsim.check.scope import Scope
+from gcnsim.check.uninitialized import Uninitialized
 from gcnsim.engine.observer import Observer
 
 # By the kinds of finding that each gives. They see an instruction in this order.
-CHECKS: dict[tuple[str, ...], Callable[[Scope], Observer]] = {}
+CHECKS: dict[tuple[str, ...], Callable[[Scope], Observer]] = {
+    ("uninitialized",): Uninitialized,  # first, as it shadows every step that it finds
+    ("lds-race",): LdsRaces,
+    ("lds-bounds",): LdsBounds,
+}

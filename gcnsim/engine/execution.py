@@ -92,6 +92,11 @@ def untouched_memory(size: int) -> np.ndarray:
     return np.frombuffer(mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY), np.uint8)
 
 
+def frame_pitch(frame_size: int) -> int:
+    """An odd number of cache lines, or the lanes' copies of a variable would share a cache set."""
+    return (frame_size // _CACHE_LINE + 1 | 1) * _CACHE_LINE
+
+
 def _struct_at(address: int, struct: np.dtype[Any]) -> Any:
     return np.frombuffer(
         memoryview((ctypes.c_char * struct.itemsize).from_address(address)), struct
@@ -105,8 +110,7 @@ class Execution:
         self._host = _C_FUNCTION(self._serve)
         self._host_error: BaseException | None = None
         self._wave_bytes = dispatch.program.space.size
-        # An odd number of cache lines, or the lanes' copies of a variable would share a cache set.
-        self._pitch = (dispatch.frame_size // _CACHE_LINE + 1 | 1) * _CACHE_LINE
+        self._pitch = frame_pitch(dispatch.frame_size)
         self._memory: list[np.ndarray] = []
         resident = dispatch.resident_groups
         threads = min(dispatch.threads, resident)

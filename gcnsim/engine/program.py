@@ -1,6 +1,5 @@
 """A kernel's code as records, translated when a wave first needs it."""
 
-import struct
 import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from gcnsim.engine import native
 from gcnsim.engine.emitter import Chip, Constants, Emitter, Label, Refusal, Step
 from gcnsim.engine.lowering import lower
 from gcnsim.engine.observer import Observer, WaveSpace
-from gcnsim.engine.records import operand_types, record_size
+from gcnsim.engine.records import pack_record, record_size
 from gcnsim.semantics import HANDLERS
 from gcnsim.semantics.state import TRANSLATED_MODE
 
@@ -143,11 +142,9 @@ class Program:
             return self._entries[label.pc, mode] if place is None else int(addresses[place])
 
         packed = []
-        for (pc, (handler, words), retires), size in zip(records, sizes, strict=True):
-            assert len(words) == len(operand_types(handler)), handler.name
-            values = (resolve(pc, word) if isinstance(word, Label) else word for word in words)
-            header = native.handler_address(handler), size, retires
-            packed.append(struct.pack(f"<qii{len(words)}q", *header, *values))
+        for pc, (handler, words), retires in records:
+            values = [resolve(pc, word) if isinstance(word, Label) else word for word in words]
+            packed.append(pack_record(handler, native.handler_address(handler), values, retires))
         chunk[:] = np.frombuffer(b"".join(packed), np.uint8)
         self._chunks.append(chunk)
         self._pcs.update(zip(addresses, (record.pc for record in records), strict=True))

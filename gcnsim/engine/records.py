@@ -5,6 +5,9 @@ of its handler's results and parameters. A word below WAVE_LIMIT is an offset in
 other is the host address of a constant. An `Immediate` parameter's word is its value.
 """
 
+import struct
+from collections.abc import Sequence
+
 import numpy as np
 
 from gcnsim.semantics.handlers import Handler, Shape
@@ -30,3 +33,10 @@ def operand_types(handler: Handler) -> list[Type]:
 
 def record_size(handler: Handler) -> int:
     return HEADER.itemsize + WORD_BYTES * len(operand_types(handler))
+
+
+def pack_record(
+    handler: Handler, address: int, words: Sequence[int], retires: bool = False
+) -> bytes:
+    assert len(words) == len(operand_types(handler)), handler.name
+    return struct.pack(f"<qii{len(words)}q", address, record_size(handler), retires, *words)

@@ -59,9 +59,14 @@ def _bounce(wave: Wave, lane: int, fill: int) -> int:
 
 
 @compiled
-def _region(wave: Wave, address: int, access: int) -> tuple[int, int, int]:
+def region_for(wave: Wave, address: int, access: int) -> tuple[int, int, int]:
+    tables = at(i64, context_at(wave.context).regions)
+    return find_region(tables[0 if access == Access.READ else 1], address)
+
+
+@compiled
+def find_region(table: int, address: int) -> tuple[int, int, int]:
     """The start, end and host offset of the region that holds an address; zeros if none does."""
-    table = at(i64, context_at(wave.context).regions)[0 if access == Access.READ else 1]
     low, high = 0, at(i64, table)[0]
     while low < high:
         middle = low + high >> 1
@@ -76,7 +81,7 @@ def _region(wave: Wave, address: int, access: int) -> tuple[int, int, int]:
 
 
 @compiled
-def _is_widened(address: int, size: int, end: int) -> bool:
+def is_widened(address: int, size: int, end: int) -> bool:
     """Whether a read runs past `end` only as far as compilers widen one: to its own alignment."""
     alignment = 1 << 64 - leading_zeros(size - 1)
     return address < end and address + size <= end + alignment - 1 & -alignment
@@ -92,7 +97,7 @@ def _all_global(wave: Wave, size: int, access: int) -> bool:
     """The usual case, for all lanes at once: they lie in one region."""
     lanes = wave.lanes
     first = wave.addresses[trailing_zeros(lanes) % u64(LANES)]
-    start, end, to_host = _region(wave, first, access)
+    start, end, to_host = region_for(wave, first, access)
     misaligned = size - 1 if access == Access.ATOMIC else 0
     trouble = gaps = 0
     for lane in range(LANES):
@@ -110,14 +115,14 @@ def _all_global(wave: Wave, size: int, access: int) -> bool:
 @compiled
 def _global_lane(wave: Wave, lane: int, size: int, access: int) -> int:
     address = wave.addresses[lane]
-    _, end, to_host = _region(wave, address, access)
+    _, end, to_host = region_for(wave, address, access)
     if has_lane(wave.dropped, lane):
         wave.pointers[lane] = _bounce(wave, lane, 0)
     elif end and address + size <= end:
         if not _is_aligned(address, size, access):
             return _fault(wave, Status.MISALIGNED_ATOMIC, lane, size, access)
         wave.pointers[lane] = address + to_host
-    elif end and access == Access.READ and _is_widened(address, size, end):
+    elif end and access == Access.READ and is_widened(address, size, end):
         wave.pointers[lane] = _bounce(wave, lane, POISON)
         copy_bytes(wave.pointers[lane], address + to_host, end - address)
     else:
@@ -173,7 +178,7 @@ def check_buffer(wave: Wave, descriptor: Row, size: u32, access: Immediate) -> F
     """A descriptor laid out for scratch may still point at an ordinary buffer."""
     if (
         is_laid_out_as_scratch(descriptor)
-        and not _region(wave, buffer_base(descriptor), Access.READ)[1]
+        and not region_for(wave, buffer_base(descriptor), Access.READ)[1]
     ):
         return _each_private(wave, i64(size), access)
     return NEXT if _all_global(wave, i64(size), access) else _each_global(wave, i64(size), access)
@@ -261,10 +266,10 @@ def _load_scalars_from_frame(wave: Wave, result: Row, size: int) -> int:
 def load_scalars(wave: Wave, result: Row, size: Immediate) -> Flow:
     """s_load_dword*, in one step because every wave begins with some."""
     address = wave.addresses[0]
-    _, end, to_host = _region(wave, address, Access.READ)
+    _, end, to_host = region_for(wave, address, Access.READ)
     if not end and _is_in_frame(wave, address):
         return _load_scalars_from_frame(wave, result, size)
-    if not end or (address + size > end and not _is_widened(address, size, end)):
+    if not end or (address + size > end and not is_widened(address, size, end)):
         return _fault(wave, Status.OUT_OF_BOUNDS, 0, size, Access.READ)
     if address + size > end:
         for dword in range(size // 4):

@@ -1,0 +1,137 @@
+"""`lds-race` and `lds-bounds`."""
+
+import contextlib
+import functools
+
+from gcnsim import isa
+from gcnsim.check import lds_order
+from gcnsim.check.lds_history import ATOMIC, HISTORY, LOCK, SITE_SHIFT, WAVE_MASK, WRITES
+from gcnsim.check.log import Explanation, Site
+from gcnsim.check.scope import Scope
+from gcnsim.check.spaces import MemoryStep, memory_steps
+from gcnsim.engine.emitter import Emitter
+from gcnsim.engine.execution import untouched_memory
+from gcnsim.engine.observer import Observer
+from gcnsim.isa import Instruction
+from gcnsim.semantics.state import Access
+
+_VERBS = {Access.READ: "reads", Access.WRITE: "writes", Access.ATOMIC: "updates"}
+_REACH_LDS = ("check_lds", "check_flat")
+_LONGEST_POLL = 16  # instructions
+
+
+class LdsBounds(Observer):
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    def observe(self, out: Emitter, instruction: Instruction) -> None:
+        for step in reversed(list(memory_steps(out.steps))):
+            if step.checked_by in _REACH_LDS:
+                explain = functools.partial(self._explain, instruction, step)
+                question = self._scope.log.ask(Site(out.pc, instruction), explain)
+                end, flat = self._scope.requested_lds, step.checked_by == "check_flat"
+                with out.inserting_at(step.position):
+                    out.emit("judge_lds_bounds", step.size, step.access, end, flat, question)
+
+    def _explain(
+        self, instruction: Instruction, step: MemoryStep, _: int, offset: int
+    ) -> Explanation:
+        signed = offset - (offset >> 31 << 32)
+        return Explanation(
+            "lds-bounds",
+            f"{instruction.mnemonic} {_VERBS[step.access]} {step.size} bytes at offset {signed} of LDS,"
+            f" and the workgroup asked for {self._scope.requested_lds}",
+            fix=None
+            if self._scope.requested_lds
+            else "declare LDS in the descriptor, or pass shared=",
+        )
+
+
+class LdsRaces(Observer):
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._possible = scope.waves_per_group > 1 and scope.lds_size > 0
+        self._state = scope.space.reserve(lds_order.WAVE_BYTES)
+        self._group_bytes = lds_order.GROUP_BYTES + scope.lds_size // 4 * HISTORY.itemsize
+        self._groups = untouched_memory(scope.resident_groups * self._group_bytes)
+
+    def enter(self, out: Emitter) -> None:
+        if self._possible:
+            layout = self._groups.ctypes.data, self._group_bytes, self._scope.waves_per_group
+            out.emit("start_order", self._state, *layout)
+
+    def observe(self, out: Emitter, instruction: Instruction) -> None:
+        if not self._possible:
+            return
+        name, steps = instruction.mnemonic, list(memory_steps(out.steps))
+        in_lds = [step for step in steps if step.checked_by in _REACH_LDS]
+        for step in reversed(in_lds):
+            self._access(out, Site(out.pc, instruction), step)
+        if instruction.encoding == "DS" and not in_lds:
+            out.emit("count_lds_operation", self._state)
+        if any(step.access is Access.ATOMIC for step in steps):
+            out.emit("synchronise", self._state, bool(in_lds), bool(instruction.destinations))
+        if name == "s_waitcnt":
+            counts = instruction.operands["simm16"]
+            assert isinstance(counts, int)
+            out.emit("await_lds", self._state, counts >> 8 & 15)
+        if name in ("s_barrier", "s_endpgm"):
+            with out.inserting_at(0):
+                out.emit("arrive", self._state, name == "s_endpgm")
+        if name == "s_barrier":
+            out.emit("depart", self._state)
+
+    def _access(self, out: Emitter, site: Site, step: MemoryStep) -> None:
+        handler, words = out.steps[step.position]
+        question = self._scope.log.ask(site, functools.partial(self._explain, site, step))
+        flags = self._scope.log.number_of(site) << SITE_SHIFT
+        if step.access is Access.ATOMIC:
+            locks = (
+                handler.name.startswith(("atomic_swap", "atomic_cmpst"))
+                and site.instruction.destinations
+            )
+            flags |= ATOMIC | (LOCK if locks else 0)
+        with out.inserting_at(step.position):
+            if step.access is not Access.READ:
+                out.emit(
+                    "note_lds_write", self._state, words[0], step.size, flags | WRITES, question
+                )
+            elif self._is_poll(site):
+                out.emit("note_lds_poll", self._state)
+            else:
+                out.emit("note_lds_read", self._state, step.size, flags, question)
+
+    def _is_poll(self, site: Site) -> bool:
+        """Whether a load is in a short loop that does nothing but wait for its address to change."""
+        ahead = self._straight_from(site.pc)
+        for pc, instruction in ahead:
+            target = instruction.branch_target(pc)
+            if target is not None and target <= site.pc:
+                loop = [each for at, each in self._straight_from(target) if at <= pc]
+                if instruction not in loop or site.instruction not in loop:
+                    return False
+                address = site.instruction.reads - set(isa.EXEC.dwords())
+                accesses = [each for each in loop if each.encoding[:3] not in ("SOP", "VOP")]
+                waits_only = accesses == [site.instruction] and isa.build("s_barrier") not in loop
+                return waits_only and all(address.isdisjoint(each.writes) for each in loop)
+        return False
+
+    def _straight_from(self, pc: int) -> list[Site]:
+        sites: list[Site] = []
+        with contextlib.suppress(isa.DecodeError):
+            while len(sites) < _LONGEST_POLL:
+                sites.append(
+                    Site(pc, isa.decode(self._scope.fetch(pc), target=self._scope.chip.processor))
+                )
+                pc += sites[-1].instruction.size
+        return sites
+
+    def _explain(self, site: Site, step: MemoryStep, other: int, detail: int) -> Explanation:
+        did = "updated" if detail & ATOMIC else "wrote" if detail & WRITES else "read"
+        return Explanation(
+            "lds-race",
+            f"{site.instruction.mnemonic} {_VERBS[step.access]} LDS at offset {detail >> SITE_SHIFT},"
+            f" which wave {detail & WAVE_MASK} {did}, and nothing orders the two",
+            ("other", self._scope.log.site(other)),
+            "s_waitcnt lgkmcnt(0) and then s_barrier between them",
+        )

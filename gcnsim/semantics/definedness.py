@@ -1,0 +1,71 @@
+"""How undefined bits pass through each handler.
+
+A pure handler needs no rule of its own: running it again with other values in the undefined bits
+shows which bits of its result depend on them. All that is declared here is what that cannot show.
+"""
+
+import re
+from typing import NamedTuple
+
+# A result bit of these depends on few source bits. Of any other, whole bytes count as undefined.
+BITWISE = re.compile(
+    r"[sv]_(mov|cmov|accvgpr|cselect|cndmask|not|and|or|xor|nand|nor|xnor|lshl(rev)?_[bo]|lshr|ashr"
+    r"|bfe|bfi|bfrev|brev|bitset|sext|wqm|pack_[lh]|perm|align)"
+)
+
+
+class Move(NamedTuple):
+    """A procedure that only moves bits, so that running it on shadows moves those likewise.
+
+    Each of `rows` and `dwords` names parameters that hold data: vector rows, and scalars.
+    """
+
+    rows: tuple[str, ...] = ()
+    dwords: tuple[str, ...] = ()
+    indexed: bool = False  # it also reaches into the wave's registers, wherever M0 says
+
+
+MOVES = {
+    "broadcast": Move(("row",), ("value",)),
+    "copy": Move(("destination", "source")),
+    "v_readlane_b32": Move(("source",), ("result",)),
+    "v_readfirstlane_b32": Move(("source",), ("result",)),
+    "v_writelane_b32": Move(("result",), ("value",)),
+    "ds_bpermute_b32": Move(("result", "data")),
+    "ds_permute_b32": Move(("result", "data")),
+    "dpp_fetch": Move(("result", "data")),
+    "read_indexed": Move(("copy",), indexed=True),
+    "write_indexed": Move(("copy",), indexed=True),
+    "read_relative": Move(dwords=("result",), indexed=True),
+    "write_relative": Move(dwords=("source",), indexed=True),
+}
+
+# Procedures whose first register operand comes out defined: how many scalar dwords of it.
+DEFINED_SCALARS = {
+    "s_swappc_b64": 2,
+    "s_call_b64": 2,
+    "s_memtime": 2,
+    "s_memrealtime": 2,
+    "s_getreg_b32": 1,
+    "format_size": 1,
+    "read_lds_direct": 1,
+}
+
+# The operands that form an address: rows, then scalars with their dwords.
+ADDRESSES: dict[str, tuple[tuple[str, ...], dict[str, int]]] = {
+    "address_global": (("low", "high"), {"base": 2}),
+    "address_lds": (("address",), {}),
+    "address_scratch": (("address",), {"base": 1, "flat_scratch": 2}),
+    "address_buffer": (("indices", "offsets"), {"descriptor": 4, "base_offset": 1}),
+    "address_scalar": ((), {"base": 2, "step": 1}),
+    "address_scalar_buffer": ((), {"descriptor": 4, "step": 1}),
+}
+
+# The operand that decides where a wave goes. A condition is settled by any one defined bit set.
+CONDITIONS = {
+    "s_cbranch_scc0": "scc",
+    "s_cbranch_scc1": "scc",
+    "s_cbranch_vccz": "vcc",
+    "s_cbranch_vccnz": "vcc",
+}
+JUMPS = ("s_setpc_b64", "s_swappc_b64")

@@ -1,0 +1,160 @@
+import numpy as np
+import pytest
+
+import gcnsim
+from tests.support.kernels import EXAMPLES, assembly, built, hip
+
+WAIT = "s_waitcnt lgkmcnt(0)"
+BARRIER = f"{WAIT}\ns_barrier"
+
+
+def findings_of(kind, *lines, block=128, lds=1024, **options):
+    """v1 is a dword of the work-item's own, and v2 that of its counterpart in the other wave."""
+    start = "v_lshlrev_b32 v1, 2, v0", "v_xor_b32 v2, 256, v1", "v_mov_b32 v3, 0"
+    kernel = assembly("\n".join([*start, *lines, "s_endpgm"]), group_segment_fixed_size=lds)
+    run = kernel.launch(grid=3, block=block, check=True, **options)
+    labels = {symbol.address: name for name, symbol in kernel._code.symbols.items()}
+    return [
+        (f, {labels.get(f.pc), labels.get(f.related_pc)}) for f in run.findings if f.kind == kind
+    ]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("ds_write_b32 v1, v0", "ds_read_b32 v4, v2"),
+        ("ds_read_b32 v4, v1", "ds_write_b32 v2, v0"),
+        ("ds_write_b32 v1, v0", "ds_write_b32 v2, v0"),
+        ("ds_write_b32 v1, v0", "ds_add_u32 v2, v0"),
+        ("ds_add_u32 v1, v0", "ds_read_b32 v4, v2"),
+        ("ds_write_b8 v1, v0 offset:3", "ds_read_u16 v4, v2 offset:2"),
+        ("ds_write_b32 v1, v0", "ds_read2_b32 v[4:5], v2 offset0:128 offset1:0"),
+    ],
+)
+@pytest.mark.parametrize("between", ["", WAIT, "s_barrier"], ids=["nothing", "wait", "barrier"])
+def test_a_race_needs_a_wait_and_a_barrier(first, second, between):
+    found = findings_of("lds-race", f"a: {first}", between, f"b: {second}")
+    assert found
+    assert all(places == {"a", "b"} for _, places in found)
+    assert not findings_of("lds-race", first, BARRIER, second)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["ds_write_b32 v1, v0", "v_xor_b32 v2, 4, v1", "ds_read_b32 v4, v2"],
+        ["ds_read_b32 v4, v1", "ds_read_b32 v5, v2"],
+        ["ds_add_u32 v3, v0", "ds_max_u32 v3, v0"],
+        ["ds_write_b8 v1, v0", "ds_write_b8 v2, v0 offset:1", "ds_read_u8 v4, v1"],
+        ["ds_write_b32 v3, v3", "ds_read_b32 v4, v3"],
+        [
+            "ds_write_b32 v1, v0",
+            "ds_nop",
+            "s_waitcnt lgkmcnt(1)",
+            "s_barrier",
+            "ds_read_b32 v4, v2",
+        ],
+        [
+            "ds_write_b32 v1, v0",
+            "v_cmp_gt_u32 vcc, 64, v0",
+            "s_cbranch_vccz 1f",
+            BARRIER,
+            "ds_read_b32 v4, v2",
+            "1:",
+        ],
+    ],
+    ids=[
+        "one wave",
+        "reads",
+        "atomics",
+        "other bytes",
+        "the same value",
+        "a counted wait",
+        "a wave that ended",
+    ],
+)
+def test_no_race(lines):
+    assert not findings_of("lds-race", *lines)
+
+
+def test_a_race_is_counted_once_a_wave_and_names_the_other():
+    ((finding, _),) = findings_of("lds-race", "ds_write_b32 v3, v0", block=256, threads=1)
+    assert finding.count == 3 * 3
+    assert "writes LDS at offset 0, which wave 0 wrote" in str(finding)
+
+
+@pytest.mark.parametrize("which", [0, 1])
+def test_sgemm_needs_both_its_barriers(which):
+    parts = (EXAMPLES / "sgemm.cl").read_text().split("barrier(CLK_LOCAL_MEM_FENCE);")
+    barriers = ["barrier(CLK_LOCAL_MEM_FENCE);"] * 2
+    barriers[which] = ""
+    kernel = gcnsim.load(built(parts[0] + barriers[0] + parts[1] + barriers[1] + parts[2], ".cl"))[
+        "sgemm"
+    ]
+    a = np.zeros((32, 32), np.float32)
+    run = kernel.launch(a, a, a.copy(), 32, grid=(2, 2), block=(16, 16), check=True)
+    assert "lds-race" in {finding.kind for finding in run.findings}
+
+
+SYNCHRONISED = """
+#define SCOPE __HIP_MEMORY_SCOPE_WORKGROUP
+extern "C" __global__ void locked(int *out) {
+    __shared__ int lock, total;
+    if (threadIdx.x == 0) lock = total = 0;
+    __syncthreads();
+    if (threadIdx.x % 64 == 0) {
+        while (SOUND && atomicCAS(&lock, 0, 1)) {}
+        __threadfence_block();
+        total += threadIdx.x + 1;
+        __hip_atomic_store(&lock, 0, __ATOMIC_RELEASE, SCOPE);
+    }
+    __syncthreads();
+    *out = total;
+}
+extern "C" __global__ void flagged(int *out) {
+    __shared__ int ready, data[64];
+    if (threadIdx.x == 0) ready = 0;
+    __syncthreads();
+    if (threadIdx.x >= 192) {
+        data[threadIdx.x % 64] = threadIdx.x;
+        __hip_atomic_store(&ready, 1, __ATOMIC_RELEASE, SCOPE);
+    } else {
+        while (SOUND && !__hip_atomic_load(&ready, __ATOMIC_ACQUIRE, SCOPE)) {}
+        *out = data[63];
+    }
+}"""
+
+
+@pytest.mark.parametrize("name", ["locked", "flagged"])
+@pytest.mark.parametrize("sound", [0, 1])
+def test_locks_and_flags_order_waves(name, sound):
+    kernel = hip(SYNCHRONISED, f"-DSOUND={sound}")[name]
+    run = kernel.launch(np.zeros(1, np.int32), grid=2, block=256, check=True)
+    assert any(finding.kind == "lds-race" for finding in run.findings) != sound
+
+
+@pytest.mark.parametrize(
+    ("access", "lanes"),
+    [
+        ("ds_write_b32 v1, v0", "lanes 50-63"),
+        ("ds_read_b32 v4, v1", "lanes 50-63"),
+        ("ds_add_u32 v1, v0 offset:4", "lanes 49-63"),
+        ("ds_write_b64 v1, v[0:1]", "lanes 49-63"),
+    ],
+)
+def test_bounds_are_what_was_asked_for_and_not_the_granule(access, lanes):
+    ((finding, places),) = findings_of("lds-bounds", f"a: {access}", block=64, lds=200)
+    assert ("a" in places, finding.count) == (True, 3)
+    assert lanes in str(finding)
+    assert not findings_of("lds-bounds", access, block=64, lds=200, shared=60)
+
+
+def test_a_negative_address_is_shown_as_one():
+    ((finding, _),) = findings_of(
+        "lds-bounds", "v_add_u32 v1, -4, v1", "ds_read_b32 v4, v1", block=64
+    )
+    assert "at offset -4 of LDS" in str(finding)
+
+
+def test_a_read_may_be_widened_to_its_alignment():
+    assert not findings_of("lds-bounds", "ds_read_b128 v[4:7], v3", block=64, lds=12)
