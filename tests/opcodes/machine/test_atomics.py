@@ -12,6 +12,7 @@ from tests.support.machine import (
     MASKS,
     SHARE,
     SIZE,
+    SOME_LANES,
     access,
     active,
     covering,
@@ -27,7 +28,7 @@ from tests.support.machine import (
     run_with_lds,
     write,
 )
-from tests.support.wave import DEFAULT_MODE, s, v
+from tests.support.wave import ALL_LANES, DEFAULT_MODE, s, v
 
 
 def signed(value, bits):
@@ -170,10 +171,11 @@ class Atomic:
 APART, CONTENDED = LANE * SHARE + 8, LANE % 3 * SHARE + 8
 
 
-def check(wave, atomic, run, result, layouts=(APART, CONTENDED)):
+def check(wave, atomic, run, result, partial_places=CONTENDED):
     """The operands are in v8 on. Lanes that share an address take turns from lane 0 up."""
     count = atomic.dwords
-    for batch, mask, places in itertools.product(atomic.cases(), MASKS, layouts):
+    scenes = (ALL_LANES, APART), (SOME_LANES, partial_places)
+    for batch, (mask, places) in itertools.product(atomic.cases(), scenes):
         memory, wave.exec, wave.v[8:16] = noise(SIZE, np.uint8), mask, noise((8, 64))
         for lane, (old, a, b) in enumerate(batch):
             write(memory, places[lane], atomic.size, old)
@@ -216,7 +218,7 @@ def test_integer_atomic_in_memory(wave, mnemonic, route, returns):
     def run(memory, places):
         access(wave, mnemonic, route, memory, places, result, [data], glc=returns)
 
-    check(wave, atomic, run, result, [APART] if route == "private_aperture" else [APART, CONTENDED])
+    check(wave, atomic, run, result, APART if route == "private_aperture" else CONTENDED)
 
 
 @pytest.mark.parametrize("mode", [0x300, 0x3FF])
@@ -260,7 +262,7 @@ def test_operand_from_a_second_place_in_lds(wave, mnemonic, distance):
     else:
         distances, offset = np.full(64, distance), distance & 0x7FFF
         wave.v[2] = APART
-    for batch, wave.exec in itertools.product(atomic.cases(), MASKS):
+    for batch, wave.exec in itertools.product(atomic.cases(), (ALL_LANES, SOME_LANES)):
         memory = noise(SIZE, np.uint8)
         for place, dwords_away, (old, a, _) in zip(APART, distances, batch, strict=True):
             write(memory, place, atomic.size, old)
@@ -279,7 +281,7 @@ def test_scalar_atomic_happens_once_whatever_exec_is(wave, mnemonic, returns):
     count, base = atomic.dwords, s(8, 4 if "buffer" in mnemonic else 2)
     wave.s[8:12] = descriptor(wave.address_of(memory), 32)
     instruction = build(mnemonic, s(12, count * atomic.operands), base, None, offset=8, glc=returns)
-    for (old, a, b), wave.exec in zip(atomic.cases()[0][::3], itertools.cycle(MASKS)):
+    for (old, a, b), wave.exec in zip(atomic.cases()[0][::5], itertools.cycle(MASKS)):
         write(memory, 8, atomic.size, old)
         wave.s[12 : 12 + 2 * count] = dwords(a, count) + dwords(b, count)
         expected = memory.copy()

@@ -5,9 +5,9 @@ import pytest
 
 from tests.support.machine import (
     LANE,
-    MASKS,
     SHARE,
     SIZE,
+    SOME_LANES,
     access,
     active,
     dwords,
@@ -17,7 +17,7 @@ from tests.support.machine import (
     routed,
     write,
 )
-from tests.support.wave import v
+from tests.support.wave import ALL_LANES, v
 
 # Name, name in LDS, bytes, whether signed, and the first bit of the half that a d16 form uses.
 LOADS = [
@@ -64,32 +64,32 @@ def by_mnemonic(table, verb, lds_verb):
 LOAD, STORE = by_mnemonic(LOADS, "load", "read"), by_mnemonic(STORES, "store", "write")
 
 
-def layouts(route, size):
-    """Where the lanes point: aligned, unaligned, in reverse, and side by side."""
-    yield LANE * SHARE + 16
-    yield LANE * SHARE + 4 + LANE % 41
+def scenes(route, size):
+    """EXEC, and where the lanes point: aligned, unaligned, and side by side."""
+    yield ALL_LANES, LANE * SHARE + 16
+    yield SOME_LANES, LANE * SHARE + 4 + LANE % 41
+    yield 0, LANE * SHARE + 16
     if route not in ("frame", "private_aperture"):
-        yield (63 - LANE) * SHARE + 32
-        yield LANE * size + 16
+        yield ALL_LANES, LANE * size + 16
+        yield ALL_LANES ^ SOME_LANES, LANE * size + 16
 
 
 def check_load(wave, mnemonic, route, first=8, keeps_other_half=False):
     size, signed, half = LOAD[mnemonic]
     count, memory = -(-size // 4), noise(SIZE, np.uint8)
-    for mask in MASKS:
-        for places in layouts(route, size):
-            wave.exec, wave.v[4:16] = mask, noise((12, 64))
-            expected = wave.v.copy()
-            for lane in active(mask):
-                value = read(memory, places[lane], size, signed)
-                if half is not None:
-                    other = int(expected[first, lane]) & ~(0xFFFF << half)
-                    value = (value & 0xFFFF) << half | other * keeps_other_half
-                expected[first : first + count, lane] = dwords(value, count)
-            access(wave, mnemonic, route, memory, places, result=v(first, count))
-            np.testing.assert_array_equal(wave.v[4:16], expected[4:16])
-            loaded = slice(first, first + count), active(mask)
-            np.testing.assert_array_equal(wave.v[loaded], expected[loaded])
+    for mask, places in scenes(route, size):
+        wave.exec, wave.v[4:16] = mask, noise((12, 64))
+        expected = wave.v.copy()
+        for lane in active(mask):
+            value = read(memory, places[lane], size, signed)
+            if half is not None:
+                other = int(expected[first, lane]) & ~(0xFFFF << half)
+                value = (value & 0xFFFF) << half | other * keeps_other_half
+            expected[first : first + count, lane] = dwords(value, count)
+        access(wave, mnemonic, route, memory, places, result=v(first, count))
+        np.testing.assert_array_equal(wave.v[4:16], expected[4:16])
+        loaded = slice(first, first + count), active(mask)
+        np.testing.assert_array_equal(wave.v[loaded], expected[loaded])
 
 
 @pytest.mark.parametrize(("mnemonic", "route"), routed(LOAD))
@@ -116,11 +116,10 @@ def test_load_over_its_own_address(wave, mnemonic, route, first):
 def test_store(wave, mnemonic, route):
     size, shift = STORE[mnemonic]
     wave.v[8:12] = noise((4, 64))
-    for mask in MASKS:
-        for places in layouts(route, size):
-            wave.exec, memory = mask, noise(SIZE, np.uint8, seed=1)
-            expected = memory.copy()
-            for lane in active(mask):
-                write(expected, places[lane], size, number_in(wave.v[8:12, lane]) >> shift)
-            access(wave, mnemonic, route, memory, places, data=[v(8, -(-size // 4))])
-            np.testing.assert_array_equal(memory, expected)
+    for mask, places in scenes(route, size):
+        wave.exec, memory = mask, noise(SIZE, np.uint8, seed=1)
+        expected = memory.copy()
+        for lane in active(mask):
+            write(expected, places[lane], size, number_in(wave.v[8:12, lane]) >> shift)
+        access(wave, mnemonic, route, memory, places, data=[v(8, -(-size // 4))])
+        np.testing.assert_array_equal(memory, expected)

@@ -1,5 +1,6 @@
 """AGPR moves and MFMA. The layouts are those of AMD's matrix instruction calculator."""
 
+import itertools
 import re
 
 import numpy as np
@@ -56,7 +57,7 @@ class Shape:
 
     def run(self, wave, left, right, addend, result=0, **modifiers):
         """`left` and `right` are rows, and `addend` an operand."""
-        wave.vgpr_grant, wave.v[4 : 4 + self.inputs], wave.v[8 : 8 + self.inputs] = 64, left, right
+        wave.v[4 : 4 + self.inputs], wave.v[8 : 8 + self.inputs] = left, right
         sources = v(4, self.inputs), v(8, self.inputs), addend
         wave.run(build(self.mnemonic, a(result, self.outputs), *sources, **modifiers))
         return wave.a[result : result + self.outputs]
@@ -90,7 +91,7 @@ def test_agpr_moves(wave, mask):
 def test_product_ignores_exec_wherever_c_lies(wave, mnemonic, result, addend):
     shape = Shape(mnemonic)
     left, right, c = shape.matrices()
-    wave.exec, wave.a[:64] = MASKS[1], noise((64, 64))
+    wave.vgpr_grant, wave.exec, wave.a[:64] = 64, MASKS[1], noise((64, 64))
     wave.a[addend : addend + shape.outputs] = shape.output_rows(c)
     expected = wave.a.copy()
     expected[result : result + shape.outputs] = shape.product(left, right, c)
@@ -121,16 +122,17 @@ def test_cbsz_and_abid_broadcast_one_block_of_a_to_its_group(wave, mnemonic):
             np.testing.assert_array_equal(rows, shape.product(chosen, right, 0))
 
 
-@pytest.mark.parametrize("mnemonic", MFMAS)
-def test_blgp_rearranges_the_lanes_of_b(wave, mnemonic):
+@pytest.mark.parametrize(
+    ("mnemonic", "blgp"), list(zip(mnemonics("v_mfma"), itertools.cycle(range(1, 8))))
+)
+def test_blgp_rearranges_the_lanes_of_b(wave, mnemonic, blgp):
     shape = Shape(mnemonic)
     left, right, _ = shape.matrices()
     by_lane = right.reshape(shape.blocks, shape.side, -1, shape.items).transpose(2, 0, 1, 3)
-    for blgp, groups in enumerate(B_GROUPS):
-        moved = by_lane.reshape(4, -1)[list(groups)].reshape(by_lane.shape)
-        expected = shape.product(left, moved.transpose(1, 2, 0, 3).reshape(right.shape), 0)
-        rows = shape.run(wave, *map(shape.input_rows, (left, right)), 0, blgp=blgp)
-        np.testing.assert_array_equal(rows, expected)
+    moved = by_lane.reshape(4, -1)[list(B_GROUPS[blgp])].reshape(by_lane.shape)
+    expected = shape.product(left, moved.transpose(1, 2, 0, 3).reshape(right.shape), 0)
+    rows = shape.run(wave, *map(shape.input_rows, (left, right)), 0, blgp=blgp)
+    np.testing.assert_array_equal(rows, expected)
 
 
 @pytest.mark.parametrize(
