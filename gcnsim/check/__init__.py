@@ -3,8 +3,11 @@
 from collections.abc import Callable
 
 from gcnsim.check.lds import LdsBounds, LdsRaces
+from gcnsim.check.register_grant import RegisterGrant
+from gcnsim.check.scalar_cache import ScalarCache
 from gcnsim.check.scope import Scope
 from gcnsim.check.uninitialized import Uninitialized
+from gcnsim.check.waitcnt_and_hazard import WaitcntAndHazard
 from gcnsim.engine.observer import Observer
 
 # By the kinds of finding that each gives. They see an instruction in this order.
@@ -12,4 +15,7 @@ CHECKS: dict[tuple[str, ...], Callable[[Scope], Observer]] = {
     ("uninitialized",): Uninitialized,  # first, as it shadows every step that it finds
     ("lds-race",): LdsRaces,
     ("lds-bounds",): LdsBounds,
+    ("waitcnt", "hazard"): WaitcntAndHazard,
+    ("register-grant",): RegisterGrant,
+    ("scalar-cache",): ScalarCache,
 }

@@ -1,0 +1,197 @@
+"""gfx908's software-inserted wait states, from its manual (4.5 and 7.2) and from what LLVM pads.
+
+An instruction leaves *marks* on registers, each for a cause. It also has *needs*: so many wait
+states since the latest mark of some cause on one of its operands.
+"""
+
+from collections.abc import Iterator
+from enum import IntFlag, auto
+from typing import NamedTuple
+
+from gcnsim.engine.emitter import Chip
+from gcnsim.isa import EXEC, FLAT_SCRATCH, M0, VCC, Instruction, Operand, Register
+from gcnsim.isa.symbols import HardwareRegister
+
+VECTOR_MEMORY = ("GLOBAL", "SCRATCH", "FLAT", "MUBUF", "MTBUF")
+_VSKIP_BIT = 28
+_MODE = Register("hwreg", 1)
+_READS_M0_EARLY = ("s_sendmsg", "s_ttracedata", "s_movrel", "ds_read_addtid", "ds_write_addtid")
+_TESTED_FOR_ZERO = {"vccz": VCC, "execz": EXEC}
+# An MFMA of these shapes takes 2, 8 and 16 passes. A need has a figure for each.
+MFMA_SHAPES = ("_4x4x", "_16x16x", "_32x32x")
+
+
+class Cause(IntFlag):
+    VALU_WRITE = auto()  # any but an MFMA or v_accvgpr_write, whose results are AGPRs
+    SALU_WRITE = auto()
+    SETREG = auto()
+    SETREG_VSKIP = auto()
+    SETVSKIP = auto()
+    WIDE_STORE = auto()  # still reads its data in the next cycle
+    MFMA_WRITE = auto()
+    MFMA_READ_C = auto()
+    AGPR_WRITE = auto()
+    AGPR_READ = auto()  # marks the VGPR that v_accvgpr_read writes
+
+
+class Mark(NamedTuple):
+    cause: Cause
+    register: Register
+
+
+class Need(NamedTuple):
+    cause: Cause
+    register: Register
+    wait_states: int | tuple[int, int, int]
+    action: str = "reads {}"
+    unless_identical: bool = False  # the very same registers are forwarded
+    only_across_agpr_move: bool = False
+
+    @property
+    def by_shape(self) -> tuple[int, ...]:
+        states = self.wait_states
+        return (states,) * len(MFMA_SHAPES) if isinstance(states, int) else states
+
+
+def shape_of(instruction: Instruction) -> int:
+    """An index into MFMA_SHAPES; 0 for other instructions."""
+    name = instruction.mnemonic
+    return next((n for n, shape in enumerate(MFMA_SHAPES) if shape in name), 0)
+
+
+def wait_states_of(instruction: Instruction) -> int:
+    count = instruction.operands["simm16"] if instruction.mnemonic == "s_nop" else 0
+    assert isinstance(count, int)
+    return (count & 15) + 1
+
+
+def marks_of(instruction: Instruction) -> Iterator[Mark]:
+    name, operands = instruction.mnemonic, instruction.operands
+    if name.startswith("v_mfma"):
+        yield from (Mark(Cause.MFMA_WRITE, each) for each in _registers(operands["vdst"]))
+        yield from (Mark(Cause.MFMA_READ_C, each) for each in _registers(operands["src2"]))
+    elif name == "v_accvgpr_write_b32":
+        yield from (Mark(Cause.AGPR_WRITE, each) for each in _registers(operands["vdst"]))
+    elif name.startswith("v_"):
+        cause = Cause.VALU_WRITE
+        if name == "v_accvgpr_read_b32":
+            cause |= Cause.AGPR_READ
+        yield from (Mark(cause, each) for each in _registers(*instruction.destinations))
+        if name.startswith("v_cmpx"):
+            yield Mark(cause, EXEC)
+    elif name.startswith("s_setreg"):
+        field, register = _hardware_register(instruction)
+        yield Mark(Cause.SETREG, register)
+        if register == _MODE and 0 <= _VSKIP_BIT - field.offset < field.size:
+            yield Mark(Cause.SETREG_VSKIP, register)
+    elif name == "s_setvskip":
+        yield Mark(Cause.SETVSKIP, _MODE)
+    elif name.startswith("s_"):
+        if M0 in instruction.writes:
+            yield Mark(Cause.SALU_WRITE, M0)
+    elif "_load_" not in name and not isinstance(operands.get("soffset"), Register):
+        data = _registers(operands.get("vdata"))
+        yield from (Mark(Cause.WIDE_STORE, each) for each in data if each.count > 2)
+
+
+def needs_of(instruction: Instruction, chip: Chip) -> Iterator[Need]:
+    name = instruction.mnemonic
+    if name.startswith(_READS_M0_EARLY) or instruction.modifiers.get("lds"):
+        yield Need(Cause.SALU_WRITE, M0, 1)
+    if name.startswith("s_"):
+        yield from _scalar_needs(instruction)
+        return
+    yield Need(Cause.SETREG_VSKIP, _MODE, 2, "obeys VSKIP")
+    if name.startswith(("v_mfma", "v_accvgpr")):
+        yield from _matrix_needs(instruction)
+    if name.startswith("v_"):
+        yield from _valu_needs(instruction, chip)
+    else:
+        yield from _memory_needs(instruction)
+
+
+def _scalar_needs(instruction: Instruction) -> Iterator[Need]:
+    if instruction.mnemonic.startswith("s_setreg"):
+        yield Need(Cause.SETREG, _hardware_register(instruction)[1], 2, "writes {}")
+    elif instruction.mnemonic == "s_getreg_b32":
+        yield Need(Cause.SETREG | Cause.SETVSKIP, _hardware_register(instruction)[1], 2)
+
+
+def _valu_needs(instruction: Instruction, chip: Chip) -> Iterator[Need]:
+    name, operands = instruction.mnemonic, instruction.operands
+    for result in _registers(*instruction.destinations, file="v"):
+        yield Need(Cause.WIDE_STORE, result, 1, "writes {}")
+    carry = operands.get("src2") if name.startswith(("v_cndmask", "v_addc", "v_subb")) else None
+    for source in _registers(*instruction.sources):
+        if source.file in _TESTED_FOR_ZERO:
+            yield Need(Cause.VALU_WRITE, _TESTED_FOR_ZERO[source.file], 5, f"reads {source}")
+        elif source.file == "lds_direct":
+            yield Need(Cause.SALU_WRITE, M0, 1)
+        elif source != carry and (alias := _other_name_of_vcc(source, chip)):
+            yield Need(Cause.VALU_WRITE, alias, 1, f"reads {source}, which is also {{}},")
+    if name in ("v_readlane_b32", "v_writelane_b32"):
+        for lane in _registers(operands["src1"]):
+            yield Need(Cause.VALU_WRITE, lane, 4, "selects a lane with {}")
+    if name.startswith("v_div_fmas"):
+        yield Need(Cause.VALU_WRITE, VCC, 4)
+    if "dpp_ctrl" in instruction.modifiers:
+        yield Need(Cause.VALU_WRITE, EXEC, 5, "with DPP reads {}")
+        for source in sorted(each for each in instruction.reads if each.file == "v"):
+            yield Need(Cause.VALU_WRITE, source, 2, "with DPP reads {}")
+
+
+def _matrix_needs(instruction: Instruction) -> Iterator[Need]:
+    operands = instruction.operands
+    if instruction.mnemonic == "v_accvgpr_read_b32":
+        for source in _registers(operands["src0"]):
+            yield Need(Cause.MFMA_WRITE, source, (4, 10, 18))
+            yield Need(Cause.AGPR_WRITE, source, 3)
+        return
+    yield Need(Cause.VALU_WRITE, EXEC, 4)
+    for source in _registers(*instruction.sources, file="v"):
+        yield Need(Cause.VALU_WRITE, source, 2)
+    if instruction.mnemonic == "v_accvgpr_write_b32":
+        for result in _registers(operands["vdst"]):
+            yield Need(Cause.MFMA_WRITE, result, (1, 7, 15), "writes {}")
+            yield Need(Cause.MFMA_READ_C, result, (0, 5, 13), "writes {}")
+        return
+    for factor in _registers(operands["src0"], operands["src1"], file="a"):
+        yield Need(Cause.MFMA_WRITE, factor, 4)
+        yield Need(Cause.AGPR_WRITE, factor, 3)
+    for accumulator in _registers(operands["src2"]):
+        yield Need(Cause.MFMA_WRITE, accumulator, 2, unless_identical=True)
+        yield Need(Cause.AGPR_WRITE, accumulator, 1)
+
+
+def _memory_needs(instruction: Instruction) -> Iterator[Need]:
+    implicit = [each for each in (M0, FLAT_SCRATCH) if each.dwords()[0] in instruction.reads]
+    for source in _registers(*instruction.sources, *implicit):
+        if source.file == "v":
+            yield Need(Cause.AGPR_READ, source, 2)
+            yield Need(Cause.VALU_WRITE, source, 2, only_across_agpr_move=True)
+        elif instruction.encoding in VECTOR_MEMORY:
+            yield Need(Cause.VALU_WRITE, source, 5)
+
+
+def _registers(*operands: Operand | None, file: str | None = None) -> list[Register]:
+    return [each for each in operands if isinstance(each, Register) and file in (None, each.file)]
+
+
+def _hardware_register(instruction: Instruction) -> tuple[HardwareRegister, Register]:
+    simm16 = instruction.operands["simm16"]
+    assert isinstance(simm16, int)
+    field = HardwareRegister.unpack(simm16)
+    return field, Register("hwreg", field.number)
+
+
+def _other_name_of_vcc(register: Register, chip: Chip) -> Register | None:
+    if register.file not in ("s", "vcc"):
+        return None
+    vcc, s0 = chip.place(VCC), chip.place(Register("s"))
+    assert vcc is not None
+    assert s0 is not None
+    number = (vcc - s0) // 4
+    if register.file == "vcc":
+        return Register("s", number + register.index, register.count)
+    is_vcc = 0 <= register.index - number < VCC.count
+    return Register("vcc", register.index - number, register.count) if is_vcc else None

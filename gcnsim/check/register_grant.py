@@ -1,0 +1,183 @@
+"""The `register-grant` finding: a register that the wave was not given, or that has another job."""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gcnsim.check.log import Explanation, Site, report
+from gcnsim.check.scope import Scope
+from gcnsim.engine.emitter import Chip, Emitter
+from gcnsim.engine.observer import Observer
+from gcnsim.isa import M0, Flow, Instruction, Register
+from gcnsim.semantics.handlers import procedure, scalar
+from gcnsim.semantics.primitives import at
+from gcnsim.semantics.state import GPR_INDEXING, SGPRS, VSKIP, Wave
+from gcnsim.semantics.types import Immediate, i64, u32, u64
+
+# From the top of the grant down. To reserve one is to reserve those above it.
+_SPECIALS = ("vcc", "xnack_mask", "flat_scratch")
+_FILE_NAMES = {"s": "SGPRs", "v": "VGPRs", "a": "AGPRs"}
+_DESTINATION = 3  # its bit in M0's indexing mode
+_NAMEABLE_SGPRS = 102
+
+
+class Displaced(NamedTuple):
+    """An operand to whose number M0 may be added."""
+
+    register: Register
+    is_write: bool
+    position: int | None = None  # its bit in M0's indexing mode; None for s_movrel
+
+    def displacement(self, out: Emitter) -> int:
+        if self.position is None:
+            return out.scalar(M0)
+        return out.compute("gpr_index", out.scalar(M0), out.constant(self.position))
+
+
+@scalar
+def gpr_index(m0: u32, position: u32) -> u32:
+    return m0 & 0xFF if m0 >> 12 + position & 1 else 0
+
+
+def displaced_operands(out: Emitter, instruction: Instruction) -> Iterator[Displaced]:
+    """Read from the instruction's own steps, which know each operand's position."""
+    if not instruction.indexed and not out.mode & GPR_INDEXING:
+        return
+    for handler, words in list(out.steps):
+        numbers = [word for word in words[1:] if isinstance(word, int)]
+        if handler.name == "read_indexed":  # a destination is read too, for its inactive lanes
+            index, count, position = numbers
+            yield Displaced(Register("v", index, count), position == _DESTINATION, position)
+        elif handler.name in ("read_relative", "write_relative"):
+            yield Displaced(Register("s", *numbers), handler.name == "write_relative")
+
+
+def is_skipped(out: Emitter, instruction: Instruction) -> bool:
+    return bool(out.mode & VSKIP) and not instruction.mnemonic.startswith("s_")
+
+
+def _number_of(special: str, chip: Chip) -> int:
+    place = chip.place(Register(special))
+    assert place is not None
+    return (place - SGPRS) // 4
+
+
+class _Usage(NamedTuple):
+    specials: tuple[str, ...]
+    suspects: tuple[tuple[Register, bool], ...]  # operands, and whether each is written
+
+
+@functools.lru_cache(maxsize=1 << 15)
+def _usage(instruction: Instruction, chip: Chip) -> _Usage:
+    operands = [each for each in instruction.operands.values() if isinstance(each, Register)]
+    files = {each.file for each in (*instruction.reads, *instruction.writes)}
+    if instruction.encoding == "FLAT":
+        # Only a private address needs FLAT_SCRATCH, and a kernel with any has set it by name.
+        files.discard("flat_scratch")
+    limits = {"s": _number_of(_SPECIALS[-1], chip), "v": chip.vgpr_count, "a": chip.vgpr_count}
+    return _Usage(
+        tuple(special for special in _SPECIALS if special in files),
+        tuple(
+            (operand, operand in instruction.destinations)
+            for operand in dict.fromkeys(operands)
+            if operand.file in limits and operand.index + operand.count > limits[operand.file]
+        ),
+    )
+
+
+@procedure
+def check_grant(
+    wave: Wave, question: Immediate, end: Immediate, displacement: u32, limit: Immediate
+) -> None:
+    """`limit` points at the number of registers that are surely the code's to use."""
+    if end + displacement > at(i64, limit)[0]:
+        report(wave, question, displacement, u64(0), 0)
+
+
+class RegisterGrant(Observer):
+    def __init__(self, scope: Scope) -> None:
+        self._chip, self._log = scope.chip, scope.log
+        self._users: dict[str, Site | None] = {}  # of special registers; None for the hardware
+        self._sgpr_limit = np.array(scope.chip.sgpr_count, np.int64)
+        self._vgpr_limit = np.array(scope.chip.vgpr_count, np.int64)
+        if scope.xnack:
+            self._reserve("xnack_mask", None)
+
+    def observe(self, out: Emitter, instruction: Instruction) -> None:
+        specials, suspects = _usage(instruction, self._chip)
+        for special in specials:
+            if special not in self._users:
+                self._reserve(special, Site(out.pc, instruction))
+        if not out.falls_through and instruction.flow not in (Flow.JUMP, Flow.END):
+            # What runs next is translated later, and may turn out to use any of them.
+            self._suspect(_SPECIALS[-1])
+        displaced = list(displaced_operands(out, instruction))
+        if not (suspects or displaced) or is_skipped(out, instruction):
+            return
+        site = Site(out.pc, instruction)
+        with out.inserting_at(0):
+            for operand in displaced:
+                self._check(out, site, *operand[:2], operand.displacement(out))
+            for register, is_write in suspects:
+                if all(register != operand.register for operand in displaced):
+                    self._check(out, site, register, is_write, out.constant(0))
+
+    def _reserve(self, special: str, user: Site | None) -> None:
+        self._users[special] = user
+        self._suspect(special)
+
+    def _suspect(self, special: str) -> None:
+        self._sgpr_limit[()] = min(int(self._sgpr_limit), _number_of(special, self._chip))
+
+    def _check(
+        self, out: Emitter, site: Site, register: Register, is_write: bool, displacement: int
+    ) -> None:
+        def explain(moved_by: int, _: int) -> Explanation | None:
+            used = Register(register.file, register.index + moved_by, register.count)
+            action = f"{site.instruction.mnemonic} {'writes' if is_write else 'reads'} {used}"
+            if moved_by:
+                action += f" ({register} indexed by {moved_by})"
+            return self._beyond_grant(action, used, is_write) or self._on_special(action, used)
+
+        limit = self._sgpr_limit if register.file == "s" else self._vgpr_limit
+        question, end = self._log.ask(site, explain), register.index + register.count
+        out.emit("check_grant", question, end, displacement, limit.ctypes.data)
+
+    def _beyond_grant(self, action: str, used: Register, is_write: bool) -> Explanation | None:
+        if self._chip.place(used) is not None:
+            return None
+        is_scalar, end = used.file == "s", used.index + used.count
+        grant = self._chip.sgpr_count if is_scalar else self._chip.vgpr_count
+        outcome = "the write vanishes" if is_write else f"it gets {Register(used.file)} instead"
+        summary = f"{action}, beyond the grant of {grant} {_FILE_NAMES[used.file]}; {outcome}"
+        return Explanation("register-grant", summary, fix=_larger_grant(is_scalar, end))
+
+    def _on_special(self, action: str, used: Register) -> Explanation | None:
+        numbers = {special: _number_of(special, self._chip) for special in _SPECIALS}
+        end = used.index + used.count
+        reserving = [each for each in _SPECIALS if each in self._users and numbers[each] < end]
+        victims = [
+            special
+            for special in reversed(_SPECIALS)
+            if reserving and numbers[special] < end and used.index < numbers[special] + 2
+        ]
+        victims = [each for each in victims if numbers[each] >= numbers[reserving[-1]]]
+        if not victims:
+            return None
+        owner = next((special for special in victims if special in reserving), reserving[-1])
+        lowest = min(numbers[special] for special in self._users)
+        names = " and ".join(special.upper() for special in victims)
+        summary = f"{action}, which overlaps {names} in a grant of {self._chip.sgpr_count} SGPRs"
+        if owner not in victims:
+            summary += f", reserved along with {owner.upper()}"
+        fix = ", or ".join(filter(None, (f"stay below s{lowest}", _larger_grant(True, end))))
+        user = self._users[owner]
+        return Explanation("register-grant", summary, user and ("used", user), fix)
+
+
+def _larger_grant(is_scalar: bool, end: int) -> str | None:
+    if end > (_NAMEABLE_SGPRS if is_scalar else 256):
+        return None
+    return f"ask for more: .amdhsa_next_free_{'sgpr' if is_scalar else 'vgpr'} {end}"

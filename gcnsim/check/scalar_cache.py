@@ -1,0 +1,184 @@
+"""The `scalar-cache` finding: a scalar store that never gets from the scalar cache to memory.
+
+The waves of a workgroup run on one compute unit, so they alone are sure to share that cache. Each
+keeps a list of the dwords that it made dirty, and any of them can write back or lose them all.
+"""
+
+import functools
+from typing import Any
+
+import numba
+import numpy as np
+
+from gcnsim.check.log import Explanation, Site, report
+from gcnsim.check.scope import Scope
+from gcnsim.engine.emitter import Emitter
+from gcnsim.engine.observer import Observer
+from gcnsim.engine.scheduler import GROUP
+from gcnsim.isa import Instruction
+from gcnsim.semantics.handlers import procedure
+from gcnsim.semantics.primitives import address_of, compiled, struct_at
+from gcnsim.semantics.state import Status, Wave, wave_at
+from gcnsim.semantics.types import Immediate, Row, u64
+
+_LINE = 64
+_CAPACITY = 128
+_NO_QUESTION = 0
+_END_OF_MEMORY = 1 << 62
+# Empty whenever a workgroup starts, because the last wave of the one before left it so.
+_DIRTY = np.dtype(
+    [
+        ("count", "i8"),
+        ("question", "i8"),  # of the s_endpgm that the wave ran
+        ("addresses", "i8", _CAPACITY),
+        ("sites", "i4", _CAPACITY),
+        ("volatile", "i1", _CAPACITY),
+    ]
+)
+_GROUP_BYTES = GROUP.itemsize
+_dirty_at, _group_at = (struct_at(numba.from_dtype(each)) for each in (_DIRTY, GROUP))
+_DISCARDED_LINES = {"s_dcache_discard": 1, "s_dcache_discard_x2": 2}
+
+
+@compiled
+def _group_of(wave: Wave) -> Any:
+    return _group_at(wave.lds - _GROUP_BYTES)
+
+
+@compiled
+def _find(values: Any, count: int, value: int) -> int:
+    """Its index among the first `count`, or else `count`."""
+    for n in range(count):
+        if values[n] == value:
+            return n
+    return count
+
+
+@compiled
+def _remove(dirty: Any, n: int) -> None:
+    dirty.count -= 1
+    dirty.addresses[n], dirty.sites[n] = dirty.addresses[dirty.count], dirty.sites[dirty.count]
+    dirty.volatile[n] = dirty.volatile[dirty.count]
+
+
+@procedure
+def note_scalar_store(
+    wave: Wave, state: Row, site: Immediate, through: Immediate, volatile: Immediate
+) -> None:
+    if wave.dropped:
+        return
+    dirty = _dirty_at(address_of(state))
+    n = _find(dirty.addresses, dirty.count, wave.addresses[0])
+    if through:
+        if n < dirty.count:
+            _remove(dirty, n)
+        return
+    if n == _CAPACITY:  # what matters most is that each instruction stays on the list
+        n = _find(dirty.sites, _CAPACITY - 1, site)
+    dirty.addresses[n], dirty.sites[n], dirty.volatile[n] = wave.addresses[0], site, volatile
+    dirty.count = max(dirty.count, n + 1)
+
+
+@compiled
+def _is_affected(dirty: Any, n: int, start: int, end: int, only_volatile: int) -> bool:
+    return start <= dirty.addresses[n] < end and (dirty.volatile[n] != 0 or not only_volatile)
+
+
+@compiled
+def _clean(dirty: Any, start: int, end: int, only_volatile: int, site: int) -> None:
+    for n in range(dirty.count - 1, -1, -1):
+        if dirty.sites[n] == site and _is_affected(dirty, n, start, end, only_volatile):
+            _remove(dirty, n)
+
+
+@procedure
+def clean_scalar_cache(
+    wave: Wave,
+    offset: Immediate,
+    wave_bytes: Immediate,
+    question: Immediate,
+    lines: Immediate,
+    only_volatile: Immediate,
+) -> None:
+    """With a question the dwords are lost. `lines` are from the current address on; 0 is all."""
+    start = wave.addresses[0] & -_LINE if lines else 0
+    end = start + lines * _LINE if lines else _END_OF_MEMORY
+    group = _group_of(wave)
+    for index in range(group.wave_count):
+        dirty, n = _dirty_at(group.waves + index * wave_bytes + offset), 0
+        while n < dirty.count:
+            if not _is_affected(dirty, n, start, end, only_volatile):
+                n += 1
+                continue
+            site = dirty.sites[n]
+            if question != _NO_QUESTION:
+                report(wave, question, site, u64(0), 0)
+            for other in range(index, group.wave_count):  # one report, whichever waves ran it
+                stored = _dirty_at(group.waves + other * wave_bytes + offset)
+                _clean(stored, start, end, only_volatile, site)
+
+
+@procedure
+def leave_scalar_cache(
+    wave: Wave, offset: Immediate, wave_bytes: Immediate, question: Immediate
+) -> None:
+    """The last wave of a workgroup reports for them all."""
+    _dirty_at(address_of(wave) + offset).question = question
+    group = _group_of(wave)
+    for index in range(group.wave_count - 1, -1, -1):
+        if index != wave.index and wave_at(group.waves + index * wave_bytes).status != Status.ENDED:
+            return
+    for index in range(group.wave_count):
+        ended = wave_at(group.waves + index * wave_bytes)
+        dirty = _dirty_at(address_of(ended) + offset)
+        while dirty.count:
+            report(ended, dirty.question, dirty.sites[0], u64(0), 0)
+            _clean(dirty, 0, _END_OF_MEMORY, False, dirty.sites[0])
+
+
+class ScalarCache(Observer):
+    def __init__(self, scope: Scope) -> None:
+        self._log, self._space = scope.log, scope.space
+        self._dirty = scope.space.reserve(_DIRTY.itemsize)
+
+    def observe(self, out: Emitter, instruction: Instruction) -> None:
+        name = instruction.mnemonic
+        if name == "s_endpgm":
+            with out.inserting_at(0):
+                question = self._ask(Site(out.pc, instruction))
+                out.emit("leave_scalar_cache", self._dirty, self._space.size, question)
+        elif name.startswith("s_dcache_"):
+            with out.inserting_at(0):
+                self._clean(out, instruction)
+        elif instruction.encoding == "SMEM" and "_store_" in name:
+            self._note_stores(out, instruction)
+
+    def _note_stores(self, out: Emitter, instruction: Instruction) -> None:
+        site, modifiers = self._log.number_of(Site(out.pc, instruction)), instruction.modifiers
+        for index, step in reversed(list(enumerate(out.steps))):
+            if step.handler.name == "check_scalar":  # there is one for each dword
+                with out.inserting_at(index + 1):
+                    policy = modifiers["glc"], not modifiers["nv"]
+                    out.emit("note_scalar_store", self._dirty, site, *policy)
+
+    def _clean(self, out: Emitter, instruction: Instruction) -> None:
+        name, operands = instruction.mnemonic, instruction.operands
+        if lines := _DISCARDED_LINES.get(name, 0):
+            base, step = out.scalar(operands["sbase"], 2), out.scalar(operands.get("soffset"))
+            out.emit("address_scalar", base, step, 1, instruction.modifiers["offset"])
+        question = _NO_QUESTION if "_wb" in name else self._ask(Site(out.pc, instruction))
+        which = lines, name.endswith("_vol")
+        out.emit("clean_scalar_cache", self._dirty, self._space.size, question, *which)
+
+    def _ask(self, site: Site) -> int:
+        return self._log.ask(site, functools.partial(self._explain, site.instruction.mnemonic))
+
+    def _explain(self, name: str, other: int, _: int) -> Explanation:
+        store = self._log.site(other)
+        data = f"what {store.instruction.mnemonic} wrote"
+        if name == "s_endpgm":
+            summary = f"the wave ends with {data} in the scalar cache, and nothing writes it back"
+        else:
+            summary = f"{name} drops {data} to the scalar cache, before it is written back"
+        fix = "s_dcache_wb between them, or glc on the store"
+        return Explanation("scalar-cache", summary, ("stored", store), fix)

@@ -1,0 +1,166 @@
+"""A wave's outstanding loads, and what the wait counters prove about them.
+
+Nothing is assumed to finish until it must have. A load has finished on a counter after a wait for
+zero, or after a wait for n if at least n later accesses cannot overtake it: were it outstanding,
+they would be too, and the counter would be above n.
+"""
+
+from enum import IntEnum
+from typing import Any
+
+import numba
+import numpy as np
+
+from gcnsim.semantics.primitives import address_of, compiled, copy_bytes, struct_at, trailing_zeros
+from gcnsim.semantics.types import i64, u64
+
+# An access stalls while its counter is full, so each is followed by a wait for these.
+VM_LIMIT, LGKM_LIMIT = 63, 15
+
+# Whatever a load can write has a slot, and a set of slots is a mask of several words.
+FIRST_SGPR_SLOT, LDS_SLOT = 256, 383
+MASK_WORDS = 6
+NONE = -1
+
+LOW_HALF, HIGH_HALF, BOTH_HALVES = 1, 2, 3
+
+
+class Queue(IntEnum):
+    NONE = 0
+    MEMORY = 1  # in order, on vmcnt
+    LDS = 2  # in order, on lgkmcnt
+    FLAT = 3  # on both, but it may leave at once the one that its addresses do not need
+    SCALAR = 4  # in any order, on lgkmcnt
+
+
+# What an instruction does, as far as the counters are concerned.
+USE = np.dtype(
+    [
+        ("touches", "u8", MASK_WORDS),
+        ("reads", "u8", MASK_WORDS),
+        ("writes", "u8", MASK_WORDS),
+        ("queue", "i8"),
+        ("halves", "i8"),  # of the registers that it writes
+    ]
+)
+_LOAD = np.dtype(
+    [
+        ("use", "i8"),
+        ("site", "i8"),
+        ("lanes", "u8"),
+        ("lds_address", "i8"),  # of lane 0, if it loads into LDS
+        # How many ordered accesses the counter had seen by then, or one of the two values below.
+        ("vm_ticket", "i8"),
+        ("lgkm_ticket", "i8"),
+    ]
+)
+_FINISHED, _UNORDERED = -1 << 60, 1 << 60
+_HEADER = np.dtype(
+    [
+        ("count", "i8"),
+        ("awaited", "u8", MASK_WORDS),  # the slots that the loads write
+        ("vm_issued", "i8"),
+        ("lgkm_issued", "i8"),
+        ("indexed", USE),  # room to work out the use of an operand that M0 displaces
+    ]
+)
+_CAPACITY = VM_LIMIT + LGKM_LIMIT + 1
+_HEADER_BYTES, _LOAD_BYTES = _HEADER.itemsize, _LOAD.itemsize
+LOADS_BYTES = _HEADER_BYTES + _CAPACITY * _LOAD_BYTES  # the header, then the loads, oldest first
+
+use_at, loads_at, _load_at = (struct_at(numba.from_dtype(each)) for each in (USE, _HEADER, _LOAD))
+
+
+@compiled
+def nth_load(loads: Any, n: int) -> Any:
+    return _load_at(address_of(loads) + _HEADER_BYTES + n * _LOAD_BYTES)
+
+
+@compiled
+def overlap(first: Any, second: Any) -> bool:
+    common = u64(0)
+    for word in range(MASK_WORDS):
+        common |= first[word] & second[word]
+    return common != 0
+
+
+@compiled
+def first_common(first: Any, second: Any) -> int:
+    for word in range(MASK_WORDS):
+        if first[word] & second[word]:
+            return 64 * word + i64(trailing_zeros(first[word] & second[word]))
+    return NONE
+
+
+@compiled
+def has_slot(mask: Any, slot: int) -> bool:
+    return mask[slot >> 6] >> u64(slot & 63) & u64(1) != 0
+
+
+@compiled
+def forget_loads(loads: Any) -> None:
+    loads.count = 0
+    for word in range(MASK_WORDS):
+        loads.awaited[word] = 0
+
+
+@compiled
+def _keep(loads: Any, load: Any) -> None:
+    """Count the load that lies just past the last one."""
+    loads.count += 1
+    for word in range(MASK_WORDS):
+        loads.awaited[word] |= use_at(load.use).writes[word]
+
+
+@compiled
+def waits_needed(loads: Any, load: Any) -> tuple[int, int]:
+    """The highest vmcnt and lgkmcnt that prove the load finished. A limit means no wait."""
+    vm = min(loads.vm_issued - load.vm_ticket, VM_LIMIT)
+    return vm, min(max(loads.lgkm_issued - load.lgkm_ticket, 0), LGKM_LIMIT)
+
+
+@compiled
+def wait(loads: Any, vmcnt: int, lgkmcnt: int) -> None:
+    count = loads.count
+    forget_loads(loads)
+    for n in range(count):
+        load = nth_load(loads, n)
+        vm, lgkm = waits_needed(loads, load)
+        if vmcnt <= vm:
+            load.vm_ticket = _FINISHED
+        if lgkmcnt <= lgkm:
+            load.lgkm_ticket = _FINISHED
+        if vmcnt > vm or lgkmcnt > lgkm:
+            if loads.count < n:
+                copy_bytes(address_of(nth_load(loads, loads.count)), address_of(load), _LOAD_BYTES)
+            _keep(loads, load)
+
+
+@compiled
+def count_access(loads: Any, use: Any, site: int, lanes: int) -> None:
+    queue = use.queue
+    loads.vm_issued += queue == Queue.MEMORY
+    loads.lgkm_issued += queue == Queue.LDS
+    if not overlap(use.writes, use.writes):
+        return
+    if loads.count == _CAPACITY:
+        wait(loads, VM_LIMIT, LGKM_LIMIT)
+        # Unordered loads can still fill the list, though no chip holds so many. One gives way.
+        loads.count = min(loads.count, _CAPACITY - 1)
+    load = nth_load(loads, loads.count)
+    load.use, load.site, load.lanes = address_of(use), site, lanes
+    load.vm_ticket = load.lgkm_ticket = _FINISHED
+    if queue == Queue.MEMORY or queue == Queue.FLAT:
+        load.vm_ticket = loads.vm_issued
+    if queue != Queue.MEMORY:
+        load.lgkm_ticket = _UNORDERED if queue == Queue.SCALAR else loads.lgkm_issued
+    _keep(loads, load)
+
+
+@compiled
+def lands_before(loads: Any, load: Any, queue: int) -> bool:
+    """Whether an outstanding load must finish before one that joins `queue` now."""
+    vm, lgkm = waits_needed(loads, load)
+    if queue == Queue.MEMORY:
+        return lgkm == LGKM_LIMIT
+    return queue == Queue.LDS and vm == VM_LIMIT
