@@ -43,7 +43,11 @@ def measure(path, name):
 
     # Not getrusage, whose peak a process inherits from its parent.
     peak = re.search(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())
-    return {"stages": np.diff(times).tolist(), "peak": int(peak[1]) * 1024}
+    return {
+        "stages": np.diff(times).tolist(),
+        "peak": int(peak[1]) * 1024,
+        "cpu": time.process_time(),
+    }
 
 
 def in_own_process(path, name):
@@ -55,7 +59,7 @@ def in_own_process(path, name):
 def report(title, path, name):
     runs = [in_own_process(path, name) for _ in range(REPEATS)]
     best = min(runs, key=lambda run: run["whole"])
-    seconds = " | ".join(f"{each:.2f} s" for each in (*best["stages"], best["whole"]))
+    seconds = " | ".join(f"{each:.2f} s" for each in (*best["stages"], best["whole"], best["cpu"]))
     size = Path(path).stat().st_size
     print(f"| {title} | {size:,} | {seconds} | {best['peak'] / 1e6:.0f} MB |")
 
@@ -63,8 +67,8 @@ def report(title, path, name):
 def main(library):
     import gcnsim
 
-    print("| Kernel | File, bytes | Import | Load | Look up | Launch | Process | Peak memory |")
-    print("|---" * 8 + "|")
+    print("| Kernel | File, bytes | Import | Load | Look up | Launch | Whole | CPU | Peak memory |")
+    print("|---" * 9 + "|")
     with tempfile.TemporaryDirectory() as folder:
         small = Path(folder, "vadd.hsaco")
         gcnsim.load(VADD).save(small)

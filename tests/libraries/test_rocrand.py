@@ -86,8 +86,8 @@ def test_normal_halves(rocrand):
     x, y = (philox(out.size // 2).astype(np.uint32).view(np.uint16).reshape(-1, 2).T + 1.0) / 2**16
     expected = 1 + 2 * box_muller(np.float16(x), np.float16(2 * np.pi * y).astype(float))
     assert_allclose(out[1::2], expected[1::2], rtol=2e-3, atol=2e-3)
-    # The sines are NaN in Debian's binary: its half-precision sine tests whether the angle is
-    # finite, as its cosine does, but has the operands of the `v_cndmask_b32` the other way round.
+    # A fault of the binary's own: the __ocml_sin_f16 of Debian 12's device libraries has its
+    # test for a finite angle the wrong way round, so every sine is NaN.
     assert np.isnan(out[::2]).all()
 
 

@@ -1,5 +1,6 @@
 """Every kernel of rocRAND and rocSPARSE loads, prints as LLVM prints it, and can be executed."""
 
+import gc
 import re
 import subprocess
 import tempfile
@@ -18,6 +19,14 @@ from tests.support import libraries, oracles
 
 LABEL = re.compile(r"\n\n[0-9a-f]{16} <(.+)>:")
 LINE = re.compile(r"\n\t([^/\n]+)// \w+: (\w{8}(?: \w{8})?)")
+
+
+@pytest.fixture(autouse=True)
+def _without_cycle_collection():
+    """Millions of short-lived lines would have it walk the decoder's cache again and again."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 def objects_of(library):
