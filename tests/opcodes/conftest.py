@@ -7,14 +7,23 @@ A test fails if its `wave` never executed an opcode that it claims; an instructi
 counts as executed. test_coverage.py fails for an opcode that no test claims.
 """
 
+import json
+from pathlib import Path
+
 import pytest
 
 from tests.support.wave import Wave
+
+EXCUSES = ("skip", "xfail")  # a test with one of these vouches for nothing
 
 
 @pytest.fixture
 def wave():
     return Wave()
+
+
+def pytest_addoption(parser):
+    parser.addini("opcode_claims", "a file in which to list the opcodes that tests claim")
 
 
 def pytest_configure(config):
@@ -25,6 +34,12 @@ def pytest_configure(config):
 
 def claims(item):
     return {mnemonic for marker in item.iter_markers("covers") for mnemonic in marker.args}
+
+
+def pytest_collection_finish(session):
+    if path := session.config.getini("opcode_claims"):
+        running = (item for item in session.items if not any(map(item.get_closest_marker, EXCUSES)))
+        Path(path).write_text(json.dumps(sorted(set().union(*map(claims, running)))))
 
 
 @pytest.hookimpl(wrapper=True)
