@@ -5,7 +5,7 @@ import functools
 
 from gcnsim import isa
 from gcnsim.check import lds_order
-from gcnsim.check.lds_history import ATOMIC, HISTORY, LOCK, SITE_SHIFT, WAVE_MASK, WRITES
+from gcnsim.check.lds_history import ATOMIC, LOCK, SITE_SHIFT, WAVE_MASK, WRITES, history_bytes
 from gcnsim.check.log import Explanation, Site
 from gcnsim.check.scope import Scope
 from gcnsim.check.spaces import MemoryStep, memory_steps
@@ -39,8 +39,8 @@ class LdsBounds(Observer):
         signed = offset - (offset >> 31 << 32)
         return Explanation(
             "lds-bounds",
-            f"{instruction.mnemonic} {_VERBS[step.access]} {step.size} bytes at offset {signed} of LDS,"
-            f" and the workgroup asked for {self._scope.requested_lds}",
+            f"{instruction.mnemonic} {_VERBS[step.access]} {step.size} bytes at offset {signed}"
+            f" of LDS, and the workgroup asked for {self._scope.requested_lds}",
             fix=None
             if self._scope.requested_lds
             else "declare LDS in the descriptor, or pass shared=",
@@ -52,7 +52,7 @@ class LdsRaces(Observer):
         self._scope = scope
         self._possible = scope.waves_per_group > 1 and scope.lds_size > 0
         self._state = scope.space.reserve(lds_order.WAVE_BYTES)
-        self._group_bytes = lds_order.GROUP_BYTES + scope.lds_size // 4 * HISTORY.itemsize
+        self._group_bytes = history_bytes(scope.lds_size, scope.waves_per_group)
         self._groups = untouched_memory(scope.resident_groups * self._group_bytes)
 
     def enter(self, out: Emitter) -> None:
@@ -102,7 +102,7 @@ class LdsRaces(Observer):
                 out.emit("note_lds_read", self._state, step.size, flags, question)
 
     def _is_poll(self, site: Site) -> bool:
-        """Whether a load is in a short loop that does nothing but wait for its address to change."""
+        """Whether a load is in a short loop that only waits for memory to change."""
         ahead = self._straight_from(site.pc)
         for pc, instruction in ahead:
             target = instruction.branch_target(pc)
@@ -127,10 +127,11 @@ class LdsRaces(Observer):
         return sites
 
     def _explain(self, site: Site, step: MemoryStep, other: int, detail: int) -> Explanation:
+        offset = detail >> SITE_SHIFT
         did = "updated" if detail & ATOMIC else "wrote" if detail & WRITES else "read"
         return Explanation(
             "lds-race",
-            f"{site.instruction.mnemonic} {_VERBS[step.access]} LDS at offset {detail >> SITE_SHIFT},"
+            f"{site.instruction.mnemonic} {_VERBS[step.access]} LDS at offset {offset},"
             f" which wave {detail & WAVE_MASK} {did}, and nothing orders the two",
             ("other", self._scope.log.site(other)),
             "s_waitcnt lgkmcnt(0) and then s_barrier between them",

@@ -2,16 +2,23 @@
 
 from typing import Any
 
-import numba
-import numpy as np
-
-from gcnsim.check.lds_order import GROUP_BYTES, clock_of, issue, order_at, release
+from gcnsim.check.lds_order import (
+    GROUP_BYTES,
+    LAST_READS,
+    LAST_WRITES,
+    ahead,
+    clock_of,
+    group_clock,
+    issue,
+    order_at,
+    release,
+)
 from gcnsim.check.log import SITE_BITS, report
 from gcnsim.semantics.bits import has_lane, lane_bit, low_mask
 from gcnsim.semantics.bounds import is_widened
 from gcnsim.semantics.handlers import procedure
-from gcnsim.semantics.primitives import address_of, compiled, load, struct_at, trailing_zeros
-from gcnsim.semantics.state import LANES, Access, Wave, context_at
+from gcnsim.semantics.primitives import address_of, at, compiled, load, trailing_zeros
+from gcnsim.semantics.state import ALL_LANES, LANES, Access, Wave, context_at
 from gcnsim.semantics.types import Immediate, Row, i64, u8, u64
 
 # An access is one number. From the bottom: its wave, its bytes of the dword, the flags below, its
@@ -23,16 +30,18 @@ SITE_SHIFT = 11
 _COUNT_SHIFT = SITE_SHIFT + SITE_BITS
 _COUNT_MASK = (1 << 63 - _COUNT_SHIFT) - 1  # past this, races are missed and none is invented
 
-HISTORY = np.dtype(
-    [
-        ("write", "i8"),
-        ("agreeing", "i8"),  # a mask of waves that stored the same bytes again
-        ("read", "i8"),
-        ("earlier_read", "i8"),  # by another wave
-    ]
-)
-_HISTORY_BYTES = HISTORY.itemsize
-_history_at = struct_at(numba.from_dtype(HISTORY))
+# After a workgroup's clocks come tables with a number for each dword of LDS: its last write, a mask
+# of waves that stored the same bytes again, and then for each wave its last read.
+_WRITES, _AGREEING, _READS = 0, 1, 2
+
+
+def history_bytes(lds_size: int, waves: int) -> int:
+    return GROUP_BYTES + 2 * lds_size * (_READS + waves)
+
+
+@compiled
+def _table(wave: Wave, order: Any, which: int) -> Row:
+    return at(i64, order.group + GROUP_BYTES + 2 * context_at(wave.context).lds_size * which)
 
 
 @compiled
@@ -53,11 +62,6 @@ def _bytes_of(dword: int, start: int, end: int) -> int:
 
 
 @compiled
-def _history(order: Any, dword: int) -> Any:
-    return _history_at(order.group + GROUP_BYTES + dword * _HISTORY_BYTES)
-
-
-@compiled
 def _conclude(wave: Wave, question: int, lanes: int, other: int) -> None:
     if lanes:
         offset = wave.pointers[trailing_zeros(lanes)] - wave.lds
@@ -71,46 +75,36 @@ def _joined(earlier: int, access: int) -> int:
     return access | earlier if (earlier ^ access) & ~_ALL_BYTES == 0 else access
 
 
-@compiled
-def _read_dword(history: Any, clock: Row, access: int) -> int:
-    if (history.read ^ access) & WAVE_MASK:
-        history.earlier_read = history.read
-    history.read = _joined(history.read, access)
-    races = (
-        _races(history.write, access, clock) and not history.agreeing >> (access & WAVE_MASK) & 1
-    )
-    return history.write if races else 0
-
-
-@compiled
-def _read(order: Any, clock: Row, stamp: int, start: int, size: int) -> int:
-    """Gives the write that this read races with, or 0."""
-    if size == 4 and start & 3 == 0:
-        return _read_dword(_history(order, start >> 2), clock, stamp | _ALL_BYTES)
-    earlier = 0
-    for dword in range(start >> 2, start + size + 3 >> 2):
-        access = stamp | _bytes_of(dword, start, start + size)
-        earlier = _read_dword(_history(order, dword), clock, access) or earlier
-    return earlier
-
-
 @procedure
 def note_lds_read(
     wave: Wave, state: Row, size: Immediate, flags: Immediate, question: Immediate
 ) -> None:
     order = order_at(address_of(state))
     issue(order)
-    clock, stamp = clock_of(order), _stamp(wave, order, flags)
+    group_clock(order, LAST_READS)[wave.index] = order.issued
+    stamp, reads = _stamp(wave, order, flags), _table(wave, order, _READS + wave.index)
     lds, limit, lanes = wave.lds, context_at(wave.context).lds_size - size, wave.lanes
-    racing, other, previous, earlier = u64(0), 0, -1, 0
+    irregular = size & 3 | ahead(order, LAST_WRITES) | i64(lanes != ALL_LANES)
+    for lane in range(LANES):
+        start = wave.pointers[lane] - lds
+        irregular |= start & 3 | (start | limit - start) >> 63
+    if not irregular:  # whole dwords, and no write to race with
+        for extra in range(size >> 2):
+            for lane in range(LANES):
+                reads[(wave.pointers[lane] - lds >> 2) + extra] = stamp | _ALL_BYTES
+        return
+    writes, agreeing = _table(wave, order, _WRITES), _table(wave, order, _AGREEING)
+    racing, other = u64(0), 0
     for lane in range(LANES):
         start = wave.pointers[lane] - lds
         if not has_lane(lanes, lane) or not 0 <= start <= limit:
             continue
-        if start != previous:  # neighbouring lanes often read one address
-            previous, earlier = start, _read(order, clock, stamp, start, size)
-        if earlier:
-            racing, other = racing | lane_bit(lane), other or earlier
+        for dword in range(start >> 2, start + size + 3 >> 2):
+            access = stamp | _bytes_of(dword, start, start + size)
+            reads[dword] = _joined(reads[dword], access)
+            agrees = agreeing[dword] >> wave.index & 1
+            if _races(writes[dword], access, clock_of(order)) and not agrees:
+                racing, other = racing | lane_bit(lane), other or writes[dword]
     _conclude(wave, question, racing, other)
 
 
@@ -122,9 +116,19 @@ def note_lds_poll(wave: Wave, state: Row) -> None:
     for lane in range(LANES):
         start = wave.pointers[lane] - wave.lds
         if has_lane(wave.lanes, lane) and 0 <= start < context_at(wave.context).lds_size:
-            write = _history(order, start >> 2).write
+            write = _table(wave, order, _WRITES)[start >> 2]
             known = clock_of(order)[write & WAVE_MASK]
             clock_of(order)[write & WAVE_MASK] = max(known, write >> _COUNT_SHIFT)
+
+
+@compiled
+def _racing_read(wave: Wave, order: Any, readers: int, dword: int, access: int) -> int:
+    while readers:
+        read = _table(wave, order, _READS + trailing_zeros(readers))[dword]
+        if _races(read, access, clock_of(order)):
+            return read
+        readers &= readers - 1
+    return 0
 
 
 @compiled
@@ -142,29 +146,26 @@ def note_lds_write(
 ) -> None:
     order = order_at(address_of(state))
     issue(order)
-    clock, stamp = clock_of(order), _stamp(wave, order, flags)
+    group_clock(order, LAST_WRITES)[wave.index] = order.issued
+    stamp, readers = _stamp(wave, order, flags), ahead(order, LAST_READS)
+    writes, agreeing = _table(wave, order, _WRITES), _table(wave, order, _AGREEING)
     limit, racing, other, unlocks = context_at(wave.context).lds_size - size, u64(0), 0, False
     for lane in range(LANES):
         start = wave.pointers[lane] - wave.lds
         if not has_lane(wave.lanes, lane) or not 0 <= start <= limit:
             continue
         for dword in range(start >> 2, start + size + 3 >> 2):
-            history = _history(order, dword)
-            access = stamp | _bytes_of(dword, start, start + size)
-            if order.took_lock and history.write & LOCK and not flags & ATOMIC:
+            last, access = writes[dword], stamp | _bytes_of(dword, start, start + size)
+            if order.took_lock and last & LOCK and not flags & ATOMIC:
                 access, unlocks = access | ATOMIC, True  # an atomic store compiles to a plain one
-            plain = not (history.write | access) & ATOMIC
-            if (
-                plain
-                and _races(history.write, access, clock)
-                and _stores_the_same(wave, data, lane, size)
-            ):
-                history.agreeing |= 1 << wave.index
+            races = _races(last, access, clock_of(order))
+            if races and not (last | access) & ATOMIC and _stores_the_same(wave, data, lane, size):
+                agreeing[dword] |= 1 << wave.index
                 continue
-            for earlier in (history.write, history.read, history.earlier_read):
-                if _races(earlier, access, clock):
-                    racing, other = racing | lane_bit(lane), other or earlier
-            history.write, history.agreeing = _joined(history.write, access), 0
+            earlier = last if races else _racing_read(wave, order, readers, dword, access)
+            if earlier:
+                racing, other = racing | lane_bit(lane), other or earlier
+            writes[dword], agreeing[dword] = _joined(last, access), 0
     order.took_lock |= flags & LOCK != 0
     if unlocks:
         release(wave, order, order.issued)

@@ -21,7 +21,7 @@ _NEVER = 1 << 62
 # In each wave, followed by its clock.
 ORDER = np.dtype(
     [
-        ("group", "i8"),  # address of the workgroup's three clocks, which its history follows
+        ("group", "i8"),  # address of the workgroup's clocks, which its history follows
         ("issued", "i8"),
         ("completed", "i8"),
         ("barriers", "i8"),
@@ -30,9 +30,10 @@ ORDER = np.dtype(
 )
 _ORDER_BYTES, _CLOCK_BYTES = ORDER.itemsize, 8 * WAVES
 WAVE_BYTES = _ORDER_BYTES + _CLOCK_BYTES
-# Arrivals at even barriers and at odd ones, as a wave may reach the next before others leave this.
-_RELEASED = 2
-GROUP_BYTES = 3 * _CLOCK_BYTES
+# A workgroup's clocks. The first two take arrivals at even barriers and at odd ones, as a wave may
+# reach the next before others leave this one.
+_RELEASED, LAST_READS, LAST_WRITES = 2, 3, 4
+GROUP_BYTES = 5 * _CLOCK_BYTES
 order_at = struct_at(numba.from_dtype(ORDER))
 
 
@@ -42,7 +43,7 @@ def clock_of(order: Any) -> Row:
 
 
 @compiled
-def _group_clock(order: Any, which: int) -> Row:
+def group_clock(order: Any, which: int) -> Row:
     return at(i64, order.group + which * _CLOCK_BYTES)
 
 
@@ -50,6 +51,15 @@ def _group_clock(order: Any, which: int) -> Row:
 def _learn(clock: Row, other: Row) -> None:
     for index in range(WAVES):
         clock[index] = max(clock[index], other[index])
+
+
+@compiled
+def ahead(order: Any, which: int) -> int:
+    """A mask of the waves whose last reads, or last writes, this wave does not know to be over."""
+    waves = 0
+    for index in range(WAVES):
+        waves |= i64(group_clock(order, which)[index] > clock_of(order)[index]) << index
+    return waves
 
 
 @procedure
@@ -85,22 +95,20 @@ def await_lds(state: Row, outstanding: Immediate) -> None:
 @procedure
 def arrive(wave: Wave, state: Row, ending: Immediate) -> None:
     order = order_at(address_of(state))
-    _group_clock(order, order.barriers & 1)[wave.index] = (
-        order.issued if ending else order.completed
-    )
+    group_clock(order, order.barriers & 1)[wave.index] = order.issued if ending else order.completed
 
 
 @procedure
 def depart(state: Row) -> None:
     order = order_at(address_of(state))
-    _learn(clock_of(order), _group_clock(order, order.barriers & 1))
+    _learn(clock_of(order), group_clock(order, order.barriers & 1))
     order.barriers += 1
     order.took_lock = False
 
 
 @compiled
 def release(wave: Wave, order: Any, own: int) -> None:
-    released = _group_clock(order, _RELEASED)
+    released = group_clock(order, _RELEASED)
     before = released[wave.index]
     _learn(released, clock_of(order))
     released[wave.index] = max(before, own)
@@ -113,4 +121,4 @@ def synchronise(wave: Wave, state: Row, in_lds: Immediate, acquires: Immediate) 
     if wave.lanes:
         release(wave, order, order.issued if in_lds else order.completed)
         if acquires:
-            _learn(clock_of(order), _group_clock(order, _RELEASED))
+            _learn(clock_of(order), group_clock(order, _RELEASED))

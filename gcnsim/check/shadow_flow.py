@@ -79,6 +79,16 @@ def _operand(plan: Any, index: int) -> Any:
     return _operand_at(plan.operands + index * _OPERAND_BYTES)
 
 
+@compiled
+def _suspects(wave: Wave, plan: Any) -> int:
+    """For a vector step, the lanes in which a source may be undefined; for any, 0 if none is."""
+    suspects = u64(0)
+    for index in range(plan.cell_count):
+        cell = _cell_at(plan.cells + index * _CELL_BYTES)
+        suspects |= load(u64, address_of(wave) + cell.offset) & cell.bits
+    return suspects & wave.exec if plan.masked else suspects
+
+
 # Nearly always, sources and results are all defined and nothing is to be done. These two see that
 # without a loop, from hints and shadows that are their operands.
 
@@ -106,11 +116,8 @@ def carry_shadow(wave: Wave, plan: Immediate) -> None:
 
 @compiled
 def _carry(wave: Wave, plan_address: int) -> None:
-    plan, suspects = _plan_at(plan_address), u64(0)
-    for index in range(plan.cell_count):
-        cell = _cell_at(plan.cells + index * _CELL_BYTES)
-        suspects |= load(u64, address_of(wave) + cell.offset) & cell.bits
-    if suspects & (wave.exec if plan.masked else ALL_LANES) or plan.indexed:
+    plan = _plan_at(plan_address)
+    if _suspects(wave, plan) or plan.indexed:
         call(plan.slow, address_of(wave), plan_address)
         return
     mirrors = mirrors_at(plan.mirrors)
@@ -241,8 +248,9 @@ def evaluate_shadow(wave_address: int, plan_address: int) -> int:
             for n in range(_length(_operand(plan, index))):
                 differences[n] = differences[n] | got[n] ^ baseline[n] if trial else u64(0)
                 baseline[n] = baseline[n] if trial else got[n]
+    suspects = _suspects(wave, plan) if plan.masked else lanes
     for lane in range(LANES):  # from here on, the baseline's place holds the origins
-        if has_lane(lanes, lane):
+        if has_lane(suspects, lane):
             _settle_lane(wave, plan, lane)
     for index in range(plan.operand_count):
         operand = _operand(plan, index)
@@ -257,12 +265,39 @@ def evaluate_shadow(wave_address: int, plan_address: int) -> int:
     return 0
 
 
+def spread_shadow(wave_address: int, plan_address: int) -> int:
+    """Floating-point arithmetic needs no trials: any undefined bit spoils the whole result."""
+    wave, plan = wave_at(wave_address), _plan_at(plan_address)
+    mirrors, result, lanes = mirrors_at(plan.mirrors), _operand(plan, 0), wave.exec
+    found = _in_workspace(wave, mirrors, 0, 0)  # each lane's origin, or 0
+    for lane in range(LANES):
+        found[lane] = 0
+    for index in range(1, plan.operand_count):
+        source = _operand(plan, index)
+        valid = u32(source.valid)
+        for row in range(source.offset, source.offset + source.count * ROW_BYTES, ROW_BYTES):
+            if source.offset and hint_at(wave, mirrors, row)[0] & lanes:
+                bits = dwords_at(wave, mirrors.bits + row)
+                origins = dwords_at(wave, mirrors.origins + row)
+                for lane in range(LANES):
+                    origin, earlier = origins[lane], found[lane]
+                    found[lane] = origin if bits[lane] & valid else earlier
+    valid = u32(result.valid)
+    for row in range(result.offset, result.offset + result.count * ROW_BYTES, ROW_BYTES):
+        bits, origins = dwords_at(wave, mirrors.bits + row), dwords_at(wave, mirrors.origins + row)
+        for lane in range(LANES):
+            if lanes == ALL_LANES or has_lane(lanes, lane):
+                bits[lane], origins[lane] = valid if found[lane] else u32(0), found[lane]
+        refresh_hint(wave, mirrors, row)
+    return 0
+
+
 @compiled
 def _refresh_hints(wave: Wave, mirrors: Any, operand: Any) -> None:
     if not operand.offset:
         return
     if operand.form != Form.ROWS:  # a temporary may be a row in the next instruction
-        hint_at(wave, mirrors, operand.offset)[0] = ALL_LANES
+        hint_at(wave, mirrors, operand.offset)[0] = u64(ALL_LANES)
         return
     for n in range(operand.count):
         refresh_hint(wave, mirrors, operand.offset + n * ROW_BYTES)
@@ -284,7 +319,7 @@ def move_shadow(wave_address: int, plan_address: int) -> int:
         _run_in_mirror(wave, mirrors.bits, plan.record)
         _run_in_mirror(wave, mirrors.origins, plan.record)
         for row in range(context_at(wave.context).vgpr_count):
-            hint_at(wave, mirrors, VGPRS + row * ROW_BYTES)[0] = ALL_LANES
+            hint_at(wave, mirrors, VGPRS + row * ROW_BYTES)[0] = u64(ALL_LANES)
     else:
         for record in (plan.record, plan.second_record):
             _run(wave_address, record)

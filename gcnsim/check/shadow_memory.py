@@ -101,7 +101,7 @@ def start_shadow(wave: Wave, memory_address: Immediate) -> None:
     copy_bytes(registers + mirrors.bits, memory.initial_bits, memory.initial_size)
     copy_bytes(registers + mirrors.origins, memory.initial_origins, memory.initial_size)
     for row in range(_TEMPORARIES, REGISTERS + memory.initial_size, ROW_BYTES):
-        hint_at(wave, mirrors, row)[0] = ALL_LANES
+        hint_at(wave, mirrors, row)[0] = u64(ALL_LANES)
     if wave.index == 0:
         _clear(_lds_shadow(wave, memory) - SLACK, SLACK + 2 * memory.lds_span)
     frame, pitch = _frame_shadow(wave, memory), context_at(wave.context).frame_pitch

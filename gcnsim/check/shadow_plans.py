@@ -10,7 +10,7 @@ from gcnsim.check.shadow_flow import OPERAND_ROWS, PLAN, Form, Grain
 from gcnsim.engine import native
 from gcnsim.engine.emitter import Constants, Step
 from gcnsim.engine.records import WAVE_LIMIT, operand_types, pack_record
-from gcnsim.semantics.definedness import BITWISE, Move
+from gcnsim.semantics.definedness import BITWISE, COPIES, Move
 from gcnsim.semantics.handlers import HANDLERS, Shape
 from gcnsim.semantics.state import ROW_BYTES
 from gcnsim.semantics.types import FLOATS, Type, bit
@@ -58,15 +58,27 @@ class Plans:
             return _located(word, form, count, valid, coarseness, word == words[results])
 
         operands = list(map(operand, words, operand_types(handler)))
+        tested, fields = operands[results:], {"masked": masked, "result_count": results}
+        if handler.name in COPIES:
+            first, second = (
+                self._record(step, [self._mirrored(word, offset) for word in words])
+                for offset in (self._mirrors.bits, self._mirrors.origins)
+            )
+            records = {"record": first, "second_record": second}
+            return self._plan(shadow_flow.move_shadow, operands, tested, **fields, **records)
+        kinds = (
+            kind for each, kind in zip(operands, operand_types(handler), strict=True) if each.offset
+        )
+        if masked and all(kind in FLOATS for kind in kinds):
+            return self._plan(shadow_flow.spread_shadow, operands, tested, **fields)
         trial = [
             each.address or self._workspace(n * OPERAND_ROWS) for n, each in enumerate(operands)
         ]
         return self._plan(
             shadow_flow.evaluate_shadow,
             operands,
-            tested=operands[results:],
-            masked=masked,
-            result_count=results,
+            tested,
+            **fields,
             record=self._record(step, trial),
             compares=handler.results == (bit,) and len(operands) == 3,
         )
@@ -80,8 +92,7 @@ class Plans:
 
         def on_mirror(offset: int) -> int:
             moved = {
-                name: self._zeros if words[name] >= WAVE_LIMIT else words[name] + offset
-                for name in (*move.rows, *move.dwords)
+                name: self._mirrored(words[name], offset) for name in (*move.rows, *move.dwords)
             }
             return self._record(step, list((words | moved).values()))
 
@@ -115,6 +126,9 @@ class Plans:
             record=first,
             second_record=second,
         )
+
+    def _mirrored(self, word: int, offset: int) -> int:
+        return word + offset if word < WAVE_LIMIT else self._zeros
 
     def _workspace(self, row: int) -> int:
         return self._mirrors.workspace + row * ROW_BYTES

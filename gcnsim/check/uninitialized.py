@@ -62,7 +62,7 @@ class Uninitialized(Observer):
         return bits[REGISTERS // 4 :]
 
     def _initial_origins(self) -> np.ndarray:
-        offsets = np.arange(REGISTERS, self._scope.space.own_size, 4, np.uint32)
+        offsets = np.arange(REGISTERS, self._scope.space.own_size, 4, dtype=np.uint32)
         rows = offsets[offsets >= VGPRS]
         offsets[offsets >= VGPRS] = rows - (rows - VGPRS) % ROW_BYTES
         return offsets

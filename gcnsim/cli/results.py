@@ -1,6 +1,6 @@
 """Runs, faults and verdicts, as text and as JSON."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import click
@@ -8,7 +8,7 @@ import click
 from gcnsim.cli.output import UNSOUND, say, say_json
 from gcnsim.compare.verdict import Verdict
 from gcnsim.errors import KernelFault
-from gcnsim.runtime.run import Run
+from gcnsim.runtime.run import Finding, Run
 
 _Result = TypeVar("_Result")
 
@@ -20,9 +20,11 @@ def unless_it_faults(kernel: str, as_json: bool, launch: Callable[[], _Result]) 
     except KernelFault as fault:
         if not as_json:
             say_output(fault.stdout)
+            say_findings(fault.findings)
             raise
         details = {"kind": fault.kind, "pc": fault.pc, "message": fault.args[1]}
-        say_json({"kernel": kernel, "fault": details, "stdout": fault.stdout})
+        findings = [vars(finding) for finding in fault.findings]
+        say_json({"kernel": kernel, "fault": details, "stdout": fault.stdout, "findings": findings})
         click.get_current_context().exit(UNSOUND)
 
 
@@ -31,8 +33,18 @@ def say_output(stdout: str) -> None:
         say(stdout.removesuffix("\n"))
 
 
+def say_findings(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        say(finding)
+
+
 def run_json(run: Run) -> dict[str, Any]:
-    return {"instructions": run.instructions, "stdout": run.stdout}
+    return {
+        "instructions": run.instructions,
+        "stdout": run.stdout,
+        "checked": list(run.checked),
+        "findings": [vars(finding) for finding in run.findings],
+    }
 
 
 def conclude(kernel: str, verdict: Verdict, as_json: bool, **reports: Any) -> None:

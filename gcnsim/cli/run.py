@@ -7,8 +7,8 @@ import click
 import numpy as np
 
 from gcnsim.cli.launches import LaunchRequest, with_launch
-from gcnsim.cli.output import json_option, refuse_to_replace, say, say_json
-from gcnsim.cli.results import conclude, run_json, say_output, unless_it_faults
+from gcnsim.cli.output import UNSOUND, json_option, refuse_to_replace, say, say_json
+from gcnsim.cli.results import conclude, run_json, say_findings, say_output, unless_it_faults
 from gcnsim.cli.sources import FILE, Loader, one_kernel, with_loader
 from gcnsim.compare import Verdict
 from gcnsim.compare import compare as compare_kernels
@@ -16,6 +16,7 @@ from gcnsim.errors import LaunchError
 from gcnsim.files import write_atomically
 from gcnsim.runtime.arguments import explicit_arguments
 from gcnsim.runtime.module import Kernel
+from gcnsim.runtime.options import LaunchOptions
 
 
 @click.command(
@@ -30,10 +31,16 @@ from gcnsim.runtime.module import Kernel
     metavar="ARG=FILE",
     help="Write a buffer, by position or name, as .npy.",
 )
+@click.option("--check", is_flag=True, help="Look for missing waits, races and the like.")
 @with_loader
 @json_option
 def run(
-    file: Path, request: LaunchRequest, save: tuple[str, ...], loader: Loader, as_json: bool
+    file: Path,
+    request: LaunchRequest,
+    save: tuple[str, ...],
+    check: bool,
+    loader: Loader,
+    as_json: bool,
 ) -> None:
     """Run a kernel, and show the buffers that it changed."""
     kernel = one_kernel(loader.load(file), request.kernel)
@@ -47,7 +54,9 @@ def run(
     before = {n: hash(array.tobytes()) for n, array in buffers.items()}
 
     result = unless_it_faults(
-        kernel.name, as_json, lambda: kernel.launch(*request.arguments, **request.options)
+        kernel.name,
+        as_json,
+        lambda: kernel.launch(*request.arguments, **request.options | LaunchOptions(check=check)),
     )
 
     for position, path in outputs:
@@ -57,12 +66,17 @@ def run(
     changed = [n for n, array in buffers.items() if hash(array.tobytes()) != before[n]]
     if as_json:
         say_json({"kernel": kernel.name, "fault": None, **run_json(result), "changed": changed})
-        return
-    say_output(result.stdout)
-    say(f"{kernel.name}: {result.instructions:,} wave-instructions")
-    for n in changed:
-        label = f"argument {n}" + (f" ({names[n]})" if names.get(n) else "") + " = "
-        say(label + np.array2string(buffers[n], threshold=16, prefix=label, max_line_width=100))
+    else:
+        say_output(result.stdout)
+        say(f"{kernel.name}: {result.instructions:,} wave-instructions")
+        for n in changed:
+            label = f"argument {n}" + (f" ({names[n]})" if names.get(n) else "") + " = "
+            say(label + np.array2string(buffers[n], threshold=16, prefix=label, max_line_width=100))
+        say_findings(result.findings)
+        if result.checked and not result.findings:
+            say(f"no findings; checked {', '.join(result.checked)}")
+    if result.findings:
+        click.get_current_context().exit(UNSOUND)
 
 
 def _output(written: str, kernel: Kernel, names: dict[int, str | None]) -> tuple[int, Path]:

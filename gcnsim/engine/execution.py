@@ -36,7 +36,7 @@ UNLIMITED = 1 << 62
 _TURN, _PATIENCE = 1 << 11, 1 << 21
 _STEADY_TURN = 1 << 20
 _CACHE_LINE = 64
-_C_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+C_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,7 @@ class Cause(Enum):
 class HaltedWave:
     pc: int  # of the instruction that faulted or waits; otherwise of the next one
     state: Any  # a copy of its WAVE
+    address: int  # of the whole wave, for as long as the execution lives
 
 
 class Halt(Exception):
@@ -106,8 +107,8 @@ def _struct_at(address: int, struct: np.dtype[Any]) -> Any:
 class Execution:
     def __init__(self, dispatch: Dispatch) -> None:
         self._dispatch, self._program = dispatch, dispatch.program
-        self._work = _C_FUNCTION(native.function_address(scheduler.work))
-        self._host = _C_FUNCTION(self._serve)
+        self._work = C_FUNCTION(native.function_address(scheduler.work))
+        self._host = C_FUNCTION(self._serve)
         self._host_error: BaseException | None = None
         self._wave_bytes = dispatch.program.space.size
         self._pitch = frame_pitch(dispatch.frame_size)
@@ -183,7 +184,7 @@ class Execution:
     def _halted(self, address: int) -> HaltedWave:
         state = _struct_at(address, WAVE).copy()
         record = state["record" if state["status"] == Status.RUNNING else "stopped_at"]
-        return HaltedWave(self._program.pc_of(int(record)), state)
+        return HaltedWave(self._program.pc_of(int(record)), state, address)
 
     def _groups(self) -> Iterator[int]:
         for worker in self._workers:

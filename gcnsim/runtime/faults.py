@@ -3,7 +3,9 @@
 from typing import Any
 
 from gcnsim.engine.execution import Cause, Dispatch, Halt, HaltedWave
+from gcnsim.engine.stepper import Stepper
 from gcnsim.errors import FaultKind, KernelFault
+from gcnsim.runtime.loops import describe_loop
 from gcnsim.runtime.memory import Memory
 from gcnsim.runtime.places import Places
 from gcnsim.semantics.state import LANES, PRIVATE_APERTURE, SHARED_APERTURE, Access, Status
@@ -30,6 +32,8 @@ class FaultReport:
             ]
         else:
             kind, lines = "hang", [self._hang(halt.cause), *self._whereabouts(halt.waves)]
+            program = self._dispatch.program
+            lines += describe_loop(Stepper(program.chip, program.fetch, wave), self._places)
         if stdout:
             lines.append(f"  printed {stdout.splitlines()[-1]}")
         return KernelFault(kind, "\n".join(lines), self._places.relative(wave.pc), stdout)
@@ -53,8 +57,11 @@ class FaultReport:
             where = f"pc {address - image.base:#x}" if image else f"{address:#x}"
             return "memory-fault", f"after {mnemonic} the wave goes on at {where}, {problem}"
         if status is Status.BAD_FORMAT:
-            formats = f"data format {address >> 15 & 15} with number format {address >> 12 & 7}"
-            return "illegal-instruction", f"{mnemonic} uses {formats}, which does not exist"
+            selectors = [address >> shift & 7 for shift in range(0, 12, 3)]
+            return "illegal-instruction", (
+                f"{mnemonic} is undefined for data format {address >> 15 & 15},"
+                f" number format {address >> 12 & 7} and selectors {selectors}"
+            )
         size = int(state["fault_size"])
         verb, unit = _VERBS[Access(state["fault_access"])], "bytes" if size > 1 else "byte"
         kind, problem = self._bad_access(state, address, size)

@@ -9,9 +9,12 @@ from typing import NamedTuple
 
 # A result bit of these depends on few source bits. Of any other, whole bytes count as undefined.
 BITWISE = re.compile(
-    r"[sv]_(mov|cmov|accvgpr|cselect|cndmask|not|and|or|xor|nand|nor|xnor|lshl(rev)?_[bo]|lshr|ashr"
+    r"[sv]_(cmov|cselect|cndmask|not|and|or|xor|nand|nor|xnor|lshl(rev)?_[bo]|lshr|ashr"
     r"|bfe|bfi|bfrev|brev|bitset|sext|wqm|pack_[lh]|perm|align)"
 )
+
+# Pure handlers that leave every bit as it is.
+COPIES = ("v_mov_b32", "v_accvgpr_read_b32", "v_accvgpr_write_b32", "s_mov_b32", "s_mov_b64")
 
 
 class Move(NamedTuple):

@@ -244,7 +244,11 @@ def test_an_array_that_is_only_partly_filled(space, level):
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 def test_a_structure_with_padding_may_be_copied_out(level):
     source = """struct s { char a; int b; short c; };
-        __global__ void k(s *out) { s value; value.a = 1; value.b = 2; value.c = 3; out[threadIdx.x] = value; }"""
+        __global__ void k(s *out) {
+            s value;
+            value.a = 1, value.b = 2, value.c = 3;
+            out[threadIdx.x] = value;
+        }"""
     run = hip(source, level)["k"].launch(np.zeros(64 * 12, np.uint8), grid=1, block=64, check=True)
     assert not run.findings
 

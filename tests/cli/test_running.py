@@ -139,3 +139,14 @@ def test_verify_fails_for_the_wrong_object(shell):
 )
 def test_apply_refuses(shell, arguments, message):
     assert message in shell(f"gcn-instrument apply vadd.hsaco {arguments}", 2)
+
+
+def test_check_reports_findings_with_status_1_and_says_what_a_clean_run_checked(shell):
+    clean = shell("gcnsim run divergent.hsaco -l vadd.toml --check")
+    assert all(kind in clean for kind in ("no findings", "waitcnt", "hazard", "lds-race"))
+    hasty = (EXAMPLES / "divergent.s").read_text().replace("s_waitcnt vmcnt(0)", "")
+    Path("hasty.hsaco").write_bytes(built(hasty, ".s"))
+    shell("gcnsim run hasty.hsaco -l vadd.toml")
+    assert "waitcnt: v_add_f32" in shell("gcnsim run hasty.hsaco -l vadd.toml --check", 1)
+    report = json.loads(shell("gcnsim run hasty.hsaco -l vadd.toml --check --json", 1))
+    assert {finding["kind"] for finding in report["findings"]} == {"waitcnt"}

@@ -135,3 +135,28 @@ def test_ctrl_c_ends_a_run():
     threading.Timer(0.2, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         kernel.launch(grid=2, block=64)
+
+
+@pytest.mark.parametrize("check", [False, True])
+def test_a_hang_shows_the_loop_its_exec_and_what_stopped_changing(check):
+    kernel = assembly("""
+        s_load_dwordx2 s[6:7], s[0:1], 0
+        s_mov_b32 s8, 0
+        v_and_b32 v4, 3, v0
+        v_mov_b32 v5, 0
+        s_waitcnt lgkmcnt(0)
+        1: s_add_u32 s8, s8, 1
+        global_atomic_inc v5, v4, s[6:7] offset:4
+        v_mov_b32 v6, s8
+        global_store_dword v5, v6, s[6:7]
+        v_cmpx_ne_u32 vcc, 0, v4
+        s_cbranch_execnz 1b
+        s_endpgm""")
+    trips = np.zeros(2, np.int32)
+    message = hang_of(kernel, trips, grid=1, block=8, max_instructions=5 + 6 * 100, check=check)
+    loop = message[message.index("  loop ") : message.index("  EXEC ")]
+    assert len(loop.splitlines()) == 6
+    assert "0x00000000000000ee on every trip" in message
+    assert "still   v4[lane 1] = 0x1, v5[lane 1] = 0x0" in message
+    assert "moving  s8, v6" in message
+    assert trips[0] == 100  # finding the loop ran it no further on the user's memory

@@ -1,0 +1,101 @@
+"""Step a copy of a halted wave one instruction at a time, without changing the user's memory."""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+from gcnsim import isa
+from gcnsim.engine import native
+from gcnsim.engine.emitter import Chip, Constants, Emitter, Label, Refusal
+from gcnsim.engine.execution import C_FUNCTION, HaltedWave
+from gcnsim.engine.lowering import lower
+from gcnsim.engine.observer import WaveSpace
+from gcnsim.engine.program import Fetch
+from gcnsim.engine.records import pack_record
+from gcnsim.semantics.state import (
+    BOUNCE,
+    CONTEXT,
+    JUMP,
+    JUMP_CACHE_ENTRIES,
+    LANES,
+    NEXT,
+    STOP,
+    WAVE,
+    WIDEST_ACCESS,
+    Request,
+    Status,
+)
+
+_WRITERS = ("store_", "atomic_")
+
+
+def _copy_of(address: int, size: int) -> np.ndarray:
+    return np.frombuffer(bytearray(ctypes.string_at(address, size)), np.uint8)
+
+
+class Stepper:
+    """Records are made one instruction at a time, and a branch's target is simply its pc."""
+
+    def __init__(self, chip: Chip, fetch: Fetch, halted: HaltedWave) -> None:
+        self.chip, self.pc, self._fetch = chip, halted.pc, fetch
+        self._block = _copy_of(halted.address, WaveSpace(chip).own_size)
+        self._wave: Any = self._block[: WAVE.itemsize].view(WAVE)[0]
+        self._constants = Constants()
+        self._jumps = np.zeros(JUMP_CACHE_ENTRIES, JUMP)
+        self._host = C_FUNCTION(self._serve)
+        self._context: Any = (
+            _copy_of(int(self._wave["context"]), CONTEXT.itemsize).view(CONTEXT).reshape(())
+        )
+        self._context["jumps"] = self._jumps.ctypes.data
+        self._context["host"] = ctypes.cast(self._host, ctypes.c_void_p).value
+        self._wave["context"] = self._context.ctypes.data
+
+    def value(self, register: isa.Register) -> np.ndarray | None:
+        """One dword, or one for each lane."""
+        place = self.chip.place(register)
+        size = 4 * (LANES if register.file in ("v", "a") else register.count)
+        return None if place is None else self._block[place : place + size].view(np.uint32).copy()
+
+    def step(self) -> isa.Instruction | None:
+        """None if the wave ends or faults. It does not wait at barriers."""
+        out = Emitter(self.chip, self._constants, self.pc, int(self._wave["mode"]))
+        try:
+            instruction = isa.decode(self._fetch(self.pc), target=self.chip.processor)
+            lower(out, instruction)
+        except (isa.DecodeError, Refusal):
+            return None
+        self.pc += instruction.size
+        for handler, words in out.steps:
+            if handler.name.startswith(_WRITERS):
+                self._divert_writes(handler.name)
+            address = native.handler_address(handler)
+            packed = pack_record(
+                handler, address, [w.pc if isinstance(w, Label) else w for w in words]
+            )
+            record = self._constants.address(packed)
+            following = C_FUNCTION(address)(self._block.ctypes.data, record)
+            if self._wave["status"] >= Status.ENDED:
+                return None
+            if following not in (STOP, record + len(packed)):
+                self.pc = following
+        return instruction
+
+    def _serve(self, _: int, request: int) -> int:
+        self._wave["reply"] = self._wave["request_pc"] if request == Request.TRANSLATE else NEXT
+        return 0
+
+    def _divert_writes(self, name: str) -> None:
+        """LDS and scratch belong to a launch that is over, and may change."""
+        wave, context = self._wave, self._context
+        size = int(name[-2:]) // 8 if name.startswith("atomic_") else 0  # that it reads first
+        private = [
+            range(wave["lds"], wave["lds"] + context["lds_size"]),
+            range(wave["frame"], wave["frame"] + LANES * int(context["frame_pitch"])),
+        ]
+        wave["dense"] = False
+        for lane, pointer in enumerate(wave["pointers"].tolist()):
+            if int(wave["lanes"]) >> lane & 1 and not any(pointer in span for span in private):
+                bounce = self._block.ctypes.data + BOUNCE + lane * WIDEST_ACCESS
+                ctypes.memmove(bounce, pointer, size)
+                wave["pointers"][lane] = bounce
