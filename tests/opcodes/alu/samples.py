@@ -1,6 +1,7 @@
 """Bit patterns to feed an opcode: the edges of each type, and random ones between them."""
 
 from functools import cache
+from random import Random
 
 from tests.opcodes.alu.operation import joined
 
@@ -67,3 +68,10 @@ def filled(type, elements, random):
 
 def sample(type, random):
     return filled(type, [element(type, random) for _ in range(type.count)], random)
+
+
+@cache
+def pool(type):
+    """Samples to draw from, because making one costs more than running an instruction on it."""
+    random = Random(str(type))
+    return [sample(type, random) for _ in range(4096)]

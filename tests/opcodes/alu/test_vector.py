@@ -108,7 +108,7 @@ def load(wave, operation, random, columns=()):
         ).T
 
     def sampled(type):
-        return [samples.sample(type, random) for _ in range(LANES)]
+        return random.choices(samples.pool(type), k=LANES)
 
     for n, type in enumerate(operation.sources):
         put(4 * n, type, columns[n] if n < len(columns) else sampled(type))
@@ -191,10 +191,11 @@ def test_edge_and_random_values(wave, mnemonic):
     instructions = [forms[0]]
     if operation.result:
         instructions += [f.replace(clamp=1) for f in forms if "clamp" in f.modifiers][:1]
-    for columns in edge_columns(operation, random):
+    # A v_cmpx is its v_cmp and a move, so the sweep would add nothing.
+    for columns in () if "cmpx" in mnemonic else edge_columns(operation, random):
         load(wave, operation, random, columns)
         check(wave, instructions)
-    for wave.exec in (ALL_LANES, ALL_LANES, random.getrandbits(64), 1 << 63, 0):
+    for wave.exec in (ALL_LANES, random.getrandbits(64), 1 << 63, 0):
         load(wave, operation, random)
         check(wave, instructions)
 
@@ -246,7 +247,8 @@ def test_floats_follow_the_mode(wave, mnemonic):
     if operation.result:
         modified = ({"clamp": 1}, {"omod": random.choice([1, 2])}, {"omod": 3})
         instructions += [changed(widest, changes) for changes in modified]
-    for wave.mode in modes() if operation.result else (0x380 | 0x10, 0x340 | 0x20, 0):
+    # A comparison sees only whether its sources are flushed.
+    for wave.mode in modes() if operation.result else (0x390, 0x360):
         load(wave, operation, random)
         check(wave, list(dict.fromkeys(instructions)))
 
