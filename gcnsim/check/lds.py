@@ -1,11 +1,10 @@
 """`lds-race` and `lds-bounds`."""
 
-import contextlib
 import functools
 
-from gcnsim import isa
 from gcnsim.check import lds_order
 from gcnsim.check.lds_history import ATOMIC, LOCK, SITE_SHIFT, WAVE_MASK, WRITES, history_bytes
+from gcnsim.check.lds_idioms import is_poll, precedes_swap
 from gcnsim.check.log import Explanation, Site
 from gcnsim.check.scope import Scope
 from gcnsim.check.spaces import MemoryStep, memory_steps
@@ -17,7 +16,6 @@ from gcnsim.semantics.state import Access
 
 _VERBS = {Access.READ: "reads", Access.WRITE: "writes", Access.ATOMIC: "updates"}
 _REACH_LDS = ("check_lds", "check_flat")
-_LONGEST_POLL = 16  # instructions
 
 
 class LdsBounds(Observer):
@@ -96,39 +94,15 @@ class LdsRaces(Observer):
                 out.emit(
                     "note_lds_write", self._state, words[0], step.size, flags | WRITES, question
                 )
-            elif self._is_poll(site):
+            elif is_poll(self._scope, site):
                 out.emit("note_lds_poll", self._state)
             else:
+                flags |= ATOMIC if precedes_swap(self._scope, site) else 0
                 out.emit("note_lds_read", self._state, step.size, flags, question)
-
-    def _is_poll(self, site: Site) -> bool:
-        """Whether a load is in a short loop that only waits for memory to change."""
-        ahead = self._straight_from(site.pc)
-        for pc, instruction in ahead:
-            target = instruction.branch_target(pc)
-            if target is not None and target <= site.pc:
-                loop = [each for at, each in self._straight_from(target) if at <= pc]
-                if instruction not in loop or site.instruction not in loop:
-                    return False
-                address = site.instruction.reads - set(isa.EXEC.dwords())
-                accesses = [each for each in loop if each.encoding[:3] not in ("SOP", "VOP")]
-                waits_only = accesses == [site.instruction] and isa.build("s_barrier") not in loop
-                return waits_only and all(address.isdisjoint(each.writes) for each in loop)
-        return False
-
-    def _straight_from(self, pc: int) -> list[Site]:
-        sites: list[Site] = []
-        with contextlib.suppress(isa.DecodeError):
-            while len(sites) < _LONGEST_POLL:
-                sites.append(
-                    Site(pc, isa.decode(self._scope.fetch(pc), target=self._scope.chip.processor))
-                )
-                pc += sites[-1].instruction.size
-        return sites
 
     def _explain(self, site: Site, step: MemoryStep, other: int, detail: int) -> Explanation:
         offset = detail >> SITE_SHIFT
-        did = "updated" if detail & ATOMIC else "wrote" if detail & WRITES else "read"
+        did = "read" if not detail & WRITES else "updated" if detail & ATOMIC else "wrote"
         return Explanation(
             "lds-race",
             f"{site.instruction.mnemonic} {_VERBS[step.access]} LDS at offset {offset},"

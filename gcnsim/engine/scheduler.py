@@ -50,6 +50,7 @@ LAUNCH = np.dtype(
     [
         ("next_group", "i8"),
         ("pause", "i8"),  # asks every worker to return to Python
+        ("slept", "i8"),  # instructions since any wave did more than sleep and wait
         ("group_count", "i8"),
         ("groups", "i8", 3),
         ("block", "i8", 3),
@@ -292,8 +293,12 @@ def _run_group(launch: Any, worker: Any, group: Any) -> None:
             return
         running += wave.status == Status.RUNNING
         waiting += wave.status == Status.AT_BARRIER
-    if group.activity != Activity.SPINNING:
+    if group.activity == Activity.WORKING:
         group.instructions += worker.instructions - began
+        if launch.slept:  # other threads read this line all the time
+            launch.slept = 0
+    elif group.activity == Activity.SLEEPING:
+        launch.slept += worker.instructions - began
     if not running:  # a barrier does not wait for waves that have ended
         group.activity = Activity.WORKING if waiting else Activity.DONE
         for index in range(group.wave_count):
@@ -306,12 +311,12 @@ def _run_group(launch: Any, worker: Any, group: Any) -> None:
 def _next_position(worker: Any) -> tuple[int, bool]:
     """Which workgroup runs next, and whether out of turn.
 
-    The oldest that is not spinning gets half of the time. However many are resident, it then soon
+    The oldest that is working gets half of the time. However many are resident, it then soon
     finishes, or soon uses up its budget.
     """
     if worker.credit > 0:
         for position in range(worker.resident):
-            if _group_at(at(i64, worker.places)[position]).activity != Activity.SPINNING:
+            if _group_at(at(i64, worker.places)[position]).activity == Activity.WORKING:
                 return position, True
         worker.credit = 0
     position = worker.cursor if worker.cursor < worker.resident else 0
@@ -348,11 +353,11 @@ def _work(launch: Any, worker: Any, until: int) -> int:
         else:
             worker.progressed, spinning = True, 0
             idle = idle + (not favoured) if group.activity == Activity.SLEEPING else 0
-            if favoured or position:
+            if favoured or (position and group.activity == Activity.WORKING):
                 worker.credit += (began - worker.instructions) * (1 if favoured else -1)
         if group.activity == Activity.DONE:
             _retire_group(worker, position)
-        elif group.instructions > launch.group_budget:
+        elif max(group.instructions, launch.slept) > launch.group_budget:
             worker.culprit = address_of(group)
             return Outcome.OVER_BUDGET.value
         elif idle >= worker.resident or worker.instructions - worker.last_change > worker.patience:

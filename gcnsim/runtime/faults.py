@@ -7,6 +7,7 @@ from gcnsim.engine.stepper import Stepper
 from gcnsim.errors import FaultKind, KernelFault
 from gcnsim.runtime.loops import describe_loop
 from gcnsim.runtime.memory import Memory
+from gcnsim.runtime.names import short_name
 from gcnsim.runtime.places import Places
 from gcnsim.semantics.state import LANES, PRIVATE_APERTURE, SHARED_APERTURE, Access, Status
 
@@ -18,7 +19,12 @@ _MOST_PLACES, _MOST_WAVES = 8, 3
 
 class FaultReport:
     def __init__(self, kernel: str, dispatch: Dispatch, places: Places, memory: Memory) -> None:
-        self._kernel, self._dispatch, self._places, self._memory = kernel, dispatch, places, memory
+        self._kernel, self._dispatch, self._places, self._memory = (
+            short_name(kernel),
+            dispatch,
+            places,
+            memory,
+        )
 
     def of(self, halt: Halt, stdout: str) -> KernelFault:
         wave = halt.waves[0]

@@ -59,7 +59,7 @@ class Module:
         return MappingProxyType(numbered((kernel.name, kernel) for kernel in kernels))
 
     def __getitem__(self, name: str) -> Kernel:
-        """By symbol name, or by any unambiguous part of the demangled one."""
+        """By symbol name, or by an unambiguous demangled one, with or without its parameters."""
         return self.kernels[resolve_name("kernel", name, self.kernels)]
 
     def __iter__(self) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Finding a kernel or a variable by what the user calls it."""
 
 import difflib
+import functools
 from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import TypeVar
@@ -43,6 +44,7 @@ def split_signature(demangled: str) -> tuple[str, list[str]]:
     return demangled[:end].removeprefix("void "), [each for each in parameters if each]
 
 
+@functools.lru_cache(1 << 15)  # more than the largest libraries have kernels
 def _spellings(symbol: str) -> set[str]:
     """With and without its parameters, its template arguments and its namespace."""
     signature = demangle(symbol)
@@ -71,3 +73,8 @@ def resolve_name(kind: str, name: str, symbols: Collection[str]) -> str:
 def listed(symbols: list[str]) -> str:
     more = f"; and {len(symbols) - _MOST_LISTED} more" if len(symbols) > _MOST_LISTED else ""
     return ("; ".join(map(demangle, symbols[:_MOST_LISTED])) or "none") + more
+
+
+def short_name(symbol: str) -> str:
+    """For reports: a template's symbol runs to hundreds of characters."""
+    return split_signature(demangle(symbol))[0]

@@ -4,6 +4,7 @@ import re
 
 from gcnsim import isa
 from gcnsim.runtime.images import Image, Images
+from gcnsim.runtime.names import short_name
 
 _MOST_RUNS = 6
 
@@ -40,11 +41,9 @@ class Places:
 
     def line(self, label: str, pc: int) -> str:
         code, address = self._image(pc).code, self.relative(pc)
-        parts = (
-            f"{code.locate(address)} (pc {address:#x})",
-            code.source_line(address),
-            self.text(pc),
-        )
+        symbol, plus, offset = code.locate(address).partition("+")
+        place = f"{short_name(symbol)}{plus}{offset} (pc {address:#x})"
+        parts = place, code.source_line(address), self.text(pc)
         return labelled(label, "  ".join(filter(None, parts)))
 
     def wave(self, workgroup: int, index: int) -> str:

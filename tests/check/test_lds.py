@@ -111,6 +111,16 @@ extern "C" __global__ void locked(int *out) {
     __syncthreads();
     *out = total;
 }
+extern "C" __global__ void swapped(int *out) {
+    __shared__ int product;
+    if (threadIdx.x == 0) product = 1;
+    __syncthreads();
+    int seen = product;
+    if (!SOUND) atomicAdd(&product, seen);
+    for (int old; SOUND && (old = atomicCAS(&product, seen, seen * 3)) != seen;) seen = old;
+    __syncthreads();
+    *out = product;
+}
 extern "C" __global__ void flagged(int *out) {
     __shared__ int ready, data[64];
     if (threadIdx.x == 0) ready = 0;
@@ -125,7 +135,7 @@ extern "C" __global__ void flagged(int *out) {
 }"""
 
 
-@pytest.mark.parametrize("name", ["locked", "flagged"])
+@pytest.mark.parametrize("name", ["locked", "swapped", "flagged"])
 @pytest.mark.parametrize("sound", [0, 1])
 def test_locks_and_flags_order_waves(name, sound):
     kernel = hip(SYNCHRONISED, f"-DSOUND={sound}")[name]

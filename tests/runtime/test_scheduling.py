@@ -19,7 +19,8 @@ extern "C" __global__ void relay(int *flags, int style) {
     if (threadIdx.x == 0) {
         while (!peek(flags + next)) {
             if (style == 1) __builtin_amdgcn_s_sleep(1);
-            if (style == 2) tries++;
+            if (style >= 2) tries++;
+            for (int i = 0; style == 3 && i < 100; i++) __builtin_amdgcn_s_sleep(1);
         }
         atomicExch(flags + blockIdx.x, peek(flags + next) + 1 + (tries < 0));
     }
@@ -160,3 +161,12 @@ def test_a_hang_shows_the_loop_its_exec_and_what_stopped_changing(check):
     assert "still   v4[lane 1] = 0x1, v5[lane 1] = 0x0" in message
     assert "moving  s8, v6" in message
     assert trips[0] == 100  # finding the loop ran it no further on the user's memory
+
+
+def test_sleeping_while_others_work_costs_no_budget_but_sleeping_for_ever_does(monkeypatch):
+    monkeypatch.setattr(launch, "GROUP_BUDGET", 100_000)
+    flags = np.array([0] * 40 + [1], np.int32)
+    hip(WAITS)["relay"].launch(flags, 3, grid=40, block=64, threads=1)
+    assert flags[0] == 41
+    sleeper = assembly("1: s_sleep 1\ns_add_u32 s4, s4, 1\ns_branch 1b")
+    assert "default budget" in hang_of(sleeper, grid=5000, block=64)

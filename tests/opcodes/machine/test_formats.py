@@ -252,7 +252,7 @@ def test_store_of_a_component_that_no_selector_names_is_refused(wave):
 @pytest.mark.parametrize(("data", "number"), [(15, 4), (4, 6), (1, 7), (9, 7)])
 def test_format_that_does_not_exist_is_refused(wave, data, number):
     wave.s[8:12] = descriptor(wave.address_of(noise(4)), data_format=data, number_format=number)
-    with faults("illegal-instruction", f"data format {data} with number format {number}"):
+    with faults("illegal-instruction", f"data format {data}, number format {number}"):
         wave.run(build("buffer_load_format_x", v(4), None, s(8, 4), 0))
 
 

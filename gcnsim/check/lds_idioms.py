@@ -1,0 +1,57 @@
+"""Loads that were atomic in the source. They compile to plain ones, so their setting must tell."""
+
+import contextlib
+
+from gcnsim import isa
+from gcnsim.check.log import Site
+from gcnsim.check.scope import Scope
+from gcnsim.isa import Instruction
+
+_REACH = 40  # instructions
+
+
+def is_poll(scope: Scope, load: Site) -> bool:
+    """Whether a short loop does nothing but repeat this load. The load may be its first trip."""
+    ahead = _straight_from(scope, load.pc)
+    for pc, branch in ahead:
+        target = branch.branch_target(pc)
+        if target is None or target > pc:
+            continue
+        loop = _straight_from(scope, target)
+        if (pc, branch) not in loop:
+            return False
+        passed = [each for at, each in {*loop, *ahead} if min(target, load.pc) <= at <= pc]
+        address = {register for register in load.instruction.reads if register.file == "v"}
+        accesses = [each for each in passed if each.encoding[:3] not in ("SOP", "VOP")]
+        repeats = any(each in accesses for at, each in loop if at <= pc)
+        waits = all(_same_place(each, load.instruction) for each in accesses)
+        return repeats and waits and all(address.isdisjoint(each.writes) for each in passed)
+    return False
+
+
+def precedes_swap(scope: Scope, load: Site) -> bool:
+    """Whether a compare-and-swap soon follows, which would find out if the value was stale."""
+    offset = load.instruction.modifiers.get("offset")
+    return any(
+        ("cmpst" in each.mnemonic or "cmpswap" in each.mnemonic)
+        and (each.encoding, each.modifiers["offset"]) == (load.instruction.encoding, offset)
+        for _, each in _straight_from(scope, load.pc)
+    )
+
+
+def _same_place(first: Instruction, second: Instruction) -> bool:
+    same_load = (first.mnemonic, first.modifiers) == (second.mnemonic, second.modifiers)
+    return same_load and first.sources == second.sources
+
+
+def _straight_from(scope: Scope, pc: int) -> list[Site]:
+    """Up to the next barrier."""
+    sites: list[Site] = []
+    with contextlib.suppress(isa.DecodeError):
+        while len(sites) < _REACH:
+            instruction = isa.decode(scope.fetch(pc), target=scope.chip.processor)
+            if instruction.mnemonic in ("s_barrier", "s_endpgm"):
+                break
+            sites.append(Site(pc, instruction))
+            pc += instruction.size
+    return sites
