@@ -21,6 +21,7 @@ from gcnsim.engine.emitter import Emitter, Refusal, is_vector
 from gcnsim.isa import EXEC, Constant, Instruction, Operand, Register
 from gcnsim.semantics import HANDLERS
 from gcnsim.semantics.cross_lane import dpp_enabled, dpp_sources
+from gcnsim.semantics.matrix import BLOCKS
 from gcnsim.semantics.state import GPR_INDEXING, ROW_BYTES
 from gcnsim.semantics.types import Type, bit
 
@@ -198,6 +199,9 @@ def _pack(out: Emitter, instruction: Instruction, name: str, rounding: int | Non
 
 
 def lower_matrix(out: Emitter, instruction: Instruction) -> None:
+    cbsz, abid = instruction.modifiers["cbsz"], instruction.modifiers["abid"]
+    if not abid < 1 << cbsz <= BLOCKS[instruction.mnemonic]:
+        raise Refusal(f"cbsz:{cbsz} abid:{abid} broadcasts a block that does not exist")
     d, a, b, c = instruction.operands.values()
     assert isinstance(d, Register)
     if _is_out_of_range(out, d):

@@ -14,7 +14,6 @@ from gcnsim.engine import (
 from gcnsim.engine.emitter import Emitter, Refusal
 from gcnsim.isa import Instruction
 from gcnsim.semantics import HANDLERS
-from gcnsim.semantics.matrix import BLOCKS
 from gcnsim.semantics.state import VSKIP
 
 _Lowering = Callable[[Emitter, Instruction], None]
@@ -34,15 +33,8 @@ _REFUSED = {
 }
 
 
-def _matrix(out: Emitter, instruction: Instruction) -> None:
-    cbsz, abid = instruction.modifiers["cbsz"], instruction.modifiers["abid"]
-    if not abid < 1 << cbsz <= BLOCKS[instruction.mnemonic]:
-        raise Refusal(f"cbsz:{cbsz} abid:{abid} broadcasts a block that does not exist")
-    lower_vector.lower_matrix(out, instruction)
-
-
 _BY_PREFIX: dict[str, _Lowering] = {
-    "v_mfma_": _matrix,
+    "v_mfma_": lower_vector.lower_matrix,
     "v_accvgpr_": lower_vector.lower,
     "v_pk_": lower_packed.lower,
 }
