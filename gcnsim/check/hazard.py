@@ -3,6 +3,7 @@
 After a report the wave goes on as if the missing wait states were there.
 """
 
+import functools
 import struct
 from typing import Any
 
@@ -26,20 +27,24 @@ from gcnsim.semantics.types import u64
 
 _LONGEST_NOP = 16
 _REMEMBERED = 32  # wait states; no rule asks for more
-# The last wait states of a wave, in rings. One with no causes has no other data.
+# One word, `recent`, has the causes of the last few wait states side by side, the latest lowest.
+# An instruction's `wanted` has those that it must look into, so nearly all pass on one test.
+_RECENT, _CAUSE_BITS = 5, len(Cause) + 1
+_ALWAYS = 1 << len(Cause)  # set for every wait state, and wanted by needs that reach further
+# The last wait states of a wave, in rings.
 HISTORY = np.dtype(
     [
         ("clock", "i8"),
-        ("causes", "i4", _REMEMBERED),
-        ("sites", "i4", _REMEMBERED),
-        ("spacings", "i8", _REMEMBERED),
+        ("recent", "i8"),
+        ("spacings", "i8", _REMEMBERED),  # 0 where the wave idled
+        ("sites", "i8", _REMEMBERED),
         ("last_nop", "i8"),  # its wait states
         ("last_nop_end", "i8"),
     ]
 )
 # An instruction's marks and needs follow this, each as a _SPAN.
 _SPACING = np.dtype(
-    [(name, "i4") for name in ("causes", "wanted", "reach", "shape", "marks", "needs")]
+    [("wanted", "i8"), *((name, "i2") for name in ("causes", "shape", "marks", "needs"))]
 )
 _SPAN = np.dtype(
     [
@@ -75,18 +80,25 @@ def packed_spacing(instruction: Instruction, chip: Chip, displaced: frozenset[Re
         return (0, 0) if is_displaced else _bounds(register)
 
     marks, needs = list(marks_of(instruction)), list(needs_of(instruction, chip))
-    spans, causes, wanted, reach = [], 0, 0, 0
+    spans, causes, wanted = [], 0, 0
     for cause, register in marks:
         causes |= cause.value
         spans.append(_PACK_SPAN(cause, *bounds(register), 0, 0, 0, 0, False, False))
     for need in needs:
         states, exceptions = need.by_shape, (need.unless_identical, need.only_across_agpr_move)
-        wanted, reach = wanted | need.cause.value, max(reach, *states)
+        wanted |= _wanted(need.cause, max(states), need.only_across_agpr_move)
         spans.append(
             _PACK_SPAN(need.cause, *bounds(need.register), *states, max(states), *exceptions)
         )
-    header = causes, wanted, reach, shape_of(instruction), len(marks), len(needs)
-    return struct.pack("<6i", *header) + b"".join(spans)
+    header = wanted, causes, shape_of(instruction), len(marks), len(needs)
+    return struct.pack("<q4h", *header) + b"".join(spans)
+
+
+@functools.cache
+def _wanted(cause: int, reach: int, only_across_agpr_move: bool) -> int:
+    if only_across_agpr_move:
+        return _AGPR_MOVES
+    return _ALWAYS if reach > _RECENT else sum(cause << _CAUSE_BITS * n for n in range(reach))
 
 
 def explain_hazard(second: Instruction, first: Site, detail: int, chip: Chip) -> Explanation:
@@ -134,17 +146,29 @@ def _nth_span(spacing: Any, n: int) -> Any:
 
 
 @compiled
+def _advance(history: Any, causes: int, spacing: int, site: int) -> None:
+    place = history.clock & _REMEMBERED - 1
+    history.clock += 1
+    history.recent = history.recent << _CAUSE_BITS | _ALWAYS | causes
+    history.spacings[place], history.sites[place] = spacing, site
+
+
+@compiled
+def take_wait_state(history: Any, spacing: Any, site: int) -> None:
+    _advance(history, spacing.causes, address_of(spacing), site)
+
+
+@compiled
 def idle(history: Any, wait_states: int) -> None:
     for _ in range(wait_states):
-        history.clock += 1
-        history.causes[_place(history, 0)] = 0
+        _advance(history, 0, 0, 0)
 
 
 @compiled
 def forget_history(history: Any) -> None:
-    history.clock = history.last_nop = history.last_nop_end = 0
+    history.clock = history.recent = history.last_nop = history.last_nop_end = 0
     for place in range(_REMEMBERED):
-        history.causes[place] = 0
+        history.spacings[place] = 0
 
 
 @compiled
@@ -161,19 +185,23 @@ def _has_mark_for(earlier: Any, need: Any) -> bool:
 @compiled
 def _shortfall(history: Any, need: Any) -> tuple[int, int]:
     """How many wait states the need lacks since the latest mark for it, and how many it has."""
-    if need.only_across_agpr_move and not history.causes[_place(history, 0)] & _AGPR_MOVES:
+    if need.only_across_agpr_move and not history.recent & _AGPR_MOVES:
         return 0, 0
     for distance in range(need.reach):
-        place = _place(history, distance)
-        if history.causes[place] & need.cause:
-            earlier = spacing_at(history.spacings[place])
-            if _has_mark_for(earlier, need):
-                return need.wait_states[earlier.shape] - distance, distance
+        earlier = spacing_at(history.spacings[_place(history, distance)])
+        if address_of(earlier) and earlier.causes & need.cause and _has_mark_for(earlier, need):
+            return need.wait_states[earlier.shape] - distance, distance
     return 0, 0
 
 
 @compiled
-def _report_worst_shortfall(wave: Wave, history: Any, spacing: Any, question: int) -> None:
+def may_be_early(history: Any, spacing: Any) -> bool:
+    return history.recent & spacing.wanted != 0
+
+
+@compiled
+def check_spacing(wave: Wave, history: Any, spacing: Any, question: int) -> None:
+    """Report the need that lacks most, since to meet it meets the others."""
     worst = number = worst_distance = 0
     for n in range(spacing.needs):
         missing, distance = _shortfall(history, _nth_span(spacing, spacing.marks + n))
@@ -184,16 +212,3 @@ def _report_worst_shortfall(wave: Wave, history: Any, spacing: Any, question: in
         detail = number | worst_distance << 16 | nop << 32
         report(wave, question, history.sites[_place(history, worst_distance)], u64(0), detail)
         idle(history, worst)
-
-
-@compiled
-def check_spacing(wave: Wave, history: Any, spacing: Any, question: int, site: int) -> None:
-    """Then the instruction takes its own wait state."""
-    # Most instructions look back only two wait states, and for causes that are rare.
-    recent = history.causes[_place(history, 0)] | history.causes[_place(history, 1)]
-    if recent & spacing.wanted or spacing.reach > 2:
-        _report_worst_shortfall(wave, history, spacing, question)
-    history.clock += 1
-    place = _place(history, 0)
-    history.causes[place], history.sites[place] = spacing.causes, site
-    history.spacings[place] = address_of(spacing)

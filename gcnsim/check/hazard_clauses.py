@@ -11,7 +11,7 @@ import numpy as np
 from gcnsim.check.hazard import history_at
 from gcnsim.check.log import Explanation, Site, report
 from gcnsim.check.waitcnt import name_of_slot
-from gcnsim.check.waitcnt_counters import NONE, Queue, first_common, overlap, use_at
+from gcnsim.check.waitcnt_counters import NONE, Queue, first_common, is_load, use_at
 from gcnsim.engine.emitter import Chip
 from gcnsim.isa import Instruction
 from gcnsim.semantics.handlers import procedure
@@ -52,7 +52,7 @@ def _conflict(clause: Any) -> tuple[int, int]:
     has_loaded = False
     for n in range(first, last):
         earlier = use_at(clause.uses[n % _WINDOW])
-        has_loaded |= overlap(earlier.writes, earlier.touches)
+        has_loaded |= is_load(earlier)
     for writer in range(first, last + 1 if has_loaded else first):
         for reader in range(first, writer + 1):  # a later one is the counters' matter
             written, read = clause.uses[writer % _WINDOW], clause.uses[reader % _WINDOW]

@@ -22,7 +22,8 @@ MFMA_SHAPES = ("_4x4x", "_16x16x", "_32x32x")
 
 
 class Cause(IntFlag):
-    VALU_WRITE = auto()  # any but an MFMA or v_accvgpr_write, whose results are AGPRs
+    VGPR_WRITE = auto()  # by the VALU
+    SGPR_WRITE = auto()  # by the VALU, of VCC and EXEC too
     SALU_WRITE = auto()
     SETREG = auto()
     SETREG_VSKIP = auto()
@@ -73,12 +74,12 @@ def marks_of(instruction: Instruction) -> Iterator[Mark]:
     elif name == "v_accvgpr_write_b32":
         yield from (Mark(Cause.AGPR_WRITE, each) for each in _registers(operands["vdst"]))
     elif name.startswith("v_"):
-        cause = Cause.VALU_WRITE
-        if name == "v_accvgpr_read_b32":
-            cause |= Cause.AGPR_READ
-        yield from (Mark(cause, each) for each in _registers(*instruction.destinations))
+        for result in _registers(*instruction.destinations):
+            yield Mark(Cause.VGPR_WRITE if result.file == "v" else Cause.SGPR_WRITE, result)
+            if name == "v_accvgpr_read_b32":
+                yield Mark(Cause.AGPR_READ, result)
         if name.startswith("v_cmpx"):
-            yield Mark(cause, EXEC)
+            yield Mark(Cause.SGPR_WRITE, EXEC)
     elif name.startswith("s_setreg"):
         field, register = _hardware_register(instruction)
         yield Mark(Cause.SETREG, register)
@@ -124,20 +125,20 @@ def _valu_needs(instruction: Instruction, chip: Chip) -> Iterator[Need]:
     carry = operands.get("src2") if name.startswith(("v_cndmask", "v_addc", "v_subb")) else None
     for source in _registers(*instruction.sources):
         if source.file in _TESTED_FOR_ZERO:
-            yield Need(Cause.VALU_WRITE, _TESTED_FOR_ZERO[source.file], 5, f"reads {source}")
+            yield Need(Cause.SGPR_WRITE, _TESTED_FOR_ZERO[source.file], 5, f"reads {source}")
         elif source.file == "lds_direct":
             yield Need(Cause.SALU_WRITE, M0, 1)
         elif source != carry and (alias := _other_name_of_vcc(source, chip)):
-            yield Need(Cause.VALU_WRITE, alias, 1, f"reads {source}, which is also {{}},")
+            yield Need(Cause.SGPR_WRITE, alias, 1, f"reads {source}, which is also {{}},")
     if name in ("v_readlane_b32", "v_writelane_b32"):
         for lane in _registers(operands["src1"]):
-            yield Need(Cause.VALU_WRITE, lane, 4, "selects a lane with {}")
+            yield Need(Cause.SGPR_WRITE, lane, 4, "selects a lane with {}")
     if name.startswith("v_div_fmas"):
-        yield Need(Cause.VALU_WRITE, VCC, 4)
+        yield Need(Cause.SGPR_WRITE, VCC, 4)
     if "dpp_ctrl" in instruction.modifiers:
-        yield Need(Cause.VALU_WRITE, EXEC, 5, "with DPP reads {}")
+        yield Need(Cause.SGPR_WRITE, EXEC, 5, "with DPP reads {}")
         for source in sorted(each for each in instruction.reads if each.file == "v"):
-            yield Need(Cause.VALU_WRITE, source, 2, "with DPP reads {}")
+            yield Need(Cause.VGPR_WRITE, source, 2, "with DPP reads {}")
 
 
 def _matrix_needs(instruction: Instruction) -> Iterator[Need]:
@@ -147,9 +148,9 @@ def _matrix_needs(instruction: Instruction) -> Iterator[Need]:
             yield Need(Cause.MFMA_WRITE, source, (4, 10, 18))
             yield Need(Cause.AGPR_WRITE, source, 3)
         return
-    yield Need(Cause.VALU_WRITE, EXEC, 4)
+    yield Need(Cause.SGPR_WRITE, EXEC, 4)
     for source in _registers(*instruction.sources, file="v"):
-        yield Need(Cause.VALU_WRITE, source, 2)
+        yield Need(Cause.VGPR_WRITE, source, 2)
     if instruction.mnemonic == "v_accvgpr_write_b32":
         for result in _registers(operands["vdst"]):
             yield Need(Cause.MFMA_WRITE, result, (1, 7, 15), "writes {}")
@@ -168,9 +169,9 @@ def _memory_needs(instruction: Instruction) -> Iterator[Need]:
     for source in _registers(*instruction.sources, *implicit):
         if source.file == "v":
             yield Need(Cause.AGPR_READ, source, 2)
-            yield Need(Cause.VALU_WRITE, source, 2, only_across_agpr_move=True)
+            yield Need(Cause.VGPR_WRITE, source, 2, only_across_agpr_move=True)
         elif instruction.encoding in VECTOR_MEMORY:
-            yield Need(Cause.VALU_WRITE, source, 5)
+            yield Need(Cause.SGPR_WRITE, source, 5)
 
 
 def _registers(*operands: Operand | None, file: str | None = None) -> list[Register]:

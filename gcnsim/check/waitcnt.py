@@ -21,10 +21,11 @@ from gcnsim.check.waitcnt_counters import (
     Queue,
     first_common,
     has_slot,
+    is_outstanding,
     lands_before,
     loads_at,
+    may_conflict,
     nth_load,
-    overlap,
     use_at,
     wait,
     waits_needed,
@@ -34,7 +35,7 @@ from gcnsim.isa import Instruction, Register
 from gcnsim.semantics.bits import has_lane, lane_bit
 from gcnsim.semantics.handlers import procedure
 from gcnsim.semantics.primitives import address_of, compiled
-from gcnsim.semantics.state import LANES, ROW_BYTES, SGPRS, Access, Wave
+from gcnsim.semantics.state import ALL_LANES, LANES, ROW_BYTES, SGPRS, Access, Wave
 from gcnsim.semantics.types import Immediate, Row, i64, u32, u64
 
 WAITCNT = 1 << SITE_BITS  # marks this finding's answers, in a question that it shares
@@ -85,9 +86,15 @@ def packed_use(instruction: Instruction, chip: Chip, displaced: frozenset[Regist
         reads &= ~writes | mask(dword for dwords in sources for dword in dwords)
         if (queue is Queue.LDS or not chip.sram_ecc) and "_xy" not in name:
             halves = HIGH_HALF if "_hi" in name else LOW_HALF
-    masks = reads | writes, reads, writes | loads_into_lds(instruction) << LDS_SLOT
-    words = b"".join(each.to_bytes(8 * MASK_WORDS, "little") for each in masks)
-    return words + struct.pack("<qq", queue, halves)
+    touched = _folded(reads | writes)
+    writes |= loads_into_lds(instruction) << LDS_SLOT
+    masks = b"".join(each.to_bytes(8 * MASK_WORDS, "little") for each in (reads, writes))
+    return struct.pack("<6Q", *touched, *_folded(writes), queue, halves) + masks
+
+
+def _folded(mask: int) -> tuple[int, int]:
+    v0, v64, v128, v192, s0, s64 = struct.unpack("<6Q", mask.to_bytes(8 * MASK_WORDS, "little"))
+    return v0 | v64 | v128 | v192, s0 | s64
 
 
 def explain_waitcnt(user: Instruction, load: Site, detail: int, chip: Chip) -> Explanation:
@@ -127,7 +134,7 @@ def _report_latest_conflict(wave: Wave, loads: Any, use: Any, question: int, lan
     for n in range(loads.count - 1, -1, -1):
         load = nth_load(loads, n)
         loaded = use_at(load.use)
-        if not overlap(loaded.writes, use.touches):
+        if not may_conflict(loaded, use) or not is_outstanding(loads, load):
             continue
         is_scalar = loaded.queue == Queue.SCALAR
         common = load.lanes & lanes
@@ -144,10 +151,8 @@ def _report_latest_conflict(wave: Wave, loads: Any, use: Any, question: int, lan
 
 @compiled
 def check_use(wave: Wave, loads: Any, use: Any, question: int, lanes: int) -> None:
-    if loads.count and overlap(loads.awaited, use.touches):
-        wait(loads, VM_LIMIT, LGKM_LIMIT)
-        while _report_latest_conflict(wave, loads, use, question, lanes):
-            pass
+    while may_conflict(loads, use) and _report_latest_conflict(wave, loads, use, question, lanes):
+        pass
 
 
 @procedure
@@ -166,13 +171,12 @@ def check_displaced_use(
     loads = loads_at(address_of(state))
     use = loads.indexed
     use.queue, use.halves = Queue.NONE, BOTH_HALVES
+    use.touched_vgprs = use.touched_sgprs = ALL_LANES
     for word in range(MASK_WORDS):
-        use.touches[word] = 0
+        use.reads[word] = use.writes[word] = 0
+    mask = use.writes if is_write else use.reads
     for each in range(slot + displacement, min(slot + displacement + count, end)):
-        use.touches[each >> 6] |= lane_bit(each & 63)
-    for word in range(MASK_WORDS):
-        use.reads[word] = u64(0) if is_write else use.touches[word]
-        use.writes[word] = use.touches[word]
+        mask[each >> 6] |= lane_bit(each & 63)
     check_use(wave, loads, use, question, lanes)
 
 
@@ -199,12 +203,11 @@ def check_lds_use(
     wave: Wave, state: Row, question: Immediate, size: Immediate, access: Immediate
 ) -> None:
     loads = loads_at(address_of(state))
-    if not has_slot(loads.awaited, LDS_SLOT):
+    if not has_lane(loads.written_sgprs, LDS_SLOT % 64):
         return
-    wait(loads, VM_LIMIT, LGKM_LIMIT)
     for n in range(loads.count - 1, -1, -1):
         load = nth_load(loads, n)
-        if has_slot(use_at(load.use).writes, LDS_SLOT):
+        if has_slot(use_at(load.use).writes, LDS_SLOT) and is_outstanding(loads, load):
             lanes = _lanes_in_reach(wave, load, size)
             if lanes:
                 _report(wave, loads, load, question, LDS_SLOT, access == Access.WRITE, lanes)

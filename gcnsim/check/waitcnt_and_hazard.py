@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from gcnsim.check.hazard import (
@@ -16,8 +17,10 @@ from gcnsim.check.hazard import (
     forget_history,
     history_at,
     idle,
+    may_be_early,
     packed_spacing,
     spacing_at,
+    take_wait_state,
 )
 from gcnsim.check.hazard_clauses import CLAUSE, explain_clause
 from gcnsim.check.hazard_rules import wait_states_of
@@ -36,71 +39,101 @@ from gcnsim.check.waitcnt import (
 from gcnsim.check.waitcnt_counters import (
     FIRST_SGPR_SLOT,
     LOADS_BYTES,
+    USE,
     Queue,
     count_access,
     forget_loads,
     loads_at,
+    may_conflict,
     use_at,
     wait,
 )
 from gcnsim.engine.emitter import Chip, Emitter
+from gcnsim.engine.native import function_address
 from gcnsim.engine.observer import Observer
 from gcnsim.isa import EXEC, Instruction, Register
 from gcnsim.semantics.bits import lane_bit
 from gcnsim.semantics.handlers import procedure, scalar
-from gcnsim.semantics.primitives import address_of
-from gcnsim.semantics.state import Wave
+from gcnsim.semantics.primitives import address_of, call, compiled, struct_at
+from gcnsim.semantics.state import Wave, wave_at
 from gcnsim.semantics.types import Immediate, Row, u32, u64
 
 _Explain = Callable[[Instruction, Site, int, Chip], Explanation]
 
+# A wave's state is this, then its HISTORY, then its loads.
+_SUSPECT = np.dtype([("facts", "i8"), ("question", "i8"), ("site", "i8"), ("lanes", "u8")])
+_HISTORY, _LOADS = _SUSPECT.itemsize, _SUSPECT.itemsize + HISTORY.itemsize
+_SPACING = USE.itemsize  # an instruction's facts are its USE, then its spacing
+_suspect_at = struct_at(numba.from_dtype(_SUSPECT))
+
 
 @procedure
-def start_waits(loads: Row, history: Row) -> None:
-    forget_loads(loads_at(address_of(loads)))
-    forget_history(history_at(address_of(history)))
+def start_waits(state: Row) -> None:
+    forget_history(history_at(address_of(state) + _HISTORY))
+    forget_loads(loads_at(address_of(state) + _LOADS))
+
+
+def examine_suspect(wave_address: int, state: int) -> int:
+    """A function of its own, so that the path which nearly every instruction takes stays short."""
+    wave, suspect = wave_at(wave_address), _suspect_at(state)
+    history, loads = history_at(state + _HISTORY), loads_at(state + _LOADS)
+    spacing = spacing_at(suspect.facts + _SPACING)
+    if may_be_early(history, spacing):
+        check_spacing(wave, history, spacing, suspect.question)
+    take_wait_state(history, spacing, suspect.site)
+    check_use(wave, loads, use_at(suspect.facts), suspect.question, suspect.lanes)
+    return 0
+
+
+@compiled
+def _issue(
+    wave: Wave, state: int, facts: int, question: int, site: int, lanes: int, examine: int
+) -> None:
+    history, spacing = history_at(state + _HISTORY), spacing_at(facts + _SPACING)
+    if may_be_early(history, spacing) | may_conflict(loads_at(state + _LOADS), use_at(facts)):
+        suspect = _suspect_at(state)
+        suspect.facts, suspect.question, suspect.site, suspect.lanes = facts, question, site, lanes
+        call(examine, address_of(wave), state)
+    else:
+        take_wait_state(history, spacing, site)
 
 
 @procedure
 def issue(
     wave: Wave,
-    loads: Row,
-    history: Row,
-    use: Immediate,
-    spacing: Immediate,
+    state: Row,
+    facts: Immediate,
     question: Immediate,
     site: Immediate,
     lanes: u64,
+    examine: Immediate,
 ) -> None:
-    check_spacing(wave, history_at(address_of(history)), spacing_at(spacing), question, site)
-    check_use(wave, loads_at(address_of(loads)), use_at(use), question, lanes)
+    _issue(wave, address_of(state), facts, question, site, lanes, examine)
 
 
 @procedure
 def issue_access(
     wave: Wave,
-    loads: Row,
-    history: Row,
-    use: Immediate,
-    spacing: Immediate,
+    state: Row,
+    facts: Immediate,
     question: Immediate,
     site: Immediate,
     lanes: u64,
+    examine: Immediate,
 ) -> None:
-    check_spacing(wave, history_at(address_of(history)), spacing_at(spacing), question, site)
-    check_use(wave, loads_at(address_of(loads)), use_at(use), question, lanes)
-    count_access(loads_at(address_of(loads)), use_at(use), site, lanes)
+    _issue(wave, address_of(state), facts, question, site, lanes, examine)
+    count_access(loads_at(address_of(state) + _LOADS), use_at(facts), site, lanes)
 
 
 @procedure
-def issue_waitcnt(loads: Row, history: Row, vmcnt: Immediate, lgkmcnt: Immediate) -> None:
-    idle(history_at(address_of(history)), 1)
-    wait(loads_at(address_of(loads)), vmcnt, lgkmcnt)
+def issue_waitcnt(state: Row, vmcnt: Immediate, lgkmcnt: Immediate) -> None:
+    idle(history_at(address_of(state) + _HISTORY), 1)
+    wait(loads_at(address_of(state) + _LOADS), vmcnt, lgkmcnt)
 
 
 @procedure
 def issue_nop(state: Row, wait_states: Immediate) -> None:
-    history = history_at(address_of(state))
+    history = history_at(address_of(state) + _HISTORY)
     idle(history, wait_states)
     history.last_nop, history.last_nop_end = wait_states, history.clock
 
@@ -115,30 +148,29 @@ def first_lane(exec_mask: u64) -> u64:
     return exec_mask & ~(exec_mask - u64(1)) if exec_mask else lane_bit(0)
 
 
-class _Packed(NamedTuple):
+class _Facts(NamedTuple):
     memory: np.ndarray
-    use: int  # addresses in it
-    spacing: int
+    address: int
 
 
 @functools.lru_cache(maxsize=1 << 15)
-def _packed(instruction: Instruction, chip: Chip, displaced: frozenset[Register]) -> _Packed:
-    use = packed_use(instruction, chip, displaced)
-    memory = np.frombuffer(use + packed_spacing(instruction, chip, displaced), np.uint8)
-    address = memory.ctypes.data
-    return _Packed(memory, address, address + len(use))
+def _facts(instruction: Instruction, chip: Chip, displaced: frozenset[Register]) -> _Facts:
+    data = packed_use(instruction, chip, displaced) + packed_spacing(instruction, chip, displaced)
+    memory = np.frombuffer(data, np.uint8)
+    return _Facts(memory, memory.ctypes.data)
 
 
 class WaitcntAndHazard(Observer):
     def __init__(self, scope: Scope) -> None:
         self._chip, self._log = scope.chip, scope.log
-        self._loads = scope.space.reserve(LOADS_BYTES + HISTORY.itemsize)
-        self._history = self._loads + LOADS_BYTES
+        self._state = scope.space.reserve(_LOADS + LOADS_BYTES)
+        self._history, self._loads = self._state + _HISTORY, self._state + _LOADS
+        self._examine = function_address(examine_suspect)
         self._clause = scope.space.reserve(CLAUSE.itemsize) if scope.xnack else None
-        self._in_use: list[_Packed] = []  # the cache may drop them
+        self._in_use: list[_Facts] = []  # the cache may drop them
 
     def enter(self, out: Emitter) -> None:
-        out.emit("start_waits", self._loads, self._history)
+        out.emit("start_waits", self._state)
         if self._clause is not None:
             out.emit("start_clauses", self._clause)
 
@@ -146,10 +178,10 @@ class WaitcntAndHazard(Observer):
         name, site = instruction.mnemonic, Site(out.pc, instruction)
         if name == "s_nop":
             with out.inserting_at(0):
-                out.emit("issue_nop", self._history, wait_states_of(instruction))
+                out.emit("issue_nop", self._state, wait_states_of(instruction))
         elif name == "s_waitcnt":
             with out.inserting_at(0):
-                out.emit("issue_waitcnt", self._loads, self._history, *counts_of(instruction))
+                out.emit("issue_waitcnt", self._state, *counts_of(instruction))
         else:
             question = self._ask(site, explain_hazard)
             if queue_of(instruction):
@@ -160,18 +192,20 @@ class WaitcntAndHazard(Observer):
         instruction, skipped = site.instruction, is_skipped(out, site.instruction)
         displaced = list(displaced_operands(out, instruction))
         unused = frozenset(dword for operand in displaced for dword in operand.register.dwords())
-        packed = _packed(instruction, self._chip, instruction.writes if skipped else unused)
-        self._in_use.append(packed)
+        facts = _facts(instruction, self._chip, instruction.writes if skipped else unused)
+        self._in_use.append(facts)
         queue, number = Queue.NONE if skipped else queue_of(instruction), self._log.number_of(site)
         with out.inserting_at(0):
             lanes = out.constant(0) if skipped else _lanes(out, instruction)
             for operand in displaced:
                 self._check_displaced(out, operand, question, lanes)
-            words = self._loads, self._history, packed.use, packed.spacing, question, number, lanes
+            words = self._state, facts.address, question, number, lanes, self._examine
             out.emit("issue_access" if queue else "issue", *words)
             if self._clause is not None and queue not in (Queue.NONE, Queue.LDS):
                 question = self._ask(site, explain_clause)
-                out.emit("join_clause", self._clause, self._history, packed.use, question, number)
+                out.emit(
+                    "join_clause", self._clause, self._history, facts.address, question, number
+                )
 
     def _check_displaced(self, out: Emitter, operand: Displaced, question: int, lanes: int) -> None:
         register, chip = operand.register, self._chip

@@ -33,14 +33,18 @@ class Queue(IntEnum):
     SCALAR = 4  # in any order, on lgkmcnt
 
 
-# What an instruction does, as far as the counters are concerned.
+# What an instruction does, as far as the counters are concerned. The first four fields are masks
+# folded into one word, which clear nearly every instruction at a glance.
 USE = np.dtype(
     [
-        ("touches", "u8", MASK_WORDS),
-        ("reads", "u8", MASK_WORDS),
-        ("writes", "u8", MASK_WORDS),
+        ("touched_vgprs", "u8"),
+        ("touched_sgprs", "u8"),
+        ("written_vgprs", "u8"),
+        ("written_sgprs", "u8"),
         ("queue", "i8"),
         ("halves", "i8"),  # of the registers that it writes
+        ("reads", "u8", MASK_WORDS),
+        ("writes", "u8", MASK_WORDS),
     ]
 )
 _LOAD = np.dtype(
@@ -58,7 +62,8 @@ _FINISHED, _UNORDERED = -1 << 60, 1 << 60
 _HEADER = np.dtype(
     [
         ("count", "i8"),
-        ("awaited", "u8", MASK_WORDS),  # the slots that the loads write
+        ("written_vgprs", "u8"),  # by any of the loads
+        ("written_sgprs", "u8"),
         ("vm_issued", "i8"),
         ("lgkm_issued", "i8"),
         ("indexed", USE),  # room to work out the use of an operand that M0 displaces
@@ -77,11 +82,14 @@ def nth_load(loads: Any, n: int) -> Any:
 
 
 @compiled
-def overlap(first: Any, second: Any) -> bool:
-    common = u64(0)
-    for word in range(MASK_WORDS):
-        common |= first[word] & second[word]
-    return common != 0
+def may_conflict(writer: Any, use: Any) -> bool:
+    """`writer` is the use of one load, or all the loads."""
+    return writer.written_vgprs & use.touched_vgprs | writer.written_sgprs & use.touched_sgprs != 0
+
+
+@compiled
+def is_load(use: Any) -> bool:
+    return use.written_vgprs | use.written_sgprs != 0
 
 
 @compiled
@@ -99,17 +107,15 @@ def has_slot(mask: Any, slot: int) -> bool:
 
 @compiled
 def forget_loads(loads: Any) -> None:
-    loads.count = 0
-    for word in range(MASK_WORDS):
-        loads.awaited[word] = 0
+    loads.count = loads.written_vgprs = loads.written_sgprs = 0
 
 
 @compiled
 def _keep(loads: Any, load: Any) -> None:
     """Count the load that lies just past the last one."""
     loads.count += 1
-    for word in range(MASK_WORDS):
-        loads.awaited[word] |= use_at(load.use).writes[word]
+    loads.written_vgprs |= use_at(load.use).written_vgprs
+    loads.written_sgprs |= use_at(load.use).written_sgprs
 
 
 @compiled
@@ -117,6 +123,12 @@ def waits_needed(loads: Any, load: Any) -> tuple[int, int]:
     """The highest vmcnt and lgkmcnt that prove the load finished. A limit means no wait."""
     vm = min(loads.vm_issued - load.vm_ticket, VM_LIMIT)
     return vm, min(max(loads.lgkm_issued - load.lgkm_ticket, 0), LGKM_LIMIT)
+
+
+@compiled
+def is_outstanding(loads: Any, load: Any) -> bool:
+    vm, lgkm = waits_needed(loads, load)
+    return vm < VM_LIMIT or lgkm < LGKM_LIMIT
 
 
 @compiled
@@ -141,7 +153,7 @@ def count_access(loads: Any, use: Any, site: int, lanes: int) -> None:
     queue = use.queue
     loads.vm_issued += queue == Queue.MEMORY
     loads.lgkm_issued += queue == Queue.LDS
-    if not overlap(use.writes, use.writes):
+    if not is_load(use):
         return
     if loads.count == _CAPACITY:
         wait(loads, VM_LIMIT, LGKM_LIMIT)
