@@ -3,6 +3,7 @@
     python -m tests.programs.differential --count 2000
 
 A disagreement is printed with its seed; `--first SEED --count 1 --keep FOLDER` gives its source.
+Reduce it before suspecting the simulator: compilers have bugs too, and the known ones are below.
 """
 
 import itertools
@@ -26,6 +27,12 @@ SCRATCH_MODES = {
     "flat-scratch": ("-Xclang", "-target-feature", "-Xclang", "+enable-flat-scratch"),
 }
 PROGRAMS_A_FILE = 50
+
+# By compiler, size and seed. These still run and are printed, but do not fail the command.
+MISCOMPILED = {
+    # On x86 too. Fixed by https://github.com/llvm/llvm-project/pull/169120
+    ("clang-19", 4, 1449): "InstCombine turns a vector loop's v = w - v into v = v - w",
+}
 
 
 @dataclass(frozen=True)
@@ -92,7 +99,7 @@ class Batch:
 @click.option("--compiler", "compilers", multiple=True, default=COMPILERS, show_default=True)
 @click.option("--keep", type=click.Path(exists=True, file_okay=False), help="Save sources here.")
 def main(count, first, size, compilers, keep):
-    started, failed = time.monotonic(), set()
+    started, explained, unexplained = time.monotonic(), set(), set()
     with TemporaryDirectory() as temporary:
         for done in range(0, count, PROGRAMS_A_FILE):
             seeds = range(first, first + count)[done : done + PROGRAMS_A_FILE]
@@ -101,13 +108,15 @@ def main(count, first, size, compilers, keep):
             for build in builds(compilers):
                 module = gcnsim.load(build.compile(path))
                 for seed, difference in batch.disagreements(module).items():
-                    failed.add(seed)
-                    click.echo(f"seed {seed}, {build}: {difference}")
+                    bug = MISCOMPILED.get((build.compiler, size, seed))
+                    (explained if bug else unexplained).add(seed)
+                    click.echo(f"seed {seed}, {build}: {bug or difference}")
             click.echo(
                 f"{done + len(seeds)} programs in {len(builds(compilers))} builds each:"
-                f" {len(failed)} disagree, {time.monotonic() - started:.0f} s"
+                f" {len(unexplained)} disagree, {len(explained)} miscompiled,"
+                f" {time.monotonic() - started:.0f} s"
             )
-    raise SystemExit(bool(failed))
+    raise SystemExit(bool(unexplained))
 
 
 if __name__ == "__main__":
