@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import NamedTuple
 
 from gcnsim import isa
+from gcnsim.codeobject.instrumentation import Span
 from gcnsim.isa import Flow, Instruction, Register
 from instrument import snippets
 from instrument.cfg import Block, Graph, Step
@@ -15,15 +15,6 @@ from instrument.snippets import Code, Destination, Label, Site, Snippet, Variabl
 
 _REACH = range(-0x20000, 0x20000)  # of a branch, in bytes from the instruction after it
 _JUMP = isa.build("s_branch", 0)
-
-
-class Span(NamedTuple):
-    """New code, and the original code whose work it does. Inserted code has an `old_size` of 0."""
-
-    address: int
-    size: int
-    old_address: int
-    old_size: int
 
 
 @dataclass(slots=True)

@@ -54,6 +54,7 @@ def conclude(kernel: str, verdict: Verdict, as_json: bool, **reports: Any) -> No
         say_json({"kernel": kernel, "fault": None, **_verdict_json(verdict), **extra})
     else:
         say(f"{kernel}: {verdict}")
+        say(f"compared {'in lockstep' if verdict.lockstep else 'by what each leaves'}")
         if verdict.other:
             counts = verdict.original.instructions, verdict.other.instructions
             say("{:,} wave-instructions in the original, {:,} in the second kernel".format(*counts))
@@ -69,6 +70,8 @@ def _verdict_json(verdict: Verdict) -> Mapping[str, Any]:
     divergence = found and vars(found) | {"values": found.values and list(map(str, found.values))}
     return {
         "equivalent": verdict.equivalent,
+        "inconclusive": verdict.inconclusive,
+        "lockstep": verdict.lockstep,
         "divergence": divergence,
         "original": run_json(verdict.original),
         "other": verdict.other and run_json(verdict.other),

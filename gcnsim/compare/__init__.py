@@ -3,6 +3,7 @@
 from typing import Any, Unpack
 
 from gcnsim.compare.verdict import Divergence, Verdict
+from gcnsim.errors import LaunchError
 from gcnsim.runtime.module import Kernel
 from gcnsim.runtime.options import LaunchOptions
 
@@ -12,10 +13,25 @@ __all__ = ["Divergence", "Verdict", "compare"]
 def compare(
     original: Kernel, other: Kernel, *arguments: Any, **options: Unpack[LaunchOptions]
 ) -> Verdict:
-    """Launch both on copies of the arguments, and compare the memory and output that they leave.
+    """Launch both on copies of the arguments, with the checker unless `check=False`.
+
+    If `other` was instrumented from `original`, the two are stepped together, and the verdict names
+    the first wrong instruction. Otherwise they are compared by what they leave. Arguments beyond
+    the original's go to `other` alone.
 
     A fault or hang of `other` is a divergence. One of `original` is raised, as `launch` would.
     """
-    from gcnsim.compare.final_state import compare_final_state  # imports numba
+    # These import numba.
+    from gcnsim.compare.address_map import map_between
+    from gcnsim.compare.lockstep import compare_in_lockstep
+    from gcnsim.compare.pair import Input
+    from gcnsim.compare.separately import compare_separately
 
-    return compare_final_state(original, other, arguments, options)
+    if not isinstance(original, Kernel) or not isinstance(other, Kernel):
+        raise LaunchError('compare takes two kernels, such as module["name"], then their arguments')
+    given = Input(original, arguments, options)
+    if address_map := map_between(original, other):
+        verdict = compare_in_lockstep(given, other, address_map)
+        if verdict is not None:
+            return verdict
+    return compare_separately(given, other)

@@ -1,63 +1,111 @@
 """What corresponds to what in two modules: their variables, and pointers to their symbols."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from gcnsim.codeobject import Symbol
+from gcnsim.codeobject import CodeObject, Symbol
 from gcnsim.runtime.images import Image, variables
-from gcnsim.runtime.launch import Launch
+from gcnsim.runtime.module import Kernel, Module
+
+
+class Variable(NamedTuple):
+    name: str
+    addresses: tuple[int, int]  # on each side
+    size: int
 
 
 class Counterparts:
-    def __init__(self, first: Launch, second: Launch) -> None:
-        self._first, self._second = first, second
+    """`second` is `other` in a private module, whose variables start as the original's are now.
 
-    def variables(self) -> Iterator[tuple[str, np.ndarray, np.ndarray, bool]]:
-        """Each writable variable that both have: its name, its bytes on each side, and whether
-        the first side's have changed since the module was loaded.
-        """
-        for image in self._first.images.loaded:
-            for symbol in filter(image.is_writable, variables(image.code)):
-                found = self._counterpart(image, symbol)
-                if found is None or found[1].size != symbol.size:
-                    continue
-                ours = self._first.memory.view(image.base + symbol.address, symbol.size)
-                theirs = self._second.memory.view(found[0].base + found[1].address, symbol.size)
-                if ours is not None and theirs is not None and theirs.flags.writeable:
-                    initial = image.initial[symbol.address : symbol.address + symbol.size]
-                    yield symbol.name, ours, theirs, ours.tobytes() != initial
+    If `overlaid`, its objects are loaded at the addresses of the original's.
+    """
+
+    def __init__(self, original: Kernel, other: Kernel, overlaid: bool) -> None:
+        self._original, self._other, self._overlaid = original, other, overlaid
+        self.return_addresses: dict[int, int] = {}  # those that moved, once lockstep has met them
+        for kernel in (original, other):
+            kernel._module._images.load(kernel._code)
+        ours, theirs = (kernel._module._images.loaded for kernel in (original, other))
+        namesakes = {image: code for image in ours if (code := self._namesake(image))}
+
+        module = Module(other._module._objects)
+        self.second, images = Kernel(module, other._code, other.name), module._images
+        if overlaid:
+            images.bases = {code: image.base for image, code in namesakes.items()}
+        else:
+            images.bases = {image.code: image.base for image in theirs}
+        self._images = {image: images.load(code) for image, code in namesakes.items()}
+
+        shared = {(image.code, symbol.name) for _, _, image, symbol in self._shared_variables()}
+        for image in theirs:
+            copy = images.load(image.code)
+            for symbol in variables(image.code):
+                if (image.code, symbol.name) not in shared and _has_changed(image, symbol):
+                    _bytes_of(copy, symbol)[:] = _bytes_of(image, symbol)
+        for image, symbol, copy, counterpart in self._shared_variables():
+            if _has_changed(image, symbol):
+                _bytes_of(copy, counterpart)[:] = self.translated(_bytes_of(image, symbol))
+
+    def variables(self) -> Iterator[Variable]:
+        """Those that both kernels have and can write."""
+        for image, symbol, copy, counterpart in self._shared_variables():
+            if image.is_writable(symbol) and copy.is_writable(counterpart):
+                addresses = image.base + symbol.address, copy.base + counterpart.address
+                yield Variable(symbol.name, addresses, symbol.size)
 
     def translated(self, data: np.ndarray) -> np.ndarray:
         """Bytes from the first side, with each pointer into its module made one into the second."""
         words = data[: data.size // 8 * 8].view(np.uint64)
-        for image in self._first.images.loaded:
+        result = data
+        for image in self._images:
             inside = (words >= image.base) & (words < image.base + image.memory.size)
-            if not inside.any():
-                continue
-            pointers, which = np.unique(words[inside], return_inverse=True)
-            moved = [self._moved(image, pointer) for pointer in pointers.tolist()]
-            data = data.copy()
-            words = data[: data.size // 8 * 8].view(np.uint64)
-            words[inside] = np.array(moved, np.uint64)[which]
-        return data
+            if inside.any():
+                pointers, which = np.unique(words[inside], return_inverse=True)
+                moved = [self._moved(image, pointer) for pointer in pointers.tolist()]
+                result = result.copy()
+                result[: words.nbytes].view(np.uint64)[inside] = np.array(moved, np.uint64)[which]
+        return result
 
     def _moved(self, image: Image, pointer: int) -> int:
         """What no symbol covers, such as a string, is taken to have stayed where it was."""
-        address = pointer - image.base
+        if self._overlaid:
+            return self.return_addresses.get(pointer, pointer)
+        copy, address = self._images[image], pointer - image.base
         for symbol in image.code.symbols.values():
             covers = 0 <= address - symbol.address < symbol.size
-            if covers and (found := self._counterpart(image, symbol)):
-                return found[0].base + found[1].address + address - symbol.address
-        return self._second.image.base + address if image is self._first.image else pointer
+            if covers and (found := copy.code.symbols.get(symbol.name)):
+                return copy.base + found.address + address - symbol.address
+        return copy.base + address
 
-    def _counterpart(self, image: Image, symbol: Symbol) -> tuple[Image, Symbol] | None:
+    def _shared_variables(self) -> Iterator[tuple[Image, Symbol, Image, Symbol]]:
+        for image, copy in self._images.items():
+            for symbol in variables(image.code):
+                found = copy.code.symbols.get(symbol.name)
+                if found and found.size == symbol.size:
+                    yield image, symbol, copy, found
+
+    def _namesake(self, image: Image) -> CodeObject | None:
         """A name may recur in a library, so the kernels' own objects answer only to each other."""
-        own = self._second.image
-        others = [each for each in self._second.images.loaded if each is not own]
-        if self._first.images is self._second.images:
-            return image, symbol
-        for candidate in [own] if image is self._first.image else others:
-            if found := candidate.code.symbols.get(symbol.name):
-                return candidate, found
-        return None
+        own, objects = self._other._code, self._other._module._objects
+        if self._original._module is self._other._module and not self._overlaid:
+            return image.code
+        if image.code is self._original._code:
+            return own
+
+        def common_names(code: CodeObject) -> int:
+            return len(code.symbols.keys() & image.code.symbols.keys())
+
+        candidates = (code for code in objects if code is not own and common_names(code))
+        return max(candidates, key=common_names, default=None)
+
+
+def _bytes_of(image: Image, symbol: Symbol) -> np.ndarray:
+    return image.memory[symbol.address :][: symbol.size]
+
+
+def _has_changed(image: Image, symbol: Symbol) -> bool:
+    """Since it was loaded: by an earlier launch, or by the user."""
+    initial = image.initial[symbol.address : symbol.address + symbol.size]
+    return _bytes_of(image, symbol).tobytes() != initial

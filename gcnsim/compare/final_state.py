@@ -1,68 +1,68 @@
-"""Comparison by what two kernels leave behind: the user's arrays, device variables and output."""
+"""How two launches differ in what they leave: arrays, device variables, output and hostcalls."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from gcnsim.compare.counterparts import Counterparts
-from gcnsim.compare.verdict import Divergence, Verdict
-from gcnsim.errors import KernelFault, LaunchError
-from gcnsim.runtime.launch import Launch
-from gcnsim.runtime.module import Kernel
-from gcnsim.runtime.options import LaunchOptions
-
-# The second kernel is taken to hang after this many times the original's instructions, plus some.
-BUDGET_FACTOR, BUDGET_MARGIN = 100, 1_000_000
+from gcnsim.compare.pair import Side
+from gcnsim.compare.verdict import Divergence
+from gcnsim.runtime.memory import Buffer
+from gcnsim.runtime.run import Run
 
 
-def compare_final_state(
-    original: Kernel, other: Kernel, arguments: Sequence[Any], options: LaunchOptions
-) -> Verdict:
-    if not isinstance(original, Kernel) or not isinstance(other, Kernel):
-        raise LaunchError('compare takes two kernels, such as module["name"], then their arguments')
-    first, second = (Launch(each, arguments, options, isolated=True) for each in (original, other))
-    counterparts = Counterparts(first, second)
-    # Both start from the same memory: what earlier launches or the user left to the original.
-    for _, ours, theirs, changed in counterparts.variables():
-        if changed:
-            theirs[:] = counterparts.translated(ours)
-    for buffer in second.buffers:
-        if buffer.writable:
-            buffer.bytes[:] = counterparts.translated(buffer.bytes)
+class Result(NamedTuple):
+    side: Side
+    run: Run
 
-    expected = first.run()
-    try:
-        actual = second.run(BUDGET_FACTOR * expected.instructions + BUDGET_MARGIN)
-    except KernelFault as fault:
-        message = f"only the second kernel fails: {fault.args[1]}"
-        divergence = Divergence(kind=fault.kind, message=message, pc=fault.pc)
-        return Verdict(divergence=divergence, original=expected, other=None)
+
+class Difference(NamedTuple):
+    divergence: Divergence
+    addresses: tuple[int, int] | None = None  # on each side, of the first byte that differs
+
+
+def first_difference(
+    first: Result, second: Result, counterparts: Counterparts
+) -> Difference | None:
     differences = itertools.chain(
-        _in_memory(first, second, counterparts), _in_output(expected.stdout, actual.stdout)
+        _in_memory(first.side, second.side, counterparts),
+        map(Difference, _in_output(first.run.stdout, second.run.stdout)),
+        map(Difference, _in_hostcalls(first.side, second.side)),
     )
-    return Verdict(divergence=next(differences, None), original=expected, other=actual)
+    return next(differences, None)
 
 
-def _in_memory(first: Launch, second: Launch, counterparts: Counterparts) -> Iterator[Divergence]:
-    theirs = {(buffer.address, buffer.end): buffer for buffer in second.buffers}
-    pairs = [
-        (buffer.name, buffer.array, theirs[buffer.address, buffer.end].bytes)
-        for buffer in first.buffers
-        if buffer.writable and buffer.array.nbytes
-    ]
-    pairs += [(f"the variable {name}", a, b) for name, a, b, _ in counterparts.variables()]
-    for name, array, actual in pairs:
-        expected = array.reshape(-1).view(np.uint8)
+def _in_memory(first: Side, second: Side, counterparts: Counterparts) -> Iterator[Difference]:
+    for ours, theirs in _corresponding(first, second, counterparts):
+        expected, actual = ours.bytes, theirs.bytes
         if np.array_equal(expected, actual):
             continue
-        differs = (counterparts.translated(expected) != actual).reshape(array.size, -1).any(axis=1)
+        differs = (expected != actual) & (counterparts.translated(expected) != actual)
         if differs.any():
-            yield _difference(name, array, actual.view(array.dtype).reshape(array.shape), differs)
+            offset, array = int(differs.argmax()), ours.array
+            elements = differs.reshape(array.size, -1).any(axis=1)
+            alike = actual.view(array.dtype).reshape(array.shape)
+            divergence = _in_elements(ours.name, array, alike, elements)
+            yield Difference(divergence, (ours.address + offset, theirs.address + offset))
 
 
-def _difference(
+def _corresponding(
+    first: Side, second: Side, counterparts: Counterparts
+) -> Iterator[tuple[Buffer, Buffer]]:
+    # An extra argument may hide from the second side an array whose address was taken.
+    theirs = {(buffer.address, buffer.end): buffer for buffer in second.buffers}
+    for buffer in first.buffers:
+        if buffer.writable and (found := theirs.get((buffer.address, buffer.end))):
+            yield buffer, found
+    for name, (here, there), size in counterparts.variables():
+        ours, others = first.memory.view(here, size), second.memory.view(there, size)
+        if ours is not None and others is not None:
+            yield Buffer(f"the variable {name}", here, ours), Buffer(name, there, others)
+
+
+def _in_elements(
     name: str, expected: np.ndarray, actual: np.ndarray, differs: np.ndarray
 ) -> Divergence:
     index = tuple(int(each) for each in np.unravel_index(differs.argmax(), expected.shape))
@@ -86,3 +86,16 @@ def _in_output(expected: str, actual: str) -> Iterator[Divergence]:
                 f"line {number} is {ours!r} from the original and {theirs!r} from the second kernel"
             )
             yield Divergence(kind="stdout", message=message, values=(ours, theirs))
+
+
+def _in_hostcalls(first: Side, second: Side) -> Iterator[Divergence]:
+    """A service that the original never calls belongs to a tool."""
+    services = {call[0] for call in first.calls}
+    for call in first.calls | second.calls:
+        (service, *words), counts = call, (first.calls[call], second.calls[call])
+        if service in services and counts[0] != counts[1]:
+            message = (
+                f"lanes that call service {service} with {tuple(words)}:"
+                f" {counts[0]} in the original, {counts[1]} in the second kernel"
+            )
+            yield Divergence(kind="hostcall", message=message, values=counts)

@@ -1,6 +1,6 @@
 """What a comparison gives back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gcnsim.runtime.run import Run
@@ -9,18 +9,30 @@ from gcnsim.runtime.run import Run
 @dataclass(frozen=True, kw_only=True)
 class Divergence:
     kind: str
-    """One of "memory", "stdout", or the kind of the second kernel's fault, such as "hang"."""
+    """In lockstep "register", "load" or "control"; at the end "memory", "stdout" or "hostcall"; or
+    the kind of a fault or finding that only the second kernel has, such as "hang".
+    """
     message: str
     pc: int | None = None
-    """Where the second kernel faulted."""
+    """The first wrong instruction of the second kernel, where one is known."""
+    original_pc: int | None = None
+    """The instruction of the original that answers to it."""
+    culprit_pc: int | None = None
+    """The inserted or rewritten instruction that caused the difference."""
+    register: str | None = None
+    lane: int | None = None
     buffer: str | None = None
     index: tuple[int, ...] | None = None
     """The first element of `buffer` that differs."""
     values: tuple[Any, Any] | None = None
-    """What the two kernels left there."""
+    """What the two kernels have in `register`, or at `index`."""
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.message}"
+
+
+def extended(divergence: Divergence, *lines: str, **changes: Any) -> Divergence:
+    return replace(divergence, message="\n".join([divergence.message, *lines]), **changes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +41,10 @@ class Verdict:
     original: Run
     other: Run | None
     """None if it faulted."""
+    lockstep: bool = False
+    """Whether the two were compared at every instruction, and not only by what they left."""
+    inconclusive: bool = False
+    """Whether `divergence` may be chance, since the original's result depends on the schedule."""
 
     @property
     def equivalent(self) -> bool:
@@ -38,4 +54,6 @@ class Verdict:
         return self.equivalent
 
     def __str__(self) -> str:
-        return "equivalent" if self.equivalent else f"not equivalent\n{self.divergence}"
+        if self.equivalent:
+            return "equivalent"
+        return f"{'inconclusive' if self.inconclusive else 'not equivalent'}\n{self.divergence}"

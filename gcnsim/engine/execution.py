@@ -33,10 +33,22 @@ from gcnsim.semantics.state import (
 
 GROUP_BUDGET = 1 << 30  # instructions that one workgroup may run, unless the launch has a budget
 UNLIMITED = 1 << 62
-_TURN, _PATIENCE = 1 << 11, 1 << 21
-_STEADY_TURN = 1 << 20
 _CACHE_LINE = 64
 C_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The order in which a worker runs waves. Times are in instructions."""
+
+    turn: int = 1 << 11
+    patience: int = 1 << 21  # without a finished workgroup, before it suspects a wait
+    window: int = 1  # workgroups that it starts with
+    backwards: bool = False  # not for observers, which expect wave 0 to start first
+
+
+# Switches waves so rarely that adding instructions to a kernel does not reorder its atomics.
+STEADY = Schedule(turn=1 << 20, patience=scheduler.LONGEST_PATIENCE)
 
 
 @dataclass(frozen=True)
@@ -52,6 +64,7 @@ class Dispatch:
     groups: tuple[int, ...]
     lds_size: int
     frame_size: int  # scratch bytes a lane
+    frame_stride: int  # the device addresses that those take up
     scratch_address: int
     resident_groups: int  # as many as the device holds at once
     regions: Regions
@@ -59,8 +72,7 @@ class Dispatch:
     threads: int
     max_instructions: int
     group_budget: int
-    # Switch waves so rarely that adding instructions to a kernel does not reorder its atomics.
-    steady: bool = False
+    schedule: Schedule
 
     @property
     def waves_per_group(self) -> int:
@@ -98,7 +110,7 @@ def frame_pitch(frame_size: int) -> int:
     return (frame_size // _CACHE_LINE + 1 | 1) * _CACHE_LINE
 
 
-def _struct_at(address: int, struct: np.dtype[Any]) -> Any:
+def struct_view(address: int, struct: np.dtype[Any]) -> Any:
     return np.frombuffer(
         memoryview((ctypes.c_char * struct.itemsize).from_address(address)), struct
     )[0]
@@ -106,7 +118,7 @@ def _struct_at(address: int, struct: np.dtype[Any]) -> Any:
 
 class Execution:
     def __init__(self, dispatch: Dispatch) -> None:
-        self._dispatch, self._program = dispatch, dispatch.program
+        self.dispatch, self._program = dispatch, dispatch.program
         self._work = C_FUNCTION(native.function_address(scheduler.work))
         self._host = C_FUNCTION(self._serve)
         self._host_error: BaseException | None = None
@@ -130,12 +142,16 @@ class Execution:
     def _instructions(self) -> int:
         return sum(int(worker["instructions"]) for worker in self._workers)
 
+    @property
+    def _register_bytes(self) -> int:
+        rows = self._program.chip.vgpr_count * (2 if self._program.uses_agprs else 1)
+        return VGPRS - REGISTERS + rows * ROW_BYTES
+
     def _slice(self, pool: ThreadPoolExecutor) -> bool:
         """Says whether the dispatch has finished."""
-        budget = self._dispatch.max_instructions
+        budget = self.dispatch.max_instructions
         launch, workers = self._launch, self._workers
-        rows = self._program.chip.vgpr_count * (2 if self._program.uses_agprs else 1)
-        launch["pause"], launch["register_bytes"] = False, VGPRS - REGISTERS + rows * ROW_BYTES
+        launch["pause"], launch["register_bytes"] = False, self._register_bytes
         for worker in workers:
             worker["limit"] = worker["instructions"] + budget - self._instructions
 
@@ -146,7 +162,7 @@ class Execution:
         outcomes = [work(workers[0]), *others]
         if Outcome.FAULTED in outcomes:
             raise self._fault()
-        served = self._dispatch.serve_host()
+        served = self.dispatch.serve_host()
         finished = set(outcomes) == {Outcome.FINISHED}
         if self._instructions > budget or (self._instructions == budget and not finished):
             raise Halt(Cause.LAUNCH_BUDGET, self._live_waves() or self._last_wave())
@@ -161,10 +177,10 @@ class Execution:
     def _serve(self, address: int, request: int) -> int:
         """Called by a wave, on its worker's thread. No exception may unwind into compiled code."""
         try:
-            wave = _struct_at(address, WAVE)
+            wave = struct_view(address, WAVE)
             pc = int(wave["request_pc"])
             if request == Request.INTERRUPT:
-                self._dispatch.serve_host()
+                self.dispatch.serve_host()
                 wave["reply"] = NEXT
             elif self._program.is_code(pc):
                 wave["reply"] = self._program.record_at(pc, int(wave["mode"]))
@@ -182,14 +198,14 @@ class Execution:
         return Halt(Cause.FAULT, sorted(waves, key=lambda wave: int(wave.state["workgroup"])))
 
     def _halted(self, address: int) -> HaltedWave:
-        state = _struct_at(address, WAVE).copy()
+        state = struct_view(address, WAVE).copy()
         record = state["record" if state["status"] == Status.RUNNING else "stopped_at"]
         return HaltedWave(self._program.pc_of(int(record)), state, address)
 
     def _groups(self) -> Iterator[int]:
         for worker in self._workers:
             places = np.dtype([("groups", "i8", (int(worker["capacity"]),))])
-            yield from _struct_at(int(worker["places"]), places)["groups"][
+            yield from struct_view(int(worker["places"]), places)["groups"][
                 : worker["resident"]
             ].tolist()
 
@@ -197,7 +213,7 @@ class Execution:
         """Those that run on come before those that only wait."""
         waves = [
             self._halted(int(group["waves"]) + index * self._wave_bytes)
-            for group in (_struct_at(address, GROUP) for address in groups or self._groups())
+            for group in (struct_view(address, GROUP) for address in groups or self._groups())
             for index in range(group["wave_count"])
         ]
         live = [wave for wave in waves if wave.state["status"] != Status.ENDED]
@@ -207,7 +223,7 @@ class Execution:
     def _last_wave(self) -> list[HaltedWave]:
         """Several workers can overrun the budget together, and finish as they do."""
         arena = next(int(worker["arena"]) for worker in self._workers if worker["instructions"])
-        return [self._halted(int(_struct_at(arena, GROUP)["waves"]))]
+        return [self._halted(int(struct_view(arena, GROUP)["waves"]))]
 
     def _allocate(self, size: int) -> int:
         self._memory.append(untouched_memory(size))
@@ -216,17 +232,17 @@ class Execution:
     def _initial_registers(self) -> int:
         block = np.full(self._program.space.own_size // 4, POISON, np.uint32)
         wave = block[: VGPRS // 4].view(WAVE)[0]
-        wave["mode"], wave["scc"], wave["trap_status"] = self._dispatch.mode, 0, 0
-        for register, value in self._dispatch.user_sgprs.items():
+        wave["mode"], wave["scc"], wave["trap_status"] = self.dispatch.mode, 0, 0
+        for register, value in self.dispatch.user_sgprs.items():
             wave["sgprs"][register] = value
-        block[VGPRS // 4 :][: self._dispatch.id_dimensions * LANES] = 0
+        block[VGPRS // 4 :][: self.dispatch.id_dimensions * LANES] = 0
         self._memory.append(block)
         return int(block.ctypes.data) + REGISTERS
 
     def _new_launch(self, resident: int) -> np.ndarray:
-        dispatch, system = self._dispatch, self._dispatch.system_sgprs
+        dispatch, system = self.dispatch, self.dispatch.system_sgprs
         frames = resident * dispatch.waves_per_group if dispatch.frame_size else 0
-        return _new_struct(
+        return new_struct(
             LAUNCH,
             group_count=math.prod(dispatch.groups),
             groups=dispatch.groups,
@@ -242,16 +258,18 @@ class Execution:
             frame_offset_sgpr=system.get("private_segment_wavefront_offset", UNUSED),
             scratch=self._allocate(frames * LANES * self._pitch),
             scratch_address=dispatch.scratch_address,
-            turn=_STEADY_TURN if dispatch.steady else _TURN,
+            frame_stride=dispatch.frame_stride,
+            turn=dispatch.schedule.turn,
+            backwards=dispatch.schedule.backwards,
             group_budget=dispatch.group_budget,
         )
 
     def _new_worker(self, places: range) -> np.ndarray:
-        dispatch, chip = self._dispatch, self._program.chip
+        dispatch, chip = self.dispatch, self._program.chip
         group_bytes = (
             GROUP.itemsize + dispatch.lds_size + dispatch.waves_per_group * self._wave_bytes
         )
-        context = _new_struct(
+        context = new_struct(
             CONTEXT,
             regions=dispatch.regions.address,
             host=ctypes.cast(self._host, ctypes.c_void_p).value,
@@ -262,7 +280,7 @@ class Execution:
             sgpr_count=chip.sgpr_count,
             vgpr_count=chip.vgpr_count,
         )
-        return _new_struct(
+        return new_struct(
             WORKER,
             context=context,
             places=self._allocate(8 * len(places)),
@@ -271,12 +289,12 @@ class Execution:
             group_bytes=group_bytes,
             snapshot=self._allocate(self._wave_bytes),
             capacity=len(places),
-            window=1,
-            patience=scheduler.LONGEST_PATIENCE if dispatch.steady else _PATIENCE,
+            window=min(dispatch.schedule.window, len(places)),
+            patience=dispatch.schedule.patience,
         )
 
 
-def _new_struct(struct: np.dtype[Any], **fields: Any) -> np.ndarray:
+def new_struct(struct: np.dtype[Any], **fields: Any) -> np.ndarray:
     """Alone on its cache lines, because one thread writes it often while others read theirs."""
     padded = np.zeros(struct.itemsize + 4 * _CACHE_LINE, np.uint8)
     value: np.ndarray = padded[2 * _CACHE_LINE :][: struct.itemsize].view(struct).reshape(())

@@ -66,7 +66,9 @@ LAUNCH = np.dtype(
         ("frame_offset_sgpr", "i8"),
         ("scratch", "i8"),  # host address
         ("scratch_address", "i8"),
+        ("frame_stride", "i8"),  # device bytes a lane from one wave's frame to the next
         ("turn", "i8"),  # instructions
+        ("backwards", "i8"),  # whether the last workgroup, and the last wave of each, go first
         ("group_budget", "i8"),
     ]
 )
@@ -122,7 +124,7 @@ class Outcome(IntEnum):
 
 
 @compiled
-def _execute(wave: Wave, budget: int, anchor: int) -> int:
+def execute(wave: Wave, budget: int, anchor: int) -> int:
     """Run until the wave stops, reaches the record `anchor` or has run `budget` instructions."""
     following, left = wave.record, budget
     while left > 0:
@@ -193,7 +195,7 @@ def _start_group(launch: Any, worker: Any, group: Any, number: int) -> None:
         _start_wave(launch, wave, size, index)
         wave.context, wave.lds, wave.workgroup = address_of(context), lds, number
         wave.slot = place * launch.waves_per_group + index
-        frame_offset = wave.slot * LANES * context.frame_size
+        frame_offset = wave.slot * LANES * launch.frame_stride
         wave.frame = launch.scratch + wave.slot * LANES * context.frame_pitch
         wave.frame_address = launch.scratch_address + frame_offset
         _set_sgpr(wave, launch.group_id_sgprs[0], x)
@@ -204,6 +206,16 @@ def _start_group(launch: Any, worker: Any, group: Any, number: int) -> None:
 
 
 @compiled
+def follow(launch_address: int, worker_address: int, leader: Wave) -> int:
+    """The address of a new wave in the place that `leader` has in its own dispatch."""
+    launch, worker = _launch_at(launch_address), _worker_at(worker_address)
+    group = _group_at(worker.arena + leader.slot // launch.waves_per_group * worker.group_bytes)
+    if leader.index == 0:
+        _start_group(launch, worker, group, leader.workgroup)
+    return group.waves + leader.index * launch.wave_bytes
+
+
+@compiled
 def _fill_window(launch: Any, worker: Any) -> None:
     places = at(i64, worker.places)
     while worker.resident < worker.window and launch.next_group < launch.group_count:
@@ -211,6 +223,7 @@ def _fill_window(launch: Any, worker: Any) -> None:
         if number < launch.group_count:
             if not places[worker.resident]:
                 places[worker.resident] = worker.arena + worker.resident * worker.group_bytes
+            number = launch.group_count - 1 - number if launch.backwards else number
             _start_group(launch, worker, _group_at(places[worker.resident]), number)
             worker.resident += 1
 
@@ -236,7 +249,7 @@ def _run(worker: Any, wave: Wave, budget: int, anchor: int) -> None:
     budget = min(budget, worker.limit - worker.instructions)
     # As on a GPU, the clock is never near zero: device malloc would take that for "just now".
     wave.clock = max(wave.clock, (1 << 32) + 4 * worker.instructions)
-    worker.instructions += _execute(wave, budget, anchor)
+    worker.instructions += execute(wave, budget, anchor)
 
 
 @compiled
@@ -245,7 +258,8 @@ def _repeats(launch: Any, worker: Any, wave: Wave) -> bool:
     registers, before = at(u64, address_of(wave) + REGISTERS), at(u64, worker.snapshot)
     copy_bytes(worker.snapshot, address_of(registers), launch.register_bytes)
     start = wave.record
-    end = min(worker.instructions + min(64 * wave.quiet_turns, LONGEST_PROBE), worker.limit)
+    growth = min(launch.turn // 32, 64)  # a probe must not undo a schedule of short turns
+    end = min(worker.instructions + min(growth * wave.quiet_turns, LONGEST_PROBE), worker.limit)
     while worker.instructions < end:
         _run(worker, wave, end - worker.instructions, start)
         if wave.status == Status.SLEEPING:
@@ -284,7 +298,8 @@ def _run_group(launch: Any, worker: Any, group: Any) -> None:
     """A turn for each of its waves."""
     running = waiting = 0
     began, group.activity = worker.instructions, Activity.SPINNING
-    for index in range(group.wave_count):
+    for turn in range(group.wave_count):
+        index = group.wave_count - 1 - turn if launch.backwards else turn
         wave = wave_at(group.waves + index * launch.wave_bytes)
         if wave.status == Status.RUNNING:
             group.activity = max(group.activity, _take_turn(launch, worker, wave))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from gcnsim.codeobject import KernelInfo
 from gcnsim.errors import LaunchError
-from gcnsim.runtime.memory import Buffer, constant_buffer
+from gcnsim.runtime.memory import Addresses, Buffer
 from gcnsim.runtime.options import Geometry
 from gcnsim.runtime.resources import Resources
 from gcnsim.semantics.addressing import ADD_THREAD_ID, SWIZZLE
@@ -30,12 +30,15 @@ class Abi:
         resources: Resources,
         kernarg: bytearray,
         hidden_buffer: Callable[[str], int],
+        addresses: Addresses,
     ) -> None:
         self._kernel, self._geometry, self._resources = kernel, geometry, resources
-        self._queue = constant_buffer(
+        self._queue = addresses.constant(
             "the queue", _QUEUE.pack(SHARED_APERTURE >> 32, PRIVATE_APERTURE >> 32)
         )
-        self._kernarg = self._with_hidden_arguments(kernarg, hidden_buffer)
+        self.kernarg = addresses.constant(
+            "the kernel arguments", self._with_hidden_arguments(kernarg, hidden_buffer)
+        )
         packet = _PACKET.pack(
             _PACKET_HEADER,
             geometry.dimensions,
@@ -44,13 +47,13 @@ class Abi:
             resources.frame_size,
             resources.requested_lds,
             image_base + kernel.descriptor_address,
-            self._kernarg.address,
+            self.kernarg.address,
         )
-        self._packet = constant_buffer("the dispatch packet", packet)
+        self._packet = addresses.constant("the dispatch packet", packet)
 
     @property
     def buffers(self) -> list[Buffer]:
-        return [self._kernarg, self._packet, self._queue]
+        return [self.kernarg, self._packet, self._queue]
 
     def user_sgprs(self, scratch_address: int) -> dict[int, int]:
         resources = self._resources
@@ -60,7 +63,7 @@ class Abi:
             "private_segment_buffer": (scratch, 4),
             "dispatch_ptr": (self._packet.address, 2),
             "queue_ptr": (self._queue.address, 2),
-            "kernarg_segment_ptr": (self._kernarg.address, 2),
+            "kernarg_segment_ptr": (self.kernarg.address, 2),
             "dispatch_id": (0, 2),
             "flat_scratch_init": (scratch_address, 2),
             "private_segment_size": (resources.frame_size, 1),
@@ -77,7 +80,7 @@ class Abi:
 
     def _with_hidden_arguments(
         self, kernarg: bytearray, hidden_buffer: Callable[[str], int]
-    ) -> Buffer:
+    ) -> bytearray:
         geometry = self._geometry
         values = {
             "hidden_grid_dims": geometry.dimensions,
@@ -101,6 +104,4 @@ class Abi:
                     raise LaunchError(f"the metadata gives {kind} only {size} bytes")
                 kernarg[argument.offset : argument.offset + size] = value.to_bytes(size, "little")
         # Compilers widen a load past the last argument, by as much as a whole vector.
-        return constant_buffer(
-            "the kernel arguments", kernarg + bytes(16 + -(len(kernarg) + 16) % 64)
-        )
+        return kernarg + bytes(16 + -(len(kernarg) + 16) % 64)

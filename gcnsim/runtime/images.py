@@ -17,11 +17,11 @@ _LONGEST_INSTRUCTION = 8
 
 
 class Image:
-    def __init__(self, code: CodeObject) -> None:
+    def __init__(self, code: CodeObject, base: int | None) -> None:
         self.code = code
         end = max((segment.address + segment.size for segment in code.segments), default=0)
         self.memory = np.zeros(-(-end // _PAGE) * _PAGE, np.uint8)
-        self.base = address_space.place(self.memory, _PAGE)
+        self.base = base or address_space.place(self.memory, _PAGE)
         self.initial = b""
         self.imports: list[Image] = []
 
@@ -49,6 +49,7 @@ class Image:
 class Images:
     def __init__(self, objects: Sequence[CodeObject]) -> None:
         self.objects = objects
+        self.bases: dict[CodeObject, int] = {}  # for those that must be loaded at some address
         self._loaded: dict[CodeObject, Image] = {}
         self._lock = threading.RLock()
 
@@ -62,7 +63,7 @@ class Images:
             if code not in self._loaded:
                 before = dict(self._loaded)
                 # Registered first, because two objects may refer to each other.
-                image = self._loaded[code] = Image(code)
+                image = self._loaded[code] = Image(code, self.bases.get(code))
                 try:
                     image.initial = bytes(code.image(image.base, partial(self._import, image)))
                 except BaseException:

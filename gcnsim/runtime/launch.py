@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numba
@@ -12,12 +13,11 @@ from gcnsim import isa
 from gcnsim.check import CHECKS
 from gcnsim.check.scope import Scope
 from gcnsim.engine.emitter import Chip, Emitter
-from gcnsim.engine.execution import GROUP_BUDGET, UNLIMITED, Dispatch
+from gcnsim.engine.execution import GROUP_BUDGET, UNLIMITED, Dispatch, Execution, Schedule
 from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.program import Program
 from gcnsim.engine.regions import Region, Regions
 from gcnsim.errors import KernelFault, LaunchError
-from gcnsim.runtime import address_space
 from gcnsim.runtime.abi import Abi
 from gcnsim.runtime.arguments import pack
 from gcnsim.runtime.findings import findings_in
@@ -30,11 +30,11 @@ from gcnsim.runtime.hostcall import (
     user_services,
 )
 from gcnsim.runtime.images import Globals
-from gcnsim.runtime.memory import Memory, exposed_buffers, private_copies
+from gcnsim.runtime.memory import Addresses, Memory, exposed_buffers, private_copies
 from gcnsim.runtime.options import LaunchOptions, geometry_of, optional_number, validate
 from gcnsim.runtime.places import Places
 from gcnsim.runtime.resources import LANES, resources_for
-from gcnsim.runtime.run import Run
+from gcnsim.runtime.run import Finding, Run
 
 if TYPE_CHECKING:
     from gcnsim.runtime.module import Kernel
@@ -54,9 +54,8 @@ class _Tally(Observer):
 class Launch:
     """Whatever can be refused is refused here, before `run`.
 
-    An `isolated` launch works on copies of all memory, and on a schedule that barely depends on
-    the number of instructions. `buffers` then holds the copies of the user's arrays. Given
-    `heap_from`, it finds the heap of that kernel's module in place of its own.
+    An `isolated` launch works on copies of all memory, and `buffers` then holds the copies of the
+    user's arrays. Given `heap_from`, it finds the heap of that kernel's module in place of its own.
     """
 
     def __init__(
@@ -66,11 +65,13 @@ class Launch:
         options: LaunchOptions,
         isolated: bool = False,
         heap_from: "Kernel | None" = None,
+        addresses: Addresses | None = None,
     ) -> None:
         validate(options)
         self._kernel, self._info, self._options = kernel, kernel._info, options
-        self._isolated = isolated
-        target, descriptor = kernel._code.target, self._info.descriptor
+        self._isolated, self._addresses = isolated, addresses or Addresses()
+        target = kernel._code.target
+        self.descriptor = descriptor = self._info.descriptor
         if target.processor not in isa.TARGETS:
             runnable = ", ".join(isa.TARGETS)
             raise LaunchError(
@@ -82,15 +83,18 @@ class Launch:
         self._geometry = geometry_of(options, self._info)
         shared, stack = (optional_number(options, name, 0) for name in ("shared", "stack"))
         self._arguments = pack(self._info, arguments, descriptor.lds_size + (shared or 0))
-        self._resources = resources_for(
+        self.resources = resources_for(
             self._info, target, self._geometry, self._arguments.lds_size, stack
         )
         self._waves_per_group = -(-math.prod(self._geometry.block) // LANES)
         ecc = target.sramecc is not False
-        self._chip = Chip(target.processor, ecc, descriptor.sgpr_grant, descriptor.vgpr_grant)
+        self.chip = Chip(target.processor, ecc, descriptor.sgpr_grant, descriptor.vgpr_grant)
+        self.space = WaveSpace(self.chip)
+        self._frame_stride = self.resources.frame_size
 
         self.images = kernel._module._images
         self.image = self.images.load(kernel._code)
+        self.places = Places(self.images, self._geometry.groups)
         segments = [buffer for image in self.images.loaded for buffer in image.buffers()]
         passed = self._arguments.buffers
         buffers = [*passed, *exposed_buffers(passed), *segments]
@@ -101,39 +105,58 @@ class Launch:
         self._heap = heap.private_copy() if isolated else heap
         self._heap.attach(self.memory)
 
-    def run(self, derived_budget: int | None = None) -> Run:
-        """`derived_budget` applies when the user gave none."""
-        space = WaveSpace(self._chip)
-        scope = self._scope(space) if self._options.get("check") else None
-        tally = _Tally() if self._options.get("count") else None
+    def run(self) -> Run:
+        return self.complete(Execution(self.prepare(Schedule())))
+
+    def prepare(
+        self, schedule: Schedule, *observers: Observer, derived_budget: int | None = None
+    ) -> Dispatch:
+        """`observers` come after the checks. `derived_budget` applies when the user gave none."""
+        self._scope = scope = self._new_scope() if self._options.get("check") else None
+        self._tally = _Tally() if self._options.get("count") else None
         checks = [check(scope) for check in CHECKS.values()] if scope else []
-        program = self._program(space, [*checks, tally] if tally else checks)
-        waves = self._resources.resident_groups * self._waves_per_group
-        host = Host(self.image.reachable_code(), self._heap, self._services, waves)
-        dispatch = self._dispatch(program, host, derived_budget)
-        places = Places(self.images, self._geometry.groups)
-        with contextlib.ExitStack() as stack:
-            if self._isolated:
-                stack.enter_context(allocator_variables_restored(self.images, self.memory))
+        program = self._program([*checks, *filter(None, [self._tally]), *observers])
+        waves = self.resources.resident_groups * self._waves_per_group
+        code = self.image.reachable_code()
+        self._host = Host(code, self._heap, self._services, waves, self._addresses)
+        self._afterwards = contextlib.ExitStack()
+        if self._isolated:
+            self._afterwards.enter_context(allocator_variables_restored(self.images, self.memory))
+        return self._dispatch(program, schedule, derived_budget)
+
+    def complete(self, execution: Execution) -> Run:
+        """Run an execution of what `prepare` gave."""
+        report = Report(self._kernel.name, execution.dispatch, self.places, self.memory)
+        with self._afterwards:
             try:
-                instructions = execute(
-                    dispatch, host, Report(self._kernel.name, dispatch, places, self.memory)
-                )
+                instructions = execute(execution, self._host, report)
             except KernelFault as fault:
-                fault.findings = findings_in(scope.log, places) if scope else ()
+                fault.findings = self.findings()
                 raise
-        counts = self._counts(tally) if tally else None
         variables = (
             Globals(self.images, self.memory) if self._isolated else self._kernel._module.globals
         )
         return Run(
             instructions=instructions,
-            stdout=host.stdout,
+            stdout=self._host.stdout,
             globals=variables,
-            counts=counts,
-            findings=findings_in(scope.log, places) if scope else (),
-            checked=tuple(kind for kinds in CHECKS for kind in kinds) if scope else (),
+            counts=self._counts(self._tally) if self._tally else None,
+            findings=self.findings(),
+            checked=tuple(kind for kinds in CHECKS for kind in kinds) if self._scope else (),
         )
+
+    def findings(self) -> tuple[Finding, ...]:
+        return findings_in(self._scope.log, self.places) if self._scope else ()
+
+    def align_with(self, other: "Launch") -> None:
+        """Give both the same wave slots, and each slot's scratch the same address in both."""
+        both = self.resources, other.resources
+        stride = max(each.frame_size for each in both)
+        groups = min(each.resident_groups for each in both)
+        size = groups * self._waves_per_group * LANES * stride
+        for launch in (self, other):
+            launch._frame_stride = stride
+            launch.resources = replace(launch.resources, resident_groups=groups, scratch_size=size)
 
     def _counts(self, tally: _Tally) -> dict[int, int]:
         return {
@@ -142,13 +165,13 @@ class Launch:
             if count and self.images.holding(pc) is self.image
         }
 
-    def _scope(self, space: WaveSpace) -> Scope:
-        descriptor, resources = self._info.descriptor, self._resources
+    def _new_scope(self) -> Scope:
+        descriptor, resources = self._info.descriptor, self.resources
         user_buffers = Regions()
         user_buffers.replace(Region(b.address, b.end, b.host, b.writable) for b in self.buffers)
         return Scope(
-            chip=self._chip,
-            space=space,
+            chip=self.chip,
+            space=self.space,
             fetch=self.images.fetch,
             entry=self.image.base + self._info.entry,
             xnack=self._kernel._code.target.xnack,
@@ -164,21 +187,25 @@ class Launch:
             user_buffers=user_buffers,
         )
 
-    def _program(self, space: WaveSpace, observers: list[Observer]) -> Program:
+    def _program(self, observers: list[Observer]) -> Program:
         """Observers hold a launch's own state, so only a plain program is kept for the next."""
         if observers:
-            return Program(self._chip, self.images.fetch, space, observers)
-        program: Program = self._kernel._program or Program(self._chip, self.images.fetch, space)
+            return Program(self.chip, self.images.fetch, self.space, observers)
+        program: Program = self._kernel._program or Program(
+            self.chip, self.images.fetch, self.space
+        )
         self._kernel._program = program
         return program
 
-    def _dispatch(self, program: Program, host: Host, derived_budget: int | None) -> Dispatch:
-        info, geometry, resources = self._info, self._geometry, self._resources
-        abi = Abi(
-            info, self.image.base, geometry, resources, self._arguments.kernarg, host.address_for
-        )
+    def _dispatch(
+        self, program: Program, schedule: Schedule, derived_budget: int | None
+    ) -> Dispatch:
+        info, geometry, resources = self._info, self._geometry, self.resources
+        host, addresses, explicit = self._host, self._addresses, self._arguments.kernarg
+        abi = Abi(info, self.image.base, geometry, resources, explicit, host.address_for, addresses)
+        self.kernarg = abi.kernarg
         self.memory.add(*abi.buffers, *host.buffers)
-        scratch_address = address_space.reserve(self, resources.scratch_size)
+        scratch_address = addresses.reserve("scratch", resources.scratch_size)
         return Dispatch(
             program=program,
             entry=self.image.base + info.entry,
@@ -191,6 +218,7 @@ class Launch:
             groups=geometry.groups,
             lds_size=resources.lds_size,
             frame_size=resources.frame_size,
+            frame_stride=self._frame_stride,
             scratch_address=scratch_address,
             resident_groups=resources.resident_groups,
             regions=self.memory.regions,
@@ -198,7 +226,7 @@ class Launch:
             threads=self._threads,
             max_instructions=min(self._max_instructions or derived_budget or UNLIMITED, UNLIMITED),
             group_budget=UNLIMITED if self._max_instructions else GROUP_BUDGET,
-            steady=self._isolated,
+            schedule=schedule,
         )
 
 

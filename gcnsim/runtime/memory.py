@@ -9,6 +9,8 @@ import numpy as np
 from gcnsim.engine.regions import Region, Regions
 from gcnsim.runtime import address_space
 
+_SHARED_ROOM = 1 << 20  # at least this much lies free after any reservation
+
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
@@ -37,8 +39,24 @@ def buffer_for(name: str, array: np.ndarray) -> Buffer:
     return Buffer(name, address_space.place(array), array)
 
 
-def constant_buffer(name: str, data: bytes | bytearray) -> Buffer:
-    return buffer_for(name, np.frombuffer(bytes(data), np.uint8))
+class Addresses:
+    """Places the runtime's own memory. Launches that share one see the same device addresses."""
+
+    def __init__(self) -> None:
+        self._reserved: dict[tuple[str, int], int] = {}
+
+    def reserve(self, name: str, size: int) -> int:
+        """Sizes may differ from launch to launch, as when a kernel takes more arguments."""
+        key = name, max(size, _SHARED_ROOM)
+        if key not in self._reserved:
+            self._reserved[key] = address_space.reserve(self, size)
+        return self._reserved[key]
+
+    def buffer(self, name: str, array: np.ndarray) -> Buffer:
+        return Buffer(name, self.reserve(name, array.nbytes), array)
+
+    def constant(self, name: str, data: bytes | bytearray) -> Buffer:
+        return self.buffer(name, np.frombuffer(bytes(data), np.uint8))
 
 
 def exposed_buffers(passed: Iterable[Buffer]) -> list[Buffer]:

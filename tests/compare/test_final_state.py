@@ -1,8 +1,12 @@
+import itertools
+
 import numpy as np
 import pytest
 
 import gcnsim
-from tests.support.kernels import EXAMPLES, assembly, built, example, hip
+from gcnsim import isa
+from tests.support.hostcalls import PROTOCOL, with_rocm
+from tests.support.kernels import EXAMPLES, assembly, built, example, hip, opencl
 
 SHAPE = {"grid": 2, "block": 64}
 DIVERGENT = (EXAMPLES / "divergent.s").read_text()
@@ -132,3 +136,96 @@ def test_extra_instructions_do_not_reorder_atomics():
     assert gcnsim.compare(
         quick, slow, np.zeros(1, np.int32), np.zeros(1024, np.int32), grid=1, block=256
     )
+
+
+def test_the_store_of_the_differing_element_is_named_on_each_side(arguments):
+    kernels = example("vadd.cl"), divergent_with("v_add_f32", "v_sub_f32")
+    found = gcnsim.compare(*kernels, *arguments, **SHAPE).divergence
+    for kernel, pc in zip(kernels, (found.original_pc, found.pc), strict=True):
+        code = kernel._code.image(0, lambda _: 0)
+        assert isa.decode(bytes(code[pc : pc + 8])).mnemonic == "global_store_dword"
+    assert found.message.count("workgroup (1,0,0) wave 0 lane 6") == 2
+
+
+def test_a_missing_store_is_said_to_be_missing(arguments):
+    idle = divergent_with("global_store_dword v1, v2, s[12:13]", "")
+    found = gcnsim.compare(example("vadd.cl"), idle, *arguments, **SHAPE).divergence
+    assert found.pc is None
+    assert "second  stores nothing there" in found.message
+
+
+def test_of_two_bytes_in_one_dword_the_right_lane_is_named():
+    source = "kernel void k(global char *c) { int i = get_global_id(0); c[i] = i == WRONG; }"
+    kernels = (opencl(source, f"-DWRONG={wrong}")["k"] for wrong in (-1, 69))
+    found = gcnsim.compare(*kernels, np.zeros(128, np.int8), **SHAPE).divergence
+    assert found.message.count("workgroup (1,0,0) wave 0 lane 5") == 2
+
+
+def test_extra_arguments_go_to_the_second_kernel_and_are_not_compared(arguments):
+    counting = opencl("""kernel void k(global float *a, global float *b, global float *c, int n,
+                                       global int *visits, int step) {
+        int i = get_global_id(0);
+        c[i] = a[i] + b[i] * step;
+        atomic_inc(visits);
+    }""")["k"]
+    visits = np.zeros(1, np.int32)
+    assert gcnsim.compare(example("vadd.cl"), counting, *arguments, visits, 1, **SHAPE)
+    assert not gcnsim.compare(example("vadd.cl"), counting, *arguments, visits, 2, **SHAPE)
+    with pytest.raises(gcnsim.LaunchError, match="takes 4 arguments"):
+        gcnsim.compare(example("vadd.cl"), example("divergent.s"), *arguments, visits, **SHAPE)
+
+
+@pytest.mark.parametrize(
+    ("value", "shape", "inconclusive"),
+    [
+        ("atomic_inc(next)", {"grid": 2, "block": 64}, True),
+        ("atomic_inc(next)", {"grid": 1, "block": 128}, True),
+        ("(atomic_inc(next), 0)", {"grid": 2, "block": 64}, False),
+    ],
+)
+def test_a_difference_is_inconclusive_if_the_original_differs_from_itself(
+    value, shape, inconclusive
+):
+    source = f"""kernel void k(global int *next, global int *out) {{
+        out[get_global_id(0)] = {value} ^ FLIP;
+    }}"""
+    kernels = [opencl(source, "-w", f"-DFLIP={flip}")["k"] for flip in (0, 64)]
+    verdict = gcnsim.compare(*kernels, np.zeros(1, np.int32), np.zeros(128, np.int32), **shape)
+    assert (verdict.equivalent, verdict.inconclusive) == (False, inconclusive)
+    assert str(verdict).startswith("inconclusive" if inconclusive else "not equivalent")
+
+
+def test_a_result_that_only_interleaving_changes_is_inconclusive():
+    source = """kernel void k(volatile global int *total) { *total = *total + STEP; }"""
+    kernels = [opencl(source, f"-DSTEP={step}")["k"] for step in (1, 2)]
+    assert gcnsim.compare(*kernels, np.zeros(1, np.int32), grid=4, block=1).inconclusive
+
+
+def test_the_second_kernels_own_history_does_not_count():
+    original, other, out = with_globals(), with_globals(padding=2), np.zeros(1, np.uint64)
+    other["k"].launch(out.copy(), **SHAPE)
+    assert gcnsim.compare(original["k"], other["k"], out, **SHAPE)
+
+
+def test_a_service_runs_once_and_a_call_that_differs_is_a_divergence():
+    source = f"""{PROTOCOL}
+    extern "C" __global__ void k(u64 *out) {{
+        out[threadIdx.x] = __ockl_hostcall_preview(7, threadIdx.x, 0, 0, 0, 0, 0, 0, 0).x + BIAS;
+        __ockl_hostcall_preview(8, WORD, 0, 0, 0, 0, 0, 0, 0);
+    }}"""
+
+    def compare_with(bias, word):
+        kernels = [
+            gcnsim.load(with_rocm(source.replace("BIAS", b).replace("WORD", w)))["k"]
+            for b, w in (("0", "0"), (bias, word))
+        ]
+        tickets = itertools.count()
+        services = {7: lambda *_: next(tickets), 8: lambda *_: None}
+        verdict = gcnsim.compare(*kernels, np.zeros(4), grid=1, block=4, services=services)
+        assert next(tickets) == 4
+        return verdict
+
+    assert compare_with("0", "0")
+    assert compare_with("1", "0").divergence.kind == "memory"
+    found = compare_with("0", "1").divergence
+    assert (found.kind, found.values) == ("hostcall", (4, 0))

@@ -174,4 +174,4 @@ def test_compare_catches_liveness_that_overlooks_a_register(monkeypatch, module,
     on_entry = Liveness.on_entry
     monkeypatch.setattr(Liveness, "on_entry", lambda self, pc: on_entry(self, pc) & ~overlooked)
     verdict = compare_k(module(), instrument.apply(module(), "block-count"))
-    assert verdict.divergence.kind == "memory"
+    assert verdict.divergence.kind == "register"

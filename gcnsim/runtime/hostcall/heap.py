@@ -83,7 +83,7 @@ class Heap:
     def tables(self) -> Buffer:
         with self._lock:
             if not self._tables:
-                self._tables = buffer_for("malloc's tables", untouched_memory(_TABLE_BYTES))
+                self._tables = _new_tables()
             return self._tables
 
     def private_copy(self) -> "Heap":
@@ -91,8 +91,7 @@ class Heap:
         with self._lock:
             heap = Heap(self._address or _ADDRESS_OF_COPIES)
             heap._blocks = copy.deepcopy(self._blocks)
-            if self._tables:
-                [heap._tables] = private_copies([self._tables])
+            [heap._tables] = private_copies([self._tables or _UNUSED_TABLES])
             if self._arena:
                 used = self._blocks.high_water
                 heap._arena = replace(self._arena, array=untouched_memory(CAPACITY))
@@ -120,7 +119,12 @@ class Heap:
         return self._arena
 
 
+def _new_tables() -> Buffer:
+    return buffer_for("malloc's tables", untouched_memory(_TABLE_BYTES))
+
+
 _ADDRESS_OF_COPIES = address_space.reserve(Heap, CAPACITY, _SLAB)
+_UNUSED_TABLES = _new_tables()
 _heaps: weakref.WeakKeyDictionary[Images, Heap] = weakref.WeakKeyDictionary()
 
 

@@ -12,7 +12,7 @@ from gcnsim.runtime.hostcall.output import Output
 from gcnsim.runtime.hostcall.packets import Packets
 from gcnsim.runtime.hostcall.printf_buffer import PrintfBuffer, RecordPrinter
 from gcnsim.runtime.hostcall.services import Rocm, Service, unknown
-from gcnsim.runtime.memory import Buffer
+from gcnsim.runtime.memory import Addresses, Buffer
 
 
 class Host:
@@ -24,9 +24,10 @@ class Host:
         heap: Heap,
         services: Mapping[int, Service],
         resident_waves: int,
+        addresses: Addresses,
     ) -> None:
         self._code, self._heap, self._resident_waves = code, heap, resident_waves
-        self._output = Output()
+        self._addresses, self._output = addresses, Output()
         self._services: dict[int, Service] = {
             Rocm.PRINTF: Messages(self._output),
             Rocm.DEVMEM: heap.devmem,
@@ -42,10 +43,10 @@ class Host:
         """Adds to `buffers` what the argument points at. One that is not served is null."""
         match hidden_argument:
             case "hidden_hostcall_buffer":
-                self._packets = self._packets or Packets(self._resident_waves)
+                self._packets = self._packets or Packets(self._resident_waves, self._addresses)
                 buffer = self._packets.buffer
             case "hidden_printf_buffer":
-                self._printf_buffer = self._printf_buffer or PrintfBuffer()
+                self._printf_buffer = self._printf_buffer or PrintfBuffer(self._addresses)
                 buffer = self._printf_buffer.buffer
             case "hidden_heap_v1":
                 buffer = self._heap.tables()

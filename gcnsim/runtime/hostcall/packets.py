@@ -16,7 +16,7 @@ import numpy as np
 from gcnsim.engine import native
 from gcnsim.engine.execution import untouched_memory
 from gcnsim.runtime.hostcall.errors import BadRequest
-from gcnsim.runtime.memory import buffer_for
+from gcnsim.runtime.memory import Addresses
 from gcnsim.semantics.host_atomics import exchange
 from gcnsim.semantics.state import LANES
 
@@ -44,12 +44,12 @@ class Packet:
 class Packets:
     """Waves do not check for an empty free stack, so each that is resident gets a packet."""
 
-    def __init__(self, resident_waves: int) -> None:
+    def __init__(self, resident_waves: int, addresses: Addresses) -> None:
         self._count = resident_waves + 1  # packet 0 is left out, as a null link ends a stack
         self._mask = (1 << resident_waves.bit_length()) - 1
         self._payloads = _HEADERS + self._count * _HEADER.size
         self._bytes = untouched_memory(self._payloads + self._count * _PAYLOAD_BYTES)
-        self.buffer = buffer_for("the hostcall buffer", self._bytes)
+        self.buffer = addresses.buffer("the hostcall buffer", self._bytes)
         self._view = view = self._bytes.data
         base = self.buffer.address
         parts = base + _HEADERS, base + self._payloads, base + _DOORBELL

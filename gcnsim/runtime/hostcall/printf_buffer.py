@@ -11,7 +11,7 @@ from gcnsim.runtime.hostcall.errors import BadRequest
 from gcnsim.runtime.hostcall.hip_printf import HipArguments, print_with_format
 from gcnsim.runtime.hostcall.opencl_printf import DWORD, UNWRITTEN, Call, OpenclArguments
 from gcnsim.runtime.hostcall.output import Output
-from gcnsim.runtime.memory import buffer_for
+from gcnsim.runtime.memory import Addresses
 
 CAPACITY = 16 << 20
 _HEADER = struct.Struct("<2I")  # bytes used, and bytes available
@@ -25,13 +25,13 @@ _spares: list[np.ndarray] = []  # filling a new one takes milliseconds
 
 
 class PrintfBuffer:
-    def __init__(self) -> None:
+    def __init__(self, addresses: Addresses) -> None:
         try:
             self._dwords = _spares.pop()
         except IndexError:
             self._dwords = np.full((_HEADER.size + CAPACITY) // DWORD, _FILLING, np.uint32)
         _HEADER.pack_into(self._dwords.data, 0, 0, _CLAIMED_CAPACITY)
-        self.buffer = buffer_for("the printf buffer", self._dwords)
+        self.buffer = addresses.buffer("the printf buffer", self._dwords)
 
     @property
     def overflowed(self) -> bool:

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from gcnsim.engine.execution import Dispatch, Execution, Halt
+from gcnsim.engine.execution import Execution, Halt
 from gcnsim.errors import KernelFault
 from gcnsim.runtime.faults import FaultReport
 from gcnsim.runtime.hostcall.errors import BadRequest
@@ -30,9 +30,8 @@ class Report(FaultReport):
         )
 
 
-def execute(dispatch: Dispatch, host: Host, report: Report) -> int:
+def execute(execution: Execution, host: Host, report: Report) -> int:
     """Gives the number of instructions run."""
-    execution = Execution(dispatch)
     try:
         instructions = execution.run()
         host.finish(interrupted=False)

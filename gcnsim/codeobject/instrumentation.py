@@ -1,0 +1,71 @@
+"""The note that an instrumented object carries, as far as it maps new code to old.
+
+docs/instrumenting.md specifies the format. Files that have been written must open for ever.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgpack
+
+from gcnsim.codeobject.codeobject import CodeObject
+from gcnsim.codeobject.elf import Elf
+from gcnsim.codeobject.metadata import Record
+from gcnsim.codeobject.region import Region
+
+OWNER, TYPE = b"gcnsim", 0x494E5354
+VERSION = 1
+
+
+class Span(NamedTuple):
+    """New code, and the original code whose work it does. Inserted code has an `old_size` of 0."""
+
+    address: int
+    size: int
+    old_address: int
+    old_size: int
+
+
+class NoteRecord(Record):
+    def child(self, key: str) -> "NoteRecord":
+        return NoteRecord(self.get(key, dict), self._file)
+
+    def rows(self, key: str, width: int) -> list[Any]:
+        """A table of integers."""
+        table = self.get(key, list)
+        for row in table:
+            if not isinstance(row, list) or [type(value) for value in row] != [int] * width:
+                raise self._file.error(f"corrupt instrumentation note: {key} holds {row!r:.40}")
+        return [tuple(row) for row in table]
+
+
+@dataclass(frozen=True)
+class KernelMap:
+    original_entry: int
+    spans: list[Span]
+
+
+def read_document(code: CodeObject) -> NoteRecord | None:
+    for note in Elf(Region(memoryview(code.data), code.origin)).notes():
+        if (note.owner, note.type) == (OWNER, TYPE):
+            return _unpack(note.contents)
+    return None
+
+
+def kernel_map(kernel: NoteRecord) -> KernelMap:
+    """From an entry of the document's "kernels"."""
+    spans = [Span(*row) for row in kernel.rows("spans", 4)]
+    return KernelMap(kernel.get("original_entry", int), spans)
+
+
+def _unpack(contents: Region) -> NoteRecord:
+    try:
+        document = NoteRecord(msgpack.unpackb(contents.view), contents)
+    except (ValueError, msgpack.UnpackException) as error:
+        raise contents.error(f"corrupt instrumentation note: {error}") from None
+    if (version := document.get("version", int)) != VERSION:
+        raise contents.error(
+            f"its instrumentation note has format version {version}, and this release reads only"
+            f" version {VERSION}"
+        )
+    return document

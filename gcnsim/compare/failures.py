@@ -1,0 +1,43 @@
+"""Faults and findings that only the second kernel has, as divergences."""
+
+from collections.abc import Sequence
+
+from gcnsim.compare.address_map import AddressMap
+from gcnsim.compare.verdict import Divergence, extended
+from gcnsim.errors import KernelFault
+from gcnsim.runtime.run import Finding
+
+
+def new_finding(
+    known: Sequence[Finding], findings: Sequence[Finding], address_map: AddressMap | None = None
+) -> Divergence | None:
+    """Without a map, a finding is new only if the original has none of its kind."""
+
+    def is_known(finding: Finding) -> bool:
+        alike = [(each.pc, each.related_pc) for each in known if each.kind == finding.kind]
+        if address_map is None:
+            return bool(alike)
+        related = finding.related_pc
+        if related is not None and (related := address_map.original_pc(related)) is None:
+            return False
+        return (address_map.original_pc(finding.pc), related) in alike
+
+    for finding in findings:
+        if not is_known(finding):
+            return Divergence(
+                kind=finding.kind,
+                message=f"only in the second kernel, {finding.message}",
+                pc=finding.pc,
+                original_pc=address_map.original_pc(finding.pc) if address_map else None,
+            )
+    return None
+
+
+def of_fault(fault: KernelFault) -> Divergence:
+    message = f"only the second kernel fails: {fault.args[1]}"
+    return Divergence(kind=fault.kind, message=message, pc=fault.pc)
+
+
+def with_finding(divergence: Divergence, finding: Divergence | None) -> Divergence:
+    """The finding is often the cause of whatever else went wrong."""
+    return extended(divergence, str(finding)) if finding else divergence

@@ -1,0 +1,59 @@
+"""What lockstep adds to the original: the steps that run each wave's twin, and look at it."""
+
+import numpy as np
+
+from gcnsim.compare.operands import Operands
+from gcnsim.compare.twin import is_ambient, runs_at_once
+from gcnsim.engine.emitter import Emitter
+from gcnsim.engine.observer import Observer
+from gcnsim.isa import EXEC, Instruction
+from gcnsim.runtime.launch import Launch
+from gcnsim.semantics.state import Status
+
+_STOPS = {"s_barrier": Status.AT_BARRIER, "s_endpgm": Status.ENDED}
+
+
+class Leader(Observer):
+    def __init__(self, first: Launch, second: Launch, link: np.ndarray) -> None:
+        self._link, self._their_chip = int(link.ctypes.data), second.chip
+        self._twin = first.space.reserve(16)
+        self._lanes = self._twin + 8
+        descriptor = first.descriptor
+        has_flat_scratch = "flat_scratch_init" in descriptor.user_sgprs
+        self.operands = Operands(
+            first.chip, second.chip, has_flat_scratch and first.resources.frame_size > 0
+        )
+
+    def enter(self, out: Emitter) -> None:
+        out.emit("start_twin", self._link, self._twin)
+
+    def observe(self, out: Emitter, instruction: Instruction) -> None:
+        here = self._link, self._twin, out.pc
+        if runs_at_once(out, instruction):
+            out.emit("bring_twin", *here, Status.RUNNING)
+            if is_ambient(instruction):
+                self._share_result(out, instruction)
+            elif instruction.writes and not instruction.mnemonic.startswith("v_"):
+                out.emit("compare_loaded", *here, self.operands.loaded(instruction))
+        with out.inserting_at(0):
+            reads = self.operands.reads(instruction, out.mode)
+            out.emit("meet_twin", *here, reads, self._lanes_read(out, instruction))
+            if instruction.mnemonic in _STOPS:
+                out.emit("bring_twin", *here, _STOPS[instruction.mnemonic])
+
+    def _share_result(self, out: Emitter, instruction: Instruction) -> None:
+        for register in instruction.writes:
+            ours, theirs = out.chip.place(register), self._their_chip.place(register)
+            if ours and theirs:
+                out.emit("give_twin", self._link, self._twin, theirs, ours)
+
+    def _lanes_read(self, out: Emitter, instruction: Instruction) -> int:
+        """DPP and the permutes take nothing from a lane that is not active."""
+        name = instruction.mnemonic
+        if name == "v_readlane_b32":
+            out.emit("select_lane", self._lanes, out.scalar(instruction.sources[1]))
+        elif name == "v_readfirstlane_b32":
+            out.emit("select_first_lane", self._lanes, out.scalar(EXEC))
+        else:
+            return out.constant(-1) if name.startswith("v_mfma") else out.scalar(EXEC)
+        return self._lanes

@@ -1,0 +1,215 @@
+"""The compiled steps by which a wave of the original keeps its twin beside it.
+
+The twin is the same wave of the second kernel. No scheduler runs it: it *parks* before the
+counterpart of each original instruction, and goes on when the original has looked at it there. It
+lags by an instruction, except after one that other waves could notice. After the first difference
+all these steps do nothing, so the twin stays as it was and the original runs to its end.
+"""
+
+from enum import IntEnum
+from typing import Any
+
+import numba
+import numpy as np
+
+from gcnsim.engine.scheduler import execute, follow
+from gcnsim.semantics.bits import has_lane, lane_bit
+from gcnsim.semantics.handlers import procedure
+from gcnsim.semantics.primitives import (
+    address_of,
+    at,
+    compiled,
+    copy_bytes,
+    store,
+    struct_at,
+    trailing_zeros,
+)
+from gcnsim.semantics.state import LANES, POISON, STOP, Status, Wave, wave_at
+from gcnsim.semantics.types import Flow, Immediate, Row, i64, u32, u64
+
+PATIENCE = 1 << 22  # inserted instructions in a row
+SCALAR = -1  # in place of a lane
+
+
+class Parting(IntEnum):
+    """Why the two no longer run together."""
+
+    NONE = 0
+    REGISTER = 1
+    LOAD = 2
+    CONTROL = 3
+    FAULT = 4
+    STALLED = 5  # inserted code waits for other waves, or never ends
+
+
+def _words(*names: str) -> np.dtype[Any]:
+    return np.dtype([(name, "i8") for name in names])
+
+
+LINK = _words(
+    *("launch", "worker"),  # the second kernel's
+    *("notes", "notes_size"),  # where a twin has its NOTES, and how much to clear there
+    *("instructions", "limit"),
+    *("kernarg", "kernarg_end"),
+    *("returns", "return_count"),  # pairs of return addresses: the original's, and the twin's
+    *("parting", "twin", "pc", "register", "lane", "ours", "theirs"),
+)
+NOTES = _words("parked_at", "branch")  # an original's pc, and the last branch taken since; or 0
+# The registers to compare at one instruction: a header, then that many OPERANDs.
+OPERANDS = np.dtype([("scalars", "i4"), ("vectors", "i4"), ("only_moved", "i8")])
+OPERAND = np.dtype([("ours", "i4"), ("theirs", "i4"), ("mask", "u4"), ("register", "i4")])
+_HEADER_BYTES, _OPERAND_BYTES = OPERANDS.itemsize, OPERAND.itemsize
+
+_link_at, _notes_at, _operands_at, _operand_at = (
+    struct_at(numba.from_dtype(struct)) for struct in (LINK, NOTES, OPERANDS, OPERAND)
+)
+
+
+@compiled
+def _part(link: Any, parting: int, twin: int, pc: int) -> None:
+    link.parting, link.twin, link.pc = parting, twin, pc
+
+
+@compiled
+def _advance(link: Any, twin: Wave, pc: int) -> None:
+    """Run the twin until it parks, pauses, ends or meets a barrier."""
+    left = min(PATIENCE, link.limit - link.instructions)
+    twin.status = Status.SLEEPING
+    while twin.status == Status.SLEEPING:
+        twin.status = Status.RUNNING
+        executed = execute(twin, left, STOP)
+        link.instructions += executed
+        left -= executed
+    if twin.status > Status.ENDED:
+        _part(link, Parting.FAULT.value, address_of(twin), pc)
+    elif twin.status == Status.RUNNING and not left:
+        _part(link, Parting.STALLED.value, address_of(twin), pc)
+
+
+@compiled
+def _may_be_moved(link: Any, ours: int, theirs: int) -> bool:
+    """Halves of return addresses and undefined values differ, and calls save and restore both."""
+    halves = at(u32, link.returns)
+    for pair in range(link.return_count):
+        for half in (4 * pair, 4 * pair + 1):
+            if halves[half] == ours and halves[half + 2] == theirs:
+                return True
+    return ours == POISON
+
+
+@compiled
+def _differs(link: Any, header: Any, operand: Any, lane: int, ours: int, theirs: int) -> bool:
+    if not (ours ^ theirs) & operand.mask:
+        return False
+    if header.only_moved and _may_be_moved(link, ours, theirs):
+        return False
+    link.register, link.lane, link.ours, link.theirs = operand.register, lane, ours, theirs
+    return True
+
+
+@compiled
+def _agree(link: Any, wave: int, twin: int, operands: int, lanes: int) -> bool:
+    header = _operands_at(operands)
+    for index in range(header.scalars + header.vectors):
+        operand = _operand_at(operands + _HEADER_BYTES + index * _OPERAND_BYTES)
+        ours, theirs = at(u32, wave + operand.ours), at(u32, twin + operand.theirs)
+        if index < header.scalars:
+            if _differs(link, header, operand, SCALAR, ours[0], theirs[0]):
+                return False
+            continue
+        different = u32(0)
+        for lane in range(LANES):
+            different = u32(different | ours[lane] ^ theirs[lane])
+        for lane in range(LANES if different else 0):
+            if has_lane(lanes, lane) and _differs(
+                link, header, operand, lane, ours[lane], theirs[lane]
+            ):
+                return False
+    return True
+
+
+# Steps of the original. `shared` is the address of the LINK, and `twin` that of the wave's twin.
+
+
+@procedure
+def start_twin(wave: Wave, shared: Immediate, result: Row) -> None:
+    link = _link_at(shared)
+    if link.parting:
+        return
+    twin = follow(link.launch, link.worker, wave)
+    store(i64, address_of(result), twin)
+    wave_at(twin).clock = wave.clock
+    for word in range(link.notes_size // 8):
+        at(i64, twin + link.notes)[word] = 0
+
+
+@procedure
+def meet_twin(
+    wave: Wave, shared: Immediate, twin: i64, pc: Immediate, reads: Immediate, lanes: u64
+) -> None:
+    link = _link_at(shared)
+    other, notes = wave_at(twin), _notes_at(twin + link.notes)
+    while not link.parting and not notes.parked_at and other.status == Status.RUNNING:
+        _advance(link, other, pc)
+    if link.parting:
+        return
+    if other.status == Status.AT_BARRIER:
+        _part(link, Parting.STALLED.value, twin, pc)
+    elif notes.parked_at != pc:
+        _part(link, Parting.CONTROL.value, twin, pc)
+    elif not _agree(link, address_of(wave), twin, reads, lanes):
+        _part(link, Parting.REGISTER.value, twin, pc)
+    else:
+        notes.parked_at = notes.branch = 0
+
+
+@procedure
+def bring_twin(shared: Immediate, twin: i64, pc: Immediate, status: Immediate) -> None:
+    """Run the twin through the instruction, which is to leave it with `status`."""
+    link, other = _link_at(shared), wave_at(twin)
+    if not link.parting:
+        _advance(link, other, pc)
+    if link.parting:
+        return
+    if other.status != status:
+        _part(link, Parting.CONTROL.value, twin, pc)
+    elif status == Status.AT_BARRIER:  # the original does the waiting
+        other.status = Status.RUNNING
+
+
+@procedure
+def compare_loaded(
+    wave: Wave, shared: Immediate, twin: i64, pc: Immediate, writes: Immediate
+) -> None:
+    """A load of arguments is often widened over those that only the second kernel has."""
+    link = _link_at(shared)
+    if link.parting or link.kernarg <= wave.addresses[0] < link.kernarg_end:
+        return
+    if not _agree(link, address_of(wave), twin, writes, wave.exec):
+        _part(link, Parting.LOAD.value, twin, pc)
+
+
+@procedure
+def give_twin(shared: Immediate, twin: i64, place: Immediate, value: Row) -> None:
+    if not _link_at(shared).parting:
+        copy_bytes(twin + place, address_of(value), 4)
+
+
+@procedure
+def select_lane(mask: Row, index: u32) -> None:
+    store(u64, address_of(mask), lane_bit(index % LANES))
+
+
+@procedure
+def select_first_lane(mask: Row, exec_mask: u64) -> None:
+    store(u64, address_of(mask), lane_bit(trailing_zeros(exec_mask) % u64(LANES)))
+
+
+# A step of the twin.
+
+
+@procedure
+def park(parked_at: Row, pc: Immediate) -> Flow:
+    """With a `pc` of 0 it only pauses."""
+    store(i64, address_of(parked_at), pc)
+    return STOP

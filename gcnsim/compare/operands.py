@@ -1,0 +1,72 @@
+"""Which state an original instruction consumes, and where each side keeps it."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from gcnsim.compare.link import OPERAND, OPERANDS
+from gcnsim.engine.emitter import Chip, Constants, is_vector
+from gcnsim.isa import EXEC, FLAT_SCRATCH, M0, MODE, Instruction, Register
+from gcnsim.semantics.state import GPR_INDEXING, VSKIP, offset_of
+
+_EVERY_BIT = 0xFFFF_FFFF
+# They pass a value on without computing with it, or jump to it.
+_MOVES = (
+    *("s_mov_", "s_cselect_", "s_setpc_", "s_swappc_"),
+    *("v_mov_", "v_cndmask_", "v_accvgpr_", "v_readlane_", "v_readfirstlane_", "v_writelane_"),
+    *("ds_read", "ds_write"),
+    *("s_lshr_b64", "v_lshrrev_b64"),  # how unoptimised code takes a high half
+)
+
+
+def place_of(chip: Chip, register: Register) -> int | None:
+    return offset_of("mode") if register == MODE else chip.place(register)
+
+
+class Operands:
+    """Makes the tables that compiled steps compare by. `registers` names their entries."""
+
+    def __init__(self, ours: Chip, theirs: Chip, has_flat_scratch: bool) -> None:
+        self._ours, self._theirs, self._has_flat_scratch = ours, theirs, has_flat_scratch
+        self._tables = Constants()
+        self.registers: dict[Register, int] = {}
+
+    def reads(self, instruction: Instruction, mode: int) -> int:
+        name = instruction.mnemonic
+        is_scalar = name.startswith("s_")
+        skipped = mode & VSKIP and not is_scalar
+        masks = dict.fromkeys(() if skipped else self._consumed(instruction, mode), _EVERY_BIT)
+        if not is_scalar:
+            masks.setdefault(MODE, VSKIP | GPR_INDEXING)
+        return self._table(masks, name.startswith(_MOVES) or "_store_" in name)
+
+    def loaded(self, instruction: Instruction) -> int:
+        return self._table(dict.fromkeys(instruction.writes, _EVERY_BIT), only_moved=True)
+
+    def _consumed(self, instruction: Instruction, mode: int) -> Iterable[Register]:
+        reads = set(instruction.reads)
+        if instruction.mnemonic == "v_writelane_b32":  # the other lanes only stay as they are
+            reads -= instruction.writes
+        if instruction.encoding == "FLAT" and not self._has_flat_scratch:
+            reads -= set(FLAT_SCRATCH.dwords())  # its place may hold a numbered SGPR
+        # M0 chooses these registers, so a difference in one shows only in what is made from it.
+        if instruction.indexed:
+            reads = {each for each in reads if each.file != "s"}
+        if mode & GPR_INDEXING and instruction.mnemonic.startswith("v_"):
+            reads = {each for each in reads if each.file != "v"} | {M0}
+        return reads
+
+    def _table(self, masks: dict[Register, int], only_moved: bool) -> int:
+        """EXEC comes first, since it explains any other difference."""
+        rows, vectors = [], 0
+        for register in sorted(masks, key=lambda r: (is_vector(r), r.file != EXEC.file, r)):
+            if ours := place_of(self._ours, register):
+                # A register beyond the grant reads as the first of its file.
+                theirs = place_of(self._theirs, register) or self._theirs.place(
+                    Register(register.file)
+                )
+                number = self.registers.setdefault(register, len(self.registers))
+                rows.append((ours, theirs, masks[register], number))
+                vectors += is_vector(register)
+        header = np.array((len(rows) - vectors, vectors, only_moved), OPERANDS)
+        return self._tables.address(header.tobytes() + np.array(rows, OPERAND).tobytes())

@@ -1,0 +1,76 @@
+"""Launches of two kernels that start from the same memory, as many as a comparison needs."""
+
+import copy
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+from gcnsim.compare.counterparts import Counterparts
+from gcnsim.compare.recording import Call, Recording
+from gcnsim.engine.execution import STEADY, Execution, Schedule
+from gcnsim.engine.observer import Observer
+from gcnsim.runtime.arguments import explicit_arguments
+from gcnsim.runtime.hostcall import user_services
+from gcnsim.runtime.launch import Launch
+from gcnsim.runtime.memory import Addresses
+from gcnsim.runtime.module import Kernel
+from gcnsim.runtime.options import LaunchOptions
+from gcnsim.runtime.run import Run
+
+# The second kernel is taken to hang after this many times the original's instructions, plus some.
+BUDGET_FACTOR, BUDGET_MARGIN = 100, 1_000_000
+
+
+class Input:
+    """What all launches of one comparison have in common."""
+
+    def __init__(self, original: Kernel, arguments: Sequence[Any], options: LaunchOptions) -> None:
+        self.original, self.arguments = original, arguments
+        self.options: LaunchOptions = {"check": True, **options}
+        self.recording = Recording(user_services(options.get("services")))
+        self.addresses = Addresses()
+
+    def of_the_original(self) -> "Input":
+        """Without the second kernel's extra arguments, which only metadata can tell apart."""
+        own, info = copy.copy(self), self.original._info
+        if info.arguments is not None:
+            own.arguments = self.arguments[: len(explicit_arguments(info))]
+        return own
+
+
+class Side(Launch):
+    def __init__(self, kernel: Kernel, given: Input, changes: LaunchOptions) -> None:
+        self.calls: Counter[Call] = Counter()
+        options = given.options | changes
+        options["services"] = given.recording.services(self.calls)
+        super().__init__(
+            kernel,
+            given.arguments,
+            options,
+            isolated=True,
+            heap_from=given.original,
+            addresses=given.addresses,
+        )
+
+    def run_alone(
+        self, *observers: Observer, after: Run | None = None, schedule: Schedule = STEADY
+    ) -> Run:
+        """`after` is a run of the original, from which the budget is derived."""
+        budget = BUDGET_FACTOR * after.instructions + BUDGET_MARGIN if after else None
+        return self.complete(Execution(self.prepare(schedule, *observers, derived_budget=budget)))
+
+
+class Pair:
+    def __init__(self, given: Input, other: Kernel, overlaid: bool = False) -> None:
+        self._given = given
+        self.counterparts = Counterparts(given.original, other, overlaid)
+
+    def first(self, **changes: Unpack[LaunchOptions]) -> Side:
+        return Side(self._given.original, self._given.of_the_original(), changes)
+
+    def second(self, **changes: Unpack[LaunchOptions]) -> Side:
+        side = Side(self.counterparts.second, self._given, changes)
+        for buffer in side.buffers:
+            if buffer.writable:
+                buffer.bytes[:] = self.counterparts.translated(buffer.bytes)
+        return side

@@ -1,0 +1,81 @@
+"""Comparison without a map: run each kernel alone, and trace a difference back to its store."""
+
+import contextlib
+
+from gcnsim.compare.failures import new_finding, of_fault, with_finding
+from gcnsim.compare.final_state import Difference, Result, first_difference
+from gcnsim.compare.pair import Input, Pair, Side
+from gcnsim.compare.stores import StoreLog, host_address
+from gcnsim.compare.verdict import Divergence, Verdict, extended
+from gcnsim.engine.execution import Schedule
+from gcnsim.errors import KernelFault
+from gcnsim.runtime.module import Kernel
+from gcnsim.runtime.places import labelled
+from gcnsim.runtime.run import Run
+
+_OTHER_SCHEDULES = {
+    "the last workgroup and wave go first": Schedule(backwards=True),
+    "waves take turns at every instruction": Schedule(turn=1, window=16),
+}
+
+
+def compare_separately(given: Input, other: Kernel) -> Verdict:
+    pair = Pair(given, other)
+    first, second = pair.first(), pair.second()
+    expected = Result(first, first.run_alone())
+    try:
+        actual = Result(second, second.run_alone(after=expected.run))
+    except KernelFault as fault:
+        failure = with_finding(of_fault(fault), new_finding(expected.run.findings, fault.findings))
+        return Verdict(divergence=failure, original=expected.run, other=None)
+
+    divergence = new_finding(expected.run.findings, actual.run.findings)
+    inconclusive = False
+    if difference := first_difference(expected, actual, pair.counterparts):
+        doubt = _dependence_on_schedule(given, expected)
+        if not doubt:
+            divergence = with_finding(_with_stores(difference, pair, expected.run), divergence)
+        elif not divergence:
+            traced = _with_stores(difference, pair, expected.run)
+            divergence, inconclusive = extended(traced, labelled("but", doubt)), True
+    return Verdict(
+        divergence=divergence, original=expected.run, other=actual.run, inconclusive=inconclusive
+    )
+
+
+def _dependence_on_schedule(given: Input, expected: Result) -> str | None:
+    pair = Pair(given.of_the_original(), given.original)
+    for condition, schedule in _OTHER_SCHEDULES.items():
+        side = pair.second(check=False, count=False, threads=1)
+        try:
+            result = Result(side, side.run_alone(after=expected.run, schedule=schedule))
+        except KernelFault as fault:
+            if fault.kind == "hang":  # a kernel may count on workgroups starting in order
+                continue
+            return f"the original itself ends in a {fault.kind} if {condition}"
+        if difference := first_difference(expected, result, pair.counterparts):
+            where = difference.divergence.buffer or f"its {difference.divergence.kind}"
+            return f"the original differs from itself, in {where}, if {condition}"
+    return None
+
+
+def _with_stores(difference: Difference, pair: Pair, expected: Run) -> Divergence:
+    """Runs both again, watching the first byte that differs."""
+    if difference.addresses is None:
+        return difference.divergence
+    here, there = difference.addresses
+    original_pc, ours = _last_store(pair.first(check=False, threads=1), here, "first", expected)
+    pc, theirs = _last_store(pair.second(check=False, threads=1), there, "second", expected)
+    return extended(difference.divergence, *ours, *theirs, pc=pc, original_pc=original_pc)
+
+
+def _last_store(
+    side: Side, address: int, label: str, expected: Run
+) -> tuple[int | None, list[str]]:
+    host = host_address(side, address)
+    log = StoreLog(range(host, host + 1))
+    with contextlib.suppress(KernelFault):  # the run that ended well may have had more threads
+        side.run_alone(log, after=expected)
+    if store := log.last_store(host):
+        return side.places.relative(store.pc), store.lines(label, side)
+    return None, [labelled(label, "stores nothing there")]

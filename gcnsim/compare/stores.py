@@ -1,0 +1,96 @@
+"""Remembering which instruction last stored to some memory."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from gcnsim.engine.emitter import Emitter, Word
+from gcnsim.engine.execution import UNLIMITED, untouched_memory
+from gcnsim.engine.observer import Observer
+from gcnsim.isa import Instruction
+from gcnsim.runtime.launch import Launch
+from gcnsim.runtime.places import labelled
+from gcnsim.semantics.handlers import procedure
+from gcnsim.semantics.primitives import struct_at, trailing_zeros
+from gcnsim.semantics.state import Access, Wave
+from gcnsim.semantics.types import Immediate, i64, u32, u64
+
+_ENTRIES = 65521  # a prime, since stores come in strides
+_ENTRY = np.dtype([(name, "i8") for name in ("dword", "pc", "workgroup", "wave", "lane")])
+_ENTRY_BYTES = _ENTRY.itemsize
+_entry_at = struct_at(numba.from_dtype(_ENTRY))
+# The steps after which `wave.pointers` holds the host address of each lane's access.
+_LOCATORS = {f"check_{space}" for space in ("global", "private", "buffer", "lds", "flat", "scalar")}
+
+
+@procedure
+def log_stores(
+    wave: Wave, table: Immediate, low: Immediate, high: Immediate, size: u32, pc: Immediate
+) -> None:
+    lanes = wave.lanes
+    while lanes:
+        lane = i64(trailing_zeros(lanes))
+        lanes &= lanes - u64(1)
+        start, end = max(wave.pointers[lane], low), min(wave.pointers[lane] + size, high)
+        for dword in range(start >> 2, end + 3 >> 2 if start < end else 0):
+            entry = _entry_at(table + dword % _ENTRIES * _ENTRY_BYTES)
+            entry.dword, entry.pc, entry.lane = dword, pc, lane
+            entry.workgroup, entry.wave = wave.workgroup, wave.index
+
+
+class Piece(NamedTuple):
+    """One access of a memory instruction. Wide and paired ones make several."""
+
+    following: int  # the index of the step after its locator
+    access: Word
+    size: Word  # a scalar operand
+
+
+def pieces(out: Emitter) -> Iterator[Piece]:
+    for index, (handler, words) in enumerate(out.steps):
+        if handler.name in _LOCATORS:
+            named = dict(zip(list(handler.parameters)[1:], words, strict=True))
+            size = named["size"]
+            if handler.parameters["size"] is Immediate and isinstance(size, int):
+                size = out.constant(size)
+            yield Piece(index + 1, named["access"], size)
+
+
+class Store(NamedTuple):
+    pc: int
+    workgroup: int
+    wave: int
+    lane: int
+
+    def lines(self, label: str, launch: Launch) -> list[str]:
+        places = launch.places
+        who = places.wave(self.workgroup, self.wave)
+        if not places.text(self.pc).startswith("s_"):
+            who += f" lane {self.lane}"
+        return [places.line(label, self.pc), labelled("", who)]
+
+
+def host_address(launch: Launch, address: int) -> int:
+    byte = launch.memory.view(address, 1)
+    return 0 if byte is None else int(byte.ctypes.data)
+
+
+class StoreLog(Observer):
+    """Of the host addresses in `watched`. It may forget a store, but never invents one."""
+
+    def __init__(self, watched: range = range(UNLIMITED)) -> None:
+        self._watched = watched
+        self._table: Any = untouched_memory(_ENTRIES * _ENTRY_BYTES).view(_ENTRY)
+
+    def observe(self, out: Emitter, instruction: Instruction) -> None:
+        where = self._table.ctypes.data, self._watched.start, self._watched.stop
+        for piece in reversed(list(pieces(out))):
+            if piece.access != Access.READ:
+                with out.inserting_at(piece.following):
+                    out.emit("log_stores", *where, piece.size, out.pc)
+
+    def last_store(self, host: int) -> Store | None:
+        dword, *store = self._table[(host >> 2) % _ENTRIES].tolist()
+        return Store(*store) if dword and dword == host >> 2 else None

@@ -1,0 +1,80 @@
+"""When the map is used, and when the kernels are run one after the other."""
+
+import numpy as np
+import pytest
+
+import gcnsim
+from tests.support.rewriting import rewritten
+
+# Only lockstep sees the difference, which the shift then drops.
+LISTING = """
+    v_mov_b32 v3, 8
+    + v_mov_b32 v3, 9
+    v_lshrrev_b32 v2, 1, v3
+    s_endpgm
+"""
+
+
+def compare(original, other, **options):
+    return gcnsim.compare(original, other, np.zeros(1, np.int32), grid=2, block=128, **options)
+
+
+def test_a_map_is_used_for_its_own_original_only():
+    pair, another = rewritten(LISTING), rewritten(LISTING.replace("v3, 8", "v3, 7"))
+    assert compare(pair.original, pair.other).divergence.kind == "register"
+    for kernels in [
+        (another.original, pair.other),
+        (pair.other, pair.original),
+        (pair.other, pair.other),
+    ]:
+        verdict = compare(*kernels)
+        assert (verdict.equivalent, verdict.lockstep) == (True, False)
+
+
+def _spans(note):
+    return note["kernels"]["k"]["spans"]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda note: note.update(version=2),
+        lambda note: note.update(kernels={"another": {}}),
+        lambda note: note["kernels"]["k"].update(original_entry=4),
+        lambda note: note["kernels"]["k"].update(spans=[]),
+        lambda note: _spans(note).append(["x", 4, 0, 0]),
+        lambda note: _spans(note).append([2**63, 4, 0, 0]),
+        lambda note: _spans(note).append(_spans(note)[1]),
+        lambda note: _spans(note)[0].__setitem__(2, -8),
+    ],
+)
+def test_a_map_that_cannot_be_right_is_not_used(edit):
+    pair = rewritten(LISTING, edit_note=edit)
+    verdict = compare(pair.original, pair.other)
+    assert (verdict.equivalent, verdict.lockstep) == (True, False)
+
+
+def test_inserted_code_that_never_ends_is_a_hang():
+    pair = rewritten("s_nop 0\n+ 1: s_branch 1b\ns_endpgm")
+    found = compare(pair.original, pair.other, check=False).divergence
+    assert (found.kind, found.pc) == ("hang", pair.new("s_branch"))
+
+
+def test_an_inserted_barrier_cannot_be_stepped():
+    pair = rewritten("s_nop 0\n+ s_barrier\ns_endpgm")
+    verdict = compare(pair.original, pair.other)
+    assert (verdict.equivalent, verdict.lockstep) == (True, False)
+
+
+def test_the_users_budget_holds_for_the_second_kernel_too():
+    pair = rewritten("s_nop 0\n+ s_nop 1\ns_endpgm")
+    verdict = compare(pair.original, pair.other, max_instructions=12)
+    assert (verdict.equivalent, verdict.lockstep) == (True, True)
+    assert compare(pair.original, pair.other, max_instructions=11).divergence.kind == "hang"
+
+
+def test_a_fault_of_the_original_is_raised_even_after_a_difference():
+    pair = rewritten(LISTING.replace("s_endpgm", "s_trap 2"))
+    with pytest.raises(gcnsim.KernelFault) as fault:
+        compare(pair.original, pair.other)
+    assert fault.value.pc == pair.old("s_trap")
