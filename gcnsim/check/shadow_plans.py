@@ -1,5 +1,6 @@
 """For each step, the step that carries the shadow through it, and the plan that this follows."""
 
+import functools
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -42,9 +43,12 @@ class Plans:
     def __init__(self, mirrors: Mirrors) -> None:
         self._mirrors, self._constants = mirrors, Constants()
         self.mirrors_address = self._table([mirrors])
+        # Code repeats the same few steps many times over.
+        self.of_function = functools.cache(self._of_function)
+        self.of_move = functools.cache(self._of_move)
         self._zeros = self._constants.address(bytes(OPERAND_ROWS * ROW_BYTES))
 
-    def of_function(self, step: Step) -> Step:
+    def _of_function(self, step: Step) -> Step:
         handler, words = step.handler, [word for word in step.words if isinstance(word, int)]
         results, masked = len(handler.results), handler.shape is Shape.VECTOR
         grain = Grain.BIT if BITWISE.match(handler.name) else Grain.BYTE
@@ -83,7 +87,7 @@ class Plans:
             compares=handler.results == (bit,) and len(operands) == 3,
         )
 
-    def of_move(self, step: Step, move: Move) -> Step:
+    def _of_move(self, step: Step, move: Move) -> Step:
         words = named_words(step)
         size = words.get("size", ROW_BYTES * words.get("count", 1))
         rows = (Form.ROWS, size // ROW_BYTES) if size >= ROW_BYTES else (Form.SCALAR, size // 4)

@@ -5,6 +5,7 @@ of its handler's results and parameters. A word below WAVE_LIMIT is an offset in
 other is the host address of a constant. An `Immediate` parameter's word is its value.
 """
 
+import functools
 import struct
 from collections.abc import Sequence
 
@@ -25,12 +26,14 @@ WORD_BYTES = 8
 WAVE_LIMIT = 1 << 20
 
 
+@functools.cache
 def operand_types(handler: Handler) -> list[Type]:
     """What each word of the handler's records stands for."""
     results = [] if handler.shape is Shape.PROCEDURE else handler.results
     return [*results, *(kind for kind in handler.parameters.values() if kind is not Wave)]
 
 
+@functools.cache
 def record_size(handler: Handler) -> int:
     return HEADER.itemsize + WORD_BYTES * len(operand_types(handler))
 
