@@ -51,8 +51,8 @@ class Build:
         return compile_source(path, options, self.compiler)
 
 
-def builds(compilers=COMPILERS, levels=LEVELS):
-    return [Build(*each) for each in itertools.product(compilers, levels, SCRATCH_MODES)]
+def builds(compilers=COMPILERS, levels=LEVELS, modes=SCRATCH_MODES):
+    return [Build(*each) for each in itertools.product(compilers, levels, modes)]
 
 
 class Batch:
@@ -70,17 +70,21 @@ class Batch:
             native.launch(program.name, *arguments, **SHAPE)
             self._expected[program] = arguments[-1]
 
-    def disagreements(self, module):
+    def disagreements(self, module, check=False):
         """By seed, how the simulator's run of each program in `module` differs from PoCL's."""
-        found = {program.seed: self._difference(program, module) for program in self.programs}
+        found = {
+            program.seed: self._difference(program, module, check) for program in self.programs
+        }
         return {seed: difference for seed, difference in found.items() if difference}
 
-    def _difference(self, program, module):
+    def _difference(self, program, module, check):
         arguments = program.arguments()
         try:
-            module[program.name].launch(*arguments, **SHAPE, threads=1)
+            run = module[program.name].launch(*arguments, **SHAPE, threads=1, check=check)
         except gcnsim.KernelFault as fault:
             return str(fault)
+        if run.findings:
+            return str(run.findings[0])
         results, expected = arguments[-1], self._expected[program]
         wrong = np.argwhere(results != expected)
         if not len(wrong):
@@ -98,21 +102,24 @@ class Batch:
 @click.option("--size", default=4, show_default=True, help="Statements in a kernel, roughly.")
 @click.option("--compiler", "compilers", multiple=True, default=COMPILERS, show_default=True)
 @click.option("--keep", type=click.Path(exists=True, file_okay=False), help="Save sources here.")
-def main(count, first, size, compilers, keep):
+@click.option("--scratch", "modes", multiple=True, default=list(SCRATCH_MODES), show_default=True)
+@click.option("--check", is_flag=True, help="A finding counts as a disagreement.")
+def main(count, first, size, compilers, keep, modes, check):
+    chosen = builds(compilers, LEVELS, modes)
     started, explained, unexplained = time.monotonic(), set(), set()
     with TemporaryDirectory() as temporary:
         for done in range(0, count, PROGRAMS_A_FILE):
             seeds = range(first, first + count)[done : done + PROGRAMS_A_FILE]
             path = Path(keep or temporary, f"seeds-{seeds[0]}-{seeds[-1]}.cl")
             batch = Batch([generate(seed, size) for seed in seeds], path)
-            for build in builds(compilers):
+            for build in chosen:
                 module = gcnsim.load(build.compile(path))
-                for seed, difference in batch.disagreements(module).items():
+                for seed, difference in batch.disagreements(module, check).items():
                     bug = MISCOMPILED.get((build.compiler, size, seed))
                     (explained if bug else unexplained).add(seed)
                     click.echo(f"seed {seed}, {build}: {bug or difference}")
             click.echo(
-                f"{done + len(seeds)} programs in {len(builds(compilers))} builds each:"
+                f"{done + len(seeds)} programs in {len(chosen)} builds each:"
                 f" {len(unexplained)} disagree, {len(explained)} miscompiled,"
                 f" {time.monotonic() - started:.0f} s"
             )
