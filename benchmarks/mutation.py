@@ -4,8 +4,8 @@
 
 Needs the `test` and `triton` extras, and clang-19.
 
-A mutant is left out only if `Needs`, which shares no code with the checker, shows from the
-original's trace that the change is harmless. Those are run too: a finding in one is a false alarm.
+A mutant is left out only if the original's trace shows that the change is harmless, by arguments
+that share no code with the checker. Those are run too: a finding in one is a false alarm.
 """
 
 import io
@@ -119,18 +119,36 @@ def wait_mutants(pc, waitcnt, needs):
         yield Mutant(pc, waitcnt, "weakened", isa.encode(replacement), needs.allow(pc, weaker))
 
 
-def nop_mutants(pc, executed):
-    """None counts as redundant: the compiler put it there for a reason."""
+def only_pads_a_spill(pc, waves):
+    """LLVM spills a pair of VGPRs to AGPRs as if the first move wrote both, and pads the second.
+
+    That s_nop is redundant if none of the manual's causes for delaying v_accvgpr_write is near:
+    a VALU write of its source within 2 wait states, or an MFMA or v_cmpx within 15.
+    """
+
+    def is_idle(trace, position):
+        *before, _, guarded = (each.instruction for each in trace[: position + 2][-17:])
+        valu = [each for each in before[-2:] if each.mnemonic.startswith("v_")]
+        return (
+            before[-1].mnemonic == guarded.mnemonic == "v_accvgpr_write_b32"
+            and all(each.writes.isdisjoint(guarded.reads) for each in valu)
+            and not any(each.mnemonic.startswith(("v_mfma", "v_cmpx")) for each in before)
+        )
+
+    return all(is_idle(wave, n) for wave in waves for n, each in enumerate(wave) if each.pc == pc)
+
+
+def nop_mutants(pc, executed, redundant):
     nop, end = executed[pc], pc
     if count := nop.operands["simm16"]:
-        yield Mutant(pc, nop, "weakened", isa.encode(nop.replace(simm16=count - 1)), False)
+        yield Mutant(pc, nop, "weakened", isa.encode(nop.replace(simm16=count - 1)), redundant)
     # Any filler is a wait state, so it is deleted by moving it behind the instruction it guards.
     while executed[end].mnemonic == "s_nop":
         end += 4
     moved = [executed[each] for each in range(pc + 4, end + 4, 4)]
     targets = {instruction.branch_target(each) for each, instruction in executed.items()}
     if executed[end].flow is isa.Flow.NEXT and targets.isdisjoint(range(pc + 4, end + 4)):
-        yield Mutant(pc, nop, "deleted", b"".join(map(isa.encode, [*moved, nop])), False)
+        yield Mutant(pc, nop, "deleted", b"".join(map(isa.encode, [*moved, nop])), redundant)
 
 
 def mutants_of(subject):
@@ -141,7 +159,7 @@ def mutants_of(subject):
         if instruction.mnemonic == "s_waitcnt":
             yield from wait_mutants(pc, instruction, needs)
         elif instruction.mnemonic == "s_nop":
-            yield from nop_mutants(pc, executed)
+            yield from nop_mutants(pc, executed, only_pads_a_spill(pc, waves))
 
 
 def findings(subject, code):

@@ -20,7 +20,7 @@ from gcnsim.semantics.types import Immediate, i64, u32, u64
 _SPECIALS = ("vcc", "xnack_mask", "flat_scratch")
 _FILE_NAMES = {"s": "SGPRs", "v": "VGPRs", "a": "AGPRs"}
 _DESTINATION = 3  # its bit in M0's indexing mode
-_NAMEABLE_SGPRS = 102
+_NAMEABLE_SGPRS, _NAMEABLE_VGPRS = 102, 256
 
 
 class Displaced(NamedTuple):
@@ -71,6 +71,7 @@ class _Usage(NamedTuple):
 
 @functools.lru_cache(maxsize=1 << 15)
 def _usage(instruction: Instruction, chip: Chip) -> _Usage:
+    """A suspect is beyond the grant, or where a special register may be."""
     operands = [each for each in instruction.operands.values() if isinstance(each, Register)]
     files = {each.file for each in (*instruction.reads, *instruction.writes)}
     if instruction.encoding == "FLAT":
@@ -88,12 +89,18 @@ def _usage(instruction: Instruction, chip: Chip) -> _Usage:
 
 
 @procedure
-def check_grant(
-    wave: Wave, question: Immediate, end: Immediate, displacement: u32, limit: Immediate
+def judge_grant(
+    wave: Wave,
+    question: Immediate,
+    end: Immediate,
+    displacement: u32,
+    limit: Immediate,
+    grant: Immediate,
 ) -> None:
     """`limit` points at the number of registers that are surely the code's to use."""
     if end + displacement > at(i64, limit)[0]:
-        report(wave, question, displacement, u64(0), 0)
+        # All indices that lead beyond the grant are one answer.
+        report(wave, question, min(end + displacement, grant + 1), u64(0), displacement)
 
 
 class RegisterGrant(Observer):
@@ -119,7 +126,8 @@ class RegisterGrant(Observer):
         site = Site(out.pc, instruction)
         with out.inserting_at(0):
             for operand in displaced:
-                self._check(out, site, *operand[:2], operand.displacement(out))
+                moved_by = operand.displacement(out)
+                self._check(out, site, operand.register, operand.is_write, moved_by)
             for register, is_write in suspects:
                 if all(register != operand.register for operand in displaced):
                     self._check(out, site, register, is_write, out.constant(0))
@@ -134,7 +142,7 @@ class RegisterGrant(Observer):
     def _check(
         self, out: Emitter, site: Site, register: Register, is_write: bool, displacement: int
     ) -> None:
-        def explain(moved_by: int, _: int) -> Explanation | None:
+        def explain(_: int, moved_by: int) -> Explanation | None:
             used = Register(register.file, register.index + moved_by, register.count)
             action = f"{site.instruction.mnemonic} {'writes' if is_write else 'reads'} {used}"
             if moved_by:
@@ -143,41 +151,44 @@ class RegisterGrant(Observer):
 
         limit = self._sgpr_limit if register.file == "s" else self._vgpr_limit
         question, end = self._log.ask(site, explain), register.index + register.count
-        out.emit("check_grant", question, end, displacement, limit.ctypes.data)
+        grant = self._grant_of(register)
+        out.emit("judge_grant", question, end, displacement, limit.ctypes.data, grant)
+
+    def _grant_of(self, register: Register) -> int:
+        return self._chip.sgpr_count if register.file == "s" else self._chip.vgpr_count
 
     def _beyond_grant(self, action: str, used: Register, is_write: bool) -> Explanation | None:
         if self._chip.place(used) is not None:
             return None
-        is_scalar, end = used.file == "s", used.index + used.count
-        grant = self._chip.sgpr_count if is_scalar else self._chip.vgpr_count
+        grant = self._grant_of(used)
         outcome = "the write vanishes" if is_write else f"it gets {Register(used.file)} instead"
         summary = f"{action}, beyond the grant of {grant} {_FILE_NAMES[used.file]}; {outcome}"
-        return Explanation("register-grant", summary, fix=_larger_grant(is_scalar, end))
+        return Explanation("register-grant", summary, fix=_larger_grant(used))
 
     def _on_special(self, action: str, used: Register) -> Explanation | None:
-        numbers = {special: _number_of(special, self._chip) for special in _SPECIALS}
-        end = used.index + used.count
-        reserving = [each for each in _SPECIALS if each in self._users and numbers[each] < end]
-        victims = [
-            special
-            for special in reversed(_SPECIALS)
-            if reserving and numbers[special] < end and used.index < numbers[special] + 2
-        ]
-        victims = [each for each in victims if numbers[each] >= numbers[reserving[-1]]]
+        """None if the code turned out not to reserve it."""
+        numbers = {special: _number_of(special, self._chip) for special in reversed(_SPECIALS)}
+        deepest = next((special for special in numbers if special in self._users), None)
+        if deepest is None:
+            return None
+        start, end = max(used.index, numbers[deepest]), used.index + used.count
+        victims = [special for special, n in numbers.items() if max(n, start) < min(n + 2, end)]
         if not victims:
             return None
-        owner = next((special for special in victims if special in reserving), reserving[-1])
-        lowest = min(numbers[special] for special in self._users)
+        owner = next((special for special in victims if special in self._users), deepest)
         names = " and ".join(special.upper() for special in victims)
         summary = f"{action}, which overlaps {names} in a grant of {self._chip.sgpr_count} SGPRs"
         if owner not in victims:
-            summary += f", reserved along with {owner.upper()}"
-        fix = ", or ".join(filter(None, (f"stay below s{lowest}", _larger_grant(True, end))))
+            summary += f"; {owner.upper()} reserves it"
+        fixes = f"stay below s{numbers[deepest]}", _larger_grant(used)
         user = self._users[owner]
-        return Explanation("register-grant", summary, user and ("used", user), fix)
+        return Explanation(
+            "register-grant", summary, user and ("used", user), ", or ".join(filter(None, fixes))
+        )
 
 
-def _larger_grant(is_scalar: bool, end: int) -> str | None:
-    if end > (_NAMEABLE_SGPRS if is_scalar else 256):
+def _larger_grant(used: Register) -> str | None:
+    is_scalar, end = used.file == "s", used.index + used.count
+    if end > (_NAMEABLE_SGPRS if is_scalar else _NAMEABLE_VGPRS):
         return None
     return f"ask for more: .amdhsa_next_free_{'sgpr' if is_scalar else 'vgpr'} {end}"

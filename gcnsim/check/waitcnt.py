@@ -156,7 +156,7 @@ def check_use(wave: Wave, loads: Any, use: Any, question: int, lanes: int) -> No
 
 
 @procedure
-def check_displaced_use(
+def judge_displaced_use(
     wave: Wave,
     state: Row,
     question: Immediate,
@@ -199,7 +199,7 @@ def _lanes_in_reach(wave: Wave, load: Any, size: int) -> int:
 
 
 @procedure
-def check_lds_use(
+def judge_lds_use(
     wave: Wave, state: Row, question: Immediate, size: Immediate, access: Immediate
 ) -> None:
     loads = loads_at(address_of(state))

@@ -202,10 +202,8 @@ class WaitcntAndHazard(Observer):
             words = self._state, facts.address, question, number, lanes, self._examine
             out.emit("issue_access" if queue else "issue", *words)
             if self._clause is not None and queue not in (Queue.NONE, Queue.LDS):
-                question = self._ask(site, explain_clause)
-                out.emit(
-                    "join_clause", self._clause, self._history, facts.address, question, number
-                )
+                access = facts.address, self._ask(site, explain_clause), number
+                out.emit("join_clause", self._clause, self._history, *access)
 
     def _check_displaced(self, out: Emitter, operand: Displaced, question: int, lanes: int) -> None:
         register, chip = operand.register, self._chip
@@ -213,7 +211,7 @@ class WaitcntAndHazard(Observer):
         if register.file == "s":
             first, size = FIRST_SGPR_SLOT, chip.sgpr_count
         slots = first + register.index, operand.displacement(out), register.count, first + size
-        out.emit("check_displaced_use", self._loads, question, lanes, *slots, operand.is_write)
+        out.emit("judge_displaced_use", self._loads, question, lanes, *slots, operand.is_write)
 
     def _follow_lds(self, out: Emitter, instruction: Instruction, question: int) -> None:
         """A load into LDS is awaited by address, so these steps come where addresses are known."""
@@ -224,7 +222,7 @@ class WaitcntAndHazard(Observer):
                 if loads_into_lds(instruction):
                     out.emit("note_lds_destination", self._loads)
                 elif queue_of(instruction) is not Queue.MEMORY:
-                    out.emit("check_lds_use", self._loads, question, *words[-2:])
+                    out.emit("judge_lds_use", self._loads, question, *words[-2:])
 
     def _ask(self, site: Site, explain_other: _Explain) -> int:
         """A question whose answers are of `waitcnt` if they are marked so."""

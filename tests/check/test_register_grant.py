@@ -72,6 +72,11 @@ def test_an_index_can_reach_a_special_register():
     assert "overlaps VCC" in indexed(38)[0].message
 
 
+def test_an_index_that_runs_on_past_the_grant_is_one_finding():
+    loop = "again:", "s_add_u32 m0, m0, 1", "s_cmp_lt_u32 m0, 60", "s_movrels_b32 s8, s2"
+    assert [each.count for each in findings(*loop, "s_cbranch_scc1 again")] == [len(range(46, 61))]
+
+
 def test_the_largest_grant_has_its_specials_above_all_numbered_sgprs():
     lines = USE_FLAT_SCRATCH, USE_VCC, "s_mov_b32 s101, 0"
     assert findings(*lines, directives={"next_free_sgpr": 102}) == []
