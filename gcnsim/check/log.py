@@ -105,6 +105,10 @@ class Log:
         self._questions.append((site, explain, handle))
         return int(handle.ctypes.data)
 
+    def clear(self) -> None:
+        """Forget the answers, and keep the questions."""
+        self._table[self._table["count"] != 0] = 0
+
     @property
     def overflowed(self) -> bool:
         """Whether there were too many different answers to keep."""

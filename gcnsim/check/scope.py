@@ -9,10 +9,12 @@ from gcnsim.engine.program import Fetch
 from gcnsim.engine.regions import Regions
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Scope:
+    """Launches of a kernel whose scopes are equal can use the same checked program, in turn."""
+
     chip: Chip
-    space: WaveSpace
+    space: WaveSpace = field(compare=False)
     fetch: Fetch
     entry: int
     xnack: bool | None  # None if the code must run either way
@@ -23,5 +25,5 @@ class Scope:
     frame_size: int
     resident_groups: int
     waves_per_group: int
-    user_buffers: Regions
-    log: Log = field(default_factory=Log)
+    user_buffers: Regions = field(default_factory=Regions, compare=False)
+    log: Log = field(default_factory=Log, compare=False)

@@ -19,6 +19,11 @@ class Regions:
         self._tables: list[np.ndarray] = []  # a running wave may still be in an earlier one
         self.address: int = self._current.ctypes.data
 
+    def clear(self) -> None:
+        """Only while no wave runs."""
+        self._tables.clear()
+        self.replace(())
+
     def replace(self, regions: Iterable[Region]) -> None:
         ordered = sorted(regions)
         tables = _table(ordered), _table([region for region in ordered if region.writable])

@@ -4,7 +4,7 @@ import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numba
 import numpy as np
@@ -16,7 +16,7 @@ from gcnsim.engine.emitter import Chip, Emitter
 from gcnsim.engine.execution import GROUP_BUDGET, UNLIMITED, Dispatch, Execution, Schedule
 from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.program import Program
-from gcnsim.engine.regions import Region, Regions
+from gcnsim.engine.regions import Region
 from gcnsim.errors import KernelFault, LaunchError
 from gcnsim.runtime.abi import Abi
 from gcnsim.runtime.arguments import pack
@@ -112,10 +112,16 @@ class Launch:
         self, schedule: Schedule, *observers: Observer, derived_budget: int | None = None
     ) -> Dispatch:
         """`observers` come after the checks. `derived_budget` applies when the user gave none."""
-        self._scope = scope = self._new_scope() if self._options.get("check") else None
+        self._scope = self._new_scope() if self._options.get("check") else None
         self._tally = _Tally() if self._options.get("count") else None
-        checks = [check(scope) for check in CHECKS.values()] if scope else []
-        program = self._program([*checks, *filter(None, [self._tally]), *observers])
+        others = [*filter(None, [self._tally]), *observers]
+        self._is_reusable = not others
+        program = self._program(others)
+        if self._scope:
+            self._scope.log.clear()
+            self._scope.user_buffers.clear()
+            spans = (Region(b.address, b.end, b.host, b.writable) for b in self.buffers)
+            self._scope.user_buffers.replace(spans)
         waves = self.resources.resident_groups * self._waves_per_group
         code = self.image.reachable_code()
         self._host = Host(code, self._heap, self._services, waves, self._addresses)
@@ -136,7 +142,7 @@ class Launch:
         variables = (
             Globals(self.images, self.memory) if self._isolated else self._kernel._module.globals
         )
-        return Run(
+        run = Run(
             instructions=instructions,
             stdout=self._host.stdout,
             globals=variables,
@@ -144,6 +150,10 @@ class Launch:
             findings=self.findings(),
             checked=tuple(kind for kinds in CHECKS for kind in kinds) if self._scope else (),
         )
+        if self._is_reusable:
+            program = execution.dispatch.program
+            self._kernel._programs[self._scope is not None] = self._scope, program
+        return run
 
     def findings(self) -> tuple[Finding, ...]:
         return findings_in(self._scope.log, self.places) if self._scope else ()
@@ -167,8 +177,6 @@ class Launch:
 
     def _new_scope(self) -> Scope:
         descriptor, resources = self._info.descriptor, self.resources
-        user_buffers = Regions()
-        user_buffers.replace(Region(b.address, b.end, b.host, b.writable) for b in self.buffers)
         return Scope(
             chip=self.chip,
             space=self.space,
@@ -184,18 +192,18 @@ class Launch:
             frame_size=resources.frame_size,
             resident_groups=resources.resident_groups,
             waves_per_group=self._waves_per_group,
-            user_buffers=user_buffers,
         )
 
-    def _program(self, observers: list[Observer]) -> Program:
-        """Observers hold a launch's own state, so only a plain program is kept for the next."""
-        if observers:
-            return Program(self.chip, self.images.fetch, self.space, observers)
-        program: Program = self._kernel._program or Program(
-            self.chip, self.images.fetch, self.space
-        )
-        self._kernel._program = program
-        return program
+    def _program(self, others: list[Observer]) -> Program:
+        """The last launch's, if it fits. It is taken while in use, as a checked one has state."""
+        checked = self._scope is not None
+        if self._is_reusable and (kept := self._kernel._programs.pop(checked, None)):
+            scope, program = cast(tuple[Scope | None, Program], kept)
+            if scope == self._scope:
+                self._scope = scope
+                return program
+        checks = [check(self._scope) for check in CHECKS.values()] if self._scope else []
+        return Program(self.chip, self.images.fetch, self.space, [*checks, *others])
 
     def _dispatch(
         self, program: Program, schedule: Schedule, derived_budget: int | None

@@ -25,7 +25,7 @@ class Kernel:
     def __init__(self, module: "Module", code: CodeObject, name: str) -> None:
         self.name = name
         self._module, self._code = module, code
-        self._program: Any = None  # kept from launch to launch
+        self._programs: dict[bool, object] = {}  # the last plain one, and the last checked
 
     def __repr__(self) -> str:
         return f"<Kernel {self.name}>"

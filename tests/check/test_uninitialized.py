@@ -264,3 +264,20 @@ def test_every_procedure_that_touches_registers_has_a_rule():
                 or name.startswith("v_mfma")
                 or list(memory_steps([Step(handler, ())]))
             )
+
+
+def test_each_launch_has_only_its_own_findings_and_buffers():
+    kernel = assembly("""
+        s_load_dwordx4 s[4:7], s[0:1], 0
+        v_mov_b32 v1, 0
+        s_waitcnt lgkmcnt(0)
+        s_cmp_eq_u32 s6, 0
+        s_cbranch_scc1 1f
+        global_store_dword v1, v5, s[4:5]
+        1: s_endpgm""")
+    arrays = np.zeros((4, 1), np.int32)
+    runs = [
+        kernel.launch(array.copy(), stores, grid=2, block=64, check=True)
+        for array, stores in zip(arrays, (1, 0, 1, 1), strict=True)
+    ]
+    assert [[finding.count for finding in run.findings] for run in runs] == [[2], [], [2], [2]]
