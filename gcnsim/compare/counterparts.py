@@ -23,12 +23,15 @@ class Counterparts:
     """
 
     def __init__(self, original: Kernel, other: Kernel, overlaid: bool) -> None:
-        self._original, self._other, self._overlaid = original, other, overlaid
+        self._overlaid = overlaid
         self.return_addresses: dict[int, int] = {}  # those that moved, once lockstep has met them
         for kernel in (original, other):
             kernel._module._images.load(kernel._code)
-        ours, theirs = (kernel._module._images.loaded for kernel in (original, other))
-        namesakes = {image: code for image in ours if (code := self._namesake(image))}
+        theirs = other._module._images.loaded
+        if original._module is other._module and not overlaid:
+            namesakes = {image: image.code for image in theirs}
+        else:
+            namesakes = _namesakes(original, other)
 
         module = Module(other._module._objects)
         self.second, images = Kernel(module, other._code, other.name), module._images
@@ -86,19 +89,21 @@ class Counterparts:
                 if found and found.size == symbol.size:
                     yield image, symbol, copy, found
 
-    def _namesake(self, image: Image) -> CodeObject | None:
-        """A name may recur in a library, so the kernels' own objects answer only to each other."""
-        own, objects = self._other._code, self._other._module._objects
-        if self._original._module is self._other._module and not self._overlaid:
-            return image.code
-        if image.code is self._original._code:
-            return own
 
-        def common_names(code: CodeObject) -> int:
-            return len(code.symbols.keys() & image.code.symbols.keys())
-
-        candidates = (code for code in objects if code is not own and common_names(code))
-        return max(candidates, key=common_names, default=None)
+def _namesakes(original: Kernel, other: Kernel) -> dict[Image, CodeObject]:
+    """The kernels' own objects answer to each other, and the rest by the names that they share."""
+    images = original._module._images
+    found = {images.load(original._code): other._code}
+    candidates = [
+        (len(image.code.symbols.keys() & code.symbols.keys()), image, code)
+        for image in images.loaded
+        if image not in found
+        for code in other._module._objects
+    ]
+    for shared, image, code in sorted(candidates, key=lambda candidate: -candidate[0]):
+        if shared and image not in found and code not in found.values():
+            found[image] = code
+    return found
 
 
 def _bytes_of(image: Image, symbol: Symbol) -> np.ndarray:

@@ -13,17 +13,18 @@ def new_finding(
 ) -> Divergence | None:
     """Without a map, a finding is new only if the original has none of its kind."""
 
-    def is_known(finding: Finding) -> bool:
-        alike = [(each.pc, each.related_pc) for each in known if each.kind == finding.kind]
-        if address_map is None:
-            return bool(alike)
-        related = finding.related_pc
-        if related is not None and (related := address_map.original_pc(related)) is None:
-            return False
-        return (address_map.original_pc(finding.pc), related) in alike
+    def is_at(old: int | None, new: int | None) -> bool:
+        """A callee in another object has not moved."""
+        if address_map is None or old == new:
+            return True
+        return old is not None and new is not None and old == address_map.original_pc(new)
+
+    def is_same(old: Finding, new: Finding) -> bool:
+        places = (old.pc, new.pc), (old.related_pc, new.related_pc)
+        return old.kind == new.kind and all(is_at(*both) for both in places)
 
     for finding in findings:
-        if not is_known(finding):
+        if not any(is_same(each, finding) for each in known):
             return Divergence(
                 kind=finding.kind,
                 message=f"only in the second kernel, {finding.message}",

@@ -181,9 +181,11 @@ def bring_twin(shared: Immediate, twin: i64, pc: Immediate, status: Immediate) -
 def compare_loaded(
     wave: Wave, shared: Immediate, twin: i64, pc: Immediate, writes: Immediate
 ) -> None:
-    """A load of arguments is often widened over those that only the second kernel has."""
     link = _link_at(shared)
-    if link.parting or link.kernarg <= wave.addresses[0] < link.kernarg_end:
+    if link.parting or _notes_at(twin + link.notes).parked_at:  # a replacement has run on
+        return
+    # A load of arguments is often widened over those that only the second kernel has.
+    if link.kernarg <= wave.addresses[0] < link.kernarg_end:
         return
     if not _agree(link, address_of(wave), twin, writes, wave.exec):
         _part(link, Parting.LOAD.value, twin, pc)

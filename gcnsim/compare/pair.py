@@ -14,7 +14,7 @@ from gcnsim.runtime.hostcall import user_services
 from gcnsim.runtime.launch import Launch
 from gcnsim.runtime.memory import Addresses
 from gcnsim.runtime.module import Kernel
-from gcnsim.runtime.options import LaunchOptions
+from gcnsim.runtime.options import LaunchOptions, optional_number
 from gcnsim.runtime.run import Run
 
 # The second kernel is taken to hang after this many times the original's instructions, plus some.
@@ -25,6 +25,7 @@ class Input:
     """What all launches of one comparison have in common."""
 
     def __init__(self, original: Kernel, arguments: Sequence[Any], options: LaunchOptions) -> None:
+        optional_number(options, "threads", 1)  # refused even where one thread is all that is used
         self.original, self.arguments = original, arguments
         self.options: LaunchOptions = {"check": True, **options}
         self.recording = Recording(user_services(options.get("services")))
