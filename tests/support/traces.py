@@ -44,7 +44,10 @@ class _Tracer(Observer):
 
 
 def traces(kernel, *arguments, **options):
-    """A list of `Executed` for each different wave. A pc is counted from the kernel's entry."""
+    """A list of `Executed` for each different wave. A pc is counted from the kernel's entry.
+
+    The kernel keeps its traced program, so load it for this alone.
+    """
     tracer = _Tracer()
     with mock.patch.dict(CHECKS, {("trace",): lambda scope: tracer}, clear=True):
         length = kernel.launch(*arguments, **options, threads=1, check=True).instructions
