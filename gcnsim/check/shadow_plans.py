@@ -5,9 +5,9 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from gcnsim.check import shadow_flow
 from gcnsim.check.shadow import Mirrors
-from gcnsim.check.shadow_flow import OPERAND_ROWS, PLAN, Form, Grain
+from gcnsim.check.shadow_flow import OPERAND_ROWS, PLAN, Form, Grain, move_shadow, spread_shadow
+from gcnsim.check.shadow_trials import evaluate_shadow, multiply_shadow
 from gcnsim.engine import native
 from gcnsim.engine.emitter import Constants, Step
 from gcnsim.engine.records import WAVE_LIMIT, operand_types, pack_record
@@ -69,17 +69,17 @@ class Plans:
                 for offset in (self._mirrors.bits, self._mirrors.origins)
             )
             records = {"record": first, "second_record": second}
-            return self._plan(shadow_flow.move_shadow, operands, tested, **fields, **records)
+            return self._plan(move_shadow, operands, tested, **fields, **records)
         kinds = (
             kind for each, kind in zip(operands, operand_types(handler), strict=True) if each.offset
         )
         if masked and all(kind in FLOATS for kind in kinds):
-            return self._plan(shadow_flow.spread_shadow, operands, tested, **fields)
+            return self._plan(spread_shadow, operands, tested, **fields)
         trial = [
             each.address or self._workspace(n * OPERAND_ROWS) for n, each in enumerate(operands)
         ]
         return self._plan(
-            shadow_flow.evaluate_shadow,
+            evaluate_shadow,
             operands,
             tested,
             **fields,
@@ -101,7 +101,7 @@ class Plans:
             return self._record(step, list((words | moved).values()))
 
         return self._plan(
-            shadow_flow.move_shadow,
+            move_shadow,
             operands,
             tested=operands,
             record=on_mirror(0 if move.indexed else self._mirrors.bits),
@@ -124,7 +124,7 @@ class Plans:
             for start in (0, rows[0])
         )
         return self._plan(
-            shadow_flow.multiply_shadow,
+            multiply_shadow,
             operands,
             tested=operands[1:],
             record=first,
