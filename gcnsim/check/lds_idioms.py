@@ -31,12 +31,11 @@ def is_poll(scope: Scope, load: Site) -> bool:
 
 def precedes_swap(scope: Scope, load: Site) -> bool:
     """Whether a compare-and-swap soon follows, which would find out if the value was stale."""
-    offset = load.instruction.modifiers.get("offset")
-    return any(
-        ("cmpst" in each.mnemonic or "cmpswap" in each.mnemonic)
-        and (each.encoding, each.modifiers["offset"]) == (load.instruction.encoding, offset)
-        for _, each in _straight_from(scope, load.pc)
-    )
+    ahead = _straight_from(scope, load.pc)
+    targets = (instruction.branch_target(pc) for pc, instruction in ahead)
+    loops = (_straight_from(scope, pc) for pc in targets if pc is not None and pc <= load.pc)
+    swap = "ds_cmpst" if load.instruction.encoding == "DS" else "flat_atomic_cmpswap"
+    return any(each.mnemonic.startswith(swap) for run in (ahead, *loops) for _, each in run)
 
 
 def _same_place(first: Instruction, second: Instruction) -> bool:

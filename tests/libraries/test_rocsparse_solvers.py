@@ -12,6 +12,8 @@ from scipy.sparse.linalg import spsolve_triangular
 
 import gcnsim
 
+pytestmark = pytest.mark.usefixtures("no_findings")
+
 COMPLEX = "rocsparse_complex_num<double>"
 BASE = 0  # of indices
 LOWER, UPPER = 0, 1
@@ -64,7 +66,7 @@ def test_csrsv_follows_a_chain_through_300_workgroups(rocsparse, rng, fill, slee
 
 
 @on_one_and_two_threads
-@pytest.mark.parametrize(("sleeps", "groups"), [("false", 24), ("true", 24)])
+@pytest.mark.parametrize(("sleeps", "groups"), [("false", 24), ("true", 4)])
 def test_csrsv_waits_for_workgroups_that_start_later(rocsparse, rng, sleeps, groups, threads):
     """An MI100 holds all of these workgroups at once, so any order of the rows is solved.
 

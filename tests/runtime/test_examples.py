@@ -3,6 +3,8 @@ import pytest
 
 from tests.support.kernels import example
 
+pytestmark = pytest.mark.usefixtures("no_findings")
+
 rng = np.random.default_rng(0)
 
 
