@@ -1,5 +1,7 @@
 """Correctly instrumented kernels never diverge, whatever depends on where and when they run."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -103,16 +105,19 @@ def test_calls_and_stored_addresses(level):
     assert verdict.other.globals["bias"].view(np.int32)[0] == 5
 
 
-def test_a_callee_in_another_object():
+def test_a_callee_in_another_object_beside_one_that_the_kernel_does_not_need():
     library = """#pragma GCC visibility push(default)
         global int n = 2;
         int f(int x) { return x * n; }"""
     user = """__attribute__((visibility("default"))) int f(int);
         kernel void k(global int *out) { out[get_global_id(0)] = f(get_global_id(0)); }"""
+    bystander = "global int m; kernel void j(global int *out) { *out = m++; }"
     module = gcnsim.load(
-        built(user, ".cl", "-Wl,-z,undefs"), built(library, ".cl", "-cl-std=CL2.0")
+        built(user, ".cl", "-Wl,-z,undefs"),
+        *(built(source, ".cl", "-cl-std=CL2.0") for source in (library, bystander)),
     )
     module.globals["n"] = np.int32(9)
+    module["j"].launch(np.zeros(1, np.int32), grid=1, block=1)
     in_lockstep(module, "k", np.zeros(64, np.int32), grid=1, block=64)
 
 
@@ -180,3 +185,14 @@ def test_random_programs(level):
     module = opencl(random_programs.source_of(programs), level, *random_programs.OPTIONS)
     for program in programs:
         in_lockstep(module, program.name, *program.arguments(), **random_programs.SHAPE)
+
+
+def test_the_manual_shows_what_its_example_prints(tmp_path, monkeypatch, capsys):
+    page = (EXAMPLES.parent / "docs/comparing.md").read_text()
+    code, shown = re.search("```python\n(.*?)```\n\n```text\n(.*?)```", page, re.DOTALL).groups()
+    (tmp_path / "examples").symlink_to(EXAMPLES)
+    monkeypatch.chdir(tmp_path)
+    exec(code, {})
+    where_the_linker_put_it = re.compile(r"\(pc \w+\)")
+    printed = capsys.readouterr().out
+    assert where_the_linker_put_it.sub("", printed) == where_the_linker_put_it.sub("", shown)
