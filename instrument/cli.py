@@ -8,7 +8,7 @@ import instrument
 from gcnsim.cli.launches import LaunchRequest, with_launch
 from gcnsim.cli.output import Commands, json_option, refuse_to_replace, say, say_json
 from gcnsim.cli.results import conclude
-from gcnsim.cli.run import verdict_of
+from gcnsim.cli.run import check_option, verdict_of
 from gcnsim.cli.sources import FILE, Loader, one_kernel, with_loader
 
 _tool_option = click.option(
@@ -63,6 +63,7 @@ def apply(
 @click.argument("patched", type=FILE, required=False)
 @_tool_option
 @with_launch
+@check_option
 @with_loader
 @json_option
 def verify(
@@ -70,6 +71,7 @@ def verify(
     patched: Path | None,
     tool: str,
     request: LaunchRequest,
+    check: bool,
     loader: Loader,
     as_json: bool,
 ) -> None:
@@ -82,6 +84,6 @@ def verify(
     chosen = [request.kernel or original.name]
     rewritten = loader.load(patched) if patched else instrument.apply(module, tool, kernels=chosen)
     kernel = rewritten[original.name]
-    verdict = verdict_of(original, kernel, request, as_json)
+    verdict = verdict_of(original, kernel, request, check, as_json)
     report = verdict.other and instrument.report(kernel, verdict.other)
     conclude(original.name, verdict, as_json, report=report)

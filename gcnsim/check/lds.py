@@ -8,6 +8,7 @@ from gcnsim.check.lds_idioms import is_poll, precedes_swap
 from gcnsim.check.log import Explanation, Site
 from gcnsim.check.scope import Scope
 from gcnsim.check.spaces import MemoryStep, memory_steps
+from gcnsim.check.waitcnt import counts_of
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.execution import untouched_memory
 from gcnsim.engine.observer import Observer
@@ -70,9 +71,7 @@ class LdsRaces(Observer):
         if any(step.access is Access.ATOMIC for step in steps):
             out.emit("synchronise", self._state, bool(in_lds), bool(instruction.destinations))
         if name == "s_waitcnt":
-            counts = instruction.operands["simm16"]
-            assert isinstance(counts, int)
-            out.emit("await_lds", self._state, counts >> 8 & 15)
+            out.emit("await_lds", self._state, counts_of(instruction)[1])
         if name in ("s_barrier", "s_endpgm"):
             with out.inserting_at(0):
                 out.emit("arrive", self._state, name == "s_endpgm")

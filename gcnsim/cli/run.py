@@ -18,6 +18,10 @@ from gcnsim.runtime.arguments import explicit_arguments
 from gcnsim.runtime.module import Kernel
 from gcnsim.runtime.options import LaunchOptions
 
+check_option = click.option(
+    "--check/--no-check", default=True, help="Run the checker on both; the default."
+)
+
 
 @click.command(
     epilog="\b\nExample: gcnsim run examples/vadd.cl --grid 2 --block 256 --save 2=c.npy \\\n"
@@ -96,6 +100,7 @@ def _output(written: str, kernel: Kernel, names: dict[int, str | None]) -> tuple
 @click.argument("original", type=FILE)
 @click.argument("other", type=FILE)
 @with_launch
+@check_option
 @click.option("--other-kernel", metavar="NAME", help="The kernel in OTHER, if its name differs.")
 @with_loader
 @json_option
@@ -103,6 +108,7 @@ def compare(
     original: Path,
     other: Path,
     request: LaunchRequest,
+    check: bool,
     other_kernel: str | None,
     loader: Loader,
     as_json: bool,
@@ -112,12 +118,15 @@ def compare(
     module = loader.load(other)
     namesake = first.name if first.name in module.kernels else request.kernel
     second = one_kernel(module, other_kernel or namesake)
-    conclude(first.name, verdict_of(first, second, request, as_json), as_json)
+    conclude(first.name, verdict_of(first, second, request, check, as_json), as_json)
 
 
-def verdict_of(first: Kernel, second: Kernel, request: LaunchRequest, as_json: bool) -> Verdict:
+def verdict_of(
+    first: Kernel, second: Kernel, request: LaunchRequest, check: bool, as_json: bool
+) -> Verdict:
+    options = request.options | LaunchOptions(check=check)
     return unless_it_faults(
         first.name,
         as_json,
-        lambda: compare_kernels(first, second, *request.arguments, **request.options),
+        lambda: compare_kernels(first, second, *request.arguments, **options),
     )

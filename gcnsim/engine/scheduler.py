@@ -40,6 +40,7 @@ from gcnsim.semantics.types import i64, u32, u64
 
 # In instructions:
 SLICE = 1 << 21  # between returns to Python, which must see Ctrl-C
+LONGEST_NAP = 1 << 11
 LONGEST_PROBE = 1 << 16
 LONGEST_PATIENCE = 1 << 26
 
@@ -285,12 +286,17 @@ def _take_turn(launch: Any, worker: Any, wave: Wave) -> int:
             return Activity.SPINNING.value
     if wave.status == Status.RUNNING:
         _run(worker, wave, launch.turn, STOP)
+    # A wave that backs off may sleep thousands of times between looks, so naps grow into turns.
+    end = min(worker.instructions + min(64 * turns, launch.turn, LONGEST_NAP), worker.limit)
+    slept = wave.status == Status.SLEEPING
+    while wave.status == Status.SLEEPING and worker.instructions < end:
+        wave.status = Status.RUNNING
+        _run(worker, wave, end - worker.instructions, STOP)
     quiet = wave.status <= Status.SLEEPING and not wave.changed_memory
     wave.quiet_turns, wave.changed_memory = turns + 1 if quiet else 0, False
     if wave.status == Status.SLEEPING:
         wave.status = Status.RUNNING
-        return (Activity.SLEEPING if quiet else Activity.WORKING).value
-    return Activity.WORKING.value
+    return (Activity.SLEEPING if slept and quiet else Activity.WORKING).value
 
 
 @compiled

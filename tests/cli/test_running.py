@@ -148,5 +148,7 @@ def test_check_reports_findings_with_status_1_and_says_what_a_clean_run_checked(
     Path("hasty.hsaco").write_bytes(built(hasty, ".s"))
     shell("gcnsim run hasty.hsaco -l vadd.toml")
     assert "waitcnt: v_add_f32" in shell("gcnsim run hasty.hsaco -l vadd.toml --check", 1)
+    assert "waitcnt" in shell("gcnsim compare divergent.hsaco hasty.hsaco -l vadd.toml", 1)
+    shell("gcnsim compare divergent.hsaco hasty.hsaco -l vadd.toml --no-check")
     report = json.loads(shell("gcnsim run hasty.hsaco -l vadd.toml --check --json", 1))
     assert {finding["kind"] for finding in report["findings"]} == {"waitcnt"}

@@ -66,7 +66,7 @@ def test_csrsv_follows_a_chain_through_300_workgroups(rocsparse, rng, fill, slee
 
 
 @on_one_and_two_threads
-@pytest.mark.parametrize(("sleeps", "groups"), [("false", 24), ("true", 4)])
+@pytest.mark.parametrize(("sleeps", "groups"), [("false", 24), ("true", 24)])
 def test_csrsv_waits_for_workgroups_that_start_later(rocsparse, rng, sleeps, groups, threads):
     """An MI100 holds all of these workgroups at once, so any order of the rows is solved.
 

@@ -32,6 +32,8 @@ PROGRAMS_A_FILE = 50
 MISCOMPILED = {
     # On x86 too. Fixed by https://github.com/llvm/llvm-project/pull/169120
     ("clang-19", 4, 1449): "InstCombine turns a vector loop's v = w - v into v = v - w",
+    # Seen in the output of opt -passes=amdgpu-codegenprepare. LLVM 22 is right.
+    ("clang-19", 1, 1077): "the 64-bit unsigned remainder of -1 is narrowed to 32 bits",
 }
 
 
