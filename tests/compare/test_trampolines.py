@@ -250,6 +250,25 @@ def test_a_spill_past_the_frame():
     assert (found.kind, found.pc) == ("aperture-violation", pair.new("offset:48"))
 
 
+def test_a_spill_offset_that_overflows_its_field():
+    """4108 loses its thirteenth bit and becomes 12. The cure sets the base register anew."""
+    listing, grown = SPILLING.replace("SLOT", "0xc"), {"private_segment_fixed_size": 4112}
+    truncated = "scratch_store_dword off, v1, s8 offset:0xc"
+    rebased = "s_add_u32 s9, s8, 4096\n+ scratch_store_dword off, v1, s9 offset:0xc"
+    pair, found = diagnosed(listing, truncated, rebased, grown=grown, **WITH_SCRATCH)
+    assert_blames(pair, found, "0xc", "scratch_load")
+
+
+def test_a_lost_stack_pointer():
+    listing = SPILLING.replace(
+        "+ scratch_store_dword off, v1, s8 offset:SLOT", "+ s_add_u32 s8, s8, 16"
+    )
+    listing, sizes = listing.replace("s8", "s32"), WITH_SCRATCH | {"next_free_sgpr": 40}
+    pair, found = diagnosed(listing, "s32, 16", "s32, 16\n+ s_sub_u32 s32, s32, 16", **sizes)
+    assert (found.register, found.values) == ("s32", (0, 16))
+    assert_blames(pair, found, "s32, 16", "scratch_load")
+
+
 def test_larger_frames_leave_each_waves_scratch_address_as_it_was():
     sleeping = SPILLING.replace("SLOT", "32").replace("s_endpgm", "s_sleep 1\ns_endpgm")
     pair = rewritten(sleeping, grown={"private_segment_fixed_size": 4096}, **WITH_SCRATCH)
