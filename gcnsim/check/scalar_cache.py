@@ -14,7 +14,7 @@ from gcnsim.check.log import Explanation, Site, report
 from gcnsim.check.scope import Scope
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.observer import Observer
-from gcnsim.engine.scheduler import GROUP
+from gcnsim.engine.workers import group_of
 from gcnsim.isa import Instruction
 from gcnsim.semantics.handlers import procedure
 from gcnsim.semantics.primitives import address_of, compiled, struct_at
@@ -35,14 +35,8 @@ _DIRTY = np.dtype(
         ("volatile", "i1", _CAPACITY),
     ]
 )
-_GROUP_BYTES = GROUP.itemsize
-_dirty_at, _group_at = (struct_at(numba.from_dtype(each)) for each in (_DIRTY, GROUP))
+_dirty_at = struct_at(numba.from_dtype(_DIRTY))
 _DISCARDED_LINES = {"s_dcache_discard": 1, "s_dcache_discard_x2": 2}
-
-
-@compiled
-def _group_of(wave: Wave) -> Any:
-    return _group_at(wave.lds - _GROUP_BYTES)
 
 
 @compiled
@@ -103,7 +97,7 @@ def clean_scalar_cache(
     """With a question the dwords are lost. `lines` are from the current address on; 0 is all."""
     start = wave.addresses[0] & -_LINE if lines else 0
     end = start + lines * _LINE if lines else _END_OF_MEMORY
-    group = _group_of(wave)
+    group = group_of(wave)
     for index in range(group.wave_count):
         dirty, n = _dirty_at(group.waves + index * wave_bytes + offset), 0
         while n < dirty.count:
@@ -124,7 +118,7 @@ def leave_scalar_cache(
 ) -> None:
     """The last wave of a workgroup reports for them all."""
     _dirty_at(address_of(wave) + offset).question = question
-    group = _group_of(wave)
+    group = group_of(wave)
     for index in range(group.wave_count - 1, -1, -1):
         if index != wave.index and wave_at(group.waves + index * wave_bytes).status != Status.ENDED:
             return

@@ -12,7 +12,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from gcnsim.engine.scheduler import execute, follow
+from gcnsim.engine.scheduler import execute
+from gcnsim.engine.startup import follow
 from gcnsim.semantics.bits import has_lane, lane_bit
 from gcnsim.semantics.handlers import procedure
 from gcnsim.semantics.primitives import (

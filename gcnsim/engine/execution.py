@@ -15,7 +15,8 @@ import numpy as np
 from gcnsim.engine import native, scheduler
 from gcnsim.engine.program import Program
 from gcnsim.engine.regions import Regions
-from gcnsim.engine.scheduler import GROUP, LAUNCH, UNUSED, WORKER, Outcome
+from gcnsim.engine.scheduler import Outcome
+from gcnsim.engine.workers import GROUP, LAUNCH, UNUSED, WORKER
 from gcnsim.semantics.state import (
     CONTEXT,
     JUMP,

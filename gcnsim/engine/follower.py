@@ -10,7 +10,7 @@ class Follower(Execution):
         super().__init__(dispatch)
         self._launch["register_bytes"] = self._register_bytes
         [self._worker] = self._workers
-        # What `scheduler.follow` takes.
+        # What `startup.follow` takes.
         self.addresses = self._launch.ctypes.data, self._worker.ctypes.data
 
     def conclude(self, instructions: int, faulted_wave: int) -> None:

@@ -11,9 +11,10 @@ from enum import IntEnum
 from typing import Any
 
 import numba
-import numpy as np
 
 from gcnsim.engine.records import HEADER
+from gcnsim.engine.startup import start_group
+from gcnsim.engine.workers import Activity, group_at, launch_at, worker_at
 from gcnsim.semantics.primitives import (
     address_of,
     at,
@@ -23,20 +24,8 @@ from gcnsim.semantics.primitives import (
     fetch_add,
     struct_at,
 )
-from gcnsim.semantics.state import (
-    ALL_LANES,
-    CONTEXT,
-    LANES,
-    POISON,
-    REGISTERS,
-    SGPRS,
-    STOP,
-    VGPRS,
-    Status,
-    Wave,
-    wave_at,
-)
-from gcnsim.semantics.types import i64, u32, u64
+from gcnsim.semantics.state import REGISTERS, STOP, Status, Wave, wave_at
+from gcnsim.semantics.types import i64, u64
 
 # In instructions:
 SLICE = 1 << 21  # between returns to Python, which must see Ctrl-C
@@ -44,76 +33,7 @@ LONGEST_NAP = 1 << 11
 LONGEST_PROBE = 1 << 16
 LONGEST_PATIENCE = 1 << 26
 
-UNUSED = -1  # for an SGPR that the kernel does not ask for
-
-# What all workers share.
-LAUNCH = np.dtype(
-    [
-        ("next_group", "i8"),
-        ("pause", "i8"),  # asks every worker to return to Python
-        ("slept", "i8"),  # instructions since any wave did more than sleep and wait
-        ("group_count", "i8"),
-        ("groups", "i8", 3),
-        ("block", "i8", 3),
-        ("size", "i8", 3),  # work-items; the last workgroup of a dimension may be smaller
-        ("entry", "i8"),  # the first record
-        ("initial", "i8"),  # address of the registers that every wave starts with
-        ("register_bytes", "i8"),  # how much of them the code can change
-        ("wave_bytes", "i8"),
-        ("waves_per_group", "i8"),
-        ("id_dimensions", "i8"),
-        ("group_id_sgprs", "i8", 3),
-        ("group_info_sgpr", "i8"),
-        ("frame_offset_sgpr", "i8"),
-        ("scratch", "i8"),  # host address
-        ("scratch_address", "i8"),
-        ("frame_stride", "i8"),  # device bytes a lane from one wave's frame to the next
-        ("turn", "i8"),  # instructions
-        ("backwards", "i8"),  # whether the last workgroup, and the last wave of each, go first
-        ("group_budget", "i8"),
-    ]
-)
-WORKER = np.dtype(
-    [
-        ("context", CONTEXT),
-        ("places", "i8"),  # address of the GROUP addresses: first the resident ones, oldest first
-        ("first_place", "i8"),  # this worker's first workgroup place on the device
-        ("arena", "i8"),
-        ("group_bytes", "i8"),
-        ("snapshot", "i8"),
-        ("capacity", "i8"),
-        ("window", "i8"),  # how many workgroups it wants resident
-        ("resident", "i8"),
-        ("cursor", "i8"),
-        ("credit", "i8"),  # instructions owed to the oldest workgroup
-        ("instructions", "i8"),
-        ("limit", "i8"),  # never run past this many
-        ("patience", "i8"),  # how long without a finished workgroup before it suspects a wait
-        ("last_change", "i8"),  # when a workgroup last finished, or the window grew
-        ("progressed", "i8"),  # whether any wave did more than spin
-        ("culprit", "i8"),  # a wave that faulted, or a GROUP that used up its budget
-    ]
-)
-# Followed by the workgroup's LDS, then its waves.
-GROUP = np.dtype(
-    {
-        "names": ["waves", "wave_count", "instructions", "activity"],
-        "formats": ["i8"] * 4,
-        "itemsize": 64,
-    }
-)
-_GROUP_BYTES = GROUP.itemsize
-
-_launch_at, _worker_at, _group_at, _header_at = (
-    struct_at(numba.from_dtype(struct)) for struct in (LAUNCH, WORKER, GROUP, HEADER)
-)
-
-
-class Activity(IntEnum):
-    SPINNING = 0
-    SLEEPING = 1
-    WORKING = 2
-    DONE = 3
+_header_at = struct_at(numba.from_dtype(HEADER))
 
 
 class Outcome(IntEnum):
@@ -143,80 +63,6 @@ def execute(wave: Wave, budget: int, anchor: int) -> int:
 
 
 @compiled
-def _start_wave(launch: Any, wave: Wave, size: tuple[int, int, int], index: int) -> None:
-    address = address_of(wave)
-    copy_bytes(address + REGISTERS, launch.initial, launch.register_bytes)
-    wave.record, wave.status, wave.index = launch.entry, Status.RUNNING, index
-    wave.changed_memory = wave.quiet_turns = wave.spinning = wave.clock = 0
-    first = index * LANES
-    wave.exec = ALL_LANES >> u64(max(first + LANES - size[0] * size[1] * size[2], 0))
-    ids = at(u32, address + VGPRS)
-    if size[1] * size[2] == 1:  # the initial y and z are zero
-        for lane in range(LANES):
-            ids[lane] = first + lane
-        return
-    x, y, z = first % size[0], first // size[0] % size[1], first // (size[0] * size[1])
-    for lane in range(LANES):
-        ids[lane] = x
-        if launch.id_dimensions > 1:
-            ids[LANES + lane] = y
-        if launch.id_dimensions > 2:
-            ids[2 * LANES + lane] = z
-        x += 1
-        if x == size[0]:
-            x, y = 0, y + 1
-            if y == size[1]:
-                y, z = 0, z + 1
-
-
-@compiled
-def _set_sgpr(wave: Wave, number: int, value: int) -> None:
-    if number != UNUSED:
-        at(u32, address_of(wave) + SGPRS)[number] = value
-
-
-@compiled
-def _start_group(launch: Any, worker: Any, group: Any, number: int) -> None:
-    rows, x = divmod(number, launch.groups[0])
-    z, y = divmod(rows, launch.groups[1])
-    size = (
-        min(launch.block[0], launch.size[0] - x * launch.block[0]),
-        min(launch.block[1], launch.size[1] - y * launch.block[1]),
-        min(launch.block[2], launch.size[2] - z * launch.block[2]),
-    )
-    context, lds = worker.context, address_of(group) + _GROUP_BYTES
-    for dword in range(context.lds_size // 4):
-        at(u32, lds)[dword] = POISON
-    group.waves = lds + context.lds_size
-    group.wave_count = -(-size[0] * size[1] * size[2] // LANES)
-    group.instructions, group.activity = 0, Activity.WORKING
-    place = worker.first_place + (address_of(group) - worker.arena) // worker.group_bytes
-    for index in range(group.wave_count):
-        wave = wave_at(group.waves + index * launch.wave_bytes)
-        _start_wave(launch, wave, size, index)
-        wave.context, wave.lds, wave.workgroup = address_of(context), lds, number
-        wave.slot = place * launch.waves_per_group + index
-        frame_offset = wave.slot * LANES * launch.frame_stride
-        wave.frame = launch.scratch + wave.slot * LANES * context.frame_pitch
-        wave.frame_address = launch.scratch_address + frame_offset
-        _set_sgpr(wave, launch.group_id_sgprs[0], x)
-        _set_sgpr(wave, launch.group_id_sgprs[1], y)
-        _set_sgpr(wave, launch.group_id_sgprs[2], z)
-        _set_sgpr(wave, launch.group_info_sgpr, i64(index == 0) << 31 | group.wave_count)
-        _set_sgpr(wave, launch.frame_offset_sgpr, frame_offset)
-
-
-@compiled
-def follow(launch_address: int, worker_address: int, leader: Wave) -> int:
-    """The address of a new wave in the place that `leader` has in its own dispatch."""
-    launch, worker = _launch_at(launch_address), _worker_at(worker_address)
-    group = _group_at(worker.arena + leader.slot // launch.waves_per_group * worker.group_bytes)
-    if leader.index == 0:
-        _start_group(launch, worker, group, leader.workgroup)
-    return group.waves + leader.index * launch.wave_bytes
-
-
-@compiled
 def _fill_window(launch: Any, worker: Any) -> None:
     places = at(i64, worker.places)
     while worker.resident < worker.window and launch.next_group < launch.group_count:
@@ -225,7 +71,7 @@ def _fill_window(launch: Any, worker: Any) -> None:
             if not places[worker.resident]:
                 places[worker.resident] = worker.arena + worker.resident * worker.group_bytes
             number = launch.group_count - 1 - number if launch.backwards else number
-            _start_group(launch, worker, _group_at(places[worker.resident]), number)
+            start_group(launch, worker, group_at(places[worker.resident]), number)
             worker.resident += 1
 
 
@@ -241,7 +87,7 @@ def _retire_group(worker: Any, position: int) -> None:
         worker.cursor -= 1
     worker.last_change = worker.instructions
     worker.patience = min(
-        max(worker.patience, 2 * _group_at(address).instructions), LONGEST_PATIENCE
+        max(worker.patience, 2 * group_at(address).instructions), LONGEST_PATIENCE
     )
 
 
@@ -337,7 +183,7 @@ def _next_position(worker: Any) -> tuple[int, bool]:
     """
     if worker.credit > 0:
         for position in range(worker.resident):
-            if _group_at(at(i64, worker.places)[position]).activity == Activity.WORKING:
+            if group_at(at(i64, worker.places)[position]).activity == Activity.WORKING:
                 return position, True
         worker.credit = 0
     position = worker.cursor if worker.cursor < worker.resident else 0
@@ -365,7 +211,7 @@ def _work(launch: Any, worker: Any, until: int) -> int:
         if slice_is_over or worker.instructions >= worker.limit or launch.pause:
             return Outcome.PAUSED.value
         position, favoured = _next_position(worker)
-        group, began = _group_at(at(i64, worker.places)[position]), worker.instructions
+        group, began = group_at(at(i64, worker.places)[position]), worker.instructions
         _run_group(launch, worker, group)
         if worker.culprit:
             return Outcome.FAULTED.value
@@ -390,7 +236,7 @@ def _work(launch: Any, worker: Any, until: int) -> int:
 
 def work(worker_address: int, launch_address: int) -> int:
     """Run for one slice, or until another worker has, and return an `Outcome`."""
-    launch, worker = _launch_at(launch_address), _worker_at(worker_address)
+    launch, worker = launch_at(launch_address), worker_at(worker_address)
     worker.progressed = False
     outcome = _work(launch, worker, worker.instructions + SLICE)
     if outcome != Outcome.FINISHED and outcome != Outcome.STUCK:
