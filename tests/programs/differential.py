@@ -34,6 +34,7 @@ MISCOMPILED = {
     ("clang-19", 4, 1449): "InstCombine turns a vector loop's v = w - v into v = v - w",
     # Seen in the output of opt -passes=amdgpu-codegenprepare. LLVM 22 is right.
     ("clang-19", 1, 1077): "the 64-bit unsigned remainder of -1 is narrowed to 32 bits",
+    ("clang-19", 1, 2198): "the 64-bit unsigned quotient of a negative char is narrowed to 7 bits",
     # Seen in the disassembly: v[i % 2] += x then writes both elements.
     **{
         (compiler, 4, 2686): "the tests i % 2 == 0 and i % 2 == 1 share one s_bitcmp0_b32"
