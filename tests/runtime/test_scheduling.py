@@ -1,4 +1,5 @@
 import _thread
+import signal
 import threading
 
 import numpy as np
@@ -130,7 +131,10 @@ def test_many_short_workgroups_never_meet_the_default_budget(monkeypatch):
     assert assembly("s_nop 0\ns_endpgm").launch(grid=1000, block=64).instructions == 2000
 
 
-def test_ctrl_c_ends_a_run():
+def test_ctrl_c_ends_a_run(request):
+    # A test run that was started in the background ignores the signal.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     kernel = assembly(COUNTS_FOR_EVER)
     hang_of(kernel, grid=1, block=64, max_instructions=10)  # so that its handlers are compiled
     threading.Timer(0.2, _thread.interrupt_main).start()
