@@ -1,4 +1,5 @@
 import _thread
+import gc
 import signal
 import threading
 
@@ -135,6 +136,8 @@ def test_ctrl_c_ends_a_run(request):
     # A test run that was started in the background ignores the signal.
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+    gc.disable()  # an interrupt is lost if it lands in Hypothesis's collector callback
+    request.addfinalizer(gc.enable)
     kernel = assembly(COUNTS_FOR_EVER)
     hang_of(kernel, grid=1, block=64, max_instructions=10)  # so that its handlers are compiled
     threading.Timer(0.2, _thread.interrupt_main).start()
