@@ -24,7 +24,9 @@ kernel void follow(global ulong *pointers, global int *out) {
 
 
 @pytest.mark.parametrize(
-    "by_value", [np.array((7, 0.25), PAIR)[()], np.array((7, 0.25), PAIR).tobytes()]
+    "by_value",
+    [np.array((7, 0.25), PAIR)[()], np.array((7, 0.25), PAIR).tobytes()],
+    ids=["record", "bytes"],  # the bytes hold uninitialised padding, which would differ by worker
 )
 def test_values_take_the_type_of_their_parameter(by_value):
     out = np.zeros(9)
