@@ -7,7 +7,7 @@ from gcnsim.engine.emitter import Emitter, Refusal
 from gcnsim.isa import VCC
 from gcnsim.semantics import HANDLERS, Handler
 from gcnsim.semantics.state import DX10_CLAMP, EXCEPTION_TRAPS, FP16_OVERFLOW, IEEE, LANES
-from gcnsim.semantics.types import FLOATS, Type, bit, f16, f32, f64
+from gcnsim.semantics.types import FLOATS, Type, bit, dwords_of, f16, f32, f64
 
 KEEPS_INPUT_DENORMALS, KEEPS_OUTPUT_DENORMALS = 1, 2
 _RESERVED_NAMES = ("old", "vcc", "lane", "ieee", "clamp")
@@ -19,10 +19,6 @@ _ALWAYS_NEAREST = (
     *("v_rcp", "v_rsq", "v_sqrt", "v_exp", "v_log", "v_sin", "v_cos", "v_trig", "v_dot"),
 )
 _BITS = ("_b16", "_b32", "_b64")  # are not numbers, so clamp does not saturate them
-
-
-def dwords_of(kind: Type) -> int:
-    return 2 if kind is not bit and kind.bitwidth == 64 else 1
 
 
 def source_types(handler: Handler) -> list[Type]:

@@ -63,6 +63,7 @@ class Dispatch:
     size: tuple[int, ...]  # work-items in x, y and z
     block: tuple[int, ...]
     groups: tuple[int, ...]
+    waves_per_group: int
     lds_size: int
     frame_size: int  # scratch bytes a lane
     frame_stride: int  # the device addresses that those take up
@@ -74,10 +75,6 @@ class Dispatch:
     max_instructions: int
     group_budget: int
     schedule: Schedule
-
-    @property
-    def waves_per_group(self) -> int:
-        return -(-math.prod(self.block) // LANES)
 
 
 class Cause(Enum):

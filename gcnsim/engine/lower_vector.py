@@ -11,7 +11,6 @@ from functools import partial
 from gcnsim.engine.arithmetic import (
     TOWARD_ZERO,
     apply,
-    dwords_of,
     high_half,
     insert,
     source_types,
@@ -23,7 +22,7 @@ from gcnsim.semantics import HANDLERS
 from gcnsim.semantics.cross_lane import dpp_enabled, dpp_sources
 from gcnsim.semantics.matrix import BLOCKS
 from gcnsim.semantics.state import GPR_INDEXING, ROW_BYTES
-from gcnsim.semantics.types import Type, bit
+from gcnsim.semantics.types import Type, bit, dwords_of
 
 # The first bit and the size of each SDWA selection.
 _SELECTIONS = ((0, 8), (8, 8), (16, 8), (24, 8), (0, 16), (16, 16), (0, 32))

@@ -20,7 +20,7 @@ from gcnsim.engine.records import HEADER, WAVE_LIMIT, WORD_BYTES, operand_types,
 from gcnsim.semantics.floats import from_half, to_finite_half, to_half
 from gcnsim.semantics.handlers import Handler, Shape
 from gcnsim.semantics.state import LANES, NEXT, REGISTERS, Wave
-from gcnsim.semantics.types import Immediate, Row, Type, bit, f16, f64, i64
+from gcnsim.semantics.types import Immediate, Row, Type, bit, dwords_of, f16, f64, i64
 
 Value: TypeAlias = Any  # an llvmlite value
 I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
@@ -128,7 +128,7 @@ class _Builder(ir.IRBuilder):  # type: ignore[misc]
             return address
         if kind is Row:
             return self.inttoptr(address, _llvm_type(kind))
-        places = (self.add(address, I64(4 * n)) for n in range(_dwords(kind)))
+        places = (self.add(address, I64(4 * n)) for n in range(dwords_of(kind)))
         return self.from_dwords(kind, [self.read(I32, place) for place in places])
 
     @contextmanager
@@ -152,7 +152,7 @@ class _Builder(ir.IRBuilder):  # type: ignore[misc]
         return self.gep(self.bitcast(row, I32.as_pointer()), [lane])
 
     def rows(self, kind: Type, address: Value) -> list[Value]:
-        places = (self.add(address, I64(n * 4 * LANES)) for n in range(_dwords(kind)))
+        places = (self.add(address, I64(n * 4 * LANES)) for n in range(dwords_of(kind)))
         return [self.inttoptr(place, ROW.as_pointer()) for place in places]
 
     def spread(self, mask_address: Value) -> Value:
@@ -181,10 +181,6 @@ class _Builder(ir.IRBuilder):  # type: ignore[misc]
                 self.store(blend, row, align=4)
 
 
-def _dwords(kind: Type) -> int:
-    return 2 if kind is not bit and kind.bitwidth == 64 else 1
-
-
 def _build_vector(b: _Builder) -> None:
     count = len(b.handler.results)
     exec_mask = b.read(I64, b.add(b.wave, I64(REGISTERS)))
@@ -192,7 +188,7 @@ def _build_vector(b: _Builder) -> None:
         (kind, [b.spread(address)] if kind is bit else b.rows(kind, address))
         for kind, address in b.operands[count:]
     ]
-    outputs = [[b.private(ROW) for _ in range(_dwords(kind))] for kind in b.handler.results]
+    outputs = [[b.private(ROW) for _ in range(dwords_of(kind))] for kind in b.handler.results]
     with b.each_lane() as lane:
         arguments = [
             b.from_dwords(kind, [b.load(b.lane_of(row, lane)) for row in rows])

@@ -1,7 +1,6 @@
 """One launch, from the user's arguments to a `Run` or a `KernelFault`."""
 
 import contextlib
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
@@ -86,7 +85,6 @@ class Launch:
         self.resources = resources_for(
             self._info, target, self._geometry, self._arguments.lds_size, stack
         )
-        self._waves_per_group = -(-math.prod(self._geometry.block) // LANES)
         ecc = target.sramecc is not False
         self.chip = Chip(target.processor, ecc, descriptor.sgpr_grant, descriptor.vgpr_grant)
         self.space = WaveSpace(self.chip)
@@ -122,7 +120,7 @@ class Launch:
             self._scope.user_buffers.clear()
             spans = (Region(b.address, b.end, b.host, b.writable) for b in self.buffers)
             self._scope.user_buffers.replace(spans)
-        waves = self.resources.resident_groups * self._waves_per_group
+        waves = self.resources.resident_groups * self.resources.waves_per_group
         code = self.image.reachable_code()
         self._host = Host(code, self._heap, self._services, waves, self._addresses)
         self._afterwards = contextlib.ExitStack()
@@ -163,7 +161,7 @@ class Launch:
         both = self.resources, other.resources
         stride = max(each.frame_size for each in both)
         groups = min(each.resident_groups for each in both)
-        size = groups * self._waves_per_group * LANES * stride
+        size = groups * self.resources.waves_per_group * LANES * stride
         for launch in (self, other):
             launch._frame_stride = stride
             launch.resources = replace(launch.resources, resident_groups=groups, scratch_size=size)
@@ -191,7 +189,7 @@ class Launch:
             requested_lds=resources.requested_lds,
             frame_size=resources.frame_size,
             resident_groups=resources.resident_groups,
-            waves_per_group=self._waves_per_group,
+            waves_per_group=resources.waves_per_group,
         )
 
     def _program(self, others: list[Observer]) -> Program:
@@ -224,6 +222,7 @@ class Launch:
             size=geometry.size,
             block=geometry.block,
             groups=geometry.groups,
+            waves_per_group=resources.waves_per_group,
             lds_size=resources.lds_size,
             frame_size=resources.frame_size,
             frame_stride=self._frame_stride,

@@ -21,6 +21,7 @@ class Resources:
     requested_lds: int
     lds_size: int
     frame_size: int  # scratch bytes a lane
+    waves_per_group: int
     resident_groups: int
     scratch_size: int  # of all resident waves
 
@@ -49,10 +50,13 @@ def resources_for(
             f" it needs too many {fit.limiter}"
         )
     frame += -frame % _SCRATCH_GRANULE
-    group_scratch = frame * (items + -items % LANES)
+    waves = -(-items // LANES)
+    group_scratch = frame * waves * LANES
     resident = min(
         COMPUTE_UNITS * fit.workgroups_per_cu,
         _ALL_SCRATCH // max(group_scratch, 1),
         math.prod(geometry.groups),
     )
-    return Resources(lds, lds + -lds % _LDS_GRANULE, frame, resident, resident * group_scratch)
+    return Resources(
+        lds, lds + -lds % _LDS_GRANULE, frame, waves, resident, resident * group_scratch
+    )

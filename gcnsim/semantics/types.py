@@ -63,3 +63,7 @@ BY_SUFFIX: dict[str, Type] = {
     "b64": u64, "u64": u64, "i64": i64, "f64": f64,
 }  # fmt: skip
 FLOATS: tuple[Type, ...] = (f16, f32, f64)
+
+
+def dwords_of(kind: Type) -> int:
+    return 2 if kind is not bit and kind.bitwidth == 64 else 1
