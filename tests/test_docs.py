@@ -11,12 +11,14 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-def blocks(language, *pages):
+def blocks(language):
+    """But for those that install the project, and Python that asserts nothing: fragments."""
     pattern = re.compile(f"```{language}\n(.*?)```", re.DOTALL)
     return [
-        pytest.param(code, id=page)
-        for page in pages
-        for code in pattern.findall((ROOT / page).read_text())
+        pytest.param(code, id=page.name)
+        for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+        for code in pattern.findall(page.read_text())
+        if "pip install" not in code and (language == "sh" or "assert" in code)
     ]
 
 
@@ -26,36 +28,12 @@ def beside_the_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize(
-    "code",
-    blocks(
-        "python",
-        "README.md",
-        "docs/running.md",
-        "docs/checking.md",
-        "docs/comparing.md",
-        "docs/instrumenting.md",
-        "docs/writing-tools.md",
-        "docs/timing.md",
-        "docs/profiling.md",
-        "docs/campaigns.md",
-    ),
-)
+@pytest.mark.parametrize("code", blocks("python"))
 def test_python(code):
-    assert "assert" in code
     exec(code, {})
 
 
-@pytest.mark.parametrize(
-    "script",
-    [
-        b
-        for b in blocks(
-            "sh", "README.md", "docs/commands.md", "docs/profiling.md", "docs/campaigns.md"
-        )
-        if "venv" not in b.values[0]
-    ],
-)
+@pytest.mark.parametrize("script", blocks("sh"))
 def test_commands(script):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     assert subprocess.run(["sh", "-ec", script], env=os.environ | {"PATH": path}).returncode == 0
