@@ -1,5 +1,6 @@
 """From the user's values to the explicit part of the kernarg segment."""
 
+import functools
 import re
 import struct
 import warnings
@@ -21,6 +22,7 @@ _INTEGER_TYPE = re.compile(
     r"bool|u?(char|short|int|long)|((unsigned|signed|char|short|int|long) ?)+"
 )
 _32_BIT_POINTER = re.compile(r"(float|int|uint|unsigned int)\d*( const)?\*")
+_NUMPYS_DEFAULTS = {np.dtype(float), np.dtype(int)}
 _BYTES = bytes | bytearray
 
 
@@ -32,18 +34,16 @@ class Arguments:
 
 
 def pack(kernel: KernelInfo, values: Sequence[Any], lds_size: int) -> Arguments:
-    explicit = (
-        explicit_arguments(kernel) if kernel.arguments is not None else _inferred(kernel, values)
-    )
+    explicit = _inferred(kernel, values) if kernel.arguments is None else explicit_arguments(kernel)
     if len(values) != len(explicit):
         listed = ", ".join(a.name or a.type_name or f"{a.size} bytes" for a in explicit)
         raise LaunchError(
             f"{kernel.name} takes {len(explicit)} arguments ({listed}), not {len(values)}"
         )
-    size = max([kernel.kernarg_size, *(each.offset + each.size for each in explicit)])
-    packed = Arguments(bytearray(size), lds_size)
+    end = explicit[-1].offset + explicit[-1].size if explicit else 0
+    packed = Arguments(bytearray(max(kernel.kernarg_size, end)), lds_size)
     for index, (argument, value) in enumerate(zip(explicit, values, strict=True)):
-        name = f"argument {index}" + (f" ({argument.name})" if argument.name else "")
+        name = f"argument {index} ({argument.name})" if argument.name else f"argument {index}"
         try:
             data = _bytes_of(packed, argument, name, value)
         except ValueError as error:
@@ -52,15 +52,20 @@ def pack(kernel: KernelInfo, values: Sequence[Any], lds_size: int) -> Arguments:
     return packed
 
 
-def explicit_arguments(kernel: KernelInfo) -> list[Argument]:
-    """HIP's metadata gives no types, but a mangled name does."""
-    explicit = [argument for argument in kernel.arguments or () if not argument.hidden]
-    types = split_signature(demangle(kernel.name))[1]
+def explicit_arguments(kernel: KernelInfo) -> Sequence[Argument]:
+    return _typed(kernel.name, kernel.arguments or ())
+
+
+@functools.lru_cache(1 << 10)
+def _typed(symbol: str, arguments: tuple[Argument, ...]) -> Sequence[Argument]:
+    """The explicit ones. HIP's metadata gives no types, but a mangled name does."""
+    explicit = tuple(argument for argument in arguments if not argument.hidden)
+    types = split_signature(demangle(symbol))[1]
     if len(types) != len(explicit):
         return explicit
-    return [
+    return tuple(
         replace(a, type_name=a.type_name or name) for a, name in zip(explicit, types, strict=True)
-    ]
+    )
 
 
 def _inferred(kernel: KernelInfo, values: Sequence[Any]) -> list[Argument]:
@@ -99,9 +104,7 @@ def _bytes_of(packed: Arguments, argument: Argument, name: str, value: Any) -> b
     if isinstance(value, np.ndarray):
         if reason := unfit_for_device(value):
             raise ValueError(reason)
-        if value.dtype in (np.float64, np.int64) and _32_BIT_POINTER.fullmatch(
-            argument.type_name or ""
-        ):
+        if value.dtype in _NUMPYS_DEFAULTS and _32_BIT_POINTER.fullmatch(argument.type_name or ""):
             warnings.warn(
                 f"{name} is a {argument.type_name}, and its array is {value.dtype}", stacklevel=5
             )
