@@ -13,10 +13,12 @@ from tabulate import tabulate
 import instrument
 from gcnsim.cli.campaign import campaign_command
 from gcnsim.cli.launches import with_launch
-from gcnsim.cli.output import Commands, json_option, refuse_to_replace, say, say_json
+from gcnsim.cli.output import example, json_option, say, say_json
+from gcnsim.cli.paths import FILE, OUTPUT, check_outputs, protect
+from gcnsim.cli.program import Program
 from gcnsim.cli.results import conclude
 from gcnsim.cli.run import check_option, verdict_of
-from gcnsim.cli.sources import FILE, Loader, one_kernel, with_loader
+from gcnsim.cli.sources import Loader, one_kernel, with_loader
 from gcnsim.formats.launches import LaunchRequest
 from gcnsim.runtime.names import short_name
 from instrument import Tool
@@ -40,13 +42,14 @@ def with_tool(command: Callable[..., None]) -> Callable[..., None]:
     )
     @functools.wraps(command)
     def wrapped(tool: str, settings: tuple[str, ...], **rest: Any) -> None:
+        if tool.endswith(".py"):
+            protect(Path(tool))
         command(tool=choose_tool(tool, settings), **rest)
 
     return wrapped
 
 
-@click.group("gcn-instrument", cls=Commands, commands=[campaign_command(RUNNER)])
-@click.version_option(package_name="gcnsim")
+@click.group("gcn-instrument", cls=Program, commands=[campaign_command(RUNNER)])
 def main() -> None:
     """Instrument AMD gfx908 kernels, and verify the result on the simulator.
 
@@ -54,7 +57,7 @@ def main() -> None:
     """
 
 
-@main.command()
+@main.command(epilog=example("gcn-instrument tools"))
 @json_option
 def tools(as_json: bool) -> None:
     """List the built-in tools."""
@@ -64,9 +67,9 @@ def tools(as_json: bool) -> None:
         say(tabulate(instrument.TOOLS.items(), tablefmt="plain"))
 
 
-@main.command(epilog="Example: gcn-instrument apply examples/divergent.s -o patched.hsaco")
+@main.command(epilog=example("gcn-instrument apply examples/divergent.s -o patched.hsaco"))
 @click.argument("file", type=FILE)
-@click.option("-o", "--output", type=FILE, required=True, help="The code object to write.")
+@click.option("-o", "--output", type=OUTPUT, required=True, help="The code object to write.")
 @with_tool
 @click.option("-k", "--kernel", "names", multiple=True, metavar="NAME", help="Only this kernel.")
 @with_loader
@@ -75,7 +78,7 @@ def apply(
     file: Path, output: Path, tool: Tool, names: tuple[str, ...], loader: Loader, as_json: bool
 ) -> None:
     """Write an instrumented code object."""
-    refuse_to_replace(output, [file])
+    check_outputs(output)
     module = loader.load(file)
     patched = instrument.apply(module, tool, kernels=names or None)
     patched.save(output)
@@ -117,7 +120,7 @@ def _change(before: int, after: int) -> str:
     return str(before) if before == after else f"{before} -> {after}"
 
 
-@main.command(epilog="Example: gcn-instrument verify examples/divergent.s -l examples/vadd.toml")
+@main.command(epilog=example("gcn-instrument verify examples/divergent.s -l examples/vadd.toml"))
 @click.argument("file", type=FILE)
 @click.argument("patched", type=FILE, required=False)
 @with_tool

@@ -6,19 +6,18 @@ from gcnsim.campaign import RUNNER
 from gcnsim.cli.campaign import campaign_command
 from gcnsim.cli.disasm import disasm
 from gcnsim.cli.info import info
-from gcnsim.cli.output import Commands
 from gcnsim.cli.profile import profile
+from gcnsim.cli.program import Program
 from gcnsim.cli.run import compare, run
 from gcnsim.cli.warm import warm
 
 
-@click.group("gcnsim", cls=Commands, commands=[info, disasm, run, compare, profile])
-@click.version_option(package_name="gcnsim")
+@click.group("gcnsim", cls=Program, commands=[info, disasm, run, compare, profile])
 def main() -> None:
     """Inspect, run, compare and profile AMD gfx908 kernels without a GPU.
 
     FILE is a code object, a container of them, or .cl, .hip or .s source. The exit status is 0 if
-    all is sound, 1 if a kernel faulted or diverged, and 2 for bad input.
+    all is sound, 1 if a kernel faulted, diverged or has findings, and 2 for bad input.
     """
 
 

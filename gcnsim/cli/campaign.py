@@ -8,8 +8,9 @@ import click
 
 from gcnsim.campaign import Runner
 from gcnsim.campaign.commands import Status
-from gcnsim.cli.output import BAD_INPUT, UNSOUND, json_option, refuse_to_replace, say, say_json
-from gcnsim.cli.sources import FILE
+from gcnsim.cli.output import BAD, json_option, say, say_json
+from gcnsim.cli.paths import FILE, OUTPUT, check_outputs
+from gcnsim.cli.program import BAD_INPUT, UNSOUND, end
 
 _MOST_SHOWN = 10
 
@@ -17,7 +18,7 @@ _MOST_SHOWN = 10
 def campaign_command(runner: Runner) -> click.Command:
     @click.command(epilog=f"A job's command is one of: {', '.join(runner.commands)}.")
     @click.argument("file", metavar="CAMPAIGN", type=FILE)
-    @click.option("-o", "--output", type=FILE, required=True, help="The results, as JSON lines.")
+    @click.option("-o", "--output", type=OUTPUT, required=True, help="The results, as JSON lines.")
     @click.option("-j", "--workers", type=int, metavar="N", help="Jobs at a time.")
     @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
     @json_option
@@ -27,7 +28,7 @@ def campaign_command(runner: Runner) -> click.Command:
         """Run the jobs of a TOML file. If it is stopped, the same command resumes it."""
         from gcnsim.campaign.driver import conduct  # which is slow to import
 
-        refuse_to_replace(output, [file])
+        check_outputs(output)
         results, reused = conduct(file, runner.commands, output, scheduler, workers)
         counts = Counter(result["status"] for result in results)
         if as_json:
@@ -36,7 +37,8 @@ def campaign_command(runner: Runner) -> click.Command:
         else:
             unsound = [result for result in results if result["status"] != "passed"]
             for result in unsound[:_MOST_SHOWN]:
-                say("{name}: {status}\n{message}".format(**result).strip().replace("\n", "\n  "))
+                text = "{status}\n{message}".format(**result).strip().replace("\n", "\n  ")
+                say(text, colour=BAD, subject=result["name"])
             if unsound[_MOST_SHOWN:]:
                 say(f"and {len(unsound) - _MOST_SHOWN:,} more")
             tally = (
@@ -45,6 +47,6 @@ def campaign_command(runner: Runner) -> click.Command:
             earlier = f" ({reused:,} from an earlier run)" if reused else ""
             say(f"{', '.join(tally)}{earlier}; the results are in {output}")
         if counts["passed"] < len(results):
-            click.get_current_context().exit(BAD_INPUT if counts["refused"] else UNSOUND)
+            end(BAD_INPUT if counts["refused"] else UNSOUND)
 
     return campaign

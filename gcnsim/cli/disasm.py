@@ -7,12 +7,13 @@ from typing import Any
 import click
 
 from gcnsim import isa
-from gcnsim.cli.output import json_option, say, say_json
-from gcnsim.cli.sources import FILE, Loader, kernels_named, with_loader
+from gcnsim.cli.output import example, json_option, say, say_json
+from gcnsim.cli.paths import FILE
+from gcnsim.cli.sources import Loader, kernels_named, with_loader
 from gcnsim.codeobject import CodeObject, demangle
 
 
-@click.command(epilog="Example: gcnsim disasm examples/vadd.cl --cflags=-g")
+@click.command(epilog=example("gcnsim disasm examples/vadd.cl --cflags=-g"))
 @click.argument("file", type=FILE)
 @click.option("-k", "--kernel", "names", multiple=True, metavar="NAME", help="Only this kernel.")
 @with_loader

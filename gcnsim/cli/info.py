@@ -7,13 +7,14 @@ from typing import Any
 
 import click
 
-from gcnsim.cli.output import json_option, say, say_json
-from gcnsim.cli.sources import FILE, Loader, kernels_named, with_loader
+from gcnsim.cli.output import example, json_option, say, say_json
+from gcnsim.cli.paths import FILE
+from gcnsim.cli.sources import Loader, kernels_named, with_loader
 from gcnsim.codeobject import CodeObject, KernelInfo, demangle, occupancy
 from gcnsim.runtime.images import variables
 
 
-@click.command(epilog="Example: gcnsim info examples/sgemm.cl")
+@click.command(epilog=example("gcnsim info examples/sgemm.cl"))
 @click.argument("file", type=FILE)
 @click.option("-k", "--kernel", "names", multiple=True, metavar="NAME", help="Only this kernel.")
 @click.option(

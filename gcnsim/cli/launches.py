@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from gcnsim.cli.sources import FILE
+from gcnsim.cli.paths import FILE, protect
 from gcnsim.formats.launches import EXTENTS, KEYS, NUMBERS, launch_request
 from gcnsim.formats.values import FORMS
 
@@ -24,7 +24,9 @@ def with_launch(command: Callable[..., None]) -> Callable[..., None]:
     def wrapped(launch: Path | None, machine: Path | None, **rest: Any) -> None:
         values = {key: rest.pop(key) for key in (*KEYS, "timing") if key in rest}
         given = {key: value for key, value in values.items() if value not in (None, ())}
-        command(request=launch_request(launch, machine, given, Path()), **rest)
+        request = launch_request(launch, machine, given, Path())
+        protect(*request.inputs)
+        command(request=request, **rest)
 
     def flag(name: str) -> str:
         return "--" + name.replace("_", "-")

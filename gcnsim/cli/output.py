@@ -1,28 +1,41 @@
-"""What both commands print, and how they end."""
+"""What both commands print."""
 
-import atexit
-import gc
 import json
+import os
 import re
-import warnings
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+import sys
+from collections.abc import Mapping
 from typing import Any
 
 import click
 
-from gcnsim.errors import Error, KernelFault
-
 JSON_VERSION = 1
-UNSOUND, BAD_INPUT = 1, 2
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+GOOD, DOUBTFUL, BAD = "green", "yellow", "red"
+# Controls but for tab and newline; marks that break a line or reorder it; lone surrogates.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_HEADING = re.compile(r"[^:;\n]+")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def say(text: object, err: bool = False) -> None:
+def visible(text: object) -> str:
     """Names and output come from the user's files, and must not steer the terminal."""
-    click.echo(_CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text)), err=err)
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def say(text: object, *, colour: str = "", subject: str = "", err: bool = False) -> None:
+    """Print "subject: text". `colour` is for the text's first words, such as a finding's kind."""
+    shown = visible(text)
+    if colour and not os.environ.get("NO_COLOR"):  # and click removes it, but on a terminal
+        shown = _HEADING.sub(lambda match: click.style(match[0], colour, bold=True), shown, 1)
+    click.echo(f"{visible(subject)}: {shown}" if subject else shown, err=err)
+
+
+def say_output(stdout: str) -> None:
+    """What a kernel printed, with its last line ended. A pipe or a file gets it unescaped."""
+    if stdout:
+        lines = stdout.removesuffix("\n")
+        click.echo(visible(lines) if sys.stdout.isatty() else lines.encode())
 
 
 def say_json(report: Mapping[str, Any]) -> None:
@@ -30,25 +43,6 @@ def say_json(report: Mapping[str, Any]) -> None:
     click.echo(json.dumps({"version": JSON_VERSION, "command": command, **report}, indent=2))
 
 
-def refuse_to_replace(output: Path, inputs: Iterable[Path]) -> None:
-    if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
-        raise Error(f"{output} is an input, and will not be replaced")
-    if not output.parent.is_dir():
-        raise Error(f"cannot write {output}: there is no folder {output.parent}")
-
-
-class Commands(click.Group):
-    def invoke(self, context: click.Context) -> None:
-        atexit.register(gc.freeze)  # or a tenth of a short run goes on collecting numba's modules
-        try:
-            with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_, **__: say(
-                    f"warning: {message}", err=True
-                )
-                super().invoke(context)
-        except KernelFault as fault:
-            say(fault, err=True)
-            context.exit(UNSOUND)
-        except Error as error:
-            say(f"error: {error}", err=True)
-            context.exit(BAD_INPUT)
+def example(*lines: str) -> str:
+    """A command's `epilog`. Several lines make one command."""
+    return "\b\nExample:\n  " + " \\\n      ".join(lines)

@@ -7,28 +7,26 @@ from typing import Any
 import click
 
 from gcnsim.cli.launches import with_launch
-from gcnsim.cli.output import json_option, refuse_to_replace, say, say_json
-from gcnsim.cli.results import say_output, unless_it_faults
-from gcnsim.cli.sources import FILE, Loader, one_kernel, with_loader
-from gcnsim.errors import Error
+from gcnsim.cli.output import example, json_option, say, say_json, say_output
+from gcnsim.cli.paths import FILE, OUTPUT, check_outputs
+from gcnsim.cli.results import unless_it_faults
+from gcnsim.cli.sources import Loader, one_kernel, with_loader
 from gcnsim.formats.launches import LaunchRequest
 from gcnsim.formats.reports import run_json
 from gcnsim.profile import Profile, ProfilePair, profile_pair
 from gcnsim.profile import profile as profile_kernel
 from gcnsim.profile.attribution import Counterpart
 
-_OUTPUT = click.Path(dir_okay=False, path_type=Path)
-
 
 @click.command(
-    epilog="Example: gcnsim profile examples/vadd.cl -l examples/vadd.toml --html vadd.html"
+    epilog=example("gcnsim profile examples/vadd.cl -l examples/vadd.toml --html vadd.html")
 )
 @click.argument("file", type=FILE)
 @click.argument("other", type=FILE, required=False)
 @with_launch
 @click.option("--other-kernel", metavar="NAME", help="The second kernel, in OTHER or else in FILE.")
-@click.option("--html", type=_OUTPUT, help="Write a report as one page.")
-@click.option("--trace", type=_OUTPUT, help="Write a trace of the waves, for Perfetto.")
+@click.option("--html", type=OUTPUT, help="Write a report as one page.")
+@click.option("--trace", type=OUTPUT, help="Write a trace of the waves, for Perfetto.")
 @with_loader
 @json_option
 def profile(
@@ -42,10 +40,7 @@ def profile(
     as_json: bool,
 ) -> None:
     """Time a kernel, and say what limits it. With OTHER, show what that one adds."""
-    for output in filter(None, [html, trace]):
-        refuse_to_replace(output, [file, other or file, *loader.libraries, *request.inputs])
-    if html and trace and html.resolve() == trace.resolve():
-        raise Error(f"--html and --trace both name {html}")
+    check_outputs(html, trace)
     kernels = [one_kernel(loader.load(file), request.kernel)]
     launch: Callable[..., Profile | ProfilePair] = profile_kernel
     if other or other_kernel:

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-import click
-
-from gcnsim.cli.output import UNSOUND, say, say_json
+from gcnsim.cli.output import BAD, DOUBTFUL, GOOD, say, say_json, say_output
+from gcnsim.cli.program import UNSOUND, end
 from gcnsim.compare.verdict import Verdict
 from gcnsim.errors import KernelFault
 from gcnsim.formats.reports import fault_json, verdict_json
@@ -24,17 +23,12 @@ def unless_it_faults(kernel: str, as_json: bool, launch: Callable[[], _Result]) 
             say_findings(fault.findings)
             raise
         say_json({"kernel": kernel, **fault_json(fault)})
-        click.get_current_context().exit(UNSOUND)
-
-
-def say_output(stdout: str) -> None:
-    if stdout:
-        say(stdout.removesuffix("\n"))
+        end(UNSOUND)
 
 
 def say_findings(findings: Iterable[Finding]) -> None:
     for finding in findings:
-        say(finding)
+        say(finding, colour=DOUBTFUL)
 
 
 def say_time(run: Run) -> None:
@@ -49,7 +43,8 @@ def conclude(kernel: str, verdict: Verdict, as_json: bool, **reports: Any) -> No
         extra = {name: report and report.to_json() for name, report in reports.items()}
         say_json({"kernel": kernel, "fault": None, **verdict_json(verdict), **extra})
     else:
-        say(f"{kernel}: {verdict}")
+        colour = GOOD if verdict else DOUBTFUL if verdict.inconclusive else BAD
+        say(verdict, colour=colour, subject=kernel)
         say(f"compared {'in lockstep' if verdict.lockstep else 'by what each leaves'}")
         if verdict.other:
             counts = verdict.original.instructions, verdict.other.instructions
@@ -60,4 +55,4 @@ def conclude(kernel: str, verdict: Verdict, as_json: bool, **reports: Any) -> No
         for report in filter(None, reports.values()):
             say(report)
     if not verdict.equivalent:
-        click.get_current_context().exit(UNSOUND)
+        end(UNSOUND)

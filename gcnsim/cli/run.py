@@ -7,15 +7,11 @@ import click
 import numpy as np
 
 from gcnsim.cli.launches import with_launch
-from gcnsim.cli.output import UNSOUND, json_option, refuse_to_replace, say, say_json
-from gcnsim.cli.results import (
-    conclude,
-    say_findings,
-    say_output,
-    say_time,
-    unless_it_faults,
-)
-from gcnsim.cli.sources import FILE, Loader, one_kernel, with_loader
+from gcnsim.cli.output import GOOD, example, json_option, say, say_json, say_output
+from gcnsim.cli.paths import FILE, check_outputs
+from gcnsim.cli.program import UNSOUND, end
+from gcnsim.cli.results import conclude, say_findings, say_time, unless_it_faults
+from gcnsim.cli.sources import Loader, one_kernel, with_loader
 from gcnsim.compare import Verdict
 from gcnsim.compare import compare as compare_kernels
 from gcnsim.errors import LaunchError
@@ -32,8 +28,10 @@ check_option = click.option(
 
 
 @click.command(
-    epilog="\b\nExample: gcnsim run examples/vadd.cl --grid 2 --block 256 --save 2=c.npy \\\n"
-    "           -a float32:512=range -a float32:512=1 -a float32:512 -a 512"
+    epilog=example(
+        "gcnsim run examples/vadd.cl --grid 2 --block 256 --save c=c.npy",
+        "-a float32:512=range -a float32:512=1 -a float32:512 -a 512",
+    )
 )
 @click.argument("file", type=FILE)
 @with_launch
@@ -61,8 +59,7 @@ def run(
         n: value for n, value in enumerate(request.arguments) if isinstance(value, np.ndarray)
     }
     outputs = [_output(each, kernel, {n: names.get(n) for n in buffers}) for each in save]
-    for _, path in outputs:
-        refuse_to_replace(path, [file, *loader.libraries, *request.inputs])
+    check_outputs(*(path for _, path in outputs))
     before = {n: hash(array.tobytes()) for n, array in buffers.items()}
 
     result = unless_it_faults(
@@ -87,9 +84,9 @@ def run(
             say(label + np.array2string(buffers[n], threshold=16, prefix=label, max_line_width=100))
         say_findings(result.findings)
         if result.checked and not result.findings:
-            say(f"no findings; checked {', '.join(result.checked)}")
+            say(f"no findings; checked {', '.join(result.checked)}", colour=GOOD)
     if result.findings:
-        click.get_current_context().exit(UNSOUND)
+        end(UNSOUND)
 
 
 def _output(written: str, kernel: Kernel, names: dict[int, str | None]) -> tuple[int, Path]:
@@ -104,7 +101,7 @@ def _output(written: str, kernel: Kernel, names: dict[int, str | None]) -> tuple
 
 
 @click.command(
-    epilog="Example: gcnsim compare examples/vadd.cl examples/divergent.s -l examples/vadd.toml"
+    epilog=example("gcnsim compare examples/vadd.cl examples/divergent.s -l examples/vadd.toml")
 )
 @click.argument("original", type=FILE)
 @click.argument("other", type=FILE)

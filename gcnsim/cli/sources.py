@@ -13,8 +13,6 @@ from gcnsim.errors import CodeObjectError, Error
 from gcnsim.runtime.module import Kernel, Module, for_target, load, read_source
 from gcnsim.runtime.names import listed
 
-FILE = click.Path(path_type=Path)
-
 
 @dataclass(frozen=True)
 class Loader:

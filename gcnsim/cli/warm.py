@@ -2,10 +2,10 @@
 
 import click
 
-from gcnsim.cli.output import json_option, say, say_json
+from gcnsim.cli.output import example, json_option, say, say_json
 
 
-@click.command()
+@click.command(epilog=example("GCNSIM_CACHE_DIR=cache gcnsim warm"))
 @json_option
 def warm(as_json: bool) -> None:
     """Compile the whole simulator for this CPU now, so that no launch has to.

@@ -52,9 +52,9 @@ def test_two_kernels_of_one_file(shell):
         ("--html vadd.hsaco", "is an input"),
         ("--trace vadd.toml", "is an input"),
         ("divergent.hsaco --html divergent.hsaco", "is an input"),
-        ("--html a --trace ./a", "both name a"),
+        ("--html a --trace ./a", "both be written to a"),
         ("--html a --trace nowhere/b", "there is no folder"),
-        ("--html a --trace .", "is a directory"),
+        ("--html a --trace .", "not a regular file"),
         ("--html a --block 2000", "work-items"),
     ],
 )

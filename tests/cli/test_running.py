@@ -81,7 +81,7 @@ def test_a_fault_has_status_1_and_saves_nothing(shell):
         ("-l vadd.hsaco", "not UTF-8"),
         ("-l vadd.toml --save n=n.npy", r"the buffers of vadd are 0 (a), 1 (b), 2 (c)"),
         ("-l vadd.toml --save c=vadd.hsaco", "is an input"),
-        ("-l vadd.toml --save c=nowhere/c.npy", "no folder nowhere"),
+        ("-l vadd.toml --save c=nowhere/c.npy", "there is no folder"),
     ],
 )
 def test_bad_input(shell, arguments, message):
