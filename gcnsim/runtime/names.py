@@ -1,13 +1,13 @@
 """Finding a kernel or a variable by what the user calls it."""
 
-import difflib
 import functools
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import TypeVar
 
 from gcnsim.codeobject import demangle
 from gcnsim.errors import CodeObjectError
+from gcnsim.suggestions import suggestion
 
 _Value = TypeVar("_Value")
 _MOST_LISTED = 8
@@ -44,15 +44,19 @@ def split_signature(demangled: str) -> tuple[str, list[str]]:
     return demangled[:end].removeprefix("void "), [each for each in parameters if each]
 
 
+def _stem(name: str) -> str:
+    """Without a namespace, template arguments or parameters."""
+    return split_signature(name)[0].partition("<")[0].rpartition("::")[2]
+
+
 @functools.lru_cache(1 << 15)  # more than the largest libraries have kernels
 def _spellings(symbol: str) -> set[str]:
     """With and without its parameters, its template arguments and its namespace."""
     signature = demangle(symbol)
     name = split_signature(signature)[0]
-    template = name.partition("<")[0]
-    unqualified = template.rpartition("::")[2]
-    spellings = signature, signature.removeprefix("void "), name, template, unqualified
-    return {each.replace(" ", "") for each in (*spellings, unqualified + name[len(template) :])}
+    template, stem = name.partition("<")[0], _stem(name)
+    spellings = signature, signature.removeprefix("void "), name, template, stem
+    return {each.replace(" ", "") for each in (*spellings, stem + name[len(template) :])}
 
 
 def resolve_name(kind: str, name: str, symbols: Collection[str]) -> str:
@@ -64,10 +68,17 @@ def resolve_name(kind: str, name: str, symbols: Collection[str]) -> str:
         return matches[0]
     if matches:
         raise UnknownName(f"{name} could be any of {len(matches)} {kind}s: {listed(matches)}")
-    shortest = {min(each, key=len) for each in spellings.values()}
-    if len(symbols) > _MOST_LISTED and (close := difflib.get_close_matches(str(name), shortest)):
-        raise UnknownName(f"there is no {kind} {name}; the closest are {listed(close)}")
-    raise UnknownName(f"there is no {kind} {name}; the {kind}s are: {listed(list(symbols))}")
+    raise UnknownName(f"there is no {kind} {name}; {_hint(kind, str(name), spellings)}")
+
+
+def _hint(kind: str, name: str, spellings: Mapping[str, set[str]]) -> str:
+    stem = _stem(demangle(name))
+    if namesakes := [symbol for symbol, each in spellings.items() if stem in each]:
+        return f"those called {stem} are: {listed(namesakes)}"
+    choices = f"{kind}s are: {listed(list(spellings))}"
+    if guess := suggestion(stem, {min(each, key=len) for each in spellings.values()}):
+        return guess if len(spellings) > _MOST_LISTED else f"{guess} The {choices}"
+    return f"the {choices}"
 
 
 def listed(symbols: list[str]) -> str:

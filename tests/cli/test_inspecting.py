@@ -66,7 +66,7 @@ def test_disasm_agrees_with_llvm(shell):
         ("info missing.hsaco", "missing.hsaco"),
         ("info vadd.toml", "not a code object"),
         ("info .", "error: "),
-        ("disasm vadd.hsaco -k add", "the kernels are: vadd"),
+        ("disasm vadd.hsaco -k scale", "the kernels are: vadd"),
         ("info vadd.hsaco --target gfx906", "only for gfx908"),
     ],
 )
