@@ -1,0 +1,20 @@
+"""The text of the source files that a line table names."""
+
+from contextlib import suppress
+from pathlib import Path
+
+# A code object may name any path, and only source belongs in a report.
+_SUFFIXES = {
+    *(".s", ".asm", ".ll", ".cl", ".hip", ".cu", ".c", ".cc", ".cpp", ".cxx", ".py"),
+    *(".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl"),
+}
+_LARGEST = 16 << 20  # bytes
+
+
+def source_text(path: str) -> list[str]:
+    """The file's lines as it is now, or none if it is not source that can be read here."""
+    file = Path(path)
+    with suppress(OSError):
+        if file.suffix.lower() in _SUFFIXES and file.is_file() and file.stat().st_size <= _LARGEST:
+            return [line.decode("utf-8-sig", "replace") for line in file.read_bytes().splitlines()]
+    return []
