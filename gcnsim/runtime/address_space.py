@@ -4,15 +4,21 @@ Each array is placed across a multiple of 4 GiB, far from any other, so that an 
 no buffer and address arithmetic that drops a carry goes wrong here as it would one day on a GPU.
 """
 
+import contextlib
+import sys
 import threading
 import weakref
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from gcnsim.errors import LaunchError
+from gcnsim.runtime.host_arrays import as_buffer, host_bytes, is_array, memory_of, owner_of
+
+__all__ = ["address_of", "exposed", "host_bytes", "place", "reserve"]
 
 ALIGNMENT = 256  # as hipMalloc's
 _BOUNDARY = 1 << 32
@@ -21,11 +27,34 @@ _END = 1 << 47
 _GUARD = 1 << 20
 
 
-@dataclass
+@dataclass(eq=False)
 class _Placement:
-    to_device: int  # what to add to a host address
-    array: weakref.ref[np.ndarray]
+    owner: Callable[[], object]  # gives None once that has died
+    start: int  # this and `end` are host addresses
+    end: int
+    to_device: int = 0  # what to add to a host address
+    outer: "_Placement | None" = None  # whose device addresses it shares, and so keeps reserved
     exposed: set[tuple[int, int, bool]] = field(default_factory=set)  # start, size, writable
+
+    def memory(self) -> np.ndarray | None:
+        """None if the owner has died, or has been resized or closed."""
+        owner = self.owner()
+        if owner is None or isinstance(owner, np.ndarray):  # NumPy resizes nothing that is watched
+            return owner
+        with contextlib.suppress(ValueError):
+            if byte_bounds(memory := memory_of(owner)) == (self.start, self.end):
+                return memory
+        return None
+
+
+class _Held:
+    """Stands in for a weak reference to what allows none, such as a bytearray."""
+
+    def __init__(self, owner: object) -> None:
+        self._owner = owner
+
+    def __call__(self) -> object:
+        return self._owner if sys.getrefcount(self._owner) > 2 else None  # ours, and the argument
 
 
 class _AddressSpace:
@@ -34,8 +63,9 @@ class _AddressSpace:
         # oldest first, so that a stale pointer goes on faulting for as long as can be.
         self._free = deque(range(16 * _BOUNDARY, _PACKED_ZONE, 2 * _BOUNDARY))
         self._packed = _PACKED_ZONE
-        self._placements: dict[int, _Placement] = {}
+        self._placements: dict[int, _Placement] = {}  # these three by the owner's id
         self._exposed: dict[int, _Placement] = {}
+        self._held: dict[int, _Held] = {}
         self._lock = threading.Lock()
 
     def reserve(self, owner: object, size: int, alignment: int = ALIGNMENT) -> int:
@@ -49,70 +79,87 @@ class _AddressSpace:
             raise LaunchError("the device's address space is used up")
         return start
 
-    def place(self, array: np.ndarray, alignment: int = ALIGNMENT, expose: bool = False) -> int:
-        root = array
-        while isinstance(root.base, np.ndarray):
-            root = root.base
+    def place(self, array: np.ndarray, alignment: int = ALIGNMENT, given: object = None) -> int:
+        """`given` is what the array was made from, if that was no NumPy array."""
         with self._lock:
-            key = id(root)
-            if key not in self._placements:
-                start, end = byte_bounds(root)
-                to_device = self.reserve(root, end - start, alignment) - start
-                reference = weakref.ref(root, lambda _: self._forget(key))
-                self._placements[key] = _Placement(to_device, reference)
-            placement = self._placements[key]
-            if expose:
-                self._exposed[key] = placement
+            return _address_in(self._placement(array if given is None else given, alignment), array)
+
+    def expose(self, array: np.ndarray, given: object) -> int:
+        with self._lock:
+            placement = self._placement(given, ALIGNMENT)
+            self._exposed[id(placement.owner())] = placement
+            if array.size:
                 placement.exposed.add((array.ctypes.data, array.nbytes, array.flags.writeable))
-        return int(array.ctypes.data + placement.to_device)
+            return _address_in(placement, array)
 
     def exposed(self) -> list[tuple[int, np.ndarray]]:
+        with self._lock:
+            self._release_the_dead()
         return [
-            (start + placement.to_device, host_bytes(root, start, size, writable))
+            (start + placement.to_device, host_bytes(memory, start, size, writable))
             for placement in self._exposed.copy().values()
-            if (root := placement.array()) is not None
+            if (memory := placement.memory()) is not None
             for start, size, writable in placement.exposed.copy()
         ]
 
+    def _placement(self, given: object, alignment: int) -> _Placement:
+        owner = owner_of(given)
+        placement = self._placements.get(id(owner))
+        if placement and placement.memory() is not None:
+            return placement
+        self._forget(id(owner))
+        self._release_the_dead()
+        placement = _Placement(self._watch(owner), *byte_bounds(memory_of(owner)))
+        if not (isinstance(owner, np.ndarray) and owner.flags.owndata):
+            placement.outer = self._around(placement)
+        if placement.outer:
+            placement.to_device = placement.outer.to_device
+        else:
+            size = placement.end - placement.start
+            placement.to_device = self.reserve(placement, size, alignment) - placement.start
+        self._placements[id(owner)] = placement
+        return placement
+
+    def _around(self, inner: _Placement) -> _Placement | None:
+        """Another library's array may be a view of one that has an address, and not say so."""
+        for outer in self._placements.copy().values():
+            if outer.start <= inner.start < inner.end <= outer.end and outer.memory() is not None:
+                return outer
+        return None
+
+    def _watch(self, owner: object) -> Callable[[], object]:
+        key = id(owner)
+        try:
+            return weakref.ref(owner, lambda _: self._forget(key))
+        except TypeError:
+            return self._held.setdefault(key, _Held(owner))
+
+    def _release_the_dead(self) -> None:
+        for key in [key for key, held in self._held.copy().items() if held() is None]:
+            self._forget(key)
+
     def _forget(self, key: int) -> None:
-        del self._placements[key]
-        self._exposed.pop(key, None)
+        for table in (self._placements, self._exposed, self._held):
+            table.pop(key, None)
 
 
-class _Span:
-    def __init__(self, owner: object, start: int, size: int, writable: bool) -> None:
-        self.owner = owner
-        data = start, not writable
-        self.__array_interface__ = {"version": 3, "shape": (size,), "typestr": "|u1", "data": data}
-
-
-def host_bytes(owner: object, start: int, size: int, writable: bool) -> np.ndarray:
-    """The bytes at a host address, which keep `owner` alive."""
-    return np.asarray(_Span(owner, start, size, writable))
+def _address_in(placement: _Placement, array: np.ndarray) -> int:
+    host = int(array.ctypes.data)  # of an empty view, it may be anything
+    return min(max(host, placement.start), placement.end) + placement.to_device
 
 
 _space = _AddressSpace()
 place, reserve, exposed = _space.place, _space.reserve, _space.exposed
 
 
-def unfit_for_device(array: np.ndarray) -> str | None:
-    """Why an array cannot be a device buffer, if it cannot."""
-    if not array.flags.c_contiguous:
-        return "is not contiguous in C order; np.ascontiguousarray makes a copy that is"
-    if array.dtype.hasobject:
-        return "holds Python objects"
-    if not array.dtype.isnative:
-        return "is big-endian"
-    return None
-
-
-def address_of(array: np.ndarray) -> int:
+def address_of(array: object) -> int:
     """The array's device address, which it keeps for as long as it lives.
 
     From now on any kernel may reach the array through that address, without it being an argument.
     """
-    if not isinstance(array, np.ndarray):
-        raise LaunchError(f"only a NumPy array has a device address, not {type(array).__name__}")
-    if reason := unfit_for_device(array):
-        raise LaunchError(f"the array {reason}")
-    return place(array, expose=True)
+    if not is_array(array):
+        raise LaunchError(f"only an array has a device address, not {type(array).__name__}")
+    try:
+        return _space.expose(as_buffer(array), array)
+    except ValueError as error:
+        raise LaunchError(f"the array {error}") from error.__cause__

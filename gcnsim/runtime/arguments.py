@@ -12,18 +12,19 @@ import numpy as np
 
 from gcnsim.codeobject import Argument, KernelInfo, demangle
 from gcnsim.errors import LaunchError
-from gcnsim.runtime.address_space import unfit_for_device
-from gcnsim.runtime.memory import Buffer, buffer_for
+from gcnsim.runtime.address_space import place
+from gcnsim.runtime.host_arrays import as_array, as_buffer, is_array
+from gcnsim.runtime.memory import Buffer
 from gcnsim.runtime.names import split_signature
 
 _FLOAT_CODES = {2: "<e", 4: "<f", 8: "<d"}
 _FLOAT_TYPE = re.compile(r"half|_Float16|__half|float|double")
+_BFLOAT_TYPE = re.compile(r"(__)?bf16|[\w:]*[bB][fF]loat16(_t)?")
 _INTEGER_TYPE = re.compile(
     r"bool|u?(char|short|int|long)|((unsigned|signed|char|short|int|long) ?)+"
 )
 _32_BIT_POINTER = re.compile(r"(float|int|uint|unsigned int)\d*( const)?\*")
 _NUMPYS_DEFAULTS = {np.dtype(float), np.dtype(int)}
-_BYTES = bytes | bytearray
 
 
 @dataclass
@@ -47,7 +48,7 @@ def pack(kernel: KernelInfo, values: Sequence[Any], lds_size: int) -> Arguments:
         try:
             data = _bytes_of(packed, argument, name, value)
         except ValueError as error:
-            raise LaunchError(f"{name} of {kernel.name} {error}") from None
+            raise LaunchError(f"{name} of {kernel.name} {error}") from error.__cause__
         packed.kernarg[argument.offset : argument.offset + argument.size] = data
     return packed
 
@@ -73,11 +74,11 @@ def _inferred(kernel: KernelInfo, values: Sequence[Any]) -> list[Argument]:
     arguments, offset = [], 0
     for value in values:
         kind, size, alignment = "by_value", 4, 4
-        if value is None or isinstance(value, np.ndarray):
+        if value is None or is_array(value):
             kind, size, alignment = "global_buffer", 8, 8
         elif isinstance(value, np.generic):
             size, alignment = value.nbytes, value.dtype.alignment
-        elif isinstance(value, _BYTES):
+        elif isinstance(value, bytes):
             size, alignment = len(value), 1
         offset += -offset % alignment
         arguments.append(Argument(None, None, offset, size, kind, None, None))
@@ -101,35 +102,34 @@ def _bytes_of(packed: Arguments, argument: Argument, name: str, value: Any) -> b
         return _integer(start, argument.size)
     if argument.kind != "global_buffer":
         raise ValueError(f"is of the kind {argument.kind}, which is not simulated")
-    if isinstance(value, np.ndarray):
-        if reason := unfit_for_device(value):
-            raise ValueError(reason)
-        if value.dtype in _NUMPYS_DEFAULTS and _32_BIT_POINTER.fullmatch(argument.type_name or ""):
+    if is_array(value):
+        array = as_buffer(value)
+        if array.dtype in _NUMPYS_DEFAULTS and _32_BIT_POINTER.fullmatch(argument.type_name or ""):
             warnings.warn(
-                f"{name} is a {argument.type_name}, and its array is {value.dtype}", stacklevel=5
+                f"{name} is a {argument.type_name}, and its array is {array.dtype}", stacklevel=5
             )
-        packed.buffers.append(buffer_for(name, value))
+        packed.buffers.append(Buffer(name, place(array, given=value), array))
         return _integer(packed.buffers[-1].address, argument.size)
     # No array has so small an address, so such a number is a scalar in the wrong place.
     if value is None or (isinstance(value, int | np.integer) and not 0 < value < 2**32):
         return _integer(int(value or 0), argument.size)
-    raise ValueError(
-        f"is a pointer: give a NumPy array, its address or None, not {_described(value)}"
-    )
+    raise ValueError(f"is a pointer: give an array, its address or None, not {_described(value)}")
 
 
 def _by_value(argument: Argument, value: Any) -> bytes:
     declared = argument.type_name or ""
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value[()]
+    if is_array(value) and (array := as_array(value)).ndim == 0:
+        value = array[()]
     is_float = isinstance(value, float | np.floating)
     wants_float = bool(_FLOAT_TYPE.fullmatch(declared))
     if (is_float and _INTEGER_TYPE.fullmatch(declared)) or (
         wants_float and isinstance(value, np.integer)
     ):
         raise ValueError(f"has the type {declared}, and cannot take {_described(value)}")
-    if isinstance(value, np.generic | _BYTES):
-        data = value.tobytes() if isinstance(value, np.generic) else bytes(value)
+    if (is_float or isinstance(value, int)) and _BFLOAT_TYPE.fullmatch(declared):
+        raise ValueError(f"has the type {declared}, which NumPy lacks: give its bits, as a uint16")
+    if isinstance(value, np.generic | bytes):
+        data = value.tobytes() if isinstance(value, np.generic) else value
         if len(data) != argument.size:
             raise ValueError(f"has {argument.size} bytes, and {_described(value)} has {len(data)}")
         return data
