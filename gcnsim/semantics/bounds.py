@@ -107,24 +107,26 @@ def _all_global(wave: Wave, size: int, access: int) -> bool:
     lanes = wave.lanes
     first = wave.addresses[trailing_zeros(lanes) % u64(LANES)]
     start, end, to_host = region_for(wave, first, access)
-    # Without a region, the margin of an address near 2**63 overflows.
-    if not end or wave.dropped or _has_lane_with(wave, size - 1 if access == Access.ATOMIC else 0):
+    misaligned = size - 1 if access == Access.ATOMIC else 0
+    if end - start < size or wave.dropped or _has_lane_with(wave, misaligned):
         return False
-    gaps, expected = 0, first
+    wave.dense = False
+    if lanes == ALL_LANES and wave.addresses[LANES - 1] + size == first + LANES * size <= end:
+        gaps, expected = 0, first
+        for lane in range(LANES):
+            gaps |= wave.addresses[lane] ^ expected
+            wave.pointers[lane] = expected + to_host
+            expected += size
+        wave.dense = gaps == 0
+        if wave.dense:
+            return True
+    trouble, last = u64(0), u64(end - size)
     for lane in range(LANES):
-        gaps |= wave.addresses[lane] ^ expected
-        expected += size
-        wave.pointers[lane] = wave.addresses[lane] + to_host
-    wave.dense = gaps == 0 and lanes == ALL_LANES
-    if gaps == 0 and expected <= end:
-        return True
-    trouble = 0
-    for lane in range(LANES):
-        address = wave.addresses[lane]
-        # Negative if the lane is wild, below the start or past the end.
-        margin = address | address - start | end - size - address
-        trouble |= margin & i64(lanes << u64(LANES - 1 - lane))
-    return trouble >= 0
+        address = u64(wave.addresses[lane])
+        wave.pointers[lane] = address + u64(to_host)
+        # The top bit is set if the lane is below the start or past the end.
+        trouble |= (address - u64(start) | last - address) & lanes << u64(LANES - 1 - lane)
+    return i64(trouble) >= 0
 
 
 @compiled
