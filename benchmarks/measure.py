@@ -173,12 +173,14 @@ def two_threads(benchmark):
     return {"control": times[0] / times[1], "gain": times[2] / times[3]}
 
 
-def one_wave(job):
-    def launches():
+def one_wave(benchmark):
+    def launches(job):
         for _ in range(LAUNCHES):
             job.run(**ONE_WAVE)
 
-    return {"seconds": best_time(launches) / LAUNCHES}
+    jobs = Simulated(benchmark, 1), Native(benchmark, 1, "Portable")
+    ours, pocl = best_times(*(functools.partial(launches, job) for job in jobs))
+    return {"seconds": ours / LAUNCHES, "pocl": pocl / LAUNCHES}
 
 
 def interrupted(benchmark, mode, after=0.5):
@@ -202,8 +204,7 @@ MEASUREMENTS = {
     "pocl": lambda benchmark: on_opencl(benchmark, benchmark.size, "Portable"),
     "oclgrind": lambda benchmark: on_opencl(benchmark, benchmark.oclgrind_size, "Oclgrind"),
     "numpy": on_numpy,
-    "wave": lambda benchmark: one_wave(Simulated(benchmark, 1)),
-    "pocl-wave": lambda benchmark: one_wave(Native(benchmark, 1, "Portable")),
+    "wave": one_wave,
 }
 
 if __name__ == "__main__":

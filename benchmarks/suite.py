@@ -137,7 +137,7 @@ def print_start_up():
 
 
 def print_launch():
-    ours, pocl = (seconds(measurement)("vadd") for measurement in ("wave", "pocl-wave"))
+    ours, pocl = measured("vadd", "wave").values()
     row = [f"{ours * 1e6:.0f}", f"{pocl * 1e6:.0f}", f"{ours / pocl:.1f}"]
     note = "A repeated launch of one wave of vadd from Python, in CPU time of all threads."
     print_table(["gcnsim, µs", "PoCL, µs", "Ratio"], [row], note)

@@ -1,5 +1,6 @@
 """Run one dispatch: give each worker its memory, and drive the workers slice by slice."""
 
+import contextlib
 import ctypes
 import itertools
 import math
@@ -26,15 +27,20 @@ from gcnsim.semantics.state import (
     POISON,
     REGISTERS,
     ROW_BYTES,
+    SGPRS,
     VGPRS,
     WAVE,
     Request,
     Status,
+    offset_of,
 )
 
 GROUP_BUDGET = 1 << 30  # instructions that one workgroup may run, unless the launch has a budget
 UNLIMITED = 1 << 62
 _CACHE_LINE = 64
+_MODE, _SCC, _TRAP_STATUS = (offset_of(name) // 4 for name in ("mode", "scc", "trap_status"))
+_SMALL = 1 << 18  # bytes that are quicker to clear than to map
+_QUIET_SECONDS = 2  # before a run shows its progress
 C_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 
 
@@ -115,11 +121,34 @@ def struct_view(address: int, struct: np.dtype[Any]) -> Any:
     )[0]
 
 
+class _Requests:
+    """Serves waves, on their workers' threads. No exception may unwind into compiled code."""
+
+    def __init__(self, dispatch: Dispatch) -> None:
+        self._program, self._serve_host = dispatch.program, dispatch.serve_host
+        self.error: BaseException | None = None
+
+    def serve(self, address: int, request: int) -> int:
+        try:
+            wave = struct_view(address, WAVE)
+            pc = int(wave["request_pc"])
+            if request == Request.INTERRUPT:
+                self._serve_host()
+                wave["reply"] = NEXT
+            elif self._program.is_code(pc):
+                wave["reply"] = self._program.record_at(pc, int(wave["mode"]))
+            else:
+                wave["status"], wave["fault_address"] = Status.BAD_JUMP, pc
+        except BaseException as error:
+            self.error = error
+        return 0
+
+
 class Execution:
     def __init__(self, dispatch: Dispatch) -> None:
         self.dispatch, self._program = dispatch, dispatch.program
-        self._host = C_FUNCTION(self._serve)
-        self._host_error: BaseException | None = None
+        self._requests = _Requests(dispatch)
+        self._host = C_FUNCTION(self._requests.serve)
         self._wave_bytes = dispatch.program.space.size
         self._pitch = frame_pitch(dispatch.frame_size)
         self._memory: list[np.ndarray] = []
@@ -131,10 +160,26 @@ class Execution:
 
     def run(self) -> int:
         """Gives the number of instructions run, or raises `Halt`."""
-        with ThreadPoolExecutor(len(self._workers)) as pool:
-            while not self._slice(pool):
-                pass
+        helpers = len(self._workers) - 1
+        with ThreadPoolExecutor(helpers) if helpers else contextlib.nullcontext() as pool:
+            if not self._slice(pool):
+                self._run_long(pool)
         return self._instructions
+
+    def _run_long(self, pool: ThreadPoolExecutor | None) -> None:
+        from gcnsim.progress import progress_bar  # which a short run need not import
+
+        groups = int(self._launch["group_count"])
+        with progress_bar(
+            total=groups, unit=" workgroups", delay=_QUIET_SECONDS, miniters=0
+        ) as bar:
+            while not self._slice(pool):
+                bar.set_postfix_str(f"{self._instructions:,} instructions", refresh=False)
+                bar.update(min(int(self._launch["next_group"]), groups) - self._resident - bar.n)
+
+    @property
+    def _resident(self) -> int:
+        return sum(int(worker["resident"]) for worker in self._workers)
 
     @property
     def _instructions(self) -> int:
@@ -145,21 +190,22 @@ class Execution:
         rows = self._program.chip.vgpr_count * (2 if self._program.uses_agprs else 1)
         return VGPRS - REGISTERS + rows * ROW_BYTES
 
-    def _slice(self, pool: ThreadPoolExecutor) -> bool:
+    def _slice(self, pool: ThreadPoolExecutor | None) -> bool:
         """Says whether the dispatch has finished."""
         budget = self.dispatch.max_instructions
         launch, workers = self._launch, self._workers
         launch["pause"], launch["register_bytes"] = False, self._register_bytes
+        left = budget - self._instructions
         for worker in workers:
-            worker["limit"] = worker["instructions"] + budget - self._instructions
+            worker["limit"] = int(worker["instructions"]) + left
 
-        others = pool.map(self._work, workers[1:])
+        others = pool.map(self._work, workers[1:]) if pool else ()
         outcomes = [self._work(workers[0]), *others]
         if Outcome.FAULTED in outcomes:
             raise self._fault()
         served = self.dispatch.serve_host()
         finished = set(outcomes) == {Outcome.FINISHED}
-        if self._instructions > budget or (self._instructions == budget and not finished):
+        if self._instructions + (not finished) > budget:
             raise Halt(Cause.LAUNCH_BUDGET, self._live_waves() or self._last_wave())
         if Outcome.OVER_BUDGET in outcomes:
             raise self._over_budget(workers[outcomes.index(Outcome.OVER_BUDGET)])
@@ -176,27 +222,11 @@ class Execution:
     def _over_budget(self, worker: np.ndarray) -> Halt:
         return Halt(Cause.GROUP_BUDGET, self._live_waves([int(worker["culprit"])]))
 
-    def _serve(self, address: int, request: int) -> int:
-        """Called by a wave, on its worker's thread. No exception may unwind into compiled code."""
-        try:
-            wave = struct_view(address, WAVE)
-            pc = int(wave["request_pc"])
-            if request == Request.INTERRUPT:
-                self.dispatch.serve_host()
-                wave["reply"] = NEXT
-            elif self._program.is_code(pc):
-                wave["reply"] = self._program.record_at(pc, int(wave["mode"]))
-            else:
-                wave["status"], wave["fault_address"] = Status.BAD_JUMP, pc
-        except BaseException as error:
-            self._host_error = error
-        return 0
-
     def _fault(self) -> BaseException:
         culprits = [int(worker["culprit"]) for worker in self._workers if worker["culprit"]]
         waves = [self._halted(address) for address in culprits if address not in self._groups()]
         if any(wave.state["status"] == Status.HOST_FAILED for wave in waves):
-            return self._host_error or KeyboardInterrupt()  # one that came before the `try`
+            return self._requests.error or KeyboardInterrupt()  # one that came before the `try`
         return Halt(Cause.FAULT, sorted(waves, key=lambda wave: int(wave.state["workgroup"])))
 
     def _halted(self, address: int) -> HaltedWave:
@@ -224,24 +254,26 @@ class Execution:
 
     def _last_wave(self) -> list[HaltedWave]:
         """Several workers can overrun the budget together, and finish as they do."""
-        arena = next(int(worker["arena"]) for worker in self._workers if worker["instructions"])
-        return [self._halted(int(struct_view(arena, GROUP)["waves"]))]
+        worker = next(worker for worker in self._workers if worker["instructions"])
+        group = ctypes.c_int64.from_address(int(worker["places"])).value
+        return [self._halted(int(struct_view(group, GROUP)["waves"]))]
 
     def _allocate(self, size: int) -> int:
-        self._memory.append(untouched_memory(size))
-        return int(self._memory[-1].ctypes.data)
+        block = np.zeros(size + _CACHE_LINE, np.uint8) if size < _SMALL else untouched_memory(size)
+        self._memory.append(block)
+        address = block.ctypes.data
+        return address + -address % _CACHE_LINE
 
     def _allocate_arena(self, size: int) -> int:
         """For resident workgroups, of which a worker normally has only one."""
         return self._allocate(size)
 
     def _initial_registers(self) -> int:
+        dispatch = self.dispatch
         block = np.full(self._program.space.own_size // 4, POISON, np.uint32)
-        wave = block[: VGPRS // 4].view(WAVE)[0]
-        wave["mode"], wave["scc"], wave["trap_status"] = self.dispatch.mode, 0, 0
-        for register, value in self.dispatch.user_sgprs.items():
-            wave["sgprs"][register] = value
-        block[VGPRS // 4 :][: self.dispatch.id_dimensions * LANES] = 0
+        block[_MODE], block[_SCC], block[_TRAP_STATUS] = dispatch.mode, 0, 0
+        block[SGPRS // 4 :].put([*dispatch.user_sgprs], [*dispatch.user_sgprs.values()])
+        block[VGPRS // 4 :][: dispatch.id_dimensions * LANES] = 0
         self._memory.append(block)
         return int(block.ctypes.data) + REGISTERS
 
@@ -303,7 +335,7 @@ class Execution:
 def new_struct(struct: np.dtype[Any], **fields: Any) -> np.ndarray:
     """Alone on its cache lines, because one thread writes it often while others read theirs."""
     padded = np.zeros(struct.itemsize + 4 * _CACHE_LINE, np.uint8)
-    value: np.ndarray = padded[2 * _CACHE_LINE :][: struct.itemsize].view(struct).reshape(())
+    value: np.ndarray = np.ndarray((), struct, padded, 2 * _CACHE_LINE)
     for name, field in fields.items():
         value[name] = field
     return value

@@ -1,6 +1,7 @@
 """The tables in which handlers look up a device address."""
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -39,4 +40,4 @@ def _table(regions: list[Region]) -> np.ndarray:
             entries[-1][1] = max(entries[-1][1], end)
         elif start < end:
             entries.append([start, end, host - start])
-    return np.array([len(entries), *(word for entry in entries for word in entry)], np.int64)
+    return np.array([len(entries), *chain(*entries)], np.int64)

@@ -69,7 +69,9 @@ def _fill_window(launch: Any, worker: Any) -> None:
         number = fetch_add(address_of(launch), 1)
         if number < launch.group_count:
             if not places[worker.resident]:
-                places[worker.resident] = worker.arena + worker.resident * worker.group_bytes
+                # From the last, or a kernel that forgets its scratch offset would find it to be 0.
+                place = worker.capacity - 1 - worker.resident
+                places[worker.resident] = worker.arena + place * worker.group_bytes
             number = launch.group_count - 1 - number if launch.backwards else number
             start_group(launch, worker, group_at(places[worker.resident]), number)
             worker.resident += 1

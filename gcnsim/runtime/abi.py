@@ -3,7 +3,9 @@
 import struct
 from collections.abc import Callable
 
-from gcnsim.codeobject import KernelInfo
+import numpy as np
+
+from gcnsim.codeobject import Argument, KernelInfo
 from gcnsim.errors import LaunchError
 from gcnsim.runtime.memory import Addresses, Buffer
 from gcnsim.runtime.options import Geometry
@@ -11,6 +13,7 @@ from gcnsim.runtime.resources import Resources
 from gcnsim.semantics.addressing import ADD_THREAD_ID, SWIZZLE
 from gcnsim.semantics.state import PRIVATE_APERTURE, SHARED_APERTURE
 
+_KERNARG = "the kernel arguments"
 _PACKET = struct.Struct("<2H3H2x3I2I2Q16x")
 # A kernel dispatch, with the barrier bit and system-scope acquire and release fences.
 _PACKET_HEADER = 2 | 1 << 8 | 2 << 9 | 2 << 11
@@ -20,7 +23,7 @@ _SCRATCH_FORMAT = 0xFAC | 4 << 12 | 4 << 15 | 1 << 19 | 3 << 21 | ADD_THREAD_ID
 
 
 class Abi:
-    """`hidden_buffer` gives the address for a hidden argument that the host serves, or 0."""
+    """All of this but `kernarg` is the same for launches of one shape, which may share it."""
 
     def __init__(
         self,
@@ -28,17 +31,18 @@ class Abi:
         image_base: int,
         geometry: Geometry,
         resources: Resources,
-        kernarg: bytearray,
-        hidden_buffer: Callable[[str], int],
+        kernarg_size: int,
         addresses: Addresses,
+        scratch_skew: int,
     ) -> None:
         self._kernel, self._geometry, self._resources = kernel, geometry, resources
-        self._queue = addresses.constant(
+        self.addresses = addresses
+        self.queue = addresses.constant(
             "the queue", _QUEUE.pack(SHARED_APERTURE >> 32, PRIVATE_APERTURE >> 32)
         )
-        self.kernarg = addresses.constant(
-            "the kernel arguments", self._with_hidden_arguments(kernarg, hidden_buffer)
-        )
+        # Compilers widen a load past the last argument, by as much as a whole vector.
+        self._padding = bytes(16 + -(kernarg_size + 16) % 64)
+        self._kernarg_address = addresses.reserve(_KERNARG, kernarg_size + len(self._padding))
         packet = _PACKET.pack(
             _PACKET_HEADER,
             geometry.dimensions,
@@ -47,23 +51,33 @@ class Abi:
             resources.frame_size,
             resources.requested_lds,
             image_base + kernel.descriptor_address,
-            self.kernarg.address,
+            self._kernarg_address,
         )
         self.packet = addresses.constant("the dispatch packet", packet)
+        self.scratch_address = addresses.reserve("scratch", resources.scratch_size) + scratch_skew
+        self.user_sgprs = self._user_sgprs()
+        values = self._hidden_values()
+        hidden = [argument for argument in kernel.arguments or () if argument.hidden]
+        self._fixed = [_filled(each, values[each.kind]) for each in hidden if each.kind in values]
+        self._served = [each for each in hidden if each.kind not in values]
 
-    @property
-    def buffers(self) -> list[Buffer]:
-        return [self.kernarg, self.packet, self._queue]
+    def kernarg(self, explicit: bytearray, hidden_buffer: Callable[[str], int]) -> Buffer:
+        """`hidden_buffer` gives the address for a hidden argument that the host serves, or 0."""
+        served = [_filled(argument, hidden_buffer(argument.kind)) for argument in self._served]
+        for place, data in self._fixed + served:
+            explicit[place] = data
+        data = bytes(explicit) + self._padding
+        return Buffer(_KERNARG, self._kernarg_address, np.frombuffer(data, np.uint8))
 
-    def user_sgprs(self, scratch_address: int) -> dict[int, int]:
-        resources = self._resources
+    def _user_sgprs(self) -> dict[int, int]:
+        resources, scratch_address = self._resources, self.scratch_address
         records = min(resources.scratch_size, 0xFFFF_FFFF)
         scratch = _SCRATCH_FORMAT << 96 | records << 64 | SWIZZLE << 32 | scratch_address
         values = {
             "private_segment_buffer": (scratch, 4),
             "dispatch_ptr": (self.packet.address, 2),
-            "queue_ptr": (self._queue.address, 2),
-            "kernarg_segment_ptr": (self.kernarg.address, 2),
+            "queue_ptr": (self.queue.address, 2),
+            "kernarg_segment_ptr": (self._kernarg_address, 2),
             "dispatch_id": (0, 2),
             "flat_scratch_init": (scratch_address, 2),
             "private_segment_size": (resources.frame_size, 1),
@@ -78,9 +92,7 @@ class Abi:
             if first + n < descriptor.user_sgpr_count
         }
 
-    def _with_hidden_arguments(
-        self, kernarg: bytearray, hidden_buffer: Callable[[str], int]
-    ) -> bytearray:
+    def _hidden_values(self) -> dict[str, int]:
         geometry = self._geometry
         values = {
             "hidden_grid_dims": geometry.dimensions,
@@ -88,7 +100,7 @@ class Abi:
             - self._kernel.descriptor.lds_size,
             "hidden_private_base": PRIVATE_APERTURE >> 32,
             "hidden_shared_base": SHARED_APERTURE >> 32,
-            "hidden_queue_ptr": self._queue.address,
+            "hidden_queue_ptr": self.queue.address,
         }
         for n, axis in enumerate("xyz"):
             whole, remainder = divmod(geometry.size[n], geometry.block[n])
@@ -96,12 +108,11 @@ class Abi:
             values[f"hidden_group_size_{axis}"] = geometry.block[n]
             values[f"hidden_remainder_{axis}"] = remainder
             values[f"hidden_global_offset_{axis}"] = geometry.offset[n]
-        for argument in self._kernel.arguments or ():
-            if argument.hidden:
-                kind, size = argument.kind, argument.size
-                value = values[kind] if kind in values else hidden_buffer(kind)
-                if value >> 8 * size:
-                    raise LaunchError(f"the metadata gives {kind} only {size} bytes")
-                kernarg[argument.offset : argument.offset + size] = value.to_bytes(size, "little")
-        # Compilers widen a load past the last argument, by as much as a whole vector.
-        return kernarg + bytes(16 + -(len(kernarg) + 16) % 64)
+        return values
+
+
+def _filled(argument: Argument, value: int) -> tuple[slice, bytes]:
+    offset, size = argument.offset, argument.size
+    if value >> 8 * size:
+        raise LaunchError(f"the metadata gives {argument.kind} only {size} bytes")
+    return slice(offset, offset + size), value.to_bytes(size, "little")

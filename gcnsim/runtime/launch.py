@@ -1,9 +1,11 @@
 """One launch, from the user's arguments to a `Run` or a `KernelFault`."""
 
 import contextlib
+import weakref
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any
 
 import numba
 import numpy as np
@@ -11,11 +13,11 @@ import numpy as np
 from gcnsim import isa
 from gcnsim.check import CHECKS
 from gcnsim.check.scope import Scope
+from gcnsim.codeobject import KernelInfo, Target
 from gcnsim.engine.emitter import Chip, Emitter
 from gcnsim.engine.execution import GROUP_BUDGET, UNLIMITED, Dispatch, Execution, Schedule
 from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.program import Program
-from gcnsim.engine.regions import Region
 from gcnsim.errors import KernelFault, LaunchError
 from gcnsim.runtime.abi import Abi
 from gcnsim.runtime.arguments import pack
@@ -31,9 +33,9 @@ from gcnsim.runtime.hostcall import (
 )
 from gcnsim.runtime.images import Globals
 from gcnsim.runtime.memory import Addresses, Memory, exposed_buffers, private_copies
-from gcnsim.runtime.options import LaunchOptions, geometry_of, optional_number, validate
+from gcnsim.runtime.options import Geometry, LaunchOptions, geometry_of, optional_number, validate
 from gcnsim.runtime.places import Places
-from gcnsim.runtime.resources import LANES, WAVE_SLOTS, resources_for
+from gcnsim.runtime.resources import LANES, WAVE_SLOTS, Resources, resources_for
 from gcnsim.runtime.run import Finding, Run
 from gcnsim.timing import Machine
 
@@ -51,6 +53,19 @@ class _Tally(Observer):
     def observe(self, out: Emitter, instruction: isa.Instruction) -> None:
         with out.inserting_at(0):
             out.emit("tally", self.counters.setdefault(out.pc, np.zeros((), np.int64)).ctypes.data)
+
+
+class _Kept:
+    """What a kernel's next launch can reuse."""
+
+    def __init__(self, info: KernelInfo, target: Target) -> None:
+        self.resources = lru_cache(maxsize=1)(partial(resources_for, info, target))
+        self.abis: dict[tuple[Geometry, Resources, int], Abi] = {}  # the last
+        # The last, by whether it is checked and whether it is timed.
+        self.programs: dict[tuple[bool, bool], tuple[Scope | None, Pauses | None, Program]] = {}
+
+
+_kept: "weakref.WeakKeyDictionary[Kernel, _Kept]" = weakref.WeakKeyDictionary()
 
 
 class Launch:
@@ -71,8 +86,9 @@ class Launch:
     ) -> None:
         validate(options)
         self._kernel, self.info, self._options = kernel, kernel._info, options
-        self._isolated, self._addresses = isolated, addresses or Addresses()
+        self._isolated, self._addresses = isolated, addresses
         target = kernel._code.target
+        self._kept = _kept.get(kernel) or _kept.setdefault(kernel, _Kept(self.info, target))
         self.descriptor = descriptor = self.info.descriptor
         if target.processor not in isa.TARGETS:
             runnable = ", ".join(isa.TARGETS)
@@ -89,8 +105,8 @@ class Launch:
         self._machine = timing if isinstance(timing, Machine) else kernel._module._machine
         units = int(self._machine.parameters["chip.compute_units"])
         self._wave_slots = units * WAVE_SLOTS
-        self.resources = resources_for(
-            self.info, target, self._geometry, self._arguments.lds_size, stack, units
+        self.resources = self._kept.resources(
+            self._geometry, self._arguments.lds_size, stack, units
         )
         ecc = target.sramecc is not False
         self.chip = Chip(target.processor, ecc, descriptor.sgpr_grant, descriptor.vgpr_grant)
@@ -121,12 +137,8 @@ class Launch:
         from gcnsim.timing.execution import TimedExecution
         from gcnsim.timing.observer import Pauses
 
-        machine, kernel = self._machine, self._kernel
-        if self._isolated:  # it leaves the caches as they are, and starts with empty ones
-            machine = machine._emptied()
-        else:  # a repeated launch finds its arguments and its scratch where they were
-            self._addresses = kernel._timed_addresses.get(self.resources, self._addresses)
-            kernel._timed_addresses = {self.resources: self._addresses}
+        # An isolated launch leaves the caches as they are, and starts with empty ones.
+        machine = self._machine._emptied() if self._isolated else self._machine
         self._pauses = Pauses(machine.parameters)
         dispatch = replace(self.prepare(Schedule()), threads=1)
         execution = TimedExecution(dispatch, machine, self._pauses)
@@ -147,15 +159,15 @@ class Launch:
         if self._scope:
             self._scope.log.clear()
             self._scope.user_buffers.clear()
-            spans = (Region(b.address, b.end, b.host, b.writable) for b in self.buffers)
-            self._scope.user_buffers.replace(spans)
+            self._scope.user_buffers.replace(buffer.region for buffer in self.buffers)
         code = self.image.reachable_code()
         logs = HostLogs(self._kernel.name, self.image, self.memory)
-        self.host = Host(code, self._heap, self._services, self._wave_slots, self._addresses, logs)
+        abi = self._abi()
+        self.host = Host(code, self._heap, self._services, self._wave_slots, abi.addresses, logs)
         self._afterwards = contextlib.ExitStack()
         if self._isolated:
             self._afterwards.enter_context(allocator_variables_restored(self.images, self.memory))
-        return self._dispatch(program, schedule, derived_budget)
+        return self._dispatch(program, abi, schedule, derived_budget)
 
     def complete(self, execution: Execution) -> Run:
         """Run an execution of what `prepare` gave."""
@@ -180,7 +192,7 @@ class Launch:
         )
         if self._is_reusable:
             program = execution.dispatch.program
-            self._kernel._programs[self._mode] = self._scope, self._pauses, program
+            self._kept.programs[self._mode] = self._scope, self._pauses, program
         return run
 
     def findings(self) -> tuple[Finding, ...]:
@@ -233,8 +245,8 @@ class Launch:
 
     def _program(self, others: list[Observer]) -> Program:
         """The last launch's, if it fits. It is taken while in use, as a checked one has state."""
-        if self._is_reusable and (kept := self._kernel._programs.pop(self._mode, None)):
-            scope, pauses, program = cast("tuple[Scope | None, Pauses | None, Program]", kept)
+        if self._is_reusable and (kept := self._kept.programs.pop(self._mode, None)):
+            scope, pauses, program = kept
             if (scope, pauses) == (self._scope, self._pauses):
                 self._scope, self._pauses = scope, pauses
                 return program
@@ -242,20 +254,29 @@ class Launch:
         observers = [*checks, *others, *filter(None, [self._pauses])]
         return Program(self.chip, self.images.fetch, self.space, observers)
 
+    def _abi(self) -> Abi:
+        """A repeated launch finds its arguments and its scratch where they were, as caches see."""
+        shape = self._geometry, self.resources, len(self._arguments.kernarg)
+        if not self._addresses and (abi := self._kept.abis.get(shape)):
+            return abi
+        addresses = self._addresses or Addresses()
+        abi = Abi(self.info, self.image.base, *shape, addresses, self._scratch_skew)
+        if not self._addresses:
+            self._kept.abis = {shape: abi}
+        return abi
+
     def _dispatch(
-        self, program: Program, schedule: Schedule, derived_budget: int | None
+        self, program: Program, abi: Abi, schedule: Schedule, derived_budget: int | None
     ) -> Dispatch:
-        info, geometry, resources = self.info, self._geometry, self.resources
-        host, addresses, explicit = self.host, self._addresses, self._arguments.kernarg
-        abi = Abi(info, self.image.base, geometry, resources, explicit, host.address_for, addresses)
-        self.kernarg, self.packet = abi.kernarg, abi.packet
-        self.memory.add(*abi.buffers, *host.buffers)
-        scratch_address = addresses.reserve("scratch", resources.scratch_size) + self._scratch_skew
+        info, geometry, resources, host = self.info, self._geometry, self.resources, self.host
+        self.kernarg = abi.kernarg(self._arguments.kernarg, host.address_for)
+        self.packet = abi.packet
+        self.memory.add(self.kernarg, abi.packet, abi.queue, *host.buffers)
         return Dispatch(
             program=program,
             entry=self.image.base + info.entry,
             mode=info.descriptor.mode,
-            user_sgprs=abi.user_sgprs(scratch_address),
+            user_sgprs=abi.user_sgprs,
             system_sgprs=info.descriptor.system_sgprs,
             id_dimensions=info.descriptor.workitem_id_dimensions,
             size=geometry.size,
@@ -265,7 +286,7 @@ class Launch:
             lds_size=resources.lds_size,
             frame_size=resources.frame_size,
             frame_stride=self._frame_stride,
-            scratch_address=scratch_address,
+            scratch_address=abi.scratch_address,
             resident_groups=resources.resident_groups,
             regions=self.memory.regions,
             serve_host=host.serve,

@@ -12,23 +12,17 @@ from gcnsim.runtime import address_space
 _SHARED_ROOM = 1 << 20  # at least this much lies free after any reservation
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Buffer:
     name: str  # for messages
     address: int
     array: np.ndarray
 
-    @property
-    def end(self) -> int:
-        return self.address + self.array.nbytes
-
-    @property
-    def host(self) -> int:
-        return int(self.array.ctypes.data)
-
-    @property
-    def writable(self) -> bool:
-        return self.array.flags.writeable
+    def __post_init__(self) -> None:
+        self.end = self.address + self.array.nbytes
+        self.host: int = self.array.ctypes.data
+        self.writable = self.array.flags.writeable
+        self.region = Region(self.address, self.end, self.host, self.writable)
 
     @property
     def bytes(self) -> np.ndarray:
@@ -100,15 +94,23 @@ def _copied(cluster: list[Buffer]) -> list[Buffer]:
 
 class Memory:
     def __init__(self, buffers: Iterable[Buffer]) -> None:
-        self.regions = Regions()
-        self._buffers: list[Buffer] = []
+        self._buffers = list(buffers)
+        self._regions: Regions | None = None
         self._lock = threading.Lock()
-        self.add(*buffers)
+
+    @property
+    def regions(self) -> Regions:
+        with self._lock:
+            if self._regions is None:
+                self._regions = Regions()
+                self._publish()
+            return self._regions
 
     def add(self, *buffers: Buffer) -> None:
         """Safe while waves run."""
         with self._lock:
-            self._publish(sorted([*self._buffers, *buffers], key=lambda buffer: buffer.address))
+            self._buffers = [*self._buffers, *buffers]
+            self._publish()
 
     def view(self, address: int, size: int) -> np.ndarray | None:
         """The bytes at a device address, if one buffer holds them all."""
@@ -118,11 +120,11 @@ class Memory:
         return buffer.bytes[address - buffer.address :][:size]
 
     def nearest(self, address: int) -> Buffer | None:
-        def distance(buffer: Buffer) -> int:
-            return max(buffer.address - address, address + 1 - buffer.end, 0)
+        def distance(buffer: Buffer) -> tuple[int, int]:
+            return max(buffer.address - address, address + 1 - buffer.end, 0), buffer.address
 
         return min(self._buffers, key=distance, default=None)
 
-    def _publish(self, buffers: list[Buffer]) -> None:
-        self._buffers = buffers
-        self.regions.replace(Region(b.address, b.end, b.host, b.writable) for b in buffers)
+    def _publish(self) -> None:
+        if self._regions:
+            self._regions.replace([buffer.region for buffer in self._buffers])

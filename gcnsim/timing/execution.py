@@ -37,6 +37,7 @@ class TimedExecution(Execution):
         pauses.clear()
         self._began = device.begin()
         device.chip["now"] = self._new_progress()
+        self._progress = device.chip["now"]
 
     def run(self) -> int:
         instructions = super().run()
@@ -51,8 +52,11 @@ class TimedExecution(Execution):
             self._machine, self._device, self._pauses, spans, self.cycles, occupancy, code
         )
         self._machine._devices[:] = [self._device]
-        self._memory.clear()  # a hundred megabytes should not wait for the cycle collector
         return timing
+
+    @property
+    def _resident(self) -> int:
+        return int(self._progress["resident"])
 
     def _work(self, worker: np.ndarray) -> Outcome:
         advance = C_FUNCTION(native.function_address(clock.advance))
