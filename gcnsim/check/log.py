@@ -36,6 +36,7 @@ _ENTRY = np.dtype(
     ]
 )
 _ENTRY_BYTES = _ENTRY.itemsize
+_NOVELTIES = (ENTRIES + 1) * _ENTRY_BYTES - 8  # the spare entry's `detail`
 _MOST_PROBES = 64
 _entry_at = struct_at(numba.from_dtype(_ENTRY))
 
@@ -76,6 +77,7 @@ def report(wave: Wave, question: int, other: int, lanes: int, detail: int) -> No
         if entry.key == 0 and compare_and_swap(address, i64(0), key):
             entry.workgroup, entry.wave = wave.workgroup, wave.index
             entry.lanes, entry.detail = lanes, detail
+            fetch_add(table + _NOVELTIES, 1)
         if entry.key == key:
             fetch_add(address + 8, 1)
             return
@@ -108,6 +110,11 @@ class Log:
     def clear(self) -> None:
         """Forget the answers, and keep the questions."""
         self._table[self._table["count"] != 0] = 0
+
+    @property
+    def novelties(self) -> int:
+        """The address of a number that grows with each answer that was not given before."""
+        return int(self._table.ctypes.data) + _NOVELTIES
 
     @property
     def overflowed(self) -> bool:

@@ -1,6 +1,7 @@
 """One launch, from the user's arguments to a `Run` or a `KernelFault`."""
 
 import contextlib
+import copy
 import weakref
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,6 +13,7 @@ import numpy as np
 
 from gcnsim import isa
 from gcnsim.check import CHECKS
+from gcnsim.check.log import Log
 from gcnsim.check.scope import Scope
 from gcnsim.codeobject import KernelInfo, Target
 from gcnsim.engine.emitter import Chip, Emitter
@@ -121,11 +123,19 @@ class Launch:
         buffers = [*passed, *exposed_buffers(passed), *segments]
         buffers = private_copies(buffers) if isolated else buffers
         self.buffers = buffers[: len(buffers) - len(segments)]
-        self.memory = Memory(buffers)
+        self._reachable, self.memory = buffers, Memory(buffers)
         heap = heap_of((heap_from or kernel)._module._images)
         self._heap = heap.private_copy() if isolated else heap
         self._heap.attach(self.memory)
         self._pauses: Pauses | None = None
+
+    def replica(self) -> "Launch":
+        """Of an isolated launch that is never prepared: the same, on copies of its memory."""
+        twin, buffers = copy.copy(self), private_copies(self._reachable)
+        twin.buffers, twin.memory = buffers[: len(self.buffers)], Memory(buffers)
+        twin.space, twin._heap = WaveSpace(self.chip), self._heap.private_copy()
+        twin._heap.attach(twin.memory)
+        return twin
 
     def run(self) -> Run:
         if self._options.get("timing"):
@@ -194,6 +204,10 @@ class Launch:
             program = execution.dispatch.program
             self._kept.programs[self._mode] = self._scope, self._pauses, program
         return run
+
+    @property
+    def log(self) -> Log | None:
+        return self._scope.log if self._scope else None
 
     def findings(self) -> tuple[Finding, ...]:
         return findings_in(self._scope.log, self.places) if self._scope else ()
