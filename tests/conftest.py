@@ -2,6 +2,7 @@ import pytest
 from hypothesis import settings
 
 import gcnsim
+from pytest_gcnsim import _checked
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -15,11 +16,4 @@ def pytest_addoption(parser):
 @pytest.fixture
 def no_findings(monkeypatch):
     """For tests of correct code: every launch runs under the checker, which must stay silent."""
-    launch = gcnsim.Kernel.launch
-
-    def checked(kernel, *arguments, **options):
-        run = launch(kernel, *arguments, **options | {"check": True})
-        assert not run.findings, run.findings[0]
-        return run
-
-    monkeypatch.setattr(gcnsim.Kernel, "launch", checked)
+    monkeypatch.setattr(gcnsim.Kernel, "launch", _checked(gcnsim.Kernel.launch))

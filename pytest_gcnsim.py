@@ -1,0 +1,45 @@
+"""gcnsim's pytest plugin.
+
+Every test run in the environment loads it. It therefore stands outside the package, whose import
+would bring in NumPy.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from gcnsim import Kernel, Run
+
+
+@pytest.fixture(scope="session")
+def checked_launch() -> "Callable[..., Run]":
+    """`checked_launch(kernel, *arguments, **keywords)` launches under gcnsim's checker.
+
+    A finding fails the test with its report. A fault is raised as `gcnsim.KernelFault`.
+    """
+    from gcnsim import Kernel
+
+    return _checked(Kernel.launch)
+
+
+def _checked(launch: "Callable[..., Run]") -> "Callable[..., Run]":
+    from gcnsim import Error, KernelFault
+
+    def checked(kernel: "Kernel", *arguments: Any, **options: Any) -> "Run":
+        __tracebackhide__ = True
+        try:
+            run = launch(kernel, *arguments, **options | {"check": True})
+        except Error as error:
+            if isinstance(error, KernelFault):
+                for finding in error.findings:
+                    error.add_note(f"before that, {finding}")
+                if error.stdout:
+                    error.add_note(f"the kernel had printed:\n{error.stdout}")
+            raise error.with_traceback(None) from None
+        if run.findings:
+            pytest.fail("\n".join(map(str, run.findings)))
+        return run
+
+    return checked
