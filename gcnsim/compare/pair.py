@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from gcnsim.compare.counterparts import Counterparts
-from gcnsim.compare.recording import Call, Recording
 from gcnsim.engine.execution import STEADY, Execution, Schedule
 from gcnsim.engine.observer import Observer
 from gcnsim.runtime.arguments import explicit_arguments
 from gcnsim.runtime.hostcall import user_services
+from gcnsim.runtime.hostcall.recording import Call, Recording
 from gcnsim.runtime.launch import Launch
 from gcnsim.runtime.memory import Addresses
 from gcnsim.runtime.module import Kernel

@@ -1,4 +1,4 @@
-"""The user's hostcall services, made to run once however many launches a comparison takes."""
+"""The user's hostcall services, made to run once however often a launch is repeated."""
 
 from collections import Counter
 from collections.abc import Mapping
