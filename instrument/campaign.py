@@ -1,21 +1,30 @@
 """Campaigns that can also apply tools, and verify the result."""
 
+from pathlib import Path
+
 from gcnsim import compare
 from gcnsim.campaign import Runner
 from gcnsim.campaign.commands import COMMANDS, Command, Outcome, Work, outcome_of
 from gcnsim.campaign.inputs import Inputs, chosen_kernel
 from gcnsim.campaign.jobs import LAUNCH_KEYS, SOURCE_KEYS, Keys
+from gcnsim.toolchain import SUFFIXES
 from instrument import Tool, api
 from instrument.choice import choose_tool
 
 _KEYS: Keys = {**SOURCE_KEYS, "tool": (str,), "set": (list,)}
 
 
+def _sources_beside(tool: Path) -> list[Path]:
+    """Its probes and helpers are read only once it runs, which is too late to tell."""
+    suffixes = (".py", ".h", ".hpp", *SUFFIXES)
+    return sorted(p for p in tool.parent.glob("*") if p.suffix in suffixes and p.is_file())
+
+
 def _tool(inputs: Inputs) -> Tool:
     name, settings = inputs.settings["tool"], map(str, inputs.settings.get("set", []))
     if name.endswith(".py"):
         name = str(path := inputs.path(name))
-        inputs.depend_on(path.is_file() and path.read_bytes())
+        inputs.depend_on(*map(Path.read_bytes, _sources_beside(path)))
     return choose_tool(name, settings)
 
 

@@ -17,6 +17,7 @@ from gcnsim.campaign.jobs import Job, identity
 from gcnsim.campaign.sweeps import Sweep
 from gcnsim.errors import Error, LaunchError
 from gcnsim.files import read_toml
+from gcnsim.suggestions import suggestion
 
 CAMPAIGN_FILE_VERSION = 1
 MOST_JOBS = 1_000_000
@@ -87,8 +88,9 @@ class _Planner:
         command = self._commands[name]
         for key, value in settings.items():
             if key not in command.keys:
-                known = ", ".join([*sorted(command.keys), "sweep"])
-                raise LaunchError(f"{name} has no key {key}; its keys are {known}")
+                known = [*sorted(command.keys), "sweep"]
+                hint = suggestion(key, known) or f"its keys are {', '.join(known)}"
+                raise LaunchError(f"{name} has no key {key}; {hint}")
             if (int if isinstance(value, np.integer) else type(value)) not in command.keys[key]:
                 wanted = " or ".join(_TYPE_NAMES[kind] for kind in command.keys[key])
                 raise LaunchError(f"{key} must be {wanted}, not {value!r}")

@@ -138,7 +138,7 @@ def test_instrument_adds_its_commands(run):
 
 ROW = np.zeros(8, np.float32)
 MISTAKES = {
-    "has no key blok": VADD | {"blok": 64},
+    "has no key blok; did you mean block": VADD | {"blok": 64},
     "check must be true or false": VADD | {"check": "no"},
     "grid must be a whole number or a list": VADD | {"grid": "{typo}"},
     "needs the key other": VADD | {"command": "compare"},

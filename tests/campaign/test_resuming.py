@@ -67,6 +67,19 @@ def test_a_job_runs_again_when_its_tool_changes(run):
     assert status("raise SystemExit") == ["crashed"]
 
 
+def test_a_job_runs_again_when_its_tools_probe_changes(run):
+    call = '_[0].insert(_[0].entry, instrument.Call(instrument.Probes("probe.s")["f"]))'
+    Path("mine.py").write_text(TOOL.format(call))
+
+    def status(body):
+        Path("probe.s").write_text(f"f: {body}\n.size f, . - f")
+        job = {"command": "apply", "file": "vadd.hsaco", "tool": "mine.py"}
+        return statuses(run([job], instrument.run_campaign))
+
+    assert status("s_setpc_b64 s[30:31]") == ["passed"]
+    assert status("s_cbranch_join s0") == ["refused"]
+
+
 def test_a_job_runs_again_under_another_release(run, tmp_path, monkeypatch):
     run(stunts(tmp_path, "pass"), run_stunts)
     monkeypatch.setattr(worker, "_digest_of_package", str)
