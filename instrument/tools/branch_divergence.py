@@ -9,8 +9,12 @@ from pathlib import Path
 
 from gcnsim import isa
 from instrument import Block, Call, Count, KernelCode, Probes, Report, Results, Step, Tool
+from instrument.tools.common import writes_exec
 
 _PROBES = Probes(Path(__file__).with_suffix(".cl"))
+_ALL_LANES = isa.build("s_mov_b64", isa.EXEC, -1).sources[0]
+# With all lanes as an operand, none of these leaves some of the active ones on and others off.
+_MASK_LOGIC = ("s_mov_b64", "s_or_saveexec_b64", "s_xor_saveexec_b64")
 
 
 @dataclass(frozen=True)
@@ -84,13 +88,18 @@ def _decisions(block: Block) -> Iterator[Step]:
     """Compilers also turn all lanes on to spill, and then put EXEC back. That is no decision."""
     saved = None
     for step in block.steps:
-        instruction, name = step.instruction, step.instruction.mnemonic
+        instruction = step.instruction
         if instruction.flow is isa.Flow.BRANCH:
             yield step
-        elif not instruction.writes.isdisjoint(isa.EXEC.dwords()):
-            if isa.build("s_mov_b64", isa.EXEC, -1).sources[0] in instruction.sources:
-                saved = instruction.destinations[0]
-            elif not name.startswith("s_or_") and instruction.sources != (saved,):
-                yield step
-            else:
-                saved = None
+        elif not writes_exec(instruction):
+            saved = None if saved and instruction.writes & {*saved.dwords()} else saved
+        elif instruction.mnemonic in _MASK_LOGIC and _ALL_LANES in instruction.sources:
+            saved = next((r for r in instruction.destinations if isinstance(r, isa.Register)), None)
+        elif instruction.mnemonic == "s_mov_b64" and instruction.sources == (saved,):
+            saved = None
+        elif not _only_adds_lanes(instruction):
+            yield step
+
+
+def _only_adds_lanes(instruction: isa.Instruction) -> bool:
+    return instruction.mnemonic.startswith("s_or_") and instruction.reads >= {*isa.EXEC.dwords()}

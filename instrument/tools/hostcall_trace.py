@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gcnsim import isa
-from instrument import Call, Captured, KernelCode, Probes, Report, Results, Tool
+from instrument import Call, KernelCode, Probes, Report, Results, Tool
+from instrument.tools.common import WORKITEM
 
 _PROBES = Probes(Path(__file__).with_suffix(".cl"))
-_WORKITEM = Captured.WORKITEM_X, Captured.WORKITEM_Y, Captured.WORKITEM_Z
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class HostcallTrace(Tool):
         function, dropped = kernel.host_log(), kernel.variable("dropped_calls")
         points = [kernel.entry, *(block.entry for block in kernel.blocks), kernel.exit]
         for event, point in enumerate(points):
-            arguments = function, dropped, event, isa.EXEC, *_WORKITEM
+            arguments = function, dropped, event, isa.EXEC, *WORKITEM
             kernel.insert(point, Call(_PROBES["trace"], *arguments, lanes="first"))
         blocks = [(kernel.locate(block), block.pc) for block in kernel.blocks]
         return [("entry", None), *blocks, ("exit", None)]

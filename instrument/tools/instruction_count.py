@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from gcnsim import isa
 from instrument import Block, Count, KernelCode, Report, Results, Step, Tool
+from instrument.tools.common import writes_exec
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def _stretches(block: Block) -> Iterator[Sequence[Step]]:
     """Instructions that run together and under one EXEC. A callee may change it, or not return."""
     start = 0
     for stop, (_, instruction, _) in enumerate(block.steps, 1):
-        writes_exec = not instruction.writes.isdisjoint(isa.EXEC.dwords())
-        if writes_exec or instruction.flow is not isa.Flow.NEXT or stop == len(block.steps):
+        goes_on = instruction.flow is isa.Flow.NEXT and stop < len(block.steps)
+        if writes_exec(instruction) or not goes_on:
             yield block.steps[start:stop]
             start = stop

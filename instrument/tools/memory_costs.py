@@ -25,14 +25,14 @@ def lines(addresses: Addresses, size: int, is_scratch: bool) -> tuple[int, int]:
     return len(touched), min(-(-len(starts) * size // LINE), len(touched))
 
 
-def bank_conflicts(addresses: Addresses, size: int, is_atomic: bool) -> int:
+def bank_conflicts(addresses: Addresses, size: int, take_turns: bool) -> int:
     """Cycles beyond the least. As many lanes go together as could fill the banks. A bank gives
-    one word a cycle to all lanes that want it, except that atomics take turns.
+    one word a cycle to all lanes that want it, unless they `take_turns`, as in an atomic.
     """
     width = 4 if size <= 4 else 8 if size == 8 else 16
     together = 4 * BANKS // width
     words = [(lane // together, address // width) for lane, address in addresses.items()]
-    loads = Counter((group, word % together) for group, word in (words if is_atomic else {*words}))
+    loads = Counter((group, word % together) for group, word in (words if take_turns else {*words}))
     longest: dict[int, int] = {}
     for (group, _), load in loads.items():
         longest[group] = max(longest.get(group, 0), load)

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from gcnsim import CodeObjectError, isa
-from instrument import Address, Call, Captured, KernelCode, Probes, Report, Results, Tool
+from instrument import Address, Call, KernelCode, Probes, Report, Results, Tool
 from instrument.tools import memory_costs
+from instrument.tools.common import WORKITEM
 
 _PROBES = Probes(Path(__file__).with_suffix(".cl"))
-_WORKITEM = Captured.WORKITEM_X, Captured.WORKITEM_Y, Captured.WORKITEM_Z
+_ONCE_A_WAVE = ("ds_append", "ds_consume")
 _RECORD = np.dtype(
     [
         *((name, "<u4") for name in ("kernel_pc", "site")),
@@ -89,11 +90,8 @@ class MemoryTrace(Tool):
         used = kernel.variable("memory_records_used", shared=True)
         made, kernel_pc = kernel.variable("access_counts", len(sites)), kernel.functions[0].pc
         for number, (step, access, second) in enumerate(sites):
-            what = (
-                1 if access.space == "scalar" else isa.EXEC,
-                Address(step, bool(second)),
-                *_WORKITEM,
-            )
+            lanes = 1 if access.space == "scalar" else isa.EXEC
+            what = lanes, Address(step, bool(second)), *WORKITEM
             where = records, self._capacity, used, made[number], kernel_pc, number
             kernel.insert(step.before, Call(_PROBES["record"], *where, *what, lanes="all"))
         return kernel_pc, [
@@ -125,6 +123,7 @@ def _add_costs(site: Site, addresses: np.ndarray, lanes: int, lds: int, private:
         touched, fewest = memory_costs.lines(part, site.size, is_scratch)
         site.lines += touched
         site.fewest_lines += fewest
+    take_turns = site.kind == "atomic" and not site.instruction.startswith(_ONCE_A_WAVE)
     in_lds = _of_lanes(addresses, lds)
-    site.bank_conflicts += memory_costs.bank_conflicts(in_lds, site.size, site.kind == "atomic")
+    site.bank_conflicts += memory_costs.bank_conflicts(in_lds, site.size, take_turns)
     site.recorded += 1

@@ -88,6 +88,23 @@ def test_the_example_diverges_on_seven_of_its_eight_trips():
 
 
 @pytest.mark.parametrize(
+    ("narrowing", "diverged"),
+    [
+        ("v_add_u32 v1, -8, v0\nv_cmpx_lt_i32 vcc, -1, v1", [2]),
+        ("s_andn2_b64 exec, -1, 7", [2]),
+        ("s_or_b64 exec, 1, 2", [2]),
+        ("s_or_saveexec_b64 s[4:5], -1\ns_mov_b64 s[4:5], 7\ns_mov_b64 exec, s[4:5]", [2]),
+        ("s_mov_b64 exec, 7\ns_or_saveexec_b64 s[4:5], -1\ns_mov_b64 exec, s[4:5]", [2]),
+        ("s_or_b64 exec, exec, 7", []),
+    ],
+)
+def test_a_decision_is_told_from_the_way_in_which_compilers_spill(narrowing, diverged):
+    kernel = instrument.apply(assembled(f"{narrowing}\ns_endpgm"), "branch-divergence")["k"]
+    report = instrument.report(kernel, kernel.launch(0, grid=2, block=64))
+    assert [each.diverged for each in report.decisions] == diverged
+
+
+@pytest.mark.parametrize(
     ("stride", "lines", "fewest", "conflicts"),
     [(0, 1, 1, 0), (1, 4, 4, 0), (2, 8, 4, 2), (3, 12, 4, 0), (16, 64, 4, 30), (32, 64, 4, 62)],
 )
@@ -101,6 +118,35 @@ def test_coalescing_and_bank_conflicts_of_a_stride(stride, lines, fewest, confli
         for wanted in (("global", "load"), ("lds", "store"))
     )
     assert (load.lines, load.fewest_lines, store.bank_conflicts) == (lines, fewest, conflicts)
+
+
+@pytest.mark.parametrize(
+    ("access", "unit"),
+    [
+        ("ds_read_u8 v2, v1", 1),
+        ("ds_write_b32 v1, v0", 4),
+        ("ds_read2_b32 v[2:3], v1 offset1:5", 4),
+        ("ds_read_b64 v[2:3], v1", 8),
+        ("ds_read_b96 v[2:4], v1", 16),
+        ("ds_read_b128 v[2:5], v1", 16),
+        ("ds_add_u32 v1, v0", 4),
+        ("ds_add_u32 v1, v0\nds_append v2", 4),
+    ],
+)
+def test_the_timing_model_counts_the_same_bank_conflicts(access, unit):
+    scattered = f"""
+        v_mad_u32_u24 v1, v0, v0, s2
+        v_mul_u32_u24 v1, 0x9e37, v1
+        v_bfe_u32 v1, v1, 5, 9
+        v_mul_u32_u24 v1, {unit}, v1
+        s_mov_b32 m0, 0
+        s_mov_b32 exec_hi, 0xff00f3
+    """
+    module = assembled(f"{scattered}\n{access}\ns_endpgm", group_segment_fixed_size=8192)
+    traced, shape = instrument.apply(module, "memory-trace")["k"], {"grid": 8, "block": 64}
+    sites = instrument.report(traced, traced.launch(0, **shape)).sites
+    timed = module["k"].launch(0, **shape, timing=True).timing.counters["SQ_LDS_BANK_CONFLICT"]
+    assert sum(site.bank_conflicts for site in sites) == timed > 0
 
 
 def test_every_addressing_mode():

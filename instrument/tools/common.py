@@ -1,0 +1,10 @@
+"""What several of the built-in tools need."""
+
+from gcnsim import isa
+from instrument import Captured
+
+WORKITEM = Captured.WORKITEM_X, Captured.WORKITEM_Y, Captured.WORKITEM_Z  # for probes.h's wave_of
+
+
+def writes_exec(instruction: isa.Instruction) -> bool:
+    return not instruction.writes.isdisjoint(isa.EXEC.dwords())
