@@ -9,23 +9,14 @@ import gcnsim
 import instrument
 from gcnsim import isa
 from gcnsim.check import CHECKS
-from gcnsim.engine.execution import untouched_memory
 from gcnsim.engine.observer import Observer
 from gcnsim.semantics.handlers import procedure
 from gcnsim.semantics.primitives import at
 from gcnsim.semantics.state import Wave
 from gcnsim.semantics.types import Immediate, i64
+from tests.support.traces import Tracer, table_of
 
-_MOST_STEPS, _MOST_ACCESSES = 1 << 25, 1 << 16
-
-
-@procedure
-def note_step(wave: Wave, table: Immediate, pc: Immediate) -> None:
-    """Row 0 of a table holds the number of the others."""
-    words = at(i64, table)
-    words[0] += 1
-    row = 3 * min(words[0], _MOST_STEPS)
-    words[row], words[row + 1], words[row + 2] = wave.workgroup << 4 | wave.index, pc, wave.exec
+_MOST_ACCESSES = 1 << 16
 
 
 @procedure
@@ -38,18 +29,12 @@ def note_access(wave: Wave, table: Immediate, pc: Immediate) -> None:
         words[row + 3 + lane] = wave.addresses[lane]
 
 
-def _table(rows, width):
-    return untouched_memory(8 * width * (rows + 2)).view(np.uint64).reshape(-1, width)
-
-
-class Witness(Observer):
+class Witness(Tracer):
     def __init__(self, base):
-        self._base, self.instructions = base, {}
-        self._steps, self._accesses = _table(_MOST_STEPS, 3), _table(_MOST_ACCESSES, 67)
+        super().__init__(base)
+        self._accesses = table_of(_MOST_ACCESSES, 67)
 
     def observe(self, out, instruction):
-        pc = out.pc - self._base
-        self.instructions[pc] = instruction
         found = [n for n, step in enumerate(out.steps) if step.handler.name.startswith("address_")]
         is_pair = "offset1" in instruction.modifiers  # which makes one access if they are equal
         chosen = [found[-1], found[0]] if is_pair else found[:1]
@@ -57,14 +42,12 @@ class Witness(Observer):
             chosen = found[-1:]
         for index in chosen:
             with out.inserting_at(index + 1):
-                out.emit("note_access", self._accesses.ctypes.data, pc)
-        with out.inserting_at(0):
-            out.emit("note_step", self._steps.ctypes.data, pc)
+                out.emit("note_access", self._accesses.ctypes.data, out.pc - self.base)
+        super().observe(out, instruction)
 
     def steps(self):
         """The columns wave, pc and EXEC, with each wave's rows together and in order."""
-        assert self._steps[0, 0] < _MOST_STEPS
-        rows = self._steps[1 : self._steps[0, 0] + 1]
+        rows = self.rows()
         return rows[np.argsort(rows[:, 0], kind="stable")].T
 
     def accesses(self):
