@@ -1,7 +1,7 @@
 """Machine code whose size is known, while the addresses in it are not yet."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from gcnsim import isa
@@ -29,13 +29,20 @@ Destination = Datum | Label | int  # an int is an address in the original, where
 Resolver = Callable[[Destination], int]
 
 
-class Literal(NamedTuple):
-    """The last dword of an instruction. `value` gets that dword's own address, and a resolver."""
+class Distance(NamedTuple):
+    """The last dword of an instruction: how far `end` lies after `start`, or one half of that."""
 
-    value: Callable[[int, Resolver], int]
+    end: Destination
+    start: Destination | None
+    """None for the pc that the s_getpc_b64 of a `load_address` gives."""
+    is_high: bool = False
+
+    def encode(self, pc: int, resolve: Resolver) -> bytes:
+        start = pc - (12 if self.is_high else 4) if self.start is None else resolve(self.start)
+        return (resolve(self.end) - start >> 32 * self.is_high & 0xFFFF_FFFF).to_bytes(4, "little")
 
 
-Listing = list[bytes | Literal]
+Listing = list[bytes | Distance]
 
 
 def size_of(listing: Listing) -> int:
@@ -45,9 +52,7 @@ def size_of(listing: Listing) -> int:
 def encode(listing: Listing, pc: int, resolve: Resolver) -> bytes:
     code = bytearray()
     for part in listing:
-        if not isinstance(part, bytes):
-            part = (part.value(pc + len(code), resolve) % (1 << 32)).to_bytes(4, "little")
-        code += part
+        code += part if isinstance(part, bytes) else part.encode(pc + len(code), resolve)
     return bytes(code)
 
 
@@ -56,11 +61,9 @@ def op(mnemonic: str, *operands: Operand, **modifiers: int) -> bytes:
     return isa.encode(isa.build(mnemonic, *operands, target="gfx908", **modifiers))
 
 
-def with_literal(
-    mnemonic: str, *operands: Operand, value: Callable[[int, Resolver], int]
-) -> Listing:
-    """A scalar instruction whose last operand is `value`."""
-    return [op(mnemonic, *operands, Constant(0, literal=True))[:4], Literal(value)]
+def before_literal(mnemonic: str, *operands: Operand) -> bytes:
+    """The first dword of a scalar instruction whose last operand follows it."""
+    return op(mnemonic, *operands, Constant(0, literal=True))[:4]
 
 
 WAIT_FOR_SCALARS = op("s_waitcnt", 0xC07F)  # lgkmcnt(0), with the others at their highest
@@ -93,16 +96,18 @@ def skipping(branch: str, listing: Listing) -> Listing:
 
 
 def load_address(pair: Register, destination: Destination, keep_scc: bool = False) -> Listing:
-    def distance(past_pc: int) -> Callable[[int, Resolver], int]:
-        return lambda here, resolve: resolve(destination) - (here - past_pc)
+    add_low, add_high, rest = _address_arithmetic(pair, keep_scc)
+    return [add_low, Distance(destination, None), add_high, Distance(destination, None, True), rest]
 
+
+@cache
+def _address_arithmetic(pair: Register, keep_scc: bool) -> tuple[bytes, bytes, bytes]:
     low, high = pair.dwords()
-    return [
-        op("s_getpc_b64", pair),
-        *with_literal("s_addc_u32" if keep_scc else "s_add_u32", low, low, value=distance(4)),
-        *with_literal("s_addc_u32", high, high, value=lambda *at: distance(12)(*at) >> 32),
-        *(_scc_from(low) if keep_scc else []),
-    ]
+    return (
+        op("s_getpc_b64", pair) + before_literal(_addition(keep_scc), low, low),
+        before_literal("s_addc_u32", high, high),
+        _scc_from(low) if keep_scc else b"",
+    )
 
 
 def add_to(pair: Register, amount: int, keep_scc: bool = False) -> Listing:
@@ -110,15 +115,19 @@ def add_to(pair: Register, amount: int, keep_scc: bool = False) -> Listing:
     if not amount:
         return []
     return [
-        op("s_addc_u32" if keep_scc else "s_add_u32", low, low, amount % (1 << 32)),
+        op(_addition(keep_scc), low, low, amount % (1 << 32)),
         op("s_addc_u32", high, high, amount >> 32),
-        *(_scc_from(low) if keep_scc else []),
+        _scc_from(low) if keep_scc else b"",
     ]
 
 
-def _scc_from(low: Register) -> Listing:
+def _addition(keep_scc: bool) -> str:
+    return "s_addc_u32" if keep_scc else "s_add_u32"
+
+
+def _scc_from(low: Register) -> bytes:
     """SCC was carried into a sum of even numbers, so it needs no register: it is the lowest bit."""
-    return [op("s_bitcmp1_b32", low, 0), op("s_bitset0_b32", low, 0)]
+    return op("s_bitcmp1_b32", low, 0) + op("s_bitset0_b32", low, 0)
 
 
 def save_scc(register: Register) -> bytes:

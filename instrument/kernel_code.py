@@ -34,7 +34,7 @@ class KernelCode:
         self.functions: Sequence[Function] = [*program.functions.values()]
         """The kernel's own code comes first."""
         self.entry = program.root.entry
-        self.exit = Point(When.EXIT, _EVERY_FUNCTION, 0)
+        self.exit = Point(When.EXIT, _EVERY_FUNCTION, 0, 0)
         """Before each `s_endpgm`, in whichever function."""
 
     @cached_property
@@ -120,7 +120,7 @@ class KernelCode:
 
     def _resolved(self, point: Point) -> Iterator[Point]:
         """The places at which code really goes."""
-        when, function, pc = point
+        when, function, pc, _ = point
         if function != _EVERY_FUNCTION and function not in self._program.functions:
             raise Refusal("a point belongs to another kernel", pc)
         if when is When.EXIT:
@@ -130,7 +130,7 @@ class KernelCode:
                 if ends_the_wave or (
                     function == last.function and last.instruction.flow is not Flow.TRAP
                 ):
-                    yield Point(when, last.function, last.pc)
+                    yield last._exit
         elif when is When.AFTER and (function, pc) in self._block_ending_at:
             block = self._block_ending_at[function, pc]
             if not block.successors:

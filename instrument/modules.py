@@ -1,6 +1,6 @@
 """Between gcnsim's modules and the code objects in them. Only this file looks inside a module."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from gcnsim import Kernel, Module, Run
 from gcnsim.codeobject import CodeObject
 from gcnsim.errors import CodeObjectError
 
-Rewriter = Callable[[CodeObject, Collection[str]], CodeObject]
+Rewriter = Callable[[CodeObject, Iterable[str]], CodeObject]
 
 
 def code_of(kernel: Kernel) -> CodeObject:
@@ -24,14 +24,16 @@ def rewrite_module(module: Module, names: Iterable[str] | None, rewrite: Rewrite
     if not chosen:
         raise CodeObjectError(f"{module._objects[0].origin}: there is no kernel to instrument")
     kept = module._objects if names is None else _with_dependencies(module, chosen)
-    return Module(
-        [
-            rewrite(code, [name for name in code.kernels if name in chosen[code]])
-            if code in chosen
-            else code
-            for code in kept
-        ]
-    )
+
+    from gcnsim.progress import progress_bar  # which is slow to import
+
+    def counted(code: CodeObject) -> Iterator[str]:
+        for name in filter(chosen[code].__contains__, code.kernels):
+            yield name
+            bar.update()
+
+    with progress_bar(total=sum(map(len, chosen.values())), unit="kernel", delay=1) as bar:
+        return Module([rewrite(code, counted(code)) if code in chosen else code for code in kept])
 
 
 def _with_dependencies(module: Module, roots: Iterable[CodeObject]) -> list[CodeObject]:

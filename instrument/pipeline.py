@@ -1,6 +1,6 @@
 """One code object through a tool, and then through the rewriter."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gcnsim import isa
@@ -17,21 +17,18 @@ from instrument.rewriting.patches import Patch, Patcher
 from instrument.tool import Tool
 
 
-def rewrite(code: CodeObject, tool: Tool, names: Collection[str]) -> CodeObject:
+def rewrite(code: CodeObject, tool: Tool, names: Iterable[str]) -> CodeObject:
     _refuse_unsupported(code)
     catalogue, earlier = Catalogue(code), note.read(code)
     patches = []
     facts: dict[str, Any] = {}
     for name in names:
+        notes = [each for _, each in earlier.get(name, ())]
         try:
-            facts[name], patch = _patch(
-                code, catalogue, tool, name, [n for _, n in earlier.get(name, ())]
-            )
-            patches.append(patch)
+            facts[name], patch = _patch(code, catalogue, tool, name, notes)
         except Refusal as refusal:
-            place = "" if refusal.pc is None else f" at {code.locate(refusal.pc)}"
-            message = f"{code.origin}: cannot instrument {name}{place}: {refusal}"
-            raise CodeObjectError(message) from None
+            raise refusal.explained(f"{code.origin}: cannot instrument {name}", code) from None
+        patches.append(patch)
     data = Writer(code, patches).write(tool.name, facts)
     return CodeObject(data, f"{code.origin} with {tool.name}")
 

@@ -1,10 +1,12 @@
 """The note that an instrumented object carries, as far as it maps new code to old.
 
-docs/instrumenting.md specifies the format. Files that have been written must open for ever.
+docs/formats.md specifies the format. Files that have been written must open for ever.
 """
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgpack
@@ -27,6 +29,24 @@ class Span(NamedTuple):
     size: int
     old_address: int
     old_size: int
+
+    @property
+    def end(self) -> int:
+        return self.address + self.size
+
+    @property
+    def is_one_for_one(self) -> bool:
+        """Whether it has the same instructions at the same offsets."""
+        return self.size == self.old_size
+
+    def old_address_of(self, address: int) -> int:
+        return self.old_address + address - self.address
+
+
+def span_holding(spans: Sequence[Span], address: int) -> Span | None:
+    """`spans` are sorted."""
+    index = bisect_right(spans, address, key=itemgetter(0))
+    return spans[index - 1] if index and address < spans[index - 1].end else None
 
 
 class NoteRecord(Record):
@@ -76,14 +96,11 @@ class Copies:
             spans = [span for record in records for span in kernel_map(record).spans]
         except CodeObjectError:
             spans = []
-        self._spans = sorted(s for s in spans if s.size == s.old_size and s.old_address < s.address)
+        self._spans = sorted(s for s in spans if s.is_one_for_one and s.old_address < s.address)
 
     def original_of(self, address: int) -> int:
-        while index := bisect_right(self._spans, address, key=lambda span: span.address):
-            start, size, old_start, _ = self._spans[index - 1]
-            if address >= start + size:
-                break
-            address += old_start - start
+        while span := span_holding(self._spans, address):
+            address = span.old_address_of(address)
         return address
 
 

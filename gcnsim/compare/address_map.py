@@ -1,13 +1,18 @@
 """Which instruction of the original each instruction of an instrumented kernel stands for."""
 
-import bisect
 import functools
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
 from gcnsim import isa
-from gcnsim.codeobject.instrumentation import KernelMap, Span, kernel_map, kernel_records
+from gcnsim.codeobject.instrumentation import (
+    KernelMap,
+    Span,
+    kernel_map,
+    kernel_records,
+    span_holding,
+)
 from gcnsim.errors import CodeObjectError
 from gcnsim.runtime.images import Images, variables
 from gcnsim.runtime.module import Kernel
@@ -28,13 +33,9 @@ class AddressMap:
 
         Outside the map, the original's code stands for itself and any other is inserted.
         """
-        index = bisect.bisect(self._spans, pc, key=lambda span: span.address) - 1
-        if index < 0 or pc >= self._spans[index].address + self._spans[index].size:
+        if (span := span_holding(self._spans, pc)) is None:
             return Span(pc, size, pc, size if self._original.fetch(pc) else 0)
-        span = self._spans[index]
-        if span.size != span.old_size:
-            return span
-        return Span(pc, size, span.old_address + pc - span.address, size)
+        return Span(pc, size, span.old_address_of(pc), size) if span.is_one_for_one else span
 
     def original_pc(self, pc: int) -> int | None:
         """For addresses within the objects, as reports give them. None for inserted code."""
@@ -42,8 +43,8 @@ class AddressMap:
         return span.old_address - self.base if span.old_size else None
 
     def is_copy(self, span: Span, instruction: isa.Instruction) -> bool:
-        old = self._original.fetch(span.old_address)
-        return span.size == span.old_size and old.startswith(isa.encode(instruction))
+        code = isa.encode(instruction)
+        return span.is_one_for_one and self._original.fetch(span.old_address).startswith(code)
 
 
 def map_between(original: Kernel, other: Kernel) -> AddressMap | None:
@@ -77,17 +78,15 @@ def _composed(earlier: KernelMap, later: KernelMap) -> KernelMap:
         for part, old in _cut(new, middle):
             if old is None or not old.old_size:
                 spans.append(part._replace(old_size=0))
-            elif old.size == old.old_size:
-                spans.append(
-                    part._replace(old_address=old.old_address + part.old_address - old.address)
-                )
+            elif old.is_one_for_one:
+                spans.append(part._replace(old_address=old.old_address_of(part.old_address)))
             else:
                 # A replacement stays one span, with whatever has since been inserted into it.
                 if part.old_address == old.address:
                     opened[old] = len(spans)
                 start = [*spans[opened.get(old, len(spans)) :], part][0].address
                 del spans[opened.get(old, len(spans)) :]
-                spans.append(old._replace(address=start, size=part.address + part.size - start))
+                spans.append(old._replace(address=start, size=part.end - start))
     return KernelMap(earlier.original_entry, spans, earlier.scratch_shift + later.scratch_shift)
 
 
@@ -100,11 +99,9 @@ def _cut(span: Span, middle: list[Span]) -> Iterator[tuple[Span, Span | None]]:
     if not old_size:
         yield span, None
     while old_size:
-        index = bisect.bisect(middle, old_address, key=lambda each: each.address) - 1
-        holder = middle[index] if index >= 0 else None
-        if holder is None or old_address >= holder.address + holder.size:
-            holder = Span(old_address, old_size, old_address, old_size)
-        length = min(old_size, holder.address + holder.size - old_address)
+        holder = span_holding(middle, old_address)
+        holder = holder or Span(old_address, old_size, old_address, old_size)
+        length = min(old_size, holder.end - old_address)
         yield Span(address, length if size == old_size else size, old_address, length), holder
         address, size = address + length, size - length
         old_address, old_size = old_address + length, old_size - length
@@ -130,8 +127,8 @@ def _is_sound(found: KernelMap, original: Kernel, other: Kernel) -> bool:
 
     spans = sorted(found.spans)
     return (
-        any(0 <= other._info.entry - span.address < span.size for span in spans)
-        and all(a.address + a.size <= b.address for a, b in itertools.pairwise(spans))
+        span_holding(spans, other._info.entry) is not None
+        and all(a.end <= b.address for a, b in itertools.pairwise(spans))
         and all(is_code(other, span.address, span.size) for span in spans)
         and all(is_code(original, s.old_address, s.old_size) for s in spans if s.old_size)
     )

@@ -76,14 +76,14 @@ class Twin(Observer):
         is_call = instruction.flow in (Flow.CALL, Flow.INDIRECT_CALL)
         gives_pc = is_call or instruction.mnemonic == "s_getpc_b64"
         is_suspect = not self._map.is_copy(span, instruction) or (gives_pc and has_moved)
-        is_last = out.pc + instruction.size == span.address + span.size
+        is_last = out.pc + instruction.size == span.end
         if is_call and span.old_size and has_moved and is_last:
             self._add_return(span.old_address + span.old_size, out.pc + instruction.size)
         if is_suspect:
             self.stores.observe(out, instruction)
         if not span.old_size and instruction.mnemonic.startswith(_LOADS_OF_ARGUMENTS):
             self._show_tool_buffers(out)
-        if span.size == span.old_size and runs_at_once(out, instruction):
+        if span.is_one_for_one and runs_at_once(out, instruction):
             self._keep_pointers(out)
             out.emit("park", parked_at, 0)
         with out.inserting_at(0):

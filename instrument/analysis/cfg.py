@@ -43,10 +43,10 @@ class Descent:
             blocks.append(block := self._close(run, found.targets))
             computed |= found.computed
             given_away |= found.given_away
-            for step in run:
-                if step.instruction.flow in CALLS or _is_tail_call(step, block, found.targets):
-                    direct = step.instruction.branch_target(step.pc)
-                    callees[step.pc] = found.targets.get(step.pc, direct)
+            calls = [step for step in run if step.instruction.flow in CALLS]
+            calls += run[-1:] if _ends_in_a_tail_call(block, found.targets) else ()
+            for at, call, _ in calls:
+                callees[at] = found.targets.get(at, call.branch_target(at))
         return Function(
             name, self._entry, blocks, callees, frozenset(computed), frozenset(given_away)
         )
@@ -86,12 +86,11 @@ class Descent:
         raise Refusal("control reaches an address that holds no instruction", pc)
 
     def _run_from(self, pc: int) -> list[Step]:
-        run = [self._steps[pc]]
-        while not _ends_block(run[-1].instruction):
-            pc = run[-1].end
-            if pc in self._leaders or pc not in self._steps:
+        run = [step := self._steps[pc]]
+        while not _ends_block(step.instruction):
+            if (pc := step.end) in self._leaders or pc not in self._steps:
                 break
-            run.append(self._steps[pc])
+            run.append(step := self._steps[pc])
         return run
 
     def _trace(self, run: Sequence[Step]) -> addresses.Addresses:
@@ -123,8 +122,8 @@ def _ends_block(instruction: Instruction) -> bool:
     return flow is not Flow.NEXT and flow not in CALLS
 
 
-def _is_tail_call(step: Step, block: Block, targets: Mapping[int, int]) -> bool:
+def _ends_in_a_tail_call(block: Block, targets: Mapping[int, int]) -> bool:
     """Or a return through other registers than the convention's, which is handled alike."""
-    jump = step.instruction
+    pc, jump, _ = block.steps[-1]
     leaves = jump.flow in (Flow.JUMP, Flow.INDIRECT_JUMP) and block.target is None
-    return leaves and (step.pc in targets or jump.operands.get("src0") != RETURN_ADDRESS)
+    return leaves and (pc in targets or jump.operands.get("src0") != RETURN_ADDRESS)

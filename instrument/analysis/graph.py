@@ -32,6 +32,7 @@ class Point(NamedTuple):
     when: When
     function: int  # its entry; functions that share code each get their own copy of it
     pc: int
+    following: int  # the instruction that runs next
 
 
 class Step(NamedTuple):
@@ -47,12 +48,16 @@ class Step(NamedTuple):
 
     @property
     def before(self) -> Point:
-        return Point(When.BEFORE, self.function, self.pc)
+        return Point(When.BEFORE, self.function, self.pc, self.pc)
 
     @property
     def after(self) -> Point:
         """After a call is when it has returned, and after a branch is on both of its edges."""
-        return Point(When.AFTER, self.function, self.pc)
+        return Point(When.AFTER, self.function, self.pc, self.end)
+
+    @property
+    def _exit(self) -> Point:
+        return Point(When.EXIT, self.function, self.pc, self.pc)
 
     @property
     def access(self) -> Access | None:
@@ -84,7 +89,7 @@ class Block:
 
     @property
     def entry(self) -> Point:
-        return Point(When.BLOCK_ENTRY, self.steps[0].function, self.pc)
+        return Point(When.BLOCK_ENTRY, self.steps[0].function, self.pc, self.pc)
 
     @property
     def successors(self) -> list[int]:
@@ -92,10 +97,10 @@ class Block:
 
     @property
     def edges(self) -> list[Edge]:
-        last = self.steps[-1]
+        pc, _, function = self.steps[-1]
         ways = (When.TAKEN, self.target), (When.FALLING_THROUGH, self.fallthrough)
         return [
-            Edge(self.pc, target, when is When.TAKEN, Point(when, last.function, last.pc))
+            Edge(self.pc, target, when is When.TAKEN, Point(when, function, pc, target))
             for when, target in ways
             if target is not None
         ]
@@ -138,12 +143,12 @@ class Function:
     @property
     def entry(self) -> Point:
         """Once a call, even if a loop leads back to the first instruction."""
-        return Point(When.FUNCTION_ENTRY, self.pc, self.pc)
+        return Point(When.FUNCTION_ENTRY, self.pc, self.pc, self.pc)
 
     @property
     def exit(self) -> Point:
         """Before each return, tail call and `s_endpgm`."""
-        return Point(When.EXIT, self.pc, self.pc)
+        return Point(When.EXIT, self.pc, self.pc, self.pc)
 
     @cached_property
     def loops(self) -> Sequence[Loop]:

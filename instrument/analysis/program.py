@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gcnsim.codeobject import CodeObject, Symbol
+from gcnsim.codeobject.relocations import Relocation
 from gcnsim.isa import Instruction
 from instrument.analysis.cfg import Descent
 from instrument.analysis.graph import Function
@@ -66,8 +67,7 @@ class Catalogue:
         fits: Callable[[Effects], bool] = lambda _: True,
     ) -> Program:
         """A function whose registers do not fit cannot be what a pointer leads to."""
-        functions: dict[int, Function] = {}
-        self._gather(functions, [entry])
+        functions = self._reached_from(entry)
         if not Program(functions, []).calls_through_pointers:
             return Program(functions, [])
         tried: set[int] = set()
@@ -75,9 +75,8 @@ class Catalogue:
         while untried := sorted({*known_candidates, *self._pointed_at(functions.values())} - tried):
             tried.update(untried)
             for address in filter(self._may_be_a_function, untried):
-                added: dict[int, Function] = {}
                 with suppress(Refusal):
-                    self._gather(added, [address])
+                    added = self._reached_from(address)
                     if fits(Program(functions | added, []).effects):
                         functions |= added
                         candidates.append(address)
@@ -88,8 +87,9 @@ class Catalogue:
         is_local = all(map(_calls_only_what_it_computes, functions))
         return computed if is_local else computed | self._stored | self._given_away
 
-    def _gather(self, functions: dict[int, Function], entries: Sequence[int]) -> None:
-        pending = list(reversed(entries))
+    def _reached_from(self, root: int) -> dict[int, Function]:
+        functions: dict[int, Function] = {}
+        pending = [root]
         while pending:
             if (entry := pending.pop()) in functions:
                 continue
@@ -98,6 +98,7 @@ class Catalogue:
                 if callee in self._kernels:
                     raise Refusal(f"it calls the kernel {self._kernels[callee]}", pc)
                 pending += [] if callee is None else [callee]
+        return functions
 
     def _function(self, entry: int) -> Function:
         if entry in self._functions:
@@ -144,17 +145,22 @@ def _calls_only_what_it_computes(function: Function) -> bool:
     return not pointers & ~written and all(each.mnemonic in _PC_ARITHMETIC for each in writers)
 
 
+def target_of(pointer: Relocation) -> int | None:
+    """None if it is not in the pointer's own object."""
+    base = 0 if pointer.kind == "R_AMDGPU_RELATIVE64" else pointer.symbol_address
+    return None if base is None else base + pointer.addend
+
+
 def _pointers_in_data(code: CodeObject) -> tuple[dict[int, int], set[int]]:
     """The global offset table, and what the loader's other pointers lead to in this object."""
     elf = code._elf
     tables = [range(s.address, s.address + s.size) for s in elf.sections if elf.name(s) == ".got"]
     slots, stored = {}, set()
     for relocation in code.relocations:
-        base = 0 if relocation.kind == "R_AMDGPU_RELATIVE64" else relocation.symbol_address
-        if base is None:
+        if (target := target_of(relocation)) is None:
             continue
         if any(relocation.address in table for table in tables):
-            slots[relocation.address] = base + relocation.addend
+            slots[relocation.address] = target
         else:
-            stored.add(base + relocation.addend)
+            stored.add(target)
     return slots, stored

@@ -1,10 +1,9 @@
 """Sets of registers, as the bits of an int, and what an instruction does to them."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
-from gcnsim import isa
 from gcnsim.isa import Instruction, Register
 
 RegisterSet = int
@@ -29,6 +28,7 @@ def set_of(*registers: Register) -> RegisterSet:
     return members
 
 
+@cache
 def first(count: int, file: str) -> RegisterSet:
     return set_of(Register(file, 0, min(count, _SIZES[file])))
 
@@ -93,5 +93,5 @@ def vgpr(index: int, count: int = 1) -> Register:
 
 def register_operand(instruction: Instruction, role: str) -> Register:
     operand = instruction.operands[role]
-    assert isinstance(operand, isa.Register)
+    assert isinstance(operand, Register)
     return operand

@@ -5,6 +5,7 @@ Inserted code has the line of the instruction that it leads to.
 
 import struct
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from gcnsim.codeobject import CodeObject
 from gcnsim.codeobject import elf as e
@@ -31,7 +32,7 @@ def add_lines(elf: ElfEditor, code: CodeObject, spans: Sequence[Span]) -> None:
 
     sections = dict(debug_sections(code._elf, code._layout))
     lines, abbreviations, _ = old = [sections[name].stream.read() for name in _SECTIONS]
-    start, end = spans[0].address, spans[-1].address + spans[-1].size
+    start, end = spans[0].address, spans[-1].end
     unit = struct.pack("<HIBB", _VERSION, len(abbreviations), 8, 1) + b"instrumented code\0"
     unit += struct.pack("<IQQ", len(lines), start, end - start)
     added = _line_program([*_rows(code, spans)], end), _ABBREVIATION, _sized(unit)
@@ -42,9 +43,10 @@ def add_lines(elf: ElfEditor, code: CodeObject, spans: Sequence[Span]) -> None:
 
 def _rows(code: CodeObject, spans: Sequence[Span]) -> Iterator[Row]:
     """A later row for an address overrides an earlier one."""
-    for address, size, old_address, old_size in spans:
+    for span in spans:
+        address, size, old_address, _ = span
         yield address, None, 0
-        old_end = old_address + (size if size == old_size else 1)
+        old_end = old_address + (size if span.is_one_for_one else 1)
         for line in code._lines.within(old_address, old_end):
             yield address + max(line.start - old_address, 0), line.path, line.number
             if line.end < old_end:
@@ -55,9 +57,8 @@ def _line_program(rows: Sequence[Row], end: int) -> bytes:
     files: dict[str, int] = {}
     pc, file, line = rows[0][0], 1, 1
     program = bytearray(_SET_ADDRESS + struct.pack("<Q", pc))
-    for address, (path, number) in {address: rest for address, *rest in rows}.items():
-        assert isinstance(number, int)
-        wanted = files.setdefault(path, len(files) + 1) if isinstance(path, str) else file
+    for address, path, number in {row[0]: row for row in rows}.values():
+        wanted = file if path is None else files.setdefault(path, len(files) + 1)
         if (wanted, number) == (file, line) and address != rows[0][0]:
             continue
         program += _SET_FILE + _leb128(wanted) + _ADVANCE_LINE + _leb128(number - line)
@@ -73,6 +74,7 @@ def _sized(contents: bytes) -> bytes:
     return struct.pack("<I", len(contents)) + contents
 
 
+@lru_cache(1 << 12)
 def _leb128(number: int) -> bytes:
     """Signed. For a number that is not negative it is a valid unsigned one too."""
     groups = [number >> shift & 0x7F for shift in range(0, number.bit_length() + 1, 7)]

@@ -6,6 +6,7 @@ import numpy as np
 
 from gcnsim.codeobject import elf as e
 from gcnsim.errors import CodeObjectError
+from instrument.analysis.program import target_of
 from instrument.objects.elf import RELOCATION, ElfEditor
 from instrument.objects.note import Stored
 from instrument.objects.symbol_tables import Place, Symbols
@@ -48,8 +49,7 @@ def _relocations(library: Library, base: int) -> list[bytes]:
     for each in library.code.relocations:
         if each.kind not in ("R_AMDGPU_RELATIVE64", "R_AMDGPU_ABS64"):
             raise CodeObjectError(f"{library.code.origin}: an {each.kind} cannot be linked")
-        start = 0 if each.kind == "R_AMDGPU_RELATIVE64" else each.symbol_address
-        if start is not None:  # or it is weak and undefined, and stays null
-            target = base + start + each.addend
-            entries.append(RELOCATION.pack(base + each.address, _R_AMDGPU_RELATIVE64, 0, target))
+        if (target := target_of(each)) is not None:  # or it is weak and undefined, and stays null
+            entry = base + each.address, _R_AMDGPU_RELATIVE64, 0, base + target
+            entries.append(RELOCATION.pack(*entry))
     return entries

@@ -9,7 +9,7 @@ from gcnsim.codeobject import CodeObject
 from gcnsim.codeobject import elf as e
 from gcnsim.errors import CodeObjectError
 from instrument.objects.elf import ElfEditor, pack_note, unpack_notes
-from instrument.rewriting.patches import Patch
+from instrument.rewriting.patches import Patch, libraries_of
 
 _METADATA_NOTE = b"AMDGPU", 32
 
@@ -27,10 +27,8 @@ def update_metadata(elf: ElfEditor, code: CodeObject, patches: Sequence[Patch]) 
                     if patch := by_symbol.get(kernel[".symbol"]):
                         _update(kernel, patch)
                 if formats:
-                    metadata["amdhsa.printf"], formats = (
-                        metadata.get("amdhsa.printf", []) + formats,
-                        [],
-                    )
+                    metadata["amdhsa.printf"] = metadata.get("amdhsa.printf", []) + formats
+                    formats = []  # an object that was linked from several has several notes
                 contents = msgpack.packb(metadata, unicode_errors="surrogateescape")
             notes.append(pack_note(owner, kind, contents))
         elf.replace(index, b"".join(notes))
@@ -49,9 +47,8 @@ def _update(kernel: dict[str, Any], patch: Patch) -> None:
 
 def _new_printf_formats(code: CodeObject, patches: Sequence[Patch]) -> list[str]:
     """OpenCL numbers the formats of each source from 1. HIP gives all of its own the number 0."""
-    libraries = dict.fromkeys(library for patch in patches for library in patch.libraries)
     formats = [*code.printf_formats]
-    for library in libraries:
+    for library in libraries_of(patches):
         taken = {each.partition(":")[0] for each in formats} - {"0"}
         added = [each for each in library.code.printf_formats if each not in formats]
         if any(each.partition(":")[0] in taken for each in added):

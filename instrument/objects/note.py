@@ -1,7 +1,4 @@
-"""The note in which an instrumented object says what was done to it.
-
-docs/formats.md specifies it. Files that have been written must open for ever.
-"""
+"""The note in which an instrumented object says what was done to it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

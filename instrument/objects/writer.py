@@ -12,7 +12,7 @@ from gcnsim.codeobject import elf as e
 from gcnsim.codeobject.layout import MAX_IMAGE_SIZE
 from gcnsim.codeobject.region import Region, align_up
 from gcnsim.errors import CodeObjectError
-from instrument.assembly import Datum, Destination, op
+from instrument.assembly import op
 from instrument.objects import note
 from instrument.objects.elf import ElfEditor
 from instrument.objects.line_tables import add_lines
@@ -20,7 +20,7 @@ from instrument.objects.linker import link
 from instrument.objects.metadata import update_metadata
 from instrument.objects.note import KernelNote, Stored
 from instrument.objects.symbol_tables import Place, Symbols
-from instrument.rewriting.patches import Patch
+from instrument.rewriting.patches import Patch, libraries_of
 
 _KERNEL_ALIGNMENT = 256
 _CACHE_LINE = 64
@@ -33,7 +33,7 @@ class Writer:
         self._symbols = Symbols(code.symbols)
         self._addresses: dict[object, int] = {}  # by the key of a Datum
         self._stored: dict[object, Stored] = {}
-        libraries = dict.fromkeys(library for patch in patches for library in patch.libraries)
+        libraries = libraries_of(patches)
         self._linked = {each: link(self._elf, self._symbols, each) for each in libraries}
         self._addresses |= {library: linked.base for library, linked in self._linked.items()}
 
@@ -81,12 +81,12 @@ class Writer:
         for patch in self._patches:
             kernel, entry = patch.kernel, start + len(text)
             entries.append(entry)
-            text += patch.routine.encode(entry, self._address_of)
+            text += patch.routine.encode(entry, self._addresses)
             text += op("s_nop", 0) * (-len(text) % _KERNEL_ALIGNMENT // 4)
             offset = entry - kernel.descriptor_address
             descriptor = patch.descriptor.replace(kernel_code_entry_byte_offset=offset)
             self._elf.write(kernel.descriptor_address, bytes(descriptor))
-            for function, extent in patch.routine.extents().items():
+            for function, extent in patch.routine.extents.items():
                 place = Place(section, entry + extent.start, len(extent))
                 if function == kernel.entry:
                     self._symbols.move_kernel(kernel.name, place)
@@ -95,12 +95,8 @@ class Writer:
         self._elf.add_segment(".text.gcnsim", e.SHF_EXECINSTR, start, len(text), bytes(text))
         return entries
 
-    def _address_of(self, datum: Destination) -> int:
-        assert isinstance(datum, Datum)
-        return self._addresses[datum.key] + datum.offset
-
     def _note(self, patch: Patch, entry: int, facts: Any) -> KernelNote:
-        kernel, extents = patch.kernel, patch.routine.extents()
+        kernel, extents = patch.kernel, patch.routine.extents
         variables = {
             k: v for each in patch.libraries for k, v in self._linked[each].variables.items()
         }

@@ -4,6 +4,7 @@ It is all scalar, so it is right under any EXEC or MODE, and leaves vmcnt and th
 can only lengthen the distance between two of the kernel's instructions, so it completes no hazard.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from gcnsim import isa
@@ -30,16 +31,22 @@ class Counter(NamedTuple):
         return nested([loan], self.using(address, data, site.scc_is_live))
 
     def using(self, address: Register, data: Register, keep_scc: bool) -> Listing:
-        low, high = data.dwords()
-        counts_lanes = self.amount is None
-        # The atomic has no memory instruction beside it, since XNACK must replay it alone. After
-        # the wait it is no longer outstanding, so the kernel's lgkmcnt values keep their meaning.
-        return [
-            *([save_scc(high)] if keep_scc else []),
-            *load_address(address, self.place),
-            *([op("s_bcnt1_i32_b64", low, isa.EXEC)] if counts_lanes else []),
-            *([restore_scc(high)] if keep_scc else []),
-            op("s_mov_b32", high, 0) if counts_lanes else op("s_mov_b64", data, self.amount),
-            op("s_atomic_add_x2", data, address, None),
-            WAIT_FOR_SCALARS,
-        ]
+        before, after = _around_the_address(address, data, self.amount, keep_scc)
+        return [before, *load_address(address, self.place), after]
+
+
+@lru_cache(1 << 10)
+def _around_the_address(
+    address: Register, data: Register, amount: int | None, keep_scc: bool
+) -> tuple[bytes, bytes]:
+    low, high = data.dwords()
+    # The atomic has no memory instruction beside it, since XNACK must replay it alone. After
+    # the wait it is no longer outstanding, so the kernel's lgkmcnt values keep their meaning.
+    after = [
+        op("s_bcnt1_i32_b64", low, isa.EXEC) if amount is None else b"",
+        restore_scc(high) if keep_scc else b"",
+        op("s_mov_b32", high, 0) if amount is None else op("s_mov_b64", data, amount),
+        op("s_atomic_add_x2", data, address, None),
+        WAIT_FOR_SCALARS,
+    ]
+    return save_scc(high) if keep_scc else b"", b"".join(after)

@@ -48,11 +48,15 @@ class Frame:
 
     def slot(self, number: int) -> int:
         self.slots = max(self.slots, number + 1)
-        return self.stack + align_up(self.stack_size, 4) + 4 * number
+        return self._first_slot + 4 * number
+
+    @property
+    def _first_slot(self) -> int:
+        return self.stack + align_up(self.stack_size, 4)
 
     @property
     def size(self) -> int:
-        return align_up(self.stack + align_up(self.stack_size, 4) + 4 * self.slots, ALIGNMENT)
+        return align_up(self._first_slot + 4 * self.slots, ALIGNMENT)
 
     @property
     def origin(self) -> int:

@@ -8,6 +8,7 @@ import math
 
 from gcnsim import isa
 from gcnsim.codeobject import Descriptor, KernelInfo, occupancy
+from gcnsim.codeobject.region import align_up
 from gcnsim.isa import Register
 from gcnsim.runtime.resources import LANES
 from instrument.analysis import registers
@@ -39,7 +40,7 @@ class Grant:
     """`compiled` is the kernel's descriptor from before it was ever instrumented."""
 
     def __init__(self, descriptor: Descriptor, compiled: Descriptor, program: Program) -> None:
-        self._descriptor = descriptor
+        self._sgpr_grant, self._vgpr_grant = descriptor.sgpr_grant, descriptor.vgpr_grant
         effects = program.effects
         if cause := misfit(descriptor, effects):
             raise Refusal(cause)
@@ -91,14 +92,12 @@ class Grant:
     @property
     def scalars(self) -> RegisterSet:
         """Those that can be lent without raising the grant any further."""
-        needed = self.sgpr_count + -self.sgpr_count % _SGPR_GRANULE
-        top = min(max(self._descriptor.sgpr_grant, needed), _HIGHEST_TOP)
+        top = min(max(self._sgpr_grant, align_up(self.sgpr_count, _SGPR_GRANULE)), _HIGHEST_TOP)
         return (first(top - self._reserved, "s") | self._vcc) & ~self.pinned
 
     @property
     def vectors(self) -> RegisterSet:
-        needed = self.vgpr_count + -self.vgpr_count % _VGPR_GRANULE
-        return self._vectors_up_to(max(self._descriptor.vgpr_grant, needed))
+        return self._vectors_up_to(max(self._vgpr_grant, align_up(self.vgpr_count, _VGPR_GRANULE)))
 
     def lend_pairs(self, count: int, *preferences: RegisterSet) -> list[Register]:
         """Up to `count` aligned pairs, from the first of the sets that has any left, and so on."""
@@ -139,10 +138,8 @@ def largest_workgroup(kernel: KernelInfo, descriptor: Descriptor) -> int:
     """The most work-items whose registers fit one compute unit."""
     waves = occupancy(descriptor.target, descriptor.replace(group_segment_fixed_size=0), LANES)
     assert waves is not None
-    most, required = (
-        LANES * waves.workgroups_per_cu,
-        math.prod(kernel.required_workgroup_size or ()),
-    )
+    most = LANES * waves.workgroups_per_cu
+    required = math.prod(kernel.required_workgroup_size or ())
     if required > most:
         raise Refusal(
             f"it requires workgroups of {required}, and with {descriptor.vgpr_grant} VGPRs"

@@ -7,17 +7,17 @@ from instrument.analysis.cfg import ABORT
 from instrument.analysis.registers import set_of
 from instrument.assembly import (
     Datum,
+    Distance,
     Label,
     Layer,
     Listing,
-    Resolver,
+    before_literal,
     load_address,
     nested,
     op,
     restore_scc,
     save_scc,
     skipping,
-    with_literal,
 )
 from instrument.errors import Refusal
 from instrument.rewriting.counters import Counter
@@ -71,26 +71,18 @@ def through_pointer(
         op("s_mov_b32", shift, 0),
     ]
     for function in candidates:
-        search += [op("s_cmp_eq_u32", offset, function), *_shift_to_copy(shift, function)]
+        search.append(op("s_cmp_eq_u32", offset, function))
+        search += before_literal("s_cmov_b32", shift), Distance(function_entry(function), function)
     search += [
         op("s_add_u32", result.dwords()[0], low, shift),
         op("s_addc_u32", result.dwords()[1], high, 0),
         op("s_add_u32", offset, offset, shift),
-        *with_literal("s_sub_u32", offset, offset, value=lambda _, resolve: resolve(START)),
-        *with_literal("s_cmp_lt_u32", offset, value=_size_of_new_code),
+        *(before_literal("s_sub_u32", offset, offset), Distance(START, 0)),
+        *(before_literal("s_cmp_lt_u32", offset), Distance(END, START)),
         *skipping("s_cbranch_scc1", Counter(missed).using(place, spare, keep_scc=False)),
     ]
     jump = op("s_swappc_b64", link, result) if link else op("s_setpc_b64", result)
     return [*nested([loan, *flags], search), jump]
-
-
-def _shift_to_copy(shift: Register, function: int) -> Listing:
-    copy = function_entry(function)
-    return with_literal("s_cmov_b32", shift, value=lambda _, resolve: resolve(copy) - function)
-
-
-def _size_of_new_code(_: int, resolve: Resolver) -> int:
-    return resolve(END) - resolve(START)
 
 
 def abort() -> Listing:

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any
 
 from gcnsim import isa
 from gcnsim.codeobject import Descriptor, KernelInfo
 from instrument.analysis import registers
-from instrument.analysis.graph import Point, When
 from instrument.analysis.liveness import Liveness, Place
 from instrument.analysis.registers import RegisterSet
 from instrument.assembly import Datum
@@ -19,8 +18,9 @@ from instrument.rewriting.frame import Frame, NeedsFrame
 from instrument.rewriting.grants import Grant, largest_workgroup
 from instrument.rewriting.hidden_arguments import with_hidden_arguments
 from instrument.rewriting.invocations import Invocation
-from instrument.rewriting.layout import Insertion, Routine
+from instrument.rewriting.layout import Insertion, lay_out
 from instrument.rewriting.prologue import Prologue
+from instrument.rewriting.routines import Routine
 from instrument.rewriting.sites import Setting
 from instrument.snippets.kinds import Count, Snippet
 from instrument.snippets.probes import Library
@@ -42,6 +42,10 @@ class Patch:
     steady_flat_scratch: bool
     variables: Sequence[Variable]
     libraries: Sequence[Library]
+
+
+def libraries_of(patches: Sequence[Patch]) -> list[Library]:
+    return [*dict.fromkeys(library for patch in patches for library in patch.libraries)]
 
 
 class Patcher:
@@ -90,23 +94,9 @@ class Patcher:
         wanted: dict[Place, RegisterSet] = {}
         for point, insertions in self._insertions.items():
             if read := registers.union(i.read for i in insertions if isinstance(i, Invocation)):
-                place = point.function, self._following(point)
+                place = point.function, point.following
                 wanted[place] = wanted.get(place, 0) | read
         return wanted
-
-    def _following(self, point: Point) -> int:
-        """The instruction that runs next."""
-        if point.when is When.TAKEN:
-            target = self._kernel._block_ending_at[point.function, point.pc].target
-            assert target is not None
-            return target
-        if point.when in (When.AFTER, When.FALLING_THROUGH):
-            return self._ends[point.function, point.pc]
-        return point.pc
-
-    @cached_property
-    def _ends(self) -> dict[Place, int]:
-        return {(step.function, step.pc): step.end for step in self._kernel.steps}
 
     def _new_frame(self) -> Frame:
         used = self._new_grant().held | self._named
@@ -133,7 +123,7 @@ class Patcher:
             start = prologue.listing(setting, entry, self._liveness.before(entry, entry))
             descriptor = prologue.descriptor
         missed = Datum((kernel.name, MISSED_CALLS))
-        routine = Routine(setting, self._liveness, self._insertions, start, missed)
+        routine = lay_out(setting, self._liveness, self._insertions, start, missed)
 
         if frame:
             descriptor = descriptor.replace(private_segment_fixed_size=frame.total_size())

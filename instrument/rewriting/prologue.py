@@ -11,8 +11,8 @@ from gcnsim.codeobject import Descriptor
 from gcnsim.codeobject.descriptor import USER_SGPRS
 from gcnsim.isa import Register
 from gcnsim.runtime.resources import LANES
-from instrument.analysis.registers import RegisterSet, first, sgpr, vgpr
-from instrument.assembly import Listing, Literal, add_to, op
+from instrument.analysis.registers import SCC, RegisterSet, first, sgpr, vgpr
+from instrument.assembly import Distance, Listing, add_to, op
 from instrument.rewriting import frame
 from instrument.rewriting.frame import Frame
 from instrument.rewriting.sites import Setting, Site
@@ -52,7 +52,7 @@ class Prologue:
         initial |= first(new.workitem_id_dimensions, "v")
         setting.grant.claim(initial)
         # SCC has no value yet, whatever liveness fears.
-        site = Site(entry, (live | initial) & ~first(1, "scc"), setting)
+        site = Site(entry, (live | initial) & ~SCC, setting)
         return [*self._reach_scratch(), *self._capture(site, initial), *self._move_back()]
 
     def _reach_scratch(self) -> Listing:
@@ -92,7 +92,7 @@ class Prologue:
             body += [op("v_mov_b32", row, 0), *trampoline.store([(row, each) for each in zeros])]
         return trampoline.around(body)
 
-    def _into_lanes(self, name: str, row: Register, pair: Register) -> Iterator[bytes | Literal]:
+    def _into_lanes(self, name: str, row: Register, pair: Register) -> Iterator[bytes | Distance]:
         dwords = [*_place(self.descriptor, _source_of(name)).dwords()]
         if name in _SCRATCH_BASES:
             yield from self._for_this_wave(pair, name)

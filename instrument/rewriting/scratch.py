@@ -2,6 +2,7 @@
 
 from gcnsim import isa
 from gcnsim.codeobject import Descriptor
+from gcnsim.codeobject.region import align_up
 from gcnsim.isa import Constant, Operand, Register
 from instrument.analysis import registers
 from instrument.analysis.program import Program
@@ -28,8 +29,7 @@ def own_buffer(
     """
     sets_flat_scratch = program.effects.writes & registers.FLAT_SCRATCH
     prefers_mubuf = descriptor.dynamic_stack or (descriptor.scratch_size and not sets_flat_scratch)
-    start = max(extent(used, "s"), _MOST_INITIAL_SGPRS)
-    start += -start % 4
+    start = align_up(max(extent(used, "s"), _MOST_INITIAL_SGPRS), 4)
     has_room = start + 4 + 2 * MOST_PAIRS <= registers.NUMBERED_SGPRS
     if has_room and (prefers_mubuf or not is_usable):
         return sgpr(start, 4)

@@ -60,6 +60,10 @@ def body_of(source: str | tuple[Instruction, ...], target: str) -> Body:
     )
 
 
+def selects_by_m0(instruction: Instruction) -> bool:
+    return instruction.indexed or "gpr_idx" in instruction.mnemonic
+
+
 def _assembled(text: str, target: str) -> bytes:
     with TemporaryDirectory(prefix="gcnsim-") as folder:
         path = Path(folder, "code.s")
@@ -79,7 +83,7 @@ def _checked(
     )
     if not stays:
         raise CodeObjectError(f"inserted code must run to its own end, and {instruction} leaves it")
-    if instruction.indexed or "gpr_idx" in instruction.mnemonic:
+    if selects_by_m0(instruction):
         raise CodeObjectError(f"inserted code may not have {instruction}: M0 selects its registers")
     return instruction
 

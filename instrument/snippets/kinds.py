@@ -1,8 +1,9 @@
 """The kinds of snippet."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from operator import index
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from instrument.snippets.probes import Probe
 from instrument.snippets.values import Argument, Variable, WaveVariable
 
 Lanes = Literal["active", "first", "all"]
-_LANES = ("active", "first", "all")
+_LANES = get_args(Lanes)
 
 
 class Count:
@@ -30,7 +31,7 @@ class Count:
         self._values: Sequence[object] = [counter]
 
 
-class _Routine:
+class _Routine(ABC):
     def __init__(
         self,
         arguments: tuple[Argument, ...],
@@ -46,8 +47,8 @@ class _Routine:
         self._values: Sequence[object] = [*arguments, result]
         self._changed = registers.union(map(_changeable, _each(changes)))
 
-    def _body(self, host: CodeObject) -> Body:
-        raise NotImplementedError
+    @abstractmethod
+    def _body(self, host: CodeObject) -> Body: ...
 
 
 class Call(_Routine):

@@ -23,7 +23,7 @@ from instrument.analysis.registers import RegisterSet, extent, first, set_of
 from instrument.assembly import Datum, load_address, op
 from instrument.errors import Refusal
 from instrument.snippets import context
-from instrument.snippets.bodies import Body
+from instrument.snippets.bodies import Body, selects_by_m0
 from instrument.snippets.signatures import signature_of
 
 _FLAGS = ("-g", "-fstack-size-section")
@@ -91,12 +91,10 @@ class Library:
             callable_ = {k: v for k, v in functions.items() if k not in self.code.kernels}
             symbol = callable_[resolve_name(f"function in {self.code.origin}", name, callable_)]
             try:
-                self._bodies[name] = self._body(
-                    symbol.name, self._catalogue.program(symbol.address)
-                )
+                program = self._catalogue.program(symbol.address)
+                self._bodies[name] = self._body(symbol.name, program)
             except Refusal as refusal:
-                place = "" if refusal.pc is None else f" at {self.code.locate(refusal.pc)}"
-                raise CodeObjectError(f"cannot call the probe {name}{place}: {refusal}") from None
+                raise refusal.explained(f"cannot call the probe {name}", self.code) from None
         return self._bodies[name]
 
     def _body(self, name: str, program: Program) -> Body:
@@ -175,13 +173,9 @@ def _realignment(function: Function) -> int:
     return max((-mask.bits % (1 << 32) for mask in masks if isinstance(mask, Constant)), default=0)
 
 
-def _indexes(program: Program) -> bool:
-    return any(each.indexed or "gpr_idx" in each.mnemonic for each in program.instructions)
-
-
 def _clobbered(program: Program) -> RegisterSet:
     """Whatever it or a callee writes. It is not trusted to restore any of them."""
     written = program.effects.writes
-    for file in "sv" if _indexes(program) else "":
+    for file in "sv" if any(map(selects_by_m0, program.instructions)) else "":
         written |= first(extent(program.effects.named, file) + _WIDEST_TUPLE, file)
     return written & ~registers.EXEC

@@ -1,0 +1,80 @@
+"""The new code of a kernel once its size is settled. It becomes bytes when it has an address."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from gcnsim import isa
+from gcnsim.codeobject.instrumentation import Span
+from gcnsim.isa import Instruction
+from instrument import assembly
+from instrument.assembly import Datum, Destination, Label, Listing
+
+
+@dataclass(slots=True)
+class Piece:
+    old_address: int
+    old_size: int
+    listing: Listing
+    size: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.size = assembly.size_of(self.listing)
+
+
+@dataclass(slots=True)
+class Branch:
+    old_address: int
+    old_size: int
+    instruction: Instruction
+    target: Label
+    size: int = 4
+
+
+class Routine(NamedTuple):
+    pieces: Sequence[Piece | Branch]
+    labels: Mapping[Label, int]
+    extents: Mapping[int, range]
+    """Where in the routine each function lies, by its old address."""
+
+    def encode(self, base: int, data: Mapping[object, int]) -> bytes:
+        """`data` has the address for the key of each `Datum`."""
+
+        def resolve(destination: Destination) -> int:
+            if isinstance(destination, Datum):
+                return data[destination.key] + destination.offset
+            if isinstance(destination, Label):
+                return base + self.labels[destination]
+            return destination
+
+        code = bytearray()
+        for piece in self.pieces:
+            pc = base + len(code)
+            if isinstance(piece, Branch):
+                code += branch_by(piece.instruction, resolve(piece.target) - pc)
+            else:
+                code += assembly.encode(piece.listing, pc, resolve)
+        return bytes(code)
+
+    def spans(self, base: int) -> list[Span]:
+        spans: list[Span] = []
+        for piece in self.pieces:
+            span = Span(base, piece.size, piece.old_address, piece.old_size)
+            if spans and _continues(spans[-1], span):
+                start = spans.pop()
+                size = start.size + span.size
+                span = Span(start.address, size, start.old_address, size)
+            spans.append(span)
+            base += piece.size
+        return spans
+
+
+@lru_cache(1 << 14)
+def branch_by(instruction: Instruction, distance: int) -> bytes:
+    return isa.encode(instruction.retarget(0, distance))
+
+
+def _continues(first: Span, second: Span) -> bool:
+    one_for_one = first.is_one_for_one and second.is_one_for_one
+    return one_for_one and first.old_address + first.old_size == second.old_address
