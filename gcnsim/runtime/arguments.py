@@ -4,7 +4,7 @@ import functools
 import re
 import struct
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,13 +18,20 @@ from gcnsim.runtime.memory import Buffer
 from gcnsim.runtime.names import split_signature
 
 _FLOAT_CODES = {2: "<e", 4: "<f", 8: "<d"}
-_FLOAT_TYPE = re.compile(r"half|_Float16|__half|float|double")
+_FLOAT_TYPE = re.compile(r"half|_Float16|__half|float|double|fp(16|32|64)")
 _BFLOAT_TYPE = re.compile(r"(__)?bf16|[\w:]*[bB][fF]loat16(_t)?")
 _INTEGER_TYPE = re.compile(
-    r"bool|u?(char|short|int|long)|((unsigned|signed|char|short|int|long) ?)+"
+    r"bool|[iu](1|8|16|32|64)|u?(char|short|int|long)|((unsigned|signed|char|short|int|long) ?)+"
 )
 _32_BIT_POINTER = re.compile(r"(float|int|uint|unsigned int)\d*( const)?\*")
 _NUMPYS_DEFAULTS = {np.dtype(float), np.dtype(int)}
+
+
+@dataclass(frozen=True)
+class Constrained(Argument):
+    """An argument of a kernel that is right for only some of its values."""
+
+    verify: Callable[[Any, bytes], None]  # of a value and its bytes; raises as `_bytes_of` does
 
 
 @dataclass
@@ -47,6 +54,8 @@ def pack(kernel: KernelInfo, values: Sequence[Any], lds_size: int) -> Arguments:
         name = f"argument {index} ({argument.name})" if argument.name else f"argument {index}"
         try:
             data = _bytes_of(packed, argument, name, value)
+            if isinstance(argument, Constrained):
+                argument.verify(value, data)
         except ValueError as error:
             raise LaunchError(f"{name} of {kernel.name} {error}") from error.__cause__
         packed.kernarg[argument.offset : argument.offset + argument.size] = data

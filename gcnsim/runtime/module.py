@@ -1,7 +1,7 @@
 """The public `Module` and `Kernel`. Nothing here imports numba until a kernel is launched."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
@@ -15,6 +15,7 @@ from gcnsim.runtime.images import Globals, Images
 from gcnsim.runtime.names import numbered, resolve_name
 from gcnsim.runtime.options import LaunchOptions
 from gcnsim.runtime.run import Run
+from gcnsim.runtime.triton import CompiledKernel, Convention
 from gcnsim.timing import Machine
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -26,15 +27,14 @@ class Kernel:
     def __init__(self, module: "Module", code: CodeObject, name: str) -> None:
         self.name = name
         self._module, self._code = module, code
-        self._programs: dict[tuple[bool, bool], object] = {}  # the last, by checked and timed
-        self._timed_addresses: dict[object, Any] = {}  # of the last timed launch, by its resources
 
     def __repr__(self) -> str:
         return f"<Kernel {self.name}>"
 
-    @property
+    @cached_property
     def _info(self) -> KernelInfo:
-        return self._code.kernels[self.name]
+        info, convention = self._code.kernels[self.name], self._module._conventions.get(self.name)
+        return convention.applied_to(info) if convention else info
 
     def launch(self, *arguments: Any, **options: Unpack[LaunchOptions]) -> Run:
         """Run the kernel to its end. Arrays are device buffers, and are updated in place."""
@@ -46,13 +46,20 @@ class Kernel:
 class Module:
     """Code objects that are loaded together, and the device variables that they define."""
 
-    def __init__(self, objects: Sequence[CodeObject]) -> None:
+    def __init__(
+        self, objects: Sequence[CodeObject], conventions: Iterable[Convention] = ()
+    ) -> None:
         self._objects = objects
+        self._conventions = {each.name: each for each in conventions}
         self._images = Images(objects)
         self.globals = Globals(self._images)
 
     def __repr__(self) -> str:
         return f"<Module {self._objects[0].origin}>"
+
+    def _with(self, objects: Sequence[CodeObject]) -> "Module":
+        """A module of the same objects, or of rewritten ones, whose kernels are called alike."""
+        return Module(objects, self._conventions.values())
 
     @cached_property
     def _machine(self) -> Machine:
@@ -81,21 +88,27 @@ class Module:
 
 
 def load(
-    source: Source,
+    source: Source | CompiledKernel,
     *more: Source,
     target: str | None = None,
     options: Sequence[str] = (),
     compiler: str | None = None,
 ) -> Module:
-    """Load code objects, containers of them, or .cl, .hip or .s source.
+    """Load code objects, containers of them, .cl, .hip or .s source, or a Triton kernel.
 
     Several sources are loaded together, with symbols resolved between them. `target` picks a
     processor from a container that has several. `options` and `compiler` apply to source files.
     """
+    conventions = []
+    if isinstance(source, CompiledKernel):
+        conventions = [Convention(source)]
+        source = conventions[0].code
     candidates = (
         for_target(read_source(each, options, compiler), target) for each in (source, *more)
     )
-    return Module([code for objects in candidates for code in _for_one_device(objects)])
+    return Module(
+        [code for objects in candidates for code in _for_one_device(objects)], conventions
+    )
 
 
 def read_source(source: Source, options: Sequence[str], compiler: str | None) -> list[CodeObject]:

@@ -25,31 +25,28 @@ def _triton_settings(tmp_path_factory):
         yield
 
 
-class Compiled:
+def compiled(name, types, warps=4, hints=(), **constants):
     """`types` has one for each parameter that is not among the `constants`.
 
     A type that ends in ":16" promises a multiple of 16, as Triton's own launcher does when it
     sees one, and so gets wide loads and stores.
     """
+    triton = oracles.package("triton")
+    function = getattr(importlib.import_module("tests.libraries.triton_kernels"), name)
+    signature, hints, types = {}, dict(hints), iter(types)
+    for n, parameter in enumerate(function.arg_names):
+        signature[parameter] = kind = "constexpr" if parameter in constants else next(types)
+        if ":16" in kind:
+            signature[parameter], hints[n,] = kind.removesuffix(":16"), [["tt.divisibility", 16]]
+    return triton.compile(
+        triton.compiler.ASTSource(function, signature, constants, hints),
+        target=triton.backends.compiler.GPUTarget("hip", "gfx908", 64),
+        options={"num_warps": warps},
+    )
 
-    def __init__(self, name, types, warps=4, **constants):
-        triton = oracles.package("triton")
-        function = getattr(importlib.import_module("tests.libraries.triton_kernels"), name)
-        plain = [kind.removesuffix(":16") for kind in types] + ["constexpr"] * len(constants)
-        signature = dict(zip(function.arg_names, plain, strict=True))
-        hints = {(n,): [["tt.divisibility", 16]] for n, kind in enumerate(types) if ":16" in kind}
-        compiled = triton.compile(
-            triton.compiler.ASTSource(function, signature, constants, hints),
-            target=triton.backends.compiler.GPUTarget("hip", "gfx908", 64),
-            options={"num_warps": warps},
-        )
-        self.mnemonics = set(re.findall(r"^\t(\w+)", compiled.asm["amdgcn"], re.MULTILINE))
-        self._kernel = gcnsim.load(compiled.asm["hsaco"])[name]
-        self._shape = {"block": 64 * warps, "shared": compiled.metadata.shared}
 
-    def launch(self, *arguments, **options):
-        unused_workspaces = None, None
-        self._kernel.launch(*arguments, *unused_workspaces, **self._shape, **options)
+def kernel_of(name, *arguments, **keywords):
+    return gcnsim.load(compiled(name, *arguments, **keywords))[name]
 
 
 def stored(values, kind):
@@ -70,7 +67,7 @@ def value_of(array):
 @pytest.mark.parametrize("kind", FLOATS)
 def test_vector_add(rng, kind, n, hint):
     x, y, out = stored(rng.standard_normal((3, n)), kind)
-    Compiled("add", [f"*{kind}{hint}"] * 3 + [f"i32{hint}"], BLOCK=2048).launch(
+    kernel_of("add", [f"*{kind}{hint}"] * 3 + [f"i32{hint}"], BLOCK=2048).launch(
         x, y, out, n, grid=5
     )
     assert_array_equal(out, stored(value_of(x) + value_of(y), kind))
@@ -80,7 +77,7 @@ def test_vector_add(rng, kind, n, hint):
 def test_softmax(rng, kind):
     rows, width = 37, 781
     x, out = stored(rng.uniform(95, 99, (2, rows, width)), kind)  # exp(x) would overflow
-    Compiled("softmax", [f"*{kind}", f"*{kind}", "i32"], BLOCK=1024).launch(
+    kernel_of("softmax", [f"*{kind}", f"*{kind}", "i32"], BLOCK=1024).launch(
         x, out, width, grid=rows
     )
     expected = scipy.special.softmax(value_of(x), axis=1)
@@ -98,9 +95,9 @@ def matmul(a, b, c, types, tile, warps, hint):
     """Computes `c`, and gives the MFMA opcodes in the kernel."""
     (m, k), n = a.shape, b.shape[1]
     types = [kind + hint for kind in (*types, "i32", "i32", "i32")]
-    kernel = Compiled("matmul", types, warps, TILE=tile, DEPTH=32)
-    kernel.launch(a, b, c, m, n, k, grid=(-(-m // tile), -(-n // tile)))
-    return {name for name in kernel.mnemonics if name.startswith("v_mfma")}
+    built = compiled("matmul", types, warps, TILE=tile, DEPTH=32)
+    gcnsim.load(built)["matmul"].launch(a, b, c, m, n, k, grid=(-(-m // tile), -(-n // tile)))
+    return set(re.findall(r"v_mfma\w+", built.asm["amdgcn"]))
 
 
 @MATMUL_SHAPES
@@ -128,7 +125,9 @@ def test_layer_norm(rng):
     rows, width = 20, 1500
     x, out = stored(rng.normal(3, 2, (2, rows, width)), "fp16")
     weight, bias = rng.standard_normal((2, width), np.float32)
-    kernel = Compiled("layer_norm", ["*fp16", "*fp32", "*fp32", "*fp16", "i32", "fp32"], BLOCK=2048)
+    kernel = kernel_of(
+        "layer_norm", ["*fp16", "*fp32", "*fp32", "*fp16", "i32", "fp32"], BLOCK=2048
+    )
     kernel.launch(x, weight, bias, out, width, 0.01, grid=rows)
 
     centred = value_of(x) - value_of(x).mean(axis=1, keepdims=True)
@@ -140,7 +139,7 @@ def test_attention_feeds_one_matmul_into_another(rng):
     length, head = 192, 64
     q, k, v = stored(rng.standard_normal((3, length, head)), "fp16")
     out = np.zeros((length, head), np.float32)
-    kernel = Compiled(
+    kernel = kernel_of(
         "attention", ["*fp16:16"] * 3 + ["*fp32:16"], LENGTH=length, HEAD=head, TILE=64
     )
     kernel.launch(q, k, v, out, grid=3)
@@ -151,13 +150,13 @@ def test_attention_feeds_one_matmul_into_another(rng):
 
 def test_scan_of_64_bit_integers(rng):
     x, out = rng.integers(-(2**50), 2**50, (2, 5, 1024))
-    Compiled("running_sum", ["*i64", "*i64"], BLOCK=1024).launch(x, out, grid=5)
+    kernel_of("running_sum", ["*i64", "*i64"], BLOCK=1024).launch(x, out, grid=5)
     assert_array_equal(out, x.cumsum(axis=1))
 
 
 def test_bitonic_sort(rng):
     x, out = rng.standard_normal((2, 5, 512), np.float32)
-    Compiled("sort", ["*fp32", "*fp32"], BLOCK=512).launch(x, out, grid=5)
+    kernel_of("sort", ["*fp32", "*fp32"], BLOCK=512).launch(x, out, grid=5)
     assert_array_equal(out, np.sort(x))
 
 
@@ -166,7 +165,66 @@ def test_contended_float_atomics(rng, threads):
     keys = rng.integers(50, size=40 * 256, dtype=np.int32)
     values = np.float32(rng.integers(-1000, 0, keys.size) + 20 * keys)  # whole, so sums are exact
     sums, maxima = np.zeros(50, np.float32), np.full(50, -np.inf, np.float32)
-    kernel = Compiled("sum_and_maximum_by_key", ["*i32", "*fp32", "*fp32", "*fp32"], BLOCK=256)
+    kernel = kernel_of("sum_and_maximum_by_key", ["*i32", "*fp32", "*fp32", "*fp32"], BLOCK=256)
     kernel.launch(keys, values, sums, maxima, grid=40, threads=threads)
     assert_array_equal(sums, np.bincount(keys, values))
     assert_array_equal(maxima, [values[keys == key].max() for key in range(50)])
+
+
+def mixed():
+    types = ["*fp32", ("i32", "*bf16"), "i1", "fp16", "u64", "i32:16"]
+    hints = {(0,): [["tt.divisibility", 16], ["tt.pointer_range", 32]]}
+    return compiled("mixed", types, hints=hints, SCALE=3)
+
+
+def arguments_of_mixed():
+    return [np.zeros(8, np.float32), -7, stored([1.5], "bf16"), True, 0.25, 2**40, 32]
+
+
+def test_constants_are_left_out_and_tuples_are_flattened():
+    out, *rest = arguments_of_mixed()
+    gcnsim.load(mixed())["mixed"].launch(out, *rest, grid=1)
+    assert out.tolist() == [-7, 1.5, 1, 0.25, 2**40, 96, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("position", "value", "message"),
+    [
+        (0, np.zeros(9, np.float32)[1:], r"\(out\) of mixed has an address that is not the mul"),
+        (0, np.zeros(8, np.float16), r"is a \*fp32: give an array of float32, not float16"),
+        (0, "huge", "32-bit offsets, and its array has 2,147,483,648 bytes"),
+        (0, 1 << 40, "32-bit offsets: give the array"),
+        (1, 2**31, r"\(pair\[0\]\) of mixed has the type i32, which cannot hold 2147483648"),
+        (1, 1.0, "has the type i32, and cannot take 1.0"),
+        (2, np.zeros(1, np.float16), "give an array of uint16"),
+        (3, 2, "has the type i1, which cannot hold 2"),
+        (5, -1, "has the type u64, which cannot hold -1"),
+        (6, 40, "is 40, which is not the multiple of 16 that it was compiled for"),
+        (7, 3, r"takes 7 arguments \(out, pair\[0\], pair\[1\], flag, half, wide, n\), not 8"),
+    ],
+    ids=range(11),
+)
+def test_a_value_that_the_kernel_was_not_compiled_for_is_refused(position, value, message):
+    arguments = arguments_of_mixed()
+    huge = isinstance(value, str)
+    arguments[position : position + 1] = [np.empty(1 << 29, np.float32) if huge else value]
+    with pytest.raises(gcnsim.LaunchError, match=message):
+        gcnsim.load(mixed())["mixed"].launch(*arguments, grid=1)
+
+
+def test_another_block_is_refused():
+    with pytest.raises(gcnsim.LaunchError, match=r"requires a block of \(256, 1, 1\)"):
+        gcnsim.load(mixed())["mixed"].launch(*arguments_of_mixed(), grid=1, block=64)
+
+
+def test_what_cannot_be_supplied_or_checked_is_refused_by_name():
+    built = mixed()
+    built.src.attrs[(4,)] = [["tt.contiguity", 4]]
+    with pytest.raises(gcnsim.CodeObjectError, match=r"assumes tt\.contiguity of half"):
+        gcnsim.load(built)
+    built.src.signature["out"] = "tensordesc<fp32[16]>"
+    with pytest.raises(gcnsim.CodeObjectError, match="takes out as a tensordesc"):
+        gcnsim.load(built)
+    built.metadata = built.metadata._replace(profile_scratch_size=64)
+    with pytest.raises(gcnsim.CodeObjectError, match="needs a workspace"):
+        gcnsim.load(built)

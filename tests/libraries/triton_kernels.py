@@ -81,3 +81,13 @@ def sum_and_maximum_by_key(keys, values, sums, maxima, BLOCK: tl.constexpr):
     key, value = tl.load(keys + at), tl.load(values + at)
     tl.atomic_add(sums + key, value)
     tl.atomic_max(maxima + key, value)
+
+
+@triton.jit
+def mixed(out, SCALE: tl.constexpr, pair, flag, half, wide, n):
+    tl.store(out, pair[0])
+    tl.store(out + 1, tl.load(pair[1]))
+    tl.store(out + 2, flag)
+    tl.store(out + 3, half)
+    tl.store(out + 4, wide)
+    tl.store(out + 5, SCALE * n)
