@@ -8,6 +8,7 @@ from gcnsim.codeobject.descriptor import Descriptor
 from gcnsim.codeobject.region import align_up
 from gcnsim.codeobject.target import Target
 from gcnsim.errors import CodeObjectError
+from gcnsim.isa.hardware import LANES, LDS_GRANULE, LDS_SIZE, SIMDS, WAVES_PER_SIMD
 
 Limiter = Literal["wave slots", "VGPRs", "SGPRs", "LDS", "barriers", "scratch"]
 
@@ -23,14 +24,10 @@ class Occupancy:
 class _ComputeUnit:
     """Wave slots and registers are counted for one SIMD."""
 
-    wave_slots: int = 10
+    wave_slots: int = WAVES_PER_SIMD
     vgprs: int = 256
     sgprs: int = 800
-    simds: int = 4
-    lanes: int = 64
     barriers: int = 16
-    lds_size: int = 65536
-    lds_granule: int = 512
 
 
 _COMPUTE_UNITS = {
@@ -50,15 +47,15 @@ def occupancy(
     unit = _COMPUTE_UNITS.get(target.processor)
     if unit is None:
         return None
-    waves = ceil(workgroup_size / unit.lanes)
+    waves = ceil(workgroup_size / LANES)
     workgroups: dict[Limiter, int] = {
-        "wave slots": unit.wave_slots * unit.simds // waves,
-        "VGPRs": unit.vgprs // descriptor.vgpr_grant * unit.simds // waves,
-        "SGPRs": unit.sgprs // descriptor.sgpr_grant * unit.simds // waves,
+        "wave slots": unit.wave_slots * SIMDS // waves,
+        "VGPRs": unit.vgprs // descriptor.vgpr_grant * SIMDS // waves,
+        "SGPRs": unit.sgprs // descriptor.sgpr_grant * SIMDS // waves,
     }
-    if lds := align_up(descriptor.lds_size + dynamic_lds, unit.lds_granule):
-        workgroups["LDS"] = unit.lds_size // lds
+    if lds := align_up(descriptor.lds_size + dynamic_lds, LDS_GRANULE):
+        workgroups["LDS"] = LDS_SIZE // lds
     if waves > 1:
         workgroups["barriers"] = unit.barriers
     limiter = min(workgroups, key=workgroups.__getitem__)
-    return Occupancy(ceil(workgroups[limiter] * waves / unit.simds), workgroups[limiter], limiter)
+    return Occupancy(ceil(workgroups[limiter] * waves / SIMDS), workgroups[limiter], limiter)

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 
 from gcnsim.codeobject import KernelInfo, Occupancy, Target, occupancy
 from gcnsim.errors import LaunchError
+from gcnsim.isa.hardware import LANES as LANES
+from gcnsim.isa.hardware import LDS_GRANULE, LDS_SIZE, SIMDS, WAVES_PER_SIMD
 from gcnsim.runtime.options import Geometry
-from gcnsim.timing.parameters import SIMDS
 
-LANES = 64
-WAVE_SLOTS = 40  # of a compute unit
-MOST_LDS = 65536
+WAVE_SLOTS = SIMDS * WAVES_PER_SIMD  # of a compute unit
 MOST_SCRATCH = 131_056  # bytes a lane: a wave has at most 8191 KiB
-DEFAULT_STACK = 16384
-_LDS_GRANULE, _SCRATCH_GRANULE = 512, 1024 // LANES
+_DEFAULT_STACK = 16384
+_SCRATCH_GRANULE = 1024 // LANES
 _ALL_SCRATCH = 1 << 32  # a wave's offset has 32 bits
 
 
@@ -33,13 +32,11 @@ def resources_for(
 ) -> Resources:
     """`units` is the number of compute units."""
     descriptor, items = kernel.descriptor, math.prod(geometry.block)
-    if lds > MOST_LDS:
-        raise LaunchError(f"{kernel.name} needs {lds:,} bytes of LDS, and there are {MOST_LDS:,}")
-    frame = descriptor.scratch_size
-    if stack is not None:
-        frame += stack
-    elif descriptor.dynamic_stack:
-        frame = max(frame, min(frame + DEFAULT_STACK, MOST_SCRATCH))
+    if lds > LDS_SIZE:
+        raise LaunchError(f"{kernel.name} needs {lds:,} bytes of LDS, and there are {LDS_SIZE:,}")
+    if stack is None:
+        stack = _DEFAULT_STACK if descriptor.dynamic_stack else 0
+    frame = max(descriptor.scratch_size, stack)  # as in ROCm, the stack includes the fixed part
     if frame > MOST_SCRATCH:
         raise LaunchError(
             f"{kernel.name} needs {frame:,} bytes of scratch a lane,"
@@ -60,5 +57,5 @@ def resources_for(
         fit = Occupancy(-(-per_unit * waves // SIMDS), per_unit, "scratch")
     resident = min(room, math.prod(geometry.groups))
     return Resources(
-        lds, lds + -lds % _LDS_GRANULE, frame, waves, resident, resident * group_scratch, fit
+        lds, lds + -lds % LDS_GRANULE, frame, waves, resident, resident * group_scratch, fit
     )

@@ -119,16 +119,15 @@ def test_a_dynamic_stack_keeps_its_addresses_and_all_its_room():
     module = crowded(sgprs=12, vgprs=8, frame="mubuf", size=16, top=1012, uses_dynamic_stack=1)
     patched = instrument.apply(module, at_the_site(with_a_stack(64)))
     out = np.zeros(192, np.uint32)
-    assert gcnsim.compare(module["k"], patched["k"], out, grid=2, block=64, stack=1000).equivalent
+    assert gcnsim.compare(module["k"], patched["k"], out, grid=2, block=64, stack=1016).equivalent
 
 
 def test_a_dynamic_stack_keeps_its_room_where_scratch_is_sized_as_in_hip():
     """HIP gives the larger of the fixed size and its limit of 1024 bytes."""
     module = crowded(sgprs=12, vgprs=8, frame="mubuf", size=16, top=1020, uses_dynamic_stack=1)
     patched, out = instrument.apply(module, at_the_site(with_a_stack(64)))["k"], np.zeros(192, "u4")
-    beyond_fixed = max(1024 - instrument.footprints(patched)[1].scratch, 0)
-    patched.launch(out, grid=1, block=64, stack=beyond_fixed)
-    module["k"].launch(expected := np.zeros(192, "u4"), grid=1, block=64, stack=1024 - 16)
+    patched.launch(out, grid=1, block=64, stack=1024)
+    module["k"].launch(expected := np.zeros(192, "u4"), grid=1, block=64, stack=1024)
     assert np.array_equal(out, expected)
 
 
