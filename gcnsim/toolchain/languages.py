@@ -25,7 +25,9 @@ class Recipe:
 
 
 def _common_flags(options: Options) -> list[str]:
-    return [f"-mcode-object-version={options.version}", "-Qunused-arguments", "-O2"]
+    # A clang that crashes would leave a copy of the source in the temporary folder.
+    quiet = ["-Qunused-arguments", "-fno-crash-diagnostics"]
+    return [f"-mcode-object-version={options.version}", "-O2", *quiet]
 
 
 def _rocm_flags(rocm: Rocm) -> list[str]:
@@ -60,7 +62,7 @@ def _opencl(path: Path, toolchain: Toolchain, options: Options) -> Recipe:
 def _hip(path: Path, toolchain: Toolchain, options: Options) -> Recipe:
     target = options.target or _DEFAULT_TARGET
     flags = ["-x", "hip", f"--offload-arch={target}", "--cuda-device-only", "-std=c++17"]
-    flags += _common_flags(options)
+    flags += ["-fhip-kernel-arg-name", *_common_flags(options)]
     # With -c the driver would go on to link and bundle, by running programs that ziglang lacks.
     flags += ["-S", "-Xclang", "-emit-obj"]
     flags += ["-fuse-cuid=none"]  # otherwise a hash of the command line ends up in a symbol

@@ -1,10 +1,15 @@
 """Runs the toolchain's programs."""
 
+import re
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from gcnsim.errors import CodeObjectError
+
+# clang's driver survives a crash of the compiler proper.
+_CRASH = re.compile(r"^PLEASE submit a bug|failed (due to signal|with exit code)", re.MULTILINE)
+_LAST_WORDS = re.compile(r"^(?:fatal error|LLVM ERROR): .*", re.MULTILINE)
 
 
 def run(
@@ -24,9 +29,14 @@ def run(
 
 
 def check(result: subprocess.CompletedProcess[str], source: Path) -> None:
-    if result.returncode:
-        report = result.stderr.rstrip() or f"{result.args[0]} ended with status {result.returncode}"
-        raise CodeObjectError(f"{source} does not compile:\n{report}")
+    if not result.returncode:
+        return
+    program = result.args[0]
+    if result.returncode < 0 or _CRASH.search(result.stderr):
+        summary = f"{program} crashed on {source}: try other options, or another compiler"
+        raise CodeObjectError("\n".join([summary, *_LAST_WORDS.findall(result.stderr)]))
+    report = result.stderr.rstrip() or f"{program} ended with status {result.returncode}"
+    raise CodeObjectError(f"{source} does not compile:\n{report}")
 
 
 def as_argument(path: Path) -> str:

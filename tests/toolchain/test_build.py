@@ -257,3 +257,20 @@ def test_without_any_compiler_the_error_says_what_to_install(bare_machine, monke
 def test_bad_requests(name, options, forced, message):
     with pytest.raises(CodeObjectError, match=message):
         compile_source(EXAMPLES / name, options, forced)
+
+
+@pytest.mark.parametrize("how", ["crash", "llvm_fatal_error"])
+def test_a_crash_of_the_compiler_is_told_from_an_error_in_the_source(source, compiler, how):
+    with pytest.raises(CodeObjectError, match=r"crashed on k\.cl: try other options"):
+        build(source("k.cl", f"#pragma clang __debug {how}\n"), compiler=compiler)
+
+
+def test_printf_compiles_with_debug_information(source, compiler):
+    path = source("k.cl", 'kernel void k(int x) { printf("%d", x); }')
+    [entry] = build(path, "-g", compiler=compiler).printf_formats
+    assert entry.endswith("%d")
+
+
+def test_arguments_of_hip_kernels_have_names(source):
+    code = build(source("k.hip", 'extern "C" __global__ void k(float *x, int n) {}'))
+    assert [each.name for each in code.kernels["k"].arguments[:2]] == ["x", "n"]
