@@ -1,9 +1,11 @@
 """Reading settings, and writing output files."""
 
+import contextlib
 import os
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from gcnsim.errors import Error, LaunchError
 
@@ -25,14 +27,26 @@ def read_toml(path: Path, kind: str) -> dict[str, Any]:
         raise LaunchError(f"{path}: {error}") from None
 
 
-def write_atomically(path: Path, data: bytes | memoryview) -> None:
-    """Whatever happens, `path` holds either what it held or all of `data`."""
-    partial = path.parent / f".{path.name}.{os.getpid()}.partial"
+@contextlib.contextmanager
+def atomically(path: Path) -> Iterator[BinaryIO]:
+    """However the writing ends, `path` holds either what it held or all that was written."""
+    real = Path(os.path.realpath(path))  # a link stays, and its target is replaced
+    partial = real.parent / f".{os.urandom(8).hex()}.partial"
     try:
+        if real.exists() and not real.is_file():
+            raise Error(f"cannot write {path}: it is not a regular file")
         try:
-            partial.write_bytes(data)
-            partial.replace(path)
+            with partial.open("xb") as file:
+                with contextlib.suppress(FileNotFoundError):
+                    partial.chmod(real.stat().st_mode & 0o777)
+                yield file
+            partial.replace(real)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}") from error
+
+
+def write_atomically(path: Path, data: bytes | memoryview) -> None:
+    with atomically(path) as file:
+        file.write(data)
