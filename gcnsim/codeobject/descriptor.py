@@ -80,24 +80,24 @@ class Descriptor:
                 raise CodeObjectError(f"{value} does not fit the {field.width} bits of {name}")
         return Descriptor(bits.to_bytes(len(self.data), "little"), self.target)
 
-    @property
+    @cached_property
     def lds_size(self) -> int:
         return self._get("group_segment_fixed_size")
 
-    @property
+    @cached_property
     def scratch_size(self) -> int:
         """Bytes a lane, without the dynamic stack."""
         return self._get("private_segment_fixed_size")
 
-    @property
+    @cached_property
     def kernarg_size(self) -> int:
         return self._get("kernarg_size")
 
-    @property
+    @cached_property
     def dynamic_stack(self) -> bool:
         return bool(self._get("uses_dynamic_stack"))
 
-    @property
+    @cached_property
     def sgpr_grant(self) -> int:
         """The SGPRs that a wave gets, VCC and the other special registers included."""
         granules = self._get("granulated_wavefront_sgpr_count")
@@ -107,7 +107,7 @@ class Descriptor:
             return 16 * (granules // 2 + 1)  # written in units of 8, allocated in units of 16
         return 8 * (granules + 1)
 
-    @property
+    @cached_property
     def vgpr_grant(self) -> int:
         """The VGPRs that a wave gets. gfx908 adds as many AGPRs; later chips count them in."""
         granule = 8 if self.target.processor.startswith((*CDNA2_AND_LATER, "gfx125")) else 4
@@ -115,11 +115,11 @@ class Descriptor:
             granule *= 2
         return granule * (self._get("granulated_workitem_vgpr_count") + 1)
 
-    @property
+    @cached_property
     def user_sgpr_count(self) -> int:
         return self._get("user_sgpr_count")
 
-    @property
+    @cached_property
     def user_sgprs(self) -> dict[str, int]:
         """The first register of each enabled user SGPR."""
         first_registers = {}
@@ -130,7 +130,7 @@ class Descriptor:
                 index += count
         return first_registers
 
-    @property
+    @cached_property
     def system_sgprs(self) -> dict[str, int]:
         """The register of each enabled system SGPR."""
         names = [name for name in _SYSTEM_SGPRS if self._get(f"enable_sgpr_{name}")]
@@ -141,16 +141,16 @@ class Descriptor:
             names.append("private_segment_wavefront_offset")
         return {name: index for index, name in enumerate(names, self.user_sgpr_count)}
 
-    @property
+    @cached_property
     def workitem_id_dimensions(self) -> int:
         return min(self._get("enable_vgpr_workitem_id") + 1, 3)
 
-    @property
+    @cached_property
     def mode(self) -> int:
         """The MODE register as a wave starts."""
         return sum(self._get(name) << bit for name, bit in _MODE_BITS.items())
 
-    @property
+    @cached_property
     def _layout(self) -> dict[str, Field]:
         return layout(len(self.data), self.target.processor)
 

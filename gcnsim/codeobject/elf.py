@@ -27,8 +27,8 @@ _CLASS_64_LITTLE_ENDIAN = b"\x02\x01"
 _HEADER = Struct("<4x2sxBB7xHH12xQQI4xH2xHH")
 _SECTION = Struct("<IIQQQQIIQ8x")
 _PROGRAM_HEADER = Struct("<IIQQ8xQQ8x")
-_SYMBOL = Struct("<IBBHQQ")
-_NOTE = Struct("<III")
+SYMBOL = Struct("<IBBHQQ")
+NOTE = Struct("<III")
 
 
 class Header(NamedTuple):
@@ -155,26 +155,28 @@ class Elf:
         return [ProgramHeader(*row) for row in table.rows(_PROGRAM_HEADER, what)]
 
     def symbol(self, table: Section, index: int) -> SymbolEntry:
-        return SymbolEntry(*self.contents(table).unpack(_SYMBOL, index * _SYMBOL.size, "a symbol"))
+        return SymbolEntry(*self.contents(table).unpack(SYMBOL, index * SYMBOL.size, "a symbol"))
 
     def defined_symbols(self) -> Iterator[tuple[str, SymbolEntry]]:
         """Named symbols that lie in a section. An exported one may come from both tables."""
         for table in self.sections:
             if table.type in (SHT_SYMTAB, SHT_DYNSYM):
                 names = self.strings(table.link)
-                for row in self.contents(table).rows(_SYMBOL, "a symbol table"):
+                for row in self.contents(table).rows(SYMBOL, "a symbol table"):
                     entry = SymbolEntry(*row)
                     if entry.in_section and entry.name_offset:
                         yield names[entry.name_offset], entry
 
     def notes(self) -> Iterator[Note]:
         for section in self.sections:
-            if section.type != SHT_NOTE:
-                continue
-            rest = self.contents(section)
-            while rest:
-                owner_size, size, kind = rest.unpack(_NOTE, 0, "a note")
-                owner = bytes(rest.part(_NOTE.size, owner_size, "a note's owner").view)
-                start = align_up(_NOTE.size + owner_size, 4)
-                yield Note(owner.rstrip(b"\0"), kind, rest.part(start, size, "a note"))
-                rest = rest.after(align_up(start + size, 4))
+            if section.type == SHT_NOTE:
+                yield from notes_in(self.contents(section))
+
+
+def notes_in(rest: Region) -> Iterator[Note]:
+    while rest:
+        owner_size, size, kind = rest.unpack(NOTE, 0, "a note")
+        owner = bytes(rest.part(NOTE.size, owner_size, "a note's owner").view)
+        start = align_up(NOTE.size + owner_size, 4)
+        yield Note(owner.rstrip(b"\0"), kind, rest.part(start, size, "a note"))
+        rest = rest.after(align_up(start + size, 4))

@@ -66,27 +66,32 @@ def debug_sections(elf: e.Elf, layout: Layout) -> Iterator[tuple[str, DebugSecti
         yield name, DebugSectionDescriptor(BytesIO(contents.view), name, 0, len(contents), 0)
 
 
-def _spans(sections: dict[str, DebugSectionDescriptor]) -> Iterator[Line]:
+def dwarf_of(sections: dict[str, DebugSectionDescriptor]) -> DWARFInfo:
     # DWARFInfo wants an argument for every section that it knows, present or not.
     arguments: dict[str, Any] = {
         parameter: sections.get("." + parameter.removesuffix("_sec"))
         for parameter in signature(DWARFInfo).parameters
     }
     arguments["config"] = DwarfConfig(True, "AMDGPU", 8)
-    dwarf = DWARFInfo(**arguments)
+    return DWARFInfo(**arguments)
+
+
+def _spans(sections: dict[str, DebugSectionDescriptor]) -> Iterator[Line]:
+    dwarf = dwarf_of(sections)
     for unit in dwarf.iter_CUs():
         program = dwarf.line_program_for_CU(unit)
         if program is None:
             continue
-        paths = _paths(unit.get_top_DIE().attributes.get("DW_AT_comp_dir"), program)
+        paths = file_paths(unit, program)
         rows = [entry.state for entry in program.get_entries() if entry.state]
         for row, following in pairwise(rows):
             if row.line and not row.end_sequence and row.address < following.address:
                 yield Line(row.address, following.address, paths[row.file], row.line)
 
 
-def _paths(compilation_folder: Any, program: Any) -> dict[int, str]:
+def file_paths(unit: Any, program: Any) -> dict[int, str]:
     """By number. Before DWARF 5, files and folders count from 1."""
+    compilation_folder = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
     root = compilation_folder.value if compilation_folder else b""
     first = 0 if program["version"] >= 5 else 1
     folders = [b""] * first + [*(program["include_directory"] or ())]

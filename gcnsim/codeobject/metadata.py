@@ -12,7 +12,7 @@ from gcnsim.codeobject.region import Region, align_up
 _T = TypeVar("_T")
 _REQUIRED: Any = object()
 
-_MESSAGEPACK_NOTE = b"AMDGPU", 32
+MESSAGEPACK_NOTE = b"AMDGPU", 32
 _YAML_NOTE = b"AMD", 10
 
 # Every other v2 key is its v3 key in CamelCase.
@@ -79,7 +79,7 @@ def read_metadata(elf: Elf) -> Record:
     """Linking several objects leaves a note from each, so their lists are joined."""
     merged = Record({}, elf.file)
     for note in elf.notes():
-        if (note.owner, note.type) == _MESSAGEPACK_NOTE:
+        if (note.owner, note.type) == MESSAGEPACK_NOTE:
             record = _from_messagepack(note.contents)
         elif (note.owner, note.type) == _YAML_NOTE:
             record = _from_yaml(note.contents)

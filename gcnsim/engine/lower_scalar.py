@@ -4,7 +4,7 @@ A handler's parameters take the instruction's sources in order, except those wit
 """
 
 from gcnsim.engine.emitter import Emitter, Label, Refusal, Word
-from gcnsim.isa import EXEC, SCC, VCC, Flow, Instruction, Register
+from gcnsim.isa import EXEC, SCC, VCC, Flow, Instruction, Register, symbols
 from gcnsim.semantics import HANDLERS, Handler, Shape
 from gcnsim.semantics.state import Wave
 from gcnsim.semantics.types import Row, bit, i32
@@ -79,7 +79,7 @@ def _move_relative(out: Emitter, instruction: Instruction) -> None:
 
 
 def _hardware_register(out: Emitter, instruction: Instruction) -> None:
-    number, start = _immediate(instruction) & 63, _immediate(instruction) >> 6 & 31
+    number, start, _ = symbols.HardwareRegister.unpack(_immediate(instruction))
     if number not in list(HardwareRegister):
         raise Refusal("this hardware register is reserved, or belongs to the trap handler")
     reads_flags = instruction.destinations and start < _EXCEPTION_FLAGS

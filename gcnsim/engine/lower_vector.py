@@ -18,6 +18,7 @@ from gcnsim.engine.arithmetic import (
 )
 from gcnsim.engine.emitter import Emitter, Refusal, is_vector
 from gcnsim.isa import EXEC, Constant, Instruction, Operand, Register
+from gcnsim.isa.symbols import SELECT_DWORD, UNUSED_PRESERVE, UNUSED_SEXT
 from gcnsim.semantics import HANDLERS
 from gcnsim.semantics.cross_lane import dpp_enabled, dpp_sources
 from gcnsim.semantics.matrix import BLOCKS
@@ -26,8 +27,6 @@ from gcnsim.semantics.types import Type, bit, dwords_of
 
 # The first bit and the size of each SDWA selection.
 _SELECTIONS = ((0, 8), (8, 8), (16, 8), (24, 8), (0, 16), (16, 16), (0, 32))
-_DWORD = 6
-_UNUSED_SEXT, _UNUSED_PRESERVE = 1, 2
 # A 16-bit result clears the other half, except in these and in the forms that have op_sel.
 _KEEP_HIGH_HALF = ("v_mac_f16", "v_madak_f16", "v_madmk_f16")
 _DESTINATION = 3  # its bit in op_sel, and in M0's indexing mode
@@ -105,7 +104,7 @@ def _source(out: Emitter, instruction: Instruction, role: str, kind: Type) -> in
 
     if position == 0 and "dpp_ctrl" in modifiers:
         rows = _from_other_lanes(out, instruction, rows)
-    if (selection := modifiers.get(f"{role}_sel", _DWORD)) != _DWORD:
+    if (selection := modifiers.get(f"{role}_sel", SELECT_DWORD)) != SELECT_DWORD:
         extract = "v_bfe_i32" if flag("sext") else "v_bfe_u32"
         rows = out.compute(extract, rows, *map(out.constant_row, _SELECTIONS[selection]))
     if flag("op_sel") and kind.bitwidth == 16:
@@ -118,8 +117,7 @@ def _source(out: Emitter, instruction: Instruction, role: str, kind: Type) -> in
 def _from_other_lanes(out: Emitter, instruction: Instruction, row: int) -> int:
     modifiers = instruction.modifiers
     sources = dpp_sources(modifiers["dpp_ctrl"])
-    if sources is None:
-        raise Refusal(f"DPP control {modifiers['dpp_ctrl']:#x} is reserved")
+    assert sources is not None  # a reserved control does not decode
     enabled = out.constant(dpp_enabled(modifiers["row_mask"], modifiers["bank_mask"]))
     return out.compute("dpp_fetch", row, out.table(sources), enabled, modifiers["bound_ctrl"])
 
@@ -127,10 +125,10 @@ def _from_other_lanes(out: Emitter, instruction: Instruction, row: int) -> int:
 def _placement(instruction: Instruction, kind: Type) -> tuple[int, int, int] | None:
     """For a result that fills part of a register: its first bit, its size, and the rest's fate."""
     modifiers = instruction.modifiers
-    if modifiers.get("dst_sel", _DWORD) != _DWORD:
+    if modifiers.get("dst_sel", SELECT_DWORD) != SELECT_DWORD:
         return *_SELECTIONS[modifiers["dst_sel"]], modifiers["dst_unused"]
     if kind.bitwidth == 16 and ("op_sel" in modifiers or instruction.mnemonic in _KEEP_HIGH_HALF):
-        return 16 * (modifiers.get("op_sel", 0) >> _DESTINATION & 1), 16, _UNUSED_PRESERVE
+        return 16 * (modifiers.get("op_sel", 0) >> _DESTINATION & 1), 16, UNUSED_PRESERVE
     return None
 
 
@@ -138,11 +136,11 @@ def _place(out: Emitter, instruction: Instruction, kind: Type, value: int, resul
     placement = _placement(instruction, kind)
     assert placement is not None
     start, size, unused = placement
-    if unused == _UNUSED_SEXT:
+    if unused == UNUSED_SEXT:
         value = out.compute("v_bfe_i32", value, out.constant_row(0), out.constant_row(size))
         out.emit("v_lshlrev_b32", result, out.constant_row(start), value)
     else:
-        base = result if unused == _UNUSED_PRESERVE else out.constant_row(0)
+        base = result if unused == UNUSED_PRESERVE else out.constant_row(0)
         insert(out, result, value, start, size, base)
 
 

@@ -8,6 +8,7 @@ from gcnsim.errors import LaunchError
 from gcnsim.files import read_toml
 from gcnsim.formats.values import is_file, path_in, value_of
 from gcnsim.runtime.options import LaunchOptions
+from gcnsim.suggestions import suggestion
 from gcnsim.timing import Machine
 
 LAUNCH_FILE_VERSION = 1
@@ -19,7 +20,7 @@ EXTENTS = {
 }
 NUMBERS = {
     "shared": "Bytes of dynamic LDS.",
-    "stack": "Bytes a lane of dynamic stack.",
+    "stack": "Bytes of scratch a lane, for a dynamic stack.",
     "threads": "Host threads.",
     "max_instructions": "Report a hang after this many.",
 }
@@ -41,7 +42,8 @@ def _read(path: Path) -> dict[str, Any]:
             f"{path} has version {version!r}, and this release reads {LAUNCH_FILE_VERSION}"
         )
     if unknown := [key for key in settings if key not in KEYS]:
-        raise LaunchError(f"{path}: there is no key {unknown[0]}; the keys are {', '.join(KEYS)}")
+        hint = suggestion(unknown[0], KEYS) or f"the keys are {', '.join(KEYS)}"
+        raise LaunchError(f"{path}: there is no key {unknown[0]}; {hint}")
     if not isinstance(settings.get("args", []), list) or not isinstance(
         settings.get("kernel", ""), str
     ):

@@ -23,6 +23,7 @@ class Register:
             return self.file + ("_hi" if self.index else "_lo")
         return f"src_{self.file}" if self.file in SOURCES else self.file
 
+    @cache  # noqa: B019, as there are only so many registers
     def dwords(self) -> tuple["Register", ...]:
         return tuple(Register(self.file, self.index + n) for n in range(self.count))
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gcnsim.isa.layouts import bits
 
 SELECT_DWORD = 6  # of SDWA's dst_sel and src_sel
-UNUSED_PRESERVE = 2  # of its dst_unused
+UNUSED_SEXT, UNUSED_PRESERVE = 1, 2  # of its dst_unused
 
 # fmt: off
 _HARDWARE_REGISTERS = {

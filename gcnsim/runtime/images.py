@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from gcnsim.codeobject import CodeObject, Symbol
+from gcnsim.codeobject import CodeObject, Segment, Symbol
 from gcnsim.codeobject.instrumentation import Copies
 from gcnsim.errors import LaunchError
 from gcnsim.runtime import address_space
@@ -25,17 +25,20 @@ class Image:
         self.base = base or address_space.place(self.memory, _PAGE)
         self.initial = b""
         self.imports: list[Image] = []
+        self._buffers = [self._buffer(segment) for segment in code.segments]
 
     @cached_property
     def copies(self) -> Copies:
         return Copies(self.code)
 
-    def buffers(self) -> Iterator[Buffer]:
-        for segment in self.code.segments:
-            array = self.memory[segment.address :][: segment.size]
-            array.flags.writeable = segment.writable
-            kind = "code" if segment.executable else "data" if segment.writable else "constants"
-            yield Buffer(f"the {kind} of {self.code.origin}", self.base + segment.address, array)
+    def buffers(self) -> Sequence[Buffer]:
+        return self._buffers
+
+    def _buffer(self, segment: Segment) -> Buffer:
+        array = self.memory[segment.address :][: segment.size]
+        array.flags.writeable = segment.writable
+        kind = "code" if segment.executable else "data" if segment.writable else "constants"
+        return Buffer(f"the {kind} of {self.code.origin}", self.base + segment.address, array)
 
     def reachable_code(self) -> Iterator[CodeObject]:
         """Its own object, and all that it refers to, directly or not."""

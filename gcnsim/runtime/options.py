@@ -4,12 +4,14 @@ import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypedDict
 
 import numpy as np
 
 from gcnsim.codeobject import KernelInfo
 from gcnsim.errors import LaunchError
+from gcnsim.suggestions import suggestion
 from gcnsim.timing import Machine
 
 Extent = int | Sequence[int]
@@ -30,7 +32,7 @@ class LaunchOptions(TypedDict, total=False):
     shared: int
     """Bytes of dynamic LDS."""
     stack: int | None
-    """Bytes a lane, for a kernel whose stack has no static bound."""
+    """Bytes of scratch a lane, where that is more than the kernel's fixed size."""
     threads: int | None
     max_instructions: int | None
     count: bool
@@ -44,8 +46,9 @@ class LaunchOptions(TypedDict, total=False):
 def validate(options: LaunchOptions) -> None:
     for name, value in options.items():
         if name not in LaunchOptions.__annotations__:
-            known = ", ".join(LaunchOptions.__annotations__)
-            raise LaunchError(f"a launch has no keyword {name}; it has {known}")
+            known = LaunchOptions.__annotations__
+            hint = suggestion(name, known) or f"it has {', '.join(known)}"
+            raise LaunchError(f"a launch has no keyword {name}; {hint}")
         if name == "timing" and not isinstance(value, bool | np.bool | Machine | None):
             raise LaunchError(f"timing must be True, False or a gcnsim.Machine, not {value!r}")
 
@@ -81,7 +84,7 @@ class Geometry:
     offset: tuple[int, ...]
     dimensions: int
 
-    @property
+    @cached_property
     def groups(self) -> tuple[int, ...]:
         return tuple(-(-size // block) for size, block in zip(self.size, self.block, strict=True))
 

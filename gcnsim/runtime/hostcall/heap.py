@@ -33,7 +33,7 @@ class _Blocks:
 
     def __init__(self) -> None:
         self._gaps = [(0, CAPACITY)]  # start and end, in order
-        self._sizes: dict[int, int] = {}
+        self.sizes: dict[int, int] = {}
         self.high_water = 0
 
     def allocate(self, size: int, alignment: int) -> int | None:
@@ -43,15 +43,15 @@ class _Blocks:
             if end <= high:
                 rest = (low, start), (end, high)
                 self._gaps[index : index + 1] = [gap for gap in rest if gap[0] < gap[1]]
-                self._sizes[start], self.high_water = size, max(self.high_water, end)
+                self.sizes[start], self.high_water = size, max(self.high_water, end)
                 return start
         return None
 
     def free(self, start: int) -> bool:
         """Says whether there was such a block."""
-        if start not in self._sizes:
+        if start not in self.sizes:
             return False
-        end, index = start + self._sizes.pop(start), bisect.bisect(self._gaps, (start,))
+        end, index = start + self.sizes.pop(start), bisect.bisect(self._gaps, (start,))
         if index < len(self._gaps) and self._gaps[index][0] == end:
             end = self._gaps.pop(index)[1]
         if index and self._gaps[index - 1][1] == start:
@@ -85,6 +85,17 @@ class Heap:
             if not self._tables:
                 self._tables = _new_tables()
             return self._tables
+
+    def blocks(self) -> list[Buffer]:
+        """The slabs and large blocks that are allocated now."""
+        with self._lock:
+            if not self._arena:
+                return []
+            base, array = self._arena.address, self._arena.array
+            return [
+                Buffer(f"the heap at {base + start:#x}", base + start, array[start:][:size])
+                for start, size in sorted(self._blocks.sizes.items())
+            ]
 
     def private_copy(self) -> "Heap":
         """Copies of unused heaps share an address, so that two modules get the same pointers."""
