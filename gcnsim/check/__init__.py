@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from gcnsim.check.lds import LdsBounds, LdsRaces
+from gcnsim.check.lds import LdsRaces
+from gcnsim.check.lds_bounds import LdsBounds
 from gcnsim.check.register_grant import RegisterGrant
 from gcnsim.check.scalar_cache import ScalarCache
 from gcnsim.check.scope import Scope

@@ -10,13 +10,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from gcnsim.check.hazard_rules import (
-    MFMA_SHAPES,
-    Cause,
-    marks_of,
-    needs_of,
-    shape_of,
-)
+from gcnsim.check.hazard_rules import MFMA_SHAPES, Cause, marks_of, needs_of, shape_of
 from gcnsim.check.log import Explanation, Site, report
 from gcnsim.engine.emitter import Chip
 from gcnsim.isa import Instruction, Register

@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from enum import IntFlag, auto
 from typing import NamedTuple
 
+from gcnsim.check.usage import number_of
+from gcnsim.check.waitcnt import queue_of
+from gcnsim.check.waitcnt_counters import Queue
 from gcnsim.engine.emitter import Chip
 from gcnsim.isa import EXEC, FLAT_SCRATCH, M0, VCC, Instruction, Operand, Register
 from gcnsim.isa.symbols import HardwareRegister
+from gcnsim.semantics.state import VSKIP
 
-VECTOR_MEMORY = ("GLOBAL", "SCRATCH", "FLAT", "MUBUF", "MTBUF")
-_VSKIP_BIT = 28
 _MODE = Register("hwreg", 1)
 _READS_M0_EARLY = ("s_sendmsg", "s_ttracedata", "s_movrel", "ds_read_addtid", "ds_write_addtid")
 _TESTED_FOR_ZERO = {"vccz": VCC, "execz": EXEC}
@@ -83,7 +85,7 @@ def marks_of(instruction: Instruction) -> Iterator[Mark]:
     elif name.startswith("s_setreg"):
         field, register = _hardware_register(instruction)
         yield Mark(Cause.SETREG, register)
-        if register == _MODE and 0 <= _VSKIP_BIT - field.offset < field.size:
+        if register == _MODE and (1 << field.size) - 1 << field.offset & VSKIP:
             yield Mark(Cause.SETREG_VSKIP, register)
     elif name == "s_setvskip":
         yield Mark(Cause.SETVSKIP, _MODE)
@@ -170,7 +172,7 @@ def _memory_needs(instruction: Instruction) -> Iterator[Need]:
         if source.file == "v":
             yield Need(Cause.AGPR_READ, source, 2)
             yield Need(Cause.VGPR_WRITE, source, 2, only_across_agpr_move=True)
-        elif instruction.encoding in VECTOR_MEMORY:
+        elif queue_of(instruction) in (Queue.MEMORY, Queue.FLAT):
             yield Need(Cause.SGPR_WRITE, source, 5)
 
 
@@ -188,10 +190,7 @@ def _hardware_register(instruction: Instruction) -> tuple[HardwareRegister, Regi
 def _other_name_of_vcc(register: Register, chip: Chip) -> Register | None:
     if register.file not in ("s", "vcc"):
         return None
-    vcc, s0 = chip.place(VCC), chip.place(Register("s"))
-    assert vcc is not None
-    assert s0 is not None
-    number = (vcc - s0) // 4
+    number = number_of("vcc", chip)
     if register.file == "vcc":
         return Register("s", number + register.index, register.count)
     is_vcc = 0 <= register.index - number < VCC.count

@@ -1,13 +1,13 @@
-"""`lds-race` and `lds-bounds`."""
+"""The `lds-race` finding: two waves access the same bytes, and nothing orders them."""
 
 import functools
 
 from gcnsim.check import lds_order
 from gcnsim.check.lds_history import ATOMIC, LOCK, SITE_SHIFT, WAVE_MASK, WRITES, history_bytes
-from gcnsim.check.lds_idioms import is_poll, precedes_swap
+from gcnsim.check.lds_idioms import Idioms
 from gcnsim.check.log import Explanation, Site
 from gcnsim.check.scope import Scope
-from gcnsim.check.spaces import MemoryStep, memory_steps
+from gcnsim.check.spaces import REACH_LDS, MemoryStep, memory_steps
 from gcnsim.check.waitcnt import counts_of
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.execution import untouched_memory
@@ -15,40 +15,10 @@ from gcnsim.engine.observer import Observer
 from gcnsim.isa import Instruction
 from gcnsim.semantics.state import Access
 
-_VERBS = {Access.READ: "reads", Access.WRITE: "writes", Access.ATOMIC: "updates"}
-_REACH_LDS = ("check_lds", "check_flat")
-
-
-class LdsBounds(Observer):
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
-
-    def observe(self, out: Emitter, instruction: Instruction) -> None:
-        for step in reversed(list(memory_steps(out.steps))):
-            if step.checked_by in _REACH_LDS:
-                explain = functools.partial(self._explain, instruction, step)
-                question = self._scope.log.ask(Site(out.pc, instruction), explain)
-                end, flat = self._scope.requested_lds, step.checked_by == "check_flat"
-                with out.inserting_at(step.position):
-                    out.emit("judge_lds_bounds", step.size, step.access, end, flat, question)
-
-    def _explain(
-        self, instruction: Instruction, step: MemoryStep, _: int, offset: int
-    ) -> Explanation:
-        signed = offset - (offset >> 31 << 32)
-        return Explanation(
-            "lds-bounds",
-            f"{instruction.mnemonic} {_VERBS[step.access]} {step.size} bytes at offset {signed}"
-            f" of LDS, and the workgroup asked for {self._scope.requested_lds}",
-            fix=None
-            if self._scope.requested_lds
-            else "declare LDS in the descriptor, or pass shared=",
-        )
-
 
 class LdsRaces(Observer):
     def __init__(self, scope: Scope) -> None:
-        self._scope = scope
+        self._scope, self._idioms = scope, Idioms(scope)
         self._possible = scope.waves_per_group > 1 and scope.lds_size > 0
         self._state = scope.space.reserve(lds_order.WAVE_BYTES)
         self._group_bytes = history_bytes(scope.lds_size, scope.waves_per_group)
@@ -63,11 +33,12 @@ class LdsRaces(Observer):
         if not self._possible:
             return
         name, steps = instruction.mnemonic, list(memory_steps(out.steps))
-        in_lds = [step for step in steps if step.checked_by in _REACH_LDS]
+        in_lds = [step for step in steps if step.checked_by in REACH_LDS]
         for step in reversed(in_lds):
             self._access(out, Site(out.pc, instruction), step)
-        if instruction.encoding == "DS" and not in_lds:
-            out.emit("count_lds_operation", self._state)
+        if in_lds or instruction.encoding == "DS":  # once, however many accesses it makes
+            with out.inserting_at(0):
+                out.emit("count_lds_operation", self._state)
         if any(step.access is Access.ATOMIC for step in steps):
             out.emit("synchronise", self._state, bool(in_lds), bool(instruction.destinations))
         if name == "s_waitcnt":
@@ -83,20 +54,16 @@ class LdsRaces(Observer):
         question = self._scope.log.ask(site, functools.partial(self._explain, site, step))
         flags = self._scope.log.number_of(site) << SITE_SHIFT
         if step.access is Access.ATOMIC:
-            locks = (
-                handler.name.startswith(("atomic_swap", "atomic_cmpst"))
-                and site.instruction.destinations
-            )
-            flags |= ATOMIC | (LOCK if locks else 0)
+            swaps = handler.name.startswith(("atomic_swap", "atomic_cmpst"))
+            flags |= ATOMIC | (LOCK if swaps and site.instruction.destinations else 0)
         with out.inserting_at(step.position):
             if step.access is not Access.READ:
-                out.emit(
-                    "note_lds_write", self._state, words[0], step.size, flags | WRITES, question
-                )
-            elif is_poll(self._scope, site):
+                flags |= WRITES
+                out.emit("note_lds_write", self._state, words[0], step.size, flags, question)
+            elif self._idioms.is_poll(site):
                 out.emit("note_lds_poll", self._state)
             else:
-                flags |= ATOMIC if precedes_swap(self._scope, site) else 0
+                flags |= ATOMIC if self._idioms.precedes_swap(site) else 0
                 out.emit("note_lds_read", self._state, step.size, flags, question)
 
     def _explain(self, site: Site, step: MemoryStep, other: int, detail: int) -> Explanation:
@@ -104,7 +71,7 @@ class LdsRaces(Observer):
         did = "read" if not detail & WRITES else "updated" if detail & ATOMIC else "wrote"
         return Explanation(
             "lds-race",
-            f"{site.instruction.mnemonic} {_VERBS[step.access]} LDS at offset {offset},"
+            f"{site.instruction.mnemonic} {step.verb} LDS at offset {offset},"
             f" which wave {detail & WAVE_MASK} {did}, and nothing orders the two",
             ("other", self._scope.log.site(other)),
             "s_waitcnt lgkmcnt(0) and then s_barrier between them",

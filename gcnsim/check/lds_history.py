@@ -9,16 +9,14 @@ from gcnsim.check.lds_order import (
     ahead,
     clock_of,
     group_clock,
-    issue,
     order_at,
     release,
 )
 from gcnsim.check.log import SITE_BITS, report
 from gcnsim.semantics.bits import has_lane, lane_bit, low_mask
-from gcnsim.semantics.bounds import is_widened
 from gcnsim.semantics.handlers import procedure
 from gcnsim.semantics.primitives import address_of, at, compiled, load, trailing_zeros
-from gcnsim.semantics.state import ALL_LANES, LANES, Access, Wave, context_at
+from gcnsim.semantics.state import ALL_LANES, LANES, Wave, context_at
 from gcnsim.semantics.types import Immediate, Row, i64, u8, u64
 
 # An access is one number. From the bottom: its wave, its bytes of the dword, the flags below, its
@@ -80,7 +78,6 @@ def note_lds_read(
     wave: Wave, state: Row, size: Immediate, flags: Immediate, question: Immediate
 ) -> None:
     order = order_at(address_of(state))
-    issue(order)
     group_clock(order, LAST_READS)[wave.index] = order.issued
     stamp, reads = _stamp(wave, order, flags), _table(wave, order, _READS + wave.index)
     lds, limit, lanes = wave.lds, context_at(wave.context).lds_size - size, wave.lanes
@@ -112,7 +109,6 @@ def note_lds_read(
 def note_lds_poll(wave: Wave, state: Row) -> None:
     """A loop that waits for a flag learns of all that the flag's writer did before."""
     order = order_at(address_of(state))
-    issue(order)
     for lane in range(LANES):
         start = wave.pointers[lane] - wave.lds
         if has_lane(wave.lanes, lane) and 0 <= start < context_at(wave.context).lds_size:
@@ -145,7 +141,6 @@ def note_lds_write(
     wave: Wave, state: Row, data: Row, size: Immediate, flags: Immediate, question: Immediate
 ) -> None:
     order = order_at(address_of(state))
-    issue(order)
     group_clock(order, LAST_WRITES)[wave.index] = order.issued
     stamp, readers = _stamp(wave, order, flags), ahead(order, LAST_READS)
     writes, agreeing = _table(wave, order, _WRITES), _table(wave, order, _AGREEING)
@@ -170,26 +165,3 @@ def note_lds_write(
     if unlocks:
         release(wave, order, order.issued)
     _conclude(wave, question, racing, other)
-
-
-@procedure
-def judge_lds_bounds(
-    wave: Wave,
-    size: Immediate,
-    access: Immediate,
-    end: Immediate,
-    flat: Immediate,
-    question: Immediate,
-) -> None:
-    if not flat and wave.highest + size <= end:
-        return
-    lanes, first = u64(0), 0
-    for lane in range(LANES):
-        start = wave.pointers[lane] - wave.lds if flat else wave.addresses[lane]
-        in_lds = not flat or 0 <= start < context_at(wave.context).lds_size
-        beyond = start + size > end and not (access == Access.READ and is_widened(start, size, end))
-        if has_lane(wave.lanes, lane) and in_lds and beyond:
-            first = first if lanes else i64(start)
-            lanes |= lane_bit(lane)
-    if lanes:
-        report(wave, question, 0, lanes, first)

@@ -9,13 +9,13 @@ from typing import Any
 import numba
 import numpy as np
 
+from gcnsim.check.waitcnt_counters import LGKM_LIMIT
 from gcnsim.semantics.handlers import procedure
 from gcnsim.semantics.primitives import address_of, at, compiled, struct_at
 from gcnsim.semantics.state import Wave
 from gcnsim.semantics.types import Immediate, Row, i64
 
 WAVES = 16
-_MOST_OUTSTANDING = 15  # lgkmcnt saturates
 _NEVER = 1 << 62
 
 # In each wave, followed by its clock.
@@ -75,15 +75,11 @@ def start_order(
         at(i64, order.group)[word] = 0
 
 
-@compiled
-def issue(order: Any) -> None:
-    order.issued += 1
-    order.completed = max(order.completed, order.issued - _MOST_OUTSTANDING)
-
-
 @procedure
 def count_lds_operation(state: Row) -> None:
-    issue(order_at(address_of(state)))
+    order = order_at(address_of(state))
+    order.issued += 1
+    order.completed = max(order.completed, order.issued - LGKM_LIMIT)
 
 
 @procedure

@@ -5,21 +5,17 @@ answers by calling `report`, perhaps naming one other instruction. Equal answers
 one entry, which keeps the circumstances of the first.
 """
 
+import struct
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
+from gcnsim.engine.emitter import Constants
 from gcnsim.engine.execution import untouched_memory
 from gcnsim.isa import Instruction
-from gcnsim.semantics.primitives import (
-    at,
-    compare_and_swap,
-    compiled,
-    fetch_add,
-    struct_at,
-)
+from gcnsim.semantics.primitives import at, compare_and_swap, compiled, fetch_add, struct_at
 from gcnsim.semantics.state import Wave
 from gcnsim.semantics.types import i64
 
@@ -89,7 +85,8 @@ class Log:
         self._table: Any = untouched_memory((ENTRIES + 1) * _ENTRY_BYTES).view(_ENTRY)
         self._sites: list[Site] = []
         self._numbers: dict[int, int] = {}
-        self._questions: list[tuple[Site, Explain, np.ndarray]] = []
+        self._questions: list[tuple[Site, Explain]] = []
+        self._address, self._handles = int(self._table.ctypes.data), Constants()
 
     def number_of(self, site: Site) -> int:
         """A number from 1 up, below 2**SITE_BITS, by which compiled code can remember a site."""
@@ -103,9 +100,8 @@ class Log:
 
     def ask(self, site: Site, explain: Explain) -> int:
         """An `Immediate` for a handler to pass to `report`."""
-        handle = np.array([self._table.ctypes.data, len(self._questions) + 1], np.int64)
-        self._questions.append((site, explain, handle))
-        return int(handle.ctypes.data)
+        self._questions.append((site, explain))
+        return self._handles.address(struct.pack("<2q", self._address, len(self._questions)))
 
     def clear(self) -> None:
         """Forget the answers, and keep the questions."""
@@ -114,7 +110,7 @@ class Log:
     @property
     def novelties(self) -> int:
         """The address of a number that grows with each answer that was not given before."""
-        return int(self._table.ctypes.data) + _NOVELTIES
+        return self._address + _NOVELTIES
 
     @property
     def overflowed(self) -> bool:
@@ -122,9 +118,8 @@ class Log:
         return bool(self._table[ENTRIES]["count"])
 
     def answers(self) -> Iterator[Answer]:
-        for key, count, workgroup, wave, lanes, detail in self._table[
-            self._table["key"] != 0
-        ].tolist():
-            site, explain, _ = self._questions[(key >> 32) - 1]
+        entries = self._table[self._table["key"] != 0]
+        for key, count, workgroup, wave, lanes, detail in entries.tolist():
+            site, explain = self._questions[(key >> 32) - 1]
             if explanation := explain(key & 0xFFFF_FFFF, detail):
                 yield Answer(site, explanation, count, workgroup, wave, lanes)

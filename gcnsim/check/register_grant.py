@@ -1,67 +1,25 @@
 """The `register-grant` finding: a register that the wave was not given, or that has another job."""
 
 import functools
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from gcnsim.check.log import Explanation, Site, report
 from gcnsim.check.scope import Scope
+from gcnsim.check.usage import displaced_operands, is_skipped, number_of
 from gcnsim.engine.emitter import Chip, Emitter
 from gcnsim.engine.observer import Observer
-from gcnsim.isa import M0, Flow, Instruction, Register
-from gcnsim.semantics.handlers import procedure, scalar
+from gcnsim.isa import Flow, Instruction, Register
+from gcnsim.semantics.handlers import procedure
 from gcnsim.semantics.primitives import at
-from gcnsim.semantics.state import GPR_INDEXING, SGPRS, VSKIP, Wave
+from gcnsim.semantics.state import Wave
 from gcnsim.semantics.types import Immediate, i64, u32, u64
 
 # From the top of the grant down. To reserve one is to reserve those above it.
 _SPECIALS = ("vcc", "xnack_mask", "flat_scratch")
 _FILE_NAMES = {"s": "SGPRs", "v": "VGPRs", "a": "AGPRs"}
-_DESTINATION = 3  # its bit in M0's indexing mode
 _NAMEABLE_SGPRS, _NAMEABLE_VGPRS = 102, 256
-
-
-class Displaced(NamedTuple):
-    """An operand to whose number M0 may be added."""
-
-    register: Register
-    is_write: bool
-    position: int | None = None  # its bit in M0's indexing mode; None for s_movrel
-
-    def displacement(self, out: Emitter) -> int:
-        if self.position is None:
-            return out.scalar(M0)
-        return out.compute("gpr_index", out.scalar(M0), out.constant(self.position))
-
-
-@scalar
-def gpr_index(m0: u32, position: u32) -> u32:
-    return m0 & 0xFF if m0 >> 12 + position & 1 else 0
-
-
-def displaced_operands(out: Emitter, instruction: Instruction) -> Iterator[Displaced]:
-    """Read from the instruction's own steps, which know each operand's position."""
-    if not instruction.indexed and not out.mode & GPR_INDEXING:
-        return
-    for handler, words in list(out.steps):
-        numbers = [word for word in words[1:] if isinstance(word, int)]
-        if handler.name == "read_indexed":  # a destination is read too, for its inactive lanes
-            index, count, position = numbers
-            yield Displaced(Register("v", index, count), position == _DESTINATION, position)
-        elif handler.name in ("read_relative", "write_relative"):
-            yield Displaced(Register("s", *numbers), handler.name == "write_relative")
-
-
-def is_skipped(out: Emitter, instruction: Instruction) -> bool:
-    return bool(out.mode & VSKIP) and not instruction.mnemonic.startswith("s_")
-
-
-def _number_of(special: str, chip: Chip) -> int:
-    place = chip.place(Register(special))
-    assert place is not None
-    return (place - SGPRS) // 4
 
 
 class _Usage(NamedTuple):
@@ -77,7 +35,7 @@ def _usage(instruction: Instruction, chip: Chip) -> _Usage:
     if instruction.encoding == "FLAT":
         # Only a private address needs FLAT_SCRATCH, and a kernel with any has set it by name.
         files.discard("flat_scratch")
-    limits = {"s": _number_of(_SPECIALS[-1], chip), "v": chip.vgpr_count, "a": chip.vgpr_count}
+    limits = {"s": number_of(_SPECIALS[-1], chip), "v": chip.vgpr_count, "a": chip.vgpr_count}
     return _Usage(
         tuple(special for special in _SPECIALS if special in files),
         tuple(
@@ -121,7 +79,7 @@ class RegisterGrant(Observer):
             # What runs next is translated later, and may turn out to use any of them.
             self._suspect(_SPECIALS[-1])
         displaced = list(displaced_operands(out, instruction))
-        if not (suspects or displaced) or is_skipped(out, instruction):
+        if not (suspects or displaced) or is_skipped(instruction, out.mode):
             return
         site = Site(out.pc, instruction)
         with out.inserting_at(0):
@@ -137,7 +95,7 @@ class RegisterGrant(Observer):
         self._suspect(special)
 
     def _suspect(self, special: str) -> None:
-        self._sgpr_limit[()] = min(int(self._sgpr_limit), _number_of(special, self._chip))
+        self._sgpr_limit[()] = min(int(self._sgpr_limit), number_of(special, self._chip))
 
     def _check(
         self, out: Emitter, site: Site, register: Register, is_write: bool, displacement: int
@@ -167,7 +125,7 @@ class RegisterGrant(Observer):
 
     def _on_special(self, action: str, used: Register) -> Explanation | None:
         """None if the code turned out not to reserve it."""
-        numbers = {special: _number_of(special, self._chip) for special in reversed(_SPECIALS)}
+        numbers = {special: number_of(special, self._chip) for special in reversed(_SPECIALS)}
         deepest = next((special for special in numbers if special in self._users), None)
         if deepest is None:
             return None

@@ -20,6 +20,7 @@ from gcnsim.semantics.types import Row, u32, u64
 
 WORKSPACE_ROWS = 72  # two accumulators of MFMA's, and its inputs
 ORIGIN_SHIFT = 28
+ONES = 0xFFFF_FFFF
 
 
 class Origin(IntEnum):
@@ -74,7 +75,7 @@ def undefined_lanes(bits: Row, valid: int) -> int:
 @compiled
 def refresh_hint(wave: Wave, mirrors: Any, row: int) -> None:
     bits = dwords_at(wave, mirrors.bits + row)
-    hint_at(wave, mirrors, row)[0] = undefined_lanes(bits, 0xFFFF_FFFF)
+    hint_at(wave, mirrors, row)[0] = undefined_lanes(bits, ONES)
 
 
 @compiled

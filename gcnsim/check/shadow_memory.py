@@ -11,6 +11,7 @@ import numpy as np
 
 from gcnsim.check.log import report
 from gcnsim.check.shadow import (
+    ONES,
     ORIGIN_SHIFT,
     Origin,
     define_lanes,
@@ -48,7 +49,7 @@ from gcnsim.semantics.state import (
 )
 from gcnsim.semantics.types import Immediate, Row, i64, u32, u64
 
-_ONES = 0xFFFF_FFFF
+_PAST_THE_END = Origin.PAST_THE_END << ORIGIN_SHIFT
 _TEMPORARIES = offset_of("temporaries")
 SLACK = 64  # after a shadow, so that a whole dword can be read at any byte
 
@@ -131,7 +132,7 @@ def _is_bounced(wave: Wave, pointer: int) -> bool:
 @compiled
 def _excess(address: int, end: int) -> int:
     """The bits of the dword at `address` that a widened load took from past a buffer's end."""
-    return ~low_mask(8 * min(max(end - address, 0), 4)) & _ONES
+    return ~low_mask(8 * min(max(end - address, 0), 4)) & ONES
 
 
 @compiled
@@ -139,7 +140,7 @@ def _loaded(wave: Wave, memory: Any, lds: int, lane: int, extra: int, site: int)
     """The undefined bits of a lane's dword, and their origin."""
     shadow, span, kind = _shadow_of(wave, memory, lds, wave.pointers[lane] + extra)
     if shadow:
-        bits = i64(~load(u32, shadow)) & _ONES
+        bits = i64(~load(u32, shadow)) & ONES
         if not bits:
             return 0, 0
         stored = i64(load(u32, shadow + span & ~3))
@@ -147,9 +148,7 @@ def _loaded(wave: Wave, memory: Any, lds: int, lane: int, extra: int, site: int)
     if _is_bounced(wave, wave.pointers[lane]) and not has_lane(wave.dropped, lane):
         end = region_for(wave, wave.addresses[lane], Access.READ)[1]
         if end:
-            return _excess(
-                wave.addresses[lane] + extra, end
-            ), Origin.PAST_THE_END.value << ORIGIN_SHIFT | site
+            return _excess(wave.addresses[lane] + extra, end), _PAST_THE_END | site
     return 0, 0
 
 
@@ -208,10 +207,7 @@ def load_scalars_shadow(
     memory, end = _memory_at(memory_address), region_for(wave, wave.addresses[0], Access.READ)[1]
     for n in range(size // 4):
         address = wave.addresses[0] + 4 * n
-        bits[n], origins[n] = (
-            _excess(address, end),
-            Origin.PAST_THE_END.value << ORIGIN_SHIFT | site,
-        )
+        bits[n], origins[n] = _excess(address, end), _PAST_THE_END | site
         offset, lane = divmod(address - wave.frame_address >> 2, LANES)
         if not end and 0 <= 4 * offset < context_at(wave.context).frame_size:
             wave.pointers[0] = wave.frame + lane * context_at(wave.context).frame_pitch + 4 * offset
@@ -222,7 +218,7 @@ def load_scalars_shadow(
 def _defined_dwords(shadow: int) -> int:
     """Of the one or two aligned dwords that a dword at `shadow` touches."""
     first, last = shadow & ~3, shadow + 3 & ~3
-    return i64(load(u32, first) == _ONES) + i64(last != first and load(u32, last) == _ONES)
+    return i64(load(u32, first) == ONES) + i64(last != first and load(u32, last) == ONES)
 
 
 @procedure
@@ -281,7 +277,7 @@ def judge_row(wave: Wave, mirrors_address: Immediate, row: Immediate, question: 
     mirrors = mirrors_at(mirrors_address)
     if hint_at(wave, mirrors, row)[0] & wave.exec:
         refresh_hint(wave, mirrors, row)
-        lanes = undefined_lanes(dwords_at(wave, mirrors.bits + row), _ONES) & wave.exec
+        lanes = undefined_lanes(dwords_at(wave, mirrors.bits + row), ONES) & wave.exec
         if lanes:
             origin = dwords_at(wave, mirrors.origins + row)[trailing_zeros(lanes)]
             report(wave, question, origin, lanes, 0)

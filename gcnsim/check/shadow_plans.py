@@ -1,22 +1,25 @@
 """For each step, the step that carries the shadow through it, and the plan that this follows."""
 
 import functools
-import struct
-from collections.abc import Callable, Sequence
+from array import array
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
-from gcnsim.check.shadow import Mirrors
+from gcnsim.check.shadow import ONES, Mirrors
 from gcnsim.check.shadow_flow import OPERAND_ROWS, PLAN, Form, Grain, move_shadow, spread_shadow
 from gcnsim.check.shadow_trials import evaluate_shadow, multiply_shadow
 from gcnsim.engine import native
 from gcnsim.engine.emitter import Constants, Step
 from gcnsim.engine.records import WAVE_LIMIT, operand_types, pack_record
 from gcnsim.semantics.definedness import BITWISE, COPIES, Move
-from gcnsim.semantics.handlers import HANDLERS, Shape
+from gcnsim.semantics.handlers import HANDLERS, Handler, Shape
 from gcnsim.semantics.state import ROW_BYTES
-from gcnsim.semantics.types import FLOATS, Type, bit
+from gcnsim.semantics.types import FLOATS, Type, bit, dwords_of
 
-_ALL = 2**64 - 1
+_ALL = -1
+_Cell = tuple[int, int]
+_address_of = functools.cache(native.function_address)
 
 
 class Operand(NamedTuple):
@@ -24,7 +27,7 @@ class Operand(NamedTuple):
     address: int
     form: Form
     count: int  # type: ignore[assignment]
-    valid: int = 0xFFFF_FFFF
+    valid: int = ONES
     grain: Grain = Grain.BIT
     is_first_source: bool = False
 
@@ -33,10 +36,30 @@ def _located(word: int, *rest: Any) -> Operand:
     return Operand(word, 0, *rest) if word < WAVE_LIMIT else Operand(0, word, *rest)
 
 
+@functools.cache
+def _layouts(handler: Handler) -> list[tuple[Form, int, int, Grain]]:
+    """Those fields of each `Operand` of a function that are the same in all its steps."""
+    masked = handler.shape is Shape.VECTOR
+    grain = Grain.BIT if BITWISE.match(handler.name) else Grain.BYTE
+
+    def layout(kind: Type) -> tuple[Form, int, int, Grain]:
+        if kind is bit:
+            return (Form.MASK, 2, 1, Grain.BIT) if masked else (Form.SCALAR, 1, 1, Grain.BIT)
+        form, valid = Form.ROWS if masked else Form.SCALAR, (1 << min(kind.bitwidth, 32)) - 1
+        return form, dwords_of(kind), valid, Grain.WHOLE if kind in FLOATS else grain
+
+    return [*map(layout, operand_types(handler))]
+
+
+@functools.cache
+def _names(handler: Handler) -> list[str]:
+    return [name for name in handler.parameters if name != "wave"]
+
+
 def named_words(step: Step) -> dict[str, int]:
     """A procedure's words, by parameter. Branch targets are left out."""
-    names = (name for name in step.handler.parameters if name != "wave")
-    return {name: w for name, w in zip(names, step.words, strict=True) if isinstance(w, int)}
+    pairs = zip(_names(step.handler), step.words, strict=True)
+    return {name: word for name, word in pairs if isinstance(word, int)}
 
 
 class Plans:
@@ -51,17 +74,10 @@ class Plans:
     def _of_function(self, step: Step) -> Step:
         handler, words = step.handler, [word for word in step.words if isinstance(word, int)]
         results, masked = len(handler.results), handler.shape is Shape.VECTOR
-        grain = Grain.BIT if BITWISE.match(handler.name) else Grain.BYTE
-
-        def operand(word: int, kind: Type) -> Operand:
-            if kind is bit:
-                return _located(word, *((Form.MASK, 2) if masked else (Form.SCALAR, 1)), 1)
-            form, count = Form.ROWS if masked else Form.SCALAR, -(-kind.bitwidth // 32)
-            valid = (1 << min(kind.bitwidth, 32)) - 1
-            coarseness = Grain.WHOLE if kind in FLOATS else grain
-            return _located(word, form, count, valid, coarseness, word == words[results])
-
-        operands = list(map(operand, words, operand_types(handler)))
+        operands = [
+            _located(word, form, count, valid, grain, valid > 1 and word == words[results])
+            for word, (form, count, valid, grain) in zip(words, _layouts(handler), strict=True)
+        ]
         tested, fields = operands[results:], {"masked": masked, "result_count": results}
         if handler.name in COPIES:
             first, second = (
@@ -70,10 +86,7 @@ class Plans:
             )
             records = {"record": first, "second_record": second}
             return self._plan(move_shadow, operands, tested, **fields, **records)
-        kinds = (
-            kind for each, kind in zip(operands, operand_types(handler), strict=True) if each.offset
-        )
-        if masked and all(kind in FLOATS for kind in kinds):
+        if masked and all(each.grain is Grain.WHOLE for each in operands if each.offset):
             return self._plan(spread_shadow, operands, tested, **fields)
         trial = [
             each.address or self._workspace(n * OPERAND_ROWS) for n, each in enumerate(operands)
@@ -142,7 +155,9 @@ class Plans:
             pack_record(step.handler, native.handler_address(step.handler), words)
         )
 
-    def _cells(self, operand: Operand) -> list[tuple[int, int]]:
+    def _cells(self, operand: Operand) -> list[_Cell]:
+        if not operand.offset:
+            return []
         if operand.form is Form.ROWS:
             rows = range(operand.offset, operand.offset + operand.count * ROW_BYTES, ROW_BYTES)
             return [(self._mirrors.hint_of(row), _ALL) for row in rows]
@@ -155,41 +170,39 @@ class Plans:
         tested: list[Operand],
         **fields: int,
     ) -> Step:
-        cells = [cell for operand in tested if operand.offset for cell in self._cells(operand)]
+        cells = [cell for operand in tested for cell in self._cells(operand)]
         fields |= {
             "mirrors": self.mirrors_address,
             "cells": self._table(cells),
             "cell_count": len(cells),
             "operands": self._table(operands),
             "operand_count": len(operands),
-            "slow": native.function_address(slow),
+            "slow": _address_of(slow),
         }
-        values = [fields.get(name, 0) for name in PLAN.names or ()]
-        plan = self._table([values])
-        watched = [
-            each for each in {*tested, *operands[: fields.get("result_count", 0)]} if each.offset
-        ]
-        guard = None if fields.get("indexed") else self._guard(watched, operands, fields)
+        plan = self._table([[fields.get(name, 0) for name in PLAN.names or ()]])
+        results = operands[: fields.get("result_count", 0)]
+        guard = not fields.get("indexed") and self._guard(cells, results, fields.get("masked", 0))
         name, words = guard or ("carry_shadow", [])
         return Step(HANDLERS[name], (plan, *words))
 
     def _guard(
-        self, watched: list[Operand], operands: list[Operand], fields: dict[str, int]
+        self, sources: list[_Cell], results: list[Operand], masked: int
     ) -> tuple[str, list[int]] | None:
         """The quick test that has room for these operands, if one does."""
-        wide = {offset for each in watched for offset, bits in self._cells(each) if bits == _ALL}
-        narrow = {offset for each in watched for offset, bits in self._cells(each) if bits != _ALL}
-        name, groups = "guard_dwords", [(narrow, 4), (wide, 3)]
-        if fields.get("masked"):  # a mask that is a result is written in inactive lanes too
-            results = operands[: fields["result_count"]]
+        cells = [*sources, *(cell for operand in results for cell in self._cells(operand))]
+        wide = {offset for offset, bits in cells if bits == _ALL}
+        if masked:  # a mask that is a result is written in inactive lanes too
             masks = {self._mirrors.bits + each.offset for each in results if each.form is Form.MASK}
             name, groups = "guard_rows", [(wide - masks, 5), (masks, 1)]
-        if any(len(cells) > room for cells, room in groups):
-            return None
-        return name, [
-            word for cells, room in groups for word in [*cells, *[self._zeros] * room][:room]
-        ]
+        else:
+            narrow = {offset for offset, bits in cells if bits != _ALL}
+            name, groups = "guard_dwords", [(narrow, 4), (wide, 3)]
+        words: list[int] = []
+        for offsets, room in groups:
+            if len(offsets) > room:
+                return None
+            words += [*offsets, *[self._zeros] * (room - len(offsets))]
+        return name, words
 
-    def _table(self, rows: Sequence[Sequence[int]]) -> int:
-        values = [value & _ALL for row in rows for value in row]
-        return self._constants.address(struct.pack(f"<{len(values)}Q", *values))
+    def _table(self, rows: Iterable[Iterable[int]]) -> int:
+        return self._constants.address(array("q", chain.from_iterable(rows)).tobytes())

@@ -5,7 +5,7 @@ The step's own handler is run on the side, so no opcode's meaning is stated agai
 
 from typing import Any
 
-from gcnsim.check.shadow import dwords_at, mirrors_at
+from gcnsim.check.shadow import ONES, dwords_at, mirrors_at
 from gcnsim.check.shadow_flow import (
     OPERAND_ROWS,
     Form,
@@ -25,7 +25,6 @@ from gcnsim.semantics.types import i64, u32, u64
 _MOST_OPERANDS = 8
 _DIFFERENCES = _MOST_OPERANDS * OPERAND_ROWS * ROW_BYTES
 _BASELINE = 2 * _DIFFERENCES
-_ONES = 0xFFFF_FFFF
 _ORDINARY = 0x3FC9_5A6B  # as a float, neither tiny nor huge
 _TRIALS = 6
 
@@ -53,8 +52,8 @@ def _fill_sources(wave: Wave, plan: Any, trial: int) -> None:
         value, bits = _value_of(wave, source), dwords_at(wave, mirrors.bits + source.offset)
         filled = in_workspace(wave, mirrors, 0, index)
         ones = trial == 2 or (trial == 3 and source.is_first_source != 0)
-        pattern = u32(_ONES if ones else _ORDINARY if trial == 4 else 0)
-        changes = u32(_ONES if trial else 0)
+        pattern = u32(ONES if ones else _ORDINARY if trial == 4 else 0)
+        changes = u32(ONES if trial else 0)
         for n in range(_length(source)):
             filled[n] = value[n] ^ (value[n] ^ pattern) & bits[n] & changes
         if trial == _TRIALS - 1:
@@ -114,10 +113,8 @@ def _settle_lane(wave: Wave, plan: Any, lane: int) -> None:
             continue
         # A scalar may be a lane mask, whose bits stand alone whatever chose it.
         blind = chosen_blindly and result.form == Form.ROWS
-        step, grain = (
-            LANES if result.form == Form.ROWS else 1,
-            Grain.WHOLE.value if blind else result.grain,
-        )
+        step = LANES if result.form == Form.ROWS else 1
+        grain = Grain.WHOLE.value if blind else result.grain
         anywhere = differences[lane] | differences[lane + step * (result.count - 1)] | i64(forced)
         for n in range(result.count):
             place = lane + n * step
@@ -180,7 +177,7 @@ def multiply_shadow(wave_address: int, plan_address: int) -> int:
     results = dwords_at(wave, mirrors.workspace)
     for n in range(_length(total)):
         if results[n] != results[_length(total) + n]:
-            dwords_at(wave, mirrors.bits + total.offset)[n] = _ONES
+            dwords_at(wave, mirrors.bits + total.offset)[n] = ONES
             dwords_at(wave, mirrors.origins + total.offset)[n] = origin
     for index in range(plan.operand_count):
         refresh_hints(wave, mirrors, operand_of(plan, index))

@@ -1,11 +1,13 @@
 """Finding an instruction's memory accesses among its steps."""
 
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
 from gcnsim.engine.emitter import Step
+from gcnsim.semantics.handlers import Shape
 from gcnsim.semantics.state import Access
 
 _MOVES = re.compile(r"(?P<verb>load|store|atomic)_(\w+_)?(?P<sign>[biuf])(?P<bits>\d+)")
@@ -19,6 +21,7 @@ class Space(IntEnum):
 
 
 _CHECKED_BY = {"check_global": Space.GLOBAL, "check_lds": Space.LDS}
+REACH_LDS = ("check_lds", "check_flat")
 
 
 class MemoryStep(NamedTuple):
@@ -34,14 +37,25 @@ class MemoryStep(NamedTuple):
     def space(self) -> Space:
         return _CHECKED_BY.get(self.checked_by, Space.ANY)
 
+    @property
+    def verb(self) -> str:
+        verbs = {Access.READ: "reads", Access.WRITE: "writes", Access.ATOMIC: "updates"}
+        return verbs[self.access]
+
 
 def memory_steps(steps: Sequence[Step]) -> Iterator[MemoryStep]:
     checked_by = ""
     for position, (handler, _) in enumerate(steps):
+        if handler.shape is not Shape.PROCEDURE:
+            continue
         if handler.name.startswith("check_"):
             checked_by = handler.name
-        elif match := _MOVES.fullmatch(handler.name):
-            size, signed = int(match["bits"]) // 8, match["sign"] == "i"
-            yield MemoryStep(position, checked_by, _VERBS[match["verb"]], size, signed)
-        elif handler.name == "count_lanes":
-            yield MemoryStep(position, checked_by, Access.ATOMIC, 4, False)
+        elif move := _move_of(handler.name):
+            yield MemoryStep(position, checked_by, *move)
+
+
+@functools.cache
+def _move_of(name: str) -> tuple[Access, int, bool] | None:
+    if match := _MOVES.fullmatch(name):
+        return _VERBS[match["verb"]], int(match["bits"]) // 8, match["sign"] == "i"
+    return (Access.ATOMIC, 4, False) if name == "count_lanes" else None

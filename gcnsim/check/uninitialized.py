@@ -1,21 +1,20 @@
 """`uninitialized`: undefined data that decides a branch, forms an address or reaches a buffer."""
 
 import functools
-from typing import Any
 
 import numpy as np
 
 from gcnsim.check.log import Explanation, Site
 from gcnsim.check.scope import Scope
-from gcnsim.check.shadow import ORIGIN_SHIFT, Mirrors, Origin
+from gcnsim.check.shadow import ONES, ORIGIN_SHIFT, Mirrors, Origin
 from gcnsim.check.shadow_memory import MEMORY, SLACK
 from gcnsim.check.shadow_plans import Plans, named_words
 from gcnsim.check.spaces import MemoryStep, Space, memory_steps
 from gcnsim.engine.emitter import Emitter, Step
-from gcnsim.engine.execution import frame_pitch, untouched_memory
+from gcnsim.engine.execution import frame_pitch, new_struct, untouched_memory
 from gcnsim.engine.observer import Observer
 from gcnsim.engine.records import WAVE_LIMIT
-from gcnsim.isa import EXEC, SCC, VCC, Instruction, Register
+from gcnsim.isa import EXEC, M0, SCC, VCC, Instruction, Register
 from gcnsim.semantics.definedness import ADDRESSES, CONDITIONS, DEFINED_SCALARS, JUMPS, MOVES
 from gcnsim.semantics.handlers import Shape
 from gcnsim.semantics.state import LANES, REGISTERS, ROW_BYTES, SGPRS, VGPRS, Access, offset_of
@@ -25,6 +24,13 @@ _SOURCES = {
     Origin.SCRATCH: "scratch that nothing had written",
     Origin.PAST_THE_END: "past the end of a buffer, read by a widened load",
 }
+
+
+@functools.lru_cache(1 << 15)
+def _traits(instruction: Instruction) -> tuple[bool, bool]:
+    """Whether it uses an AGPR, and whether it writes EXEC."""
+    has_agprs = any(register.file == "a" for register in instruction.reads | instruction.writes)
+    return has_agprs, not instruction.writes.isdisjoint(EXEC.dwords())
 
 
 class Uninitialized(Observer):
@@ -41,7 +47,6 @@ class Uninitialized(Observer):
             "initial_bits": self._initial_bits(),
             "initial_origins": self._initial_origins(),
         }
-        self._memory: Any = np.zeros((), MEMORY)
         fields = {name: array.ctypes.data for name, array in self._arrays.items()} | {
             "mirrors": self._plans.mirrors_address,
             "initial_size": VGPRS - REGISTERS + scope.chip.vgpr_count * ROW_BYTES,
@@ -51,11 +56,11 @@ class Uninitialized(Observer):
             "waves_per_group": scope.waves_per_group,
             "user_buffers": scope.user_buffers.address,
         }
-        for name, value in fields.items():
-            self._memory[name] = value
+        self._memory = new_struct(MEMORY, **fields)
+        self._memory_address = int(self._memory.ctypes.data)
 
     def _initial_bits(self) -> np.ndarray:
-        bits = np.full(self._scope.space.own_size // 4, 0xFFFF_FFFF, np.uint32)
+        bits = np.full(self._scope.space.own_size // 4, ONES, np.uint32)
         bits[offset_of("exec") // 4 :][:2], bits[offset_of("scc") // 4] = 0, 1
         bits[[SGPRS // 4 + n for n in self._scope.initial_sgprs]] = 0
         bits[VGPRS // 4 :][: self._scope.id_dimensions * LANES] = 0
@@ -68,10 +73,11 @@ class Uninitialized(Observer):
         return offsets
 
     def enter(self, out: Emitter) -> None:
-        out.emit("start_shadow", self._memory.ctypes.data)
+        out.emit("start_shadow", self._memory_address)
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
-        if any(register.file == "a" for register in instruction.reads | instruction.writes):
+        has_agprs, writes_exec = _traits(instruction)
+        if has_agprs:
             self._memory["initial_size"] = self._scope.space.own_size - REGISTERS
         site, steps = Site(out.pc, instruction), out.steps
         accesses = {access.position: access for access in memory_steps(steps)}
@@ -86,7 +92,7 @@ class Uninitialized(Observer):
             else:
                 self._load(out, site, step, accesses[position])
             out.steps.append(step)
-        if not instruction.writes.isdisjoint(EXEC.dwords()) and out.falls_through:
+        if writes_exec and out.falls_through:
             question = self._ask(site, "decides which lanes run")
             out.emit(
                 "judge_decision", *self._shadow(offset_of("exec")), 2, out.constant(0), question
@@ -114,7 +120,7 @@ class Uninitialized(Observer):
             out.emit("judge_decision", *self._shadow(value), 1 + name.count("vcc"), value, question)
         elif name == "load_scalars":
             number = self._scope.log.number_of(site)
-            where = self._memory.ctypes.data, *self._shadow(words["result"])
+            where = self._memory_address, *self._shadow(words["result"])
             out.emit("load_scalars_shadow", *where, words["size"], number)
         elif name == "load_format":
             out.emit("define_rows", self._plans.mirrors_address, words["result"], words["count"])
@@ -149,7 +155,7 @@ class Uninitialized(Observer):
 
     def _load(self, out: Emitter, site: Site, step: Step, access: MemoryStep) -> None:
         words, number = named_words(step), self._scope.log.number_of(site)
-        where = self._memory.ctypes.data, access.space
+        where = self._memory_address, access.space
         out.emit("load_shadow", *where, words["result"], access.size, access.signed, number)
         if step.handler.name.startswith("atomic_swap"):
             self._store(out, site, words["first"], access, access.size)
@@ -161,12 +167,12 @@ class Uninitialized(Observer):
             self._judge_store(out, site, row, judged)
         if access.space is not Space.GLOBAL:
             shadowed = row if row < WAVE_LIMIT else 0
-            out.emit("store_shadow", self._memory.ctypes.data, access.space, shadowed, access.size)
+            out.emit("store_shadow", self._memory_address, access.space, shadowed, access.size)
 
     def _judge_store(self, out: Emitter, site: Site, row: int, size: int) -> None:
         if row < WAVE_LIMIT:
             question = self._ask(site, "is all that it stores to a buffer")
-            out.emit("judge_store", self._memory.ctypes.data, row, size, question)
+            out.emit("judge_store", self._memory_address, row, size, question)
 
     def _ask(self, site: Site, harm: str) -> int:
         return self._scope.log.ask(site, functools.partial(self._explain, site, harm))
@@ -186,8 +192,6 @@ class Uninitialized(Observer):
         numbered = [Register("s", n) for n in range(chip.sgpr_count)]
         numbered += [Register(file, n) for file in "va" for n in range(chip.vgpr_count)]
         names = [
-            str(each)
-            for each in (*VCC.dwords(), SCC, Register("m0"), *numbered)
-            if chip.place(each) == offset
+            str(each) for each in (*VCC.dwords(), SCC, M0, *numbered) if chip.place(each) == offset
         ]
         return ", alias ".join(names) or "a register"

@@ -25,8 +25,9 @@ from gcnsim.check.hazard import (
 from gcnsim.check.hazard_clauses import CLAUSE, explain_clause
 from gcnsim.check.hazard_rules import wait_states_of
 from gcnsim.check.log import Explanation, Site
-from gcnsim.check.register_grant import Displaced, displaced_operands, is_skipped
 from gcnsim.check.scope import Scope
+from gcnsim.check.spaces import REACH_LDS
+from gcnsim.check.usage import Displaced, displaced_operands, is_skipped, lanes_used
 from gcnsim.check.waitcnt import (
     WAITCNT,
     check_use,
@@ -51,12 +52,11 @@ from gcnsim.check.waitcnt_counters import (
 from gcnsim.engine.emitter import Chip, Emitter
 from gcnsim.engine.native import function_address
 from gcnsim.engine.observer import Observer
-from gcnsim.isa import EXEC, Instruction, Register
-from gcnsim.semantics.bits import lane_bit
-from gcnsim.semantics.handlers import procedure, scalar
+from gcnsim.isa import Instruction, Register
+from gcnsim.semantics.handlers import procedure
 from gcnsim.semantics.primitives import address_of, call, compiled, struct_at
 from gcnsim.semantics.state import Wave, wave_at
-from gcnsim.semantics.types import Immediate, Row, u32, u64
+from gcnsim.semantics.types import Immediate, Row, u64
 
 _Explain = Callable[[Instruction, Site, int, Chip], Explanation]
 
@@ -138,16 +138,6 @@ def issue_nop(state: Row, wait_states: Immediate) -> None:
     history.last_nop, history.last_nop_end = wait_states, history.clock
 
 
-@scalar
-def selected_lane(lane: u32) -> u64:
-    return lane_bit(lane & 63)
-
-
-@scalar
-def first_lane(exec_mask: u64) -> u64:
-    return exec_mask & ~(exec_mask - u64(1)) if exec_mask else lane_bit(0)
-
-
 class _Facts(NamedTuple):
     memory: np.ndarray
     address: int
@@ -189,14 +179,14 @@ class WaitcntAndHazard(Observer):
             self._issue(out, site, question)
 
     def _issue(self, out: Emitter, site: Site, question: int) -> None:
-        instruction, skipped = site.instruction, is_skipped(out, site.instruction)
+        instruction, skipped = site.instruction, is_skipped(site.instruction, out.mode)
         displaced = list(displaced_operands(out, instruction))
         unused = frozenset(dword for operand in displaced for dword in operand.register.dwords())
         facts = _facts(instruction, self._chip, instruction.writes if skipped else unused)
         self._in_use.append(facts)
         queue, number = Queue.NONE if skipped else queue_of(instruction), self._log.number_of(site)
         with out.inserting_at(0):
-            lanes = out.constant(0) if skipped else _lanes(out, instruction)
+            lanes = out.constant(0) if skipped else lanes_used(out, instruction)
             for operand in displaced:
                 self._check_displaced(out, operand, question, lanes)
             words = self._state, facts.address, question, number, lanes, self._examine
@@ -207,7 +197,7 @@ class WaitcntAndHazard(Observer):
 
     def _check_displaced(self, out: Emitter, operand: Displaced, question: int, lanes: int) -> None:
         register, chip = operand.register, self._chip
-        first, size = (0, chip.vgpr_count)
+        first, size = 0, chip.vgpr_count
         if register.file == "s":
             first, size = FIRST_SGPR_SLOT, chip.sgpr_count
         slots = first + register.index, operand.displacement(out), register.count, first + size
@@ -216,7 +206,7 @@ class WaitcntAndHazard(Observer):
     def _follow_lds(self, out: Emitter, instruction: Instruction, question: int) -> None:
         """A load into LDS is awaited by address, so these steps come where addresses are known."""
         for index, (handler, words) in reversed(list(enumerate(out.steps))):
-            if handler.name not in ("check_lds", "check_flat"):
+            if handler.name not in REACH_LDS:
                 continue
             with out.inserting_at(index + 1):
                 if loads_into_lds(instruction):
@@ -226,21 +216,8 @@ class WaitcntAndHazard(Observer):
 
     def _ask(self, site: Site, explain_other: _Explain) -> int:
         """A question whose answers are of `waitcnt` if they are marked so."""
+        return self._log.ask(site, functools.partial(self._explain, site, explain_other))
 
-        def explain(other: int, detail: int) -> Explanation:
-            chosen = explain_waitcnt if other & WAITCNT else explain_other
-            return chosen(site.instruction, self._log.site(other & ~WAITCNT), detail, self._chip)
-
-        return self._log.ask(site, explain)
-
-
-def _lanes(out: Emitter, instruction: Instruction) -> int:
-    """The mask of the lanes in which the instruction uses its registers."""
-    name = instruction.mnemonic
-    if name.startswith(("s_", "v_mfma")):
-        return out.constant(-1)
-    if name in ("v_readlane_b32", "v_writelane_b32"):
-        return out.compute("selected_lane", out.scalar(instruction.operands["src1"]))
-    if name == "v_readfirstlane_b32":
-        return out.compute("first_lane", out.scalar(EXEC))
-    return out.scalar(EXEC)
+    def _explain(self, site: Site, explain_other: _Explain, other: int, detail: int) -> Explanation:
+        chosen = explain_waitcnt if other & WAITCNT else explain_other
+        return chosen(site.instruction, self._log.site(other & ~WAITCNT), detail, self._chip)

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from gcnsim.check.usage import lanes_used
 from gcnsim.codeobject import Descriptor
 from gcnsim.compare.operands import Operands
 from gcnsim.compare.twin import is_ambient, runs_at_once
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.observer import Observer
-from gcnsim.isa import EXEC, Instruction, Register
+from gcnsim.isa import Instruction, Register
 from gcnsim.runtime.launch import Launch
 from gcnsim.semantics.state import ROW_BYTES, Status
 
@@ -17,8 +18,7 @@ _STOPS = {"s_barrier": Status.AT_BARRIER, "s_endpgm": Status.ENDED}
 class Leader(Observer):
     def __init__(self, first: Launch, second: Launch, link: np.ndarray) -> None:
         self._link, self._their_chip = int(link.ctypes.data), second.chip
-        self._twin = first.space.reserve(16)
-        self._lanes = self._twin + 8
+        self._twin = first.space.reserve(8)
         descriptor = first.descriptor
         self._given_to_twin = [
             (ours, theirs, ROW_BYTES if register.file == "v" else 4)
@@ -46,7 +46,8 @@ class Leader(Observer):
                 out.emit("compare_loaded", *here, self.operands.loaded(instruction))
         with out.inserting_at(0):
             reads = self.operands.reads(instruction, out.mode)
-            out.emit("meet_twin", *here, reads, self._lanes_read(out, instruction))
+            # DPP and the permutes take nothing from a lane that is not active.
+            out.emit("meet_twin", *here, reads, lanes_used(out, instruction))
             if instruction.mnemonic in _STOPS:
                 out.emit("bring_twin", *here, _STOPS[instruction.mnemonic])
 
@@ -55,17 +56,6 @@ class Leader(Observer):
             ours, theirs = out.chip.place(register), self._their_chip.place(register)
             if ours and theirs:
                 out.emit("give_twin", self._link, self._twin, theirs, ours)
-
-    def _lanes_read(self, out: Emitter, instruction: Instruction) -> int:
-        """DPP and the permutes take nothing from a lane that is not active."""
-        name = instruction.mnemonic
-        if name == "v_readlane_b32":
-            out.emit("select_lane", self._lanes, out.scalar(instruction.sources[1]))
-        elif name == "v_readfirstlane_b32":
-            out.emit("select_first_lane", self._lanes, out.scalar(EXEC))
-        else:
-            return out.constant(-1) if name.startswith("v_mfma") else out.scalar(EXEC)
-        return self._lanes
 
 
 def _initial(descriptor: Descriptor) -> set[Register]:

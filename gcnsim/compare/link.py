@@ -14,7 +14,7 @@ import numpy as np
 
 from gcnsim.engine.scheduler import execute
 from gcnsim.engine.startup import follow
-from gcnsim.semantics.bits import has_lane, lane_bit
+from gcnsim.semantics.bits import has_lane
 from gcnsim.semantics.handlers import procedure
 from gcnsim.semantics.primitives import (
     address_of,
@@ -23,7 +23,6 @@ from gcnsim.semantics.primitives import (
     copy_bytes,
     store,
     struct_at,
-    trailing_zeros,
 )
 from gcnsim.semantics.state import LANES, POISON, STOP, Status, Wave, wave_at
 from gcnsim.semantics.types import Flow, Immediate, Row, i64, u32, u64
@@ -205,16 +204,6 @@ def take_from_twin(
 ) -> None:
     if not _link_at(shared).parting:
         copy_bytes(address_of(result), twin + place, size)
-
-
-@procedure
-def select_lane(mask: Row, index: u32) -> None:
-    store(u64, address_of(mask), lane_bit(index % LANES))
-
-
-@procedure
-def select_first_lane(mask: Row, exec_mask: u64) -> None:
-    store(u64, address_of(mask), lane_bit(trailing_zeros(exec_mask) % u64(LANES)))
 
 
 # A step of the twin.

@@ -1,9 +1,11 @@
 """Which state an original instruction consumes, and where each side keeps it."""
 
+import functools
 from collections.abc import Iterable
 
 import numpy as np
 
+from gcnsim.check.usage import is_skipped
 from gcnsim.compare.link import OPERAND, OPERANDS
 from gcnsim.engine.emitter import Chip, Constants, is_vector
 from gcnsim.isa import EXEC, FLAT_SCRATCH, M0, MODE, Instruction, Register
@@ -30,13 +32,12 @@ class Operands:
         self._ours, self._theirs, self._has_flat_scratch = ours, theirs, has_flat_scratch
         self._tables = Constants()
         self.registers: dict[Register, int] = {}
+        self.reads = functools.cache(self._reads)  # code repeats itself
 
-    def reads(self, instruction: Instruction, mode: int) -> int:
-        name = instruction.mnemonic
-        is_scalar = name.startswith("s_")
-        skipped = mode & VSKIP and not is_scalar
+    def _reads(self, instruction: Instruction, mode: int) -> int:
+        name, skipped = instruction.mnemonic, is_skipped(instruction, mode)
         masks = dict.fromkeys(() if skipped else self._consumed(instruction, mode), _EVERY_BIT)
-        if not is_scalar:
+        if not name.startswith("s_"):
             masks.setdefault(MODE, VSKIP | GPR_INDEXING)
         return self._table(masks, name.startswith(_MOVES) or "_store_" in name)
 

@@ -22,7 +22,7 @@ _ENTRY = np.dtype([(name, "i8") for name in ("dword", "pc", "workgroup", "wave",
 _ENTRY_BYTES = _ENTRY.itemsize
 _entry_at = struct_at(numba.from_dtype(_ENTRY))
 # The steps after which `wave.pointers` holds the host address of each lane's access.
-_LOCATORS = {f"check_{space}" for space in ("global", "private", "buffer", "lds", "flat", "scalar")}
+LOCATORS = {f"check_{space}" for space in ("global", "private", "buffer", "lds", "flat", "scalar")}
 
 
 @procedure
@@ -50,7 +50,7 @@ class Piece(NamedTuple):
 
 def pieces(out: Emitter) -> Iterator[Piece]:
     for index, (handler, words) in enumerate(out.steps):
-        if handler.name in _LOCATORS:
+        if handler.name in LOCATORS:
             named = dict(zip(list(handler.parameters)[1:], words, strict=True))
             size = named["size"]
             if handler.parameters["size"] is Immediate and isinstance(size, int):
@@ -81,15 +81,14 @@ class StoreLog(Observer):
     """Of the host addresses in `watched`. It may forget a store, but never invents one."""
 
     def __init__(self, watched: range = range(UNLIMITED)) -> None:
-        self._watched = watched
         self._table: Any = untouched_memory(_ENTRIES * _ENTRY_BYTES).view(_ENTRY)
+        self._where = self._table.ctypes.data, watched.start, watched.stop
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
-        where = self._table.ctypes.data, self._watched.start, self._watched.stop
         for piece in reversed(list(pieces(out))):
             if piece.access != Access.READ:
                 with out.inserting_at(piece.following):
-                    out.emit("log_stores", *where, piece.size, out.pc)
+                    out.emit("log_stores", *self._where, piece.size, out.pc)
 
     def last_store(self, host: int) -> Store | None:
         dword, *store = self._table[(host >> 2) % _ENTRIES].tolist()

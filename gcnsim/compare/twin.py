@@ -5,7 +5,7 @@ import numpy as np
 from gcnsim.compare.address_map import AddressMap
 from gcnsim.compare.link import NOTES
 from gcnsim.compare.operands import place_of
-from gcnsim.compare.stores import StoreLog, pieces
+from gcnsim.compare.stores import LOCATORS, StoreLog, pieces
 from gcnsim.engine.emitter import Emitter, is_vector
 from gcnsim.engine.execution import struct_view
 from gcnsim.engine.observer import Observer
@@ -15,10 +15,11 @@ from gcnsim.semantics.state import LANES, REGISTERS, ROW_BYTES, WAVE, offset_of
 
 _POINTERS = np.dtype([("lanes", "i8", (LANES,))])
 _MOST_PIECES = 16
+_PARKED_AT, _BRANCH = offset_of("parked_at", NOTES), offset_of("branch", NOTES)
 _DWORD = np.dtype([("value", "u4")])
 _HOST_BUFFERS = ("hidden_hostcall_buffer", "hidden_printf_buffer")
 _LOADS_OF_ARGUMENTS = ("s_load_", "global_load_", "flat_load_")
-_SHARED_STEPS = {"load_scalars", "read_lds_direct", "interrupt"}
+_SHARED_STEPS = {*LOCATORS, "load_scalars", "read_lds_direct", "interrupt"}
 
 
 def is_ambient(instruction: Instruction) -> bool:
@@ -29,11 +30,8 @@ def is_ambient(instruction: Instruction) -> bool:
 
 def runs_at_once(out: Emitter, instruction: Instruction) -> bool:
     """Whether the twin must do the instruction before any other wave gets a turn."""
-    return (
-        is_ambient(instruction)
-        or any(pieces(out))
-        or any(step.handler.name in _SHARED_STEPS for step in out.steps)
-    )
+    names = [step.handler.name for step in out.steps]
+    return is_ambient(instruction) or not _SHARED_STEPS.isdisjoint(names)
 
 
 class Twin(Observer):
@@ -71,7 +69,7 @@ class Twin(Observer):
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         span = self._map.span_of(out.pc, instruction.size)
-        parked_at = self._notes + offset_of("parked_at", NOTES)
+        parked_at, branch = self._notes + _PARKED_AT, self._notes + _BRANCH
         has_moved = span.address != span.old_address
         is_call = instruction.flow in (Flow.CALL, Flow.INDIRECT_CALL)
         gives_pc = is_call or instruction.mnemonic == "s_getpc_b64"
@@ -90,9 +88,7 @@ class Twin(Observer):
             if span.old_size and out.pc == span.address:
                 out.emit("park", parked_at, span.old_address)
             if instruction.flow is not Flow.NEXT:
-                out.emit(
-                    "s_mov_b64", self._notes + offset_of("branch", NOTES), out.constant(out.pc)
-                )
+                out.emit("s_mov_b64", branch, out.constant(out.pc))
             if is_suspect:
                 self._sign(out, instruction)
 

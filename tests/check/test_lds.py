@@ -39,6 +39,13 @@ def test_a_race_needs_a_wait_and_a_barrier(first, second, between):
     assert not findings_of("lds-race", first, BARRIER, second)
 
 
+@pytest.mark.parametrize(("outstanding", "races"), [(1, False), (2, True)])
+def test_an_instruction_with_two_addresses_counts_once_on_lgkmcnt(outstanding, races):
+    stores = "ds_write_b32 v1, v0", "ds_write2st64_b32 v1, v0, v0 offset0:2 offset1:4"
+    after = f"s_waitcnt lgkmcnt({outstanding})", "s_barrier", "ds_read_b32 v4, v2"
+    assert bool(findings_of("lds-race", *stores, *after, lds=2048)) == races
+
+
 @pytest.mark.parametrize(
     "lines",
     [

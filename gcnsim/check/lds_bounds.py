@@ -1,0 +1,63 @@
+"""The `lds-bounds` finding: an access past the LDS that the workgroup asked for."""
+
+import functools
+
+from gcnsim.check.log import Explanation, Site, report
+from gcnsim.check.scope import Scope
+from gcnsim.check.spaces import REACH_LDS, MemoryStep, memory_steps
+from gcnsim.engine.emitter import Emitter
+from gcnsim.engine.observer import Observer
+from gcnsim.isa import Instruction
+from gcnsim.semantics.bits import has_lane, lane_bit
+from gcnsim.semantics.bounds import is_widened
+from gcnsim.semantics.handlers import procedure
+from gcnsim.semantics.state import LANES, Access, Wave, context_at
+from gcnsim.semantics.types import Immediate, i64, u64
+
+
+@procedure
+def judge_lds_bounds(
+    wave: Wave,
+    size: Immediate,
+    access: Immediate,
+    end: Immediate,
+    flat: Immediate,
+    question: Immediate,
+) -> None:
+    if not flat and wave.highest + size <= end:
+        return
+    lanes, first = u64(0), 0
+    for lane in range(LANES):
+        start = wave.pointers[lane] - wave.lds if flat else wave.addresses[lane]
+        in_lds = not flat or 0 <= start < context_at(wave.context).lds_size
+        beyond = start + size > end and not (access == Access.READ and is_widened(start, size, end))
+        if has_lane(wave.lanes, lane) and in_lds and beyond:
+            first = first if lanes else i64(start)
+            lanes |= lane_bit(lane)
+    if lanes:
+        report(wave, question, 0, lanes, first)
+
+
+class LdsBounds(Observer):
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    def observe(self, out: Emitter, instruction: Instruction) -> None:
+        for step in reversed(list(memory_steps(out.steps))):
+            if step.checked_by in REACH_LDS:
+                explain = functools.partial(self._explain, instruction, step)
+                question = self._scope.log.ask(Site(out.pc, instruction), explain)
+                end, flat = self._scope.requested_lds, step.checked_by == "check_flat"
+                with out.inserting_at(step.position):
+                    out.emit("judge_lds_bounds", step.size, step.access, end, flat, question)
+
+    def _explain(
+        self, instruction: Instruction, step: MemoryStep, _: int, offset: int
+    ) -> Explanation:
+        signed, requested = offset - (offset >> 31 << 32), self._scope.requested_lds
+        summary = (
+            f"{instruction.mnemonic} {step.verb} {step.size} bytes at offset {signed} of LDS,"
+            f" and the workgroup asked for {requested}"
+        )
+        fix = None if requested else "declare LDS in the descriptor, or pass shared="
+        return Explanation("lds-bounds", summary, fix=fix)

@@ -1,0 +1,77 @@
+"""Which registers, and which of their lanes, an instruction really uses as it runs."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gcnsim.engine.emitter import Chip, Emitter
+from gcnsim.isa import EXEC, M0, Instruction, Register
+from gcnsim.semantics.bits import lane_bit
+from gcnsim.semantics.handlers import scalar
+from gcnsim.semantics.state import GPR_INDEXING, SGPRS, VSKIP
+from gcnsim.semantics.types import u32, u64
+
+_DESTINATION = 3  # its bit in M0's indexing mode
+
+
+class Displaced(NamedTuple):
+    """An operand to whose number M0 may be added."""
+
+    register: Register
+    is_write: bool
+    position: int | None = None  # its bit in M0's indexing mode; None for s_movrel
+
+    def displacement(self, out: Emitter) -> int:
+        if self.position is None:
+            return out.scalar(M0)
+        return out.compute("gpr_index", out.scalar(M0), out.constant(self.position))
+
+
+@scalar
+def gpr_index(m0: u32, position: u32) -> u32:
+    return m0 & 0xFF if m0 >> 12 + position & 1 else 0
+
+
+def displaced_operands(out: Emitter, instruction: Instruction) -> Iterator[Displaced]:
+    """Read from the instruction's own steps, which know each operand's position."""
+    if not instruction.indexed and not out.mode & GPR_INDEXING:
+        return
+    for handler, words in list(out.steps):
+        numbers = [word for word in words[1:] if isinstance(word, int)]
+        if handler.name == "read_indexed":  # a destination is read too, for its inactive lanes
+            index, count, position = numbers
+            yield Displaced(Register("v", index, count), position == _DESTINATION, position)
+        elif handler.name in ("read_relative", "write_relative"):
+            yield Displaced(Register("s", *numbers), handler.name == "write_relative")
+
+
+def is_skipped(instruction: Instruction, mode: int) -> bool:
+    return bool(mode & VSKIP) and not instruction.mnemonic.startswith("s_")
+
+
+@scalar
+def selected_lane(lane: u32) -> u64:
+    return lane_bit(lane & 63)
+
+
+@scalar
+def first_lane(exec_mask: u64) -> u64:
+    return exec_mask & ~(exec_mask - u64(1)) if exec_mask else lane_bit(0)
+
+
+def lanes_used(out: Emitter, instruction: Instruction) -> int:
+    """The mask of the lanes in which the instruction uses its registers."""
+    name = instruction.mnemonic
+    if name.startswith(("s_", "v_mfma")):
+        return out.constant(-1)
+    if name in ("v_readlane_b32", "v_writelane_b32"):
+        return out.compute("selected_lane", out.scalar(instruction.operands["src1"]))
+    if name == "v_readfirstlane_b32":
+        return out.compute("first_lane", out.scalar(EXEC))
+    return out.scalar(EXEC)
+
+
+def number_of(special: str, chip: Chip) -> int:
+    """The first of the two SGPRs that are this special register too."""
+    place = chip.place(Register(special))
+    assert place is not None
+    return (place - SGPRS) // 4
