@@ -33,7 +33,9 @@ def rewrite_module(module: Module, names: Iterable[str] | None, rewrite: Rewrite
             bar.update()
 
     with progress_bar(total=sum(map(len, chosen.values())), unit="kernel", delay=1) as bar:
-        return Module([rewrite(code, counted(code)) if code in chosen else code for code in kept])
+        return module._with(
+            [rewrite(code, counted(code)) if code in chosen else code for code in kept]
+        )
 
 
 def _with_dependencies(module: Module, roots: Iterable[CodeObject]) -> list[CodeObject]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gcnsim.codeobject import CodeObject, Symbol
 from gcnsim.runtime.images import Image, variables
-from gcnsim.runtime.module import Kernel, Module
+from gcnsim.runtime.module import Kernel
 
 
 class Variable(NamedTuple):
@@ -33,7 +33,7 @@ class Counterparts:
         else:
             namesakes = _namesakes(original, other)
 
-        module = Module(other._module._objects)
+        module = other._module._with(other._module._objects)
         self.second, images = Kernel(module, other._code, other.name), module._images
         if overlaid:
             images.bases = {code: image.base for image, code in namesakes.items()}
