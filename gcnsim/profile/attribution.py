@@ -60,10 +60,10 @@ def attribute(
 
 def with_original_sources(other: Sequence[Entry], parts: Sequence[Counterpart]) -> list[Entry]:
     """A copy has no line table of its own."""
-    sources = {
-        entry.pc: part.original.source
+    placed = {
+        entry.pc: replace(entry, source=original.source, source_text=original.source_text)
         for part in parts
-        if part.original
+        if (original := part.original)
         for entry in (*part.copies, *part.inserted)
     }
-    return [replace(entry, source=sources.get(entry.pc, entry.source)) for entry in other]
+    return [placed.get(entry.pc, entry) for entry in other]

@@ -59,10 +59,13 @@ def hottest(entries: Iterable[Entry]) -> list[Entry]:
     return heapq.nlargest(_HOTTEST, (e for e in entries if e.cycles), key=lambda e: e.cycles)
 
 
-def hottest_lines(lines: Mapping[str, int], total: int) -> dict[str, float]:
-    """As shares. Code of which the compiler recorded no line may well be the hottest."""
+def hottest_lines(
+    lines: Mapping[str, int], listing: Iterable[Entry], total: int
+) -> list[tuple[float, str, str]]:
+    """Each one's share, place and text. Code that has no line may well be the hottest."""
+    texts = {entry.source: entry.source_text for entry in listing if entry.cycles}
     cycles = Counter(lines) + Counter({"no line": total - sum(lines.values())})
-    return {line: each / total for line, each in cycles.most_common(_HOTTEST)}
+    return [(n / total, line, texts.get(line) or "") for line, n in cycles.most_common(_HOTTEST)]
 
 
 def costliest(parts: Iterable[Counterpart]) -> list[Counterpart]:

@@ -4,8 +4,8 @@ import bisect
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from gcnsim import isa
 from gcnsim.codeobject import CodeObject
+from gcnsim.codeobject.disassembly import Disassembler
 from gcnsim.runtime.module import Kernel
 from gcnsim.timing.results import InstructionCost
 
@@ -23,6 +23,8 @@ class Entry:
     """Its symbol."""
     source: str | None
     """Such as "vadd.cl:14"."""
+    source_text: str | None
+    """That line, as its file has it now."""
     target: int | None
     """The pc that it branches to."""
     executions: int
@@ -34,21 +36,12 @@ def listing_of(kernel: Kernel, costs: Mapping[int, InstructionCost]) -> list[Ent
     """In address order: every function of which a part ran, and what ran outside any."""
     code, ran = kernel._code, sorted(costs)
     images = kernel._module._images
-    base = images.load(code).base
+    base, disassembler = images.load(code).base, Disassembler(code)
 
     def entry_at(pc: int, function: str | None) -> Entry:
-        _, instruction, raw = next(
-            isa.disassemble(images.fetch(base + pc), pc, code.target.processor)
-        )
-        return Entry(
-            pc=pc,
-            size=len(raw),
-            text=str(instruction or f".long {int.from_bytes(raw, 'little'):#010x}"),
-            function=function,
-            source=code.source_line(pc),
-            target=instruction.branch_target(pc) if instruction else None,
-            **costs.get(pc, _NEVER_RAN)._asdict(),
-        )
+        found = next(disassembler.statements(images.fetch(base + pc), pc))._asdict()
+        size, cost = len(found.pop("data")), costs.get(pc, _NEVER_RAN)
+        return Entry(**found, size=size, function=function, **cost._asdict())
 
     def next_that_ran(pc: int, otherwise: int) -> int:
         index = bisect.bisect_left(ran, pc)

@@ -82,9 +82,11 @@ def _hot_spots(profile: "Profile", whose: str) -> Iterator[str]:
     if elsewhere := figures.cycles_elsewhere(profile._timing):
         yield f"  {elsewhere / total:.1%} is in other code objects, which are not listed"
     if profile.source_lines:
-        lines = figures.hottest_lines(profile.source_lines, total)
+        lines = figures.hottest_lines(profile.source_lines, profile.listing, total)
         yield f"\nhottest source lines{whose}"
-        yield from _table("><", ("share", "line"), ((f"{n:.1%}", at) for at, n in lines.items()))
+        yield from _table(
+            "><<", ("share", "line", "source"), ((f"{n:.1%}", *rest) for n, *rest in lines)
+        )
     else:
         yield "\nSource lines need a build with -g."
 

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import gcnsim
+from gcnsim.profile import bottleneck
 from tests.profile.workloads import UNITS, profiled, small_chip
+from tests.support.hostcalls import PROTOCOL, with_rocm
 from tests.support.kernels import assembly, example
 
 COPY = {"name": "copy", "n": 1 << 16, "grid": 256}
@@ -84,22 +86,65 @@ def test_waves_that_wait_at_a_barrier_for_others_in_the_queue_of_lds_are_bound_b
     assert tiled.run.cycles < 1.05 * sgemm({"issue.barrier": 0}).run.cycles
 
 
-@pytest.mark.parametrize(
-    ("instruction", "kind"),
-    [
-        ("v_mfma_f32_32x32x2f32 a[0:15], v1, v2, a[0:15]", "MFMA"),
-        (".rept 30 \n s_add_u32 s5, s5, 1 \n .endr", "scalar"),
-        ("s_sleep 10", "sleep"),
-    ],
-    ids=["MFMA", "scalar", "sleep"],
-)
-def test_a_loop_of_one_kind_of_instruction(instruction, kind):
-    kernel = assembly(f"""
-        s_mov_b32 s4, 50
-        1: {instruction}
+def repeated(count, instructions):
+    return f".rept {count} \n {instructions} \n .endr"
+
+
+LOAD, READ, WAIT = "global_load_dword v3, v1, s[2:3]", "ds_read_b32 v3, v1", "\n s_waitcnt 0"
+TO_SCALAR = "v_readfirstlane_b32 s5, v1 \n s_mov_b32 s6, s5"
+# By the explanation's words: a loop, its waves a SIMD, what its chip is bad at, and the verdict.
+LOOPS = {
+    "matrix arithmetic": ("v_mfma_f32_32x32x2f32 a[0:15], v1, v2, a[0:15]", 4, {}, "MFMA"),
+    "the scalar unit": (repeated(30, "s_add_u32 s5, s5, 1"), 4, {}, "scalar"),
+    "asleep": ("s_sleep 10", 4, {}, "sleep"),
+    "L1 bandwidth": (repeated(8, LOAD), 4, {}, "L1"),
+    "L2 bandwidth": (repeated(2, f"{LOAD} glc"), 2, {}, "L2"),
+    "room in its queue": (repeated(8, READ), 2, SLOW_PORTS, "LDS"),
+    "waiting for LDS": (READ + WAIT, 1, {}, "latency"),
+    "waiting for scalar memory": ("s_load_dword s5, s[2:3], 0" + WAIT, 1, {}, "latency"),
+    "a full memory queue": (f"{LOAD} glc", 1, {"l1.requests": 4, "l1.queue": 1}, "memory queue"),
+    "instruction fetch": ("", 1, {}, "issue"),
+    "dependencies": (repeated(8, TO_SCALAR), 1, {}, "issue"),
+    "one instruction after another": (repeated(30, "s_nop 0"), 1, {}, "issue"),
+}
+
+
+@pytest.mark.parametrize("words", LOOPS)
+def test_a_loop_of_one_kind_of_instruction(words):
+    body, waves, changes, kind = LOOPS[words]
+    kernel = assembly(
+        f"""
+        s_load_dwordx2 s[2:3], s[0:1], 0
+        v_lshlrev_b32 v1, 2, v0
+        s_mov_b32 s4, 100
+        s_waitcnt lgkmcnt(0)
+        1: {body}
         s_sub_u32 s4, s4, 1
         s_cbranch_scc0 1b
         s_endpgm
-    """)
-    profile = gcnsim.profile(kernel, grid=4 * UNITS, block=256, timing=small_chip())
-    assert profile.bottleneck == kind
+        """,
+        group_segment_fixed_size=1024,
+    )
+    data, machine = np.zeros(256, np.uint32), small_chip(changes)
+    profile = gcnsim.profile(kernel, data, grid=waves * UNITS, block=256, timing=machine)
+    assert profile.bottleneck == kind, str(profile)
+    assert words in profile.explanation, str(profile)
+
+
+ASK = "__global__ void k() { __ockl_hostcall_preview(9, 0, 0, 0, 0, 0, 0, 0, 0); }"
+ANSWER = {9: lambda *_: (0, 0)}
+
+
+@pytest.mark.parametrize(("interval", "words"), [(1, "hostcall latency"), (300_000, "host's rate")])
+def test_hostcalls_are_bound_by_the_hosts_rate_only_if_it_is_slow(interval, words):
+    kernel = gcnsim.load(with_rocm(PROTOCOL + ASK))["k"]
+    machine = small_chip({"hostcall.latency": 300_000, "hostcall.interval": interval})
+    profile = gcnsim.profile(kernel, grid=UNITS, block=256, services=ANSWER, timing=machine)
+    assert profile.bottleneck == "host", str(profile)
+    assert words in profile.explanation
+
+
+def test_there_is_a_verdict_for_every_unit_and_every_way_to_wait():
+    timing = profiled(**EMPTY).run.timing
+    assert bottleneck._UNITS.keys() == timing.utilisation.keys()
+    assert bottleneck._WAITS.keys() == {*timing.stalls, "issuing"}

@@ -1,5 +1,7 @@
 """Listings, source lines, and the cost of instrumentation."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -85,6 +87,20 @@ def test_the_hottest_line_is_the_one_that_chases_pointers():
     first = next(n for n, line in enumerate(lines) if "executions" in line) + 1
     assert lines[first].split()[1:4] == ["200", "vector", "memory"]
     assert lines[first].endswith(f"test.cl:{number}  s_waitcnt vmcnt(0)")
+
+
+def test_source_text_is_read_from_source_files_that_are_still_there(tmp_path):
+    def profile_of(name):
+        code = built(f'#line 2 "{tmp_path}/here.cl"\nkernel void k(void) {{}}', ".cl", "-g")
+        module = gcnsim.load(code.replace(b"here.cl", name.encode()))
+        return str(gcnsim.profile(module["k"], **ONE_WAVE))
+
+    for name in ("here.cl", "key.pem"):
+        (tmp_path / name).write_bytes(b"one\f\r\n  two \xff \r\n")
+    os.mkfifo(tmp_path / "pipe.cl")
+    assert profile_of("here.cl").endswith("100.0%  here.cl:2  two \ufffd")
+    for name in ("gone.cl", "pipe.cl", "key.pem"):
+        assert profile_of(name).endswith(f"100.0%  {name}:2")
 
 
 def test_a_profile_is_a_launch():

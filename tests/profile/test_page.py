@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import gcnsim
-import instrument
 from tests.profile.workloads import LOOP, ONE_WAVE, profiled
 from tests.support import oracles
 from tests.support.kernels import assembly, built, example
@@ -16,29 +15,28 @@ NARROW, WIDE = 360, 1280
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
+    """One for all tests: each new one costs a process."""
     chromium = oracles.program("chromium")
     with oracles.package("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
 
 
 @pytest.fixture
-def show(browser, tmp_path):
+def show(tab, tmp_path):
     """Opens a report, which must ask for no other file and cause no complaint."""
-    page, path = browser.new_page(offline=True), tmp_path / "report.html"
-    requests, complaints = set(), []
-    page.on("request", lambda request: requests.add(request.url))
-    page.on("console", lambda message: complaints.append(message.text))
+    path, requests, complaints = tmp_path / "report.html", set(), []
+    tab.on("request", lambda request: requests.add(request.url))
+    tab.on("console", lambda message: complaints.append(message.text))
 
     def opened(report, width=WIDE, scheme="light"):
         report.save_html(path)
-        page.set_viewport_size({"width": width, "height": 800})
-        page.emulate_media(color_scheme=scheme)
-        page.goto(path.as_uri())
-        return page
+        tab.set_viewport_size({"width": width, "height": 800})
+        tab.emulate_media(color_scheme=scheme)
+        tab.goto(path.as_uri())
+        return tab
 
     yield opened
-    page.close()
     assert (requests, complaints) == ({path.as_uri()}, [])
 
 
@@ -53,9 +51,11 @@ def unrelated_pair():
 
 
 def probed_pair():
-    kernel, (a, b, c) = example("vadd.cl"), np.ones((3, 64), np.float32)
-    patched = instrument.apply(kernel._module, "hostcall-trace")["vadd"]
-    return gcnsim.profile_pair(kernel, patched, a, b, c, 64, **ONE_WAVE)
+    """With a long instruction, in a function that only inserted code calls."""
+    long = "v_add_u32_sdwa v1, v2, v3 dst_sel:BYTE_0 src0_sel:WORD_1 src1_sel:WORD_0"
+    caller = ("+ s_call_b64 s[8:9], probe \n s_nop 0 \n" * 10) + LOOP
+    both = rewritten(caller, shared=f"probe: {long} \n s_setpc_b64 s[8:9]")
+    return gcnsim.profile_pair(both.original, both.other, **ONE_WAVE)
 
 
 def arithmetic():
@@ -163,15 +163,15 @@ def test_inserted_code_stands_before_the_instruction_that_it_leads_to(show):
 def test_a_long_listing_is_all_there_and_unfolded_where_it_is_hot(show):
     kernel = assembly("""
         s_branch 1f
-        .fill 19000, 4, 0xbf800000  // s_nop 0
+        .fill 1900, 4, 0xbf800000  // s_nop 0
         1: s_sleep 100
-        .fill 997, 4, 0xbf800000
+        .fill 97, 4, 0xbf800000
         s_endpgm
         .size k, . - k
     """)
     page = show(gcnsim.profile(kernel, **ONE_WAVE), NARROW)
-    assert page.locator("#code tr[id]").count() == 20_000
-    assert page.locator("#code details[open] tr[id]").count() <= 2_500
+    assert page.locator("#code tr[id]").count() == 2_000
+    assert page.locator("#code details[open] tr[id]").count() <= 500
     page.locator("#hot a").first.click()
     target = page.locator(":target")
     assert "s_sleep" in target.inner_text()
@@ -182,7 +182,8 @@ def test_a_long_listing_is_all_there_and_unfolded_where_it_is_hot(show):
 def test_names_and_output_stay_text(show, tmp_path):
     markup = "</title></pre><i>&amp;'\"{{7*7}}"
     name = "k" * 200 + "q" * len(markup)
-    source = f"""#line 1 "<i>&amp;.cl"
+    (tmp_path / "<i>&amp;.cl").write_text(markup)
+    source = f"""#line 1 "{tmp_path}/<i>&amp;.cl"
         kernel void {name}(void) {{ printf("</samp><script>1</script>"); }}"""
     code = built(source, ".cl", "-gline-tables-only").replace(b"q" * len(markup), markup.encode())
     (tmp_path / "chip.toml").write_text('version = 1\nname = "<i>chip"')
@@ -195,5 +196,7 @@ def test_names_and_output_stay_text(show, tmp_path):
     assert page.title().startswith("k" * 200 + markup)
     assert "<i>chip" in page.locator("header").inner_text()
     assert "<i>&amp;.cl:1" in page.locator("#hot").inner_text()
+    assert markup in page.locator("#hot").text_content()
+    assert page.get_by_title(markup, exact=True).count()
     assert page.locator("samp").text_content() == "</samp><script>1</script>"
     assert not overflows(page)

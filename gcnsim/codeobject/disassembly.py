@@ -1,0 +1,38 @@
+"""A code object's instructions as text, beside their source."""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gcnsim import isa
+from gcnsim.codeobject.codeobject import CodeObject
+from gcnsim.codeobject.source_files import source_text
+
+_LONGEST_LINE = 200  # characters
+
+
+class Statement(NamedTuple):
+    pc: int
+    data: bytes
+    text: str
+    target: int | None
+    source: str | None
+    source_text: str | None
+
+
+class Disassembler:
+    def __init__(self, code: CodeObject) -> None:
+        self._code, self._lines_of = code, functools.cache(source_text)
+
+    def statements(self, data: bytes, start: int) -> Iterator[Statement]:
+        for pc, instruction, raw in isa.disassemble(data, start, self._code.target.processor):
+            text = str(instruction or f".long {int.from_bytes(raw, 'little'):#010x}")
+            target = instruction.branch_target(pc) if instruction else None
+            yield Statement(pc, raw, text, target, *self._source(pc))
+
+    def _source(self, pc: int) -> tuple[str | None, str | None]:
+        if not (line := next(self._code._lines.within(pc, pc + 1), None)):
+            return None, None
+        lines = self._lines_of(line.path)
+        text = lines[line.number - 1] if 0 < line.number <= len(lines) else ""
+        return str(line), text.strip()[:_LONGEST_LINE] or None
