@@ -2,12 +2,16 @@
 
 import ast
 import inspect
+import itertools
 import runpy
-from collections.abc import Iterable
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from gcnsim import Error
-from gcnsim.runtime.names import resolve_name
+from gcnsim.runtime.names import listed, resolve_name
+from gcnsim.suggestions import suggestion
 from instrument import Tool
 from instrument.tools import BUILT_IN
 
@@ -15,17 +19,41 @@ from instrument.tools import BUILT_IN
 def choose_tool(name: str, settings: Iterable[str]) -> Tool:
     """`name` is a built-in tool's, or the path of a Python file, which is run."""
     kinds = {tool.name: type(tool) for tool in BUILT_IN}
-    kind = (
-        _defined_in(Path(name))
-        if name.endswith(".py")
-        else kinds[resolve_name("tool", name, kinds)]
-    )
+    kind = _defined_in(Path(name)) if is_file(name) else kinds[resolve_name("tool", name, kinds)]
     options = dict(map(_setting, settings))
     try:
         inspect.signature(kind).bind(**options)
     except TypeError as error:
-        raise Error(f"--set does not suit {name}: {error}") from None
+        known = options_of(kind)
+        guesses = (suggestion(option, known) for option in options if option not in known)
+        hint = next(filter(None, guesses), f"its options are: {listed(list(known))}")
+        raise Error(f"--set does not suit {name}: {error}; {hint}") from None
     return kind(**options)
+
+
+def is_file(name: str) -> bool:
+    return name.endswith(".py")
+
+
+def options_of(kind: type[Tool]) -> dict[str, object]:
+    """With their defaults."""
+    return {name: each.default for name, each in inspect.signature(kind).parameters.items()}
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """An exception that comes through a tool's own file is bad input, and keeps its traceback."""
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:
+        path, summary = str(Path(name)), traceback.TracebackException.from_exception(error)
+        frames = list(itertools.dropwhile(lambda frame: frame.filename != path, summary.stack))
+        if not frames and not (isinstance(error, SyntaxError) and error.filename == path):
+            raise
+        lines = *traceback.format_list(frames), *summary.format_exception_only()
+        raise Error(f"the tool in {path} failed:\n{''.join(lines).rstrip()}") from None
 
 
 def _defined_in(path: Path) -> type[Tool]:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +12,22 @@ from tabulate import tabulate
 
 import instrument
 from gcnsim.cli.campaign import campaign_command
+from gcnsim.cli.compare import check_option, conclude, verdict_of
 from gcnsim.cli.launches import with_launch
 from gcnsim.cli.output import example, json_option, say, say_json
 from gcnsim.cli.paths import FILE, OUTPUT, check_outputs, protect
 from gcnsim.cli.program import Program
-from gcnsim.cli.results import conclude
-from gcnsim.cli.run import check_option, verdict_of
-from gcnsim.cli.sources import Loader, one_kernel, with_loader
+from gcnsim.cli.sources import Loader, kernels_option, one_kernel, with_loader
+from gcnsim.errors import Error
 from gcnsim.formats.launches import LaunchRequest
+from gcnsim.profile.figures import counted
 from gcnsim.runtime.names import short_name
 from instrument import Tool
 from instrument.campaign import RUNNER
-from instrument.choice import choose_tool
+from instrument.choice import blaming, choose_tool, is_file, options_of
 from instrument.footprint import Footprint
+from instrument.modules import code_of
+from instrument.tools import BUILT_IN
 
 _MOST_ROWS = 20
 
@@ -33,6 +36,7 @@ def with_tool(command: Callable[..., None]) -> Callable[..., None]:
     @click.option(
         "-t",
         "--tool",
+        metavar="TOOL",
         default="block-count",
         show_default=True,
         help="A built-in tool, or a Python file that defines one.",
@@ -42,36 +46,48 @@ def with_tool(command: Callable[..., None]) -> Callable[..., None]:
     )
     @functools.wraps(command)
     def wrapped(tool: str, settings: tuple[str, ...], **rest: Any) -> None:
-        if tool.endswith(".py"):
+        if is_file(tool):
             protect(Path(tool))
-        command(tool=choose_tool(tool, settings), **rest)
+        with blaming(tool):
+            command(tool=choose_tool(tool, settings), **rest)
 
     return wrapped
 
 
-@click.group("gcn-instrument", cls=Program, commands=[campaign_command(RUNNER)])
+@click.group("gcn-instrument", cls=Program)
 def main() -> None:
     """Instrument AMD gfx908 kernels, and verify the result on the simulator.
 
-    The exit status is 0 if all is sound, 1 if a kernel faulted or diverged, and 2 for bad input.
+    The exit status is 0 if all is sound, 1 if a kernel faulted, diverged or has findings, and 2
+    for bad input.
     """
+
+
+main.add_command(
+    campaign_command(RUNNER, "gcn-instrument campaign examples/campaign.toml -o results.jsonl")
+)
 
 
 @main.command(epilog=example("gcn-instrument tools"))
 @json_option
 def tools(as_json: bool) -> None:
-    """List the built-in tools."""
+    """List the built-in tools, and the defaults of their options."""
+    options = {tool.name: options_of(type(tool)) for tool in BUILT_IN}
     if as_json:
-        say_json({"tools": dict(instrument.TOOLS)})
+        say_json({"tools": dict(instrument.TOOLS), "options": options})
     else:
-        say(tabulate(instrument.TOOLS.items(), tablefmt="plain"))
+        rows = []
+        for name, purpose in instrument.TOOLS.items():
+            rows.append((name, purpose))
+            rows += [("", f"--set {option}={value!r}") for option, value in options[name].items()]
+        say(tabulate(rows, tablefmt="plain"))
 
 
 @main.command(epilog=example("gcn-instrument apply examples/divergent.s -o patched.hsaco"))
 @click.argument("file", type=FILE)
 @click.option("-o", "--output", type=OUTPUT, required=True, help="The code object to write.")
 @with_tool
-@click.option("-k", "--kernel", "names", multiple=True, metavar="NAME", help="Only this kernel.")
+@kernels_option
 @with_loader
 @json_option
 def apply(
@@ -80,21 +96,21 @@ def apply(
     """Write an instrumented code object."""
     check_outputs(output)
     module = loader.load(file)
+    chosen = [module[name] for name in names or module]
+    if (count := len(set(map(code_of, chosen)))) > 1:
+        raise Error(f"the kernels are in {count} code objects; choose those of one with --kernel")
     patched = instrument.apply(module, tool, kernels=names or None)
     patched.save(output)
-    chosen = {module[name].name for name in names}
-    kernels = {key: k for key, k in patched.kernels.items() if not names or k.name in chosen}
-    footprints = {key: instrument.footprints(kernel) for key, kernel in kernels.items()}
+    footprints = {kernel.name: instrument.footprints(patched[kernel.name]) for kernel in chosen}
     if as_json:
         both = {
             k: {"before": asdict(old), "after": asdict(new)} for k, (old, new) in footprints.items()
         }
         say_json(
-            {"tool": tool.name, "output": str(output), "kernels": [*kernels], "footprints": both}
+            {"tool": tool.name, "output": str(output), "kernels": [*footprints], "footprints": both}
         )
     else:
-        patched_kernels = next(iter(kernels)) if len(kernels) == 1 else f"{len(kernels)} kernels"
-        say(f"wrote {output}, with {tool.name} in {patched_kernels}")
+        say(f"wrote {output}, with {tool.name} in {counted(len(footprints), 'kernel')}")
         say(_described(footprints))
 
 
@@ -102,18 +118,19 @@ def _described(footprints: Mapping[str, tuple[Footprint, Footprint]]) -> str:
     """Those that lose most occupancy come first."""
     losses = {name: old.occupancy - new.occupancy for name, (old, new) in footprints.items()}
     rows = [
-        [short_name(name), *map(_change, *(vars(each).values() for each in footprints[name]))]
+        [*map(_change, *map(astuple, footprints[name])), short_name(name)]
         for name in sorted(footprints, key=lambda name: -losses[name])[:_MOST_ROWS]
     ]
     table = tabulate(
         rows,
-        ["kernel", "SGPRs", "VGPRs", "scratch", "waves a SIMD"],
+        ["SGPRs", "VGPRs", "scratch", "waves a SIMD", "kernel"],
         "plain",
         disable_numparse=True,
     )
     if len(footprints) == len(rows):
         return table
-    return f"{table}\n{sum(map(bool, losses.values()))} of all lose occupancy; --json lists each"
+    losers = sum(map(bool, losses.values()))
+    return f"{table}\n{losers} of {len(losses)} lose occupancy; --json lists each"
 
 
 def _change(before: int, after: int) -> str:
@@ -137,9 +154,9 @@ def verify(
     loader: Loader,
     as_json: bool,
 ) -> None:
-    """Run a kernel beside its instrumented version, and print the verdict and the tool's report.
+    """Run a kernel beside its instrumented version.
 
-    Without PATCHED, FILE is instrumented first.
+    Prints the verdict and the tool's report. Without PATCHED, FILE is instrumented first.
     """
     module = loader.load(file)
     original = one_kernel(module, request.kernel)

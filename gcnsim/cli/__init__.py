@@ -4,11 +4,12 @@ import click
 
 from gcnsim.campaign import RUNNER
 from gcnsim.cli.campaign import campaign_command
+from gcnsim.cli.compare import compare
 from gcnsim.cli.disasm import disasm
 from gcnsim.cli.info import info
 from gcnsim.cli.profile import profile
 from gcnsim.cli.program import Program
-from gcnsim.cli.run import compare, run
+from gcnsim.cli.run import run
 from gcnsim.cli.warm import warm
 
 
@@ -21,5 +22,5 @@ def main() -> None:
     """
 
 
-main.add_command(campaign_command(RUNNER))
+main.add_command(campaign_command(RUNNER, "gcnsim campaign examples/sweep.toml -o results.jsonl"))
 main.add_command(warm)

@@ -8,15 +8,17 @@ import click
 
 from gcnsim.campaign import Runner
 from gcnsim.campaign.commands import Status
-from gcnsim.cli.output import BAD, json_option, say, say_json
+from gcnsim.cli.output import BAD, example, json_option, say, say_json
 from gcnsim.cli.paths import FILE, OUTPUT, check_outputs
 from gcnsim.cli.program import BAD_INPUT, UNSOUND, end
 
 _MOST_SHOWN = 10
 
 
-def campaign_command(runner: Runner) -> click.Command:
-    @click.command(epilog=f"A job's command is one of: {', '.join(runner.commands)}.")
+def campaign_command(runner: Runner, sample: str) -> click.Command:
+    commands = f"A job's command is one of: {', '.join(runner.commands)}."
+
+    @click.command(epilog=f"{commands}\n\n{example(sample)}")
     @click.argument("file", metavar="CAMPAIGN", type=FILE)
     @click.option("-o", "--output", type=OUTPUT, required=True, help="The results, as JSON lines.")
     @click.option("-j", "--workers", type=int, metavar="N", help="Jobs at a time.")

@@ -6,20 +6,20 @@ from typing import Any
 
 import click
 
-from gcnsim import isa
-from gcnsim.cli.output import example, json_option, say, say_json
+from gcnsim.cli.output import example, json_option, say, say_json, with_progress
 from gcnsim.cli.paths import FILE
-from gcnsim.cli.sources import Loader, kernels_named, with_loader
+from gcnsim.cli.sources import Loader, kernels_named, kernels_option, with_loader
 from gcnsim.codeobject import CodeObject, demangle
+from gcnsim.codeobject.disassembly import Disassembler
 
 
 @click.command(epilog=example("gcnsim disasm examples/vadd.cl --cflags=-g"))
 @click.argument("file", type=FILE)
-@click.option("-k", "--kernel", "names", multiple=True, metavar="NAME", help="Only this kernel.")
+@kernels_option
 @with_loader
 @json_option
 def disasm(file: Path, names: tuple[str, ...], loader: Loader, as_json: bool) -> None:
-    """Print the instructions of each kernel and function, in LLVM's syntax."""
+    """Print each kernel's and function's instructions, as LLVM does."""
     module = loader.load(file)
     if names:
         spans = [
@@ -27,7 +27,7 @@ def disasm(file: Path, names: tuple[str, ...], loader: Loader, as_json: bool) ->
         ]
     else:
         spans = [(code, *span) for code in module._objects for span in _functions(code)]
-    listings = (_listing(*span) for span in spans)
+    listings = (_listing(*span) for span in with_progress(spans, "function", as_json))
     if as_json:
         say_json({"functions": list(listings)})
     else:
@@ -44,18 +44,17 @@ def _functions(code: CodeObject) -> list[tuple[str, int, int]]:
 def _listing(code: CodeObject, name: str, start: int, size: int) -> dict[str, Any]:
     segment = next((s for s in code.segments if 0 <= start - s.address < s.size), None)
     data = segment.data[start - segment.address :][:size] if segment else b""
-    instructions = []
-    for pc, instruction, raw in isa.disassemble(data, start, code.target.processor):
-        target = instruction.branch_target(pc) if instruction else None
-        instructions.append(
-            {
-                "pc": pc,
-                "text": str(instruction or f".long {int.from_bytes(raw, 'little'):#010x}"),
-                "bytes": raw.hex(),
-                "target": None if target is None else code.locate(target),
-                "source": code.source_line(pc),
-            }
-        )
+    instructions = [
+        {
+            "pc": each.pc,
+            "text": each.text,
+            "bytes": each.data.hex(),
+            "target": None if each.target is None else code.locate(each.target),
+            "source": each.source,
+            "source_text": each.source_text,
+        }
+        for each in Disassembler(code).statements(bytes(data), start)
+    ]
     return {"name": name, "origin": code.origin, "instructions": instructions}
 
 
@@ -65,7 +64,7 @@ def _lines(listing: dict[str, Any]) -> Iterator[str]:
     for each in listing["instructions"]:
         if each["source"] not in (source, None):
             source = each["source"]
-            yield f"// {source}"
+            yield f"// {source}  {each['source_text'] or ''}".rstrip()
         target = f" <{each['target']}>" if each["target"] else ""
         yield f"    {each['text']:<58} // {each['pc']:#x}: {each['bytes']}{target}"
     yield ""

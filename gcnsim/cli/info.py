@@ -7,40 +7,45 @@ from typing import Any
 
 import click
 
-from gcnsim.cli.output import example, json_option, say, say_json
+from gcnsim.cli.output import example, json_option, say, say_json, with_progress
 from gcnsim.cli.paths import FILE
-from gcnsim.cli.sources import Loader, kernels_named, with_loader
+from gcnsim.cli.sources import Loader, kernels_option, with_loader
 from gcnsim.codeobject import CodeObject, KernelInfo, demangle, occupancy
+from gcnsim.profile.figures import counted
 from gcnsim.runtime.images import variables
 
 
 @click.command(epilog=example("gcnsim info examples/sgemm.cl"))
 @click.argument("file", type=FILE)
-@click.option("-k", "--kernel", "names", multiple=True, metavar="NAME", help="Only this kernel.")
+@kernels_option
+@click.option("-b", "--brief", is_flag=True, help="One line for each kernel.")
 @click.option(
     "--block", type=click.IntRange(1, 1024), help="Work-items a workgroup, for occupancy."
 )
 @with_loader
 @json_option
 def info(
-    file: Path, names: tuple[str, ...], block: int | None, loader: Loader, as_json: bool
+    file: Path,
+    names: tuple[str, ...],
+    brief: bool,
+    block: int | None,
+    loader: Loader,
+    as_json: bool,
 ) -> None:
-    """Print each kernel's arguments, register grants, occupancy and descriptor."""
+    """Print each kernel's arguments, grants, occupancy and descriptor."""
     module = loader.survey(file)
-    chosen: dict[CodeObject, list[KernelInfo]] = {code: [] for code in module._objects}
-    for kernel in kernels_named(module, names):
-        chosen[kernel._code].append(kernel._info)
-    reports = (
-        _object(code, kernels, block) for code, kernels in chosen.items() if kernels or not names
-    )
+    symbols = {module[name].name for name in names}
+    objects = [code for code in module._objects if not names or symbols & code.kernels.keys()]
+    reports = (_object(code, symbols, block) for code in with_progress(objects, "object", as_json))
     if as_json:
         say_json({"objects": list(reports)})
     else:
         for report in reports:
-            say("\n".join(_object_lines(report)))
+            say("\n".join(_object_lines(report, brief)))
 
 
-def _object(code: CodeObject, kernels: list[KernelInfo], block: int | None) -> dict[str, Any]:
+def _object(code: CodeObject, symbols: set[str], block: int | None) -> dict[str, Any]:
+    kernels = (code.kernels[name] for name in code.kernels if name in symbols or not symbols)
     return {
         "origin": code.origin,
         "target": str(code.target),
@@ -71,14 +76,27 @@ def _kernel(code: CodeObject, kernel: KernelInfo, block: int | None) -> dict[str
     }
 
 
-def _object_lines(report: dict[str, Any]) -> Iterator[str]:
+def _object_lines(report: dict[str, Any], brief: bool) -> Iterator[str]:
     heading = "{origin}: {target}, code object v{code_object_version}".format_map(report)
     yield heading if report["linked"] else f"{heading}, not linked"
+    if brief:
+        yield from _table(report["kernels"])
+        return
     for name, size in report["globals"].items():
-        yield f"global {demangle(name)}: {size} bytes"
+        yield f"global {demangle(name)}: {counted(size, 'byte')}"
     header = "amd_kernel_code_t" if report["code_object_version"] == 2 else "descriptor"
     for kernel in report["kernels"]:
         yield from _kernel_lines(kernel, header)
+
+
+def _table(kernels: list[dict[str, Any]]) -> Iterator[str]:
+    row = "  {:>5}  {:>5}  {:>5}  {:>7}  {:>12}  {}".format
+    if kernels:
+        yield row("SGPRs", "VGPRs", "LDS", "scratch", "waves a SIMD", "kernel")
+    for kernel in kernels:
+        sizes = (kernel[key] for key in ("sgpr_grant", "vgpr_grant", "lds_size", "scratch_size"))
+        waves = kernel["occupancy"]["waves_per_simd"] if kernel["occupancy"] else "?"
+        yield row(*sizes, waves, kernel["demangled"])
 
 
 def _kernel_lines(kernel: dict[str, Any], header: str) -> Iterator[str]:

@@ -12,9 +12,11 @@ from gcnsim.cli.paths import FILE, protect
 from gcnsim.formats.launches import EXTENTS, KEYS, NUMBERS, launch_request
 from gcnsim.formats.values import FORMS
 
+_SIZES = {"grid": None, "global_size": None}  # either overrides a launch file's other one
+
 
 def _extent(text: str) -> list[int]:
-    if not re.fullmatch(r"\d+([,x] *\d+)*", text):
+    if not re.fullmatch(r"(?!0x)\d+( *[,x] *\d+)*", text):  # 0x10 would be 0 by 10
         raise click.BadParameter(f"write it as 256 or 16,16, not {text}")
     return [int(part) for part in re.split("[,x]", text)]
 
@@ -24,6 +26,8 @@ def with_launch(command: Callable[..., None]) -> Callable[..., None]:
     def wrapped(launch: Path | None, machine: Path | None, **rest: Any) -> None:
         values = {key: rest.pop(key) for key in (*KEYS, "timing") if key in rest}
         given = {key: value for key, value in values.items() if value not in (None, ())}
+        if given.keys() & _SIZES.keys():
+            given = _SIZES | given
         request = launch_request(launch, machine, given, Path())
         protect(*request.inputs)
         command(request=request, **rest)

@@ -4,8 +4,8 @@ import json
 import os
 import re
 import sys
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import click
 
@@ -14,6 +14,8 @@ GOOD, DOUBTFUL, BAD = "green", "yellow", "red"
 # Controls but for tab and newline; marks that break a line or reorder it; lone surrogates.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _HEADING = re.compile(r"[^:;\n]+")
+_MANY = 50
+_Item = TypeVar("_Item")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -41,6 +43,15 @@ def say_output(stdout: str) -> None:
 def say_json(report: Mapping[str, Any]) -> None:
     command = click.get_current_context().command.name
     click.echo(json.dumps({"version": JSON_VERSION, "command": command, **report}, indent=2))
+
+
+def with_progress(items: Sequence[_Item], unit: str, as_json: bool) -> Iterable[_Item]:
+    """For a long listing. One that streams to a terminal or a pager shows its own progress."""
+    if len(items) < _MANY or not (as_json or sys.stdout.seekable()):
+        return items
+    from gcnsim.progress import progress_bar  # which is slow to import
+
+    return progress_bar(iterable=items, unit=unit)
 
 
 def example(*lines: str) -> str:

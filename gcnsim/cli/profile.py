@@ -10,7 +10,7 @@ from gcnsim.cli.launches import with_launch
 from gcnsim.cli.output import example, json_option, say, say_json, say_output
 from gcnsim.cli.paths import FILE, OUTPUT, check_outputs
 from gcnsim.cli.results import unless_it_faults
-from gcnsim.cli.sources import Loader, one_kernel, with_loader
+from gcnsim.cli.sources import Loader, counterpart, one_kernel, with_loader
 from gcnsim.formats.launches import LaunchRequest
 from gcnsim.formats.reports import run_json
 from gcnsim.profile import Profile, ProfilePair, profile_pair
@@ -44,9 +44,7 @@ def profile(
     kernels = [one_kernel(loader.load(file), request.kernel)]
     launch: Callable[..., Profile | ProfilePair] = profile_kernel
     if other or other_kernel:
-        module = loader.load(other or file)
-        namesake = kernels[0].name if kernels[0].name in module.kernels else request.kernel
-        kernels.append(one_kernel(module, other_kernel or namesake))
+        kernels.append(counterpart(loader.load(other or file), other_kernel, kernels[0]))
         launch = profile_pair
 
     result = unless_it_faults(

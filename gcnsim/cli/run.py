@@ -1,5 +1,6 @@
-"""`gcnsim run` and `gcnsim compare`."""
+"""`gcnsim run`."""
 
+import hashlib
 import io
 from pathlib import Path
 
@@ -10,21 +11,16 @@ from gcnsim.cli.launches import with_launch
 from gcnsim.cli.output import GOOD, example, json_option, say, say_json, say_output
 from gcnsim.cli.paths import FILE, check_outputs
 from gcnsim.cli.program import UNSOUND, end
-from gcnsim.cli.results import conclude, say_findings, say_time, unless_it_faults
+from gcnsim.cli.results import say_findings, unless_it_faults
 from gcnsim.cli.sources import Loader, one_kernel, with_loader
-from gcnsim.compare import Verdict
-from gcnsim.compare import compare as compare_kernels
 from gcnsim.errors import LaunchError
 from gcnsim.files import write_atomically
 from gcnsim.formats.launches import LaunchRequest
 from gcnsim.formats.reports import run_json
 from gcnsim.runtime.arguments import explicit_arguments
 from gcnsim.runtime.module import Kernel
+from gcnsim.runtime.names import short_name
 from gcnsim.runtime.options import LaunchOptions
-
-check_option = click.option(
-    "--check/--no-check", default=True, help="Run the checker on both; the default."
-)
 
 
 @click.command(
@@ -60,7 +56,7 @@ def run(
     }
     outputs = [_output(each, kernel, {n: names.get(n) for n in buffers}) for each in save]
     check_outputs(*(path for _, path in outputs))
-    before = {n: hash(array.tobytes()) for n, array in buffers.items()}
+    before = {n: _digest(array) for n, array in buffers.items()}
 
     result = unless_it_faults(
         kernel.name,
@@ -72,13 +68,15 @@ def run(
         data = io.BytesIO()
         np.save(data, buffers[position])
         write_atomically(path, data.getbuffer())
-    changed = [n for n, array in buffers.items() if hash(array.tobytes()) != before[n]]
+    changed = [n for n, array in buffers.items() if _digest(array) != before[n]]
     if as_json:
         say_json({"kernel": kernel.name, "fault": None, **run_json(result), "changed": changed})
     else:
         say_output(result.stdout)
-        say(f"{kernel.name}: {result.instructions:,} wave-instructions")
-        say_time(result)
+        say(f"{short_name(kernel.name)}: {result.instructions:,} wave-instructions")
+        if timing := result.timing:
+            microseconds = f"{timing.seconds * 1e6:,.2f} microseconds"
+            say(f"{result.cycles:,} cycles, {microseconds} on {timing.machine.name}")
         for n in changed:
             label = f"argument {n}" + (f" ({names[n]})" if names.get(n) else "") + " = "
             say(label + np.array2string(buffers[n], threshold=16, prefix=label, max_line_width=100))
@@ -89,6 +87,10 @@ def run(
         end(UNSOUND)
 
 
+def _digest(array: np.ndarray) -> bytes:
+    return hashlib.sha256(array.reshape(-1).view(np.uint8).data).digest()
+
+
 def _output(written: str, kernel: Kernel, names: dict[int, str | None]) -> tuple[int, Path]:
     argument, _, path = written.partition("=")
     for position, name in names.items():
@@ -96,43 +98,5 @@ def _output(written: str, kernel: Kernel, names: dict[int, str | None]) -> tuple
             return position, Path(path)
     buffers = ", ".join(f"{n} ({name})" if name else str(n) for n, name in names.items()) or "none"
     raise LaunchError(
-        f"--save {written}: write ARG=FILE; the buffers of {kernel.name} are {buffers}"
-    )
-
-
-@click.command(
-    epilog=example("gcnsim compare examples/vadd.cl examples/divergent.s -l examples/vadd.toml")
-)
-@click.argument("original", type=FILE)
-@click.argument("other", type=FILE)
-@with_launch
-@check_option
-@click.option("--other-kernel", metavar="NAME", help="The kernel in OTHER, if its name differs.")
-@with_loader
-@json_option
-def compare(
-    original: Path,
-    other: Path,
-    request: LaunchRequest,
-    check: bool,
-    other_kernel: str | None,
-    loader: Loader,
-    as_json: bool,
-) -> None:
-    """Run two kernels on the same input, and compare what they leave."""
-    first = one_kernel(loader.load(original), request.kernel)
-    module = loader.load(other)
-    namesake = first.name if first.name in module.kernels else request.kernel
-    second = one_kernel(module, other_kernel or namesake)
-    conclude(first.name, verdict_of(first, second, request, check, as_json), as_json)
-
-
-def verdict_of(
-    first: Kernel, second: Kernel, request: LaunchRequest, check: bool, as_json: bool
-) -> Verdict:
-    options = request.options | LaunchOptions(check=check)
-    return unless_it_faults(
-        first.name,
-        as_json,
-        lambda: compare_kernels(first, second, *request.arguments, **options),
+        f"--save {written}: write ARG=FILE; the buffers of {short_name(kernel.name)} are {buffers}"
     )

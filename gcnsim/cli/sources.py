@@ -3,6 +3,7 @@
 import functools
 import shlex
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import click
 
 from gcnsim.errors import CodeObjectError, Error
 from gcnsim.runtime.module import Kernel, Module, for_target, load, read_source
-from gcnsim.runtime.names import listed
+from gcnsim.runtime.names import UnknownName, listed, short_name
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,16 @@ class Loader:
     def survey(self, path: Path) -> Module:
         """The code for every target, unless one was asked for: to look at, not to run."""
         return Module(for_target(read_source(path, self.options, self.compiler), self.target))
+
+
+kernels_option = click.option(
+    "-k",
+    "--kernel",
+    "names",
+    multiple=True,
+    metavar="NAME",
+    help="Only this kernel; may be repeated.",
+)
 
 
 def with_loader(command: Callable[..., None]) -> Callable[..., None]:
@@ -50,14 +61,23 @@ def with_loader(command: Callable[..., None]) -> Callable[..., None]:
     return wrapped
 
 
-def one_kernel(module: Module, name: str | None) -> Kernel:
+def one_kernel(module: Module, name: str | None, option: str = "--kernel") -> Kernel:
     if name is not None:
         return module[name]
     if len(module.kernels) != 1:
         raise CodeObjectError(
-            f"choose a kernel with --kernel; the kernels are: {listed(list(module.kernels))}"
+            f"choose a kernel with {option}; the kernels are: {listed(list(module.kernels))}"
         )
     return next(iter(module.kernels.values()))
+
+
+def counterpart(module: Module, name: str | None, first: Kernel) -> Kernel:
+    """The kernel of that name; or else the one with the first's symbol or name, or the only one."""
+    if name is None and len(module.kernels) > 1:
+        for spelling in (first.name, short_name(first.name)):
+            with suppress(UnknownName):
+                return module[spelling]
+    return one_kernel(module, name, "--other-kernel")
 
 
 def kernels_named(module: Module, names: Sequence[str]) -> list[Kernel]:

@@ -8,7 +8,7 @@ from gcnsim.cli.output import example, json_option, say, say_json
 @click.command(epilog=example("GCNSIM_CACHE_DIR=cache gcnsim warm"))
 @json_option
 def warm(as_json: bool) -> None:
-    """Compile the whole simulator for this CPU now, so that no launch has to.
+    """Compile the whole simulator now, so that no launch has to.
 
     It takes a few minutes. GCNSIM_CACHE_DIR chooses where the code is kept.
     """

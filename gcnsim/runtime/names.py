@@ -11,6 +11,7 @@ from gcnsim.suggestions import suggestion
 
 _Value = TypeVar("_Value")
 _MOST_LISTED = 8
+_LONGEST_LINE = 200
 
 
 class UnknownName(CodeObjectError, KeyError):
@@ -82,8 +83,11 @@ def _hint(kind: str, name: str, spellings: Mapping[str, set[str]]) -> str:
 
 
 def listed(symbols: list[str]) -> str:
-    more = f"; and {len(symbols) - _MOST_LISTED} more" if len(symbols) > _MOST_LISTED else ""
-    return ("; ".join(map(demangle, symbols[:_MOST_LISTED])) or "none") + more
+    shown = [*map(demangle, symbols[:_MOST_LISTED])] or ["none"]
+    if len(symbols) > _MOST_LISTED:
+        shown.append(f"and {len(symbols) - _MOST_LISTED:,} more")
+    line = "; ".join(shown)
+    return line if len(line) <= _LONGEST_LINE else "".join(f"\n  {each}" for each in shown)
 
 
 def short_name(symbol: str) -> str:

@@ -1,10 +1,10 @@
+import shlex
 import shutil
 
 import pytest
 from click.testing import CliRunner
 
-import gcnsim.cli
-import instrument.cli
+from tests.cli.programs import PROGRAMS
 from tests.support.kernels import EXAMPLES, built
 
 
@@ -17,9 +17,8 @@ def shell(tmp_path, monkeypatch):
         (tmp_path / f"{source.stem}.hsaco").write_bytes(built(source.read_text(), source.suffix))
 
     def run(line, status=0):
-        name, *arguments = line.split()
-        command = {"gcnsim": gcnsim.cli.main, "gcn-instrument": instrument.cli.main}[name]
-        result = CliRunner().invoke(command, arguments, catch_exceptions=False)
+        name, *arguments = shlex.split(line)
+        result = CliRunner().invoke(PROGRAMS[name], arguments, catch_exceptions=False)
         assert result.exit_code == status, result.output
         return result.output
 

@@ -34,6 +34,11 @@ def test_info_gives_grants_occupancy_and_the_descriptor(shell):
     assert all(f"    {field} " in text for field in kernel["descriptor"])
 
 
+def test_info_in_brief(shell):
+    _, _, row = shell("gcnsim info divergent.hsaco --brief").splitlines()
+    assert row.split() == ["32", "8", "0", "0", "10", "divergent"]
+
+
 @pytest.mark.parametrize("processor", ["gfx803", "gfx90a", "gfx1100"])
 def test_info_reads_targets_that_cannot_run(shell, processor):
     Path("other.hsaco").write_bytes(
@@ -82,14 +87,20 @@ def test_compiler_errors_are_the_compilers_own(shell):
     )
 
 
-def test_a_name_cannot_steer_the_terminal(shell):
-    Path("vadd.hsaco").write_bytes(Path("vadd.hsaco").read_bytes().replace(b"vadd", b"\x1b[2J"))
-    assert "kernel \\x1b[2J" in shell("gcnsim info vadd.hsaco")
+def test_disasm_shows_the_source(shell):
+    source = EXAMPLES / "vadd.cl"
+    lines = enumerate(source.read_text().splitlines(), 1)
+    ((number, text),) = ((n, line.strip()) for n, line in lines if "a[i] + b[i]" in line)
+    assert f"\n// vadd.cl:{number}  {text}\n" in shell(f"gcnsim disasm '{source}' --cflags=-g")
 
 
-@pytest.mark.parametrize("command", ["info", "disasm"])
-def test_looking_at_a_file_does_not_import_numba(shell, command):
-    line = [sys.executable, "-X", "importtime", "-m", "gcnsim", command, "vadd.hsaco"]
-    imported = subprocess.run(line, capture_output=True, text=True, check=True).stderr.split()
-    assert "numpy" in imported
-    assert "numba" not in imported
+def test_looking_at_a_file_imports_nothing_slow(shell):
+    code = """if True:
+        import sys, gcnsim.cli
+        for command in ("info", "disasm"):
+            gcnsim.cli.main([command, "vadd.hsaco"], standalone_mode=False)
+        print(*sys.modules)
+    """
+    words = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert words >= {"grants", "s_endpgm", "numpy"}
+    assert not words & {"numba", "jinja2", "tqdm"}

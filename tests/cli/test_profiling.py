@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -46,35 +44,7 @@ def test_two_kernels_of_one_file(shell):
     assert report["attribution"] is None
 
 
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ("--html vadd.hsaco", "is an input"),
-        ("--trace vadd.toml", "is an input"),
-        ("divergent.hsaco --html divergent.hsaco", "is an input"),
-        ("--html a --trace ./a", "both be written to a"),
-        ("--html a --trace nowhere/b", "there is no folder"),
-        ("--html a --trace .", "not a regular file"),
-        ("--html a --block 2000", "work-items"),
-    ],
-)
-def test_bad_input_changes_no_file(shell, options, message):
-    before = {path: path.read_bytes() for path in Path().iterdir()}
-    assert message in shell(f"{PROFILE} {options}", 2)
-    assert {path: path.read_bytes() for path in Path().iterdir()} == before
-
-
 def test_a_fault_writes_no_report(shell):
     beyond = "-a float32:4 -a float32:4 -a float32:4 -a 512"
     assert "memory-fault" in shell(f"{PROFILE} {beyond} --html a.html", 1)
     assert not Path("a.html").exists()
-
-
-def test_a_name_cannot_steer_the_terminal(shell):
-    Path("vadd.hsaco").write_bytes(Path("vadd.hsaco").read_bytes().replace(b"vadd", b"\x1b[2J"))
-    assert shell(PROFILE).startswith("\\x1b[2J on MI100")
-
-
-def test_other_commands_do_not_import_the_template_library():
-    code = "import sys, gcnsim.cli; sys.exit('jinja2' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)

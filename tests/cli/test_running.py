@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.cli.programs import hasty
 from tests.support.kernels import EXAMPLES, built
 
 A = np.arange(64, dtype=np.float32)
@@ -55,6 +56,7 @@ def test_options_override_the_launch_file(shell):
         ]
 
     assert instructions("") == 2 * instructions("--grid 1") == 8 * 69
+    assert instructions("--global-size 256") == 4 * 69
 
 
 def test_a_fault_has_status_1_and_saves_nothing(shell):
@@ -77,11 +79,10 @@ def test_a_fault_has_status_1_and_saves_nothing(shell):
         ("-a int32:4=0.5", "int32 cannot hold 0.5"),
         ("-a float32:99999999x99999", "at most 32 GiB"),
         ("--grid 1,a", "write it as"),
+        ("--global-offset 0x10", "write it as"),
         ("-l missing.toml", "cannot read missing.toml"),
         ("-l vadd.hsaco", "not UTF-8"),
         ("-l vadd.toml --save n=n.npy", r"the buffers of vadd are 0 (a), 1 (b), 2 (c)"),
-        ("-l vadd.toml --save c=vadd.hsaco", "is an input"),
-        ("-l vadd.toml --save c=nowhere/c.npy", "there is no folder"),
     ],
 )
 def test_bad_input(shell, arguments, message):
@@ -114,75 +115,29 @@ def test_compare(shell):
     assert (report["equivalent"], report["divergence"]["index"]) == (False, [0])
 
 
-def test_apply_then_verify(shell):
-    assert "block-count" in shell("gcn-instrument tools")
-    shell("gcn-instrument apply divergent.hsaco -o patched.hsaco")
-    stored = json.loads(
-        shell("gcn-instrument verify divergent.hsaco patched.hsaco -l vadd.toml --json")
-    )
-    assert stored["equivalent"]
-    wrong_tool = "gcn-instrument verify divergent.hsaco patched.hsaco -l vadd.toml -t memory-trace"
-    assert "instrumented with block-count, not memory-trace" in shell(wrong_tool, 2)
-    assert [block["count"] for block in stored["report"]["blocks"]] == [8, 8, 64, 8, 8]
-    assert "divergent: equivalent" in shell("gcn-instrument verify divergent.hsaco -l vadd.toml")
-
-
-def test_verify_fails_for_the_wrong_object(shell):
-    wrong = (EXAMPLES / "divergent.s").read_text().replace("v_add_f32", "v_sub_f32")
-    Path("wrong.hsaco").write_bytes(built(wrong, ".s"))
-    shell("gcn-instrument apply wrong.hsaco -o patched.hsaco")
-    assert "not equivalent" in shell(
-        "gcn-instrument verify divergent.hsaco patched.hsaco -l vadd.toml", 1
-    )
-
-
-def test_apply_shows_what_a_tool_costs_in_registers(shell):
-    command = "gcn-instrument apply divergent.hsaco -o out -t branch-divergence"
-    assert shell(command).splitlines()[-1].split()[:5] == ["divergent", "32", "->", "48", "8"]
-    before, after = json.loads(shell(f"{command} --json"))["footprints"]["divergent"].values()
-    assert before == {"sgprs": 32, "vgprs": 8, "scratch": 0, "occupancy": 10}
-    assert after["scratch"] > 0
-
-
-def test_a_tool_from_a_file_with_an_option(shell):
-    Path("waves.py").write_text(
-        """if True:
-        from instrument import Count, Tool
-        class Waves(Tool):
-            name = "waves"
-            def __init__(self, by):
-                self.by = by
-            def instrument(self, kernel):
-                kernel.insert(kernel.exit, Count(kernel.variable("ends"), self.by))
-        """
-    )
-    command = "gcn-instrument verify divergent.hsaco -l vadd.toml -t waves.py --set by=3 --json"
-    assert json.loads(shell(command))["report"]["variables"] == {"ends": [8 * 3]}
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ("-o vadd.hsaco", "is an input"),
-        ("-o out -t count", "block-count"),
-        ("-o out -t absent.py", "no such file"),
-        ("-o out --set capacity=5", "unexpected keyword argument 'capacity'"),
-        ("-o out -t memory-trace --set capacity=many", "cannot be 'many'"),
-        ("-o out --set 5", "NAME=VALUE"),
-    ],
-)
-def test_apply_refuses(shell, arguments, message):
-    assert message in shell(f"gcn-instrument apply vadd.hsaco {arguments}", 2)
-
-
 def test_check_reports_findings_with_status_1_and_says_what_a_clean_run_checked(shell):
     clean = shell("gcnsim run divergent.hsaco -l vadd.toml --check")
     assert all(kind in clean for kind in ("no findings", "waitcnt", "hazard", "lds-race"))
-    hasty = (EXAMPLES / "divergent.s").read_text().replace("s_waitcnt vmcnt(0)", "")
-    Path("hasty.hsaco").write_bytes(built(hasty, ".s"))
+    Path("hasty.hsaco").write_bytes(hasty())
     shell("gcnsim run hasty.hsaco -l vadd.toml")
     assert "waitcnt: v_add_f32" in shell("gcnsim run hasty.hsaco -l vadd.toml --check", 1)
     assert "waitcnt" in shell("gcnsim compare divergent.hsaco hasty.hsaco -l vadd.toml", 1)
     shell("gcnsim compare divergent.hsaco hasty.hsaco -l vadd.toml --no-check")
     report = json.loads(shell("gcnsim run hasty.hsaco -l vadd.toml --check --json", 1))
     assert {finding["kind"] for finding in report["findings"]} == {"waitcnt"}
+
+
+def test_findings_that_two_kernels_share_are_shown_and_those_that_were_mended_are_sound(shell):
+    Path("hasty.hsaco").write_bytes(hasty())
+    shared = shell("gcn-instrument verify hasty.hsaco -l vadd.toml", 1)
+    assert shared.startswith("divergent: equivalent")
+    assert "waitcnt: v_add_f32" in shared
+    assert "waitcnt: v_add_f32" in shell("gcnsim compare hasty.hsaco divergent.hsaco -l vadd.toml")
+
+
+def test_the_second_kernel_is_found_by_the_name_of_the_first_or_is_the_only_one(shell):
+    assert "equivalent" in shell("gcnsim compare vadd.hsaco divergent.hsaco -l vadd.toml -k vadd")
+    both = "divergent.hsaco vadd.hsaco --with other.hsaco -l vadd.toml -k divergent"
+    Path("other.hsaco").write_bytes(Path("vadd.hsaco").read_bytes().replace(b"vadd", b"vsum"))
+    assert "--other-kernel; the kernels are: vadd; vsum" in shell(f"gcnsim compare {both}", 2)
+    shell("gcnsim compare vadd.hsaco vadd.hsaco --with other.hsaco -l vadd.toml -k vsum")

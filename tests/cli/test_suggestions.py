@@ -20,6 +20,10 @@ from tests.support.kernels import opencl
         ("gcnsim info vadd.hsaco -k VADD", "did you mean vadd?"),
         ("gcn-instrument apply vadd.hsaco -o out -t block_count", "did you mean block-count?"),
         ("gcn-instrument apply vadd.hsaco -o out -t count", "did you mean block-count"),
+        (
+            "gcn-instrument apply vadd.hsaco -o out -t memory-trace --set capacty=1",
+            "mean capacity?",
+        ),
     ],
 )
 def test_at_the_command_line(shell, line, hint):

@@ -1,0 +1,88 @@
+"""`gcnsim compare`, and what `gcn-instrument verify` shares with it."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gcnsim.cli.launches import with_launch
+from gcnsim.cli.output import BAD, DOUBTFUL, GOOD, example, json_option, say, say_json
+from gcnsim.cli.paths import FILE
+from gcnsim.cli.program import UNSOUND, end
+from gcnsim.cli.results import say_findings, unless_it_faults
+from gcnsim.cli.sources import Loader, counterpart, one_kernel, with_loader
+from gcnsim.compare import Verdict
+from gcnsim.compare import compare as compare_kernels
+from gcnsim.formats.launches import LaunchRequest
+from gcnsim.formats.reports import verdict_json
+from gcnsim.runtime.module import Kernel
+from gcnsim.runtime.names import short_name
+from gcnsim.runtime.options import LaunchOptions
+
+check_option = click.option(
+    "--check/--no-check", default=True, help="Run the checker on both; the default."
+)
+
+
+@click.command(
+    epilog=example("gcnsim compare examples/vadd.cl examples/divergent.s -l examples/vadd.toml")
+)
+@click.argument("original", type=FILE)
+@click.argument("other", type=FILE)
+@with_launch
+@check_option
+@click.option("--other-kernel", metavar="NAME", help="The kernel in OTHER, if its name differs.")
+@with_loader
+@json_option
+def compare(
+    original: Path,
+    other: Path,
+    request: LaunchRequest,
+    check: bool,
+    other_kernel: str | None,
+    loader: Loader,
+    as_json: bool,
+) -> None:
+    """Run two kernels on the same input, and compare what they leave."""
+    first = one_kernel(loader.load(original), request.kernel)
+    second = counterpart(loader.load(other), other_kernel, first)
+    conclude(first.name, verdict_of(first, second, request, check, as_json), as_json)
+
+
+def verdict_of(
+    first: Kernel, second: Kernel, request: LaunchRequest, check: bool, as_json: bool
+) -> Verdict:
+    options = request.options | LaunchOptions(check=check)
+    return unless_it_faults(
+        first.name,
+        as_json,
+        lambda: compare_kernels(first, second, *request.arguments, **options),
+    )
+
+
+def conclude(kernel: str, verdict: Verdict, as_json: bool, **reports: Any) -> None:
+    """Print a verdict and any tools' reports, and end the command with the verdict's status."""
+    if as_json:
+        extra = {name: report and report.to_json() for name, report in reports.items()}
+        say_json({"kernel": kernel, "fault": None, **verdict_json(verdict), **extra})
+    else:
+        _say_verdict(kernel, verdict)
+        for report in filter(None, reports.values()):
+            say(report)
+    if not verdict.equivalent or (verdict.other and verdict.other.findings):
+        end(UNSOUND)
+
+
+def _say_verdict(kernel: str, verdict: Verdict) -> None:
+    original, other = verdict.original, verdict.other
+    colour = GOOD if verdict else DOUBTFUL if verdict.inconclusive else BAD
+    say(verdict, colour=colour, subject=short_name(kernel))
+    say(f"compared {'in lockstep' if verdict.lockstep else 'by what each leaves'}")
+    if other:
+        counts = "{:,} {} in the original, {:,} in the second kernel".format
+        say(counts(original.instructions, "wave-instructions", other.instructions))
+        if other.timing:
+            say(counts(original.cycles, "cycles", other.cycles))
+    if original.findings:
+        say("the original has findings of its own:")
+        say_findings(original.findings)
