@@ -1,8 +1,8 @@
 """`gcnsim run`."""
 
 import hashlib
-import io
 from pathlib import Path
+from types import SimpleNamespace
 
 import click
 import numpy as np
@@ -14,7 +14,7 @@ from gcnsim.cli.program import UNSOUND, end
 from gcnsim.cli.results import say_findings, unless_it_faults
 from gcnsim.cli.sources import Loader, one_kernel, with_loader
 from gcnsim.errors import LaunchError
-from gcnsim.files import write_atomically
+from gcnsim.files import atomically
 from gcnsim.formats.launches import LaunchRequest
 from gcnsim.formats.reports import run_json
 from gcnsim.runtime.arguments import explicit_arguments
@@ -65,9 +65,9 @@ def run(
     )
 
     for position, path in outputs:
-        data = io.BytesIO()
-        np.save(data, buffers[position])
-        write_atomically(path, data.getbuffer())
+        with atomically(path) as stream:
+            # Given a real file, NumPy writes through C, and misses an error in the last block.
+            np.save(SimpleNamespace(write=stream.write), buffers[position])
     changed = [n for n, array in buffers.items() if _digest(array) != before[n]]
     if as_json:
         say_json({"kernel": kernel.name, "fault": None, **run_json(result), "changed": changed})

@@ -41,8 +41,8 @@ def files():
         ("gcnsim campaign vadd.toml -o vadd.toml", "is an input"),
         (f"{RUN} --save a=new --save c=here/new", "two outputs"),
         (f"{PROFILE} --html new --trace dangling", "two outputs"),
-        (f"{PROFILE} --html new --trace nowhere/new", "there is no folder"),
-        (f"{APPLY} -o vadd.toml/new", "there is no folder"),
+        (f"{PROFILE} --html new --trace nowhere/new", "cannot write nowhere/new: No such"),
+        (f"{APPLY} -o vadd.toml/new", "Not a directory"),
         (f"{APPLY} -o folder", "not a regular file"),
         (f"{APPLY} -o pipe", "not a regular file"),
         pytest.param(f"{APPLY} -o {'n' * 300}", "too long", id="long name"),
@@ -86,10 +86,17 @@ def test_no_room_for_the_report(tmp_path):
         assert process("tools", file, 10) == (2, "error: [Errno 27] File too large\n")
 
 
-def test_no_room_for_an_output_leaves_the_old_one(shell):
-    before = files()
-    ended = process("apply vadd.hsaco -o divergent.hsaco", None, 1000)
-    assert ended == (2, "error: cannot write divergent.hsaco: File too large\n")
+@pytest.mark.parametrize(
+    "line", [f"{APPLY} -o old", f"{RUN} --save c=old", f"{PROFILE} --html old"]
+)
+def test_no_room_for_an_output_leaves_the_old_one(shell, line):
+    Path("old").write_text("precious")
+    before, limits = files(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        assert shell(line, 2) == "error: cannot write old: File too large\n"
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert files() == before
 
 

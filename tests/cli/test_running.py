@@ -95,7 +95,7 @@ def test_bad_input(shell, arguments, message):
     ("text", "message"),
     [
         ("version = 2", "has version 2"),
-        ("gird = 1", "no key gird"),
+        ("gird = 1", "no key gird; did you mean grid?"),
         ("grid = ", "line 1"),
         ("args = 5", "args a list"),
         ("args = [[1]]", "argument 0"),

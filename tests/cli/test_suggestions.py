@@ -35,6 +35,7 @@ def test_in_python():
     for mistake, meant in [
         (lambda: module["taly"], "tally"),
         (lambda: module.globals["totals"], "total"),
+        (lambda: module["tally"].launch(gird=1, block=1), "grid"),
         (lambda: instrument.apply(module, "blockcount"), "block-count"),
     ]:
         with pytest.raises(gcnsim.Error, match=f"did you mean {meant}\\?"):
