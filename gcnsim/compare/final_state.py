@@ -12,6 +12,8 @@ from gcnsim.compare.verdict import Divergence
 from gcnsim.runtime.memory import Buffer
 from gcnsim.runtime.run import Run
 
+Pairs = Iterator[tuple[Buffer, Buffer]]  # the same memory on each side
+
 
 class Result(NamedTuple):
     side: Side
@@ -27,15 +29,16 @@ def first_difference(
     first: Result, second: Result, counterparts: Counterparts
 ) -> Difference | None:
     differences = itertools.chain(
-        _in_memory(first.side, second.side, counterparts),
+        in_memory(_arrays_of(first.side, second.side), counterparts),
+        in_memory(variables_of(first.side, second.side, counterparts), counterparts),
         map(Difference, _in_output(first.side.host.own_stdout, second.side.host.own_stdout)),
         map(Difference, _in_hostcalls(first.side, second.side)),
     )
     return next(differences, None)
 
 
-def _in_memory(first: Side, second: Side, counterparts: Counterparts) -> Iterator[Difference]:
-    for ours, theirs in _corresponding(first, second, counterparts):
+def in_memory(pairs: Pairs, counterparts: Counterparts) -> Iterator[Difference]:
+    for ours, theirs in pairs:
         expected, actual = ours.bytes, theirs.bytes
         if np.array_equal(expected, actual):
             continue
@@ -48,14 +51,15 @@ def _in_memory(first: Side, second: Side, counterparts: Counterparts) -> Iterato
             yield Difference(divergence, (ours.address + offset, theirs.address + offset))
 
 
-def _corresponding(
-    first: Side, second: Side, counterparts: Counterparts
-) -> Iterator[tuple[Buffer, Buffer]]:
+def _arrays_of(first: Side, second: Side) -> Pairs:
     # An extra argument may hide from the second side an array whose address was taken.
     theirs = {(buffer.address, buffer.end): buffer for buffer in second.buffers}
     for buffer in first.buffers:
         if buffer.writable and (found := theirs.get((buffer.address, buffer.end))):
             yield buffer, found
+
+
+def variables_of(first: Side, second: Side, counterparts: Counterparts) -> Pairs:
     for name, (here, there), size in counterparts.variables():
         ours, others = first.memory.view(here, size), second.memory.view(there, size)
         if ours is not None and others is not None:

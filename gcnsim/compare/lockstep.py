@@ -6,6 +6,7 @@ from dataclasses import replace
 from gcnsim.compare.address_map import AddressMap
 from gcnsim.compare.failures import new_finding, of_fault, with_finding
 from gcnsim.compare.final_state import Difference, Result, first_difference
+from gcnsim.compare.heaps import in_heap
 from gcnsim.compare.leader import Leader
 from gcnsim.compare.link import LINK, Parting
 from gcnsim.compare.pair import Input, Pair
@@ -82,7 +83,8 @@ class _Lockstep:
         counterparts = self._pair.counterparts
         counterparts.return_addresses = self._twin.return_addresses
         results = Result(self._first, expected), Result(self._second, actual)
-        if difference := first_difference(*results, counterparts):
+        difference = first_difference(*results, counterparts)
+        if difference := difference or in_heap(self._first, self._second, counterparts):
             return with_finding(self._with_store(difference), finding), actual
         return finding, actual
 

@@ -12,7 +12,7 @@ from gcnsim.runtime.arguments import explicit_arguments
 from gcnsim.runtime.hostcall import user_services
 from gcnsim.runtime.hostcall.recording import Call, Recording
 from gcnsim.runtime.launch import Launch
-from gcnsim.runtime.memory import Addresses
+from gcnsim.runtime.memory import Addresses, Buffer
 from gcnsim.runtime.module import Kernel
 from gcnsim.runtime.options import LaunchOptions, optional_number
 from gcnsim.runtime.run import Run
@@ -52,6 +52,9 @@ class Side(Launch):
             heap_from=given.original,
             addresses=given.addresses,
         )
+
+    def heap_blocks(self) -> list[Buffer]:
+        return self._heap.blocks()
 
     def run_alone(
         self, *observers: Observer, after: Run | None = None, schedule: Schedule = STEADY

@@ -4,6 +4,7 @@ import contextlib
 
 from gcnsim.compare.failures import new_finding, of_fault, with_finding
 from gcnsim.compare.final_state import Difference, Result, first_difference
+from gcnsim.compare.heaps import has_results_in_heap, in_heap
 from gcnsim.compare.pair import Input, Pair, Side
 from gcnsim.compare.stores import StoreLog, host_address
 from gcnsim.compare.verdict import Divergence, Verdict, extended
@@ -30,17 +31,28 @@ def compare_separately(given: Input, other: Kernel) -> Verdict:
         return Verdict(divergence=failure, original=expected.run, other=None)
 
     divergence = new_finding(expected.run.findings, actual.run.findings)
+    difference, doubt = _difference_and_doubt(given, pair, expected, actual)
     inconclusive = False
-    if difference := first_difference(expected, actual, pair.counterparts):
-        doubt = _dependence_on_schedule(given, expected)
-        if not doubt:
-            divergence = with_finding(_with_stores(difference, pair, expected.run), divergence)
-        elif not divergence:
-            traced = _with_stores(difference, pair, expected.run)
+    if difference and not (doubt and divergence):  # a new finding is certain
+        traced = _with_stores(difference, pair, expected.run)
+        if doubt:
             divergence, inconclusive = extended(traced, labelled("but", doubt)), True
+        else:
+            divergence = with_finding(traced, divergence)
     return Verdict(
         divergence=divergence, original=expected.run, other=actual.run, inconclusive=inconclusive
     )
+
+
+def _difference_and_doubt(
+    given: Input, pair: Pair, expected: Result, actual: Result
+) -> tuple[Difference | None, str | None]:
+    if difference := first_difference(expected, actual, pair.counterparts):
+        return difference, _dependence_on_schedule(given, expected)
+    sides = expected.side, actual.side, pair.counterparts
+    if has_results_in_heap(*sides):
+        return in_heap(*sides), "that may be memory that was freed, or is malloc's own"
+    return None, None
 
 
 def _dependence_on_schedule(given: Input, expected: Result) -> str | None:

@@ -44,7 +44,7 @@ class Verdict:
     lockstep: bool = False
     """Whether the two were compared at every instruction, and not only by what they left."""
     inconclusive: bool = False
-    """Whether `divergence` may be chance, since the original's result depends on the schedule."""
+    """Whether `divergence` may be chance, as when the original's result depends on the schedule."""
 
     @property
     def equivalent(self) -> bool:

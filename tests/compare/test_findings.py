@@ -21,8 +21,7 @@ WAIT, DROPPED = "s_waitcnt lgkmcnt(0)", "s_waitcnt lgkmcnt(0) => s_nop 0"
 
 
 def compare(first, second, has_map, **options):
-    edit = (lambda note: None) if has_map else (lambda note: note["kernels"].clear())
-    pair = rewritten(LISTING.format(first=first, second=second), edit_note=edit)
+    pair = rewritten(LISTING.format(first=first, second=second), has_map=has_map)
     verdict = gcnsim.compare(pair.original, pair.other, np.zeros(1), grid=1, block=64, **options)
     assert verdict.lockstep == has_map
     return pair, verdict

@@ -55,7 +55,9 @@ class Rewritten:
         return self.other._code.symbols[f"{copy}{number}"].address
 
 
-def rewritten(listing, shared="", grown=None, edit_note=lambda note: None, **directives):
+def rewritten(
+    listing, shared="", grown=None, has_map=True, edit_note=lambda note: None, **directives
+):
     """`shared` is code that is not copied. `grown` changes the copy's descriptor."""
     lines = [line.strip() for line in listing.strip().splitlines() if line.strip()]
     old = ["" if line.startswith("+") else line.split("=>")[0] for line in lines]
@@ -84,7 +86,7 @@ def rewritten(listing, shared="", grown=None, edit_note=lambda note: None, **dir
 
     spans = [[*extent("new", n), *extent("old", n)] for n in range(len(lines))]
     kernel = {"original_entry": original._info.entry, "spans": [s for s in spans if s[1]]}
-    note = {"version": 1, "tool": "by hand", "kernels": {"k": kernel}}
+    note = {"version": 1, "tool": "by hand", "kernels": {"k": kernel} if has_map else {}}
     edit_note(note)
     return Rewritten(original, load(False, _section(msgpack.packb(note))), lines)
 

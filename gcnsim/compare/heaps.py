@@ -1,0 +1,33 @@
+"""How two launches differ in what they leave in the heap of device malloc.
+
+Only ROCm's allocator knows which parts of a slab are in use, so a slab is compared as a whole.
+"""
+
+import numpy as np
+
+from gcnsim.compare.counterparts import Counterparts
+from gcnsim.compare.final_state import Difference, Pairs, in_memory, variables_of
+from gcnsim.compare.pair import Side
+from gcnsim.runtime.memory import Buffer
+
+
+def in_heap(first: Side, second: Side, counterparts: Counterparts) -> Difference | None:
+    return next(in_memory(_blocks(first, second), counterparts), None)
+
+
+def has_results_in_heap(first: Side, second: Side, counterparts: Counterparts) -> bool:
+    """Whether an argument, an array or a variable of the original points into it."""
+    if not (blocks := first.heap_blocks()):
+        return False
+    variables = (ours for ours, _ in variables_of(first, second, counterparts))
+    for buffer in (first.kernarg, *first.buffers, *variables):
+        words = buffer.bytes[: buffer.bytes.size // 8 * 8].view(np.uint64)
+        if ((words >= blocks[0].address) & (words <= blocks[-1].end)).any():
+            return True
+    return False
+
+
+def _blocks(first: Side, second: Side) -> Pairs:
+    for block in first.heap_blocks():
+        if (theirs := second.memory.view(block.address, block.array.size)) is not None:
+            yield block, Buffer(block.name, block.address, theirs)
