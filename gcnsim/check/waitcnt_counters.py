@@ -11,11 +11,12 @@ from typing import Any
 import numba
 import numpy as np
 
+from gcnsim.isa.symbols import wait_counts
 from gcnsim.semantics.primitives import address_of, compiled, copy_bytes, struct_at, trailing_zeros
 from gcnsim.semantics.types import i64, u64
 
 # An access stalls while its counter is full, so each is followed by a wait for these.
-VM_LIMIT, LGKM_LIMIT = 63, 15
+VM_LIMIT, LGKM_LIMIT = wait_counts(0xFFFF)
 
 # Whatever a load can write has a slot, and a set of slots is a mask of several words.
 FIRST_SGPR_SLOT, LDS_SLOT = 256, 383

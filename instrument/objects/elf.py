@@ -16,12 +16,10 @@ _PT_DYNAMIC, _PT_NOTE, _PT_PHDR = 2, 4, 6
 _PF_R = 4
 _PAGE = 0x1000
 
-SYMBOL = Struct("<IBBHQQ")
 _HEADER = Struct("<32sQQIHHHHHH")
 _SECTION = Struct("<IIQQQQIIQQ")
 _SEGMENT = Struct("<IIQQQQQQ")
 _DYNAMIC = Struct("<qQ")
-_NOTE = Struct("<III")
 RELOCATION = Struct("<QIIq")
 _ADDRESS_TAGS = (4, 5, 6, 0x6FFFFEF5)  # DT_HASH, DT_STRTAB, DT_SYMTAB and DT_GNU_HASH
 _DT_RELA, _DT_RELASZ, _DT_RELAENT, _DT_STRSZ = 7, 8, 9, 10
@@ -68,17 +66,8 @@ class _Segment:
 
 
 def pack_note(owner: bytes, kind: int, contents: bytes) -> bytes:
-    header = _NOTE.pack(len(owner) + 1, len(contents), kind)
+    header = e.NOTE.pack(len(owner) + 1, len(contents), kind)
     return header + _padded(owner + b"\0") + _padded(contents)
-
-
-def unpack_notes(rest: Region) -> Iterator[e.Note]:
-    while rest:
-        owner_size, size, kind = rest.unpack(_NOTE, 0, "a note")
-        owner = bytes(rest.part(_NOTE.size, owner_size, "a note's owner").view)
-        start = align_up(_NOTE.size + owner_size, 4)
-        yield e.Note(owner.rstrip(b"\0"), kind, rest.part(start, size, "a note"))
-        rest = rest.after(align_up(start + size, 4))
 
 
 def _padded(data: bytes) -> bytes:
@@ -247,10 +236,10 @@ class ElfEditor:
             if section.type in (e.SHT_RELA, e.SHT_REL):
                 section.info = renumbered.get(section.info, section.info)
             elif section.type in (e.SHT_SYMTAB, e.SHT_DYNSYM):
-                for offset in range(section.offset, section.offset + section.size, SYMBOL.size):
-                    symbol = e.SymbolEntry(*SYMBOL.unpack_from(self._data, offset))
+                for offset in range(section.offset, section.offset + section.size, e.SYMBOL.size):
+                    symbol = e.SymbolEntry(*e.SYMBOL.unpack_from(self._data, offset))
                     moved = symbol._replace(section=renumbered.get(symbol.section, symbol.section))
-                    SYMBOL.pack_into(self._data, offset, *moved)
+                    e.SYMBOL.pack_into(self._data, offset, *moved)
 
     def _update_dynamic(self, moves: dict[int, int]) -> None:
         known = {}

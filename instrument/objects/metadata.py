@@ -7,11 +7,10 @@ import msgpack
 
 from gcnsim.codeobject import CodeObject
 from gcnsim.codeobject import elf as e
+from gcnsim.codeobject.metadata import MESSAGEPACK_NOTE
 from gcnsim.errors import CodeObjectError
-from instrument.objects.elf import ElfEditor, pack_note, unpack_notes
+from instrument.objects.elf import ElfEditor, pack_note
 from instrument.rewriting.patches import Patch, libraries_of
-
-_METADATA_NOTE = b"AMDGPU", 32
 
 
 def update_metadata(elf: ElfEditor, code: CodeObject, patches: Sequence[Patch]) -> None:
@@ -19,9 +18,9 @@ def update_metadata(elf: ElfEditor, code: CodeObject, patches: Sequence[Patch]) 
     formats = _new_printf_formats(code, patches)
     for index in elf.indices(e.SHT_NOTE):
         notes = []
-        for owner, kind, region in unpack_notes(elf.contents(index)):
+        for owner, kind, region in e.notes_in(elf.contents(index)):
             contents = bytes(region.view)
-            if (owner, kind) == _METADATA_NOTE:
+            if (owner, kind) == MESSAGEPACK_NOTE:
                 metadata = msgpack.unpackb(contents, unicode_errors="surrogateescape")
                 for kernel in metadata.get("amdhsa.kernels", []):
                     if patch := by_symbol.get(kernel[".symbol"]):

@@ -7,7 +7,7 @@ from struct import Struct
 from typing import NamedTuple
 
 from gcnsim.codeobject import elf as e
-from instrument.objects.elf import RELOCATION, SHT_GNU_HASH, SHT_HASH, SYMBOL, ElfEditor
+from instrument.objects.elf import RELOCATION, SHT_GNU_HASH, SHT_HASH, ElfEditor
 
 _RELOCATIONS = {e.SHT_RELA: RELOCATION, e.SHT_REL: Struct("<QII")}
 _GNU_HASH_HEADER = Struct("<IIII")
@@ -73,7 +73,7 @@ class _Table:
     def __init__(self, elf: ElfEditor, index: int) -> None:
         self._elf, self._index = elf, index
         self._names = bytearray(elf.contents(elf.sections[index].link).view)
-        rows = elf.contents(index).rows(SYMBOL, "a symbol table")
+        rows = elf.contents(index).rows(e.SYMBOL, "a symbol table")
         self._symbols = [self._named(e.SymbolEntry(*row)) for row in rows]
         self._defined = {
             name: number for number, (name, entry) in enumerate(self._symbols) if entry.in_section
@@ -104,7 +104,7 @@ class _Table:
             elf.replace(index, _gnu_hash_table(hashes, first, buckets))
         for index in self._users(SHT_HASH):
             elf.replace(index, _sysv_hash_table([name for name, _ in self._symbols]))
-        elf.replace(self._index, b"".join(SYMBOL.pack(*entry) for _, entry in self._symbols))
+        elf.replace(self._index, b"".join(e.SYMBOL.pack(*entry) for _, entry in self._symbols))
         elf.replace(elf.sections[self._index].link, bytes(self._names))
 
     def _named(self, entry: e.SymbolEntry) -> _Symbol:

@@ -11,7 +11,8 @@ from gcnsim import isa
 from gcnsim.codeobject import Descriptor
 from gcnsim.codeobject.region import align_up
 from gcnsim.isa import Register
-from gcnsim.runtime.resources import LANES, MOST_SCRATCH
+from gcnsim.isa.hardware import LANES
+from gcnsim.runtime.resources import MOST_SCRATCH
 from instrument.assembly import WAIT_FOR_SCALARS, Listing, add_to, op
 from instrument.errors import Refusal
 

@@ -10,7 +10,7 @@ from gcnsim import isa
 from gcnsim.codeobject import Descriptor, KernelInfo, occupancy
 from gcnsim.codeobject.region import align_up
 from gcnsim.isa import Register
-from gcnsim.runtime.resources import LANES
+from gcnsim.isa.hardware import LANES
 from instrument.analysis import registers
 from instrument.analysis.program import Program
 from instrument.analysis.registers import (

@@ -6,7 +6,7 @@ from gcnsim import isa
 from gcnsim.codeobject import CodeObject
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Register
-from gcnsim.runtime.resources import LANES
+from gcnsim.isa.hardware import LANES
 from instrument.analysis import registers
 from instrument.analysis.registers import RegisterSet, set_of, vgpr
 from instrument.assembly import (

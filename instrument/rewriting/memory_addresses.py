@@ -5,7 +5,7 @@ from functools import cached_property
 
 from gcnsim import isa
 from gcnsim.isa import Constant, Register
-from gcnsim.runtime.resources import LANES
+from gcnsim.isa.hardware import LANES
 from instrument.analysis import registers
 from instrument.analysis.registers import RegisterSet, register_operand, set_of
 from instrument.assembly import Listing, Operand, op

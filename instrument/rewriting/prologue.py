@@ -10,7 +10,7 @@ from gcnsim import isa
 from gcnsim.codeobject import Descriptor
 from gcnsim.codeobject.descriptor import USER_SGPRS
 from gcnsim.isa import Register
-from gcnsim.runtime.resources import LANES
+from gcnsim.isa.hardware import LANES
 from instrument.analysis.registers import SCC, RegisterSet, first, sgpr, vgpr
 from instrument.assembly import Distance, Listing, add_to, op
 from instrument.rewriting import frame

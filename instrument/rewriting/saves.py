@@ -9,7 +9,7 @@ from itertools import count, islice
 
 from gcnsim import isa
 from gcnsim.isa import Register
-from gcnsim.runtime.resources import LANES
+from gcnsim.isa.hardware import LANES
 from instrument.analysis import registers
 from instrument.analysis.registers import AGPRS, VGPRS, RegisterSet, members, set_of
 from instrument.assembly import SETTLE, TWO_WAIT_STATES, WAIT_FOR_ALL, Layer, Listing, op

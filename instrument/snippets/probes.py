@@ -11,8 +11,8 @@ from pathlib import Path
 from gcnsim.codeobject import CodeObject
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Constant
+from gcnsim.isa.hardware import LANES
 from gcnsim.runtime.names import resolve_name
-from gcnsim.runtime.resources import LANES
 from gcnsim.toolchain import compile_source
 from instrument.analysis import registers
 from instrument.analysis.cfg import RETURN_ADDRESS

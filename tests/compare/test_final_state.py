@@ -209,23 +209,23 @@ def test_the_second_kernels_own_history_does_not_count():
 
 def test_a_service_runs_once_and_a_call_that_differs_is_a_divergence():
     source = f"""{PROTOCOL}
-    extern "C" __global__ void k(u64 *out) {{
-        out[threadIdx.x] = __ockl_hostcall_preview(7, threadIdx.x, 0, 0, 0, 0, 0, 0, 0).x + BIAS;
-        __ockl_hostcall_preview(8, WORD, 0, 0, 0, 0, 0, 0, 0);
-    }}"""
+    __device__ void ask(u64 *out, int bias, int word) {{
+        out[threadIdx.x] = __ockl_hostcall_preview(7, threadIdx.x, 0, 0, 0, 0, 0, 0, 0).x + bias;
+        __ockl_hostcall_preview(8, word, 0, 0, 0, 0, 0, 0, 0);
+    }}
+    extern "C" __global__ void plain(u64 *out) {{ ask(out, 0, 0); }}
+    extern "C" __global__ void biased(u64 *out) {{ ask(out, 1, 0); }}
+    extern "C" __global__ void reworded(u64 *out) {{ ask(out, 0, 1); }}"""
 
-    def compare_with(bias, word):
-        kernels = [
-            gcnsim.load(with_rocm(source.replace("BIAS", b).replace("WORD", w)))["k"]
-            for b, w in (("0", "0"), (bias, word))
-        ]
+    def compare_with(other):
+        kernels = [gcnsim.load(with_rocm(source))[name] for name in ("plain", other)]
         tickets = itertools.count()
         services = {7: lambda *_: next(tickets), 8: lambda *_: None}
         verdict = gcnsim.compare(*kernels, np.zeros(4), grid=1, block=4, services=services)
         assert next(tickets) == 4
         return verdict
 
-    assert compare_with("0", "0")
-    assert compare_with("1", "0").divergence.kind == "memory"
-    found = compare_with("0", "1").divergence
+    assert compare_with("plain")
+    assert compare_with("biased").divergence.kind == "memory"
+    found = compare_with("reworded").divergence
     assert (found.kind, found.values) == ("hostcall", (4, 0))

@@ -10,6 +10,7 @@ import instrument
 from tests.support import random_programs
 from tests.support.hostcalls import PROTOCOL, with_rocm
 from tests.support.kernels import EXAMPLES, built, hip, opencl
+from tests.support.launches import LAUNCHES
 from tests.support.rewriting import rewritten
 
 
@@ -20,19 +21,6 @@ def in_lockstep(module, name, *arguments, **options):
     assert verdict.lockstep
     assert verdict.other.instructions > verdict.original.instructions
     return verdict
-
-
-def floats(*shape):
-    return np.random.default_rng(shape).random(shape, np.float32)
-
-
-LAUNCHES = {
-    "vadd.cl": ((floats(100), floats(100), floats(100), 100), 2, 128),
-    "divergent.s": ((floats(100), floats(100), floats(100), 100), 2, 128),
-    "sgemm.cl": ((floats(20, 20), floats(20, 20), floats(20, 20), 20), (2, 2), (16, 16)),
-    "nbody.cl": ((floats(70, 4), floats(70, 4), 70, 0.1), 2, 64),
-    "reduce.hip": ((np.arange(500, dtype=np.int32), np.zeros(1, np.int32), 500), 2, 96),
-}
 
 
 @pytest.mark.parametrize("name", LAUNCHES)

@@ -14,24 +14,11 @@ from tests.instrument.oracle import verified
 from tests.programs.differential import Build
 from tests.support import oracles
 from tests.support.kernels import EXAMPLES, built
+from tests.support.launches import LAUNCHES, floats
 from tests.support.random_programs import generate, source_of
 
 CALLERS = Path(__file__).with_name("callers.hip")
 FLAT_SCRATCH = "-Xclang -target-feature -Xclang +enable-flat-scratch"
-
-
-def floats(*shape):
-    return np.random.default_rng(shape).random(shape, np.float32)
-
-
-LAUNCHES = {
-    "vadd.cl": ((floats(100), floats(100), floats(100), 100), 2, 128),
-    "divergent.cl": ((floats(100), floats(100), floats(100), 100), 2, 128),
-    "divergent.s": ((floats(100), floats(100), floats(100), 100), 2, 128),
-    "sgemm.cl": ((floats(20, 20), floats(20, 20), floats(20, 20), 20), (2, 2), (16, 16)),
-    "nbody.cl": ((floats(70, 4), floats(70, 4), 70, 0.1), 2, 64),
-    "reduce.hip": ((np.arange(500, dtype=np.int32), np.zeros(1, np.int32), 500), 2, 96),
-}
 
 
 def load(path, options=""):

@@ -1,5 +1,7 @@
 """Negative controls: with any one safeguard taken out, `compare` finds the difference."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -11,12 +13,12 @@ from instrument.analysis import liveness, registers
 from instrument.assembly import op
 from instrument.rewriting import frame, grants, invocations, layout, prologue, sites, trampolines
 from instrument.snippets import probes
-from tests.instrument import clobbering
 from tests.instrument.clobbering import assembly_probe, overwriting
 from tests.instrument.harness import SITE, assembled, at_the_site, crowded, publish
 from tests.instrument.test_trampolines import MODES, with_a_stack
 
 NOTHING = op("s_nop", 0)
+DIFFERS = "where the original has"
 
 
 def around_the_site(before, after, vgpr="v1", **keywords):
@@ -52,7 +54,7 @@ def our_own_load_left_in_flight():
 
 def narrowed_exec():
     sabotage = trampolines, "ALL_LANES_ON", NOTHING
-    return crowded(12, 8), calling(vgprs=range(8)), sabotage, "where the original has"
+    return crowded(12, 8), calling(vgprs=range(8)), sabotage, DIFFERS
 
 
 def the_scalar_cache():
@@ -79,57 +81,37 @@ def an_mfma_in_flight():
 
 
 def vcc():
-    return crowded(12, 8), calling(), overlooking(registers.VCC), "where the original has"
+    return crowded(12, 8), calling(), overlooking(registers.VCC), DIFFERS
 
 
 def scc():
-    return (
-        crowded(12, 8),
-        calling(more="s_cmp_eq_u32 0, 1"),
-        overlooking(registers.SCC),
-        "where the original has",
-    )
+    return (crowded(12, 8), calling(more="s_cmp_eq_u32 0, 1"), overlooking(registers.SCC), DIFFERS)
 
 
 def m0():
-    return crowded(12, 8), calling(), overlooking(registers.M0), "where the original has"
+    return crowded(12, 8), calling(), overlooking(registers.M0), DIFFERS
 
 
 def agprs():
-    return (
-        crowded(12, 8, 8),
-        calling(agprs=[3]),
-        overlooking(registers.AGPRS),
-        "where the original has",
-    )
+    return (crowded(12, 8, 8), calling(agprs=[3]), overlooking(registers.AGPRS), DIFFERS)
 
 
 def a_write_in_some_lanes_taken_for_all():
     module = around_the_site("v_mov_b32 v1, 1\ns_mov_b64 exec, 1", "v_mov_b32 v1, 2")
-    return (
-        module,
-        calling(vgprs=[1]),
-        (liveness, "_in_all_lanes", lambda live: live),
-        "where the original has",
-    )
+    return (module, calling(vgprs=[1]), (liveness, "_in_all_lanes", lambda live: live), DIFFERS)
 
 
 def a_callees_callee():
     text = "s_call_b64 s[4:5], 1f\ns_branch 2f\n1: s_mov_b32 s9, 0\ns_setpc_b64 s[4:5]\n2:"
     sabotage = probes, "_clobbered", lambda program: program.root._effects.writes
-    return (
-        crowded(12, 8),
-        at_the_site(Call(assembly_probe(text))),
-        sabotage,
-        "where the original has",
-    )
+    return (crowded(12, 8), at_the_site(Call(assembly_probe(text))), sabotage, DIFFERS)
 
 
 def the_stack_pointer():
     whole = invocations.Invocation.clobbered.func
     forgetful = property(lambda self: whole(self) & ~(1 << 32))
     sabotage = invocations.Invocation, "clobbered", forgetful
-    return crowded(40, 8), at_the_site(with_a_stack()), sabotage, "where the original has"
+    return crowded(40, 8), at_the_site(with_a_stack()), sabotage, DIFFERS
 
 
 def a_long_jump_through_the_return_address():
@@ -138,7 +120,7 @@ def a_long_jump_through_the_return_address():
 
     callee = "f: s_cbranch_execnz 1f\n.fill 40, 4, 0xbf800000\n1: s_setpc_b64 s[30:31]"
     module = assembled(f"s_call_b64 s[30:31], f\n{publish([])}", callee)
-    return module, at_the_site(), (sites.Site, "dead_pairs", through_s30), "where the original has"
+    return module, at_the_site(), (sites.Site, "dead_pairs", through_s30), DIFFERS
 
 
 def a_frame_too_small_for_the_callee():
@@ -165,7 +147,7 @@ def the_waves_offset():
 def user_sgprs_left_shifted():
     module = assembled(f"{SITE}\n{publish(['s2'])}")
     sabotage = prologue.Prologue, "_move_back", lambda _: []
-    return module, at_the_site(with_a_stack()), sabotage, "where the original has"
+    return module, at_the_site(with_a_stack()), sabotage, DIFFERS
 
 
 def an_offset_past_the_immediate():
@@ -183,7 +165,7 @@ def a_frame_above_a_dynamic_stack():
 def gpr_indexing():
     module = assembled(f"{MODES['indexing']}\n{publish([], 'v1')}")
     sabotage = trampolines.Trampoline, "_ordinary_mode", lambda _: []
-    return module, calling(vgprs=[4]), sabotage, "where the original has"
+    return module, calling(vgprs=[4]), sabotage, DIFFERS
 
 
 CASES = [
@@ -218,22 +200,25 @@ def compared(module, tool):
 
 
 @pytest.fixture(autouse=True)
-def fresh_probes():
-    """What is known of a probe is kept, and a sabotaged analysis must not be."""
-    yield clobbering.probes.cache_clear()
-    clobbering.probes.cache_clear()
+def fresh_probes(monkeypatch):
+    """The analysis of a probe is kept, and a sabotaged one must neither be skipped nor kept."""
+    body = probes.Library.body
+
+    def afresh(library, name):
+        with mock.patch.object(library, "_bodies", {}):
+            return body(library, name)
+
+    monkeypatch.setattr(probes.Library, "body", afresh)
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_compare_catches_the_lack_of_a_safeguard(case, monkeypatch):
     monkeypatch.setattr(layout, "_REACH", range(-128, 128))
-    module, tool, _, _ = case()
+    module, tool, sabotage, complaint = case()
     verdict = compared(module, tool)
     assert verdict.equivalent, str(verdict)
     assert not verdict.other.findings
 
-    clobbering.probes.cache_clear()
-    module, tool, sabotage, complaint = case()
     monkeypatch.setattr(*sabotage)
     verdict = compared(module, tool)
     assert not verdict.equivalent

@@ -235,6 +235,15 @@ def test_a_probe_and_its_kernel_can_both_print(through_hostcalls):
         assert sorted(run.stdout.splitlines()) == ["kernel 0", "kernel 1", "probe 7", "probe 7"]
 
 
+def test_an_opencl_probe_can_print_unless_its_object_does():
+    say = Call(probes('void say(int n) { printf("probe %d\\n", n); }', ".cl")["say"], 7)
+    tool = Inserting(lambda kernel: kernel.insert(kernel.entry, say))
+    kernel = instrument.apply(assembled("s_endpgm"), tool)["k"]
+    assert kernel.launch(0, grid=2, block=1).stdout == "probe 7\n" * 2
+    with pytest.raises(gcnsim.CodeObjectError, match="both have OpenCL's printf"):
+        instrument.apply(opencl('kernel void k() { printf("%d", 1); }'), tool)
+
+
 def test_code_sees_the_kernels_registers_and_leaves_them_alone():
     def store(kernel):
         text = """
