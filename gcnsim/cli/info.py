@@ -13,6 +13,7 @@ from gcnsim.cli.sources import Loader, kernels_option, with_loader
 from gcnsim.codeobject import CodeObject, KernelInfo, demangle, occupancy
 from gcnsim.profile.figures import counted
 from gcnsim.runtime.images import variables
+from gcnsim.runtime.options import MOST_WORK_ITEMS
 
 
 @click.command(epilog=example("gcnsim info examples/sgemm.cl"))
@@ -20,7 +21,9 @@ from gcnsim.runtime.images import variables
 @kernels_option
 @click.option("-b", "--brief", is_flag=True, help="One line for each kernel.")
 @click.option(
-    "--block", type=click.IntRange(1, 1024), help="Work-items a workgroup, for occupancy."
+    "--block",
+    type=click.IntRange(1, MOST_WORK_ITEMS),
+    help="Work-items a workgroup, for occupancy.",
 )
 @with_loader
 @json_option

@@ -77,6 +77,8 @@ def run(
         if timing := result.timing:
             microseconds = f"{timing.seconds * 1e6:,.2f} microseconds"
             say(f"{result.cycles:,} cycles, {microseconds} on {timing.machine.name}")
+        if buffers and not changed:
+            say("no buffer changed")
         for n in changed:
             label = f"argument {n}" + (f" ({names[n]})" if names.get(n) else "") + " = "
             say(label + np.array2string(buffers[n], threshold=16, prefix=label, max_line_width=100))

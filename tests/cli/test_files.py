@@ -64,11 +64,11 @@ def test_a_bad_output_is_refused_before_the_work(shell, monkeypatch, line, messa
     assert files() == before
 
 
-def process(line, stdout, largest_file=resource.RLIM_INFINITY):
+def listing_tools(stdout, largest_file=resource.RLIM_INFINITY):
     """For what Python does as it exits."""
     limit = f"resource.setrlimit(resource.RLIMIT_FSIZE, [{largest_file}] * 2)"
     code = f"import resource, instrument.cli; {limit}; instrument.cli.main()"
-    command = [sys.executable, "-c", code, *line.split()]
+    command = [sys.executable, "-c", code, "tools"]
     buffered = os.environ | {"PYTHONUNBUFFERED": ""}
     ended = subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True, env=buffered)
     return ended.returncode, ended.stderr
@@ -78,12 +78,12 @@ def test_a_closed_pipe_ends_it_quietly():
     reading, writing = os.pipe()
     os.close(reading)
     with os.fdopen(writing) as pipe:
-        assert process("tools", pipe) == (128 + signal.SIGPIPE, "")
+        assert listing_tools(pipe) == (128 + signal.SIGPIPE, "")
 
 
 def test_no_room_for_the_report(tmp_path):
     with (tmp_path / "report").open("w") as file:
-        assert process("tools", file, 10) == (2, "error: [Errno 27] File too large\n")
+        assert listing_tools(file, 10) == (2, "error: [Errno 27] File too large\n")
 
 
 @pytest.mark.parametrize(

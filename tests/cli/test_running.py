@@ -23,6 +23,7 @@ def test_a_launch_from_the_command_line(shell):
     assert np.array_equal(np.load("c.npy"), 2 * A)
     assert "argument 2 (c) = [" in text
     assert "argument 0" not in text
+    assert "no buffer changed" in shell(f"{RUN} -a a.npy -a a.npy -a a.npy -a 0")
 
 
 @pytest.mark.parametrize(
