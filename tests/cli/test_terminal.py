@@ -65,12 +65,12 @@ def test_json_has_a_name_as_it_is(shell):
 @pytest.mark.usefixtures("shell", "plain")
 @pytest.mark.parametrize(
     ("body", "line", "status"),
-    [("*p = 1;", "disasm k.cl --cflags=-g", 0), ("oops;", "info k.cl", 2)],
+    [("*p = 1;", "disasm --cflags=-g", 0), ("oops;", "info", 2)],
 )
 def test_source_lines_and_compilers_messages(body, line, status):
     source = f"kernel void k(global int *p) {{ {body} }} // mark {CLEAR} \xff"
-    Path("k.cl").write_bytes(source.encode("latin-1"))
-    shown = on_a_terminal(f"gcnsim {line}", status)
+    Path(f"{CLEAR}.cl").write_bytes(source.encode("latin-1"))
+    shown = on_a_terminal(f"gcnsim {line} {CLEAR}.cl", status)
     assert "// mark" in shown
     assert "\x1b" not in shown
 
