@@ -54,9 +54,11 @@ def _stamp(wave: Wave, order: Any, flags: int) -> int:
 
 
 @compiled
-def _bytes_of(dword: int, start: int, end: int) -> int:
-    covered = low_mask(min(end - 4 * dword, 4)) & ~low_mask(max(start - 4 * dword, 0))
-    return covered << _BYTES_SHIFT
+def _reached(pointers: Row, lane: int, lds: int, limit: int, size: int) -> tuple[int, int]:
+    """A lane's first dword, and a mask of its bytes from there on, shifted as in an access."""
+    start = pointers[lane] - lds
+    covered = low_mask(size) << _BYTES_SHIFT + (start & 3)
+    return start >> 2, covered if u64(start) <= u64(limit) else 0
 
 
 @compiled
@@ -81,7 +83,8 @@ def note_lds_read(
     group_clock(order, LAST_READS)[wave.index] = order.issued
     stamp, reads = _stamp(wave, order, flags), _table(wave, order, _READS + wave.index)
     lds, limit, lanes = wave.lds, context_at(wave.context).lds_size - size, wave.lanes
-    irregular = size & 3 | ahead(order, LAST_WRITES) | i64(lanes != ALL_LANES)
+    may_race = ahead(order, LAST_WRITES)
+    irregular = size & 3 | may_race | i64(lanes != ALL_LANES)
     for lane in range(LANES):
         start = wave.pointers[lane] - lds
         irregular |= start & 3 | (start | limit - start) >> 63
@@ -91,17 +94,17 @@ def note_lds_read(
                 reads[(wave.pointers[lane] - lds >> 2) + extra] = stamp | _ALL_BYTES
         return
     writes, agreeing = _table(wave, order, _WRITES), _table(wave, order, _AGREEING)
-    racing, other = u64(0), 0
-    for lane in range(LANES):
-        start = wave.pointers[lane] - lds
-        if not has_lane(lanes, lane) or not 0 <= start <= limit:
-            continue
-        for dword in range(start >> 2, start + size + 3 >> 2):
-            access = stamp | _bytes_of(dword, start, start + size)
+    racing, other, own = u64(0), 0, 1 << wave.index
+    while lanes:
+        lane, lanes = i64(trailing_zeros(lanes)), lanes & lanes - u64(1)
+        dword, covered = _reached(wave.pointers, lane, lds, limit, size)
+        while covered >> _BYTES_SHIFT:
+            access = stamp | covered & _ALL_BYTES
             reads[dword] = _joined(reads[dword], access)
-            agrees = agreeing[dword] >> wave.index & 1
-            if _races(writes[dword], access, clock_of(order)) and not agrees:
+            races = may_race != 0 and _races(writes[dword], access, clock_of(order))
+            if races and not agreeing[dword] & own:
                 racing, other = racing | lane_bit(lane), other or writes[dword]
+            dword, covered = dword + 1, covered >> 4
     _conclude(wave, question, racing, other)
 
 
@@ -118,10 +121,11 @@ def note_lds_poll(wave: Wave, state: Row) -> None:
 
 
 @compiled
-def _racing_read(wave: Wave, order: Any, readers: int, dword: int, access: int) -> int:
+def _racing_read(reads: Row, pitch: int, readers: int, dword: int, access: int, clock: Row) -> int:
+    """`reads` is the first wave's table, and the next is `pitch` numbers on."""
     while readers:
-        read = _table(wave, order, _READS + trailing_zeros(readers))[dword]
-        if _races(read, access, clock_of(order)):
+        read = reads[i64(trailing_zeros(readers)) * pitch + dword]
+        if _races(read, access, clock):
             return read
         readers &= readers - 1
     return 0
@@ -144,23 +148,26 @@ def note_lds_write(
     group_clock(order, LAST_WRITES)[wave.index] = order.issued
     stamp, readers = _stamp(wave, order, flags), ahead(order, LAST_READS)
     writes, agreeing = _table(wave, order, _WRITES), _table(wave, order, _AGREEING)
-    limit, racing, other, unlocks = context_at(wave.context).lds_size - size, u64(0), 0, False
-    for lane in range(LANES):
-        start = wave.pointers[lane] - wave.lds
-        if not has_lane(wave.lanes, lane) or not 0 <= start <= limit:
-            continue
-        for dword in range(start >> 2, start + size + 3 >> 2):
-            last, access = writes[dword], stamp | _bytes_of(dword, start, start + size)
-            if order.took_lock and last & LOCK and not flags & ATOMIC:
+    reads, clock = _table(wave, order, _READS), clock_of(order)
+    lds, lds_size, lanes = wave.lds, context_at(wave.context).lds_size, wave.lanes
+    racing, other, unlocks = u64(0), 0, False
+    may_unlock = order.took_lock != 0 and not flags & ATOMIC
+    while lanes:
+        lane, lanes = i64(trailing_zeros(lanes)), lanes & lanes - u64(1)
+        dword, covered = _reached(wave.pointers, lane, lds, lds_size - size, size)
+        while covered >> _BYTES_SHIFT:
+            last, access = writes[dword], stamp | covered & _ALL_BYTES
+            if may_unlock and last & LOCK:
                 access, unlocks = access | ATOMIC, True  # an atomic store compiles to a plain one
-            races = _races(last, access, clock_of(order))
+            races = _races(last, access, clock)
             if races and not (last | access) & ATOMIC and _stores_the_same(wave, data, lane, size):
                 agreeing[dword] |= 1 << wave.index
-                continue
-            earlier = last if races else _racing_read(wave, order, readers, dword, access)
-            if earlier:
-                racing, other = racing | lane_bit(lane), other or earlier
-            writes[dword], agreeing[dword] = _joined(last, access), 0
+            else:
+                read = _racing_read(reads, lds_size >> 2, readers, dword, access, clock)
+                if races or read:
+                    racing, other = racing | lane_bit(lane), other or (last if races else read)
+                writes[dword], agreeing[dword] = _joined(last, access), 0
+            dword, covered = dword + 1, covered >> 4
     order.took_lock |= flags & LOCK != 0
     if unlocks:
         release(wave, order, order.issued)

@@ -41,6 +41,7 @@ from gcnsim.semantics.state import (
     LANES,
     REGISTERS,
     ROW_BYTES,
+    VGPRS,
     WIDEST_ACCESS,
     Access,
     Wave,
@@ -61,6 +62,7 @@ MEMORY = np.dtype(
         ("initial_bits", "i8"),
         ("initial_origins", "i8"),
         ("initial_size", "i8"),
+        ("id_dimensions", "i8"),
         ("lds", "i8"),
         ("lds_span", "i8"),  # bytes of bits, and of origins
         ("lds_dwords", "i8"),  # that the kernel asked for
@@ -70,6 +72,7 @@ MEMORY = np.dtype(
         ("user_buffers", "i8"),
     ]
 )
+_Shadowed = tuple[int, int, int, int]  # a host address and a size; its shadow, and that one's span
 _memory_at = struct_at(numba.from_dtype(MEMORY))
 
 
@@ -102,7 +105,8 @@ def start_shadow(wave: Wave, memory_address: Immediate) -> None:
     copy_bytes(registers + mirrors.bits, memory.initial_bits, memory.initial_size)
     copy_bytes(registers + mirrors.origins, memory.initial_origins, memory.initial_size)
     for row in range(_TEMPORARIES, REGISTERS + memory.initial_size, ROW_BYTES):
-        hint_at(wave, mirrors, row)[0] = u64(ALL_LANES)
+        is_an_id = 0 <= row - VGPRS < memory.id_dimensions * ROW_BYTES
+        hint_at(wave, mirrors, row)[0] = u64(0) if is_an_id else u64(ALL_LANES)
     if wave.index == 0:
         _clear(_lds_shadow(wave, memory) - SLACK, SLACK + 2 * memory.lds_span)
     frame, pitch = _frame_shadow(wave, memory), context_at(wave.context).frame_pitch
@@ -113,14 +117,23 @@ def start_shadow(wave: Wave, memory_address: Immediate) -> None:
 
 
 @compiled
-def _shadow_of(wave: Wave, memory: Any, lds: int, pointer: int) -> tuple[int, int, int]:
-    """A host address's shadow, the way from there to its origin, and which memory; or zeros."""
+def _shadowed(wave: Wave, memory: Any) -> tuple[_Shadowed, _Shadowed]:
+    """The wave's LDS and its frame. Read once, they stay in the host's registers."""
     context = context_at(wave.context)
-    if 0 <= pointer - wave.lds < context.lds_size:
-        return lds + pointer - wave.lds, memory.lds_span, Origin.LDS.value
-    if context.frame_size and 0 <= pointer - wave.frame < LANES * context.frame_pitch:
-        shadow = _frame_shadow(wave, memory) + pointer - wave.frame
-        return shadow, memory.frame_span, Origin.SCRATCH.value
+    frame_bytes = LANES * context.frame_pitch if context.frame_size else 0
+    lds = wave.lds, context.lds_size, _lds_shadow(wave, memory), memory.lds_span
+    return lds, (wave.frame, frame_bytes, _frame_shadow(wave, memory), memory.frame_span)
+
+
+@compiled
+def _shadow_of(shadowed: tuple[_Shadowed, _Shadowed], pointer: int) -> tuple[int, int, int]:
+    """A host address's shadow, the way from there to its origin, and which memory; or zeros."""
+    start, size, shadow, span = shadowed[0]
+    if u64(pointer - start) < u64(size):
+        return shadow + pointer - start, span, Origin.LDS.value
+    start, size, shadow, span = shadowed[1]
+    if u64(pointer - start) < u64(size):
+        return shadow + pointer - start, span, Origin.SCRATCH.value
     return 0, 0, 0
 
 
@@ -136,9 +149,9 @@ def _excess(address: int, end: int) -> int:
 
 
 @compiled
-def _loaded(wave: Wave, memory: Any, lds: int, lane: int, extra: int, site: int) -> tuple[int, int]:
+def _loaded(wave: Wave, shadowed: Any, lane: int, extra: int, site: int) -> tuple[int, int]:
     """The undefined bits of a lane's dword, and their origin."""
-    shadow, span, kind = _shadow_of(wave, memory, lds, wave.pointers[lane] + extra)
+    shadow, span, kind = _shadow_of(shadowed, wave.pointers[lane] + extra)
     if shadow:
         bits = i64(~load(u32, shadow)) & ONES
         if not bits:
@@ -187,10 +200,10 @@ def load_shadow(
         if all_defined:
             define_lanes(wave, mirrors, destination, wave.lanes)
             continue
-        lds, undefined = _lds_shadow(wave, memory), u64(0)
+        shadowed, undefined = _shadowed(wave, memory), u64(0)
         for lane in range(LANES):
             if has_lane(wave.lanes, lane):
-                bits, origin = _loaded(wave, memory, lds, lane, extra, site)
+                bits, origin = _loaded(wave, shadowed, lane, extra, site)
                 if size < 4:
                     bits = field(bits, 0, 8 * size) if signed else bits & low_mask(8 * size)
                 dwords_at(wave, mirrors.bits + destination)[lane] = bits
@@ -211,7 +224,7 @@ def load_scalars_shadow(
         offset, lane = divmod(address - wave.frame_address >> 2, LANES)
         if not end and 0 <= 4 * offset < context_at(wave.context).frame_size:
             wave.pointers[0] = wave.frame + lane * context_at(wave.context).frame_pitch + 4 * offset
-            bits[n], origins[n] = _loaded(wave, memory, 0, 0, 0, site)
+            bits[n], origins[n] = _loaded(wave, _shadowed(wave, memory), 0, 0, site)
 
 
 @compiled
@@ -228,18 +241,19 @@ def store_shadow(
     memory = _memory_at(memory_address)
     mirrors, lds = mirrors_at(memory.mirrors), _lds_shadow(wave, memory)
     frame, pitch = _frame_shadow(wave, memory), context_at(wave.context).frame_pitch
+    shadowed, lanes, written = _shadowed(wave, memory), wave.lanes, _count(frame)[0]
     stored = low_mask(8 * min(size, 4))
     for extra in range(0, size, 4):
         source = row + extra * LANES
-        suspects = hint_at(wave, mirrors, source)[0] & wave.lanes if row else u64(0)
+        suspects = hint_at(wave, mirrors, source)[0] & lanes if row else u64(0)
         if not suspects and space == Space.LDS and _is_all_defined(wave, memory, space):
             continue
         for lane in range(LANES):
-            shadow, span, kind = _shadow_of(wave, memory, lds, wave.pointers[lane] + extra)
-            if not shadow or not has_lane(wave.lanes, lane):
+            shadow, span, kind = _shadow_of(shadowed, wave.pointers[lane] + extra)
+            if not shadow or not has_lane(lanes, lane):
                 continue
-            bits = i64(dwords_at(wave, mirrors.bits + source)[lane]) & stored if row else 0
-            before = _defined_dwords(shadow)
+            bits = i64(dwords_at(wave, mirrors.bits + source)[lane]) & stored if suspects else 0
+            before = _defined_dwords(shadow) if kind == Origin.LDS else 0
             store(u32, shadow, load(u32, shadow) & ~stored | stored & ~bits)
             if bits:
                 store(u32, shadow + span & ~3, dwords_at(wave, mirrors.origins + source)[lane])
@@ -247,7 +261,8 @@ def store_shadow(
                 _count(lds)[0] += _defined_dwords(shadow) - before
             else:
                 reach = shadow + 4 - frame - lane * pitch
-                _count(frame)[0] = max(_count(frame)[0], reach if 0 < reach <= pitch else pitch)
+                written = max(written, reach if 0 < reach <= pitch else pitch)
+    _count(frame)[0] = written
 
 
 @procedure

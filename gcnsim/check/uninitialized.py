@@ -50,6 +50,7 @@ class Uninitialized(Observer):
         fields = {name: array.ctypes.data for name, array in self._arrays.items()} | {
             "mirrors": self._plans.mirrors_address,
             "initial_size": VGPRS - REGISTERS + scope.chip.vgpr_count * ROW_BYTES,
+            "id_dimensions": scope.id_dimensions,
             "lds_span": lds_span,
             "lds_dwords": -(-scope.requested_lds // 4),
             "frame_span": frame_span,
