@@ -1,7 +1,9 @@
 """A kernel's code as records, translated when a wave first needs it."""
 
+import gc
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +25,18 @@ class _Record(NamedTuple):
     pc: int
     step: Step
     retires: bool
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Translation makes many objects and no cycles. Searching them would add a quarter."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Program:
@@ -48,7 +62,8 @@ class Program:
         mode &= TRANSLATED_MODE
         with self._lock:
             if (pc, mode) not in self._entries:
-                self._link(*self._translate(pc, mode), mode)
+                with _without_collection():
+                    self._link(*self._translate(pc, mode), mode)
             return self._entries[pc, mode]
 
     def entry(self, pc: int, mode: int) -> int:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gcnsim.isa.hardware import SIMDS
 from gcnsim.profile.figures import ISSUING, counted, rate, wave_time
 from gcnsim.profile.listing import Entry
 from gcnsim.timing import Timing
-from gcnsim.timing.parameters import SIMDS
 
 # The share from which a unit counts as saturated, and under which the chip counts as underfilled.
 _MOST = 0.7

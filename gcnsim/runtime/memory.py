@@ -8,6 +8,7 @@ import numpy as np
 
 from gcnsim.engine.regions import Region, Regions
 from gcnsim.runtime import address_space
+from gcnsim.runtime.host_arrays import host_bytes
 
 _SHARED_ROOM = 1 << 20  # at least this much lies free after any reservation
 
@@ -26,7 +27,7 @@ class Buffer:
 
     @property
     def bytes(self) -> np.ndarray:
-        return address_space.host_bytes(self.array, self.host, self.array.nbytes, self.writable)
+        return host_bytes(self.array, self.host, self.array.nbytes, self.writable)
 
 
 def buffer_for(name: str, array: np.ndarray) -> Buffer:
@@ -83,7 +84,7 @@ def _copied(cluster: list[Buffer]) -> list[Buffer]:
         return cluster
     start = cluster[0].host
     size = max(buffer.host + buffer.array.nbytes for buffer in cluster) - start
-    block = address_space.host_bytes(cluster, start, size, writable=False).copy()
+    block = host_bytes(cluster, start, size, writable=False).copy()
     copies = []
     for buffer in cluster:
         array = np.ndarray(buffer.array.shape, buffer.array.dtype, block, buffer.host - start)

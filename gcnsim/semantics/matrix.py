@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from gcnsim.semantics.floats import from_bfloat16, from_half
 from gcnsim.semantics.handlers import procedure
 from gcnsim.semantics.primitives import address_of, at, bits_of, compiled, fma, from_bits
-from gcnsim.semantics.state import LANES, Wave, offset_of
+from gcnsim.semantics.state import BOUNCE, LANES, ROW_BYTES, Wave, offset_of
 from gcnsim.semantics.types import Immediate, Row, f32, f64, i8, i32, u32
 
 _ROWS_TOGETHER = 4  # consecutive rows of D lie in consecutive registers
@@ -51,8 +51,22 @@ def _lane_of_b(lane: int, blgp: int) -> int:
     return lane % 32 + 32 * (blgp - 1) if blgp < 3 else lane % 16 + 16 * (blgp - 4)
 
 
+@compiled
+def _rearranged(
+    wave: Wave, a: Row, b: Row, dwords: int, side: int, cbsz: int, abid: int, blgp: int
+) -> tuple[Row, Row]:
+    left = at(u32, address_of(wave) + BOUNCE)
+    right = at(u32, address_of(left) + dwords * ROW_BYTES)
+    for row in range(0, dwords * LANES, LANES):
+        for lane in range(LANES):
+            left[row + lane] = a[row + _lane_of_a(lane, side, cbsz, abid)]
+            right[row + lane] = b[row + _lane_of_b(lane, blgp)]
+    return left, right
+
+
 def _define(name: str, kind: _Input, side: int, blocks: int) -> None:
     items, read = kind.items, compiled(kind.read)
+    dwords = 2 if name == "f16" else 1  # of A, and of B
     steps = LANES // (side * blocks)  # groups of lanes along k
     registers = blocks * side * side // LANES
     blocks_across = -(-LANES * _ROWS_TOGETHER // (side * side))  # blocks in one register
@@ -69,10 +83,12 @@ def _define(name: str, kind: _Input, side: int, blocks: int) -> None:
         """`d` starts as C."""
         left = at(f64, address_of(wave) + _UNPACKED)
         right = at(f64, address_of(wave) + _UNPACKED + 8 * items * LANES)
+        if cbsz or blgp:
+            a, b = _rearranged(wave, a, b, dwords, side, cbsz, abid, blgp)
         for item in range(items):
             for lane in range(LANES):
-                left[item * LANES + lane] = read(a, _lane_of_a(lane, side, cbsz, abid), item)
-                right[item * LANES + lane] = read(b, _lane_of_b(lane, blgp), item)
+                left[item * LANES + lane] = read(a, lane, item)
+                right[item * LANES + lane] = read(b, lane, item)
         for register in range(registers):
             down = register // _ROWS_TOGETHER
             for across in range(LANES // side):

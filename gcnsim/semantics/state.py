@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numba
 import numpy as np
 
+from gcnsim.isa.hardware import LANES as LANES
 from gcnsim.semantics.primitives import struct_at
 
-LANES = 64
 ROW_BYTES = 4 * LANES
 ALL_LANES = np.uint64(2**LANES - 1)
 TEMPORARY_ROWS = 48
+HIGHEST_SGPR_TOP = 108  # a larger grant counts as this
 WIDEST_ACCESS = 16  # bytes that one lane moves at once
 
 # Where flat addresses reach LDS and scratch. Each aperture spans 4 GiB.

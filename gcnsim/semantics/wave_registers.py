@@ -12,6 +12,7 @@ from gcnsim.semantics.primitives import (
 )
 from gcnsim.semantics.state import (
     GPR_INDEXING,
+    HIGHEST_SGPR_TOP,
     PRIVATE_APERTURE,
     SGPRS,
     SHARED_APERTURE,
@@ -131,16 +132,21 @@ def s_memrealtime(wave: Wave, result: Row) -> None:
     _read_clock(wave, result, 60)  # 25 MHz beside a 1.5 GHz core
 
 
+@compiled
+def _sgpr_count(wave: Wave) -> int:
+    return min(context_at(wave.context).sgpr_count, HIGHEST_SGPR_TOP)
+
+
 @procedure
 def read_relative(wave: Wave, result: Row, first: Immediate, count: Immediate) -> None:
     sgprs, first = at(u32, address_of(wave) + SGPRS), first + wave.m0
     for n in range(count):
-        result[n] = sgprs[first + n if first + n < context_at(wave.context).sgpr_count else 0]
+        result[n] = sgprs[first + n if first + n < _sgpr_count(wave) else 0]
 
 
 @procedure
 def write_relative(wave: Wave, source: Row, first: Immediate, count: Immediate) -> None:
     sgprs, first = at(u32, address_of(wave) + SGPRS), first + wave.m0
-    if first + count <= context_at(wave.context).sgpr_count:
+    if first + count <= _sgpr_count(wave):
         for n in range(count):
             sgprs[first + n] = source[n]

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from gcnsim.engine.execution import new_struct, untouched_memory
+from gcnsim.isa.hardware import SIMDS
 from gcnsim.timing.caches import new_directories
-from gcnsim.timing.parameters import LINE, SIMDS
+from gcnsim.timing.parameters import LINE
 from gcnsim.timing.state import (
     CHANNEL,
     CHIP,

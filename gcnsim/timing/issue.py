@@ -7,6 +7,7 @@ there, and one to each unit. The oldest wave of the highest priority goes first.
 from typing import Any
 
 from gcnsim.engine.workers import worker_at
+from gcnsim.isa.hardware import SIMDS
 from gcnsim.semantics.bits import lane_bit
 from gcnsim.semantics.primitives import popcount
 from gcnsim.semantics.state import LANES, SHARED_APERTURE, Status, Wave, wave_at
@@ -15,7 +16,7 @@ from gcnsim.timing.caches import empty
 from gcnsim.timing.compiling import compiled
 from gcnsim.timing.deadlock import compare_with_snapshot
 from gcnsim.timing.lds import lds_access
-from gcnsim.timing.parameters import SIMDS, TURN
+from gcnsim.timing.parameters import TURN
 from gcnsim.timing.queues import drained_to
 from gcnsim.timing.scalar_memory import scalar_access
 from gcnsim.timing.state import NEVER, Effect, Stall, Unit, nth_simd, operation_at, slot_at

@@ -23,6 +23,12 @@ def _bank_cycles(chip: Any, wave: Wave, operation: Any, lanes: int) -> tuple[int
     together, take_turns = 4 * LDS_BANKS >> shift, operation.access == Access.ATOMIC
     addresses, loads, stamps, cycles = wave.addresses, chip.bank_loads, chip.stamps, 0
     for first in range(0, LANES, together):
+        low, high = u32(addresses[first]), u32(addresses[first])
+        for lane in range(u64(first), u64(first + together)):
+            low, high = min(low, u32(addresses[lane])), max(high, u32(addresses[lane]))
+        if (high >> shift) - (low >> shift) < together and not take_turns:  # a word to a bank
+            cycles += 1
+            continue
         chip.stamp += 1
         stamp, longest = u32(chip.stamp), u8(1)  # a word that has it is being read already
         for lane in range(u64(first), u64(first + together)):

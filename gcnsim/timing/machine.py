@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
 
+from gcnsim.isa.hardware import SIMDS
 from gcnsim.timing.parameters import (
     LDS_BANKS,
     LINE,
     MATRIX_FLOPS_A_PASS,
     MI100,
-    SIMDS,
     TURN,
     read_parameters,
 )

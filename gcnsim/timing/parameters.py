@@ -1,6 +1,5 @@
 """The machine file: which parameters there are, and which values make sense."""
 
-import difflib
 import functools
 import numbers
 from collections.abc import Mapping
@@ -9,12 +8,13 @@ from typing import Any, NamedTuple
 
 from gcnsim.errors import LaunchError
 from gcnsim.files import read_toml
+from gcnsim.suggestions import suggestion
 
 MI100 = Path(__file__).with_name("mi100.toml")
+
 VERSION = 1
 
 # What the model is built around, and no file can change.
-SIMDS = 4  # in a compute unit
 TURN = 4  # cycles from one chance that a SIMD has to issue to the next
 LINE = 64  # bytes, in every cache
 LDS_BANKS = 32
@@ -129,8 +129,7 @@ def _read(file: Path) -> tuple[str, dict[str, float]]:
 def _checked(origin: str, key: str, entry: Any) -> float:
     """`entry` is a number, or a table that has it as its value."""
     if key not in RANGES:
-        guesses = difflib.get_close_matches(str(key), RANGES, 1)
-        hint = f"did you mean {guesses[0]}?" if guesses else f"see {MI100}"
+        hint = suggestion(str(key), RANGES) or f"see {MI100}"
         raise LaunchError(f"{origin}: there is no parameter {key}; {hint}")
     if isinstance(entry, dict):
         if "value" not in entry or entry.keys() - _NOTES:

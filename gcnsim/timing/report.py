@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from gcnsim.codeobject import Occupancy
+from gcnsim.isa.hardware import SIMDS
 from gcnsim.semantics.state import LANES, Access
 from gcnsim.timing.device import Device
 from gcnsim.timing.machine import Machine
 from gcnsim.timing.observer import Pauses
-from gcnsim.timing.parameters import LINE, SIMDS, TURN
+from gcnsim.timing.parameters import LINE, TURN
 from gcnsim.timing.results import InstructionCost, Timing, WaveSpan
 from gcnsim.timing.state import Stall, Unit
 

@@ -28,6 +28,12 @@ def test_in_the_largest_grant_they_lie_above_every_numbered_sgpr(wave):
     assert [*wave.s[8:11], wave.flat_scratch, wave.xnack_mask, wave.vcc] == [1, 2, 3] * 2
 
 
+def test_a_grant_above_the_largest_reaches_no_further(wave):
+    wave.sgpr_grant, wave.m0, wave.s[0], wave.v[0] = 128, 122, 7, LANE
+    wave.run(build("s_movrels_b32", s(8), s(0)), build("s_movreld_b32", s(1), s(0)))
+    assert (wave.s[8], wave.v[0].tolist()) == (7, LANE.tolist())
+
+
 def test_implicit_uses_of_vcc_see_the_alias(wave):
     wave.run(
         "v_cmp_gt_u32 vcc, 3, v0",
