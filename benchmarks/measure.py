@@ -159,6 +159,19 @@ def tenfold_grid(benchmark):
     return {"growth": 10 * seconds / ten_tenths, "before": memory[0], "after": memory[1]}
 
 
+def timed_memory(benchmark):
+    """Both grids fill the chip, whose waves take most of the memory."""
+    memory = []
+    for size in (benchmark.size // 10, benchmark.size * 5):
+        job = Simulated(benchmark, size, "timed")
+        peak_memory()
+        job.run()
+        memory.append((size, peak_memory() - job.buffer_bytes))
+        job.workload.verify()
+        del job
+    return memory
+
+
 def two_threads(benchmark):
     """The control shows what the machine gives, just now, to threads that share nothing."""
     job, data = Simulated(benchmark, benchmark.size), bytes(1 << 25)
@@ -200,6 +213,7 @@ MEASUREMENTS = {
     **{mode: functools.partial(on_gcnsim, mode=mode) for mode in MODES},
     **{f"{mode}-interrupted": functools.partial(interrupted, mode=mode) for mode in MODES},
     "grid": tenfold_grid,
+    "timed-memory": timed_memory,
     "threads": two_threads,
     "pocl": lambda benchmark: on_opencl(benchmark, benchmark.size, "Portable"),
     "oclgrind": lambda benchmark: on_opencl(benchmark, benchmark.oclgrind_size, "Oclgrind"),

@@ -143,12 +143,22 @@ def print_launch():
     print_table(["gcnsim, µs", "PoCL, µs", "Ratio"], [row], note)
 
 
+def print_timed_memory():
+    rows = ([f"{size:,}", f"{peak / 1e6:.0f}"] for size, peak in measured("vadd", "timed-memory"))
+    print_table(["Workgroups", "Peak, MB"], rows, "A timed run of vadd, less its buffers.")
+
+
 def print_interrupts():
     rows = ([mode, f"{seconds(f'{mode}-interrupted')('nbody') * 1e3:.0f}"] for mode in MODES)
     print_table(["Run", "Stops after, ms"], rows, "From Ctrl-C in nbody to `KeyboardInterrupt`.")
 
 
-OTHERS = {"start-up": print_start_up, "launch": print_launch, "ctrl-c": print_interrupts}
+OTHERS = {
+    "start-up": print_start_up,
+    "launch": print_launch,
+    "timed-memory": print_timed_memory,
+    "ctrl-c": print_interrupts,
+}
 PARTS = [*dict.fromkeys(column.part for table in TABLES.values() for column in table), *OTHERS]
 
 

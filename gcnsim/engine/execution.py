@@ -2,12 +2,13 @@
 
 import contextlib
 import ctypes
+import functools
 import itertools
 import math
 import mmap
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
@@ -58,7 +59,7 @@ class Schedule:
 STEADY = Schedule(turn=1 << 20, patience=scheduler.LONGEST_PATIENCE)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Dispatch:
     program: Program
     entry: int
@@ -75,8 +76,9 @@ class Dispatch:
     frame_stride: int  # the device addresses that those take up
     scratch_address: int
     resident_groups: int  # as many as the device holds at once
-    regions: Regions
-    serve_host: Callable[[], bool]  # answers waiting hostcalls, and says if there were any
+    regions: Regions = field(compare=False)
+    # Answers waiting hostcalls, and says if there were any.
+    serve_host: Callable[[], bool] = field(compare=False)
     threads: int
     max_instructions: int
     group_budget: int
@@ -110,6 +112,11 @@ def untouched_memory(size: int) -> np.ndarray:
     return np.frombuffer(mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY), np.uint8)
 
 
+@functools.cache
+def callable_for(function: Callable[[int, int], int]) -> Callable[[int, int], int]:
+    return C_FUNCTION(native.function_address(function))
+
+
 def frame_pitch(frame_size: int) -> int:
     """An odd number of cache lines, or the lanes' copies of a variable would share a cache set."""
     return (frame_size // _CACHE_LINE + 1 | 1) * _CACHE_LINE
@@ -125,7 +132,7 @@ class _Requests:
     """Serves waves, on their workers' threads. No exception may unwind into compiled code."""
 
     def __init__(self, dispatch: Dispatch) -> None:
-        self._program, self._serve_host = dispatch.program, dispatch.serve_host
+        self._program, self.serve_host = dispatch.program, dispatch.serve_host
         self.error: BaseException | None = None
 
     def serve(self, address: int, request: int) -> int:
@@ -133,7 +140,7 @@ class _Requests:
             wave = struct_view(address, WAVE)
             pc = int(wave["request_pc"])
             if request == Request.INTERRUPT:
-                self._serve_host()
+                self.serve_host()
                 wave["reply"] = NEXT
             elif self._program.is_code(pc):
                 wave["reply"] = self._program.record_at(pc, int(wave["mode"]))
@@ -157,6 +164,22 @@ class Execution:
         shares = [resident * n // threads for n in range(threads + 1)]
         self._launch = self._new_launch(resident)
         self._workers = [self._new_worker(range(*share)) for share in itertools.pairwise(shares)]
+        self._at_the_start = {s.ctypes.data: s.tobytes() for s in (self._launch, *self._workers)}
+        self._launch_address, *self._worker_addresses = self._at_the_start
+        self.is_small = all(block.size < _SMALL for block in self._memory)
+
+    def restart(self, dispatch: Dispatch) -> bool:
+        """Become as new, for a dispatch that differs at most in its memory and its host."""
+        if dispatch != self.dispatch:
+            return False
+        self.dispatch, self._requests.serve_host = dispatch, dispatch.serve_host
+        for block in self._memory:
+            block.fill(0)
+        for address, original in self._at_the_start.items():
+            ctypes.memmove(address, original, len(original))
+        for worker in self._workers:
+            worker["context"]["regions"] = dispatch.regions.address
+        return True
 
     def run(self) -> int:
         """Gives the number of instructions run, or raises `Halt`."""
@@ -199,8 +222,8 @@ class Execution:
         for worker in workers:
             worker["limit"] = int(worker["instructions"]) + left
 
-        others = pool.map(self._work, workers[1:]) if pool else ()
-        outcomes = [self._work(workers[0]), *others]
+        others = pool.map(self._work, self._worker_addresses[1:]) if pool else ()
+        outcomes = [self._work(self._worker_addresses[0]), *others]
         if Outcome.FAULTED in outcomes:
             raise self._fault()
         served = self.dispatch.serve_host()
@@ -214,10 +237,9 @@ class Execution:
             raise Halt(Cause.DEADLOCK, self._live_waves())
         return finished
 
-    def _work(self, worker: np.ndarray) -> Outcome:
+    def _work(self, worker: int) -> Outcome:
         """One worker's share of a slice."""
-        work = C_FUNCTION(native.function_address(scheduler.work))
-        return Outcome(work(worker.ctypes.data, self._launch.ctypes.data))
+        return Outcome(callable_for(scheduler.work)(worker, self._launch_address))
 
     def _over_budget(self, worker: np.ndarray) -> Halt:
         return Halt(Cause.GROUP_BUDGET, self._live_waves([int(worker["culprit"])]))
@@ -250,7 +272,7 @@ class Execution:
         ]
         live = [wave for wave in waves if wave.state["status"] != Status.ENDED]
         order = ("status", "spinning", "workgroup", "index")
-        return sorted(live, key=lambda wave: [int(wave.state[field]) for field in order])
+        return sorted(live, key=lambda wave: [int(wave.state[name]) for name in order])
 
     def _last_wave(self) -> list[HaltedWave]:
         """Several workers can overrun the budget together, and finish as they do."""
@@ -270,11 +292,10 @@ class Execution:
 
     def _initial_registers(self) -> int:
         dispatch = self.dispatch
-        block = np.full(self._program.space.own_size // 4, POISON, np.uint32)
+        self._initial = block = np.full(self._program.space.own_size // 4, POISON, np.uint32)
         block[_MODE], block[_SCC], block[_TRAP_STATUS] = dispatch.mode, 0, 0
         block[SGPRS // 4 :].put([*dispatch.user_sgprs], [*dispatch.user_sgprs.values()])
         block[VGPRS // 4 :][: dispatch.id_dimensions * LANES] = 0
-        self._memory.append(block)
         return int(block.ctypes.data) + REGISTERS
 
     def _new_launch(self, resident: int) -> np.ndarray:
@@ -336,6 +357,6 @@ def new_struct(struct: np.dtype[Any], **fields: Any) -> np.ndarray:
     """Alone on its cache lines, because one thread writes it often while others read theirs."""
     padded = np.zeros(struct.itemsize + 4 * _CACHE_LINE, np.uint8)
     value: np.ndarray = np.ndarray((), struct, padded, 2 * _CACHE_LINE)
-    for name, field in fields.items():
-        value[name] = field
+    for name, content in fields.items():
+        value[name] = content
     return value

@@ -11,7 +11,7 @@ class Follower(Execution):
         self._launch["register_bytes"] = self._register_bytes
         [self._worker] = self._workers
         # What `startup.follow` takes.
-        self.addresses = self._launch.ctypes.data, self._worker.ctypes.data
+        self.addresses = self._launch_address, *self._worker_addresses
 
     def conclude(self, instructions: int, faulted_wave: int) -> None:
         """`faulted_wave` is an address, or 0."""

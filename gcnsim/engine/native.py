@@ -82,7 +82,7 @@ def handler_address(handler: Handler) -> int:
 
 
 def function_address(function: Callable[[int, int], int]) -> int:
-    return _addresses.get(function.__name__) or _address(function_unit(function))
+    return _address(function_unit(function))
 
 
 def cache_folder() -> Path:

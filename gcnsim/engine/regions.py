@@ -1,10 +1,8 @@
 """The tables in which handlers look up a device address."""
 
+from array import array
 from collections.abc import Iterable
-from itertools import chain
 from typing import NamedTuple
-
-import numpy as np
 
 
 class Region(NamedTuple):
@@ -15,10 +13,11 @@ class Region(NamedTuple):
 
 
 class Regions:
-    def __init__(self) -> None:
-        self._current = np.zeros(2, np.int64)
-        self._tables: list[np.ndarray] = []  # a running wave may still be in an earlier one
-        self.address: int = self._current.ctypes.data
+    def __init__(self, regions: Iterable[Region] = ()) -> None:
+        self._current = array("q", [0, 0])
+        self._tables: list[array[int]] = []  # a running wave may still be in an earlier one
+        self.address = _address_of(self._current)
+        self.replace(regions)
 
     def clear(self) -> None:
         """Only while no wave runs."""
@@ -29,15 +28,21 @@ class Regions:
         ordered = sorted(regions)
         tables = _table(ordered), _table([region for region in ordered if region.writable])
         self._tables += tables
-        self._current[:] = [table.ctypes.data for table in tables]
+        self._current[0], self._current[1] = map(_address_of, tables)
 
 
-def _table(regions: list[Region]) -> np.ndarray:
+def _address_of(words: "array[int]") -> int:
+    return words.buffer_info()[0]
+
+
+def _table(regions: list[Region]) -> "array[int]":
     """Views of one array that touch or overlap become one entry."""
-    entries: list[list[int]] = []
+    words, reach, shift = [0], -1, 0
     for start, end, host, _ in regions:
-        if entries and start <= entries[-1][1] and host - start == entries[-1][2]:
-            entries[-1][1] = max(entries[-1][1], end)
+        if start <= reach and host - start == shift:
+            words[-2] = reach = max(reach, end)
         elif start < end:
-            entries.append([start, end, host - start])
-    return np.array([len(entries), *chain(*entries)], np.int64)
+            reach, shift = end, host - start
+            words += start, end, shift
+            words[0] += 1
+    return array("q", words)

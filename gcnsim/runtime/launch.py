@@ -2,10 +2,8 @@
 
 import contextlib
 import copy
-import weakref
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numba
@@ -15,8 +13,7 @@ from gcnsim import isa
 from gcnsim.check import CHECKS
 from gcnsim.check.log import Log
 from gcnsim.check.scope import Scope
-from gcnsim.codeobject import KernelInfo, Target
-from gcnsim.engine.emitter import Chip, Emitter
+from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.execution import GROUP_BUDGET, UNLIMITED, Dispatch, Execution, Schedule
 from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.program import Program
@@ -35,15 +32,18 @@ from gcnsim.runtime.hostcall import (
 )
 from gcnsim.runtime.images import Globals
 from gcnsim.runtime.memory import Addresses, Memory, exposed_buffers, private_copies
-from gcnsim.runtime.options import Geometry, LaunchOptions, geometry_of, optional_number, validate
+from gcnsim.runtime.options import LaunchOptions, geometry_of, optional_number, validate
 from gcnsim.runtime.places import Places
-from gcnsim.runtime.resources import LANES, WAVE_SLOTS, Resources, resources_for
+from gcnsim.runtime.resources import LANES, WAVE_SLOTS
+from gcnsim.runtime.reuse import kept_by
 from gcnsim.runtime.run import Finding, Run
 from gcnsim.timing import Machine
 
 if TYPE_CHECKING:
     from gcnsim.runtime.module import Kernel
     from gcnsim.timing.observer import Pauses
+
+_SCHEDULE = Schedule()
 
 
 class _Tally(Observer):
@@ -55,19 +55,6 @@ class _Tally(Observer):
     def observe(self, out: Emitter, instruction: isa.Instruction) -> None:
         with out.inserting_at(0):
             out.emit("tally", self.counters.setdefault(out.pc, np.zeros((), np.int64)).ctypes.data)
-
-
-class _Kept:
-    """What a kernel's next launch can reuse."""
-
-    def __init__(self, info: KernelInfo, target: Target) -> None:
-        self.resources = lru_cache(maxsize=1)(partial(resources_for, info, target))
-        self.abis: dict[tuple[Geometry, Resources, int], Abi] = {}  # the last
-        # The last, by whether it is checked and whether it is timed.
-        self.programs: dict[tuple[bool, bool], tuple[Scope | None, Pauses | None, Program]] = {}
-
-
-_kept: "weakref.WeakKeyDictionary[Kernel, _Kept]" = weakref.WeakKeyDictionary()
 
 
 class Launch:
@@ -90,7 +77,7 @@ class Launch:
         self._kernel, self.info, self._options = kernel, kernel._info, options
         self._isolated, self._addresses = isolated, addresses
         target = kernel._code.target
-        self._kept = _kept.get(kernel) or _kept.setdefault(kernel, _Kept(self.info, target))
+        self._kept = kept_by(kernel)
         self.descriptor = descriptor = self.info.descriptor
         if target.processor not in isa.TARGETS:
             runnable = ", ".join(isa.TARGETS)
@@ -110,8 +97,7 @@ class Launch:
         self.resources = self._kept.resources(
             self._geometry, self._arguments.lds_size, stack, units
         )
-        ecc = target.sramecc is not False
-        self.chip = Chip(target.processor, ecc, descriptor.sgpr_grant, descriptor.vgpr_grant)
+        self.chip = self._kept.chip
         self.space = WaveSpace(self.chip)
         self._frame_stride, self._scratch_skew = self.resources.frame_size, 0
 
@@ -140,7 +126,11 @@ class Launch:
     def run(self) -> Run:
         if self._options.get("timing"):
             return self._run_timed()
-        return self.complete(Execution(self.prepare(Schedule())))
+        execution = self._kept.execution_for(self.prepare(_SCHEDULE))
+        run = self.complete(execution)
+        if self._is_reusable and execution.is_small:
+            self._kept.executions = {execution.dispatch.program: execution}
+        return run
 
     def _run_timed(self) -> Run:
         # Only a timed launch pays for importing the model.
@@ -150,7 +140,7 @@ class Launch:
         # An isolated launch leaves the caches as they are, and starts with empty ones.
         machine = self._machine._emptied() if self._isolated else self._machine
         self._pauses = Pauses(machine.parameters)
-        dispatch = replace(self.prepare(Schedule()), threads=1)
+        dispatch = replace(self.prepare(_SCHEDULE), threads=1)
         execution = TimedExecution(dispatch, machine, self._pauses)
         run = self.complete(execution)
         code = range(self.image.base, self.image.base + self.image.memory.size)
@@ -258,7 +248,7 @@ class Launch:
         return self._scope is not None, self._pauses is not None
 
     def _program(self, others: list[Observer]) -> Program:
-        """The last launch's, if it fits. It is taken while in use, as a checked one has state."""
+        """The last launch's, if it fits."""
         if self._is_reusable and (kept := self._kept.programs.pop(self._mode, None)):
             scope, pauses, program = kept
             if (scope, pauses) == (self._scope, self._pauses):

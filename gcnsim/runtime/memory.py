@@ -103,15 +103,15 @@ class Memory:
     def regions(self) -> Regions:
         with self._lock:
             if self._regions is None:
-                self._regions = Regions()
-                self._publish()
+                self._regions = Regions([buffer.region for buffer in self._buffers])
             return self._regions
 
     def add(self, *buffers: Buffer) -> None:
         """Safe while waves run."""
         with self._lock:
             self._buffers = [*self._buffers, *buffers]
-            self._publish()
+            if self._regions:
+                self._regions.replace([buffer.region for buffer in self._buffers])
 
     def view(self, address: int, size: int) -> np.ndarray | None:
         """The bytes at a device address, if one buffer holds them all."""
@@ -125,7 +125,3 @@ class Memory:
             return max(buffer.address - address, address + 1 - buffer.end, 0), buffer.address
 
         return min(self._buffers, key=distance, default=None)
-
-    def _publish(self) -> None:
-        if self._regions:
-            self._regions.replace([buffer.region for buffer in self._buffers])

@@ -6,8 +6,7 @@ from typing import cast
 import numpy as np
 
 from gcnsim.codeobject import Occupancy
-from gcnsim.engine import native
-from gcnsim.engine.execution import C_FUNCTION, Cause, Dispatch, Execution, Halt, new_struct
+from gcnsim.engine.execution import Cause, Dispatch, Execution, Halt, callable_for, new_struct
 from gcnsim.engine.scheduler import Outcome
 from gcnsim.timing import clock
 from gcnsim.timing.device import Device, array_of
@@ -29,7 +28,7 @@ class TimedExecution(Execution):
 
     def __init__(self, dispatch: Dispatch, machine: Machine, pauses: Pauses) -> None:
         super().__init__(dispatch)
-        self._machine, self._pauses = machine, pauses
+        self._machine, self._pauses, self.cycles = machine, pauses, 0
         try:
             self._device = device = cast(Device, machine._devices.pop())
         except IndexError:
@@ -58,9 +57,8 @@ class TimedExecution(Execution):
     def _resident(self) -> int:
         return int(self._progress["resident"])
 
-    def _work(self, worker: np.ndarray) -> Outcome:
-        advance = C_FUNCTION(native.function_address(clock.advance))
-        return Outcome(advance(self._device.chip.ctypes.data, 0))
+    def _work(self, worker: int) -> Outcome:
+        return Outcome(callable_for(clock.advance)(self._device.chip.ctypes.data, 0))
 
     def _over_budget(self, _: np.ndarray) -> Halt:
         return Halt(Cause.CHIP_BUDGET, self._live_waves())
@@ -79,8 +77,8 @@ class TimedExecution(Execution):
         self._memory += [places, vacancies]
         return new_struct(
             PROGRESS,
-            launch=self._launch.ctypes.data,
-            worker=self._workers[0].ctypes.data,
+            launch=self._launch_address,
+            worker=self._worker_addresses[0],
             slots=self._allocate(groups * waves * SLOT.itemsize),
             places=places.ctypes.data,
             snapshots=self._allocate(groups * waves * self._wave_bytes),

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from gcnsim.isa import Flow, Instruction, Register
+from gcnsim.isa.hardware import LANES
 from gcnsim.isa.symbols import wait_counts
 from gcnsim.semantics.state import Access
 from gcnsim.timing.parameters import MATRIX_FLOPS_A_PASS, TURN
@@ -40,7 +41,7 @@ _SLOW_VECTORS = {
     "valu.double": re.compile(r"v_.*_[biuf]64|v_swap"),
 }
 _ARITHMETIC = re.compile(
-    rf"v_(?P<packed>pk_|dot2c?_f32)?(?:(?P<fused>fma|ma[cd]|div_fmas)|add|sub|mul|{_TRANSCENDENTAL}|_)"
+    rf"v_(?P<packed>pk_)?(?:(?P<fused>fma|ma[cd]|div_fmas)|add|sub|mul|{_TRANSCENDENTAL})"
     r"\w*?(?P<type>f16|f32|f64)"
 )
 _MATRIX = re.compile(r"v_mfma_[fi]32_(?P<rows>\d+)x\d+x\d+(?P<type>\w+)")
@@ -85,7 +86,7 @@ def _matrix(name: str, given: Mapping[str, float]) -> Operation:
         cycles=int(given["mfma.issue"]),
         busy=passes * int(given["mfma.pass"]),
         counters=("VALU", "MFMA"),
-        flops=(f"mfma {kind}", passes * MATRIX_FLOPS_A_PASS[kind] // 64),
+        flops=(f"mfma {kind}", passes * MATRIX_FLOPS_A_PASS[kind] // LANES),
     )
 
 

@@ -7,13 +7,14 @@ from typing import Any
 import numba
 import numpy as np
 
+from gcnsim.isa.symbols import wait_counts
 from gcnsim.semantics.primitives import struct_at
 from gcnsim.timing.compiling import compiled
 from gcnsim.timing.parameters import DEEPEST_QUEUE, LDS_BANKS, RANGES
 
 NEVER = 1 << 62
 NO_WAIT = 1 << 32  # a wait for a counter that is always satisfied
-MOST_VMCNT, MOST_LGKMCNT = 63, 15
+MOST_VMCNT, MOST_LGKMCNT = wait_counts(0xFFFF)
 LDS_WORDS = 1 << 14
 _MOST_WAVES = 16  # on a SIMD
 
@@ -216,8 +217,8 @@ def _array_of(struct: np.dtype[Any]) -> Callable[[int, int], Any]:
     return compiled(lambda address, index: view(address + index * size))
 
 
-chip_at, operation_at, slot_at, simd_at, entry_at = (
-    struct_at(numba.from_dtype(struct)) for struct in (CHIP, OPERATION, SLOT, SIMD, ENTRY)
+chip_at, operation_at, slot_at, entry_at = (
+    struct_at(numba.from_dtype(struct)) for struct in (CHIP, OPERATION, SLOT, ENTRY)
 )
 nth_unit, nth_simd, nth_slot, nth_place = map(_array_of, (COMPUTE_UNIT, SIMD, SLOT, PLACE))
 nth_span, nth_entry, nth_channel = map(_array_of, (SPAN, ENTRY, CHANNEL))

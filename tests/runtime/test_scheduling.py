@@ -1,6 +1,7 @@
 import _thread
 import gc
 import signal
+import sys
 import threading
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from gcnsim.runtime import launch
 from tests.support.kernels import assembly, example, hip
+from tests.support.terminal import on_a_terminal
 from tests.support.waiting import COUNTS_FOR_EVER, WAITS, hang_of
 
 
@@ -97,6 +99,16 @@ def test_ctrl_c_ends_a_run(request, timing):
     threading.Timer(0.2, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         kernel.launch(grid=2, block=64, timing=timing)
+
+
+def test_a_long_run_shows_its_progress_on_a_terminal(tmp_path):
+    loop = "s_mov_b32 s8, 0\n1: s_add_u32 s8, s8, 1\ns_bitcmp0_b32 s8, 20\ns_cbranch_scc1 1b"
+    assembly(f"{loop}\ns_endpgm")._module.save(tmp_path / "k")
+    script = (
+        "import gcnsim.engine.execution as engine, gcnsim; engine._QUIET_SECONDS = 0\n"
+        "gcnsim.load('k')['k'].launch(grid=3, block=64, threads=1)"
+    )
+    assert "/3 [" in on_a_terminal([sys.executable, "-c", script], cwd=tmp_path)
 
 
 @pytest.mark.parametrize("check", [False, True])

@@ -160,6 +160,23 @@ def test_missing_wave_offset_lands_in_the_first_frame():
         many_waves(np.zeros(129, np.uint32), wave_offset=0)()
 
 
+def test_missing_wave_offset_shows_even_if_workgroups_are_single_waves_and_run_in_turn():
+    kernel = load_kernel(
+        """
+        s_mov_b64 flat_scratch, s[4:5]
+        v_mov_b32 v2, 0
+        scratch_store_dword v2, v0, off
+        """,
+        {},
+        private_segment_fixed_size=FRAME,
+        user_sgpr_private_segment_buffer=1,
+        user_sgpr_flat_scratch_init=1,
+        system_sgpr_private_segment_wavefront_offset=1,
+    )
+    with faults("aperture-violation", "it lands in the frame of wave slot 0"):
+        kernel.launch(grid=2, block=64, threads=1)
+
+
 def test_overrun_lands_in_the_next_frame():
     with faults(
         "aperture-violation", "(?s)in slot 0: it lands in the frame of wave slot 1.*wave 0"

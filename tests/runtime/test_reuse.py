@@ -1,0 +1,80 @@
+"""A launch that reuses what the last one set up behaves as a first one does."""
+
+import gc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import gcnsim
+from tests.support.kernels import assembly, example
+
+READS_SCRATCH_THEN_WRITES_IT = """
+    s_add_u32 flat_scratch_lo, s2, s5
+    s_addc_u32 flat_scratch_hi, s3, 0
+    s_load_dwordx2 s[8:9], s[0:1], 0
+    v_mov_b32 v1, 0
+    v_mov_b32 v3, 7
+    scratch_load_dword v2, v1, off
+    s_waitcnt 0
+    scratch_store_dword v1, v3, off
+    global_store_dword v1, v2, s[8:9]
+    s_endpgm
+"""
+
+
+def added(kernel, size, seed, **options):
+    a, b, c = np.random.default_rng(seed).random((3, size), np.float32)
+    run = kernel.launch(a, b, c, size, **{"grid": -(-size // 64), "block": 64} | options)
+    np.testing.assert_array_equal(c, a + b)
+    return run
+
+
+@pytest.mark.parametrize("check", [False, True])
+def test_each_launch_has_its_own_arguments_grid_and_count(check):
+    kernel = example("vadd.cl")
+    for seed, size in enumerate([64, 64, 50, 128, 128, 64]):
+        first = added(example("vadd.cl"), size, seed)
+        assert added(kernel, size, seed, check=check).instructions == first.instructions
+
+
+def test_the_last_launch_s_arrays_are_neither_kept_nor_reachable():
+    kernel, (a, b) = example("vadd.cl"), (np.ones(64, np.float32) for _ in range(2))
+    kernel.launch(a, a, b, 64, grid=1, block=64)
+    with pytest.raises(gcnsim.KernelFault, match="memory-fault"):
+        kernel.launch(a, a, b[:32], 64, grid=1, block=64)
+    kernel.launch(a, a, b, 64, grid=1, block=64)
+    watched = weakref.ref(b)
+    del b
+    gc.collect()
+    assert watched() is None
+
+
+def test_a_budget_holds_for_its_own_launch_only():
+    kernel = example("vadd.cl")
+    needed = added(kernel, 64, 0).instructions
+    with pytest.raises(gcnsim.KernelFault, match="hang"):
+        added(kernel, 64, 0, max_instructions=needed - 1)
+    for _ in range(2):
+        added(kernel, 64, 0, max_instructions=needed)
+
+
+def test_scratch_is_not_left_from_the_last_launch():
+    kernel = assembly(
+        READS_SCRATCH_THEN_WRITES_IT,
+        private_segment_fixed_size=16,
+        user_sgpr_flat_scratch_init=1,
+        system_sgpr_private_segment_wavefront_offset=1,
+    )
+    seen = np.ones((2, 1), np.uint32)
+    for row in seen:
+        kernel.launch(row, grid=1, block=64)
+    assert seen[0] == seen[1] != 7
+
+
+def test_launches_of_one_kernel_may_run_side_by_side():
+    kernel = example("vadd.cl")
+    with ThreadPoolExecutor(4) as pool:
+        runs = list(pool.map(lambda seed: added(kernel, 64, seed), range(200)))
+    assert len({run.instructions for run in runs}) == 1
