@@ -7,19 +7,18 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numba
-import numpy as np
 
 from gcnsim import isa
 from gcnsim.check import CHECKS
 from gcnsim.check.log import Log
 from gcnsim.check.scope import Scope
-from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.execution import GROUP_BUDGET, UNLIMITED, Dispatch, Execution, Schedule
 from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.program import Program
 from gcnsim.errors import KernelFault, LaunchError
 from gcnsim.runtime.abi import Abi
 from gcnsim.runtime.arguments import pack
+from gcnsim.runtime.counts import Tally
 from gcnsim.runtime.findings import findings_in
 from gcnsim.runtime.hostcall import (
     Host,
@@ -44,17 +43,6 @@ if TYPE_CHECKING:
     from gcnsim.timing.observer import Pauses
 
 _SCHEDULE = Schedule()
-
-
-class _Tally(Observer):
-    """Counts the executions of each instruction."""
-
-    def __init__(self) -> None:
-        self.counters: dict[int, np.ndarray] = {}
-
-    def observe(self, out: Emitter, instruction: isa.Instruction) -> None:
-        with out.inserting_at(0):
-            out.emit("tally", self.counters.setdefault(out.pc, np.zeros((), np.int64)).ctypes.data)
 
 
 class Launch:
@@ -152,7 +140,7 @@ class Launch:
     ) -> Dispatch:
         """`observers` come after the checks. `derived_budget` applies when the user gave none."""
         self._scope = self._new_scope() if self._options.get("check") else None
-        self._tally = _Tally() if self._options.get("count") else None
+        self._tally = Tally() if self._options.get("count") else None
         others = [*filter(None, [self._tally]), *observers]
         self._is_reusable = not others
         program = self._program(others)
@@ -186,7 +174,7 @@ class Launch:
             stdout=self.host.stdout,
             globals=variables,
             host_logs=self.host.logs.arrays(),
-            counts=self._counts(self._tally) if self._tally else None,
+            counts=self._tally.counts_in(self.image) if self._tally else None,
             findings=self.findings(),
             checked=tuple(kind for kinds in CHECKS for kind in kinds) if self._scope else (),
         )
@@ -215,13 +203,6 @@ class Launch:
         for launch in (self, other):
             launch._frame_stride = stride
             launch.resources = replace(launch.resources, resident_groups=groups, scratch_size=size)
-
-    def _counts(self, tally: _Tally) -> dict[int, int]:
-        return {
-            pc - self.image.base: int(count)
-            for pc, count in sorted(tally.counters.items())
-            if count and self.images.holding(pc) is self.image
-        }
 
     def _new_scope(self) -> Scope:
         descriptor, resources = self.info.descriptor, self.resources
