@@ -17,3 +17,11 @@ def pytest_addoption(parser):
 def no_findings(monkeypatch):
     """For tests of correct code: every launch runs under the checker, which must stay silent."""
     monkeypatch.setattr(gcnsim.Kernel, "launch", _checked(gcnsim.Kernel.launch))
+
+
+@pytest.fixture(scope="module")
+def quick_assembler():
+    """For generated graphs: ziglang takes a third of the time of an installed clang and linker."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GCNSIM_COMPILER", "ziglang")
+        yield

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 import gcnsim
 import instrument
+from gcnsim.strategies import graphs
+from gcnsim.strategies.assembly import long_branch
 from instrument import assembly
 from instrument.rewriting import jumps, layout
 from tests.instrument import clobbering
@@ -16,65 +18,13 @@ from tests.instrument.harness import (
     assembled,
     check_k,
     compare_k,
-    fill,
     listing,
     publish,
-    sgprs,
     spans,
 )
 from tests.instrument.oracle import verified
 
-# s[0:1] holds the arguments' address, s2 bounds the loops, and s[4:5] is for long branches.
-VALUES = sgprs(6, 30)
-CONDITIONS = ["scc0", "scc1", "vccz", "vccnz", "execz", "execnz"]
-
-value = st.sampled_from(VALUES)
-pair = st.sampled_from([f"s[{n}:{n + 1}]" for n in range(6, 30, 2)])
-operation = st.one_of(
-    st.builds("s_addc_u32 {}, {}, {}".format, value, value, value),
-    st.builds("s_mul_i32 {}, {}, 0x9e3779b1".format, value, value),
-    st.builds("s_cselect_b32 {}, {}, {}".format, value, value, value),
-    st.builds("s_bitcmp1_b32 {}, {}".format, value, st.integers(0, 7)),
-    st.builds("v_cmp_gt_u32 vcc, {}, v0".format, st.integers(0, 64)),
-    st.builds("s_and_saveexec_b64 {}, vcc".format, pair),
-    st.builds("s_mov_b64 exec, {}".format, st.sampled_from(["0", "-1", "vcc"])),
-    st.builds("v_add_u32 v1, {}, v1".format, value),
-    st.builds(".fill {}, 4, 0xbf800000".format, st.integers(1, 60)),  # s_nop
-)
-
-
-def long_branch(label):
-    return f"""
-        s_getpc_b64 s[4:5]
-        1: s_add_u32 s4, s4, ({label} - 1b) & 0xffffffff
-        s_addc_u32 s5, s5, ({label} - 1b) >> 32
-        s_setpc_b64 s[4:5]
-    """
-
-
-@st.composite
-def programs(draw, also_live=()):
-    count = draw(st.integers(2, 8))
-    lines = [fill([*VALUES, *also_live]), "s_mov_b32 s2, 12", "s_mov_b64 vcc, 5", "v_mov_b32 v1, 0"]
-    lines.append("s_cmp_eq_u32 0, 0")
-    for block in range(count):
-        target = draw(st.integers(0, count))
-        lines.append(f".L{block}:")
-        if target <= block:
-            lines += ["s_sub_u32 s2, s2, 1", f"s_cbranch_scc1 .L{count}"]
-        lines += draw(st.lists(operation, max_size=4))
-        junk = "\n.fill 3, 4, 0xffffffff"  # does not decode
-        conditional = [f"s_cbranch_{condition} .L{target}" for condition in CONDITIONS]
-        jumps = [f"s_branch .L{target}", long_branch(f".L{target}")]
-        lines.append(draw(st.sampled_from([*conditional, *(jump + junk for jump in jumps), ""])))
-    published = draw(st.just(VALUES) | st.lists(value, unique=True))
-    lines += [
-        f".L{count}:",
-        "s_cselect_b32 s2, 1, 0",
-        publish(["s2", "vcc_lo", *published, *also_live], "v1"),
-    ]
-    return "\n".join(lines)
-
+pytestmark = pytest.mark.usefixtures("quick_assembler")
 
 REACHES = st.sampled_from([16, 128, 512, 0x20000])
 
@@ -85,24 +35,24 @@ def reaching(reach):
 
 
 @settings(max_examples=25)
-@given(programs(), REACHES)
-def test_generated_control_flow(body, reach):
+@given(graphs(data=True), REACHES)
+def test_generated_control_flow(graph, reach):
     with reaching(reach):
-        check_k(assembled(body))
+        check_k(graph.module)
 
 
 @settings(max_examples=8)
-@given(programs(also_live=["s3", "vcc_hi", *sgprs(30, 102)]), st.sampled_from([128, 512]))
-def test_generated_control_flow_without_a_dead_sgpr(body, reach):
+@given(graphs(data=True, crowded=True), st.sampled_from([128, 512]))
+def test_generated_control_flow_without_a_dead_sgpr(graph, reach):
     with reaching(reach):
-        check_k(assembled(body, sgprs=102))
+        check_k(graph.module)
 
 
 @settings(max_examples=25)
-@given(programs(), REACHES, st.randoms(use_true_random=False))
-def test_generated_insertion_points(body, reach, random):
+@given(graphs(data=True), REACHES, st.randoms(use_true_random=False))
+def test_generated_insertion_points(graph, reach, random):
     """Each point counts, and the simulator's own counts say how often it should."""
-    module, expectations = assembled(body), []
+    module, expectations = graph.module, []
     probe = clobbering.overwriting(range(12), range(3))
 
     def insert(kernel):
@@ -135,7 +85,10 @@ def test_generated_insertion_points(body, reach, random):
 
 
 def padding(size):
-    return f".fill {size // 8}, 8, 0xbe8a00ff\n.fill {size // 4 % 2}, 4, 0xbf800000"
+    """Never run. The simulator refuses its first instruction, and so translates no further."""
+    rest = size - 4
+    fills = f".fill {rest // 8}, 8, 0xbe8a00ff\n.fill {rest // 4 % 2}, 4, 0xbf800000"
+    return f"s_sendmsghalt 1\n{fills}"
 
 
 def forward(distance):
@@ -147,8 +100,9 @@ def forward(distance):
 def backward(distance):
     body = f"""
         s_mov_b32 s2, 2
-        .Lloop: {padding(distance - 52)}
-        s_sub_u32 s2, s2, 1
+        .Lloop: s_cbranch_execnz .Lover
+        {padding(distance - 136)}
+        .Lover: s_sub_u32 s2, s2, 1
         s_cmp_lg_u32 s2, 0
         s_cbranch_scc1 .Lloop
     """
@@ -168,20 +122,9 @@ def test_a_branch_is_lengthened_just_past_the_end_of_its_range(program, distance
 
 
 @settings(max_examples=6)
-@given(st.booleans(), st.integers(-24, 24), st.sampled_from(CONDITIONS), st.booleans())
-def test_generated_paddings_around_the_limit(is_forward, dwords, condition, counts_the_edges):
-    """The padding is jumped over, so that the run is short."""
-    gap = f"s_branch .Lover\n{padding(0x20000 - 200 + 4 * dwords)}\n.Lover:"
-    test = "s_sub_u32 s2, s2, 1\ns_cselect_b64 vcc, -1, 0\ns_cselect_b64 exec, -1, 0"
-    inside = f"s_cbranch_{condition} .Lend\n{gap}" if is_forward else f"{gap}\ns_cmp_eq_u32 s2, 5"
-    back = "" if is_forward else f"s_cbranch_scc1 .Lend\n{test}\ns_cbranch_{condition} .Lloop"
-    bounded = "s_cmp_lt_i32 s2, -2\ns_cbranch_scc1 .Lout" if not is_forward else test
-    body = f".Lloop: {bounded}\n{inside}\n{back}\n.Lend: s_cselect_b32 s3, 5, 9"
-    # Nothing leads through the padding as the kernel runs, but the rewriter cannot know that.
-    body = body.replace("s_branch .Lover", "s_cbranch_cdbgsys 1\ns_branch .Lover")
-    body = body.replace(".Lout", ".Lnear\ns_branch 2\n.Lnear: s_mov_b32 s2, 5\ns_nop 0")
-    module = assembled(f"{body}\n{publish(['s2', 's3'])}")
-    check_k(module, "branch-divergence" if counts_the_edges else "block-count")
+@given(graphs(far=True), st.sampled_from(["block-count", "branch-divergence"]))
+def test_generated_paddings_around_the_limit(graph, tool):
+    check_k(graph.module, tool)
 
 
 def test_compare_catches_a_long_branch_that_loses_scc(monkeypatch):

@@ -1,14 +1,16 @@
 """LLVM as the oracle for the instruction set, and random words to hold against it."""
 
 import functools
+import itertools
 import random
 import re
 import subprocess
 
 import pytest
 
-from gcnsim.isa import DecodeError, decode
+from gcnsim.isa import decode
 from gcnsim.isa.targets import table
+from gcnsim.strategies.words import decodable_codes
 from tests.support import oracles
 
 # Chapter 13 of the manual, restated so that the sweep owes nothing to gcnsim.isa:
@@ -42,7 +44,6 @@ ENCODINGS = {
     "MIMG": (0xF0000000, 18, range(128), 8, [0x300]),
     "EXP": (0xC4000000, 0, range(1), 8, [0]),
 }
-LITERALS = [0, 64, 0xFFF0, 0x3C00, 0xFFFF3C00, 0x3F800000, 0x3FF00000, 0x80000000, 0xFFFFFFFF]
 
 
 class LlvmMc:
@@ -100,20 +101,6 @@ def llvm():
     return LlvmMc(oracles.program("llvm-mc-19"))
 
 
-def random_code(form, rng):
-    word = form.layout.match | form.layout["op"].put(form.opcode) | form.filler
-    for slot in form.slots:
-        aligned = ~slot.field.put(3 % (1 << slot.field.width)) if rng.random() < 0.6 else -1
-        word |= rng.getrandbits(64) & slot.mask & aligned
-    for modifier in form.modifiers:
-        word |= rng.getrandbits(64) & modifier.mask if rng.random() < 0.7 else 0
-    if form.layout.size == 4:
-        if "src0" in form.layout.fields and rng.random() < 0.25:
-            word = word & ~form.layout["src0"].mask | 255
-        word = word & 0xFFFFFFFF | rng.choice([*LITERALS, rng.getrandbits(32)]) << 32
-    return word.to_bytes(8, "little")[: form.size(word)]
-
-
 @pytest.fixture(scope="session")
 def samples():
     """For a target, six random codes that decode of every form, with their instructions."""
@@ -121,18 +108,10 @@ def samples():
     @functools.cache
     def of(target):
         rng = random.Random(target)
-        found = []
-        for form in table(target).values():
-            wanted = len(found) + 6
-            for _ in range(2000):
-                code = random_code(form, rng)
-                try:
-                    found.append((code, decode(code, 0, target)))
-                except DecodeError:
-                    continue
-                if len(found) == wanted:
-                    break
-            assert len(found) == wanted, f"{form.mnemonic} hardly ever decodes"
-        return found
+        return [
+            (code, decode(code, 0, target))
+            for form in table(target).values()
+            for code in itertools.islice(decodable_codes(form, rng, target), 6)
+        ]
 
     return of

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gcnsim.isa import EncodeError, Flow, Register, build, decode, encode, forms
+from gcnsim.strategies import instructions
 from tests.support import oracles
 
 PAIR = Register("s", 4, 2)
@@ -23,7 +24,7 @@ BRANCHES = {
 }
 FURTHEST_BACK, FURTHEST_ON = -131068, 131072
 
-branches = st.sampled_from(list(BRANCHES.values()))
+branches = instructions("s_*branch*", "s_call_b64").filter(lambda each: "simm16" in each.operands)
 addresses = st.integers(1 << 16, 1 << 46).map(lambda dwords: 4 * dwords)
 displacements = st.integers(FURTHEST_BACK // 4, FURTHEST_ON // 4).map(lambda dwords: 4 * dwords)
 
@@ -32,7 +33,7 @@ displacements = st.integers(FURTHEST_BACK // 4, FURTHEST_ON // 4).map(lambda dwo
 def test_a_branch_lands_on_its_target(branch, pc, displacement):
     moved = decode(encode(branch.retarget(pc, pc + displacement)))
     assert moved.branch_target(pc) == pc + displacement
-    assert moved.replace(simm16=0) == branch
+    assert moved.replace(simm16=0) == branch.replace(simm16=0)
 
 
 def test_every_displacement_has_the_bytes_of_the_manual():

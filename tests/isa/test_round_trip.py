@@ -20,6 +20,7 @@ from gcnsim.isa import (
     disassemble,
     encode,
 )
+from gcnsim.strategies import instructions
 
 V0, V1, S0 = Register("v", 0), Register("v", 1), Register("s", 0)
 
@@ -42,10 +43,9 @@ def test_every_form_encodes_to_the_bytes_it_came_from(samples, target):
 
 
 @settings(max_examples=500)
-@given(st.data())
-def test_a_changed_value_is_stored_exactly_or_refused(samples, data):
-    instructions = samples("gfx908")
-    _, before = instructions[data.draw(st.integers(0, len(instructions) - 1))]
+@given(instructions(), st.data())
+def test_a_changed_value_is_stored_exactly_or_refused(before, data):
+    assert decode(encode(before)) == before
     values = {**before.operands, **before.modifiers}
     assume(values)
     name = data.draw(st.sampled_from(sorted(values)))

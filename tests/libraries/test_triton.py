@@ -9,6 +9,7 @@ import scipy.special
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gcnsim
+import instrument
 from tests.support import oracles
 
 pytestmark = pytest.mark.usefixtures("no_findings")
@@ -228,3 +229,17 @@ def test_what_cannot_be_supplied_or_checked_is_refused_by_name():
     built.metadata = built.metadata._replace(profile_scratch_size=64)
     with pytest.raises(gcnsim.CodeObjectError, match="needs a workspace"):
         gcnsim.load(built)
+
+
+def test_it_is_called_alike_when_instrumented_compared_and_profiled(rng):
+    """The scan needs LDS, and the two builds differ in their blocks."""
+    types = ["*i64", "*i64"]
+    module = gcnsim.load(compiled("running_sum", types, BLOCK=1024))
+    kernel, narrower = module["running_sum"], kernel_of("running_sum", types, 2, BLOCK=1024)
+    patched = instrument.apply(module, "block-count")["running_sum"]
+    x, out = rng.integers(100, size=(2, 1024))
+    assert gcnsim.compare(kernel, narrower, x, out, grid=1).equivalent
+    assert gcnsim.compare(kernel, patched, x, out, grid=1).lockstep
+    assert gcnsim.profile_pair(kernel, patched, x, out, grid=1).overhead > 0
+    patched.launch(x, out, grid=1)
+    assert_array_equal(out, x.cumsum())

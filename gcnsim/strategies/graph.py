@@ -1,0 +1,89 @@
+"""A drawn control-flow graph, as a kernel that can be run and compared."""
+
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from gcnsim.compare import Verdict, compare
+from gcnsim.runtime.module import Module, load
+from gcnsim.strategies.assembly import OUTPUT_DWORDS
+
+ALL_SGPRS, _ALL_VGPRS = 102, 256
+_VGPRS = 8
+_KERNEL = """\
+.amdgcn_target "amdgcn-amd-amdhsa--gfx908:xnack-"
+.globl k
+.protected k
+.p2align 8
+.type k,@function
+k:
+{body}
+.size k, . - k
+.rodata
+.p2align 6
+.amdhsa_kernel k
+  .amdhsa_user_sgpr_kernarg_segment_ptr 1
+  .amdhsa_kernarg_size 8
+  .amdhsa_next_free_sgpr {sgprs}
+  .amdhsa_next_free_vgpr {vgprs}
+  .amdhsa_reserve_flat_scratch 0
+.end_amdhsa_kernel
+.amdgpu_metadata
+---
+amdhsa.version: [1, 2]
+amdhsa.kernels:
+  - {{.name: k, .symbol: k.kd, .kernarg_segment_size: 8, .kernarg_segment_align: 8,
+     .group_segment_fixed_size: 0, .private_segment_fixed_size: 0, .wavefront_size: 64,
+     .sgpr_count: {sgprs_with_vcc}, .vgpr_count: {vgprs}, .max_flat_workgroup_size: 64,
+     .args: [{{.name: out, .offset: 0, .size: 8, .value_kind: global_buffer,
+              .address_space: global}}]}}
+...
+.end_amdgpu_metadata
+"""
+
+
+class Graph:
+    """The kernel `k`, which always ends, and whose output depends on the path of every lane."""
+
+    def __init__(self, prologue: str, blocks: str, epilogue: str, sgprs: int) -> None:
+        self._blocks = blocks
+        self.source = _file(f"{prologue}\n{blocks}\n{epilogue}", sgprs, _VGPRS)
+        """A whole assembly file."""
+
+    def __repr__(self) -> str:
+        return f"<Graph\n{self._blocks}\n>"
+
+    @cached_property
+    def module(self) -> Module:
+        return _assembled(self.source)
+
+    @property
+    def code(self) -> bytes:
+        """The kernel's instructions alone. They start at the entry, and may be moved as a whole."""
+        kernel = self.module["k"]
+        image = kernel._code.image(0, lambda name: None)
+        return bytes(image[kernel._info.entry :][: kernel._info.size])
+
+    def with_code(self, code: bytes) -> Module:
+        """The same kernel with other instructions, and with every SGPR and VGPR granted."""
+        lines = (code[start : start + 4096] for start in range(0, len(code), 4096))
+        body = "\n".join(f".byte {','.join(map(str, line))}" for line in lines)
+        return _assembled(_file(body, ALL_SGPRS, _ALL_VGPRS))
+
+    def compare(self, rewritten: Module) -> Verdict:
+        """`gcnsim.compare`, with the launch that the kernel needs."""
+        out = np.zeros(OUTPUT_DWORDS, np.uint32)
+        return compare(self.module["k"], rewritten["k"], out, grid=1, block=64)
+
+
+def _file(body: str, sgprs: int, vgprs: int) -> str:
+    return _KERNEL.format(body=body, sgprs=sgprs, sgprs_with_vcc=sgprs + 2, vgprs=vgprs)
+
+
+def _assembled(source: str) -> Module:
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "graph.s")
+        path.write_text(source)
+        return load(path)

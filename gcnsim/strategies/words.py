@@ -1,0 +1,106 @@
+"""Single instructions."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from functools import cache
+from random import Random
+
+from hypothesis import strategies as st
+from hypothesis.errors import InvalidArgument
+
+from gcnsim.isa import DecodeError, EncodeError, Instruction, decode, encode
+from gcnsim.isa.form import Form
+from gcnsim.isa.layouts import bits
+from gcnsim.isa.slots import Modifier, Slot
+from gcnsim.isa.targets import table
+
+_LITERAL, _MEANS_LITERAL = bits(32, 63), 255
+# Such as look like an inline constant at one width or another.
+_AWKWARD = [0, 64, 0xFFF0, 0x3C00, 0xFFFF3C00, 0x3F800000, 0x3FF00000, 0x80000000, 0xFFFFFFFF]
+
+
+def instructions(*families: str, target: str = "gfx908") -> st.SearchStrategy[Instruction]:
+    """Valid instructions, with any operands and modifiers. They need not make sense to run.
+
+    A family is an encoding or a mnemonic, with the shell's wildcards: "SOP*", "v_mfma_*".
+    """
+    forms = list(table(target).values())
+    for family in families:
+        if not any(_belongs(form, family) for form in forms):
+            raise InvalidArgument(f"{target} has no encoding or mnemonic {family!r}")
+    chosen = [form for form in forms if any(_belongs(form, each) for each in families or "*")]
+    return st.sampled_from(chosen).flatmap(lambda form: _of_form(form, target))
+
+
+def _belongs(form: Form, family: str) -> bool:
+    return fnmatchcase(form.layout.name, family) or fnmatchcase(form.mnemonic, family)
+
+
+@st.composite
+def _of_form(draw: st.DrawFn, form: Form, target: str) -> Instruction:
+    """Fields depend on each other, so it starts from a whole instruction that is valid.
+
+    Each field is then drawn anew, and so can shrink, wherever that leaves it valid.
+    """
+    codes = decodable_codes(form, Random(draw(st.integers(0, 2**32))), target)
+    instruction = next(each for code in codes if (each := _valid(form, code, target)))
+    parts: list[Modifier | Slot] = [*form.modifiers, *form.slots]
+    for part in parts:
+        value = part.field.put(draw(_values(part.field.width)))
+        instruction = _changed(instruction, value, part.mask & part.field.mask, target)
+    if instruction.size > form.layout.size:
+        value = draw(_values(32) | st.sampled_from(_AWKWARD))
+        instruction = _changed(instruction, _LITERAL.put(value), _LITERAL.mask, target)
+    return instruction
+
+
+@cache
+def _values(width: int) -> st.SearchStrategy[int]:
+    """With the ends of the range, taken as signed or not."""
+    end = 1 << width
+    return st.integers(0, end - 1) | st.sampled_from([max(end // 2 - 1, 0), end // 2, end - 1])
+
+
+def _changed(old: Instruction, value: int, mask: int, target: str) -> Instruction:
+    word = int.from_bytes(encode(old), "little") & ~mask | value & mask
+    return _valid(old._form, _code(old._form, word), target) or old
+
+
+def _valid(form: Form, code: bytes, target: str) -> Instruction | None:
+    """The encoder is the stricter: it also refuses what hardware forbids."""
+    try:
+        instruction = decode(code, 0, target)
+        return instruction.replace() if instruction._form is form else None
+    except (DecodeError, EncodeError):
+        return None
+
+
+def decodable_codes(form: Form, random: Random, target: str) -> Iterator[bytes]:
+    while True:
+        code = _code(form, _random_word(form, random))
+        try:
+            decode(code, 0, target)
+        except DecodeError:
+            continue
+        yield code
+
+
+def _random_word(form: Form, random: Random) -> int:
+    layout = form.layout
+    word = layout.match | layout["op"].put(form.opcode) | form.filler
+    for slot in form.slots:
+        aligned = ~slot.field.put(3 % (1 << slot.field.width)) if random.random() < 0.6 else -1
+        word |= random.getrandbits(64) & slot.mask & aligned
+    for modifier in form.modifiers:
+        word |= random.getrandbits(64) & modifier.mask if random.random() < 0.7 else 0
+    if layout.size == 4:
+        if "src0" in layout.fields and random.random() < 0.25:
+            word = word & ~layout["src0"].mask | _MEANS_LITERAL
+        word = word & ~_LITERAL.mask | _LITERAL.put(
+            random.choice([*_AWKWARD, random.getrandbits(32)])
+        )
+    return word
+
+
+def _code(form: Form, word: int) -> bytes:
+    return word.to_bytes(8, "little")[: form.size(word)]

@@ -1,0 +1,91 @@
+"""What the strategies promise, and that they bring a rewriter's bugs out."""
+
+import numpy as np
+import pytest
+from hypothesis import Phase, assume, find, given, settings
+from hypothesis.errors import InvalidArgument
+
+from gcnsim import isa
+from gcnsim.strategies import graphs, instructions
+
+pytestmark = pytest.mark.usefixtures("quick_assembler")
+
+UNSHRUNK = settings(phases=[Phase.generate], max_examples=200)
+
+
+def run_of(graph):
+    """The executions of each offset in its code, and its output."""
+    kernel, out = graph.module["k"], np.zeros(192, np.uint32)
+    run = kernel.launch(out, grid=1, block=64, count=True, check=True, max_instructions=10_000)
+    assert not run.findings
+    return {pc - kernel._info.entry: count for pc, count in run.counts.items()}, out
+
+
+def executed(graph, mnemonic):
+    counts, listing = run_of(graph)[0], isa.disassemble(graph.code)
+    return [(pc, each) for pc, each, _ in listing if pc in counts and each.mnemonic == mnemonic]
+
+
+@given(instructions("SOPP", "v_mfma_*"))
+def test_a_family_is_an_encoding_or_a_mnemonic(instruction):
+    assert instruction.encoding == "SOPP" or instruction.mnemonic.startswith("v_mfma_")
+
+
+@pytest.mark.parametrize(("family", "target"), [("VOP4", "gfx908"), ("v_mfma_*", "gfx906")])
+def test_a_family_that_does_not_exist_is_refused(family, target):
+    with pytest.raises(InvalidArgument, match=f"{target} has no encoding or mnemonic"):
+        instructions("SOPP", family, target=target)
+
+
+@pytest.mark.parametrize("displacement", [-131068, 131072])
+def test_branches_reach_the_ends_of_their_range(displacement):
+    branches = instructions("s_branch")
+    assert find(branches, lambda each: each.branch_target(0) == displacement, settings=UNSHRUNK)
+
+
+def test_instructions_shrink():
+    with_a_literal = find(instructions("s_add_u32"), lambda each: each.size == 8)
+    assert str(with_a_literal) in ("s_add_u32 s0, s0, 0", "s_add_u32 s0, 0, s0")
+
+
+@settings(max_examples=5)
+@given(graphs(data=True, crowded=True))
+def test_a_graph_ends_with_no_finding_and_its_code_may_move(graph):
+    run_of(graph)
+    assert graph.compare(graph.with_code(isa.encode(isa.build("s_nop", 0)) + graph.code))
+
+
+def loops(graph):
+    return max(run_of(graph)[0].values()) > 1
+
+
+def takes_a_long_branch(graph):
+    return "s_setpc_b64" in graph.source and executed(graph, "s_setpc_b64")
+
+
+def parts_its_lanes_three_ways(graph):
+    return len(set(run_of(graph)[1][:64])) > 2
+
+
+@pytest.mark.parametrize("does", [loops, takes_a_long_branch, parts_its_lanes_three_ways])
+def test_some_graph(does):
+    assert does(find(graphs(), does, settings=UNSHRUNK))
+
+
+def test_a_far_graph_has_a_branch_that_a_little_more_code_puts_out_of_range():
+    def only_just_reaches(graph):
+        listing = isa.disassemble(graph.code)
+        distances = [(each.branch_target(pc) or pc) - pc for pc, each, _ in listing]
+        return min(distances) < -131068 + 100
+
+    assert find(graphs(far=True), only_just_reaches, settings=UNSHRUNK)
+
+
+@settings(max_examples=3)
+@given(graphs(long_branches=False).filter(lambda graph: "s_branch" in graph.source))
+def test_a_jump_that_lands_late_is_caught(graph):
+    code, jumps = graph.code, executed(graph, "s_branch")
+    assume(jumps)
+    for pc, jump in jumps:
+        late = isa.encode(jump.retarget(pc, jump.branch_target(pc) + 4))
+        assert not graph.compare(graph.with_code(code[:pc] + late + code[pc + 4 :]))
