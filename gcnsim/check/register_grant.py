@@ -7,8 +7,9 @@ import numpy as np
 
 from gcnsim.check.log import Explanation, Site, report
 from gcnsim.check.scope import Scope
-from gcnsim.check.usage import displaced_operands, is_skipped, number_of
+from gcnsim.check.usage import displaced_operands, number_of
 from gcnsim.engine.emitter import Chip, Emitter
+from gcnsim.engine.lowering import is_skipped
 from gcnsim.engine.observer import Observer
 from gcnsim.isa import Flow, Instruction, Register
 from gcnsim.semantics.handlers import procedure

@@ -7,7 +7,7 @@ from gcnsim.engine.emitter import Chip, Emitter
 from gcnsim.isa import EXEC, M0, Instruction, Register
 from gcnsim.semantics.bits import lane_bit
 from gcnsim.semantics.handlers import scalar
-from gcnsim.semantics.state import GPR_INDEXING, SGPRS, VSKIP
+from gcnsim.semantics.state import GPR_INDEXING, SGPRS
 from gcnsim.semantics.types import u32, u64
 
 _DESTINATION = 3  # its bit in M0's indexing mode
@@ -42,10 +42,6 @@ def displaced_operands(out: Emitter, instruction: Instruction) -> Iterator[Displ
             yield Displaced(Register("v", index, count), position == _DESTINATION, position)
         elif handler.name in ("read_relative", "write_relative"):
             yield Displaced(Register("s", *numbers), handler.name == "write_relative")
-
-
-def is_skipped(instruction: Instruction, mode: int) -> bool:
-    return bool(mode & VSKIP) and not instruction.mnemonic.startswith("s_")
 
 
 @scalar

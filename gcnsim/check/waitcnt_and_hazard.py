@@ -27,7 +27,7 @@ from gcnsim.check.hazard_rules import wait_states_of
 from gcnsim.check.log import Explanation, Site
 from gcnsim.check.scope import Scope
 from gcnsim.check.spaces import REACH_LDS
-from gcnsim.check.usage import Displaced, displaced_operands, is_skipped, lanes_used
+from gcnsim.check.usage import Displaced, displaced_operands, lanes_used
 from gcnsim.check.waitcnt import (
     WAITCNT,
     check_use,
@@ -50,6 +50,7 @@ from gcnsim.check.waitcnt_counters import (
     wait,
 )
 from gcnsim.engine.emitter import Chip, Emitter
+from gcnsim.engine.lowering import is_skipped
 from gcnsim.engine.native import function_address
 from gcnsim.engine.observer import Observer
 from gcnsim.isa import Instruction, Register

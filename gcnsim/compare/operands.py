@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gcnsim.check.usage import is_skipped
 from gcnsim.compare.link import OPERAND, OPERANDS
 from gcnsim.engine.emitter import Chip, Constants, is_vector
+from gcnsim.engine.lowering import is_skipped
 from gcnsim.isa import EXEC, FLAT_SCRATCH, M0, MODE, Instruction, Register
 from gcnsim.semantics.state import GPR_INDEXING, VSKIP, offset_of
 

@@ -35,6 +35,7 @@ _READ_ONLY = {
     "ttmp": 0,  # only a trap handler may use them
 }
 _TEMPORARIES = offset_of("temporaries")
+_ALIGNMENT, _BLOCK_BYTES = 64, 1 << 14  # of constants
 
 
 @dataclass(frozen=True)
@@ -86,14 +87,18 @@ class Constants:
 
     def __init__(self) -> None:
         self._blocks: list[np.ndarray] = []
+        self._room, self._next = memoryview(b""), 0  # the rest of the last block, and its address
         self.address = functools.cache(self._store)
 
     def _store(self, data: bytes) -> int:
-        block = np.empty(len(data) + 64, np.uint8)
-        start = -block.ctypes.data % 64
-        block[start : start + len(data)] = np.frombuffer(data, np.uint8)
-        self._blocks.append(block)
-        return block.ctypes.data + start
+        size = len(data) + -len(data) % _ALIGNMENT
+        if size >= len(self._room):
+            self._blocks.append(block := np.empty(size + _BLOCK_BYTES, np.uint8))
+            start = -block.ctypes.data % _ALIGNMENT
+            self._room, self._next = block.data[start:], block.ctypes.data + start
+        self._room[: len(data)] = data
+        self._room, self._next = self._room[size:], self._next + size
+        return self._next - size
 
 
 def is_vector(operand: Operand | None) -> bool:

@@ -47,10 +47,14 @@ _BY_ENCODING: dict[str, _Lowering] = {
 }
 
 
+def is_skipped(instruction: Instruction, mode: int) -> bool:
+    return bool(mode & VSKIP) and not instruction.mnemonic.startswith("s_")
+
+
 def lower(out: Emitter, instruction: Instruction) -> None:
     """Raises `Refusal` for what cannot be run."""
     name, encoding = instruction.mnemonic, instruction.encoding
-    if out.mode & VSKIP and not name.startswith("s_"):
+    if is_skipped(instruction, out.mode):
         out.emit("s_nop")
         return
     for prefix, reason in _REFUSED.items():

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from gcnsim.engine.emitter import Emitter
+from gcnsim.engine.lowering import is_skipped
 from gcnsim.engine.observer import Observer
 from gcnsim.isa import Instruction
 from gcnsim.semantics import bounds
 from gcnsim.semantics.handlers import procedure
-from gcnsim.semantics.state import STOP, VSKIP
+from gcnsim.semantics.state import STOP
 from gcnsim.semantics.types import Flow, Immediate
 from gcnsim.timing.operations import Operation, operation_of
 from gcnsim.timing.state import OPERATION
@@ -41,10 +42,9 @@ class Pauses(Observer):
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         locator = _locator(out, instruction)
-        is_skipped = out.mode & VSKIP and not instruction.mnemonic.startswith("s_")
         operation = (
             Operation()
-            if is_skipped
+            if is_skipped(instruction, out.mode)
             else operation_of(instruction, locator is not None, self.parameters)
         )
         assert bool(operation.size) == (locator is not None)  # by which the model expects a pause
