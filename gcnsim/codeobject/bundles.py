@@ -4,11 +4,12 @@ import hashlib
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import pairwise
 from struct import Struct
 from typing import NamedTuple
 
 from gcnsim.codeobject.codeobject import CodeObject
-from gcnsim.codeobject.compression import inflate
+from gcnsim.codeobject.compression import Allowance, inflate
 from gcnsim.codeobject.region import Region
 from gcnsim.codeobject.target import Target
 
@@ -49,15 +50,15 @@ def code_object(contents: Region) -> CodeObject:
     return CodeObject(contents.view, contents.origin)
 
 
-def unbundle(region: Region) -> Iterator[CodeObject]:
+def unbundle(region: Region, allowance: Allowance) -> Iterator[CodeObject]:
     """The code objects of any number of bundles, with zeros between them."""
     rest = region
     number = 0
     while start := _NOT_PADDING.search(rest.view):
         number += 1
         rest = rest.after(start.start()).called(f"{region.origin} bundle {number}")
-        read = _read_compressed if rest.startswith(COMPRESSED_MAGIC) else _read_plain
-        objects, size = read(rest)
+        is_compressed = rest.startswith(COMPRESSED_MAGIC)
+        objects, size = _read_compressed(rest, allowance) if is_compressed else _read_plain(rest)
         yield from objects
         rest = rest.after(size)
 
@@ -77,6 +78,9 @@ def _directory(bundle: Region) -> tuple[list[_Entry], int]:
             raise bundle.error(f"corrupt: {what} is past the limit of {MAX_DIRECTORY_SIZE:,} bytes")
         entry_id = bundle.part(position - id_size, id_size, what).view
         entries.append(_Entry(str(entry_id, "ascii", "replace"), offset, size))
+    spans = sorted((entry.offset, entry.offset + entry.size) for entry in entries if entry.size)
+    if any(start < end for (_, end), (start, _) in pairwise(spans)):
+        raise bundle.error("corrupt: two of the bundle's entries overlap")
     return entries, position
 
 
@@ -91,7 +95,7 @@ def _read_plain(bundle: Region) -> tuple[list[CodeObject], int]:
     return objects, end
 
 
-def _read_compressed(bundle: Region) -> tuple[list[CodeObject], int]:
+def _read_compressed(bundle: Region, allowance: Allowance) -> tuple[list[CodeObject], int]:
     what = "the compressed bundle's header"
     version, method_number = bundle.unpack(_COMPRESSED_PREFIX, 0, what)
     if version not in _COMPRESSED_HEADERS:
@@ -99,6 +103,7 @@ def _read_compressed(bundle: Region) -> tuple[list[CodeObject], int]:
     header = _COMPRESSED_HEADERS[version]
     method = _COMPRESSION_METHODS.get(method_number, str(method_number))
     *total, size, digest = bundle.unpack(header, 0, what)
+    allowance.spend(size)
     # Version 1 does not say where it ends, so only decompressing it can tell.
     packed_size = (
         total[0] - header.size if total else inflate(bundle.after(header.size), method, size)[1]

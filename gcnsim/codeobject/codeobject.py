@@ -1,5 +1,6 @@
 """One AMDGPU ELF file."""
 
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,8 @@ from gcnsim.codeobject.descriptor import Descriptor
 from gcnsim.codeobject.descriptor_layouts import DESCRIPTOR_SIZE, KERNEL_CODE_SIZE
 from gcnsim.codeobject.kernels import MAX_KERNARG_SIZE, KernelInfo, KernelTable, describe_kernel
 from gcnsim.codeobject.layout import Layout, Segment
-from gcnsim.codeobject.metadata import Record, read_metadata
+from gcnsim.codeobject.metadata import read_metadata
+from gcnsim.codeobject.record import Record
 from gcnsim.codeobject.region import Region
 from gcnsim.codeobject.relocations import Linker, Relocation, Resolver
 from gcnsim.codeobject.symbols import Symbol, read_symbols
@@ -82,7 +84,7 @@ class CodeObject:
     def relocations(self) -> Sequence[Relocation]:
         return self._linker.relocations
 
-    def image(self, base: int, resolve: Resolver) -> bytearray:
+    def image(self, base: int, resolve: Resolver) -> memoryview:
         """The memory that results from loading at `base`.
 
         `resolve` gives the absolute address of a symbol that is defined elsewhere, or None.
@@ -91,16 +93,12 @@ class CodeObject:
 
     def locate(self, address: int) -> str:
         """Such as "vadd+0x2c". A kernel's offsets count from its first instruction."""
-        for symbol in reversed(self._symbols):
-            is_label = symbol.kind == "other" and f"{symbol.name}.kd" not in self.symbols
-            if is_label or symbol.address > address:
-                continue
-            if address < self._end_of(symbol):
-                start = symbol.address
-                if self.version == 2 and symbol.name in self.kernels:
-                    start = self.kernels[symbol.name].entry
-                return f"{symbol.name}{address - start:+#x}"
-            break
+        index = bisect_right(self._landmarks, address, key=lambda symbol: symbol.address)
+        if index and address < self._end_of(symbol := self._landmarks[index - 1]):
+            start = symbol.address
+            if self.version == 2 and symbol.name in self.kernels:
+                start = self.kernels[symbol.name].entry
+            return f"{symbol.name}{address - start:+#x}"
         return f"{address:#x}"
 
     def source_line(self, address: int) -> str | None:
@@ -128,6 +126,20 @@ class CodeObject:
     @cached_property
     def _symbols(self) -> list[Symbol]:
         return read_symbols(self._elf, self._layout)
+
+    @cached_property
+    def _landmarks(self) -> list[Symbol]:
+        """The symbols that are more than labels, in address order."""
+        return [s for s in self._symbols if s.kind != "other" or f"{s.name}.kd" in self.symbols]
+
+    @cached_property
+    def _boundaries(self) -> list[int]:
+        ends = (segment.end for segment in self._layout.segments)
+        return sorted([*ends, *(symbol.address for symbol in self._landmarks)])
+
+    @cached_property
+    def _relocated(self) -> dict[int, Relocation]:
+        return {relocation.address: relocation for relocation in self.relocations}
 
     @cached_property
     def _metadata(self) -> Record:
@@ -171,10 +183,10 @@ class CodeObject:
         code = range(entry, min(self._end_of(symbol), segment.end))
         record = self._kernel_records.get(name, Record({}, file))
         kernel = describe_kernel(name, code, address, descriptor, record)
-        if kernel.kernarg_size > MAX_KERNARG_SIZE:
+        size = max(kernel.kernarg_size, sum(each.size for each in kernel.arguments or ()))
+        if size > MAX_KERNARG_SIZE:
             raise file.error(
-                f"{name} takes {kernel.kernarg_size:,} bytes of arguments,"
-                f" and the limit is {MAX_KERNARG_SIZE:,}"
+                f"{name} takes {size:,} bytes of arguments, and the limit is {MAX_KERNARG_SIZE:,}"
             )
         return kernel
 
@@ -185,22 +197,17 @@ class CodeObject:
         data = self._layout.read(address, size, f"the descriptor of {name}")
         descriptor = Descriptor(bytes(data.view), self.target)
         # Until it is linked, the distance from a descriptor to its code is left to a relocation.
-        for relocation in () if self.linked else self.relocations:
-            if relocation.address == address + _ENTRY_OFFSET_FIELD:
-                if relocation.symbol_address is None:
-                    raise self._elf.file.error(f"the code of {name} is not defined")
-                offset = relocation.symbol_address + relocation.addend - relocation.address
-                return descriptor.replace(kernel_code_entry_byte_offset=offset)
-        return descriptor
+        relocation = None if self.linked else self._relocated.get(address + _ENTRY_OFFSET_FIELD)
+        if relocation is None:
+            return descriptor
+        if relocation.symbol_address is None:
+            raise self._elf.file.error(f"the code of {name} is not defined")
+        offset = relocation.symbol_address + relocation.addend - relocation.address
+        return descriptor.replace(kernel_code_entry_byte_offset=offset)
 
     def _end_of(self, symbol: Symbol) -> int:
         """Hand-written assembly often gives no size: it then runs on to the next function."""
         if symbol.size:
             return symbol.address + symbol.size
-        ends = [segment.end for segment in self._layout.segments]
-        ends += [
-            other.address
-            for other in self._symbols
-            if other.kind != "other" or f"{other.name}.kd" in self.symbols
-        ]
-        return min((end for end in ends if end > symbol.address), default=symbol.address)
+        index = bisect_right(self._boundaries, symbol.address)
+        return self._boundaries[index] if index < len(self._boundaries) else symbol.address

@@ -7,9 +7,30 @@ import zstandard
 from gcnsim.codeobject.region import Region
 
 MAX_INFLATED_SIZE = 1 << 31
+_MOST_EXPANSION, _FREE_EXPANSION = 1000, 64 << 20  # times a file's size, and bytes beyond that
 
 # zstd can expand its input 32,768 times, so this bounds how far a lying size can be overrun.
 _CHUNK_SIZE = 1024
+
+
+class Allowance:
+    """How much all the streams of one file may hold, so that a bomb is refused unopened."""
+
+    def __init__(self, file: Region) -> None:
+        self._file = file
+        self._left = self._limit = _MOST_EXPANSION * len(file) + _FREE_EXPANSION
+
+    def spend(self, size: int) -> None:
+        if size > MAX_INFLATED_SIZE:
+            raise self._file.error(
+                f"it decompresses to {size:,} bytes, and the limit is {MAX_INFLATED_SIZE:,}"
+            )
+        self._left -= size
+        if self._left < 0:
+            raise self._file.error(
+                f"it decompresses to more than {self._limit:,} bytes, the limit for a file of"
+                f" {len(self._file):,}: build it without compression"
+            )
 
 
 def inflate(
@@ -19,10 +40,6 @@ def inflate(
 
     With `enough`, it stops as soon as it has that many bytes.
     """
-    if size > MAX_INFLATED_SIZE:
-        raise packed.error(
-            f"it decompresses to {size:,} bytes, and the limit is {MAX_INFLATED_SIZE:,}"
-        )
     if method not in ("zlib", "zstd"):
         raise packed.error(f"compression method {method} is not supported")
     stream = (zlib if method == "zlib" else zstandard.ZstdDecompressor()).decompressobj()

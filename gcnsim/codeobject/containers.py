@@ -9,6 +9,7 @@ from struct import Struct
 from gcnsim.codeobject import bundles
 from gcnsim.codeobject import elf as e
 from gcnsim.codeobject.codeobject import CodeObject
+from gcnsim.codeobject.compression import Allowance
 from gcnsim.codeobject.region import Region, align_up
 from gcnsim.errors import CodeObjectError
 
@@ -22,12 +23,13 @@ _ARCHIVE_MEMBER = Struct("48x10s2x")
 def read(source: Path | bytes) -> list[CodeObject]:
     """Every AMDGPU code object in a file, in file order. There is at least one."""
     file = _open(source) if isinstance(source, Path) else _in_memory(source)
+    allowance = Allowance(file)
     if file.startswith(e.MAGIC):
-        objects = list(_in_elf(file))
+        objects = list(_in_elf(file, allowance))
     elif file.startswith(bundles.MAGIC) or file.startswith(bundles.COMPRESSED_MAGIC):
-        objects = list(bundles.unbundle(file))
+        objects = list(bundles.unbundle(file, allowance))
     elif file.startswith(_ARCHIVE_MAGIC):
-        objects = list(_in_archive(file))
+        objects = list(_in_archive(file, allowance))
     else:
         bundles.refuse_bitcode(file)
         found = f"it begins {bytes(file.view[:8])!r}" if file else "it is empty"
@@ -53,9 +55,11 @@ def _open(path: Path) -> Region:
         return Region(memoryview(mapped), str(path))
     except OSError as error:
         raise CodeObjectError(f"{path}: {error.strerror}") from None
+    except ValueError as error:
+        raise CodeObjectError(f"{str(path)!r} is no file name: {error}") from None
 
 
-def _in_elf(file: Region) -> Iterator[CodeObject]:
+def _in_elf(file: Region, allowance: Allowance) -> Iterator[CodeObject]:
     elf = e.Elf(file)
     if elf.header.machine == e.EM_AMDGPU:
         yield CodeObject(file.view, file.origin)
@@ -64,12 +68,12 @@ def _in_elf(file: Region) -> Iterator[CodeObject]:
         name = elf.name(section)
         entry_id = name.removeprefix(bundles.MAGIC.decode())
         if name == ".hip_fatbin":
-            yield from bundles.unbundle(elf.contents(section))
+            yield from bundles.unbundle(elf.contents(section), allowance)
         elif entry_id != name and (target := bundles.target_id(entry_id)) is not None:
             yield bundles.code_object(elf.contents(section).called(f"{file.origin} ({target})"))
 
 
-def _in_archive(file: Region) -> Iterator[CodeObject]:
+def _in_archive(file: Region, allowance: Allowance) -> Iterator[CodeObject]:
     position = len(_ARCHIVE_MAGIC)
     while position < len(file):
         (size,) = file.unpack(_ARCHIVE_MEMBER, position, "an archive member's header")
@@ -78,5 +82,5 @@ def _in_archive(file: Region) -> Iterator[CodeObject]:
         start = position + _ARCHIVE_MEMBER.size
         member = file.part(start, int(size), "an archive member")
         if member.startswith(e.MAGIC):
-            yield from _in_elf(member.called(f"{file.origin} member at {start:#x}"))
+            yield from _in_elf(member.called(f"{file.origin} member at {start:#x}"), allowance)
         position = align_up(start + len(member), 2)

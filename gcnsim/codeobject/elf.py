@@ -23,6 +23,7 @@ STB_LOCAL, STB_WEAK = 0, 2
 STT_OBJECT, STT_FUNC, STT_SECTION, STT_AMDGPU_HSA_KERNEL = 1, 2, 3, 10
 STV_INTERNAL, STV_HIDDEN = 1, 2
 
+_MOST_SHARING = 64  # names to a byte of a string table, where one may be the end of another
 _CLASS_64_LITTLE_ENDIAN = b"\x02\x01"
 _HEADER = Struct("<4x2sxBB7xHH12xQQI4xH2xHH")
 _SECTION = Struct("<IIQQQQIIQ8x")
@@ -97,12 +98,19 @@ class StringTable:
     def __init__(self, region: Region) -> None:
         self._region = region
         self._text = bytes(region.view)
+        self._names: dict[int, str] = {}
+        self._room = _MOST_SHARING * len(region)
 
     def __getitem__(self, offset: int) -> str:
-        end = self._text.find(0, offset)
-        if end < 0:
-            raise self._region.error(f"corrupt: no name at offset {offset:,} of a string table")
-        return self._text[offset:end].decode(errors="replace")
+        if offset not in self._names:
+            end = self._text.find(0, offset)
+            if end < 0:
+                raise self._region.error(f"corrupt: no name at offset {offset:,} of a string table")
+            self._room -= end - offset
+            if self._room < 0:
+                raise self._region.error("corrupt: a string table's names overlap too much")
+            self._names[offset] = self._text[offset:end].decode(errors="replace")
+        return self._names[offset]
 
 
 class Elf:
@@ -126,7 +134,11 @@ class Elf:
         if not count:
             raise self.file.error("corrupt: the section table is empty")
         table = self.file.part(offset, count * _SECTION.size, what)
-        return [Section(*row) for row in table.rows(_SECTION, what)]
+        sections = [Section(*row) for row in table.rows(_SECTION, what)]
+        # Sections that shared their bytes could make a small file any amount of work.
+        if sum(each.size for each in sections[1:] if each.type != SHT_NOBITS) > len(self.file):
+            raise self.file.error("truncated or corrupt: its sections hold more bytes than it has")
+        return sections
 
     def section(self, index: int) -> Section:
         if index >= len(self.sections):

@@ -3,6 +3,7 @@
 docs/formats.md specifies the format. Files that have been written must open for ever.
 """
 
+import reprlib
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import msgpack
 
 from gcnsim.codeobject.codeobject import CodeObject
-from gcnsim.codeobject.metadata import Record
+from gcnsim.codeobject.record import Record
 from gcnsim.codeobject.region import Region
 from gcnsim.errors import CodeObjectError
 
@@ -58,7 +59,9 @@ class NoteRecord(Record):
         table = self.get(key, list)
         for row in table:
             if not isinstance(row, list) or [type(value) for value in row] != [int] * width:
-                raise self._file.error(f"corrupt instrumentation note: {key} holds {row!r:.40}")
+                raise self._file.error(
+                    f"corrupt instrumentation note: {key} holds {reprlib.repr(row)}"
+                )
         return [tuple(row) for row in table]
 
 
@@ -96,7 +99,10 @@ class Copies:
             spans = [span for record in records for span in kernel_map(record).spans]
         except CodeObjectError:
             spans = []
-        self._spans = sorted(s for s in spans if s.is_one_for_one and s.old_address < s.address)
+        # A copy lies wholly after its original, so following copies of copies comes to an end.
+        self._spans = sorted(
+            s for s in spans if s.is_one_for_one and s.old_address + s.size <= s.address
+        )
 
     def original_of(self, address: int) -> int:
         while span := span_holding(self._spans, address):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gcnsim.codeobject.descriptor import Descriptor
-from gcnsim.codeobject.metadata import Record
+from gcnsim.codeobject.record import Record
 
 MAX_KERNARG_SIZE = 1 << 20
 _USUAL_WORKGROUP_SIZE = 256

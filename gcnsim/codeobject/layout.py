@@ -1,5 +1,6 @@
 """Where a code object's contents lie in memory, counted from its load address."""
 
+from bisect import bisect_right
 from dataclasses import dataclass, field
 
 from gcnsim.codeobject import elf as e
@@ -44,9 +45,9 @@ class Layout:
         return symbol.value + self.section_addresses.get(symbol.section, 0)
 
     def segment_at(self, address: int, size: int, what: str) -> Segment:
-        for segment in self.segments:
-            if segment.address <= address and address + size <= segment.end:
-                return segment
+        index = bisect_right(self.segments, address, key=lambda segment: segment.address)
+        if index and address + size <= self.segments[index - 1].end:
+            return self.segments[index - 1]
         raise self._elf.file.error(f"corrupt: {what} at {address:#x} is outside every segment")
 
     def read(self, address: int, size: int, what: str) -> Region:

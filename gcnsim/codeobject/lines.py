@@ -7,12 +7,13 @@ from inspect import signature
 from io import BytesIO
 from itertools import pairwise
 from struct import Struct
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
+from elftools.dwarf.enums import DW_FORM_raw2name
 
 from gcnsim.codeobject import elf as e
-from gcnsim.codeobject.compression import inflate
+from gcnsim.codeobject.compression import Allowance, inflate
 from gcnsim.codeobject.layout import Layout
 from gcnsim.codeobject.region import Region
 from gcnsim.codeobject.relocations import relocate_debug_section
@@ -50,6 +51,7 @@ class LineTable:
 
 
 def debug_sections(elf: e.Elf, layout: Layout) -> Iterator[tuple[str, DebugSectionDescriptor]]:
+    allowance = Allowance(elf.file)
     for index, section in enumerate(elf.sections):
         name = elf.name(section)
         if not name.startswith(".debug_"):
@@ -57,6 +59,7 @@ def debug_sections(elf: e.Elf, layout: Layout) -> Iterator[tuple[str, DebugSecti
         contents = elf.contents(section)
         if section.flags & e.SHF_COMPRESSED:
             method, size = contents.unpack(_COMPRESSION_HEADER, 0, name)
+            allowance.spend(size)
             packed = contents.after(_COMPRESSION_HEADER.size)
             data, _ = inflate(packed, _COMPRESSION_METHODS.get(method, str(method)), size)
             contents = Region(memoryview(data), contents.origin)
@@ -78,15 +81,41 @@ def dwarf_of(sections: dict[str, DebugSectionDescriptor]) -> DWARFInfo:
 
 def _spans(sections: dict[str, DebugSectionDescriptor]) -> Iterator[Line]:
     dwarf = dwarf_of(sections)
+    seen = set()
     for unit in dwarf.iter_CUs():
-        program = dwarf.line_program_for_CU(unit)
-        if program is None:
+        start = unit.get_top_DIE().attributes.get("DW_AT_stmt_list")
+        if start is None or start.value in seen:
             continue
+        seen.add(start.value)
+        _refuse_endless_header(unit.structs, sections[".debug_line"].stream, start.value)
+        program: Any = dwarf.line_program_for_CU(unit)
         paths = file_paths(unit, program)
         rows = [entry.state for entry in program.get_entries() if entry.state]
         for row, following in pairwise(rows):
             if row.line and not row.end_sequence and row.address < following.address:
                 yield Line(row.address, following.address, paths[row.file], row.line)
+
+
+def _refuse_endless_header(structs: Any, stream: IO[bytes], start: int) -> None:
+    """In DWARF 5, folders and files can take no bytes, and pyelftools would list any number."""
+
+    def read(field: Any) -> Any:
+        return field("").parse_stream(stream)
+
+    stream.seek(start)
+    read(structs.Dwarf_initial_length)
+    if read(structs.Dwarf_uint16) < 5:
+        return
+    stream.read(2 + structs.dwarf_format // 8 + 5)  # sizes, and the program's parameters
+    stream.read(read(structs.Dwarf_uint8) - 1)  # the opcodes' lengths
+    for what in ("folders", "files"):
+        pairs = [read(structs.Dwarf_uleb128) for _ in range(2 * read(structs.Dwarf_uint8))]
+        for _ in range(read(structs.Dwarf_uleb128)):
+            position = stream.tell()
+            for form in pairs[1::2]:
+                structs.Dwarf_dw_form[DW_FORM_raw2name[form]].parse_stream(stream)
+            if stream.tell() == position:
+                raise ValueError(f"it lists {what} that have no name")
 
 
 def file_paths(unit: Any, program: Any) -> dict[int, str]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from struct import Struct
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from gcnsim.codeobject import elf as e
 from gcnsim.codeobject.layout import Layout, Segment
 from gcnsim.codeobject.region import Region, align_up
@@ -68,15 +70,18 @@ class Linker:
         self._slots: dict[tuple[str, int | None], int] = {}
         self._add_offset_table(align_up(layout.end, _POINTER_SIZE))
 
-    def image(self, base: int, resolve: Resolver) -> bytearray:
-        image = bytearray(max((segment.end for segment in self.segments), default=0))
+    def image(self, base: int, resolve: Resolver) -> memoryview:
+        size = max((segment.end for segment in self.segments), default=0)
+        image = np.zeros(size, np.uint8).data  # whose zeros cost nothing until they are used
         for segment in self.segments:
             image[segment.address : segment.address + len(segment.data)] = segment.data
         for relocation in self.relocations:
-            self.apply(relocation, image, base, resolve)
+            self._apply(relocation, image, base, resolve)
         return image
 
-    def apply(self, relocation: Relocation, image: bytearray, base: int, resolve: Resolver) -> None:
+    def _apply(
+        self, relocation: Relocation, image: memoryview, base: int, resolve: Resolver
+    ) -> None:
         kind = _KINDS[relocation.kind]
         value = base + relocation.addend
         if kind.start == "symbol":
@@ -118,7 +123,7 @@ class Linker:
                 )
         if self._slots:
             size = _POINTER_SIZE * len(self._slots)
-            self.segments.append(Segment(start, size, memoryview(b""), False, False))
+            self.segments.append(Segment(start, size, memoryview(bytes(size)), False, False))
 
 
 def relocate_debug_section(elf: e.Elf, layout: Layout, index: int, contents: Region) -> bytearray:

@@ -10,6 +10,7 @@ from gcnsim.codeobject.layout import Layout
 
 SymbolKind = Literal["function", "object", "other"]
 
+_LONGEST_MANGLED_NAME = 1 << 14  # the demangler recurses, and would overflow the C stack
 _KINDS: dict[int, SymbolKind] = {
     e.STT_FUNC: "function",
     e.STT_AMDGPU_HSA_KERNEL: "function",
@@ -44,7 +45,8 @@ def read_symbols(elf: e.Elf, layout: Layout) -> list[Symbol]:
 
 def demangle(name: str) -> str:
     """A C++ name as its source has it. Any other name is returned as it is."""
-    if not name.startswith("_Z"):  # a kernel called "f" is not the type float
+    # A kernel called "f" is not the type float.
+    if not name.startswith("_Z") or len(name) > _LONGEST_MANGLED_NAME:
         return name
     try:
         return pycxxfilt.demangle(name) or name

@@ -20,10 +20,10 @@ _LONGEST_INSTRUCTION = 8
 class Image:
     def __init__(self, code: CodeObject, base: int | None) -> None:
         self.code = code
-        end = max((segment.address + segment.size for segment in code.segments), default=0)
+        end = max((segment.end for segment in code.segments), default=0)
         self.memory = np.zeros(-(-end // _PAGE) * _PAGE, np.uint8)
         self.base = base or address_space.place(self.memory, _PAGE)
-        self.initial = b""
+        self.initial = memoryview(b"")
         self.imports: list[Image] = []
         self._buffers = [self._buffer(segment) for segment in code.segments]
 
@@ -59,6 +59,7 @@ class Images:
         self.objects = objects
         self.bases: dict[CodeObject, int] = {}  # for those that must be loaded at some address
         self._loaded: dict[CodeObject, Image] = {}
+        self._code: list[tuple[int, int, memoryview]] = []  # each executable segment
         self._lock = threading.RLock()
 
     @property
@@ -69,27 +70,30 @@ class Images:
     def load(self, code: CodeObject) -> Image:
         with self._lock:
             if code not in self._loaded:
-                before = dict(self._loaded)
+                before = dict(self._loaded), list(self._code)
                 # Registered first, because two objects may refer to each other.
                 image = self._loaded[code] = Image(code, self.bases.get(code))
                 try:
-                    image.initial = bytes(code.image(image.base, partial(self._import, image)))
+                    image.initial = code.image(image.base, partial(self._import, image))
                 except BaseException:
-                    self._loaded = before
+                    self._loaded, self._code = before
                     raise
-                image.memory[: len(image.initial)] = np.frombuffer(image.initial, np.uint8)
+                for segment in code.segments:
+                    stored = slice(segment.address, segment.address + len(segment.data))
+                    image.memory[stored] = image.initial[stored]
+                    if segment.executable:
+                        span = image.base + stored.start, image.base + stored.stop
+                        self._code.append((*span, image.initial[stored]))
             return self._loaded[code]
 
     def holding(self, address: int) -> Image | None:
         return next((i for i in self.loaded if 0 <= address - i.base < i.memory.size), None)
 
     def fetch(self, pc: int) -> bytes:
-        image = self.holding(pc)
-        for segment in image.code.segments if image else ():
-            assert image is not None
-            start, end = pc - image.base, segment.address + segment.size
-            if segment.executable and segment.address <= start < end:
-                return image.initial[start : min(start + _LONGEST_INSTRUCTION, end)]
+        """The zeros that fill up a segment are no code, though they would decode without end."""
+        for start, end, code in self._code:
+            if start <= pc < end:
+                return bytes(code[pc - start : pc - start + _LONGEST_INSTRUCTION])
         return b""
 
     def original_pc(self, pc: int) -> int:

@@ -131,7 +131,7 @@ def test_a_stripped_object_keeps_its_kernels(llvm):
 
 def test_a_kernel_runs_from_its_entry_to_its_s_endpgm(sample):
     code = only(sample[0])
-    image = code.image(0, lambda name: None)
+    image = bytes(code.image(0, lambda name: None))
     for kernel in code.kernels.values():
         symbol = code.symbols[kernel.name]
         assert kernel.entry == symbol.address + (256 if code.version == 2 else 0)

@@ -1,16 +1,12 @@
-import hashlib
-import struct
-import zlib
-
 import pytest
-import zstandard
 
 from gcnsim.codeobject import containers, read
 from gcnsim.errors import CodeObjectError
+from tests.support.binaries import compressed_bundle
 
 TARGETS = ["gfx906", "gfx908:xnack-", "gfx1030"]
 HOST = "host-x86_64-unknown-linux-gnu"
-METHODS = {"zlib": (0, zlib.compress), "zstd": (1, zstandard.compress)}
+METHODS = ("zlib", "zstd")
 
 HIP = """
 struct dim3 {{ unsigned x, y, z; }};
@@ -30,24 +26,6 @@ def parts(llvm):
 @pytest.fixture(scope="module")
 def bundle(llvm, parts):
     return llvm.bundle({HOST: llvm.file(".empty"), **parts}).read_bytes()
-
-
-def compressed(data, version=3, method="zstd", declared=None):
-    number, compress = METHODS[method]
-    packed = compress(data)
-    size = len(data) if declared is None else declared
-    sizes = {
-        1: lambda: struct.pack("<I", size),
-        2: lambda: struct.pack("<II", 24 + len(packed), size),
-        3: lambda: struct.pack("<QQ", 32 + len(packed), size),
-    }[version]()
-    return (
-        b"CCOB"
-        + struct.pack("<HH", version, number)
-        + sizes
-        + hashlib.md5(data).digest()[:8]
-        + packed
-    )
 
 
 def assert_holds(objects, parts, times=1):
@@ -79,7 +57,7 @@ def test_the_bundlers_own_output(llvm, parts, flags):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("version", [1, 2, 3])
 def test_compressed_bundles_one_after_another(bundle, parts, version, method):
-    one = compressed(bundle, version, method)
+    one = compressed_bundle(bundle, version, method)
     assert_holds(read(one + bytes(100) + bundle + one + one), parts, times=4)
 
 
@@ -113,7 +91,7 @@ def test_relocatable_device_code_is_refused_as_bitcode(llvm):
 
 
 def test_a_compressed_object_is_checked_only_when_it_is_used(bundle):
-    data = bytearray(compressed(bundle))
+    data = bytearray(compressed_bundle(bundle))
     data[24] ^= 1
     objects = read(bytes(data))
     assert [str(code.target) for code in objects] == TARGETS
@@ -124,9 +102,9 @@ def test_a_compressed_object_is_checked_only_when_it_is_used(bundle):
 @pytest.mark.parametrize("method", METHODS)
 def test_decompression_is_bounded(bundle, method):
     with pytest.raises(CodeObjectError, match="the limit is 2,147,483,648"):
-        read(compressed(bundle, method=method, declared=1 << 40))
+        read(compressed_bundle(bundle, method=method, declared=1 << 40))
     with pytest.raises(CodeObjectError, match="does not hold the declared 100 bytes"):
-        read(compressed(bundle + bytes(1 << 22), method=method, declared=100))
+        read(compressed_bundle(bundle + bytes(1 << 22), method=method, declared=100))
 
 
 def test_a_small_file_may_be_overwritten_once_it_is_read(tmp_path, bundle, parts):

@@ -141,7 +141,7 @@ def test_the_survey_notices_a_line_that_it_did_not_read(code):
 def test_the_survey_notices_an_instruction_without_semantics(code):
     s_endpgm, s_rfe_b64 = bytes_of("BF810000"), bytes_of("BE801F00")
     kernel = next(iter(code.kernels.values()))
-    body = code.image(0, lambda name: None)[kernel.entry : kernel.entry + kernel.size]
+    body = bytes(code.image(0, lambda name: None)[kernel.entry : kernel.entry + kernel.size])
     data = bytes(code.data).replace(body, body.replace(s_endpgm, s_rfe_b64))
     damaged = codeobject.CodeObject(data, "damaged")
     (problem,) = problems_in(damaged, llvm_listing(damaged))

@@ -1,0 +1,49 @@
+"""Untrusted maps, read with every type checked."""
+
+import reprlib
+from typing import Any, TypeVar
+
+from gcnsim.codeobject.region import Region
+
+_T = TypeVar("_T")
+_REQUIRED: Any = object()
+
+
+class Record:
+    """A map from the metadata, whose values are checked as they are taken out."""
+
+    def __init__(self, entries: object, file: Region) -> None:
+        if not isinstance(entries, dict):
+            raise file.error(f"corrupt metadata: a {type(entries).__name__} where a map belongs")
+        self.entries: dict[Any, Any] = entries
+        self._file = file
+
+    def get(self, key: str, kind: type[_T], default: _T = _REQUIRED) -> _T:
+        if key not in self.entries:
+            if default is _REQUIRED:
+                raise self._file.error(f"corrupt metadata: {key} is missing")
+            return default
+        return self._checked(key, self.entries[key], kind)
+
+    def optional(self, key: str, kind: type[_T]) -> _T | None:
+        return self.get(key, kind) if key in self.entries else None
+
+    def list_of(self, key: str, kind: type[_T]) -> list[_T]:
+        return [self._checked(key, item, kind) for item in self.get(key, list, [])]
+
+    def triple(self, key: str) -> tuple[int, int, int] | None:
+        """None if it is absent or all zeros."""
+        match self.list_of(key, int):
+            case [] | [0, 0, 0]:
+                return None
+            case [x, y, z]:
+                return x, y, z
+        raise self._file.error(f"corrupt metadata: {key} does not have three numbers")
+
+    def records(self, key: str) -> list["Record"]:
+        return [Record(item, self._file) for item in self.get(key, list, [])]
+
+    def _checked(self, key: str, value: object, kind: type[_T]) -> _T:
+        if not isinstance(value, kind) or (isinstance(value, int) and value < 0):
+            raise self._file.error(f"corrupt metadata: {key} cannot be {reprlib.repr(value)}")
+        return value
