@@ -13,6 +13,7 @@ LARGEST_BUFFER = 32 << 30  # all of an MI100's memory
 _TYPED = re.compile(r"(?P<dtype>[a-z]+\d*)(:(?P<shape>\d+(x\d+)*))?(=(?P<value>.+))?")
 _DTYPE = re.compile(r"u?int(8|16|32|64)|float(16|32|64)|complex(64|128)|bool")
 _RANDOM_INTEGERS = 100
+_AT_ONCE = 1 << 20  # elements of a fill, which is worked out in 64 bits
 FORMS = "a.npy, 5, 0.5, int64=5, float32:16x16, float32:256=random, bytes=00ff or null"
 
 
@@ -35,14 +36,31 @@ def value_of(written: object, position: int, folder: Path) -> Any:
         if is_file(written):
             return _read_array(path_in(folder, written.strip()))
         return _parse("".join(written.lower().split()), position)
-    except (ValueError, OverflowError, FloatingPointError, OSError, EOFError, MemoryError) as error:
+    except (ValueError, OverflowError, FloatingPointError, OSError, MemoryError) as error:
         raise LaunchError(f"argument {position} ({written}): {error}") from None
 
 
 def _read_array(path: Path) -> np.ndarray:
-    with path.open("rb") as file:
-        array = np.lib.format.read_array(file, allow_pickle=False)
-    return array.astype(array.dtype.newbyteorder("<"), order="C", copy=False)
+    """Mapping the file allocates nothing on its header's word, and never unpickles."""
+    size = path.stat().st_size
+    if not path.is_file():
+        raise ValueError("it is not a regular file")
+    try:
+        with np.errstate(over="raise"):
+            stored = np.lib.format.open_memmap(path, "r")
+    except OSError:
+        raise
+    except Exception as error:  # the header is Python, and NumPy lets the parser's errors through
+        raise ValueError(f"it is damaged, pickled or no .npy file: {error}") from None
+    if excess := size - stored.offset - stored.nbytes:
+        raise ValueError(f"it is damaged: it has {excess:,} bytes more than its header says")
+    _check_size(max(stored.nbytes, stored.size))
+    return np.array(stored, stored.dtype.newbyteorder("<"), order="C")
+
+
+def _check_size(size: int) -> None:
+    if size > LARGEST_BUFFER:
+        raise ValueError(f"a buffer has at most {LARGEST_BUFFER >> 30} GiB")
 
 
 def _parse(text: str, position: int) -> Any:
@@ -81,12 +99,16 @@ def _scalar(dtype: np.dtype[Any], text: str) -> Any:
 
 
 def _buffer(dtype: np.dtype[Any], shape: tuple[int, ...], fill: str, seed: int) -> np.ndarray:
-    count = math.prod(shape)
-    if count * dtype.itemsize > LARGEST_BUFFER:
-        raise ValueError(f"a buffer has at most {LARGEST_BUFFER >> 30} GiB")
-    if fill == "range":
-        return np.arange(count).astype(dtype).reshape(shape)
-    if fill == "random":
-        scale = {"f": 1, "c": 1, "b": 2}.get(dtype.kind, _RANDOM_INTEGERS)
-        return (np.random.default_rng(seed).random(shape) * scale).astype(dtype)
-    return np.full(shape, _scalar(dtype, fill))
+    _check_size(math.prod(shape) * dtype.itemsize)
+    array = np.zeros(shape, dtype)  # which costs nothing until it is written
+    if fill not in ("range", "random"):
+        if any((value := _scalar(dtype, fill)).tobytes()):
+            array.fill(value)
+        return array
+    chance = np.random.default_rng(seed)
+    scale = {"f": 1, "c": 1, "b": 2}.get(dtype.kind, _RANDOM_INTEGERS)
+    for start in range(0, array.size, _AT_ONCE):
+        part = array.reshape(-1)[start : start + _AT_ONCE]
+        count = part.size
+        part[:] = start + np.arange(count) if fill == "range" else chance.random(count) * scale
+    return array

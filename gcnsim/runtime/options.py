@@ -2,10 +2,12 @@
 
 import math
 import operator
+import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, TypedDict
+from functools import cached_property, lru_cache
+from itertools import islice
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -19,6 +21,8 @@ Extent = int | Sequence[int]
 MOST_WORK_ITEMS = 1024  # in a workgroup
 MOST_WORKGROUPS = 2**32
 _LARGEST_SIZE = 2**32 - 1  # work-items along one axis: the dispatch packet has 32 bits
+_MOST_THREADS = 1024
+_WIDEST_NUMBER = 128  # bits; Python refuses to print far wider ones
 
 
 class LaunchOptions(TypedDict, total=False):
@@ -51,13 +55,17 @@ def validate(options: LaunchOptions) -> None:
             raise LaunchError(f"a launch has no keyword {name}; {hint}")
         if name == "timing" and not isinstance(value, bool | np.bool | Machine | None):
             raise LaunchError(f"timing must be True, False or a gcnsim.Machine, not {value!r}")
+    if (optional_number(options, "threads", 1) or 1) > _MOST_THREADS:
+        raise LaunchError(f"a launch has at most {_MOST_THREADS:,} threads")
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
     try:
         number = operator.index(value)
     except TypeError:
-        raise LaunchError(f"{name} must be a whole number, not {value!r}") from None
+        raise LaunchError(f"{name} must be a whole number, not {reprlib.repr(value)}") from None
+    if number.bit_length() > _WIDEST_NUMBER:
+        raise LaunchError(f"{name} has {number.bit_length():,} bits, which is absurd")
     if number < least:
         raise LaunchError(f"{name} must be at least {least}, not {number}")
     return number
@@ -69,9 +77,11 @@ def optional_number(options: LaunchOptions, name: str, least: int) -> int | None
 
 
 def _extent(name: str, value: Any, least: int) -> tuple[int, ...]:
-    parts = list(value) if np.iterable(value) and not isinstance(value, str) else [value]
+    if isinstance(value, int):
+        return (whole_number(name, value, least),)
+    parts = [*islice(value, 4)] if np.iterable(value) and not isinstance(value, str) else [value]
     if not 1 <= len(parts) <= 3:
-        raise LaunchError(f"{name} must be one to three whole numbers, not {value!r}")
+        raise LaunchError(f"{name} must be one to three whole numbers, not {reprlib.repr(value)}")
     return tuple(whole_number(name, part, least) for part in parts)
 
 
@@ -103,22 +113,46 @@ def geometry_of(options: LaunchOptions, kernel: KernelInfo) -> Geometry:
     block = _extent("block", kernel.required_workgroup_size if given is None else given, 1)
     size = _extent("global_size", global_size, 1) if grid is None else _extent("grid", grid, 1)
     dimensions = max(len(size), 1 if given is None else len(block))
-    block, size = (*block, 1, 1)[:3], (*size, 1, 1)[:3]
-    if grid is not None:
-        size = tuple(map(operator.mul, size, block))
     given_offset = options.get("global_offset")
-    offset = _extent("global_offset", 0 if given_offset is None else given_offset, 0)
+    offset = (0,) if given_offset is None else _extent("global_offset", given_offset, 0)
+    demands = _Demands(
+        kernel.name,
+        kernel.max_workgroup_size,
+        kernel.required_workgroup_size,
+        kernel.uniform_workgroups,
+    )
+    return _geometry(size, grid is not None, block, offset, dimensions, demands)
+
+
+class _Demands(NamedTuple):
+    """As much of a `KernelInfo` as bears on its grid, and quicker to hash."""
+
+    name: str
+    max_workgroup_size: int | None
+    required_workgroup_size: tuple[int, int, int] | None
+    uniform_workgroups: bool
+
+
+@lru_cache(64)
+def _geometry(
+    size: tuple[int, ...],
+    in_groups: bool,
+    block: tuple[int, ...],
+    offset: tuple[int, ...],
+    dimensions: int,
+    kernel: _Demands,
+) -> Geometry:
+    block, size = (*block, 1, 1)[:3], (*size, 1, 1)[:3]
+    if in_groups:
+        size = tuple(map(operator.mul, size, block))
     geometry = Geometry(size, block, (*offset, 0, 0)[:3], dimensions)
     _check_limits(geometry, kernel)
     return geometry
 
 
-def _check_limits(geometry: Geometry, kernel: KernelInfo) -> None:
-    items, most = (
-        math.prod(geometry.block),
-        min(kernel.max_workgroup_size or MOST_WORK_ITEMS, MOST_WORK_ITEMS),
-    )
-    required = kernel.required_workgroup_size
+def _check_limits(geometry: Geometry, kernel: _Demands) -> None:
+    items, required = math.prod(geometry.block), kernel.required_workgroup_size
+    most = min(kernel.max_workgroup_size or MOST_WORK_ITEMS, MOST_WORK_ITEMS)
     if required and geometry.block != required:
         raise LaunchError(f"{kernel.name} requires a block of {required}, not {geometry.block}")
     if items > most:

@@ -72,7 +72,7 @@ def test_a_fault_has_status_1_and_saves_nothing(shell):
     [
         ("-a 1", "takes 4 arguments"),
         ("-a missing.npy", "missing.npy"),
-        ("-a pickled.npy", "allow_pickle"),
+        ("-a pickled.npy", "Python objects"),
         ("-a text.npy", "text.npy"),
         ("-a banana", "banana is not a number"),
         ("-a float31:4", "float31 is not a type"),
