@@ -18,8 +18,6 @@ from numpy.lib.array_utils import byte_bounds
 from gcnsim.errors import LaunchError
 from gcnsim.runtime.host_arrays import as_buffer, host_bytes, is_array, memory_of, owner_of
 
-__all__ = ["address_of", "exposed", "host_bytes", "place", "reserve"]
-
 ALIGNMENT = 256  # as hipMalloc's
 _BOUNDARY = 1 << 32
 _PACKED_ZONE = 1 << 46  # for arrays that are too large for a boundary, or come after the last one
@@ -144,8 +142,12 @@ class _AddressSpace:
 
 
 def _address_in(placement: _Placement, array: np.ndarray) -> int:
-    host = int(array.ctypes.data)  # of an empty view, it may be anything
-    return min(max(host, placement.start), placement.end) + placement.to_device
+    host = int(array.ctypes.data)
+    if placement.start <= host <= placement.end - array.nbytes:
+        return host + placement.to_device
+    if array.size:
+        raise ValueError("gives other memory each time that it is asked, so cannot be updated")
+    return placement.start + placement.to_device  # an empty view may point anywhere
 
 
 _space = _AddressSpace()

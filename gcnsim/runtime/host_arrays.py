@@ -60,7 +60,7 @@ def as_buffer(value: Any) -> np.ndarray:
 
 def owner_of(value: Any) -> object:
     """What an array is a view of, as far as can be told: DLPack does not say."""
-    while isinstance(value, memoryview) and value.obj is not None:
+    while isinstance(value, memoryview) and _has_buffer(value.obj):
         value = value.obj
     if isinstance(value, np.ndarray):
         while isinstance(value.base, np.ndarray):

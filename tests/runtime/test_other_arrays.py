@@ -37,6 +37,11 @@ class OldTensor(Tensor):
         return self.values.__dlpack__()
 
 
+class Copier(Tensor):
+    def __dlpack__(self):
+        return self.values.copy().__dlpack__()
+
+
 class Forged(Tensor):
     """Exports what NumPy cannot. The offsets are those of dlpack.h's DLManagedTensorVersioned."""
 
@@ -248,12 +253,13 @@ def test_an_empty_array_holds_nothing(make):
         (memoryview(ramp(128))[::2], "not contiguous"),
         (Tensor(np.zeros(64, "M8[s]")), "cannot be shared: DLPack only supports"),
         (Forged(ramp(), flags=2), "only a copy"),
+        (Copier(ramp()), "gives other memory each time"),
         (Forged(ramp(), major=2), "DLPack 2"),
         (Forged(ramp(), code=17, bits=4), "not whole bytes"),
         ((ctypes.py_object * 64)(), "Python objects"),
         (bytes(256), "array.*, not (the given )?bytes"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_refused(value, message):
     with pytest.raises(gcnsim.LaunchError, match=message):
