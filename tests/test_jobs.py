@@ -9,7 +9,7 @@ from tests.support.kernels import EXAMPLES
 
 
 def output_of(script, capsys):
-    runpy.run_path(script, run_name="__main__")
+    runpy.run_path(str(script), run_name="__main__")
     return capsys.readouterr().out
 
 
