@@ -9,7 +9,7 @@ from gcnsim.campaign.inputs import Inputs, chosen_kernel
 from gcnsim.campaign.jobs import LAUNCH_KEYS, SOURCE_KEYS, Keys
 from gcnsim.toolchain import SUFFIXES
 from instrument import Tool, api
-from instrument.choice import choose_tool
+from instrument.choice import choose_tool, is_file
 
 _KEYS: Keys = {**SOURCE_KEYS, "tool": (str,), "set": (list,)}
 
@@ -22,7 +22,7 @@ def _sources_beside(tool: Path) -> list[Path]:
 
 def _tool(inputs: Inputs) -> Tool:
     name, settings = inputs.settings["tool"], map(str, inputs.settings.get("set", []))
-    if name.endswith(".py"):
+    if is_file(name):
         name = str(path := inputs.path(name))
         inputs.depend_on(*map(Path.read_bytes, _sources_beside(path)))
     return choose_tool(name, settings)

@@ -10,6 +10,7 @@ from gcnsim.campaign.inputs import Inputs, chosen_kernel
 from gcnsim.campaign.jobs import LAUNCH_KEYS, SOURCE_KEYS, Keys, digest
 from gcnsim.compare import Verdict, compare
 from gcnsim.formats.reports import run_json, verdict_json
+from gcnsim.runtime.run import Run
 
 Status = Literal["passed", "failed", "refused", "crashed"]
 
@@ -34,7 +35,14 @@ class Command:
 
 def outcome_of(kernel: str, verdict: Verdict, **extra: Any) -> Outcome:
     report = {"kernel": kernel, "fault": None, **verdict_json(verdict), **extra}
-    return Outcome("passed", "", report) if verdict else Outcome("failed", str(verdict), report)
+    if not verdict or verdict.other is None:
+        return Outcome("failed", str(verdict), report)
+    return _outcome_of_run(verdict.other, report)
+
+
+def _outcome_of_run(run: Run, report: Mapping[str, Any]) -> Outcome:
+    status: Status = "failed" if run.findings else "passed"
+    return Outcome(status, "\n".join(map(str, run.findings)), report)
 
 
 def _run(inputs: Inputs) -> Work:
@@ -49,12 +57,8 @@ def _run(inputs: Inputs) -> Work:
         run = kernel.launch(*request.arguments, **request.options)
         after = digests()
         changed = [n for n, each in enumerate(after) if each != before[n]]
-        return Outcome(
-            "failed" if run.findings else "passed",
-            "\n".join(map(str, run.findings)),
-            {"kernel": kernel.name, "fault": None, **run_json(run)}
-            | {"changed": changed, "sha256": after},
-        )
+        report = {"kernel": kernel.name, "fault": None, **run_json(run)}
+        return _outcome_of_run(run, report | {"changed": changed, "sha256": after})
 
     return work
 

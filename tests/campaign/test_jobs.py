@@ -112,6 +112,13 @@ def test_jobs_that_go_wrong_do_not_stop_the_rest(run):
     assert found[2]["report"]["divergence"]["values"] == ["1", "2"]
 
 
+def test_a_finding_fails_a_comparison_though_both_kernels_have_it(run):
+    itself = {"command": "compare", "kernel": "race", "other": "library.hsaco", "block": 128}
+    (result,) = run([ONE_LANE | itself])
+    assert (result["status"], result["report"]["equivalent"]) == ("failed", True)
+    assert result["message"].startswith("lds-race")
+
+
 def test_instrument_adds_its_commands(run):
     tool = {"tool": "block-count"}
     jobs = [
