@@ -6,18 +6,18 @@ import pytest
 import gcnsim
 from gcnsim import isa
 from tests.support.hostcalls import PROTOCOL, with_rocm
-from tests.support.kernels import EXAMPLES, assembly, built, example, hip, opencl
+from tests.support.kernels import EXAMPLES, assembly, built, example, opencl
 
 SHAPE = {"grid": 2, "block": 64}
 DIVERGENT = (EXAMPLES / "divergent.s").read_text()
 GLOBALS = """
-__device__ char padding[PADDING];
-__device__ int total = START;
-__device__ int *where = &total;
-extern "C" __global__ void k(int **out) {
+global char padding[PADDING];
+global int total = START;
+global int *global where = &total;
+kernel void k(global ulong *out) {
     padding[PADDING - 1] = 0;
-    atomicAdd(where, STEP);
-    *out = where;
+    atomic_add(where, STEP);
+    *out = (ulong)where;
 }
 """
 
@@ -28,7 +28,7 @@ def divergent_with(old, new):
 
 
 def with_globals(padding=1, start=0, step=1):
-    return hip(GLOBALS, f"-DPADDING={padding}", f"-DSTART={start}", f"-DSTEP={step}")
+    return opencl(GLOBALS, f"-DPADDING={padding}", f"-DSTART={start}", f"-DSTEP={step}")
 
 
 @pytest.fixture
@@ -126,13 +126,13 @@ def test_a_variable_that_ends_differently_is_a_divergence(change):
 
 
 def test_extra_instructions_do_not_reorder_atomics():
-    source = """extern "C" __global__ void k(int *next, int *tickets) {
+    source = """kernel void k(global int *next, global int *tickets) {
         for (int round = 0; round < 4; round++) {
-            for (int i = 0; i < DELAY; i++) asm volatile("s_nop 0");
-            tickets[round * blockDim.x + threadIdx.x] = atomicAdd(next, 1);
+            for (int i = 0; i < DELAY; i++) __asm volatile("s_nop 0");
+            tickets[round * get_local_size(0) + get_local_id(0)] = atomic_inc(next);
         }
     }"""
-    quick, slow = (hip(source, f"-DDELAY={delay}")["k"] for delay in (100, 3000))
+    quick, slow = (opencl(source, f"-DDELAY={delay}")["k"] for delay in (100, 3000))
     assert gcnsim.compare(
         quick, slow, np.zeros(1, np.int32), np.zeros(1024, np.int32), grid=1, block=256
     )

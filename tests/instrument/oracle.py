@@ -1,5 +1,6 @@
 """Holds each tool's report against what the simulator saw the original kernel do."""
 
+import contextlib
 from collections import Counter, defaultdict
 from unittest import mock
 
@@ -56,15 +57,34 @@ class Witness(Tracer):
         return self._accesses[1 : min(count, _MOST_ACCESSES) + 1], count
 
 
-def verified(original, patched, *arguments, tool=None, **options):
-    """The report, once the two have run in lockstep with no finding and it has proved right."""
-    witnesses = []
+@contextlib.contextmanager
+def _witnessing(original):
+    """The first launch gets a witness in place of the checks: the second may have no finding at
+    all, so what the original has does not matter.
+    """
+    scopes, witnesses = [], []
+
+    def is_first(scope):
+        scopes.append(scope)
+        return scope is scopes[0]
 
     def witness(scope):
+        if not is_first(scope):
+            return Observer()
         witnesses.append(Witness(scope.entry - original._info.entry))
-        return witnesses[0] if len(witnesses) == 1 else Observer()
+        return witnesses[0]
 
-    with mock.patch.dict(CHECKS, {(): witness}):
+    def unless_first(check):
+        return lambda scope: Observer() if is_first(scope) else check(scope)
+
+    checks = {kinds: unless_first(check) for kinds, check in CHECKS.items()}
+    with mock.patch.dict(CHECKS, checks | {(): witness}):
+        yield witnesses
+
+
+def verified(original, patched, *arguments, tool=None, **options):
+    """The report, once the two have run in lockstep with no finding and it has proved right."""
+    with _witnessing(original) as witnesses:
         verdict = gcnsim.compare(original, patched, *arguments, **options)
     assert verdict.equivalent, verdict
     assert verdict.lockstep
