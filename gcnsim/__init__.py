@@ -2,6 +2,7 @@
 
 from gcnsim.campaign import run_campaign
 from gcnsim.compare import Divergence, Verdict, compare
+from gcnsim.debug import debug, run_assembly, trace
 from gcnsim.errors import CodeObjectError, Error, KernelFault, LaunchError
 from gcnsim.profile import Profile, ProfilePair, profile, profile_pair
 from gcnsim.runtime.address_space import address_of
@@ -26,8 +27,11 @@ __all__ = [
     "Verdict",
     "address_of",
     "compare",
+    "debug",
     "load",
     "profile",
     "profile_pair",
+    "run_assembly",
     "run_campaign",
+    "trace",
 ]

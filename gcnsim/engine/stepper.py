@@ -1,9 +1,10 @@
-"""Step a copy of a halted wave one instruction at a time, without changing the user's memory."""
+"""Step a copy of a halted wave one instruction at a time, and leave all memory as it is."""
 
 import ctypes
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from gcnsim import isa
 from gcnsim.engine import native
@@ -50,6 +51,10 @@ class Stepper:
         self._context["jumps"] = self._jumps.ctypes.data
         self._context["host"] = ctypes.cast(self._host, ctypes.c_void_p).value
         self._wave["context"] = self._context.ctypes.data
+        sizes = {"lds": self._context["lds_size"], "frame": LANES * self._context["frame_pitch"]}
+        if not self._context["frame_size"]:
+            del sizes["frame"]
+        self._private = [self._take_copy(field, int(size)) for field, size in sizes.items()]
 
     def value(self, register: isa.Register) -> np.ndarray | None:
         """One dword, or one for each lane."""
@@ -85,14 +90,16 @@ class Stepper:
         self._wave["reply"] = self._wave["request_pc"] if request == Request.TRANSLATE else NEXT
         return 0
 
+    def _take_copy(self, field: str, size: int) -> np.ndarray:
+        copy = _copy_of(int(self._wave[field]), size)
+        self._wave[field] = copy.ctypes.data
+        return copy
+
     def _divert_writes(self, name: str) -> None:
-        """LDS and scratch belong to a launch that is over, and may change."""
-        wave, context = self._wave, self._context
+        """All but those to its copies of LDS and scratch."""
+        wave = self._wave
         size = int(name[-2:]) // 8 if name.startswith("atomic_") else 0  # that it reads first
-        private = [
-            range(wave["lds"], wave["lds"] + context["lds_size"]),
-            range(wave["frame"], wave["frame"] + LANES * int(context["frame_pitch"])),
-        ]
+        private = [range(*byte_bounds(copy)) for copy in self._private]
         wave["dense"] = False
         for lane, pointer in enumerate(wave["pointers"].tolist()):
             if int(wave["lanes"]) >> lane & 1 and not any(pointer in span for span in private):

@@ -39,11 +39,14 @@ class Places:
         except isa.DecodeError:
             return f".long {int.from_bytes(code[:4], 'little'):#010x}"
 
+    def name(self, pc: int) -> str:
+        """Such as "vadd+0x2c"."""
+        symbol, plus, offset = self._image(pc).code.locate(self.relative(pc)).partition("+")
+        return f"{short_name(symbol)}{plus}{offset}"
+
     def line(self, label: str, pc: int) -> str:
         code, address = self._image(pc).code, self.relative(pc)
-        symbol, plus, offset = code.locate(address).partition("+")
-        place = f"{short_name(symbol)}{plus}{offset} (pc {address:#x})"
-        parts = place, code.source_line(address), self.text(pc)
+        parts = f"{self.name(pc)} (pc {address:#x})", code.source_line(address), self.text(pc)
         return labelled(label, "  ".join(filter(None, parts)))
 
     def wave(self, workgroup: int, index: int) -> str:

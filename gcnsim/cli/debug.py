@@ -1,0 +1,62 @@
+"""`gcnsim debug`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TextIO
+
+import click
+
+from gcnsim.cli.launches import with_launch
+from gcnsim.cli.output import example
+from gcnsim.cli.paths import FILE
+from gcnsim.cli.program import BAD_INPUT, UNSOUND, end
+from gcnsim.cli.sources import Loader, one_kernel, with_loader
+from gcnsim.debug import debug as debug_kernel
+from gcnsim.formats.launches import LaunchRequest
+from gcnsim.runtime.module import Kernel
+from gcnsim.runtime.options import LaunchOptions
+
+
+@click.command(
+    epilog=example(
+        "gcnsim debug examples/vadd.cl -l examples/vadd.toml",
+        "-ex 'break 5 wave 3' -ex continue -ex 'print $v0'",
+    )
+)
+@click.argument("file", type=FILE)
+@with_launch
+@click.option("--check", is_flag=True, help="Stop at missing waits, races and the like.")
+@click.option(
+    "-x",
+    "script",
+    type=click.File(encoding="utf-8-sig", errors="replace"),
+    help="Run the commands in a file first.",
+)
+@click.option("-ex", "commands", multiple=True, metavar="COMMAND", help="Then run this command.")
+@click.option("--batch", "-batch", is_flag=True, help="Then quit, and show no prompt.")
+@with_loader
+def debug(
+    file: Path,
+    request: LaunchRequest,
+    check: bool,
+    script: TextIO | None,
+    commands: tuple[str, ...],
+    batch: bool,
+    loader: Loader,
+) -> None:
+    """Step through a kernel, forwards and backwards, as in gdb.
+
+    At the prompt, `help` lists the commands.
+    """
+    from gcnsim.cli.shell.commands import Shell  # which imports numba
+
+    kernel, options = kernel_with_lines(loader, file, request), LaunchOptions(check=check)
+    with debug_kernel(kernel, *request.arguments, **request.options | options) as debugger:
+        shell = Shell(debugger)
+        shell.run([*(script or ()), *commands], then_prompt=not batch)
+    end(BAD_INPUT if shell.script_failed else UNSOUND if shell.reports.saw_trouble else 0)
+
+
+def kernel_with_lines(loader: Loader, file: Path, request: LaunchRequest) -> Kernel:
+    """Source is built with -g, unless the user's flags take that back."""
+    return one_kernel(replace(loader, options=["-g", *loader.options]).load(file), request.kernel)

@@ -1,0 +1,194 @@
+"""What the debugger says of a stop, of its waves and of the code around them."""
+
+import functools
+from collections.abc import Iterable
+from pathlib import PureWindowsPath
+
+import numpy as np
+
+from gcnsim.cli.output import BAD, DOUBTFUL, GOOD, say, say_output
+from gcnsim.cli.shell.values import Format, rows, value_lines
+from gcnsim.codeobject.source_files import source_text
+from gcnsim.debug.code import Frame
+from gcnsim.debug.debugger import Debugger
+from gcnsim.debug.expressions import Expression, Value
+from gcnsim.debug.probe import Space
+from gcnsim.debug.stops import Breakpoint, Hit
+from gcnsim.debug.storage import SPECIAL_REGISTERS, Storage
+from gcnsim.semantics.state import ALL_LANES
+
+_HEX = Format(letter="x")
+_MOST_CHANGES = 8
+_STATES = {"waiting": "at a barrier"}
+
+
+class Reports:
+    def __init__(self, debugger: Debugger) -> None:
+        self._debugger, self._places = debugger, debugger._replay.launch.places
+        self._printed = 0  # characters of the kernel's output, which a replay must not repeat
+        self._context: tuple[int, list[str]] | None = None  # the wave and the calls last shown
+        self._source = functools.cache(source_text)
+        self.saw_trouble = False
+
+    def stop(self) -> None:
+        debugger, stop = self._debugger, self._debugger.stop
+        say_output(debugger.stdout[self._printed :])
+        self._printed = max(self._printed, len(debugger.stdout))
+        for hit in stop.hits:
+            self._hit(hit)
+        for finding in stop.findings:
+            say(finding, colour=DOUBTFUL)
+        self.saw_trouble |= bool(stop.findings or stop.fault)
+        if stop.fault:
+            say(stop.fault, colour=BAD)
+        elif stop.run:
+            count = len(stop.run.findings)
+            findings = f", {count or 'no'} finding{'s' * (count != 1)}" * bool(stop.run.checked)
+            instructions = f"{stop.run.instructions:,} wave-instructions"
+            say(f"finished: {instructions}{findings}", colour=DOUBTFUL if count else GOOD)
+            self.saw_trouble |= count > 0
+        elif stop.reason == "wave-end":
+            say(f"wave {debugger._cursor.wave} has ended")
+        elif stop.reason == "interrupt":
+            say(f"interrupted after {debugger.instructions:,} wave-instructions")
+        elif stop.reason == "start":
+            say("at the start of the launch")
+        if stop.reason not in ("end", "wave-end"):
+            self.position(in_full=stop.reason != "step")
+
+    def position(self, in_full: bool) -> None:
+        """The wave and its function are named when they change."""
+        wave, frames = self._debugger.wave, self._debugger.backtrace()
+        context = wave.number, [frame.function for frame in frames]
+        if in_full or context != self._context:
+            say(f"{wave} in {frames[0].function}{_at(frames[0])}")
+        self._context = context
+        if frames[0].path and frames[0].line:
+            self.source(frames[0].path, [frames[0].line])
+        self.instructions([self._debugger._view.pc])
+
+    def source(self, path: str, numbers: Iterable[int]) -> int:
+        """Gives how many of those lines there are."""
+        text = self._source(path)
+        shown = [number for number in numbers if 1 <= number <= len(text)]
+        for number in shown:
+            say(f"{number:<6} {text[number - 1].expandtabs()}".rstrip())
+        return len(shown)
+
+    def instructions(self, pcs: Iterable[int], with_source: bool = False) -> None:
+        places, here, line = self._places, self._debugger._here, None
+        for pc in pcs:
+            if with_source and (own := self._debugger._code.scopes(pc)[-1].line) not in (
+                line,
+                None,
+            ):
+                assert own is not None
+                say(f"{_file(own[0])}:{own[1]}")
+                self.source((line := own)[0], [own[1]])
+            mark = "=>" if pc == here else "  "
+            say(f"{mark} {places.relative(pc):#x} <{places.name(pc)}>:  {places.text(pc)}")
+
+    def value(self, expression: str, form: Format) -> None:
+        value = Expression(expression).value(self._debugger._view, form.kind)
+        self._value(expression, value, form)
+
+    def memory(self, storage: Storage, form: Format) -> None:
+        data = self._debugger._view.read(storage)
+        if storage.by_lane:
+            self._value(f"scratch[{storage.offset:#x}]", Value(data, by_lane=True), form)
+            return
+        space = "" if storage.space is Space.GLOBAL else f"{storage.space.name.lower()} "
+        size, width = storage.dtype.itemsize, len(hex(storage.offset + storage.size - 1))
+
+        def label(index: int) -> str:
+            return f"{space}{storage.offset + index * size:#0{width}x}:"
+
+        say("\n".join(rows(form.words(data), label)))
+
+    def backtrace(self, count: int | None) -> None:
+        frames = self._debugger.backtrace()
+        for number, frame in enumerate(frames[:count]):
+            inlined = " (inlined)" * frame.inlined
+            say(f"#{number:<2} {frame.pc:#x} in {frame.function}{inlined}{_at(frame)}")
+
+    def waves(self) -> None:
+        debugger, replay = self._debugger, self._debugger._replay
+        for wave, resident in zip(debugger.waves, replay.residents().values(), strict=True):
+            mark, pc = "*" if wave.number == debugger._cursor.wave else " ", replay.pc_of(resident)
+            place = f"{self._places.name(pc)}{_at(next(debugger._code.frames(pc)))}"
+            state = _STATES.get(wave.state, wave.state)
+            say(f"{mark} {wave!s:<20} {state:<12} EXEC {wave['exec']:#018x}  {place}")
+
+    def registers(self, with_vectors: bool) -> None:
+        wave, launch = self._debugger.wave, self._debugger._replay.launch
+        say(f"{'pc':<12} {wave.pc:#x} <{self._places.name(self._debugger._view.pc)}>")
+        for name in SPECIAL_REGISTERS:
+            say(f"{name:<12} {_HEX.words(wave[name])[0]}")
+        sgprs = wave[f"s[0:{min(launch.chip.sgpr_count, 102) - 1}]"]
+        say("\n".join(rows(_HEX.words(sgprs), lambda index: f"s{index:<11}")))
+        files = "va" if self._debugger._replay.dispatch.program.uses_agprs else "v"
+        for file in files if with_vectors else ():
+            for index in range(launch.chip.vgpr_count):
+                self.value(f"${file}{index}", _HEX)
+
+    def arguments(self) -> None:
+        for name, term in self._debugger._arguments:
+            if isinstance(term, Storage):
+                say(f"{name} = {term.offset:#x}, {term.size // term.dtype.itemsize:,} {term.dtype}")
+            else:
+                self._value(name, term, Format())
+
+    def point(self, point: Breakpoint) -> None:
+        places = [
+            f"{self._places.relative(pc):#x} <{self._places.name(pc)}>" for pc in point._levels
+        ]
+        more = f" and {len(places) - 1} more" * (len(places) > 1)
+        parts = [
+            f"{_title(point)}: {point.what}",
+            f" at {places[0]}{more}" if places else "",
+            "" if point.wave is None else f", wave {point.wave}",
+            f", if {point.condition}" if point.condition else "",
+            "" if point.enabled else ", disabled",
+        ]
+        say("".join(parts))
+
+    def _hit(self, hit: Hit) -> None:
+        point, storage = hit.breakpoint, hit.breakpoint._watched
+        if not storage:
+            say(f"{_title(point)}: {point.what}" + f", wave {hit.wave}" * (hit.wave != self._wave))
+            return
+        say(f"{_title(point)}: {point.what}, changed by wave {hit.wave} at {hit.pc:#x}")
+        old, new = Format().words(hit.old), Format().words(hit.new)
+        width = len(old) // (len(hit.old) if storage.by_lane else len(old))  # elements a lane
+        changed = np.flatnonzero(_bits(hit.old) != _bits(hit.new))
+        for n in changed[:_MOST_CHANGES]:
+            where = f"lane {n // width}" + f" [{n % width}]" * (width > 1)
+            label = f"{where}: " if storage.by_lane else f"[{n}]: " * (len(old) > 1)
+            say(f"  {label}{old[n]} -> {new[n]}")
+        if len(changed) > _MOST_CHANGES:
+            say(f"  and {len(changed) - _MOST_CHANGES:,} more")
+
+    def _value(self, name: str, value: Value, form: Format) -> None:
+        active = int(self._debugger.evaluate("$exec")) if value.by_lane else int(ALL_LANES)
+        say("\n".join(value_lines(name, value, form, active)))
+
+    @property
+    def _wave(self) -> int:
+        return self._debugger._cursor.wave
+
+
+def _bits(values: np.ndarray) -> np.ndarray:
+    """Under which a NaN equals itself."""
+    return np.ravel(values).view(f"V{values.dtype.itemsize}")
+
+
+def _title(point: Breakpoint) -> str:
+    return f"{'watchpoint' if point._watched else 'breakpoint'} {point.number}"
+
+
+def _file(path: str) -> str:
+    return PureWindowsPath(path).name  # which takes either slash
+
+
+def _at(frame: Frame) -> str:
+    return f" at {_file(frame.path)}:{frame.line}" if frame.path else ""

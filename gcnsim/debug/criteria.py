@@ -1,0 +1,128 @@
+"""Where a run may have to stop, as Python says it and as the probe reads it."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gcnsim.debug.probe import (
+    CONTROL,
+    ENDS,
+    NOTES,
+    SITE,
+    SPAN,
+    WRITES_MEMORY,
+    WRITES_REGISTERS,
+    Space,
+)
+from gcnsim.engine.emitter import Emitter
+from gcnsim.engine.execution import UNLIMITED
+from gcnsim.engine.observer import Observer, WaveSpace
+from gcnsim.isa import Flow, Instruction
+
+ALL_WAVES = range(UNLIMITED)
+_WRITERS = ("store_", "atomic_", "count_lanes", "interrupt")
+_CALLS = (Flow.CALL, Flow.INDIRECT_CALL)
+
+
+class Goal(NamedTuple):
+    """A wave is at its goal once it has run `count` instructions, and then is in fewer than `depth`
+    calls or at a landing. A landing in more than `depth` calls counts only if the goal `enters`.
+    """
+
+    wave: int
+    count: int = 0  # type: ignore[assignment]
+    depth: int = UNLIMITED
+    is_landing: Callable[[int], bool] = lambda pc: False
+    enters: bool = False
+
+
+class Span(NamedTuple):
+    space: Space
+    offset: int
+    size: int
+
+
+class Watch(NamedTuple):
+    waves: range  # that can change it
+    spans: Sequence[Span]
+
+
+@dataclass(frozen=True)
+class Criteria:
+    breaks: Callable[[int], Sequence[range]] = lambda pc: ()  # the waves to break for
+    watches: Sequence[Watch] = ()
+    goal: Goal = Goal(-1)  # noqa: RUF009
+    deadline: int = UNLIMITED
+
+
+class Probes(Observer):
+    def __init__(self, space: WaveSpace, waves_per_group: int, body: int | None) -> None:
+        """`body` is the address of the kernel's source, if the kernel itself only calls that."""
+        self.notes, self._body = space.reserve(NOTES.itemsize), body or -1
+        self.control: Any = np.zeros((), CONTROL)
+        self.control["waves_per_group"] = waves_per_group
+        self._sites: dict[int, Any] = {}
+        self.arm(Criteria())
+
+    def enter(self, out: Emitter) -> None:
+        out.emit("start_notes", self.notes, self.control.ctypes.data)
+
+    def observe(self, out: Emitter, instruction: Instruction) -> None:
+        site = self._sites.setdefault(out.pc, np.zeros((), SITE))  # one for all settings of MODE
+        site["pc"] = out.pc
+        site["effects"] |= _effects(out, instruction)
+        self._mark(out.pc, site)
+        with out.inserting_at(0):
+            out.emit("attend", self.notes, self.control.ctypes.data, site.ctypes.data)
+            if instruction.flow in (*_CALLS, Flow.INDIRECT_JUMP):
+                is_direct = instruction.flow is Flow.CALL
+                target = out.scalar(None if is_direct else instruction.sources[0], 2)
+                following = out.pc + instruction.size if instruction.flow in _CALLS else 0
+                out.emit("note_jump", self.notes, target, following, self._body)
+
+    def arm(self, criteria: Criteria) -> None:
+        """Only while no wave runs."""
+        self._criteria, self._tables = criteria, dict[tuple[range, ...], np.ndarray]()
+        for pc, site in self._sites.items():
+            self._mark(pc, site)
+        self._copies = [[np.zeros(s.size, np.uint8) for s in w.spans] for w in criteria.watches]
+        rows = [
+            (watch.waves.start, watch.waves.stop, *span, copy.ctypes.data, 0)
+            for watch, copies in zip(criteria.watches, self._copies, strict=True)
+            for span, copy in zip(watch.spans, copies, strict=True)
+        ]
+        self._spans = np.array(rows, SPAN)
+        control, goal = self.control, criteria.goal
+        control["spans"], control["span_count"] = self._spans.ctypes.data, len(rows)
+        control["goal_wave"], control["goal_count"] = goal.wave, min(goal.count, UNLIMITED)
+        control["goal_depth"], control["goal_enters"] = goal.depth, goal.enters
+        control["deadline"] = criteria.deadline
+
+    def changes(self) -> dict[int, tuple[bytes, bytes]]:
+        """The old and new bytes of each watch that the last instruction changed, by its index."""
+        changes, hosts = {}, iter(self._spans["host"].tolist())
+        for index, copies in enumerate(self._copies):
+            copied = [(copy, host) for copy in copies if (host := next(hosts))]
+            old = b"".join(copy.tobytes() for copy, _ in copied)
+            new = b"".join(ctypes.string_at(host, copy.size) for copy, host in copied)
+            if old != new:
+                changes[index] = old, new
+        return changes
+
+    def _mark(self, pc: int, site: Any) -> None:
+        waves = tuple(self._criteria.breaks(pc))
+        if waves and waves not in self._tables:
+            bounds = (bound for each in waves for bound in (each.start, each.stop))
+            self._tables[waves] = np.array([len(waves), *bounds], np.int64)
+        site["waves"] = self._tables[waves].ctypes.data if waves else 0
+        site["is_landing"] = self._criteria.goal.is_landing(pc)
+
+
+def _effects(out: Emitter, instruction: Instruction) -> int:
+    if instruction.flow is Flow.END:  # by the next moment another wave may have its place
+        return ENDS
+    writes = any(step.handler.name.startswith(_WRITERS) for step in out.steps)
+    return WRITES_REGISTERS | (WRITES_MEMORY if writes else 0)

@@ -1,0 +1,210 @@
+"""Expressions over a paused wave, such as `$v1.f32[3]`, `c[0]@8` or `$s4 == 3 && $v0 > 70`.
+
+Python's parser reads them, once every name is disguised so that none is one of its keywords.
+"""
+
+import ast
+import functools
+import operator
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from gcnsim.debug.probe import Space
+from gcnsim.debug.storage import NUMBERED_REGISTER, Storage
+from gcnsim.errors import Error
+from gcnsim.semantics.state import LANES
+
+_NAME = re.compile(rf"(?<![\w.])(\$?(?:{NUMBERED_REGISTER.pattern}(?!\w)|[A-Za-z_]\w*))")
+_LOGIC = {"&&": " and ", "||": " or ", "!": " not "}
+# C's prefixes, as Python's that have the same precedence.
+_PREFIX = re.compile(r"((?:^|&&|[^\w.)\]\s&]|&(?!&))\s*)(&(?!&)|[*+])")
+_PREFIXES = {"&": " await ", "*": "+", "+": ""}
+_SPACES = {"mem": Space.GLOBAL, "lds": Space.LDS, "scratch": Space.SCRATCH}
+_MOST_SHIFT = 128
+
+
+class Value(NamedTuple):
+    data: Any  # a number or an array
+    by_lane: bool = False  # whether its first axis is the lane's
+
+
+class Context(Protocol):
+    def named(self, name: str) -> Storage | Value: ...
+    def raw(self, space: Space, offset: int) -> Storage: ...
+    def read(self, storage: Storage) -> np.ndarray: ...
+
+
+def _divide(a: Any, b: Any) -> Any:
+    """As in C."""
+    if not isinstance(a, int) or not isinstance(b, int):
+        return a / b
+    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+
+
+def _shift_left(a: int, b: int) -> int:
+    if b > _MOST_SHIFT:
+        raise OverflowError(f"a shift is by at most {_MOST_SHIFT}")
+    return a << b
+
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: _divide,
+    ast.Mod: lambda a, b: a - b * _divide(a, b) if isinstance(a + b, int) else float(np.fmod(a, b)),
+    ast.LShift: _shift_left, ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor,
+    ast.Eq: operator.eq, ast.NotEq: operator.ne,
+    ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge,
+    ast.And: lambda *values: all(values), ast.Or: lambda *values: any(values),
+    ast.Not: operator.not_, ast.USub: operator.neg, ast.Invert: operator.invert,
+}  # fmt: skip
+
+
+class Expression:
+    def __init__(self, text: str) -> None:
+        self.text, self._names = text.strip(), list[str]()
+        python = _PREFIX.sub(lambda m: m[1] + _PREFIXES[m[2]], _NAME.sub(self._disguise, self.text))
+        python = re.sub(r"&&|\|\||!(?!=)", lambda match: _LOGIC[match[0]], python)
+        try:
+            self._tree = ast.parse(python.strip(), mode="eval").body
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            raise self._unreadable() from None
+
+    def value(self, context: Context, kind: str | None = None) -> Value:
+        """`kind` is a type to see its bytes as."""
+        term = self.term(context)
+        return _loaded(_retyped(term, kind) if kind else term, context)
+
+    def term(self, context: Context) -> Storage | Value:
+        """What it names, if it names anything, and otherwise its value."""
+        try:
+            return self._term(self._tree, context)
+        except (ArithmeticError, TypeError, ValueError, RecursionError) as error:
+            raise Error(f"{self.text}: {error}") from None
+
+    def check_names(self, context: Context) -> None:
+        for name in self._names:
+            if name not in _SPACES:
+                context.named(name)
+
+    def _disguise(self, match: re.Match[str]) -> str:
+        self._names.append(match[1])
+        return f"_{len(self._names) - 1}"
+
+    def _unreadable(self) -> Error:
+        examples = "$v1, $v[2:3].f64[5], c[0]@8, lds[64].f32 or $s4 == 3"
+        return Error(f"cannot read '{self.text}'; expressions are such as {examples}")
+
+    def _term(self, node: ast.expr, context: Context) -> Storage | Value:
+        def value(inner: ast.expr) -> Value:
+            return _loaded(self._term(inner, context), context)
+
+        match node:
+            case ast.Constant(int() | float() as number):
+                return Value(number)
+            case ast.Name():
+                return context.named(self._name(node))
+            case ast.Attribute(inner, kind):
+                return _retyped(self._term(inner, context), kind)
+            case ast.Subscript(ast.Name() as name, index) if self._name(name) in _SPACES:
+                return context.raw(_SPACES[self._name(name)], whole_number(value(index)))
+            case ast.Subscript(inner, index):
+                return _indexed(self._term(inner, context), whole_number(value(index)), context)
+            case ast.BinOp(inner, ast.MatMult(), count):
+                return repeated(self._term(inner, context), whole_number(value(count)))
+            case ast.BinOp(left, kind, right) | ast.Compare(left, [kind], [right]):
+                return self._computed(kind, value(left), value(right))
+            case ast.Await(inner):
+                return Value(_in_memory(self._term(inner, context), "&").offset)
+            case ast.UnaryOp(ast.UAdd(), inner):
+                return pointed_at(self._term(inner, context), context)
+            case ast.UnaryOp(kind, inner):
+                return self._computed(kind, value(inner))
+            case ast.BoolOp(kind, operands):
+                return self._computed(kind, *map(value, operands))
+        raise self._unreadable()
+
+    def _name(self, node: ast.Name) -> str:
+        if not re.fullmatch(r"_\d+", node.id):
+            raise self._unreadable()
+        return self._names[int(node.id[1:])]
+
+    def _computed(self, kind: ast.AST, *operands: Value) -> Value:
+        """With Python's numbers, which neither wrap nor mind the mixing of types."""
+        if type(kind) not in _OPERATORS:
+            raise self._unreadable()
+        function = np.frompyfunc(_OPERATORS[type(kind)], len(operands), 1)
+        result = function(*(np.asarray(each.data).astype(object) for each in operands))
+        return Value(_narrowed(result), any(each.by_lane for each in operands))
+
+
+parsed = functools.lru_cache(Expression)
+
+
+def whole_number(value: Value) -> int:
+    if not isinstance(value.data, int | np.integer):
+        what = "a value for each lane" if value.by_lane else "anything else"
+        raise Error(f"an index, a count or an address is one whole number, not {what}")
+    return int(value.data)
+
+
+def repeated(term: Storage | Value, count: int) -> Storage:
+    """`count` elements, from its first on."""
+    if count < 1:
+        raise Error(f"a count is at least 1, not {count}")
+    first = _in_memory(term, "@")
+    return replace(first, size=count * first.dtype.itemsize)
+
+
+def pointed_at(term: Storage | Value, context: Context) -> Storage:
+    """An array stands for its first element, and anything else for an address."""
+    if isinstance(term, Storage) and term.space is not Space.REGISTERS:
+        return repeated(term, 1)
+    return context.raw(Space.GLOBAL, whole_number(_loaded(term, context)))
+
+
+def _in_memory(term: Storage | Value, operator: str) -> Storage:
+    if not isinstance(term, Storage) or term.space is Space.REGISTERS:
+        raise Error(f"{operator} needs a place in memory, such as c[0] or lds[64]")
+    return term
+
+
+def _narrowed(result: Any) -> Any:
+    """NumPy would make floats of integers on both sides of 2**63."""
+    if not isinstance(result, np.ndarray):
+        return result
+    array = np.array(result.tolist())
+    if array.dtype.kind == "f" and isinstance(result.flat[0], int):
+        return result.astype(np.uint64) if result.min() >= 0 else result
+    return array
+
+
+def _loaded(term: Storage | Value, context: Context) -> Value:
+    return Value(context.read(term), term.by_lane) if isinstance(term, Storage) else term
+
+
+def _retyped(term: Storage | Value, kind: str) -> Storage:
+    if not isinstance(term, Storage):
+        raise Error(f"only a register or memory can be seen as a type, such as {kind}")
+    return term.as_type(kind)
+
+
+def _indexed(term: Storage | Value, index: int, context: Context) -> Storage | Value:
+    """A lane of what each lane has, and otherwise an element."""
+    if isinstance(term, Storage) and term.by_lane:
+        return replace(term, lane=_within(index, LANES, "lane"))
+    if isinstance(term, Storage) and term.space is not Space.REGISTERS:
+        size = term.dtype.itemsize
+        offset = term.offset + size * _within(index, term.size // size, "element")
+        return replace(term, offset=offset, size=size)
+    elements = np.atleast_1d(_loaded(term, context).data)
+    return Value(elements[_within(index, len(elements), "element")])
+
+
+def _within(index: int, count: int, noun: str) -> int:
+    if not 0 <= index < count:
+        raise Error(f"there is no {noun} {index}: they go from 0 to {count - 1}")
+    return index

@@ -1,0 +1,181 @@
+"""One run of a launch, which can be paused at any moment.
+
+It runs under the ordinary scheduler, on a thread of its own, and pauses by blocking in the probe's
+call to Python. The scheduler never learns of a pause, so the order of the waves does not depend on
+where the user stops, and every replay of a launch is the same.
+"""
+
+import ctypes
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
+from typing import Any
+
+from gcnsim.debug.criteria import Probes
+from gcnsim.debug.inlining import KERNEL_BODY
+from gcnsim.debug.residents import Resident
+from gcnsim.debug.waves import Grid
+from gcnsim.engine.execution import C_FUNCTION, Execution, Halt, Schedule, struct_view
+from gcnsim.engine.workers import GROUP, GROUP_BYTES
+from gcnsim.errors import KernelFault, LaunchError
+from gcnsim.runtime.hostcall.recording import Recording
+from gcnsim.runtime.launch import Launch
+from gcnsim.runtime.memory import Addresses
+from gcnsim.runtime.module import Kernel
+from gcnsim.runtime.options import LaunchOptions
+from gcnsim.runtime.run import Run
+from gcnsim.semantics.state import NEXT, STOP, Status
+
+# Is given the probe's reasons, on the run's own thread, and says whether to pause.
+Judge = Callable[[int], bool]
+
+_ADDRESSES = Addresses()  # so that two traces show the same pointers to arguments and to scratch
+_NO_NOVELTIES = ctypes.c_int64()
+
+
+class Script:
+    """A launch, as it was when it was asked for. It is replayed on copies of all memory."""
+
+    def __init__(self, kernel: Kernel, arguments: Sequence[Any], options: LaunchOptions) -> None:
+        if not isinstance(kernel, Kernel):
+            raise LaunchError('give a kernel, such as module["name"], and then its arguments')
+        if options.get("timing"):
+            raise LaunchError("a timed launch cannot be debugged or traced; it can be profiled")
+        options = options | LaunchOptions(threads=1)
+        self.launch = Launch(kernel, arguments, options, isolated=True, addresses=_ADDRESSES)
+        self.grid = Grid(self.launch._geometry.groups, self.launch.resources.waves_per_group)
+        body = kernel._code.symbols.get(KERNEL_BODY + kernel.name)
+        self.body = self.launch.image.base + body.address if body else None
+        self._recording = Recording(self.launch._services)
+
+    def new_launch(self) -> Launch:
+        launch = self.launch.replica()
+        launch._services = self._recording.services(Counter())
+        return launch
+
+
+class _Execution(Execution):
+    halt: Halt | None = None
+
+    def run(self) -> int:
+        try:
+            return super().run()
+        except Halt as halt:
+            self.halt = Halt(halt.cause, halt.waves)  # without the traceback, which holds all this
+            raise
+
+    def _run_long(self, pool: ThreadPoolExecutor | None) -> None:
+        """Without a progress bar, which would stay on the screen during a pause."""
+        while not self._slice(None):
+            pass
+
+
+class Replay:
+    def __init__(self, script: Script) -> None:
+        self.launch, self.grid = script.new_launch(), script.grid
+        self.probes = Probes(self.launch.space, self.grid.waves_per_group, script.body)
+        self.dispatch = self.launch.prepare(Schedule(), self.probes)
+        self.outcome: Run | BaseException | None = None
+        self._execution = _Execution(self.dispatch)
+        self._control, log = self.probes.control, self.launch.log
+        self._control["novelties"] = log.novelties if log else ctypes.addressof(_NO_NOVELTIES)
+        self._is_closed = False
+        self._current = 0  # the address of the wave that is about to begin an instruction
+        self._residents: dict[int, Resident] = {}
+        self._judges: SimpleQueue[Judge | None] = SimpleQueue()  # None abandons the run
+        self._pauses: SimpleQueue[BaseException | None] = SimpleQueue()
+        self._thread = threading.Thread(target=self._run, name="gcnsim replay", daemon=True)
+
+    @property
+    def now(self) -> int:
+        return int(self._control["now"])
+
+    @property
+    def has_begun(self) -> bool:
+        return self._thread.ident is not None
+
+    def advance(self, judge: Judge) -> None:
+        """To the next moment at which `judge` pauses it, or to its outcome."""
+        assert self.outcome is None
+        self._judges.put(judge)
+        if not self.has_begun:
+            self._thread.start()
+        if error := self._pauses.get():
+            raise error
+
+    def set_deadline(self, moment: int) -> None:
+        """Safe while waves run."""
+        self._control["deadline"] = moment
+
+    def close(self) -> None:
+        """While it is paused. Its memory can still be read."""
+        self._is_closed = True
+        self._judges.put(None)
+        if self.has_begun:
+            self._thread.join()
+
+    def current(self) -> Resident:
+        """The wave whose moment it is. In the end, the one most to blame or else the last."""
+        if self.outcome is None:
+            return self._resident(self._current)
+        halt = self._execution.halt
+        return self._resident(halt.waves[0].address) if halt else self.previous()[0]
+
+    def previous(self) -> tuple[Resident, int]:
+        """The wave that ran the last instruction, and that instruction's pc."""
+        return self._resident(int(self._control["last_wave"])), int(self._control["last_pc"])
+
+    def residents(self) -> dict[int, Resident]:
+        """By number, and in that order."""
+        groups = {*self._execution._groups(), int(self.current().state["lds"]) - GROUP_BYTES}
+        waves = [
+            self._resident(int(group["waves"]) + index * self.launch.space.size)
+            for group in (struct_view(address, GROUP) for address in groups)
+            for index in range(group["wave_count"])
+        ]
+        return {wave.number: wave for wave in sorted(waves, key=lambda wave: wave.number)}
+
+    def pc_of(self, wave: Resident) -> int:
+        """A device address. A wave that waits, has ended or has faulted is still at the cause."""
+        if wave.address == self._current:
+            return int(self._control["pc"])
+        if wave.state["status"] == Status.RUNNING:
+            return self.dispatch.program.pc_of(wave.next_instruction())
+        return self.dispatch.program.pc_of(int(wave.state["stopped_at"]))
+
+    def _resident(self, address: int) -> Resident:
+        if address not in self._residents:
+            self._residents[address] = Resident(address, self.probes.notes, self.dispatch)
+        return self._residents[address]
+
+    def _run(self) -> None:
+        host = C_FUNCTION(self._attend)
+        self._control["host"] = ctypes.cast(host, ctypes.c_void_p).value
+        self._judge = self._judges.get()
+        try:
+            self.outcome = self.launch.complete(self._execution)
+        except KernelFault as fault:
+            fault.__context__ = None  # whose frames, like its own, would keep all memory alive
+            self.outcome = fault.with_traceback(None)
+        except BaseException as error:
+            if self._is_closed:
+                return
+            self.outcome = error
+        self._current, self._judge = 0, None
+        self._pauses.put(None if isinstance(self.outcome, Run | KernelFault) else self.outcome)
+
+    def _attend(self, wave: int, reasons: int) -> int:
+        """No exception may unwind into compiled code."""
+        self._current, error = wave, None
+        try:
+            if self._judge and not self._judge(reasons):
+                return NEXT
+        except BaseException as raised:
+            error = raised
+        self._judge = None  # which would keep its owner alive
+        self._pauses.put(error)
+        del error
+        self._judge = self._judges.get()
+        return NEXT if self._judge else STOP

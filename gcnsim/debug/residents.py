@@ -1,0 +1,75 @@
+"""A wave of a paused run, read where it lies."""
+
+import ctypes
+
+import numpy as np
+
+from gcnsim.debug.probe import NOTES
+from gcnsim.debug.waves import State
+from gcnsim.engine import native
+from gcnsim.engine.execution import Dispatch, struct_view
+from gcnsim.engine.records import HEADER
+from gcnsim.runtime.host_arrays import host_bytes
+from gcnsim.semantics import HANDLERS
+from gcnsim.semantics.state import REGISTERS, WAVE, Status
+
+_STATES: dict[int, State] = {
+    Status.RUNNING: "running",
+    Status.SLEEPING: "running",
+    Status.AT_BARRIER: "waiting",
+    Status.ENDED: "ended",
+}
+
+
+class Resident:
+    """Whichever wave is at this address. When its workgroup ends, another takes the place."""
+
+    def __init__(self, address: int, notes: int, dispatch: Dispatch) -> None:
+        self.address, self._waves_per_group = address, dispatch.waves_per_group
+        self.state = struct_view(address, WAVE)
+        size = dispatch.program.space.own_size - REGISTERS
+        self.registers: np.ndarray = host_bytes(None, address + REGISTERS, size, writable=False)
+        self._notes = struct_view(address + notes, NOTES)
+
+    @property
+    def number(self) -> int:
+        return int(self.state["workgroup"]) * self._waves_per_group + int(self.state["index"])
+
+    @property
+    def activity(self) -> State:
+        return _STATES.get(int(self.state["status"]), "faulted")
+
+    @property
+    def position(self) -> int:
+        """How many instructions it ran before the one that it is at."""
+        is_within = self.activity != "running" and self.state["status"] != Status.REFUSED
+        return int(self._notes["count"]) - is_within if self._has_begun else 0
+
+    @property
+    def depth(self) -> int:
+        """How many calls it is in."""
+        return int(self._notes["depth"]) if self._has_begun else 0
+
+    @property
+    def calls(self) -> list[int]:
+        """The pc of each, the innermost first."""
+        return [int(address) - 4 for address in reversed(self._notes["returns"][: self.depth])]
+
+    def next_instruction(self) -> int:
+        """The first record of it, for a wave that waits for its turn. Records that belong to an
+        earlier instruction, or to none, may come before.
+        """
+        names = "s_branch", "attend", "refuse", "leave_code"
+        branch, *firsts = (native.handler_address(HANDLERS[name]) for name in names)
+        record = int(self.state["record"])
+        while (header := struct_view(record, HEADER))["handler"] not in firsts:
+            if header["handler"] == branch:
+                record = ctypes.c_int64.from_address(record + HEADER.itemsize).value
+            else:
+                record += int(header["size"])
+        return record
+
+    @property
+    def _has_begun(self) -> bool:
+        """Until it has, its notes are those of an earlier wave."""
+        return int(self._notes["number"]) == self.number

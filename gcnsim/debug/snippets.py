@@ -1,0 +1,160 @@
+"""A few lines of assembly as a kernel of one wave, whose registers are set first and read last."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from gcnsim.debug.storage import register_named, register_storage
+from gcnsim.debug.waves import Registers
+from gcnsim.engine.emitter import Emitter, is_vector
+from gcnsim.engine.execution import Execution, Schedule
+from gcnsim.engine.observer import Observer
+from gcnsim.errors import CodeObjectError, LaunchError
+from gcnsim.isa import EXEC, MODE, SCC, Flow, Instruction, Register
+from gcnsim.isa.hardware import LDS_SIZE
+from gcnsim.runtime import address_space
+from gcnsim.runtime.host_arrays import as_buffer, is_array
+from gcnsim.runtime.launch import Launch
+from gcnsim.runtime.module import Kernel, load
+from gcnsim.runtime.options import LaunchOptions
+from gcnsim.runtime.run import Finding
+from gcnsim.semantics.state import LANES, REGISTERS
+
+_WAIT_STATES = "s_nop 15\ns_nop 15"  # more than any hazard needs
+_MOVES = {"v": "v_mov_b32", "a": "v_accvgpr_write_b32"}
+_COUNTS = {"s": 102, "v": 256, "a": 256}
+_SOURCE = """
+.text
+.globl setup
+.protected setup
+.type setup, @function
+.type code, @function
+.p2align 8
+setup:
+{setup}
+code:
+# 1 "assembly"
+{text}
+.text
+s_endpgm
+.rodata
+.p2align 6
+.amdhsa_kernel setup
+.amdhsa_next_free_vgpr {v}
+.amdhsa_next_free_sgpr {s}
+.amdhsa_system_sgpr_workgroup_id_x 0
+.amdhsa_float_denorm_mode_32 3
+.end_amdhsa_kernel
+"""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome(Registers):
+    """The registers as the wave ended."""
+
+    findings: Sequence[Finding]
+
+
+class _Exchange(Observer):
+    """Gives registers their values, unseen by the checks, and copies them all out at the end."""
+
+    def __init__(self, last_of_setup: int, values: Mapping[int, Any], size: int) -> None:
+        self._last_of_setup, self._values = last_of_setup, values
+        self.registers = np.zeros(size, np.uint8)
+
+    def observe(self, out: Emitter, instruction: Instruction) -> None:
+        if out.pc == self._last_of_setup:
+            for place, dwords in self._values.items():
+                out.emit("copy", place, dwords.ctypes.data, dwords.nbytes)
+        if instruction.flow is Flow.END:
+            with out.inserting_at(0):
+                out.emit("copy", self.registers.ctypes.data, REGISTERS, self.registers.size)
+
+
+def run_snippet(
+    text: str, given: Mapping[str, Any], target: str, options: LaunchOptions
+) -> Outcome:
+    if not isinstance(text, str) or not isinstance(given, Mapping):
+        raise LaunchError("give assembly as text, and then a mapping from registers to values")
+    values, buffers = dict[Register, np.ndarray](), []
+    for name, value in given.items():
+        register = register_named(name)
+        try:
+            if register.file == "s" and register.count == 2 and is_array(value):
+                buffers.append(value := as_buffer(value))
+                value = address_space.place(value)
+            values |= zip(register.dwords(), _dwords(register, value), strict=True)
+        except ValueError as error:
+            raise LaunchError(f"the value of {name} {error}") from None
+    kernel = _kernel(_setup(values), text, target)
+    launch = Launch(kernel, buffers, options | LaunchOptions(grid=1, block=LANES, shared=LDS_SIZE))
+    exchange = _Exchange(
+        launch.image.base + kernel._code.symbols["code"].address - 4,
+        {register_storage(r, launch.chip).offset: dwords for r, dwords in values.items()},
+        launch.space.own_size - REGISTERS,
+    )
+    run = launch.complete(Execution(launch.prepare(Schedule(), exchange)))
+    return Outcome(launch.chip, exchange.registers, run.findings)
+
+
+@functools.lru_cache(maxsize=64)
+def _kernel(setup: str, text: str, target: str) -> Kernel:
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "assembly.s")
+        path.write_text(_SOURCE.format(setup=setup, text=text, **_COUNTS), "utf-8", "replace")
+        try:
+            return load(path, options=["-g", f"-mcpu={target}"])["setup"]
+        except CodeObjectError as error:
+            raise CodeObjectError(str(error).replace(str(path), "the assembly")) from None
+
+
+def _setup(values: Mapping[Register, np.ndarray]) -> str:
+    """The checks learn that a register is defined by seeing an instruction write it."""
+    lines = []
+    for register in sorted(values.keys() - {MODE, *EXEC.dwords()}):
+        if register.index >= _COUNTS.get(register.file, 2):
+            raise LaunchError(f"there is no register {register}")
+        move = _MOVES.get(register.file, "s_mov_b32")
+        lines.append("s_cmp_eq_u32 0, 0" if register == SCC else f"{move} {register}, 0")
+    if MODE in values:  # which decides how the code is translated
+        lines.append(f"s_setreg_imm32_b32 hwreg(HW_REG_MODE), {values[MODE][0]}")
+    return "\n".join([*lines, _WAIT_STATES])
+
+
+def _dwords(register: Register, value: Any) -> np.ndarray:
+    """A row for each dword of the register, with a column for each lane that it has."""
+    lanes, size = LANES if is_vector(register) else 1, 4 * register.count
+    array = np.asarray(value)
+    if array.dtype.kind == "f" and not isinstance(value, np.ndarray | np.generic | float):
+        array = np.asarray(value, object)  # or integers on both sides of 2**63 would be floats
+    if array.ndim == 0 or not is_vector(register):
+        array = np.stack([array] * lanes)
+    if len(array) != lanes:
+        raise ValueError(f"must be one for all lanes or one for each of {LANES}, not {len(array)}")
+    rows = array.reshape(lanes, -1)
+    if rows.dtype.kind in "iuf" and rows[0].nbytes == size:
+        data = rows.astype(rows.dtype.newbyteorder("<")).tobytes()
+    elif rows.shape[1] in (1, register.count):
+        data = b"".join(_bytes(number, size // rows.shape[1]) for number in rows.flat)
+    else:
+        raise ValueError(f"must have {size} bytes, or be one number, or one for each dword")
+    dwords = np.frombuffer(data, np.uint32).reshape(lanes, -1).T.copy()
+    if register == SCC and dwords[0, 0] > 1:
+        raise ValueError("must be 0 or 1")
+    return dwords
+
+
+def _bytes(number: Any, size: int) -> bytes:
+    if isinstance(number, np.float16):
+        return number.tobytes().ljust(size, b"\0")
+    if isinstance(number, float | np.floating) and size in (4, 8):
+        return np.array(number, f"f{size}").tobytes()
+    is_integer = isinstance(number, int | np.integer | np.bool)
+    if is_integer and -(1 << 8 * size - 1) <= int(number) < 1 << 8 * size:
+        return int(number).to_bytes(size, "little", signed=bool(number < 0))
+    raise ValueError(f"cannot be {number}, which is no number of {size} bytes")

@@ -1,0 +1,117 @@
+"""gdb's steps, by instruction or by line, over calls or into them, and in both directions."""
+
+import itertools
+from collections.abc import Iterator
+
+from gcnsim.debug.code import Code
+from gcnsim.debug.criteria import Goal
+from gcnsim.debug.cursor import Cursor, Footstep
+from gcnsim.debug.residents import Resident
+from gcnsim.debug.stops import Stop
+from gcnsim.engine.execution import UNLIMITED
+from gcnsim.errors import Error
+
+
+class Step:
+    """One step of the selected wave, from where the cursor is now."""
+
+    def __init__(self, cursor: Cursor, code: Code, over: bool) -> None:
+        self._cursor, self._code, self._over = cursor, code, over
+        replay = cursor.timeline.replay
+        self._resident = wave = replay.residents().get(cursor.wave)
+        self._pc = replay.pc_of(wave) if wave and wave.activity != "ended" else None
+        self._depth = wave.depth if wave else 0
+        self._scopes = [] if self._pc is None else code.scopes(self._pc)[: cursor.levels]
+
+    def instructions(self, count: int) -> None:
+        self._cursor.forward(self._any_instruction._replace(count=self._wave.position + count))
+
+    def line(self) -> None:
+        """In a function that has no source lines, an instruction."""
+        cursor, start = self._cursor, self._wave.position
+        assert self._pc is not None
+        if not self._code.has_lines(self._pc):
+            self.instructions(1)
+        elif not self._over and self._scopes != self._code.scopes(self._pc):
+            cursor.stop, cursor.levels = Stop("step"), len(self._scopes) + 1
+        else:
+            cursor.forward(Goal(cursor.wave, start + 1, self._depth, self._leaves, not self._over))
+            if cursor.stop.reason == "step":
+                cursor.levels = self._levels_at(cursor.view.pc, cursor.view.resident.depth)
+
+    def out(self, reverse: bool) -> None:
+        cursor, start, inlined = self._cursor, self._wave.position, self._scopes[-1].call
+        goal = Goal(cursor.wave, depth=self._depth)
+        if inlined:
+            scopes = self._code.scopes
+            goal = goal._replace(is_landing=lambda pc: all(s.call != inlined for s in scopes(pc)))
+        elif not self._depth:
+            raise Error("the wave is in the kernel itself, so there is no call to finish")
+        if reverse:
+            cursor.return_to(next(cursor.past(goal), None))
+        else:
+            cursor.forward(goal._replace(count=start + 1))
+        if inlined and cursor.stop.reason == "step":
+            cursor.levels = len(self._scopes) - 1
+
+    def instructions_back(self, count: int) -> None:
+        last = None
+        for last in itertools.islice(self._cursor.past(self._any_instruction), count):
+            if last.hits:
+                break
+        self._cursor.return_to(last)
+
+    def line_back(self) -> None:
+        """To the start of the line before this one."""
+        cursor, code = self._cursor, self._code
+        footsteps = cursor.past(self._any_instruction)
+        last = None
+        for last in footsteps:
+            has_left = last.depth != self._depth or self._leaves(last.pc)
+            if last.hits or has_left or not code.has_lines(last.pc):
+                break
+        levels = self._levels_at(last.pc, last.depth) if last and self._over else None
+        if last and not last.hits and code.has_lines(last.pc):
+            last = self._start_of_line(last, levels, footsteps)
+        cursor.return_to(last)
+        if cursor.stop.reason == "step" and not cursor.timeline.is_interrupted:
+            cursor.levels = levels
+
+    def _start_of_line(
+        self, start: Footstep, levels: int | None, earlier: Iterator[Footstep]
+    ) -> Footstep:
+        line = self._code.scopes(start.pc)[:levels]
+        for footstep in earlier:
+            scopes = self._code.scopes(footstep.pc)
+            is_on_it = footstep.depth == start.depth and scopes[:levels] == line
+            if footstep.hits and (is_on_it or footstep.hits[0].breakpoint._watched):
+                return footstep
+            if is_on_it:
+                start = footstep
+            elif footstep.depth > start.depth and self._over:
+                continue
+            elif scopes[-1].line or footstep.depth != start.depth:
+                break
+        return start
+
+    @property
+    def _wave(self) -> Resident:
+        if not self._resident or self._pc is None:
+            raise Error(f"wave {self._cursor.wave} has ended; select another, or go backwards")
+        return self._resident
+
+    @property
+    def _any_instruction(self) -> Goal:
+        return Goal(self._cursor.wave, depth=self._depth + 1 if self._over else UNLIMITED)
+
+    def _leaves(self, pc: int) -> bool:
+        scopes = self._code.scopes(pc)
+        has_line = scopes[-1].line is not None  # which the compiler cannot always say
+        return has_line and scopes[: len(self._scopes) if self._over else None] != self._scopes
+
+    def _levels_at(self, pc: int, depth: int) -> int | None:
+        """Down to the outermost function whose line has changed."""
+        if depth != self._depth:
+            return 1 if depth > self._depth else None
+        pairs = zip(self._code.scopes(pc), self._scopes, strict=False)
+        return 1 + len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))

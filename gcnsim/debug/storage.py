@@ -1,0 +1,104 @@
+"""Registers and stretches of memory: where their bytes are, and what values those stand for."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gcnsim.debug.criteria import Span
+from gcnsim.debug.probe import Space
+from gcnsim.engine.emitter import Chip, is_vector
+from gcnsim.errors import Error
+from gcnsim.isa import EXEC, FLAT_SCRATCH, M0, MODE, SCC, VCC, Register
+from gcnsim.semantics.state import LANES, REGISTERS, ROW_BYTES, offset_of
+
+_BFLOAT16 = np.dtype([("bf16", "u2")])  # which NumPy lacks
+TYPES: dict[str, np.dtype[Any]] = {
+    **{f"{kind}{8 * size}": np.dtype(f"{kind}{size}") for kind in "ui" for size in (1, 2, 4, 8)},
+    **{f"f{8 * size}": np.dtype(f"f{size}") for size in (2, 4, 8)},
+    "bf16": _BFLOAT16,
+}
+_PAIRS = EXEC, VCC, FLAT_SCRATCH, Register("xnack_mask", 0, 2)
+SPECIAL_REGISTERS = {each.file: each for each in (*_PAIRS, SCC, M0, MODE)}
+_BY_NAME = SPECIAL_REGISTERS | {str(half): half for pair in _PAIRS for half in pair.dwords()}
+NUMBERED_REGISTER = re.compile(r"([sva])(?:(\d{1,3})|\[(\d{1,3}):(\d{1,3})\])")
+
+
+@dataclass(frozen=True)
+class Storage:
+    space: Space
+    offset: int  # in the wave, in LDS or in a lane's scratch; or a device address
+    size: int  # bytes, for each lane
+    dtype: np.dtype[Any]
+    pitch: int = 0  # from one lane's bytes to the next, if each lane has its own
+    lane: int | None = None  # of those, if only one is meant
+    is_raw: bool = False  # memory that has no type yet
+
+    @property
+    def by_lane(self) -> bool:
+        return self.pitch != 0 and self.lane is None
+
+    def as_type(self, name: str) -> "Storage":
+        """The same bytes. Of raw memory, as many elements."""
+        if name not in TYPES:
+            raise Error(f"there is no type {name}; the types are {', '.join(TYPES)}")
+        dtype = TYPES[name]
+        size = self.size // self.dtype.itemsize * dtype.itemsize if self.is_raw else self.size
+        if size % dtype.itemsize:
+            raise Error(f"{size} bytes are not a whole number of {name}")
+        return replace(self, dtype=dtype, size=size, is_raw=False)
+
+    def spans(self) -> list[Span]:
+        if self.space is Space.REGISTERS and self.pitch:  # a row of all lanes for each dword
+            if self.lane is None:
+                return [Span(self.space, self.offset, self.size * LANES)]
+            rows = range(self.offset, self.offset + self.size * LANES, ROW_BYTES)
+            return [Span(self.space, row + self.lane * self.pitch, 4) for row in rows]
+        lanes = range(LANES) if self.by_lane else [self.lane or 0]
+        return [Span(self.space, self.offset + lane * self.pitch, self.size) for lane in lanes]
+
+    def decode(self, data: bytes) -> np.ndarray:
+        """From the bytes of its spans. The first axis is the lane's, if there is one."""
+        raw = np.frombuffer(data, np.uint8)
+        if self.by_lane and self.space is Space.REGISTERS:
+            raw = raw.reshape(-1, LANES, 4).transpose(1, 0, 2)
+        values = raw.reshape((LANES, -1) if self.by_lane else -1).copy().view(self.dtype)
+        if self.dtype == _BFLOAT16:
+            values = (values["bf16"].astype(np.uint32) << 16).view(np.float32)
+        return values[..., 0][()] if values.shape[-1] == 1 else values
+
+    def in_registers(self, block: np.ndarray) -> np.ndarray:
+        """`block` is a wave's bytes from EXEC on."""
+        parts = (block[span.offset - REGISTERS :][: span.size] for span in self.spans())
+        return self.decode(b"".join(part.tobytes() for part in parts))
+
+
+def is_register(name: str) -> bool:
+    return name in _BY_NAME or NUMBERED_REGISTER.fullmatch(name) is not None
+
+
+def register_named(name: str) -> Register:
+    if name in _BY_NAME:
+        return _BY_NAME[name]
+    if match := NUMBERED_REGISTER.fullmatch(name):
+        first, last = int(match[2] or match[3]), int(match[2] or match[4])
+        if first <= last:
+            return Register(match[1], first, last - first + 1)
+    specials = ", ".join(SPECIAL_REGISTERS)
+    raise Error(f"there is no register {name}; there are s4, v[2:3], a0 and such, and {specials}")
+
+
+def place_of(register: Register, chip: Chip) -> int | None:
+    """No operand names MODE, so translation has no need of its place."""
+    return offset_of("mode") if register == MODE else chip.place(register)
+
+
+def register_storage(register: Register, chip: Chip) -> Storage:
+    place = place_of(register, chip)
+    if place is None:
+        grant = chip.vgpr_count if is_vector(register) else chip.sgpr_count
+        last = Register(register.file, grant - 1)
+        raise Error(f"{register} is beyond the wave's grant, which ends with {last}")
+    dtype = TYPES["u64" if register.count == 2 else "u32"]
+    return Storage(Space.REGISTERS, place, 4 * register.count, dtype, 4 * is_vector(register))
