@@ -1,10 +1,14 @@
 """One instruction of a trace, as text and as JSON."""
 
 import itertools
+import operator
 from dataclasses import dataclass
 from typing import Any
 
+from gcnsim.isa.hardware import LANES
+
 TRACE_VERSION = 1
+_EVERY_LANE = f"[{' '.join(['%x'] * LANES)}]"
 
 Written = int | tuple[int | None, ...]
 
@@ -41,6 +45,10 @@ class TraceEntry:
 def _shown(value: Written) -> str:
     if isinstance(value, int):
         return f"{value:x}"
+    if None not in value and all(map(operator.ne, value, value[1:])):  # usual, and much quicker
+        return _EVERY_LANE % value
     runs = ((dword, len(list(run))) for dword, run in itertools.groupby(value))
-    words = (("-" if dword is None else f"{dword:x}") + f"*{n}" * (n > 1) for dword, n in runs)
+    words = [
+        ("-" if dword is None else f"{dword:x}") + (f"*{n}" if n > 1 else "") for dword, n in runs
+    ]
     return f"[{' '.join(words)}]"

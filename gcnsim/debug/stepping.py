@@ -107,7 +107,8 @@ class Step:
     def _leaves(self, pc: int) -> bool:
         scopes = self._code.scopes(pc)
         has_line = scopes[-1].line is not None  # which the compiler cannot always say
-        return has_line and scopes[: len(self._scopes) if self._over else None] != self._scopes
+        levels = len(self._scopes) if self._over and self._scopes else None
+        return has_line and scopes[:levels] != self._scopes
 
     def _levels_at(self, pc: int, depth: int) -> int | None:
         """Down to the outermost function whose line has changed."""

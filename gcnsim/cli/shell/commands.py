@@ -335,6 +335,11 @@ class Shell(Prompt):
         before = self._debugger.stop
         try:
             motion()
+        except KeyboardInterrupt:
+            say(
+                "\ninterrupted on the way back; nothing has moved" * (self._debugger.stop is before)
+            )
+            raise
         finally:
             if self._debugger.stop is not before:
                 self._arrived()
@@ -342,9 +347,7 @@ class Shell(Prompt):
     def _arrived(self) -> None:
         self._listed = None
         self.reports.stop()
-        for hit in self._debugger.stop.hits:
-            if hit.breakpoint.number in self._temporary:
-                self._debugger.breakpoints.pop(hit.breakpoint.number, None)
+        self._drop_temporaries()
         if self._debugger.stop.reason not in ("end", "wave-end"):
             self._display()
 
@@ -354,8 +357,14 @@ class Shell(Prompt):
                 stop = self._debugger.resume(reverse=reverse)
                 if stop.reason not in ("breakpoint", "watchpoint"):
                     break
+                self._drop_temporaries()
 
         self._move(motion)
+
+    def _drop_temporaries(self) -> None:
+        for hit in self._debugger.stop.hits:
+            if hit.breakpoint.number in self._temporary:
+                self._debugger.breakpoints.pop(hit.breakpoint.number, None)
 
     def _step(
         self,

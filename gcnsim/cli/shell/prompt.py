@@ -51,7 +51,7 @@ class Prompt(cmd.Cmd):
             try:
                 self.cmdloop()
                 return
-            except KeyboardInterrupt:
+            except KeyboardInterrupt:  # while a line is typed
                 if not self.prompt:
                     raise
                 say("")
@@ -66,7 +66,10 @@ class Prompt(cmd.Cmd):
         except Error as error:
             self._complain(error)
             self.script_failed |= not self.prompt
-            return False
+        except KeyboardInterrupt:
+            if not self.prompt:
+                raise
+        return False
 
     def completenames(self, text: str, *_: object) -> list[str]:
         return [name for name in self._commands if name.startswith(text)]

@@ -115,7 +115,7 @@ class Reports:
         debugger, replay = self._debugger, self._debugger._replay
         for wave, resident in zip(debugger.waves, replay.residents().values(), strict=True):
             mark, pc = "*" if wave.number == debugger._cursor.wave else " ", replay.pc_of(resident)
-            place = f"{self._places.name(pc)}{_at(next(debugger._code.frames(pc)))}"
+            place = f"{self._places.name(pc)}{_at(next(debugger._code.frames(pc, levels=1)))}"
             state = _STATES.get(wave.state, wave.state)
             say(f"{mark} {wave!s:<20} {state:<12} EXEC {wave['exec']:#018x}  {place}")
 
