@@ -18,6 +18,8 @@ _NUMBER = r"0x[0-9a-fA-F]{1,16}|\d{1,18}"
 _LINE = re.compile(r"(?:(?P<file>.+):)?(?P<line>\d{1,9})")
 _ADDRESS = re.compile(rf"\*? *(?P<base>.+?) *(?:(?P<sign>[-+]) *(?P<offset>{_NUMBER}))?")
 _STRETCH = re.compile(r"(.+?)\.\.([^./\\].*)")
+_AROUND = 6  # instructions on either side
+_DEBUG_TRAP = isa.encode(isa.build("s_trap", 3))
 _GOES_ON = isa.Flow.NEXT, isa.Flow.BRANCH, isa.Flow.CALL, isa.Flow.INDIRECT_CALL
 
 
@@ -96,6 +98,22 @@ class Code:
             else:
                 pcs.add(start)
         return pcs
+
+    def listing(self, where: int | str, here: int) -> list[int]:
+        """The instructions that it covers. If that is only one, those around it."""
+        covered = [pc for pc in sorted(self.covered(where, here)) if pc in self.function_around(pc)]
+        if len(covered) != 1:
+            return covered
+        pcs = list(self.function_around(covered[0]))
+        index = pcs.index(covered[0])
+        return pcs[max(index - _AROUND, 0) : index + _AROUND + 1]
+
+    def debug_traps(self) -> Iterator[int]:
+        """A literal may look like one too, but no wave stops at a literal."""
+        for image in self._images.loaded:
+            for match in re.finditer(re.escape(_DEBUG_TRAP), image.initial):
+                if match.start() % 4 == 0 and self._images.fetch(image.base + match.start()):
+                    yield image.base + match.start()
 
     def source_line(self, location: str, here: int) -> tuple[str, int]:
         """The path and the line of any location."""

@@ -42,6 +42,8 @@ class Debugger:
         self._numbers, self._timeline = itertools.count(1), Timeline(script)
         self._finalizer = weakref.finalize(self, self._timeline.close)
         self._cursor = Cursor(self._timeline, self._names, self.breakpoints)
+        if traps := dict.fromkeys(self._code.debug_traps()):
+            self._add(Breakpoint(0, "__builtin_debugtrap", None, None, _levels=traps))
         with self._timeline.interruptible():
             self._cursor.begin()
 
@@ -164,6 +166,13 @@ class Debugger:
         view = self._view
         outer = (frame for pc in view.resident.calls for frame in self._code.frames(pc))
         return [*self._code.frames(view.pc, self._cursor.levels), *outer]
+
+    def disassemble(self, where: int | str = "$pc") -> dict[int, str]:
+        """By pc: a function, a line, "first..last", or the instructions around a pc."""
+        places = self._replay.launch.places
+        return {
+            places.relative(pc): places.text(pc) for pc in self._code.listing(where, self._here)
+        }
 
     @property
     def instructions(self) -> int:

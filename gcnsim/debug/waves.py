@@ -10,6 +10,7 @@ import numpy as np
 from gcnsim.debug.storage import register_named, register_storage
 from gcnsim.engine.emitter import Chip
 from gcnsim.errors import Error
+from gcnsim.runtime.places import coordinates_of
 
 State = Literal["running", "waiting", "ended", "faulted"]
 _AS_IN_REPORTS = re.compile(r"\(?(\d{1,10}(?:,\d{1,10}){0,2})\)?/(\d{1,10})")
@@ -81,9 +82,7 @@ class Grid:
         raise Error(f"the waves {waves} end before they begin")
 
     def workgroup_of(self, number: int) -> tuple[int, int, int]:
-        rows, x = divmod(number // self.waves_per_group, self.groups[0])
-        z, y = divmod(rows, self.groups[1])
-        return x, y, z
+        return coordinates_of(number // self.waves_per_group, self.groups)
 
     def neighbours_of(self, number: int) -> range:
         """The waves of its workgroup."""

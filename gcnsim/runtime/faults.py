@@ -8,7 +8,7 @@ from gcnsim.errors import FaultKind, KernelFault
 from gcnsim.runtime.loops import describe_loop
 from gcnsim.runtime.memory import Memory
 from gcnsim.runtime.names import short_name
-from gcnsim.runtime.places import Places
+from gcnsim.runtime.places import Places, labelled
 from gcnsim.semantics.state import LANES, PRIVATE_APERTURE, SHARED_APERTURE, Access, Status
 
 _VERBS = {Access.READ: "reads", Access.WRITE: "writes", Access.ATOMIC: "updates"}
@@ -34,14 +34,14 @@ class FaultReport:
             lines = [
                 cause,
                 self._places.line("at", wave.pc),
-                f"  in      {self._kernel}, {self._wave(wave)}{lane}",
+                labelled("in", f"{self._kernel}, {self._wave(wave)}{lane}"),
             ]
         else:
             kind, lines = "hang", [self._hang(halt.cause), *self._whereabouts(halt.waves)]
             program = self._dispatch.program
             lines += describe_loop(Stepper(program.chip, program.fetch, wave), self._places)
         if stdout:
-            lines.append(f"  printed {stdout.splitlines()[-1]}")
+            lines.append(labelled("printed", stdout.splitlines()[-1]))
         return KernelFault(kind, "\n".join(lines), self._places.relative(wave.pc), stdout)
 
     def _wave(self, wave: HaltedWave) -> str:

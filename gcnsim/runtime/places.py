@@ -1,6 +1,7 @@
 """How reports name an instruction, a wave and its lanes."""
 
 import re
+from collections.abc import Sequence
 
 from gcnsim import isa
 from gcnsim.runtime.images import Image, Images
@@ -20,6 +21,12 @@ def lanes_in(mask: int) -> str:
     if len(names) > _MOST_RUNS:
         return f"lanes {mask:#018x}"
     return ("lane " if mask.bit_count() == 1 else "lanes ") + ", ".join(names)
+
+
+def coordinates_of(workgroup: int, groups: Sequence[int]) -> tuple[int, int, int]:
+    rows, x = divmod(workgroup, groups[0])
+    z, y = divmod(rows, groups[1])
+    return x, y, z
 
 
 class Places:
@@ -50,9 +57,9 @@ class Places:
         return labelled(label, "  ".join(filter(None, parts)))
 
     def wave(self, workgroup: int, index: int) -> str:
-        rows, x = divmod(workgroup, self._groups[0])
-        z, y = divmod(rows, self._groups[1])
-        return f"workgroup ({x},{y},{z}) wave {index}"
+        return "workgroup ({},{},{}) wave {}".format(
+            *coordinates_of(workgroup, self._groups), index
+        )
 
     def _image(self, pc: int) -> Image:
         image = self.images.holding(pc)

@@ -176,6 +176,15 @@ def test_python_is_not_called_for_instructions_and_waves_that_do_not_matter(tick
     assert len(calls) == 2
 
 
+def test_a_debug_trap_is_a_breakpoint():
+    kernel = assembly("s_mov_b32 s4, 0xbf920003\ns_trap 3\ns_endpgm")
+    with gcnsim.debug(kernel, grid=1, block=128) as debugger:
+        assert [stop.hits[0].wave for stop in stops(debugger)] == [0, 1]
+        debugger.resume(reverse=True)
+        listing = debugger.disassemble()
+        assert (listing[debugger.wave.pc], len(listing) >= 3) == ("s_trap 3", True)
+
+
 def test_a_timed_launch_is_refused(abc):
     with pytest.raises(gcnsim.LaunchError, match="timed launch cannot be debugged"):
         gcnsim.debug(example("divergent.s"), *abc, 500, grid=2, block=256, timing=True)

@@ -117,6 +117,13 @@ def test_next_and_step_follow_the_source_in_both_directions():
         assert list(lines(debugger, 2, reverse=True)) == [3, 2]
 
 
+def test_next_goes_back_by_one_line_from_the_end(abc):
+    kernel = example("divergent.s", "-g")
+    with gcnsim.debug(kernel, *abc, 500, grid=2, block=256) as debugger:
+        debugger.resume()
+        assert list(lines(debugger, 2, over=True, reverse=True)) == [49, 47]
+
+
 def test_a_backtrace_through_recursion_and_finishing_each_call():
     with calls("-O0") as debugger:
         debugger.break_at("test.cl:7")

@@ -18,7 +18,7 @@ from gcnsim.debug.storage import Storage
 from gcnsim.errors import Error
 
 _POINT = re.compile(r"(.*?)(?:\b(?:wave|thread) +([\d(][\d(), /]*?))? *(?:\bif\b(.*))?")
-_LISTED_LINES, _AROUND_PC = 10, 6
+_LISTED_LINES = 10
 _MOTIONS = ("continue", "step", "next", "stepi", "nexti", "finish")
 
 
@@ -293,15 +293,9 @@ class Shell(Prompt):
         Show the instructions around the pc. Or those of a function, a line or FROM..TO; with /s,
         among their source lines.
         """
-        code, here = self._debugger._code, self._debugger._here
         where = re.sub(r"^/[sm]\b *", "", text)
-        covered = sorted(code.covered(where or "$pc", here))
-        covered = [pc for pc in covered if pc in code.function_around(pc)]
-        if len(covered) == 1:
-            pcs = list(code.function_around(covered[0]))
-            index = pcs.index(covered[0])
-            covered = pcs[max(index - _AROUND_PC, 0) : index + _AROUND_PC + 1]
-        self.reports.instructions(covered, with_source=where != text)
+        pcs = self._debugger._code.listing(where or "$pc", self._debugger._here)
+        self.reports.instructions(pcs, with_source=where != text)
 
     def do_info(self, text: str) -> None:
         """info TOPIC
