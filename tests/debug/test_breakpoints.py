@@ -121,7 +121,7 @@ def test_watching_one_lane_of_a_wave_that_has_not_started(divergent):
 
 
 def test_a_watched_register_is_not_that_of_the_next_wave_in_its_place(divergent):
-    divergent.watch("$s6")
+    divergent.watch("$s6", wave=3)  # the last of its workgroup to end
     assert [stop.hits[0].new for stop in stops(divergent)] == [500]
 
 
