@@ -87,7 +87,9 @@ def kernel_records(code: CodeObject) -> dict[str, list[tuple[str, NoteRecord]]]:
 
 def kernel_map(kernel: NoteRecord) -> KernelMap:
     spans = [Span(*row) for row in kernel.rows("spans", 4)]
-    return KernelMap(kernel.get("original_entry", int), spans, kernel.get("scratch_shift", int, 0))
+    if (shift := kernel.get("scratch_shift", int, 0)) >> 32:
+        raise kernel._file.error(f"corrupt instrumentation note: no scratch moves by {shift:,}")
+    return KernelMap(kernel.get("original_entry", int), spans, shift)
 
 
 class Copies:

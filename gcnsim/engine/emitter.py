@@ -13,6 +13,7 @@ from gcnsim.errors import FaultKind
 from gcnsim.isa import EXEC, VCC, Constant, Operand, Register
 from gcnsim.semantics import HANDLERS, Handler
 from gcnsim.semantics.state import (
+    HIGHEST_SGPR_TOP,
     LANES,
     PRIVATE_APERTURE,
     ROW_BYTES,
@@ -23,8 +24,7 @@ from gcnsim.semantics.state import (
     offset_of,
 )
 
-# The special registers are the last SGPRs of the grant, and the grant counts as at most this.
-_HIGHEST_TOP = 108
+# The special registers are the last SGPRs of the grant.
 _BELOW_TOP = {"vcc": 2, "xnack_mask": 4, "flat_scratch": 6}
 _FIXED = {name: offset_of(name) for name in ("exec", "m0", "scc")}
 _READ_ONLY = {
@@ -56,7 +56,7 @@ class Chip:
         if file == "s":
             return SGPRS + 4 * index if end <= self.sgpr_count else None
         if file in _BELOW_TOP:
-            return SGPRS + 4 * (min(self.sgpr_count, _HIGHEST_TOP) - _BELOW_TOP[file] + index)
+            return SGPRS + 4 * (min(self.sgpr_count, HIGHEST_SGPR_TOP) - _BELOW_TOP[file] + index)
         return _FIXED[file] + 4 * index if file in _FIXED else None
 
 

@@ -103,3 +103,4 @@ RECIPES: dict[str, Callable[[Path, Toolchain, Options], Recipe]] = {
     ".s": _assembly,
     ".S": _preprocessed_assembly,
 }
+RECIPES = {suffix.upper(): recipe for suffix, recipe in RECIPES.items()} | RECIPES  # as on Windows

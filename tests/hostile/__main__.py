@@ -4,7 +4,7 @@
     python -m tests.hostile programs --count 100000
     python -m tests.hostile requests --count 10000
 
-`--first SEED --count 1` repeats a case.
+`--first SEED --count 1` repeats a case. With a cold cache, a case's time includes compiling.
 """
 
 import faulthandler
@@ -80,7 +80,7 @@ def failures(case, seeds, patience, tally):
 @click.argument("kind", type=click.Choice(list(_CASES)))
 @click.option("--count", default=1000, show_default=True, help="Cases to run.")
 @click.option("--first", default=0, show_default=True, help="The first one's seed.")
-@click.option("--patience", default=60.0, show_default=True, help="CPU seconds that make a hang.")
+@click.option("--patience", default=120.0, show_default=True, help="CPU seconds that make a hang.")
 def main(kind, count, first, patience):
     tally, failed = Counter(), 0
     for failure in failures(_CASES[kind], range(first, first + count), patience, tally):

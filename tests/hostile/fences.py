@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import mmap
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -30,16 +31,14 @@ def _fenced_pages(size):
     return block[_PAGE:-_PAGE]
 
 
-def _at_a_fence(size):
-    size = max(size, 1)
-    return _fenced_pages(size)[-(size + -size % 64) :][:size]
+def _map_at_a_fence(_, size, access):
+    return _fenced_pages(size)[-(size + -size % 64) :][:size].data
 
 
-@contextlib.contextmanager
 def fenced_engine():
-    """The engine's own memory, for waves, LDS and scratch, ends where access does."""
-    with mock.patch.multiple(execution, untouched_memory=_at_a_fence, _SMALL=0):
-        yield
+    """All of `untouched_memory` ends where access does: waves, LDS, scratch and their shadows."""
+    fenced = SimpleNamespace(mmap=_map_at_a_fence, ACCESS_COPY=None)
+    return mock.patch.multiple(execution, mmap=fenced, _SMALL=0)
 
 
 class Buffers:

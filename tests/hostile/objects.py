@@ -205,7 +205,8 @@ def _use(trial, chance, sample, module, data):
             for variable in module.globals:
                 module.globals[variable]
             if use == "report":
-                str(instrument.report(module[name], run))
+                report = instrument.report(module[name], run)
+                str(report), json.dumps(report.to_json())
                 instrument.footprints(module[name])
 
 

@@ -8,6 +8,8 @@ import gcnsim
 from gcnsim.runtime import launch
 from tests.hostile.fences import Buffers, fenced_engine
 
+_TINY = 2.0**-60
+
 
 class Trial:
     """What the cases of one run share."""
@@ -44,6 +46,7 @@ class Trial:
             mock.patch.object(launch, "execute", counting),
         ):
             case(self, seed)
+        assert 1 + _TINY == 1 - _TINY, "the host's rounding mode was left changed"
         self.tally["cases"] += 1
         self.tally["wave-instructions"] += self.instructions
 

@@ -118,7 +118,7 @@ def _lanes(chance, first, rogue):
 
 
 def _vectors(chance, buffers):
-    """For each lane of two waves, the values of v[0:7]."""
+    """For each lane, the values of v[0:7]."""
     rows = np.empty((8, LANES), np.uint32)
     for n in (0, 1):
         rows[n] = _lanes(chance, _offset(chance), _offset(chance))
@@ -127,7 +127,7 @@ def _vectors(chance, buffers):
     rows[2], rows[3] = pointers, pointers >> np.uint64(32)
     pool = np.array([_dword(chance) for _ in range(16)], np.uint32)
     rows[4:] = pool[np.frombuffer(chance.randbytes(4 * LANES), np.uint8) % 16].reshape(4, LANES)
-    return np.tile(rows.T, (2, 1)).copy()
+    return rows.T
 
 
 def _scalars(chance, buffers):
@@ -147,9 +147,12 @@ def case(trial, seed):
     [mode] = chance.choices(["plain", "checked", "timed", "lockstep"], [88, 6, 5, 1])
     module, buffers = _module(chance, is_tame=mode == "lockstep"), trial.buffers
     lanes = np.uint64(chance.choice([*_EXEC, chance.getrandbits(64)]))
-    arguments = _scalars(chance, buffers), _vectors(chance, buffers), lanes
-    grid, block = chance.choice([*[(1, 64)] * 17, (1, 33), (1, 128), (2, 64)])
-    options = {"grid": grid, "block": block, "threads": 1, "max_instructions": BUDGET}
+    # Races and barriers need several waves.
+    crowds = [(1, 33), (1, 128), (1, 128), (2, 64), (2, 100), (1, 1024)]
+    is_crowd = chance.random() < (0.1 if mode == "plain" else 0.5)
+    grid, block = chance.choice(crowds) if is_crowd else (1, 64)
+    arguments = _scalars(chance, buffers), np.resize(_vectors(chance, buffers), (block, 8)), lanes
+    options = {"grid": grid, "block": block, "threads": 1, "max_instructions": BUDGET + block}
     with trial.step(mode):
         if mode == "lockstep":
             patched = instrument.apply(module, chance.choice(sorted(instrument.TOOLS)))

@@ -7,7 +7,7 @@ import pytest
 
 import gcnsim
 from gcnsim.codeobject import bundles, demangle, elf, read
-from gcnsim.codeobject.instrumentation import OWNER, TYPE, Copies
+from gcnsim.codeobject.instrumentation import OWNER, TYPE, Copies, NoteRecord, kernel_map
 from gcnsim.codeobject.region import Region
 from tests.support.binaries import compressed_bundle, elf_file, note
 from tests.support.kernels import assembly
@@ -89,6 +89,12 @@ def test_a_note_that_maps_code_onto_itself(span, original):
     contents = msgpack.packb({"version": 1, "tool": "t", "kernels": kernels})
     [code] = read(elf_file((".note.gcnsim", elf.SHT_NOTE, 0, note(OWNER, TYPE, contents))))
     assert Copies(code).original_of(68) == original
+
+
+def test_a_note_that_moves_scratch_out_of_the_address_space():
+    kernel = {"original_entry": 0, "spans": [], "scratch_shift": 2**60}
+    with pytest.raises(gcnsim.CodeObjectError, match="no scratch moves by"):
+        kernel_map(NoteRecord(kernel, Region(memoryview(b""), "note")))
 
 
 def test_a_name_that_would_overflow_the_demanglers_stack():

@@ -123,7 +123,9 @@ def test_a_file_from_windows_with_an_awkward_name_gives_the_same_code(source, na
 
     text = (EXAMPLES / name.lower()).read_text()
     clean = source(name, text)
-    awkward = source(f"-my $copy; of {name}", "\ufeff" + text.replace("\n", "\r\n"))
+    awkward = source(
+        f"-my $copy; of {name.replace('.cl', '.CL')}", "\ufeff" + text.replace("\n", "\r\n")
+    )
     assert image(awkward) == image(clean)
 
 
