@@ -6,6 +6,7 @@ from typing import Any
 from gcnsim import isa
 from gcnsim.codeobject import CodeObject
 from gcnsim.errors import CodeObjectError
+from gcnsim.garbage import without_collection
 from instrument.analysis.program import Catalogue
 from instrument.errors import Refusal
 from instrument.kernel_code import KernelCode
@@ -17,6 +18,7 @@ from instrument.rewriting.patches import Patch, Patcher
 from instrument.tool import Tool
 
 
+@without_collection()
 def rewrite(code: CodeObject, tool: Tool, names: Iterable[str]) -> CodeObject:
     _refuse_unsupported(code)
     catalogue, earlier = Catalogue(code), note.read(code)
