@@ -48,14 +48,15 @@ def test_every_harmful_mutant_is_blamed(seed, level):
     program = random_programs.generate(seed)
     module = opencl(random_programs.source_of([program]), level, *random_programs.OPTIONS)
     original, patched = module[program.name], instrument.apply(module, "block-count")[program.name]
-    expected, generator, harmful = result_of(original, program), random.Random(seed), 0
+    expected, generator, blamed = result_of(original, program), random.Random(seed), []
     counters = counters_that_run(patched, program)
     for _ in range(12):
         other, pc = mutant(patched, counters, generator)
         verdict = gcnsim.compare(original, other, *program.arguments(), **SHAPE, check=False)
         assert verdict.lockstep
-        if not np.array_equal(result_of(other, program), expected):
-            harmful += 1
-            assert not verdict.equivalent
-        assert verdict.equivalent or verdict.divergence.culprit_pc == pc, verdict
-    assert harmful
+        if verdict.equivalent:
+            assert np.array_equal(result_of(other, program), expected)
+        else:
+            assert verdict.divergence.culprit_pc == pc, verdict
+            blamed.append(other)
+    assert any(not np.array_equal(result_of(each, program), expected) for each in blamed)

@@ -5,6 +5,7 @@ import numpy as np
 import gcnsim
 import instrument
 from gcnsim import isa
+from gcnsim.strategies.assembly import fill, publish
 from instrument.objects import note
 from tests.instrument.clobbering import Inserting
 from tests.instrument.oracle import verified
@@ -62,35 +63,6 @@ def assembled(
     text = _KERNEL.format(**locals())
     options = [f"-Wl,{linker}"] if linker else []
     return gcnsim.load(built(text, ".s", f"-mcpu={target}", *options))
-
-
-def fill(registers):
-    return "\n".join(f"s_mov_b32 {name}, {0x1234 * n + 77}" for n, name in enumerate(registers))
-
-
-def publish(registers, vgpr="v0"):
-    """Ends a kernel: each lane stores `vgpr`, then two rows that hold `registers`, one a lane."""
-    lanes = (
-        f"v_writelane_b32 v{2 + n // 64}, {name}, {n % 64}" for n, name in enumerate(registers)
-    )
-    return "\n".join(
-        [
-            "s_mov_b64 exec, -1",
-            f"v_mov_b32 v1, {vgpr}",
-            "v_mov_b32 v2, 0",
-            "v_mov_b32 v3, 0",
-            *lanes,
-            "s_load_dwordx2 s[0:1], s[0:1], 0",
-            "v_lshlrev_b32 v4, 2, v0",
-            "s_waitcnt lgkmcnt(0)",
-            *(f"global_store_dword v4, v{1 + n}, s[0:1] offset:{256 * n}" for n in range(3)),
-            "s_endpgm",
-        ]
-    )
-
-
-def sgprs(start, stop):
-    return [f"s{n}" for n in range(start, stop)]
 
 
 SITE = "s_setprio 1"  # where `at_the_site` inserts

@@ -9,7 +9,8 @@ import pytest
 
 import gcnsim
 import instrument
-from tests.instrument.harness import assembled, compare_k, publish
+from gcnsim.strategies.assembly import publish
+from tests.instrument.harness import assembled, compare_k
 from tests.instrument.oracle import verified
 from tests.support.kernels import built
 

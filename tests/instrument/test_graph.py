@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 
 import gcnsim
 import instrument
+from gcnsim.strategies.assembly import publish
 from instrument import Count
 from instrument.analysis.loops import nested_cycles
 from tests.instrument.clobbering import Inserting
-from tests.instrument.harness import assembled, check_k, compare_k, publish
+from tests.instrument.harness import assembled, check_k, compare_k
 from tests.instrument.oracle import verified
 from tests.support.kernels import hip
 

@@ -15,8 +15,9 @@ from elftools.elf.hash import ELFHashTable, GNUHashTable
 import gcnsim
 import instrument
 from gcnsim.codeobject import CodeObject
+from gcnsim.strategies.assembly import fill, publish, sgprs
 from tests.instrument.clobbering import Inserting, probes
-from tests.instrument.harness import assembled, fill, publish, sgprs, spans
+from tests.instrument.harness import assembled, spans
 from tests.instrument.oracle import verified
 from tests.instrument.test_snippets import HIP_PROBES
 from tests.support import oracles

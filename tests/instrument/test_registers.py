@@ -5,17 +5,10 @@ import pytest
 import gcnsim
 import instrument
 from gcnsim import isa
+from gcnsim.strategies.assembly import fill, publish, sgprs
 from instrument.analysis import registers
 from instrument.analysis.liveness import Liveness
-from tests.instrument.harness import (
-    assembled,
-    check_k,
-    compare_k,
-    fill,
-    inserted,
-    publish,
-    sgprs,
-)
+from tests.instrument.harness import assembled, check_k, compare_k, inserted
 
 SPLIT = "s_branch 0"  # a block begins after it
 FLAT_SCRATCH = "s_mov_b64 flat_scratch, 0"

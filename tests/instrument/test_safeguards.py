@@ -8,13 +8,14 @@ import pytest
 import gcnsim
 import instrument
 from gcnsim import isa
+from gcnsim.strategies.assembly import publish
 from instrument import Call, Code
 from instrument.analysis import liveness, registers
 from instrument.assembly import op
 from instrument.rewriting import frame, grants, invocations, layout, prologue, sites, trampolines
 from instrument.snippets import probes
 from tests.instrument.clobbering import assembly_probe, overwriting
-from tests.instrument.harness import SITE, assembled, at_the_site, crowded, publish
+from tests.instrument.harness import SITE, assembled, at_the_site, crowded
 from tests.instrument.test_trampolines import MODES, with_a_stack
 
 NOTHING = op("s_nop", 0)

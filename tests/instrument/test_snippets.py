@@ -7,9 +7,10 @@ import gcnsim
 import instrument
 from gcnsim import isa
 from gcnsim.isa import Register
+from gcnsim.strategies.assembly import publish
 from instrument import Address, Call, Captured, Code, Count
 from tests.instrument.clobbering import Inserting, probes
-from tests.instrument.harness import SITE, assembled, at_the_site, compare_k, counter, publish
+from tests.instrument.harness import SITE, assembled, at_the_site, compare_k, counter
 from tests.instrument.oracle import verified
 from tests.support import hostcalls, oracles
 from tests.support.kernels import built, hip, opencl

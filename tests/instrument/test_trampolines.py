@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import gcnsim
 import instrument
+from gcnsim.strategies.assembly import publish
 from instrument import Call, Code
 from tests.instrument import clobbering
 from tests.instrument.clobbering import Inserting, overwriting
@@ -18,7 +19,6 @@ from tests.instrument.harness import (
     counter,
     crowded,
     inserted,
-    publish,
 )
 from tests.support.kernels import opencl
 
