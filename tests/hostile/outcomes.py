@@ -55,6 +55,6 @@ class Trial:
             try:
                 self.run(case, seed)
             except Exception as error:
-                error.add_note(f"seed {seed} of {case.__module__}")
+                error.add_note(f"with seed {seed}")
                 raise
         return self.tally

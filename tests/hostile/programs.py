@@ -15,6 +15,7 @@ from tests.hostile.instructions import OFFSET, instruction
 from tests.support.kernels import assembly
 
 BUDGET = 300
+_MODES = {"plain": 88, "checked": 6, "timed": 5, "lockstep": 1}  # percent
 _LENGTH = 10  # instructions in a program
 _PROLOGUE_LENGTH = 9
 # s[8:23] come from the arguments, and v[0:7] from the array that s[20:21] points at.
@@ -142,9 +143,9 @@ def _scalars(chance, buffers):
     return struct.pack("<QIIQ6I", base, records, kind, _pointer(chance, buffers), *others)
 
 
-def case(trial, seed):
+def case(trial, seed, modes=_MODES):
     chance = random.Random(seed)
-    [mode] = chance.choices(["plain", "checked", "timed", "lockstep"], [88, 6, 5, 1])
+    [mode] = chance.choices(list(modes), list(modes.values()))
     module, buffers = _module(chance, is_tame=mode == "lockstep"), trial.buffers
     lanes = np.uint64(chance.choice([*_EXEC, chance.getrandbits(64)]))
     # Races and barriers need several waves.

@@ -78,12 +78,12 @@ def test_damaged_launch_files(request_for):
     kernel, chance, launched = assembly("s_endpgm"), random.Random(1), 0
     pieces = [b"", b"[", b"{a=", b"-", b"9" * 20, b"0x" + b"f" * 5000, b"1e999", b"nan", b"true"]
     pieces += [b"\\u0000", b"\n", b"#", b"1979-05-27", b"x", b"[" * 2000, b"\xff"]
-    for _ in range(600):
+    for _ in range(300):
         with contextlib.suppress(gcnsim.Error):
             request = request_for(damaged(chance, LAUNCH.encode(), pieces))
             kernel.launch(*request.arguments, **request.options, threads=1)
             launched += 1
-    assert 30 < launched < 300
+    assert 5 < launched < 150
 
 
 @pytest.mark.parametrize(

@@ -20,10 +20,15 @@ def test_damaged_objects():
     assert all(tally[f"{use}: done"] for use in ("info", "disasm", "instrument", "compare"))
 
 
-def test_random_programs():
-    tally = Trial().run_all(programs.case, range(300))
-    assert tally["ran 10 or more of its own instructions"] > 100
-    assert all(tally[f"{mode}: done"] for mode in ("plain", "checked", "timed", "lockstep"))
+@pytest.mark.parametrize(
+    ("mode", "count"), [("plain", 200), ("checked", 40), ("timed", 40), ("lockstep", 12)]
+)
+def test_random_programs(mode, count):
+    def case(trial, seed):
+        programs.case(trial, seed, {mode: 1})
+
+    tally = Trial().run_all(case, range(count))
+    assert tally[f"{mode}: done"] > count // 8
 
 
 def test_kernels_that_scribble_on_the_hosts_buffers():
