@@ -1,6 +1,8 @@
 """Applying a tool to a module, and reading what it has recorded."""
 
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from types import MappingProxyType
 
 import numpy as np
@@ -53,17 +55,20 @@ def report(kernel: Kernel, run: Run, tool: str | Tool | None = None) -> Report:
             f"{kernel.name} is instrumented with {', '.join(dict(notes))}, not {name}"
         )
     variables = {key: _read(kernel, run, each) for key, each in record.variables.items()}
-    missed = int(variables.pop(MISSED_CALLS, [0])[0])
     log = np.zeros((0, HOST_LOG_WORDS), np.uint64)
     if variables.pop(HOST_LOG, None) is not None:
         log = run.host_logs.get(record.variables[HOST_LOG].symbol, log)
+    with _blaming_the_note(kernel, name):
+        (missed,) = map(int, variables.pop(MISSED_CALLS, [0]))
     results = Results(name, kernel.name, record.facts, variables, log, missed)
     if isinstance(tool, Tool):
         return tool.report(results)
-    try:
-        return _TOOLS[name].report(results) if name in _TOOLS else report_of_variables(results)
-    except (TypeError, ValueError, LookupError) as error:
-        raise CodeObjectError(f"{kernel.name}'s note is not one that {name} wrote") from error
+    with _blaming_the_note(kernel, name):
+        if name not in _TOOLS:
+            return report_of_variables(results)
+        found = _TOOLS[name].report(results)
+        str(found), json.dumps(record.facts)  # it holds the facts, and has not yet used them
+        return found
 
 
 def footprints(kernel: Kernel) -> tuple[Footprint, Footprint]:
@@ -71,6 +76,14 @@ def footprints(kernel: Kernel) -> tuple[Footprint, Footprint]:
     (_, first), *_ = _notes_of(kernel)
     info = modules.code_of(kernel).kernels[kernel.name]
     return footprint_of(info, first.descriptor_of(info)), footprint_of(info, info.descriptor)
+
+
+@contextmanager
+def _blaming_the_note(kernel: Kernel, tool: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
+        raise CodeObjectError(f"{kernel.name}'s note is not one that {tool} wrote") from error
 
 
 def _checked(tool: object) -> Tool:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from operator import index
 
 import numpy as np
 import numpy.typing as npt
@@ -16,7 +15,7 @@ from instrument.analysis.graph import Block, Edge, Function, Loop, Point, Step, 
 from instrument.analysis.program import Program
 from instrument.errors import Refusal
 from instrument.snippets.kinds import Snippet
-from instrument.snippets.values import Address, Variable, WaveVariable
+from instrument.snippets.values import Address, Variable, WaveVariable, array_shape
 
 MISSED_CALLS = "missed_calls"  # a variable of each kernel that calls through pointers
 _EVERY_FUNCTION = -1
@@ -69,12 +68,10 @@ class KernelCode:
         if name in self._variables:
             raise CodeObjectError(f"{self.name} already has a variable {name}")
         try:
-            empty = np.empty(0, dtype)
-            if index(count) < 0 or empty.dtype.hasobject or empty.ndim > 1 or not empty.itemsize:
-                raise TypeError
+            shape = array_shape(dtype, count)
         except (TypeError, ValueError):
             raise CodeObjectError(f"{name} cannot be {count!r} elements of {dtype!r}") from None
-        variable = Variable(name, empty.dtype, index(count), None if shared else self.name)
+        variable = Variable(name, *shape, None if shared else self.name)
         return self._variables.setdefault(name, variable)
 
     def wave_variable(self) -> WaveVariable:

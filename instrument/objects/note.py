@@ -21,6 +21,7 @@ from gcnsim.codeobject.instrumentation import (
 )
 from gcnsim.errors import CodeObjectError
 from instrument.objects.elf import pack_note
+from instrument.snippets.values import array_shape
 
 SECTION = ".note.gcnsim"
 
@@ -98,7 +99,7 @@ def _kernel(code: CodeObject, record: NoteRecord) -> KernelNote:
 
 def _stored(code: CodeObject, record: NoteRecord) -> Stored:
     try:
-        dtype = descr_to_dtype(record.entries["type"])
-    except (KeyError, TypeError, ValueError) as error:
+        shape = array_shape(descr_to_dtype(record.entries["type"]), record.get("length", int))
+    except (LookupError, TypeError, ValueError) as error:
         raise CodeObjectError(f"{code.origin}: corrupt instrumentation note: {error!r}") from None
-    return Stored(record.get("symbol", str), dtype, record.get("length", int))
+    return Stored(record.get("symbol", str), *shape)

@@ -5,11 +5,20 @@ from enum import Enum
 from operator import index
 
 import numpy as np
+import numpy.typing as npt
 
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Register
 from instrument.analysis.graph import Step
 from instrument.assembly import Datum
+
+
+def array_shape(dtype: npt.DTypeLike, count: int) -> tuple[np.dtype[np.generic], int]:
+    """`TypeError` or `ValueError` unless a variable can have these."""
+    empty = np.empty(0, dtype)
+    if index(count) < 0 or empty.dtype.hasobject or empty.ndim > 1 or not empty.itemsize:
+        raise ValueError(f"{count} elements of {empty.dtype}")
+    return empty.dtype, index(count)
 
 
 @dataclass(frozen=True)

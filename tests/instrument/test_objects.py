@@ -205,6 +205,8 @@ def test_the_note_is_as_documented():
         (b"\xa3<u8", b"\xa3<x8", "corrupt instrumentation note"),
         (b"\xa5spans\x92\x94", b"\xa5spans\x94\x92", "corrupt instrumentation note"),
         (b"\xa5facts", b"\xa5fasts", "note is not one that block-count wrote"),
+        (b"\xa3<u8", b"\xa3|V0", "corrupt instrumentation note"),
+        (b"\xa5k+0x0", b"\x81\xa1k\xa2x0", "note is not one that block-count wrote"),
         (b"\xa7version\x01", b"\xc1version\x01", "corrupt instrumentation note"),
         (b"\xa9functions", b"\xa9junctions", "functions is missing"),
     ],
