@@ -67,6 +67,8 @@ def failures(case, seeds, patience, tally):
                     tally.update(message)
         except EOFError:
             worker.join()
+        finally:
+            worker.kill()  # if the caller has seen enough
         if not worker.exitcode:
             return
         if worker.exitcode == -signal.SIGPROF:

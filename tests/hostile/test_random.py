@@ -4,10 +4,12 @@ import ctypes
 import random
 import signal
 from collections import Counter
+from functools import partial
 
 import pytest
 
 from gcnsim import isa
+from gcnsim.engine.regions import Regions
 from tests.hostile import objects, programs, requests
 from tests.hostile.__main__ import failures
 from tests.hostile.fences import Buffers
@@ -24,10 +26,7 @@ def test_damaged_objects():
     ("mode", "count"), [("plain", 200), ("checked", 40), ("timed", 40), ("lockstep", 12)]
 )
 def test_random_programs(mode, count):
-    def case(trial, seed):
-        programs.case(trial, seed, {mode: 1})
-
-    tally = Trial().run_all(case, range(count))
+    tally = Trial().run_all(partial(programs.case, modes={mode: 1}), range(count))
     assert tally[f"{mode}: done"] > count // 8
 
 
@@ -53,6 +52,18 @@ def test_a_stray_write_is_noticed():
     first = buffers.writable[0]
     with pytest.raises(AssertionError, match="guard byte"), buffers.guarded():
         ctypes.memset(first.ctypes.data + first.size, 0, 1)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_random_programs_expose_an_engine_that_lets_anything_be_written(monkeypatch):
+    replace = Regions.replace
+
+    def carelessly(self, regions):
+        replace(self, [region._replace(writable=True) for region in regions])
+
+    monkeypatch.setattr(Regions, "replace", carelessly)
+    first = next(failures(partial(programs.case, modes={"plain": 1}), range(2000), 120, Counter()))
+    assert "crash" in first or "read-only array was written" in first
 
 
 def failing(trial, seed):
