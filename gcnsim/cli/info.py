@@ -12,8 +12,8 @@ from gcnsim.cli.paths import FILE
 from gcnsim.cli.sources import Loader, kernels_option, with_loader
 from gcnsim.codeobject import CodeObject, KernelInfo, demangle, occupancy
 from gcnsim.profile.figures import counted
+from gcnsim.runtime.geometry import MOST_WORK_ITEMS
 from gcnsim.runtime.images import variables
-from gcnsim.runtime.options import MOST_WORK_ITEMS
 
 
 @click.command(epilog=example("gcnsim info examples/sgemm.cl"))

@@ -14,9 +14,10 @@ from gcnsim.profile.attribution import Counterpart, attribute, with_original_sou
 from gcnsim.profile.bottleneck import find_bottleneck
 from gcnsim.profile.listing import Entry, listing_of
 from gcnsim.profile.trace import trace_of
+from gcnsim.runtime.geometry import geometry_of
 from gcnsim.runtime.module import Kernel
 from gcnsim.runtime.names import short_name
-from gcnsim.runtime.options import LaunchOptions, geometry_of
+from gcnsim.runtime.options import LaunchOptions
 from gcnsim.runtime.run import Run
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ import numpy as np
 
 from gcnsim.codeobject import Argument, KernelInfo
 from gcnsim.errors import LaunchError
+from gcnsim.runtime.geometry import Geometry
 from gcnsim.runtime.memory import Addresses, Buffer
-from gcnsim.runtime.options import Geometry
 from gcnsim.runtime.resources import Resources
 from gcnsim.semantics.addressing import ADD_THREAD_ID, SWIZZLE
 from gcnsim.semantics.state import PRIVATE_APERTURE, SHARED_APERTURE

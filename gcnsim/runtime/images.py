@@ -1,17 +1,15 @@
 """A module's code objects in device memory, each loaded when something first needs it."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 
 import numpy as np
 
 from gcnsim.codeobject import CodeObject, Segment, Symbol
 from gcnsim.codeobject.instrumentation import Copies
-from gcnsim.errors import LaunchError
 from gcnsim.runtime import address_space
-from gcnsim.runtime.memory import Buffer, Memory
-from gcnsim.runtime.names import numbered, resolve_name
+from gcnsim.runtime.memory import Buffer
 
 _PAGE = 4096
 _LONGEST_INSTRUCTION = 8
@@ -115,40 +113,3 @@ def variables(code: CodeObject) -> Iterator[Symbol]:
     for symbol in code.symbols.values():
         if symbol.kind == "object" and symbol.size and not symbol.name.endswith(".kd"):
             yield symbol
-
-
-class Globals(Mapping[str, np.ndarray]):
-    """Device variables by name, each as an array of its bytes that is live and can be written.
-
-    Assigning to a name stores an array, a NumPy scalar or bytes of exactly the variable's size.
-    """
-
-    def __init__(self, images: Images, memory: Memory | None = None) -> None:
-        self._images, self._memory = images, memory
-
-    @cached_property
-    def _symbols(self) -> dict[str, tuple[CodeObject, Symbol]]:
-        return numbered(
-            (s.name, (code, s)) for code in self._images.objects for s in variables(code)
-        )
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        code, symbol = self._symbols[resolve_name("global", name, self._symbols)]
-        image = self._images.load(code)
-        address = image.base + symbol.address
-        as_run = self._memory.view(address, symbol.size) if self._memory else None
-        return image.memory[symbol.address :][: symbol.size] if as_run is None else as_run
-
-    def __setitem__(self, name: str, value: np.ndarray | np.generic | bytes) -> None:
-        if not isinstance(value, np.ndarray | np.generic | bytes):
-            raise LaunchError(f"give {name} a value of known size, such as np.int32(1)")
-        data, variable = value if isinstance(value, bytes) else value.tobytes(), self[name]
-        if len(data) != variable.size:
-            raise LaunchError(f"{name} has {variable.size} bytes, and the value has {len(data)}")
-        variable[:] = np.frombuffer(data, np.uint8)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._symbols)
-
-    def __len__(self) -> int:
-        return len(self._symbols)

@@ -16,10 +16,13 @@ from gcnsim.engine.execution import GROUP_BUDGET, UNLIMITED, Dispatch, Execution
 from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.program import Program
 from gcnsim.errors import KernelFault, LaunchError
+from gcnsim.isa.hardware import LANES
 from gcnsim.runtime.abi import Abi
 from gcnsim.runtime.arguments import pack
 from gcnsim.runtime.counts import Tally
 from gcnsim.runtime.findings import findings_in
+from gcnsim.runtime.geometry import geometry_of
+from gcnsim.runtime.globals import Globals
 from gcnsim.runtime.hostcall import (
     Host,
     HostLogs,
@@ -29,11 +32,10 @@ from gcnsim.runtime.hostcall import (
     heap_of,
     user_services,
 )
-from gcnsim.runtime.images import Globals
 from gcnsim.runtime.memory import Addresses, Memory, exposed_buffers, private_copies
-from gcnsim.runtime.options import LaunchOptions, geometry_of, optional_number, validate
+from gcnsim.runtime.options import LaunchOptions, optional_number, validate
 from gcnsim.runtime.places import Places
-from gcnsim.runtime.resources import LANES, WAVE_SLOTS
+from gcnsim.runtime.resources import WAVE_SLOTS
 from gcnsim.runtime.reuse import kept_by
 from gcnsim.runtime.run import Finding, Run
 from gcnsim.timing import Machine

@@ -11,7 +11,8 @@ from gcnsim import codeobject, isa, toolchain
 from gcnsim.codeobject import CodeObject, KernelInfo
 from gcnsim.errors import CodeObjectError
 from gcnsim.files import write_atomically
-from gcnsim.runtime.images import Globals, Images
+from gcnsim.runtime.globals import Globals
+from gcnsim.runtime.images import Images
 from gcnsim.runtime.names import numbered, resolve_name
 from gcnsim.runtime.options import LaunchOptions
 from gcnsim.runtime.run import Run

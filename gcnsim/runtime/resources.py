@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from gcnsim.codeobject import KernelInfo, Occupancy, Target, occupancy
 from gcnsim.errors import LaunchError
-from gcnsim.isa.hardware import LANES as LANES
-from gcnsim.isa.hardware import LDS_GRANULE, LDS_SIZE, SIMDS, WAVES_PER_SIMD
-from gcnsim.runtime.options import Geometry
+from gcnsim.isa.hardware import LANES, LDS_GRANULE, LDS_SIZE, SIMDS, WAVES_PER_SIMD
+from gcnsim.runtime.geometry import Geometry
 
 WAVE_SLOTS = SIMDS * WAVES_PER_SIMD  # of a compute unit
 MOST_SCRATCH = 131_056  # bytes a lane: a wave has at most 8191 KiB

@@ -9,7 +9,7 @@ from gcnsim.engine.emitter import Chip
 from gcnsim.engine.execution import Dispatch, Execution
 from gcnsim.engine.program import Program
 from gcnsim.runtime.abi import Abi
-from gcnsim.runtime.options import Geometry
+from gcnsim.runtime.geometry import Geometry
 from gcnsim.runtime.resources import Resources, resources_for
 
 if TYPE_CHECKING:
