@@ -20,10 +20,11 @@ from gcnsim.debug.probe import (
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.execution import UNLIMITED
 from gcnsim.engine.observer import Observer, WaveSpace
+from gcnsim.engine.pieces import pieces
 from gcnsim.isa import Flow, Instruction
+from gcnsim.semantics.state import Access
 
 ALL_WAVES = range(UNLIMITED)
-_WRITERS = ("store_", "atomic_", "count_lanes", "interrupt")
 _CALLS = (Flow.CALL, Flow.INDIRECT_CALL)
 
 
@@ -124,5 +125,6 @@ class Probes(Observer):
 def _effects(out: Emitter, instruction: Instruction) -> int:
     if instruction.flow is Flow.END:  # by the next moment another wave may have its place
         return ENDS
-    writes = any(step.handler.name.startswith(_WRITERS) for step in out.steps)
-    return WRITES_REGISTERS | (WRITES_MEMORY if writes else 0)
+    stores = any(piece.access != Access.READ for piece in pieces(out))
+    calls_host = any(step.handler.name == "interrupt" for step in out.steps)
+    return WRITES_REGISTERS | (WRITES_MEMORY if stores or calls_host else 0)

@@ -18,6 +18,7 @@ from gcnsim.debug.inlining import KERNEL_BODY
 from gcnsim.debug.residents import Resident
 from gcnsim.debug.waves import Grid
 from gcnsim.engine.execution import C_FUNCTION, Execution, Halt, Schedule, struct_view
+from gcnsim.engine.observer import Observer
 from gcnsim.engine.workers import GROUP, GROUP_BYTES
 from gcnsim.errors import KernelFault, LaunchError
 from gcnsim.runtime.hostcall.recording import Recording
@@ -73,10 +74,10 @@ class _Execution(Execution):
 
 
 class Replay:
-    def __init__(self, script: Script) -> None:
+    def __init__(self, script: Script, *observers: Observer) -> None:
         self.launch, self.grid = script.new_launch(), script.grid
         self.probes = Probes(self.launch.space, self.grid.waves_per_group, script.body)
-        self.dispatch = self.launch.prepare(Schedule(), self.probes)
+        self.dispatch = self.launch.prepare(Schedule(), *observers, self.probes)
         self.outcome: Run | BaseException | None = None
         self._execution = _Execution(self.dispatch)
         self._control, log = self.probes.control, self.launch.log

@@ -1,6 +1,7 @@
 """Moving through a launch's moments. The way back is to start again, and stop earlier."""
 
 import contextlib
+import functools
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 from gcnsim.debug.criteria import Criteria
 from gcnsim.debug.probe import DEADLINE
 from gcnsim.debug.replay import Judge, Replay, Script
+from gcnsim.engine.observer import Observer
 from gcnsim.runtime.run import Finding
 
 _Event = TypeVar("_Event")
@@ -17,9 +19,9 @@ _FIRST_WINDOW, _GROWTH = 1 << 12, 32  # moments
 
 
 class Timeline:
-    def __init__(self, script: Script) -> None:
-        self._script = script
-        self.replay = self._running = Replay(script)
+    def __init__(self, script: Script, *observers: Observer) -> None:
+        self._new_replay = functools.partial(Replay, script, *observers)
+        self.replay = self._running = self._new_replay()
         self.is_interrupted = False
         self.findings: dict[int, list[Finding]] = {}  # by the moment at which each first shows
 
@@ -50,7 +52,7 @@ class Timeline:
     def restart(self) -> None:
         """To before the first moment."""
         self.replay.close()
-        self.replay = Replay(self._script)
+        self.replay = self._new_replay()
 
     def go_back(self, moment: int) -> None:
         """If it is interrupted, it stays where it was."""
@@ -104,7 +106,7 @@ class Timeline:
         return found
 
     def _replay_to(self, moment: int) -> Replay:
-        replay = Replay(self._script)
+        replay = self._new_replay()
         if moment >= 0:
             self._advance(replay, Criteria(deadline=moment), lambda why: bool(why & DEADLINE))
         return replay

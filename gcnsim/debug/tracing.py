@@ -1,4 +1,4 @@
-"""Each instruction that chosen waves run at chosen pcs, and the registers that it wrote."""
+"""Each instruction that chosen waves run at chosen pcs, and what it wrote."""
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 from gcnsim import isa
 from gcnsim.debug.code import Code
 from gcnsim.debug.criteria import ALL_WAVES, Criteria
-from gcnsim.debug.entries import TraceEntry
+from gcnsim.debug.entries import Store, TraceEntry
 from gcnsim.debug.probe import BREAKPOINT
 from gcnsim.debug.replay import Script
 from gcnsim.debug.residents import Resident
+from gcnsim.debug.stores import StoreNotes
 from gcnsim.debug.timeline import Timeline
 from gcnsim.debug.writes import Writes
 from gcnsim.runtime.launch import Launch
@@ -62,16 +63,18 @@ class Trace:
 
     def __iter__(self) -> Iterator[TraceEntry]:
         """A `KernelFault` is raised after the last entry."""
-        timeline = Timeline(self._script)
+        notes = StoreNotes(lambda pc: bool(self._waves_at(pc)))
+        timeline = Timeline(self._script, notes)
         replay, entries = timeline.replay, list[TraceEntry]()
         begun: _Begun | None = None
 
         def judge(reasons: int) -> bool:
             nonlocal begun
             if begun:
-                entries.append(self._entry(begun))
+                entries.append(self._entry(begun, notes.stores(begun.wave, replay.dispatch)))
             begun = None
             if reasons & BREAKPOINT:
+                notes.clear()
                 wave = replay.current()
                 before = (int(wave.state[name]) for name in ("mode", "exec", "m0"))
                 begun = _Begun(wave, wave.number, replay.pc_of(wave), *before)
@@ -89,7 +92,7 @@ class Trace:
         finally:
             timeline.close()
         if begun:
-            yield self._entry(begun)
+            yield self._entry(begun, notes.stores(begun.wave, replay.dispatch))
         if isinstance(replay.outcome, BaseException):
             raise replay.outcome
         self.run = replay.outcome
@@ -97,11 +100,11 @@ class Trace:
     def _waves_at(self, pc: int) -> list[range]:
         return self._waves if self._pcs is None or pc in self._pcs else []
 
-    def _entry(self, begun: _Begun) -> TraceEntry:
+    def _entry(self, begun: _Begun, stores: Iterable[Store]) -> TraceEntry:
         pc, location, text, writes = self._described(begun.pc, begun.mode & TRANSLATED_MODE)
         is_cut_short = Status.OUT_OF_BOUNDS <= begun.wave.state["status"] <= Status.BAD_FORMAT
         values = {} if is_cut_short else writes.values(begun.wave.registers, begun.exec, begun.m0)
-        return TraceEntry(begun.number, pc, location, text, begun.exec, values)
+        return TraceEntry(begun.number, pc, location, text, begun.exec, values, tuple(stores))
 
 
 def _describe(launch: Launch, pc: int, mode: int) -> tuple[int, str, str, Writes]:

@@ -101,6 +101,7 @@ def test_text_and_json(abc):
         "text": "v_add_u32_e32 v4, 1, v4",
         "exec": "0x000fffffffffffff",
         "writes": {"v4": [*map(int, lanes.split()), *[None] * 12]},
+        "stores": [],
     }
 
 
@@ -111,6 +112,78 @@ def test_writes_that_the_operands_do_not_name():
     assert writes("v_mov_b32 v200, 5") == {}
     assert writes("s_mov_b64 exec, 0\nv_writelane_b32 v0, 7, 1")["v0"][:3] == (0, 7, 2)
     assert writes("s_setreg_imm32_b32 hwreg(HW_REG_MODE), 0x3f1") == {"mode": 0x3F1}
+
+
+def stores(text):
+    """Those of the last instruction, as text. s[4:5] points at 64 dwords, called A."""
+    start = """
+        s_add_u32 flat_scratch_lo, s2, s4
+        s_addc_u32 flat_scratch_hi, s3, 0
+        s_load_dwordx2 s[4:5], s[0:1], 0
+        v_lshlrev_b32 v1, 2, v0
+        v_add_u32 v2, 16, v0
+        s_mov_b64 exec, 7"""
+    kernel = assembly(
+        f"{start}\n{text}\ns_endpgm",
+        group_segment_fixed_size=512,
+        private_segment_fixed_size=16,
+        user_sgpr_flat_scratch_init=1,
+        system_sgpr_workgroup_id_x=0,
+        system_sgpr_private_segment_wavefront_offset=1,
+    )
+    data = np.full(64, 0x100, np.uint32)
+    *_, entry, _ = gcnsim.trace(kernel, data, grid=1, block=64)
+    found = " ".join(map(str, entry.stores))
+    assert str(entry).endswith(found)
+    address = gcnsim.address_of(data)
+    return found.replace(f"{address:#x}", "A").replace(f"{address + 4:#x}", "A+4")
+
+
+BUFFER = "s_mov_b32 s6, 8\ns_mov_b32 s7, 0x24fac\n"  # of two dwords
+FLAT = "s_mov_b64 s[6:7], src_shared_base\nv_mov_b32 v2, s7\nv_writelane_b32 v1, s4, 1\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("global_load_dword v3, v1, s[4:5]", ""),
+        ("s_mov_b64 exec, 0\nds_write_b32 v1, v2", ""),
+        ("global_store_dword v1, v2, s[4:5]", "mem[A+4*lane]=[10 11 12 -*61]"),
+        ("global_store_byte v0, v2, s[4:5]", "mem[A+1*lane].u8=[10 11 12 -*61]"),
+        ("v_mov_b32 v1, 0\nglobal_atomic_add v1, v2, s[4:5]", "mem[A]=[133*3 -*61]"),
+        ("s_mov_b32 s8, 5\ns_store_dword s8, s[4:5], 4", "mem[A+4]=[5 -*63]"),
+        (f"{BUFFER}buffer_store_dword v2, v1, s[4:7], 0 offen", "mem[A+4*lane]=[10 11 -*62]"),
+        (f"{BUFFER}buffer_store_format_x v2, v1, s[4:7], 0 offen", "mem[A+4*lane]=[10 11 -*62]"),
+        ("v_mul_u32_u24 v1, v1, v1\nds_write_b16 v1, v2", "lds[0 10 40 -*61].u16=[10 11 12 -*61]"),
+        ("ds_write_b32 v1, v2 offset:508", "lds[0x1fc]=[10 -*63]"),
+        (
+            "ds_write2_b32 v1, v0, v2 offset1:8",
+            "lds[0x0+4*lane]=[0 1 2 -*61] lds[0x20+4*lane]=[10 11 12 -*61]",
+        ),
+        (
+            "s_mov_b32 s8, 4\nscratch_store_dwordx2 off, v[1:2], s8",
+            "scratch[0x4]=[0 4 8 -*61] scratch[0x8]=[10 11 12 -*61]",
+        ),
+        (
+            f"{FLAT}v_writelane_b32 v2, s5, 1\nflat_store_dword v[1:2], v0",
+            "lds[0x0+4*lane]=[0 - 2 -*61] mem[A]=[- 1 -*62]",
+        ),
+    ],
+)
+def test_stores(text, expected):
+    assert stores(text) == expected
+
+
+def test_its_stores_add_up_to_the_result_of_a_launch():
+    kernel, data = opencl(CALLS, "-g", "-O2")["calls"], np.arange(100, dtype=np.int32)
+    launch, rebuilt = {"grid": 1, "block": 100, "stack": 1024}, data.copy()
+    for entry in gcnsim.trace(kernel, data, 2, **launch):
+        for store in json.loads(json.dumps(entry.to_json()))["stores"]:
+            for address, value in zip(store["addresses"], store["values"], strict=True):
+                if store["space"] == "mem" and address:
+                    rebuilt.view(np.uint32)[(address - gcnsim.address_of(data)) // 4] = value
+    kernel.launch(data, 2, **launch)
+    assert rebuilt.tolist() == data.tolist()
 
 
 def test_it_streams():
