@@ -1,14 +1,14 @@
 """Remembering which instruction last stored to some memory."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
-from gcnsim.engine.emitter import Emitter, Word
+from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.execution import UNLIMITED, untouched_memory
 from gcnsim.engine.observer import Observer
+from gcnsim.engine.pieces import pieces
 from gcnsim.isa import Instruction
 from gcnsim.runtime.launch import Launch
 from gcnsim.runtime.places import labelled
@@ -21,8 +21,6 @@ _ENTRIES = 65521  # a prime, since stores come in strides
 _ENTRY = np.dtype([(name, "i8") for name in ("dword", "pc", "workgroup", "wave", "lane")])
 _ENTRY_BYTES = _ENTRY.itemsize
 _entry_at = struct_at(numba.from_dtype(_ENTRY))
-# The steps after which `wave.pointers` holds the host address of each lane's access.
-LOCATORS = {f"check_{space}" for space in ("global", "private", "buffer", "lds", "flat", "scalar")}
 
 
 @procedure
@@ -38,24 +36,6 @@ def log_stores(
             entry = _entry_at(table + dword % _ENTRIES * _ENTRY_BYTES)
             entry.dword, entry.pc, entry.lane = dword, pc, lane
             entry.workgroup, entry.wave = wave.workgroup, wave.index
-
-
-class Piece(NamedTuple):
-    """One access of a memory instruction. Wide and paired ones make several."""
-
-    following: int  # the index of the step after its locator
-    access: Word
-    size: Word  # a scalar operand
-
-
-def pieces(out: Emitter) -> Iterator[Piece]:
-    for index, (handler, words) in enumerate(out.steps):
-        if handler.name in LOCATORS:
-            named = dict(zip(list(handler.parameters)[1:], words, strict=True))
-            size = named["size"]
-            if handler.parameters["size"] is Immediate and isinstance(size, int):
-                size = out.constant(size)
-            yield Piece(index + 1, named["access"], size)
 
 
 class Store(NamedTuple):
