@@ -10,8 +10,8 @@ from gcnsim.check.scope import Scope
 from gcnsim.check.spaces import REACH_LDS, MemoryStep, memory_steps
 from gcnsim.check.waitcnt import counts_of
 from gcnsim.engine.emitter import Emitter
-from gcnsim.engine.execution import untouched_memory
 from gcnsim.engine.observer import Observer
+from gcnsim.engine.raw_memory import untouched_memory
 from gcnsim.isa import Instruction
 from gcnsim.semantics.state import Access
 
@@ -19,14 +19,16 @@ from gcnsim.semantics.state import Access
 class LdsRaces(Observer):
     def __init__(self, scope: Scope) -> None:
         self._scope, self._idioms = scope, Idioms(scope)
-        self._possible = scope.waves_per_group > 1 and scope.lds_size > 0
+        resources = scope.resources
+        self._possible = resources.waves_per_group > 1 and resources.lds_size > 0
         self._state = scope.space.reserve(lds_order.WAVE_BYTES)
-        self._group_bytes = history_bytes(scope.lds_size, scope.waves_per_group)
-        self._groups = untouched_memory(scope.resident_groups * self._group_bytes)
+        self._group_bytes = history_bytes(resources.lds_size, resources.waves_per_group)
+        self._groups = untouched_memory(resources.resident_groups * self._group_bytes)
 
     def enter(self, out: Emitter) -> None:
         if self._possible:
-            layout = self._groups.ctypes.data, self._group_bytes, self._scope.waves_per_group
+            waves = self._scope.resources.waves_per_group
+            layout = self._groups.ctypes.data, self._group_bytes, waves
             out.emit("start_order", self._state, *layout)
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:

@@ -13,7 +13,7 @@ import numba
 import numpy as np
 
 from gcnsim.engine.emitter import Constants
-from gcnsim.engine.execution import untouched_memory
+from gcnsim.engine.raw_memory import untouched_memory
 from gcnsim.isa import Instruction
 from gcnsim.semantics.primitives import at, compare_and_swap, compiled, fetch_add, struct_at
 from gcnsim.semantics.state import Wave

@@ -8,6 +8,7 @@ from gcnsim.engine.emitter import Chip
 from gcnsim.engine.observer import WaveSpace
 from gcnsim.engine.program import Fetch
 from gcnsim.engine.regions import Regions
+from gcnsim.engine.resources import Resources
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,10 +23,6 @@ class Scope:
     xnack: bool | None  # None if the code must run either way
     initial_sgprs: frozenset[int]  # those that hold something as a wave starts
     id_dimensions: int
-    lds_size: int  # as allocated
-    requested_lds: int
-    frame_size: int
-    resident_groups: int
-    waves_per_group: int
+    resources: Resources
     user_buffers: Regions = field(default_factory=Regions, compare=False)
     log: Log = field(default_factory=Log, compare=False)

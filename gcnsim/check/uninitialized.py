@@ -11,8 +11,8 @@ from gcnsim.check.shadow_memory import MEMORY, SLACK
 from gcnsim.check.shadow_plans import Plans, named_words
 from gcnsim.check.spaces import MemoryStep, Space, memory_steps
 from gcnsim.engine.emitter import Emitter, Step
-from gcnsim.engine.execution import frame_pitch, new_struct, untouched_memory
 from gcnsim.engine.observer import Observer
+from gcnsim.engine.raw_memory import new_struct, untouched_memory
 from gcnsim.engine.records import WAVE_LIMIT
 from gcnsim.isa import EXEC, M0, SCC, VCC, Instruction, Register
 from gcnsim.semantics.definedness import ADDRESSES, CONDITIONS, DEFINED_SCALARS, JUMPS, MOVES
@@ -38,12 +38,12 @@ class Uninitialized(Observer):
         self._scope = scope
         self._mirrors = Mirrors.reserve(scope.space)
         self._plans = Plans(self._mirrors)
-        lds_span = scope.lds_size + SLACK
-        frame_span = LANES * frame_pitch(scope.frame_size) + SLACK if scope.frame_size else 0
-        waves = scope.resident_groups * scope.waves_per_group
+        resources = scope.resources
+        lds_span = resources.lds_size + SLACK
+        frame_span = LANES * resources.frame_pitch + SLACK if resources.frame_size else 0
         self._arrays = {
-            "lds": untouched_memory(scope.resident_groups * (SLACK + 2 * lds_span)),
-            "frames": untouched_memory(waves * (SLACK + 2 * frame_span)),
+            "lds": untouched_memory(resources.resident_groups * (SLACK + 2 * lds_span)),
+            "frames": untouched_memory(resources.resident_waves * (SLACK + 2 * frame_span)),
             "initial_bits": self._initial_bits(),
             "initial_origins": self._initial_origins(),
         }
@@ -52,9 +52,9 @@ class Uninitialized(Observer):
             "initial_size": VGPRS - REGISTERS + scope.chip.vgpr_count * ROW_BYTES,
             "id_dimensions": scope.id_dimensions,
             "lds_span": lds_span,
-            "lds_dwords": -(-scope.requested_lds // 4),
+            "lds_dwords": -(-resources.requested_lds // 4),
             "frame_span": frame_span,
-            "waves_per_group": scope.waves_per_group,
+            "waves_per_group": resources.waves_per_group,
             "user_buffers": scope.user_buffers.address,
         }
         self._memory = new_struct(MEMORY, **fields)

@@ -14,8 +14,10 @@ from gcnsim.compare.partings import PartingReport
 from gcnsim.compare.stores import host_address
 from gcnsim.compare.twin import Twin
 from gcnsim.compare.verdict import Divergence, Verdict, extended
-from gcnsim.engine.execution import Execution, Schedule, new_struct
+from gcnsim.engine.dispatch import Schedule
+from gcnsim.engine.execution import Execution
 from gcnsim.engine.follower import Follower
+from gcnsim.engine.raw_memory import new_struct
 from gcnsim.errors import KernelFault
 from gcnsim.runtime.hostcall.errors import BadRequest
 from gcnsim.runtime.module import Kernel

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from gcnsim.compare.counterparts import Counterparts
-from gcnsim.engine.execution import STEADY, Execution, Schedule
+from gcnsim.engine.dispatch import STEADY, Schedule
+from gcnsim.engine.execution import Execution
 from gcnsim.engine.observer import Observer
 from gcnsim.runtime.arguments import explicit_arguments
 from gcnsim.runtime.hostcall import user_services

@@ -8,8 +8,8 @@ from gcnsim.compare.link import SCALAR, Parting
 from gcnsim.compare.stores import host_address
 from gcnsim.compare.twin import Twin
 from gcnsim.compare.verdict import Divergence
-from gcnsim.engine.execution import frame_pitch, struct_view
 from gcnsim.engine.program import Program
+from gcnsim.engine.raw_memory import struct_view
 from gcnsim.runtime.launch import Launch
 from gcnsim.runtime.places import labelled
 from gcnsim.semantics.state import LANES, WAVE, Status
@@ -114,7 +114,7 @@ class PartingReport:
         wave, resources = self._wave, self._second.resources
         if 0 <= (offset := host - int(wave["lds"])) < resources.lds_size:
             return f"offset {offset} of LDS"
-        pitch = frame_pitch(resources.frame_size)
+        pitch = resources.frame_pitch
         if resources.frame_size and 0 <= (offset := host - int(wave["frame"])) < LANES * pitch:
             return f"offset {offset % pitch} of lane {offset // pitch}'s scratch"
         buffer = self._second.memory.nearest(address)

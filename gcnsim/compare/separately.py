@@ -8,7 +8,7 @@ from gcnsim.compare.heaps import has_results_in_heap, in_heap
 from gcnsim.compare.pair import Input, Pair, Side
 from gcnsim.compare.stores import StoreLog, host_address
 from gcnsim.compare.verdict import Divergence, Verdict, extended
-from gcnsim.engine.execution import Schedule
+from gcnsim.engine.dispatch import Schedule
 from gcnsim.errors import KernelFault
 from gcnsim.runtime.module import Kernel
 from gcnsim.runtime.places import labelled

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
+from gcnsim.engine.dispatch import UNLIMITED
 from gcnsim.engine.emitter import Emitter
-from gcnsim.engine.execution import UNLIMITED, untouched_memory
 from gcnsim.engine.observer import Observer
 from gcnsim.engine.pieces import pieces
+from gcnsim.engine.raw_memory import untouched_memory
 from gcnsim.isa import Instruction
 from gcnsim.runtime.launch import Launch
 from gcnsim.runtime.places import labelled

@@ -7,9 +7,9 @@ from gcnsim.compare.link import NOTES
 from gcnsim.compare.operands import place_of
 from gcnsim.compare.stores import StoreLog
 from gcnsim.engine.emitter import Emitter, is_vector
-from gcnsim.engine.execution import struct_view
 from gcnsim.engine.observer import Observer
 from gcnsim.engine.pieces import LOCATORS, pieces
+from gcnsim.engine.raw_memory import struct_view
 from gcnsim.isa import Flow, Instruction, Register
 from gcnsim.runtime.launch import Launch
 from gcnsim.semantics.state import LANES, REGISTERS, ROW_BYTES, WAVE, offset_of

@@ -17,8 +17,8 @@ from gcnsim.debug.probe import (
     WRITES_REGISTERS,
     Space,
 )
+from gcnsim.engine.dispatch import UNLIMITED
 from gcnsim.engine.emitter import Emitter
-from gcnsim.engine.execution import UNLIMITED
 from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.pieces import pieces
 from gcnsim.isa import Flow, Instruction

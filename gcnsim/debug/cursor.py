@@ -10,7 +10,7 @@ from gcnsim.debug.replay import Replay
 from gcnsim.debug.stops import Breakpoint, Hit, Reason, Stop, Traps
 from gcnsim.debug.timeline import Timeline
 from gcnsim.debug.view import Names, View
-from gcnsim.engine.execution import UNLIMITED
+from gcnsim.engine.dispatch import UNLIMITED
 from gcnsim.errors import Error, KernelFault
 from gcnsim.runtime.run import Run
 

@@ -9,7 +9,6 @@ import ctypes
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import Any
 
@@ -17,8 +16,12 @@ from gcnsim.debug.criteria import Probes
 from gcnsim.debug.inlining import KERNEL_BODY
 from gcnsim.debug.residents import Resident
 from gcnsim.debug.waves import Grid
-from gcnsim.engine.execution import C_FUNCTION, Execution, Halt, Schedule, struct_view
+from gcnsim.engine.dispatch import Schedule
+from gcnsim.engine.execution import Execution
+from gcnsim.engine.halts import Halt
+from gcnsim.engine.native import C_FUNCTION
 from gcnsim.engine.observer import Observer
+from gcnsim.engine.raw_memory import struct_view
 from gcnsim.engine.workers import GROUP, GROUP_BYTES
 from gcnsim.errors import KernelFault, LaunchError
 from gcnsim.runtime.hostcall.recording import Recording
@@ -46,14 +49,14 @@ class Script:
             raise LaunchError("a timed launch cannot be debugged or traced; it can be profiled")
         options = options | LaunchOptions(threads=1)
         self.launch = Launch(kernel, arguments, options, isolated=True, addresses=_ADDRESSES)
-        self.grid = Grid(self.launch._geometry.groups, self.launch.resources.waves_per_group)
+        self.grid = Grid(self.launch.geometry.groups, self.launch.resources.waves_per_group)
         body = kernel._code.symbols.get(KERNEL_BODY + kernel.name)
         self.body = self.launch.image.base + body.address if body else None
-        self._recording = Recording(self.launch._services)
+        self._recording = Recording(self.launch.services)
 
     def new_launch(self) -> Launch:
         launch = self.launch.replica()
-        launch._services = self._recording.services(Counter())
+        launch.services = self._recording.services(Counter())
         return launch
 
 
@@ -61,16 +64,14 @@ class _Execution(Execution):
     halt: Halt | None = None
 
     def run(self) -> int:
+        """Without a progress bar, which would stay on the screen during a pause."""
         try:
-            return super().run()
+            while not self.run_slice():
+                pass
         except Halt as halt:
             self.halt = Halt(halt.cause, halt.waves)  # without the traceback, which holds all this
             raise
-
-    def _run_long(self, pool: ThreadPoolExecutor | None) -> None:
-        """Without a progress bar, which would stay on the screen during a pause."""
-        while not self._slice(None):
-            pass
+        return self.instructions
 
 
 class Replay:
@@ -130,7 +131,7 @@ class Replay:
 
     def residents(self) -> dict[int, Resident]:
         """By number, and in that order."""
-        groups = {*self._execution._groups(), int(self.current().state["lds"]) - GROUP_BYTES}
+        groups = {*self._execution.groups(), int(self.current().state["lds"]) - GROUP_BYTES}
         waves = [
             self._resident(int(group["waves"]) + index * self.launch.space.size)
             for group in (struct_view(address, GROUP) for address in groups)

@@ -7,7 +7,8 @@ import numpy as np
 from gcnsim.debug.probe import NOTES
 from gcnsim.debug.waves import State
 from gcnsim.engine import native
-from gcnsim.engine.execution import Dispatch, struct_view
+from gcnsim.engine.dispatch import Dispatch
+from gcnsim.engine.raw_memory import struct_view
 from gcnsim.engine.records import HEADER
 from gcnsim.runtime.host_arrays import host_bytes
 from gcnsim.semantics import HANDLERS
@@ -25,7 +26,7 @@ class Resident:
     """Whichever wave is at this address. When its workgroup ends, another takes the place."""
 
     def __init__(self, address: int, notes: int, dispatch: Dispatch) -> None:
-        self.address, self._waves_per_group = address, dispatch.waves_per_group
+        self.address, self._waves_per_group = address, dispatch.resources.waves_per_group
         self.state = struct_view(address, WAVE)
         size = dispatch.program.space.own_size - REGISTERS
         self.registers: np.ndarray = host_bytes(None, address + REGISTERS, size, writable=False)

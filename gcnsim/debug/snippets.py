@@ -11,8 +11,9 @@ import numpy as np
 
 from gcnsim.debug.storage import register_named, register_storage
 from gcnsim.debug.waves import Registers
+from gcnsim.engine.dispatch import Schedule
 from gcnsim.engine.emitter import Emitter, is_vector
-from gcnsim.engine.execution import Execution, Schedule
+from gcnsim.engine.execution import Execution
 from gcnsim.engine.observer import Observer
 from gcnsim.errors import CodeObjectError, LaunchError
 from gcnsim.isa import EXEC, MODE, SCC, Flow, Instruction, Register

@@ -8,7 +8,7 @@ from gcnsim.debug.criteria import Goal
 from gcnsim.debug.cursor import Cursor, Footstep
 from gcnsim.debug.residents import Resident
 from gcnsim.debug.stops import Stop
-from gcnsim.engine.execution import UNLIMITED
+from gcnsim.engine.dispatch import UNLIMITED
 from gcnsim.errors import Error
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from gcnsim.debug.entries import Store
 from gcnsim.debug.residents import Resident
+from gcnsim.engine.dispatch import Dispatch
 from gcnsim.engine.emitter import Emitter
-from gcnsim.engine.execution import Dispatch, frame_pitch
 from gcnsim.engine.observer import Observer
 from gcnsim.engine.pieces import pieces
 from gcnsim.isa import Instruction
@@ -53,15 +53,15 @@ class StoreNotes(Observer):
 def _targets(note: Any, wave: Resident, dispatch: Dispatch) -> dict[_Target, int]:
     """The host address of each. Only that tells which memory a flat access has reached."""
     lds, frame, lanes = int(wave.state["lds"]), int(wave.state["frame"]), int(note["lanes"])
-    pitch, targets = frame_pitch(dispatch.frame_size), dict[_Target, int]()
+    pitch, targets = dispatch.resources.frame_pitch, dict[_Target, int]()
     pairs = zip(note["addresses"].tolist(), note["pointers"].tolist(), strict=True)
     for lane, (address, host) in enumerate(pairs):
         is_dropped = 0 <= host - wave.address < WAVE.itemsize  # into its bounce buffer
         if is_dropped or not lanes >> lane & 1:
             continue
-        if 0 <= host - lds < dispatch.lds_size:
+        if 0 <= host - lds < dispatch.resources.lds_size:
             targets["lds", lane, host - lds] = host
-        elif dispatch.frame_size and 0 <= host - frame < LANES * pitch:
+        elif dispatch.resources.frame_size and 0 <= host - frame < LANES * pitch:
             owner, offset = divmod(host - frame, pitch)
             targets["scratch", owner, offset] = host
         else:

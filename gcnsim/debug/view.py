@@ -12,7 +12,6 @@ from gcnsim.debug.replay import Replay
 from gcnsim.debug.residents import Resident
 from gcnsim.debug.storage import TYPES, Storage, is_register, register_named, register_storage
 from gcnsim.debug.waves import Wave
-from gcnsim.engine.execution import frame_pitch
 from gcnsim.errors import Error
 from gcnsim.runtime.arguments import explicit_arguments
 from gcnsim.runtime.images import variables
@@ -104,7 +103,7 @@ class View:
         """A dword. A flat address reaches LDS and scratch through their apertures."""
         if space is Space.GLOBAL and offset >> 32 in _APERTURES:
             space, offset = _APERTURES[offset >> 32], offset & 0xFFFF_FFFF
-        pitch = frame_pitch(self._replay.dispatch.frame_size) if space is Space.SCRATCH else 0
+        pitch = self._replay.launch.resources.frame_pitch if space is Space.SCRATCH else 0
         return Storage(space, offset, 4, TYPES["u32"], pitch, is_raw=True)
 
     def read(self, storage: Storage) -> np.ndarray:
@@ -115,8 +114,8 @@ class View:
             if data is None:
                 raise Error(f"no buffer holds {storage.size:,} bytes at {storage.offset:#x}")
             return storage.decode(data.tobytes())
-        dispatch, is_lds = self._replay.dispatch, storage.space is Space.LDS
-        size = dispatch.lds_size if is_lds else dispatch.frame_size
+        resources, is_lds = self._replay.launch.resources, storage.space is Space.LDS
+        size = resources.lds_size if is_lds else resources.frame_size
         if not 0 <= storage.offset <= size - storage.size:
             whole = "the workgroup's LDS" if is_lds else "a lane's scratch"
             raise Error(

@@ -1,6 +1,7 @@
 """A dispatch that has no schedule of its own: the waves of another one start and run its waves."""
 
-from gcnsim.engine.execution import Dispatch, Execution
+from gcnsim.engine.dispatch import Dispatch
+from gcnsim.engine.execution import Execution
 
 
 class Follower(Execution):
@@ -21,4 +22,4 @@ class Follower(Execution):
         """Runs nothing, and ends as `conclude` was told."""
         if self._worker["culprit"]:
             raise self._fault()
-        return self._instructions
+        return self.instructions

@@ -5,6 +5,7 @@ changes. This one is keyed on every source that feeds it, the CPU and the compil
 """
 
 import contextlib
+import ctypes
 import functools
 import threading
 from collections.abc import Callable
@@ -17,6 +18,8 @@ from gcnsim.engine import machine_code, sources, template
 from gcnsim.engine.cache import Cache
 from gcnsim.errors import Error
 from gcnsim.semantics.handlers import Handler
+
+C_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 
 
 class Unit(NamedTuple):
@@ -83,6 +86,11 @@ def handler_address(handler: Handler) -> int:
 
 def function_address(function: Callable[[int, int], int]) -> int:
     return _address(function_unit(function))
+
+
+@functools.cache
+def callable_for(function: Callable[[int, int], int]) -> Callable[[int, int], int]:
+    return C_FUNCTION(function_address(function))
 
 
 def cache_folder() -> Path:

@@ -1,9 +1,7 @@
 """A kernel's code as records, translated when a wave first needs it."""
 
-import gc
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +12,7 @@ from gcnsim.engine.emitter import Chip, Constants, Emitter, Label, Refusal, Step
 from gcnsim.engine.lowering import lower
 from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.records import pack_record, record_size
+from gcnsim.garbage import without_collection
 from gcnsim.semantics import HANDLERS
 from gcnsim.semantics.state import TRANSLATED_MODE
 
@@ -25,18 +24,6 @@ class _Record(NamedTuple):
     pc: int
     step: Step
     retires: bool
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Translation makes many objects and no cycles. Searching them would add a quarter."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class Program:
@@ -62,7 +49,7 @@ class Program:
         mode &= TRANSLATED_MODE
         with self._lock:
             if (pc, mode) not in self._entries:
-                with _without_collection():
+                with without_collection():
                     self._link(*self._translate(pc, mode), mode)
             return self._entries[pc, mode]
 

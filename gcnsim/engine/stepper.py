@@ -9,8 +9,9 @@ from numpy.lib.array_utils import byte_bounds
 from gcnsim import isa
 from gcnsim.engine import native
 from gcnsim.engine.emitter import Chip, Constants, Emitter, Label, Refusal
-from gcnsim.engine.execution import C_FUNCTION, HaltedWave
+from gcnsim.engine.halts import HaltedWave
 from gcnsim.engine.lowering import lower
+from gcnsim.engine.native import C_FUNCTION
 from gcnsim.engine.observer import WaveSpace
 from gcnsim.engine.program import Fetch
 from gcnsim.engine.records import pack_record

@@ -6,10 +6,11 @@ from collections.abc import Callable
 import numpy as np
 
 from gcnsim.codeobject import Argument, KernelInfo
+from gcnsim.codeobject.descriptor import USER_SGPRS
+from gcnsim.engine.resources import Resources
 from gcnsim.errors import LaunchError
 from gcnsim.runtime.geometry import Geometry
 from gcnsim.runtime.memory import Addresses, Buffer
-from gcnsim.runtime.resources import Resources
 from gcnsim.semantics.addressing import ADD_THREAD_ID, SWIZZLE
 from gcnsim.semantics.state import PRIVATE_APERTURE, SHARED_APERTURE
 
@@ -74,21 +75,21 @@ class Abi:
         records = min(resources.scratch_size, 0xFFFF_FFFF)
         scratch = _SCRATCH_FORMAT << 96 | records << 64 | SWIZZLE << 32 | scratch_address
         values = {
-            "private_segment_buffer": (scratch, 4),
-            "dispatch_ptr": (self.packet.address, 2),
-            "queue_ptr": (self.queue.address, 2),
-            "kernarg_segment_ptr": (self._kernarg_address, 2),
-            "dispatch_id": (0, 2),
-            "flat_scratch_init": (scratch_address, 2),
-            "private_segment_size": (resources.frame_size, 1),
+            "private_segment_buffer": scratch,
+            "dispatch_ptr": self.packet.address,
+            "queue_ptr": self.queue.address,
+            "kernarg_segment_ptr": self._kernarg_address,
+            "dispatch_id": 0,
+            "flat_scratch_init": scratch_address,
+            "private_segment_size": resources.frame_size,
         }
         for axis, count in zip("xyz", self._geometry.groups, strict=True):
-            values[f"grid_workgroup_count_{axis}"] = count, 1
+            values[f"grid_workgroup_count_{axis}"] = count
         descriptor = self._kernel.descriptor
         return {
-            first + n: values[name][0] >> 32 * n & 0xFFFF_FFFF
+            first + n: values[name] >> 32 * n & 0xFFFF_FFFF
             for name, first in descriptor.user_sgprs.items()
-            for n in range(values[name][1])
+            for n in range(USER_SGPRS[name])
             if first + n < descriptor.user_sgpr_count
         }
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from gcnsim.engine.execution import Cause, Dispatch, Halt, HaltedWave
+from gcnsim.engine.dispatch import Dispatch
+from gcnsim.engine.halts import Cause, Halt, HaltedWave
 from gcnsim.engine.stepper import Stepper
 from gcnsim.errors import FaultKind, KernelFault
 from gcnsim.runtime.loops import describe_loop
@@ -79,7 +80,7 @@ class FaultReport:
         if state["status"] == Status.OUTSIDE_FRAME:
             problem = self._in_scratch(state, address)
         elif state["status"] == Status.OUTSIDE_LDS:
-            lds = f"the workgroup's {self._dispatch.lds_size} bytes of LDS"
+            lds = f"the workgroup's {self._dispatch.resources.lds_size} bytes of LDS"
             problem = f"offset {address - SHARED_APERTURE} of {lds}"
         elif aperture := _APERTURES.get(address >> 32):
             problem = f"in the {aperture} aperture, which only flat_* can reach"
@@ -109,13 +110,12 @@ class FaultReport:
         return "which is in no buffer"
 
     def _frame_at(self, address: int) -> int | None:
-        dispatch = self._dispatch
-        frame = (address - dispatch.scratch_address) // max(dispatch.frame_size * LANES, 1)
-        frames = dispatch.resident_groups * dispatch.waves_per_group if dispatch.frame_size else 0
-        return frame if 0 <= frame < frames else None
+        resources, place = self._dispatch.resources, address - self._dispatch.scratch_address
+        frame = place // max(resources.frame_stride * LANES, 1)
+        return frame if 0 <= frame < resources.frames else None
 
     def _in_scratch(self, state: Any, address: int) -> str:
-        size, place = self._dispatch.frame_size, address - int(state["frame_address"])
+        size, place = self._dispatch.resources.frame_size, address - int(state["frame_address"])
         if not size:
             return "but the kernel's descriptor asks for no scratch"
         offset, frame = (place >> 8 << 2) + (place & 3), self._frame_at(address)

@@ -12,7 +12,8 @@ from gcnsim import isa
 from gcnsim.check import CHECKS
 from gcnsim.check.log import Log
 from gcnsim.check.scope import Scope
-from gcnsim.engine.execution import GROUP_BUDGET, UNLIMITED, Dispatch, Execution, Schedule
+from gcnsim.engine.dispatch import GROUP_BUDGET, UNLIMITED, Dispatch, Schedule
+from gcnsim.engine.execution import Execution
 from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.program import Program
 from gcnsim.errors import KernelFault, LaunchError
@@ -76,24 +77,22 @@ class Launch:
             )
         self._threads = optional_number(options, "threads", 1) or (1 if isolated else _cores())
         self._max_instructions = optional_number(options, "max_instructions", 1)
-        self._services = user_services(options.get("services"))
-        self._geometry = geometry_of(options, self.info)
+        self.services = user_services(options.get("services"))
+        self.geometry = geometry_of(options, self.info)
         shared, stack = (optional_number(options, name, 0) for name in ("shared", "stack"))
         self._arguments = pack(self.info, arguments, descriptor.lds_size + (shared or 0))
         timing = options.get("timing")
         self._machine = timing if isinstance(timing, Machine) else kernel._module._machine
         units = int(self._machine.parameters["chip.compute_units"])
         self._wave_slots = units * WAVE_SLOTS
-        self.resources = self._kept.resources(
-            self._geometry, self._arguments.lds_size, stack, units
-        )
+        self.resources = self._kept.resources(self.geometry, self._arguments.lds_size, stack, units)
         self.chip = self._kept.chip
         self.space = WaveSpace(self.chip)
-        self._frame_stride, self._scratch_skew = self.resources.frame_size, 0
+        self._scratch_skew = 0
 
         self.images = kernel._module._images
         self.image = self.images.load(kernel._code)
-        self.places = Places(self.images, self._geometry.groups)
+        self.places = Places(self.images, self.geometry.groups)
         segments = [buffer for image in self.images.loaded for buffer in image.buffers()]
         passed = self._arguments.buffers
         buffers = [*passed, *exposed_buffers(passed), *segments]
@@ -134,7 +133,7 @@ class Launch:
         execution = TimedExecution(dispatch, machine, self._pauses)
         run = self.complete(execution)
         code = range(self.image.base, self.image.base + self.image.memory.size)
-        timing = execution.timing(self.resources.occupancy, code)
+        timing = execution.timing(code)
         return replace(run, cycles=execution.cycles, timing=timing)
 
     def prepare(
@@ -153,7 +152,7 @@ class Launch:
         code = self.image.reachable_code()
         logs = HostLogs(self._kernel.name, self.image, self.memory)
         abi = self._abi()
-        self.host = Host(code, self._heap, self._services, self._wave_slots, abi.addresses, logs)
+        self.host = Host(code, self._heap, self.services, self._wave_slots, abi.addresses, logs)
         self._afterwards = contextlib.ExitStack()
         if self._isolated:
             self._afterwards.enter_context(allocator_variables_restored(self.images, self.memory))
@@ -201,13 +200,13 @@ class Launch:
         both = self.resources, other.resources
         stride = max(each.frame_size for each in both)
         groups = min(each.resident_groups for each in both)
-        size = groups * self.resources.waves_per_group * LANES * stride
         for launch in (self, other):
-            launch._frame_stride = stride
-            launch.resources = replace(launch.resources, resident_groups=groups, scratch_size=size)
+            launch.resources = replace(
+                launch.resources, resident_groups=groups, frame_stride=stride
+            )
 
     def _new_scope(self) -> Scope:
-        descriptor, resources = self.info.descriptor, self.resources
+        descriptor = self.descriptor
         return Scope(
             chip=self.chip,
             space=self.space,
@@ -219,11 +218,7 @@ class Launch:
                 {*range(descriptor.user_sgpr_count), *descriptor.system_sgprs.values()}
             ),
             id_dimensions=descriptor.workitem_id_dimensions,
-            lds_size=resources.lds_size,
-            requested_lds=resources.requested_lds,
-            frame_size=resources.frame_size,
-            resident_groups=resources.resident_groups,
-            waves_per_group=resources.waves_per_group,
+            resources=self.resources,
         )
 
     @property
@@ -243,7 +238,7 @@ class Launch:
 
     def _abi(self) -> Abi:
         """A repeated launch finds its arguments and its scratch where they were, as caches see."""
-        shape = self._geometry, self.resources, len(self._arguments.kernarg)
+        shape = self.geometry, self.resources, len(self._arguments.kernarg)
         if not self._addresses and (abi := self._kept.abis.get(shape)):
             return abi
         addresses = self._addresses or Addresses()
@@ -255,7 +250,7 @@ class Launch:
     def _dispatch(
         self, program: Program, abi: Abi, schedule: Schedule, derived_budget: int | None
     ) -> Dispatch:
-        info, geometry, resources, host = self.info, self._geometry, self.resources, self.host
+        info, geometry, host = self.info, self.geometry, self.host
         self.kernarg = abi.kernarg(self._arguments.kernarg, host.address_for)
         self.packet = abi.packet
         self.memory.add(self.kernarg, abi.packet, abi.queue, *host.buffers)
@@ -269,12 +264,8 @@ class Launch:
             size=geometry.size,
             block=geometry.block,
             groups=geometry.groups,
-            waves_per_group=resources.waves_per_group,
-            lds_size=resources.lds_size,
-            frame_size=resources.frame_size,
-            frame_stride=self._frame_stride,
+            resources=self.resources,
             scratch_address=abi.scratch_address,
-            resident_groups=resources.resident_groups,
             regions=self.memory.regions,
             serve_host=host.serve,
             threads=self._threads,

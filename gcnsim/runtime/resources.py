@@ -1,9 +1,9 @@
 """How much LDS and scratch a workgroup gets, and how many workgroups the device holds at once."""
 
 import math
-from dataclasses import dataclass
 
 from gcnsim.codeobject import KernelInfo, Occupancy, Target, occupancy
+from gcnsim.engine.resources import Resources
 from gcnsim.errors import LaunchError
 from gcnsim.isa.hardware import LANES, LDS_GRANULE, LDS_SIZE, SIMDS, WAVES_PER_SIMD
 from gcnsim.runtime.geometry import Geometry
@@ -13,17 +13,6 @@ MOST_SCRATCH = 131_056  # bytes a lane: a wave has at most 8191 KiB
 _DEFAULT_STACK = 16384
 _SCRATCH_GRANULE = 1024 // LANES
 _ALL_SCRATCH = 1 << 32  # a wave's offset has 32 bits
-
-
-@dataclass(frozen=True)
-class Resources:
-    requested_lds: int
-    lds_size: int
-    frame_size: int  # scratch bytes a lane
-    waves_per_group: int
-    resident_groups: int
-    scratch_size: int  # of all resident waves
-    occupancy: Occupancy
 
 
 def resources_for(
@@ -54,7 +43,12 @@ def resources_for(
     room = min(units * fit.workgroups_per_cu, _ALL_SCRATCH // max(group_scratch, 1))
     if (per_unit := -(-room // units)) < fit.workgroups_per_cu:
         fit = Occupancy(-(-per_unit * waves // SIMDS), per_unit, "scratch")
-    resident = min(room, math.prod(geometry.groups))
     return Resources(
-        lds, lds + -lds % LDS_GRANULE, frame, waves, resident, resident * group_scratch, fit
+        requested_lds=lds,
+        lds_size=lds + -lds % LDS_GRANULE,
+        frame_size=frame,
+        frame_stride=frame,
+        waves_per_group=waves,
+        resident_groups=min(room, math.prod(geometry.groups)),
+        occupancy=fit,
     )

@@ -5,12 +5,14 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from gcnsim.check.scope import Scope
+from gcnsim.engine.dispatch import Dispatch
 from gcnsim.engine.emitter import Chip
-from gcnsim.engine.execution import Dispatch, Execution
+from gcnsim.engine.execution import Execution
 from gcnsim.engine.program import Program
+from gcnsim.engine.resources import Resources
 from gcnsim.runtime.abi import Abi
 from gcnsim.runtime.geometry import Geometry
-from gcnsim.runtime.resources import Resources, resources_for
+from gcnsim.runtime.resources import resources_for
 
 if TYPE_CHECKING:
     from gcnsim.runtime.module import Kernel

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gcnsim.engine.execution import untouched_memory
+from gcnsim.engine.raw_memory import untouched_memory
 from gcnsim.semantics.primitives import address_of, at, trailing_zeros
 from gcnsim.semantics.types import i64, u8, u64
 from gcnsim.timing.compiling import compiled, prefetch

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gcnsim.engine.execution import new_struct, untouched_memory
+from gcnsim.engine.raw_memory import new_struct, untouched_memory
 from gcnsim.isa.hardware import SIMDS
 from gcnsim.timing.caches import new_directories
 from gcnsim.timing.parameters import LINE

@@ -5,14 +5,16 @@ from typing import cast
 
 import numpy as np
 
-from gcnsim.codeobject import Occupancy
-from gcnsim.engine.execution import Cause, Dispatch, Execution, Halt, callable_for, new_struct
+from gcnsim.engine.dispatch import Dispatch
+from gcnsim.engine.execution import Execution
+from gcnsim.engine.halts import Cause, Halt
+from gcnsim.engine.native import callable_for
+from gcnsim.engine.raw_memory import CACHE_LINE, first_line, new_struct
 from gcnsim.engine.scheduler import Outcome
 from gcnsim.timing import clock
 from gcnsim.timing.device import Device, array_of
 from gcnsim.timing.machine import Machine
 from gcnsim.timing.observer import Pauses
-from gcnsim.timing.parameters import LINE
 from gcnsim.timing.report import timing_of
 from gcnsim.timing.results import Timing
 from gcnsim.timing.state import PLACE, PROGRESS, SLOT, SPAN
@@ -44,9 +46,9 @@ class TimedExecution(Execution):
         self.cycles = self._device.clock - self._began
         return instructions
 
-    def timing(self, occupancy: Occupancy, code: range) -> Timing:
+    def timing(self, code: range) -> Timing:
         """Once it has run. `code` is where the kernel's own object is loaded."""
-        spans = self._spans[self._spans["end"] > 0]
+        spans, occupancy = self._spans[self._spans["end"] > 0], self.dispatch.resources.occupancy
         timing = timing_of(
             self._machine, self._device, self._pauses, spans, self.cycles, occupancy, code
         )
@@ -61,16 +63,16 @@ class TimedExecution(Execution):
         return Outcome(callable_for(clock.advance)(self._device.chip.ctypes.data, 0))
 
     def _over_budget(self, _: np.ndarray) -> Halt:
-        return Halt(Cause.CHIP_BUDGET, self._live_waves())
+        return Halt(Cause.CHIP_BUDGET, self.live_waves())
 
     def _allocate_arena(self, size: int) -> int:
         """All of it is used, and NumPy asks for huge pages, which spare many faults."""
-        self._memory.append(np.zeros(size + LINE, np.uint8))
-        return int(self._memory[-1].ctypes.data + -self._memory[-1].ctypes.data % LINE)
+        self._memory.append(block := np.zeros(size + CACHE_LINE, np.uint8))
+        return first_line(block)
 
     def _new_progress(self) -> np.ndarray:
         dispatch = self.dispatch
-        groups, waves = dispatch.resident_groups, dispatch.waves_per_group
+        groups, waves = dispatch.resources.resident_groups, dispatch.resources.waves_per_group
         self._spans = array_of(SPAN, MOST_SPANS)
         places, vacancies = array_of(PLACE, groups), np.arange(groups)
         places["vacated"] = self._began + self._machine.parameters["dispatch.launch"]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
 
-from gcnsim.isa.hardware import SIMDS
+from gcnsim.isa.hardware import LANES, SIMDS
 from gcnsim.timing.parameters import (
     LDS_BANKS,
     LINE,
@@ -15,8 +15,6 @@ from gcnsim.timing.parameters import (
     TURN,
     read_parameters,
 )
-
-_LANES = 64
 
 
 class Machine:
@@ -48,7 +46,7 @@ class Machine:
         """A second, by type."""
         given = self.parameters
         simd_cycles = SIMDS * given["chip.compute_units"] * self._hertz
-        multiply_adds = 2 * _LANES * simd_cycles
+        multiply_adds = 2 * LANES * simd_cycles
         return {
             "f16": 2 * multiply_adds / TURN,  # packed
             "f32": multiply_adds / TURN,

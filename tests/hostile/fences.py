@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 
 import gcnsim
-from gcnsim.engine import execution
+from gcnsim.engine import raw_memory
 
 _PAGE = mmap.PAGESIZE
 _GUARD = 0xA5
@@ -38,7 +38,7 @@ def _map_at_a_fence(_, size, access):
 def fenced_engine():
     """All of `untouched_memory` ends where access does: waves, LDS, scratch and their shadows."""
     fenced = SimpleNamespace(mmap=_map_at_a_fence, ACCESS_COPY=None)
-    return mock.patch.multiple(execution, mmap=fenced, _SMALL=0)
+    return mock.patch.multiple(raw_memory, mmap=fenced, SMALL=0)
 
 
 class Buffers:

@@ -37,7 +37,7 @@ class Trial:
             try:
                 return execute(execution, *rest)
             finally:
-                self.instructions = execution._instructions
+                self.instructions = execution.instructions
 
         self.instructions = 0
         with (

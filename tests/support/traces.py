@@ -7,8 +7,8 @@ from unittest import mock
 import numpy as np
 
 from gcnsim.check import CHECKS
-from gcnsim.engine.execution import untouched_memory
 from gcnsim.engine.observer import Observer
+from gcnsim.engine.raw_memory import untouched_memory
 from gcnsim.isa import Instruction
 from gcnsim.semantics.handlers import procedure
 from gcnsim.semantics.primitives import at

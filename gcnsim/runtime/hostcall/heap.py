@@ -15,7 +15,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gcnsim.engine.execution import untouched_memory
+from gcnsim.engine.raw_memory import untouched_memory
 from gcnsim.runtime import address_space
 from gcnsim.runtime.hostcall.errors import BadRequest
 from gcnsim.runtime.hostcall.packets import Reply

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gcnsim.engine import native
-from gcnsim.engine.execution import untouched_memory
+from gcnsim.engine.raw_memory import untouched_memory
 from gcnsim.runtime.hostcall.errors import BadRequest
 from gcnsim.runtime.memory import Addresses
 from gcnsim.semantics.host_atomics import exchange

@@ -2,7 +2,8 @@
 
 import contextlib
 
-from gcnsim.engine.execution import Execution, Halt
+from gcnsim.engine.execution import Execution
+from gcnsim.engine.halts import Halt
 from gcnsim.errors import KernelFault
 from gcnsim.runtime.faults import FaultReport
 from gcnsim.runtime.hostcall.errors import BadRequest
@@ -44,7 +45,7 @@ def execute(execution: Execution, host: Host, report: Report) -> int:
     except BadRequest as error:
         with contextlib.suppress(BadRequest):
             host.finish(interrupted=True)
-        waves = execution._live_waves()
+        waves = execution.live_waves()
         pc = next((wave.pc for wave in waves if wave.state["status"] == Status.HOST_FAILED), None)
         raise report.of_request(error, pc, host.stdout) from None
     return instructions

@@ -1,0 +1,27 @@
+"""Why a dispatch stopped short of its end, and where its waves were."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+
+class Cause(Enum):
+    FAULT = auto()
+    DEADLOCK = auto()
+    LAUNCH_BUDGET = auto()
+    GROUP_BUDGET = auto()
+    CHIP_BUDGET = auto()  # the same, in a timed run, where resident workgroups share it
+
+
+@dataclass(frozen=True)
+class HaltedWave:
+    pc: int  # of the instruction that faulted or waits; otherwise of the next one
+    state: Any  # a copy of its WAVE
+    address: int  # of the whole wave, for as long as the execution lives
+
+
+class Halt(Exception):
+    """The dispatch cannot finish. The first of `waves` is the one most to blame."""
+
+    def __init__(self, cause: Cause, waves: list[HaltedWave]) -> None:
+        self.cause, self.waves = cause, waves

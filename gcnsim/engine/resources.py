@@ -1,0 +1,39 @@
+"""The share of the device that a dispatch has."""
+
+from dataclasses import dataclass
+
+from gcnsim.codeobject import Occupancy
+from gcnsim.engine.raw_memory import CACHE_LINE
+from gcnsim.isa.hardware import LANES
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resources:
+    requested_lds: int
+    lds_size: int  # as allocated
+    frame_size: int  # scratch bytes a lane
+    frame_stride: int  # the device addresses that those take up
+    waves_per_group: int
+    resident_groups: int  # as many as the device holds at once
+    occupancy: Occupancy
+
+    @property
+    def resident_waves(self) -> int:
+        return self.resident_groups * self.waves_per_group
+
+    @property
+    def frames(self) -> int:
+        return self.resident_waves if self.frame_size else 0
+
+    @property
+    def scratch_size(self) -> int:
+        """Of all resident waves, in device addresses."""
+        return self.resident_waves * LANES * self.frame_stride
+
+    @property
+    def frame_pitch(self) -> int:
+        """Host bytes from one lane's scratch to the next.
+
+        An odd number of cache lines, or the lanes' copies of a variable would share a cache set.
+        """
+        return (self.frame_size // CACHE_LINE + 1 | 1) * CACHE_LINE
