@@ -7,7 +7,6 @@ from typing import Any, Unpack
 
 from gcnsim.compare.counterparts import Counterparts
 from gcnsim.engine.dispatch import STEADY, Schedule
-from gcnsim.engine.execution import Execution
 from gcnsim.engine.observer import Observer
 from gcnsim.runtime.arguments import explicit_arguments
 from gcnsim.runtime.hostcall import user_services
@@ -62,7 +61,7 @@ class Side(Launch):
     ) -> Run:
         """`after` is a run of the original, from which the budget is derived."""
         budget = BUDGET_FACTOR * after.instructions + BUDGET_MARGIN if after else None
-        return self.complete(Execution(self.prepare(schedule, *observers, derived_budget=budget)))
+        return self.run_untimed(schedule, *observers, derived_budget=budget)
 
 
 class Pair:

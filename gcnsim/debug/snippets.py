@@ -13,7 +13,6 @@ from gcnsim.debug.storage import register_named, register_storage
 from gcnsim.debug.waves import Registers
 from gcnsim.engine.dispatch import Schedule
 from gcnsim.engine.emitter import Emitter, is_vector
-from gcnsim.engine.execution import Execution
 from gcnsim.engine.observer import Observer
 from gcnsim.errors import CodeObjectError, LaunchError
 from gcnsim.isa import EXEC, MODE, SCC, Flow, Instruction, Register
@@ -99,7 +98,7 @@ def run_snippet(
         {register_storage(r, launch.chip).offset: dwords for r, dwords in values.items()},
         launch.space.own_size - REGISTERS,
     )
-    run = launch.complete(Execution(launch.prepare(Schedule(), exchange)))
+    run = launch.run_untimed(Schedule(), exchange)
     return Outcome(launch.chip, exchange.registers, run.findings)
 
 

@@ -14,6 +14,7 @@ from gcnsim.engine.dispatch import Dispatch
 from gcnsim.engine.halts import Cause, Halt, HaltedWave
 from gcnsim.engine.native import C_FUNCTION, callable_for
 from gcnsim.engine.raw_memory import SMALL, first_line, new_struct, struct_view, zeroed_memory
+from gcnsim.engine.regions import Regions
 from gcnsim.engine.scheduler import Outcome
 from gcnsim.engine.workers import GROUP, LAUNCH, UNUSED, WORKER
 from gcnsim.semantics.state import (
@@ -34,6 +35,7 @@ from gcnsim.semantics.state import (
 )
 
 _MODE, _SCC, _TRAP_STATUS = (offset_of(name) // 4 for name in ("mode", "scc", "trap_status"))
+_NO_REGIONS = Regions()
 _QUIET_SECONDS = 2  # before a run shows its progress
 
 
@@ -41,7 +43,7 @@ class _Requests:
     """Serves waves, on their workers' threads. No exception may unwind into compiled code."""
 
     def __init__(self, dispatch: Dispatch) -> None:
-        self._program, self.serve_host = dispatch.program, dispatch.serve_host
+        self._program, self.dispatch = dispatch.program, dispatch
         self.error: BaseException | None = None
 
     def serve(self, address: int, request: int) -> int:
@@ -49,7 +51,7 @@ class _Requests:
             wave = struct_view(address, WAVE)
             pc = int(wave["request_pc"])
             if request == Request.INTERRUPT:
-                self.serve_host()
+                self.dispatch.serve_host()
                 wave["reply"] = NEXT
             elif self._program.is_code(pc):
                 wave["reply"] = self._program.record_at(pc, int(wave["mode"]))
@@ -76,11 +78,15 @@ class Execution:
         self._launch_address, *self._worker_addresses = self._at_the_start
         self.is_small = all(block.size < SMALL for block in self._memory)
 
+    def let_go(self) -> None:
+        """Of the finished dispatch's memory and host, so as to wait for a `restart`."""
+        self.dispatch.regions, self.dispatch.serve_host = _NO_REGIONS, lambda: False
+
     def restart(self, dispatch: Dispatch) -> bool:
         """Become as new, for a dispatch that differs at most in its memory and its host."""
         if dispatch != self.dispatch:
             return False
-        self.dispatch, self._requests.serve_host = dispatch, dispatch.serve_host
+        self.dispatch = self._requests.dispatch = dispatch
         for block in self._memory:
             block.fill(0)
         for address, original in self._at_the_start.items():

@@ -35,7 +35,7 @@ class Program:
         self, chip: Chip, fetch: Fetch, space: WaveSpace, observers: Sequence[Observer] = ()
     ) -> None:
         self.chip, self.fetch, self.space = chip, fetch, space
-        self.uses_agprs = False
+        self.uses_agprs = self.makes_calls = False  # in what has been translated so far
         self._observers = observers
         self._constants = Constants()
         self._chunks: list[np.ndarray] = []
@@ -119,6 +119,7 @@ class Program:
         for observer in self._observers:
             observer.observe(out, instruction)
         self.uses_agprs |= instruction.mnemonic.startswith(("v_mfma", "v_accvgpr"))
+        self.makes_calls |= instruction.flow in (isa.Flow.CALL, isa.Flow.INDIRECT_CALL)
         return out, instruction.size
 
     def _refusing(self, refusal: Refusal) -> Step:

@@ -13,7 +13,10 @@ class Region(NamedTuple):
 
 
 class Regions:
-    def __init__(self, regions: Iterable[Region] = ()) -> None:
+    """`keeper` owns the memory. Threads may run waves in it after their launch was interrupted."""
+
+    def __init__(self, regions: Iterable[Region] = (), keeper: object = None) -> None:
+        self._keeper = keeper
         self._current = array("q", [0, 0])
         self._tables: list[array[int]] = []  # a running wave may still be in an earlier one
         self.address = _address_of(self._current)

@@ -29,12 +29,12 @@ class Abi:
     def __init__(
         self,
         kernel: KernelInfo,
+        addresses: Addresses,
         image_base: int,
         geometry: Geometry,
         resources: Resources,
         kernarg_size: int,
-        addresses: Addresses,
-        scratch_skew: int,
+        scratch_skew: int = 0,
     ) -> None:
         self._kernel, self._geometry, self._resources = kernel, geometry, resources
         self.addresses = addresses

@@ -9,7 +9,7 @@ import sys
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -43,6 +43,13 @@ class _Placement:
             if byte_bounds(memory := memory_of(owner)) == (self.start, self.end):
                 return memory
         return None
+
+    def exposed_views(self) -> Iterator[tuple[int, np.ndarray]]:
+        """With their device addresses. The owner may have been made read-only since."""
+        if (memory := self.memory()) is not None:
+            for start, size, was_writable in self.exposed.copy():
+                writable = was_writable and memory.flags.writeable
+                yield start + self.to_device, host_bytes(memory, start, size, writable)
 
 
 class _Held:
@@ -93,12 +100,7 @@ class _AddressSpace:
     def exposed(self) -> list[tuple[int, np.ndarray]]:
         with self._lock:
             self._release_the_dead()
-        return [
-            (start + placement.to_device, host_bytes(memory, start, size, writable))
-            for placement in self._exposed.copy().values()
-            if (memory := placement.memory()) is not None
-            for start, size, writable in placement.exposed.copy()
-        ]
+        return [view for each in self._exposed.copy().values() for view in each.exposed_views()]
 
     def _placement(self, given: object, alignment: int) -> _Placement:
         owner = owner_of(given)

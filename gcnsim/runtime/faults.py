@@ -10,6 +10,7 @@ from gcnsim.runtime.loops import describe_loop
 from gcnsim.runtime.memory import Memory
 from gcnsim.runtime.names import short_name
 from gcnsim.runtime.places import Places, labelled
+from gcnsim.runtime.resources import MOST_SCRATCH
 from gcnsim.semantics.state import LANES, PRIVATE_APERTURE, SHARED_APERTURE, Access, Status
 
 _VERBS = {Access.READ: "reads", Access.WRITE: "writes", Access.ATOMIC: "updates"}
@@ -37,6 +38,8 @@ class FaultReport:
                 self._places.line("at", wave.pc),
                 labelled("in", f"{self._kernel}, {self._wave(wave)}{lane}"),
             ]
+            if self._may_lack_stack(wave.state):
+                lines.append(labelled("fix", "if its calls recurse, launch it with a larger stack"))
         else:
             kind, lines = "hang", [self._hang(halt.cause), *self._whereabouts(halt.waves)]
             program = self._dispatch.program
@@ -51,6 +54,12 @@ class FaultReport:
     def _has_lane(self, wave: HaltedWave) -> bool:
         in_memory = Status.OUT_OF_BOUNDS <= wave.state["status"] <= Status.OUTSIDE_LDS
         return in_memory and not self._places.text(wave.pc).startswith("s_")
+
+    def _may_lack_stack(self, state: Any) -> bool:
+        """A compiler does not always mark a recursive kernel as having a dynamic stack."""
+        offset = int(state["fault_address"]) - int(state["frame_address"])
+        is_above = state["status"] == Status.OUTSIDE_FRAME and 0 <= offset < LANES * MOST_SCRATCH
+        return is_above and self._dispatch.program.makes_calls
 
     def _fault(self, wave: HaltedWave) -> tuple[FaultKind, str]:
         state, mnemonic = wave.state, self._places.text(wave.pc).split()[0]

@@ -11,11 +11,9 @@ import numba
 from gcnsim import isa
 from gcnsim.check import CHECKS
 from gcnsim.check.log import Log
-from gcnsim.check.scope import Scope
 from gcnsim.engine.dispatch import GROUP_BUDGET, UNLIMITED, Dispatch, Schedule
 from gcnsim.engine.execution import Execution
 from gcnsim.engine.observer import Observer, WaveSpace
-from gcnsim.engine.program import Program
 from gcnsim.errors import KernelFault, LaunchError
 from gcnsim.isa.hardware import LANES
 from gcnsim.runtime.abi import Abi
@@ -39,6 +37,7 @@ from gcnsim.runtime.places import Places
 from gcnsim.runtime.resources import WAVE_SLOTS
 from gcnsim.runtime.reuse import kept_by
 from gcnsim.runtime.run import Finding, Run
+from gcnsim.runtime.setups import Setup, scope_of
 from gcnsim.timing import Machine
 
 if TYPE_CHECKING:
@@ -102,7 +101,6 @@ class Launch:
         heap = heap_of((heap_from or kernel)._module._images)
         self._heap = heap.private_copy() if isolated else heap
         self._heap.attach(self.memory)
-        self._pauses: Pauses | None = None
 
     def replica(self) -> "Launch":
         """Of an isolated launch that is never prepared: the same, on copies of its memory."""
@@ -113,12 +111,16 @@ class Launch:
         return twin
 
     def run(self) -> Run:
-        if self._options.get("timing"):
-            return self._run_timed()
-        execution = self._kept.execution_for(self.prepare(_SCHEDULE))
+        return self._run_timed() if self._options.get("timing") else self.run_untimed(_SCHEDULE)
+
+    def run_untimed(
+        self, schedule: Schedule, *observers: Observer, derived_budget: int | None = None
+    ) -> Run:
+        dispatch = self.prepare(schedule, *observers, derived_budget=derived_budget)
+        execution = self._setup.execution_for(dispatch)
         run = self.complete(execution)
-        if self._is_reusable and execution.is_small:
-            self._kept.executions = {execution.dispatch.program: execution}
+        self._setup.keep(execution)
+        self._kept.give_back(self._setup)
         return run
 
     def _run_timed(self) -> Run:
@@ -128,27 +130,28 @@ class Launch:
 
         # An isolated launch leaves the caches as they are, and starts with empty ones.
         machine = self._machine._emptied() if self._isolated else self._machine
-        self._pauses = Pauses(machine.parameters)
-        dispatch = replace(self.prepare(_SCHEDULE), threads=1)
-        execution = TimedExecution(dispatch, machine, self._pauses)
+        dispatch = replace(self.prepare(_SCHEDULE, pauses=Pauses(machine.parameters)), threads=1)
+        assert self._setup.pauses
+        execution = TimedExecution(dispatch, machine, self._setup.pauses)
         run = self.complete(execution)
-        code = range(self.image.base, self.image.base + self.image.memory.size)
-        timing = execution.timing(code)
+        timing = execution.timing(range(self.image.base, self.image.base + self.image.memory.size))
+        self._kept.give_back(self._setup)
         return replace(run, cycles=execution.cycles, timing=timing)
 
     def prepare(
-        self, schedule: Schedule, *observers: Observer, derived_budget: int | None = None
+        self,
+        schedule: Schedule,
+        *observers: Observer,
+        derived_budget: int | None = None,
+        pauses: "Pauses | None" = None,
     ) -> Dispatch:
         """`observers` come after the checks. `derived_budget` applies when the user gave none."""
-        self._scope = self._new_scope() if self._options.get("check") else None
         self._tally = Tally() if self._options.get("count") else None
         others = [*filter(None, [self._tally]), *observers]
-        self._is_reusable = not others
-        program = self._program(others)
-        if self._scope:
-            self._scope.log.clear()
-            self._scope.user_buffers.clear()
-            self._scope.user_buffers.replace(buffer.region for buffer in self.buffers)
+        scope = scope_of(self) if self._options.get("check") else None
+        kept = None if others else self._kept.take(scope, pauses)
+        self._setup: Setup = kept or Setup(self, scope, others, pauses)
+        self._setup.begin(self.buffers)
         code = self.image.reachable_code()
         logs = HostLogs(self._kernel.name, self.image, self.memory)
         abi = self._abi()
@@ -156,7 +159,7 @@ class Launch:
         self._afterwards = contextlib.ExitStack()
         if self._isolated:
             self._afterwards.enter_context(allocator_variables_restored(self.images, self.memory))
-        return self._dispatch(program, abi, schedule, derived_budget)
+        return self._dispatch(abi, schedule, derived_budget)
 
     def complete(self, execution: Execution) -> Run:
         """Run an execution of what `prepare` gave."""
@@ -170,26 +173,22 @@ class Launch:
         variables = (
             Globals(self.images, self.memory) if self._isolated else self._kernel._module.globals
         )
-        run = Run(
+        return Run(
             instructions=instructions,
             stdout=self.host.stdout,
             globals=variables,
             host_logs=self.host.logs.arrays(),
             counts=self._tally.counts_in(self.image) if self._tally else None,
             findings=self.findings(),
-            checked=tuple(kind for kinds in CHECKS for kind in kinds) if self._scope else (),
+            checked=tuple(kind for kinds in CHECKS for kind in kinds) if self.log else (),
         )
-        if self._is_reusable:
-            program = execution.dispatch.program
-            self._kept.programs[self._mode] = self._scope, self._pauses, program
-        return run
 
     @property
     def log(self) -> Log | None:
-        return self._scope.log if self._scope else None
+        return self._setup.scope.log if self._setup.scope else None
 
     def findings(self) -> tuple[Finding, ...]:
-        return findings_in(self._scope.log, self.places) if self._scope else ()
+        return findings_in(log, self.places) if (log := self.log) else ()
 
     def align_with(self, other: "Launch", shift: int) -> None:
         """Give both the same wave slots, and the same addresses for each slot's scratch.
@@ -205,57 +204,19 @@ class Launch:
                 launch.resources, resident_groups=groups, frame_stride=stride
             )
 
-    def _new_scope(self) -> Scope:
-        descriptor = self.descriptor
-        return Scope(
-            chip=self.chip,
-            space=self.space,
-            fetch=self.images.fetch,
-            original_pc=self.images.original_pc,
-            entry=self.image.base + self.info.entry,
-            xnack=self._kernel._code.target.xnack,
-            initial_sgprs=frozenset(
-                {*range(descriptor.user_sgpr_count), *descriptor.system_sgprs.values()}
-            ),
-            id_dimensions=descriptor.workitem_id_dimensions,
-            resources=self.resources,
-        )
-
-    @property
-    def _mode(self) -> tuple[bool, bool]:
-        return self._scope is not None, self._pauses is not None
-
-    def _program(self, others: list[Observer]) -> Program:
-        """The last launch's, if it fits."""
-        if self._is_reusable and (kept := self._kept.programs.pop(self._mode, None)):
-            scope, pauses, program = kept
-            if (scope, pauses) == (self._scope, self._pauses):
-                self._scope, self._pauses = scope, pauses
-                return program
-        checks = [check(self._scope) for check in CHECKS.values()] if self._scope else []
-        observers = [*checks, *others, *filter(None, [self._pauses])]
-        return Program(self.chip, self.images.fetch, self.space, observers)
-
     def _abi(self) -> Abi:
-        """A repeated launch finds its arguments and its scratch where they were, as caches see."""
-        shape = self.geometry, self.resources, len(self._arguments.kernarg)
-        if not self._addresses and (abi := self._kept.abis.get(shape)):
-            return abi
-        addresses = self._addresses or Addresses()
-        abi = Abi(self.info, self.image.base, *shape, addresses, self._scratch_skew)
-        if not self._addresses:
-            self._kept.abis = {shape: abi}
-        return abi
+        shape = self.image.base, self.geometry, self.resources, len(self._arguments.kernarg)
+        if self._addresses:
+            return Abi(self.info, self._addresses, *shape, self._scratch_skew)
+        return self._kept.abi(*shape)
 
-    def _dispatch(
-        self, program: Program, abi: Abi, schedule: Schedule, derived_budget: int | None
-    ) -> Dispatch:
+    def _dispatch(self, abi: Abi, schedule: Schedule, derived_budget: int | None) -> Dispatch:
         info, geometry, host = self.info, self.geometry, self.host
         self.kernarg = abi.kernarg(self._arguments.kernarg, host.address_for)
         self.packet = abi.packet
         self.memory.add(self.kernarg, abi.packet, abi.queue, *host.buffers)
         return Dispatch(
-            program=program,
+            program=self._setup.program,
             entry=self.image.base + info.entry,
             mode=info.descriptor.mode,
             user_sgprs=abi.user_sgprs,

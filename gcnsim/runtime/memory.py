@@ -103,13 +103,13 @@ class Memory:
     def regions(self) -> Regions:
         with self._lock:
             if self._regions is None:
-                self._regions = Regions([buffer.region for buffer in self._buffers])
+                self._regions = Regions([buffer.region for buffer in self._buffers], self._buffers)
             return self._regions
 
     def add(self, *buffers: Buffer) -> None:
         """Safe while waves run."""
         with self._lock:
-            self._buffers = [*self._buffers, *buffers]
+            self._buffers += buffers
             if self._regions:
                 self._regions.replace([buffer.region for buffer in self._buffers])
 

@@ -5,14 +5,11 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from gcnsim.check.scope import Scope
-from gcnsim.engine.dispatch import Dispatch
 from gcnsim.engine.emitter import Chip
-from gcnsim.engine.execution import Execution
-from gcnsim.engine.program import Program
-from gcnsim.engine.resources import Resources
 from gcnsim.runtime.abi import Abi
-from gcnsim.runtime.geometry import Geometry
+from gcnsim.runtime.memory import Addresses
 from gcnsim.runtime.resources import resources_for
+from gcnsim.runtime.setups import Setup
 
 if TYPE_CHECKING:
     from gcnsim.runtime.module import Kernel
@@ -20,21 +17,25 @@ if TYPE_CHECKING:
 
 
 class Kept:
-    """The last of each. What has state is taken while in use, as launches may run side by side."""
+    """The last of each. A setup is taken while in use, as launches may run side by side."""
 
     def __init__(self, kernel: "Kernel") -> None:
         info, target = kernel._info, kernel._code.target
         grants = info.descriptor.sgpr_grant, info.descriptor.vgpr_grant
         self.chip = Chip(target.processor, target.sramecc is not False, *grants)
         self.resources = lru_cache(1)(partial(resources_for, info, target))
-        self.abis: dict[tuple[Geometry, Resources, int], Abi] = {}
-        # By whether it is checked, and whether it is timed.
-        self.programs: dict[tuple[bool, bool], tuple[Scope | None, Pauses | None, Program]] = {}
-        self.executions: dict[Program, Execution] = {}
+        # A repeated launch finds its arguments and its scratch where they were, as caches see.
+        self.abi = lru_cache(1)(lambda *shape: Abi(info, Addresses(), *shape))
+        self._setups: dict[tuple[bool, bool], Setup] = {}  # by whether it is checked, and timed
 
-    def execution_for(self, dispatch: Dispatch) -> Execution:
-        execution = self.executions.pop(dispatch.program, None)
-        return execution if execution and execution.restart(dispatch) else Execution(dispatch)
+    def take(self, scope: Scope | None, pauses: "Pauses | None") -> Setup | None:
+        setup = self._setups.pop((bool(scope), bool(pauses)), None)
+        return setup if setup and (setup.scope, setup.pauses) == (scope, pauses) else None
+
+    def give_back(self, setup: Setup) -> None:
+        """Once all results have been read from it."""
+        if setup.is_reusable:
+            self._setups[bool(setup.scope), bool(setup.pauses)] = setup
 
 
 _kept: "weakref.WeakKeyDictionary[Kernel, Kept]" = weakref.WeakKeyDictionary()

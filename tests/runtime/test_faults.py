@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gcnsim
-from tests.support.kernels import assembly, example
+from tests.support.kernels import assembly, example, opencl
 
 ONE = {"grid": 1, "block": 64}
 
@@ -88,3 +88,18 @@ def test_a_fault_survives_pickling():
     fault = fault_of(assembly("s_trap 2"))
     copy = pickle.loads(pickle.dumps(fault))
     assert (copy.kind, copy.pc, str(copy)) == (fault.kind, fault.pc, str(fault))
+
+
+def test_a_scratch_overrun_suggests_a_larger_stack_only_if_the_kernel_makes_calls():
+    module = opencl("""
+        __attribute__((noinline)) int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
+        kernel void recurses(global int *n) { *n = fib(*n); }
+        kernel void overruns(global int *n) { volatile int a[32]; a[*n] = 1; }
+    """)
+    n, one = np.array([12], np.int32), {"grid": 1, "block": 1}
+    assert "a larger stack" in str(fault_of(module["recurses"], n, stack=0, **one))
+    module["recurses"].launch(n, stack=2048, **one)
+    assert n == 144
+    fault = fault_of(module["overruns"], n, **one)
+    assert fault.kind == "aperture-violation"
+    assert "stack" not in str(fault)

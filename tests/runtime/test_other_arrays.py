@@ -223,6 +223,16 @@ def test_a_read_only_array_is_read_and_never_written(make):
     assert (c / 2).tolist() == values.tolist() == list(range(64))
 
 
+@pytest.mark.parametrize("make", [np.asarray, Tensor])
+def test_an_array_that_is_made_read_only_is_not_written_through_its_address(make):
+    values = ramp()
+    address = gcnsim.address_of(given := make(values))
+    values.flags.writeable = False
+    with pytest.raises(gcnsim.KernelFault, match="read-only"):
+        vadd(ramp(), ramp(), address)
+    assert floats(given) == list(range(64))
+
+
 def test_bfloat16_passes_as_its_bits():
     bits = np.zeros(4, np.uint16)
     tensor = Forged(bits, code=4)

@@ -8,6 +8,10 @@ import numpy as np
 import pytest
 
 import gcnsim
+from gcnsim.engine.dispatch import Schedule
+from gcnsim.engine.execution import Execution
+from gcnsim.runtime.launch import Launch
+from gcnsim.timing import execution as timed
 from tests.support.kernels import assembly, example
 
 READS_SCRATCH_THEN_WRITES_IT = """
@@ -78,3 +82,36 @@ def test_launches_of_one_kernel_may_run_side_by_side():
     with ThreadPoolExecutor(4) as pool:
         runs = list(pool.map(lambda seed: added(kernel, 64, seed), range(200)))
     assert len({run.instructions for run in runs}) == 1
+
+
+def test_a_timed_launch_has_its_own_counters_though_another_starts_as_it_ends(monkeypatch):
+    kernel, timing_of = example("vadd.cl"), timed.timing_of
+
+    def after_another_launch(*arguments):
+        monkeypatch.undo()
+        added(kernel, 640, 0, timing=True)
+        return timing_of(*arguments)
+
+    monkeypatch.setattr(timed, "timing_of", after_another_launch)
+    run = added(kernel, 64, 0, timing=True)
+    assert run.timing.counters["SQ_INSTS"] == run.instructions
+
+
+def test_the_last_launch_s_services_are_not_kept():
+    kernel, services = example("vadd.cl"), {200: lambda *words: (0, 0)}
+    added(kernel, 64, 0, services=services)
+    watched = weakref.ref(services.pop(200))
+    gc.collect()
+    assert watched() is None
+
+
+def test_an_execution_keeps_its_arrays_though_its_launch_is_gone():
+    """A second Ctrl-C abandons a launch while its other threads still run waves."""
+    a = np.ones(64, np.float32)
+    watched, options = weakref.ref(a), {"grid": 1, "block": 64}
+    execution = Execution(Launch(example("vadd.cl"), (a, a, a, 64), options).prepare(Schedule()))
+    del a
+    gc.collect()
+    assert watched() is not None
+    execution.run()
+    assert watched().tolist() == [2] * 64
