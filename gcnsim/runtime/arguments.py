@@ -42,7 +42,7 @@ class Arguments:
 
 
 def pack(kernel: KernelInfo, values: Sequence[Any], lds_size: int) -> Arguments:
-    explicit = _inferred(kernel, values) if kernel.arguments is None else explicit_arguments(kernel)
+    explicit = arguments_for(kernel, values)
     if len(values) != len(explicit):
         listed = ", ".join(a.name or a.type_name or f"{a.size} bytes" for a in explicit)
         raise LaunchError(
@@ -60,6 +60,28 @@ def pack(kernel: KernelInfo, values: Sequence[Any], lds_size: int) -> Arguments:
             raise LaunchError(f"{name} of {kernel.name} {error}") from error.__cause__
         packed.kernarg[argument.offset : argument.offset + argument.size] = data
     return packed
+
+
+def arguments_for(kernel: KernelInfo, values: Sequence[Any]) -> Sequence[Argument]:
+    return _inferred(kernel, values) if kernel.arguments is None else explicit_arguments(kernel)
+
+
+def as_received(argument: Argument, value: Any, kernarg: bytearray) -> Any:
+    """What the kernel finds for a value that was packed: a NumPy scalar, or an array of bytes."""
+    data, declared = bytes(kernarg[argument.offset :][: argument.size]), argument.type_name or ""
+    if argument.kind != "by_value":
+        kind = "u"
+    elif isinstance(value, bytes):
+        return np.frombuffer(data, np.uint8)
+    elif not isinstance(value, int | float):
+        return np.frombuffer(data, as_array(value).dtype if is_array(value) else value.dtype)[0]
+    elif isinstance(value, float) or _FLOAT_TYPE.fullmatch(declared):
+        kind = "f"
+    elif _INTEGER_TYPE.fullmatch(declared):
+        kind = "u" if declared.startswith("u") else "i"
+    else:
+        kind = "i" if value < 0 else "u"
+    return np.frombuffer(data, f"<{kind}{argument.size}")[0]
 
 
 def explicit_arguments(kernel: KernelInfo) -> Sequence[Argument]:

@@ -42,7 +42,17 @@ def split_signature(demangled: str) -> tuple[str, list[str]]:
             end = index
         if depth == 0:
             break
-    return demangled[:end].removeprefix("void "), [each for each in parameters if each]
+    return _without_result(demangled[:end]), [each for each in parameters if each]
+
+
+def _without_result(name: str) -> str:
+    """A template's name follows its result's type."""
+    depth = 0
+    for index in reversed(range(len(name) if name.endswith(">") else 0)):
+        depth += (name[index] in ")>") - (name[index] in "(<")
+        if depth == 0 and name[index] == " " and not name[:index].endswith("operator"):
+            return name[index + 1 :]
+    return name
 
 
 def _stem(name: str) -> str:
@@ -53,22 +63,29 @@ def _stem(name: str) -> str:
 @functools.lru_cache(1 << 15)  # more than the largest libraries have kernels
 def _spellings(symbol: str) -> set[str]:
     """With and without its parameters, its template arguments and its namespace."""
-    signature = demangle(symbol)
+    mangled, clone = _split_clone(symbol)
+    signature = demangle(mangled)
     name = split_signature(signature)[0]
     template, stem = name.partition("<")[0], _stem(name)
-    spellings = signature, signature.removeprefix("void "), name, template, stem
+    spellings = signature, signature[signature.find(name) :], name + clone, name, template, stem
     return {each.replace(" ", "") for each in (*spellings, stem + name[len(template) :])}
 
 
-def resolve_name(kind: str, name: str, symbols: Collection[str]) -> str:
+def matching(name: str, symbols: Collection[str]) -> list[str]:
+    """All that it may mean. A clone, such as "f.original", counts only if nothing else does."""
     if name in symbols:
-        return name
-    spellings = {symbol: _spellings(symbol) for symbol in symbols if "#" not in symbol}
-    matches = [symbol for symbol, each in spellings.items() if str(name).replace(" ", "") in each]
-    if len(matches) == 1:
+        return [name]
+    spelling = str(name).replace(" ", "")
+    matches = [symbol for symbol in symbols if "#" not in symbol and spelling in _spellings(symbol)]
+    return [symbol for symbol in matches if not _split_clone(symbol)[1]] or matches
+
+
+def resolve_name(kind: str, name: str, symbols: Collection[str]) -> str:
+    if len(matches := matching(name, symbols)) == 1:
         return matches[0]
     if matches:
         raise UnknownName(f"{name} could be any of {len(matches)} {kind}s: {listed(matches)}")
+    spellings = {symbol: _spellings(symbol) for symbol in symbols if "#" not in symbol}
     raise UnknownName(f"there is no {kind} {name}; {_hint(kind, str(name), spellings)}")
 
 
@@ -92,4 +109,10 @@ def listed(symbols: list[str]) -> str:
 
 def short_name(symbol: str) -> str:
     """For reports: a template's symbol runs to hundreds of characters."""
-    return split_signature(demangle(symbol))[0]
+    mangled, clone = _split_clone(symbol)
+    return split_signature(demangle(mangled))[0] + clone
+
+
+def _split_clone(symbol: str) -> tuple[str, str]:
+    mangled, dot, suffix = symbol.partition(".")
+    return (mangled, dot + suffix) if symbol.startswith("_Z") else (symbol, "")

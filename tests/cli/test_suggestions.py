@@ -6,7 +6,7 @@ import pytest
 
 import gcnsim
 import instrument
-from gcnsim.runtime.names import resolve_name
+from gcnsim.runtime.names import resolve_name, short_name
 from tests.support.kernels import opencl
 
 
@@ -54,3 +54,17 @@ def test_in_python():
 def test_of_a_template(typed, hint):
     with pytest.raises(gcnsim.Error, match=re.escape(hint)):
         resolve_name("kernel", typed, ["_ZN3lib5scaleIfEEvPT_", "copy"])
+
+
+@pytest.mark.parametrize(
+    ("symbol", "name"),
+    [
+        ("_ZN2ns5twiceIfEET_S1_", "ns::twice<float>"),
+        ("_Z1fIjEPKT_i", "f<unsigned int>"),
+        ("_ZN12_GLOBAL__N_11fIiEEmv", "(anonymous namespace)::f<int>"),
+        ("_Z4racePi.original", "race.original"),
+    ],
+)
+def test_a_short_name_has_no_types_but_a_templates_and_finds_its_symbol(symbol, name):
+    assert short_name(symbol) == name
+    assert resolve_name("function", name, [symbol, "_Z4racePi"]) == symbol
