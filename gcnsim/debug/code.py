@@ -9,9 +9,10 @@ from typing import NamedTuple
 from gcnsim import isa
 from gcnsim.codeobject.lines import Line
 from gcnsim.debug.inlining import KERNEL_BODY, InlinedCall, Inlining
+from gcnsim.debug.origins import Origins
 from gcnsim.errors import Error
 from gcnsim.runtime.images import Image, Images
-from gcnsim.runtime.names import resolve_name, short_name
+from gcnsim.runtime.names import matching, resolve_name, short_name
 from gcnsim.suggestions import suggestion
 
 _NUMBER = r"0x[0-9a-fA-F]{1,16}|\d{1,18}"
@@ -46,7 +47,7 @@ class Code:
 
     def __init__(self, images: Images, home: Image) -> None:
         self._images, self._home = images, home
-        self._inlining = functools.cache(Inlining)
+        self._inlining, self._origins = functools.cache(Inlining), functools.cache(Origins)
         self.scopes = functools.cache(self._scopes)
         self.has_lines = functools.cache(self._has_lines)
         self._instructions = functools.cache(self._decoded)
@@ -56,7 +57,14 @@ class Code:
 
         A line without a file is one of the file that `here` is in.
         """
-        text = location.strip() if isinstance(location, str) else f"*{location}"
+        return {
+            image.base + copy: levels
+            for pc, levels in self._named(_as_text(location), here).items()
+            for image in [self._image(pc)]
+            for copy in self._origins(image.code).with_copies(pc - image.base)
+        }
+
+    def _named(self, text: str, here: int) -> dict[int, int | None]:
         if _LINE.fullmatch(text):
             return self._starts_of_line(*self.source_line(text, here))
         if not (match := _ADDRESS.fullmatch(text)):
@@ -82,18 +90,15 @@ class Code:
         if isinstance(place, range):
             base, end = self._home.base, min(place.stop, self._home.memory.size)
             return range(base + max(place.start + -place.start % 4, 0), base + end, 4)
-        text = place.strip() if isinstance(place, str) else f"*{place}"
+        text = _as_text(place)
         if match := _STRETCH.fullmatch(text):
-            first, last = min(self.covered(match[1], here)), max(self.covered(match[2], here))
-            if first > last or self._image(first) is not self._image(last):
-                raise Error(f"{text} ends before it begins, or in another code object")
-            return range(first, last + 4, 4)
+            return self._stretches(text, *({*self.covered(end, here)} for end in match.groups()))
         pcs = set()
         for start, levels in self.resolve(text, here).items():
             function, scope = self.function_around(start), self.scopes(start)[(levels or 0) - 1]
             if _LINE.fullmatch(text):
                 pcs |= {pc for pc in function if scope.line in (s.line for s in self.scopes(pc))}
-            elif levels and (scope.call or start == min(function)):
+            elif levels and (scope.call or self._origin(start) == self._origin(min(function))):
                 pcs |= {pc for pc in function if scope.call in (s.call for s in self.scopes(pc))}
             else:
                 pcs.add(start)
@@ -150,9 +155,27 @@ class Code:
         symbol = symbol.removeprefix(KERNEL_BODY)
         for call, line in reversed(self.scopes(pc)[:levels]):
             path, number = line or (None, None)
-            yield Frame(
-                call.function if call else symbol, pc - image.base, path, number, bool(call)
-            )
+            function = short_name(call.symbol) if call else symbol
+            yield Frame(function, pc - image.base, path, number, bool(call))
+
+    def _stretches(self, text: str, starts: set[int], ends: set[int]) -> list[int]:
+        """One in each function that has both ends, as a template's instances do. Or else one."""
+        functions = {min(f): f.keys() for f in map(self.function_around, starts)}.values()
+        pairs = [(starts & pcs, ends & pcs) for pcs in functions if ends & pcs] or [(starts, ends)]
+        found = [
+            pc
+            for first, last in ((min(first), max(last)) for first, last in pairs)
+            if self._image(first) is self._image(last)
+            for pc in range(first, last + 4, 4)
+        ]
+        if not found:
+            raise Error(f"{text} ends before it begins, or in another code object")
+        return found
+
+    def _origin(self, pc: int) -> int:
+        """Where its work was done before any instrumentation."""
+        image = self._image(pc)
+        return image.base + self._origins(image.code).of(pc - image.base)
 
     def _has_lines(self, pc: int) -> bool:
         """Whether the function around it has any."""
@@ -162,7 +185,7 @@ class Code:
     def _scopes(self, pc: int) -> list[Scope]:
         """The outermost first."""
         image = self._image(pc)
-        address = pc - image.base
+        address = self._origin(pc) - image.base
         line = next(image.code._lines.within(address, address + 1), None)
         calls = list(self._inlining(image.code).at(address))
         lines = [*((call.path, call.line) for call in calls), line and (line.path, line.number)]
@@ -196,19 +219,15 @@ class Code:
         return found
 
     def _entries_of(self, name: str) -> dict[int, int | None]:
-        """Of a function or a label, and of each place into which the function was inlined."""
+        """Of a label, or of each function of that name and each place where one was inlined."""
         found: dict[int, int | None] = {
             image.base + min(span.start for span in call.code): level
             for image in self._images.loaded
             for call, level in self._inlining(image.code).all()
-            if name in (call.function, call.function.partition("<")[0]) and call.code
+            if matching(name, [call.symbol]) and call.code
         }
-        try:
-            found[self._symbols[resolve_name("function", name, self._symbols)]] = 1
-        except Error:
-            if not found:
-                raise
-        return found
+        found |= {self._symbols[symbol]: 1 for symbol in matching(name, self._symbols)}
+        return found or {self._symbols[resolve_name("function", name, self._symbols)]: 1}
 
     @functools.cached_property
     def _symbols(self) -> dict[str, int]:
@@ -223,7 +242,8 @@ class Code:
     def _all_lines(self) -> Iterator[tuple[Image, Line]]:
         for image in self._images.loaded:
             for line in image.code._lines.within(0, image.memory.size):
-                if self._images.fetch(image.base + line.start):  # the linker drops unused code
+                pc = image.base + line.start
+                if self._images.fetch(pc) and self._origin(pc) == pc:  # not dropped, and no copy
                     yield image, line
 
     def _decoded(self, image: Image, start: int, end: int) -> dict[int, isa.Instruction | None]:
@@ -250,6 +270,10 @@ def _basic_blocks(function: dict[int, isa.Instruction | None]) -> Iterator[list[
             yield block
             block = []
     yield block
+
+
+def _as_text(location: int | str) -> str:
+    return location.strip() if isinstance(location, str) else f"*{location}"
 
 
 def _number(text: str) -> int:

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from gcnsim.debug.code import Code, Frame
 from gcnsim.debug.criteria import ALL_WAVES
 from gcnsim.debug.cursor import Cursor
-from gcnsim.debug.expressions import Expression
+from gcnsim.debug.expressions import Expression, narrowed
 from gcnsim.debug.probe import Space
 from gcnsim.debug.replay import Replay, Script
 from gcnsim.debug.stepping import Step
@@ -159,7 +159,7 @@ class Debugger:
 
     def evaluate(self, expression: str) -> Any:
         """A number, or an array whose first axis is the lane's if each lane has a value."""
-        return Expression(expression).value(self._view).data
+        return narrowed(Expression(expression).value(self._view).data)
 
     def backtrace(self) -> list[Frame]:
         """Of the selected wave, the innermost first."""

@@ -18,7 +18,7 @@ from gcnsim.debug.storage import NUMBERED_REGISTER, Storage
 from gcnsim.errors import Error
 from gcnsim.semantics.state import LANES
 
-_NAME = re.compile(rf"(?<![\w.])(\$?(?:{NUMBERED_REGISTER.pattern}(?!\w)|[A-Za-z_]\w*))")
+_NAME = re.compile(rf"(?<![\w.])(\$?(?:{NUMBERED_REGISTER.pattern}(?!\w)|[A-Za-z_]\w*(?:::\w+)*))")
 _LOGIC = {"&&": " and ", "||": " or ", "!": " not "}
 # C's prefixes, as Python's that have the same precedence.
 _PREFIX = re.compile(r"((?:^|&&|[^\w.)\]\s&]|&(?!&))\s*)(&(?!&)|[*+])")
@@ -118,7 +118,7 @@ class Expression:
             case ast.BinOp(left, kind, right) | ast.Compare(left, [kind], [right]):
                 return self._computed(kind, value(left), value(right))
             case ast.Await(inner):
-                return Value(_in_memory(self._term(inner, context), "&").offset)
+                return Value(np.uint64(_in_memory(self._term(inner, context), "&").offset))
             case ast.UnaryOp(ast.UAdd(), inner):
                 return pointed_at(self._term(inner, context), context)
             case ast.UnaryOp(kind, inner):
@@ -133,12 +133,20 @@ class Expression:
         return self._names[int(node.id[1:])]
 
     def _computed(self, kind: ast.AST, *operands: Value) -> Value:
-        """With Python's numbers, which neither wrap nor mind the mixing of types."""
+        """With Python's numbers, which neither wrap nor mind the mixing of types.
+
+        But `~$exec` and `$exec == -1` mean what they do in C.
+        """
         if type(kind) not in _OPERATORS:
             raise self._unreadable()
+        data = [each.data for each in operands]
+        if isinstance(kind, ast.Invert) and _is_unsigned(data[0]):
+            return operands[0]._replace(data=~data[0])
+        if isinstance(kind, ast.Eq | ast.NotEq):
+            data = [_converted(data[0], like=data[1]), _converted(data[1], like=data[0])]
         function = np.frompyfunc(_OPERATORS[type(kind)], len(operands), 1)
-        result = function(*(np.asarray(each.data).astype(object) for each in operands))
-        return Value(_narrowed(result), any(each.by_lane for each in operands))
+        result = function(*(np.asarray(each).astype(object) for each in data))
+        return Value(result, any(each.by_lane for each in operands))
 
 
 parsed = functools.lru_cache(Expression)
@@ -172,9 +180,19 @@ def _in_memory(term: Storage | Value, operator: str) -> Storage:
     return term
 
 
-def _narrowed(result: Any) -> Any:
-    """NumPy would make floats of integers on both sides of 2**63."""
-    if not isinstance(result, np.ndarray):
+def _is_unsigned(data: Any) -> bool:
+    return isinstance(data, np.ndarray | np.generic) and data.dtype.kind == "u"
+
+
+def _converted(number: Any, like: Any) -> Any:
+    """A negative integer, as the unsigned one with the same bits."""
+    is_negative = isinstance(number, int | np.integer) and number < 0
+    return int(number) + (1 << 8 * like.itemsize) if is_negative and _is_unsigned(like) else number
+
+
+def narrowed(result: Any) -> Any:
+    """In one of NumPy's types, which alone would make floats of integers on both sides of 2**63."""
+    if not isinstance(result, np.ndarray) or result.dtype != object:
         return result
     array = np.array(result.tolist())
     if array.dtype.kind == "f" and isinstance(result.flat[0], int):

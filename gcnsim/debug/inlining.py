@@ -14,7 +14,7 @@ KERNEL_BODY = "__clang_ocl_kern_imp_"
 
 
 class InlinedCall(NamedTuple):
-    function: str
+    symbol: str
     path: str  # of the call
     line: int
     code: tuple[range, ...]
@@ -56,8 +56,8 @@ class _Unit:
                 continue
             path = self._paths.get(_value(entry, "call_file", -1), "")
             line, code = _value(entry, "call_line", 0), tuple(self._code(entry))
-            name = _inherited(entry, "name") or "?"
-            yield InlinedCall(name, path, line, code, tuple(self.calls(entry)))
+            symbol = _inherited(entry, "linkage_name") or _inherited(entry, "name") or "?"
+            yield InlinedCall(symbol, path, line, code, tuple(self.calls(entry)))
 
     @functools.cached_property
     def _paths(self) -> dict[int, str]:

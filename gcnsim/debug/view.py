@@ -13,7 +13,7 @@ from gcnsim.debug.residents import Resident
 from gcnsim.debug.storage import TYPES, Storage, is_register, register_named, register_storage
 from gcnsim.debug.waves import Wave
 from gcnsim.errors import Error
-from gcnsim.runtime.arguments import explicit_arguments
+from gcnsim.runtime.arguments import arguments_for, as_received
 from gcnsim.runtime.images import variables
 from gcnsim.runtime.launch import Launch
 from gcnsim.runtime.names import short_name
@@ -27,18 +27,17 @@ Names = Mapping[str, Storage | Value]
 
 def arguments_of(launch: Launch, values: Sequence[Any]) -> list[tuple[str, Storage | Value]]:
     """Each one's name, which is "arg2" if it has none, and what that stands for."""
-    declared = dict(enumerate(each.name for each in explicit_arguments(launch.info)))
     arguments: list[tuple[str, Storage | Value]] = []
-    for n, value in enumerate(values):
+    for n, (argument, value) in enumerate(
+        zip(arguments_for(launch.info, values), values, strict=True)
+    ):
         label = ["argument", str(n)]
         if buffer := next((b for b in launch.buffers if b.name.split()[:2] == label), None):
             array = buffer.array
             term: Storage | Value = Storage(Space.GLOBAL, buffer.address, array.nbytes, array.dtype)
-        elif isinstance(value, bytes | bytearray):
-            term = Value(np.frombuffer(bytes(value), np.uint8))
         else:
-            term = Value(0 if value is None else value)
-        arguments.append((declared.get(n) or f"arg{n}", term))
+            term = Value(as_received(argument, value, launch._arguments.kernarg))
+        arguments.append((argument.name or f"arg{n}", term))
     return arguments
 
 
@@ -51,8 +50,9 @@ def variables_of(launch: Launch) -> Names:
             each.size,
             TYPES["u8" if each.size % 4 else "u32"],
         )
-        for image in launch.images.loaded
+        for image in [*launch.images.loaded, launch.image]  # the kernel's own win
         for each in variables(image.code)
+        if not each.name.startswith(".")  # such as a string literal
     }
 
 
@@ -91,13 +91,15 @@ class View:
             return self._names[name]
         bare = name.removeprefix("$")
         if bare == "pc":
-            return Value(self._replay.launch.places.relative(self.pc))
+            return Value(np.uint64(self._replay.launch.places.relative(self.pc)))
         if bare == "wave":
             return Value(self._wave if isinstance(self._wave, int) else self._wave.number)
         if name != bare or is_register(name):
             return register_storage(register_named(bare), self._replay.launch.chip)
-        hint = suggestion(name, self._names) or "local variables cannot be found by name"
-        raise Error(f"there is no register, argument or device variable {name}; {hint}")
+        raise Error(
+            f"there is no register, argument or device variable {name}, and local variables"
+            f" cannot be found by name; {suggestion(name, self._names)}".removesuffix("; ")
+        )
 
     def raw(self, space: Space, offset: int) -> Storage:
         """A dword. A flat address reaches LDS and scratch through their apertures."""

@@ -70,6 +70,8 @@ def test_lanes_that_are_off_are_in_parentheses(last):
         ("p/d $exec_lo", "$exec_lo = -1"),
         ("p $exec", "$exec = 0xffffffffffffffff"),
         ("p/x n + 1", "n + 1 = 0x201"),
+        ("p $pc", "$pc = 0x0000000000001634"),
+        ("p/f $v0 * 0 + 3", "$v0 * 0 + 3 = 3.0 in every lane"),
         ("p/x a[1]", "a[1] = 0x3f800000"),
         ("p/u16 $s6", "$s6 = {512, 0}"),
         ("p $v0 < 64", "$v0 < 64 = 1 in every lane"),
@@ -87,7 +89,7 @@ def test_first_line(last, line, expected):
 
 
 def test_x_shows_addresses_and_goes_on(command):
-    output = command("debug", typed="p/x &a[4]\nx/2f a[4]\nx").output
+    output = command("debug", typed="p/x &a[4] + 0\nx/2f a[4]\nx").output
     address, first, following = (line.split() for line in output.splitlines()[-3:])
     assert first == [f"{address[-1]}:", "4.0", "5.0"]
     assert following == [f"{int(address[-1], 16) + 8:#x}:", "6.0", "7.0"]
@@ -124,8 +126,8 @@ def test_a_watchpoint_names_the_lanes_that_changed(last):
 def test_managing_breakpoints(last):
     made = "b 39", "tbreak *0x1670 wave 1", "watch c[3]", "dis 1 3", "ena 3", "cond 3 $wave == 0"
     assert last(*made, "i b") == [
-        "breakpoint 1: 39 at 0x1664 <divergent+0x64>, disabled",
-        "breakpoint 2: *0x1670 at 0x1670 <divergent+0x70>, wave 1",
+        "breakpoint 1: 39 at 0x1664 <divergent+0x64>, divergent.s:39, disabled",
+        "breakpoint 2: *0x1670 at 0x1670 <divergent+0x70>, divergent.s:42, wave 1",
         "watchpoint 3: c[3], if $wave == 0",
     ]
     assert last(*made, "c 2", "d 1 3", "i b") == ["there are none"]
@@ -160,8 +162,8 @@ def test_a_mistake_is_explained_and_the_session_goes_on(command, line, message):
 
 def test_scripts_run_in_order_and_end_at_an_error(command, tmp_path):
     (script := tmp_path / "script").write_bytes(b"\xef\xbb\xbf# one\r\n\r\nsi\r\n\r\n")
-    result = command("debug", "-x", script, "-ex", "p/x $pc", "--batch", typed="p 77")
-    assert result.output.endswith("$pc = 0x1608\n")
+    result = command("debug", "-x", script, "-ex", "p/x $pc + 0", "--batch", typed="p 77")
+    assert result.output.endswith("$pc + 0 = 0x1608\n")
     result = command("debug", "-ex", "b nowhere", "-ex", "c", "-batch", status=2)
     assert "finished" not in result.output
 

@@ -304,6 +304,7 @@ class Shell(Prompt):
         """
         topic, *names = text.split() or [""]
         debugger, reports = self._debugger, self.reports
+        next_up = debugger.stop.findings if debugger.stop.reason == "finding" else ()
         topics: dict[str, Callable[[], None]] = {
             "waves": reports.waves,
             "threads": reports.waves,
@@ -311,7 +312,9 @@ class Shell(Prompt):
             "all-registers": lambda: reports.registers(with_vectors=True),
             "breakpoints": lambda: _each(reports.point, debugger.breakpoints.values()),
             "args": reports.arguments,
-            "findings": lambda: _each(partial(say, colour=DOUBTFUL), debugger.findings),
+            "findings": lambda: _each(
+                partial(say, colour=DOUBTFUL), [*debugger.findings, *next_up]
+            ),
             "display": lambda: _each(say, [f"{n}: {e}" for n, e in self._displays.items()]),
             "output": lambda: say_output(debugger.stdout),
         }
@@ -384,7 +387,8 @@ class Shell(Prompt):
             self.do_print(text)
 
     def _resolved(self, location: str) -> int:
-        return min(self._debugger._code.resolve(location, self._debugger._here))
+        here = self._debugger._here
+        return min(self._debugger._code.resolve(location, here), key=lambda pc: abs(pc - here))
 
     def _examine(self, first: Storage, form: Format) -> None:
         if form.kind:

@@ -1,7 +1,7 @@
 """What the debugger says of a stop, of its waves and of the code around them."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import PureWindowsPath
 
 import numpy as np
@@ -53,7 +53,9 @@ class Reports:
             say(f"interrupted after {debugger.instructions:,} wave-instructions")
         elif stop.reason == "start":
             say("at the start of the launch")
-        if stop.reason not in ("end", "wave-end"):
+        if stop.reason in ("end", "wave-end"):
+            self._context = None
+        else:
             self.position(in_full=stop.reason != "step")
 
     def position(self, in_full: bool) -> None:
@@ -76,15 +78,14 @@ class Reports:
         return len(shown)
 
     def instructions(self, pcs: Iterable[int], with_source: bool = False) -> None:
-        places, here, line = self._places, self._debugger._here, None
+        places, here = self._places, self._debugger._here
+        line: tuple[str, int] | None = None
         for pc in pcs:
-            if with_source and (own := self._debugger._code.scopes(pc)[-1].line) not in (
-                line,
-                None,
-            ):
-                assert own is not None
-                say(f"{_file(own[0])}:{own[1]}")
-                self.source((line := own)[0], [own[1]])
+            own = self._debugger._code.scopes(pc)[-1].line if with_source else None
+            if own and own != line:
+                path, number = line = own
+                say(f"{_file(path)}:{number}")
+                self.source(path, [number])
             mark = "=>" if pc == here else "  "
             say(f"{mark} {places.relative(pc):#x} <{places.name(pc)}>:  {places.text(pc)}")
 
@@ -139,18 +140,21 @@ class Reports:
                 self._value(name, term, Format())
 
     def point(self, point: Breakpoint) -> None:
-        places = [
-            f"{self._places.relative(pc):#x} <{self._places.name(pc)}>" for pc in point._levels
-        ]
-        more = f" and {len(places) - 1} more" * (len(places) > 1)
         parts = [
             f"{_title(point)}: {point.what}",
-            f" at {places[0]}{more}" if places else "",
+            self._sites(point._levels) if point._levels else "",
             "" if point.wave is None else f", wave {point.wave}",
             f", if {point.condition}" if point.condition else "",
             "" if point.enabled else ", disabled",
         ]
         say("".join(parts))
+
+    def _sites(self, levels: Mapping[int, int | None]) -> str:
+        """The one nearest to the pc, since the others may well be in other kernels."""
+        pc = min(levels, key=lambda pc: abs(pc - self._debugger._here))
+        line = _at(next(self._debugger._code.frames(pc, levels[pc]))).replace(" at", ",", 1)
+        more = f" and {len(levels) - 1} more" * (len(levels) > 1)
+        return f" at {self._places.relative(pc):#x} <{self._places.name(pc)}>{line}{more}"
 
     def _hit(self, hit: Hit) -> None:
         point, storage = hit.breakpoint, hit.breakpoint._watched
