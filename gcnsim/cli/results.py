@@ -25,6 +25,6 @@ def unless_it_faults(kernel: str, as_json: bool, launch: Callable[[], _Result]) 
         end(UNSOUND)
 
 
-def say_findings(findings: Iterable[Finding]) -> None:
+def say_findings(findings: Iterable[Finding], err: bool = False) -> None:
     for finding in findings:
-        say(finding, colour=DOUBTFUL)
+        say(finding, colour=DOUBTFUL, err=err)

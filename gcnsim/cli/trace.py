@@ -9,9 +9,10 @@ import click
 
 from gcnsim.cli.debug import kernel_with_lines
 from gcnsim.cli.launches import with_launch
-from gcnsim.cli.output import DOUBTFUL, example, say, visible
+from gcnsim.cli.output import example, say, visible
 from gcnsim.cli.paths import FILE, OUTPUT, check_outputs
 from gcnsim.cli.program import UNSOUND, end
+from gcnsim.cli.results import say_findings
 from gcnsim.cli.sources import Loader, with_loader
 from gcnsim.debug import trace as trace_kernel
 from gcnsim.errors import KernelFault
@@ -80,8 +81,7 @@ def trace(
     assert outcome is not None
     if outcome.stdout:
         say(outcome.stdout.removesuffix("\n"), err=True)
-    for finding in outcome.findings:
-        say(finding, colour=DOUBTFUL, err=True)
+    say_findings(outcome.findings, err=True)
     if fault:
         raise fault
     if outcome.findings:

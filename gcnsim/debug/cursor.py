@@ -5,11 +5,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gcnsim.debug.criteria import Goal
+from gcnsim.debug.names import Names
 from gcnsim.debug.probe import GOAL, GOAL_ENDED, NEWS
 from gcnsim.debug.replay import Replay
-from gcnsim.debug.stops import Breakpoint, Hit, Reason, Stop, Traps
+from gcnsim.debug.stops import Breakpoint, Hit, Reason, Stop
 from gcnsim.debug.timeline import Timeline
-from gcnsim.debug.view import Names, View
+from gcnsim.debug.traps import Traps
+from gcnsim.debug.view import View
 from gcnsim.engine.dispatch import UNLIMITED
 from gcnsim.errors import Error, KernelFault
 from gcnsim.runtime.run import Run

@@ -10,13 +10,15 @@ from gcnsim.debug.code import Code, Frame
 from gcnsim.debug.criteria import ALL_WAVES
 from gcnsim.debug.cursor import Cursor
 from gcnsim.debug.expressions import Expression, narrowed
+from gcnsim.debug.locations import Locations
+from gcnsim.debug.names import arguments_of, variables_of
 from gcnsim.debug.probe import Space
 from gcnsim.debug.replay import Replay, Script
 from gcnsim.debug.stepping import Step
 from gcnsim.debug.stops import Breakpoint, Stop
 from gcnsim.debug.storage import Storage
 from gcnsim.debug.timeline import Timeline
-from gcnsim.debug.view import View, arguments_of, variables_of
+from gcnsim.debug.view import View
 from gcnsim.debug.waves import Wave
 from gcnsim.errors import Error
 from gcnsim.runtime.module import Kernel
@@ -33,7 +35,8 @@ class Debugger:
     def __init__(self, kernel: Kernel, arguments: Sequence[Any], options: LaunchOptions) -> None:
         script = Script(kernel, arguments, options)
         launch, self._grid = script.launch, script.grid
-        self._code = Code(launch.images, launch.image)
+        self._code = Code(launch.images)
+        self._locations = Locations(self._code, launch.image)
         self._arguments = arguments_of(launch, arguments)
         by_position = {f"arg{n}": term for n, (_, term) in enumerate(self._arguments)}
         self._names = {**variables_of(launch), **by_position, **dict(self._arguments)}
@@ -61,7 +64,7 @@ class Debugger:
         self, location: int | str, *, wave: int | str | None = None, condition: str | None = None
     ) -> Breakpoint:
         """At a pc, "symbol", "symbol+0x2c" or "file:line"."""
-        levels = self._code.resolve(location, self._here)
+        levels = self._locations.resolve(location, self._here)
         number = None if wave is None else self._grid.number_of(wave)
         waves = ALL_WAVES if number is None else range(number, number + 1)
         what = location if isinstance(location, str) else hex(location)
@@ -171,7 +174,8 @@ class Debugger:
         """By pc: a function, a line, "first..last", or the instructions around a pc."""
         places = self._replay.launch.places
         return {
-            places.relative(pc): places.text(pc) for pc in self._code.listing(where, self._here)
+            places.relative(pc): places.text(pc)
+            for pc in self._locations.listing(where, self._here)
         }
 
     @property

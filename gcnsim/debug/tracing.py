@@ -8,6 +8,7 @@ from gcnsim import isa
 from gcnsim.debug.code import Code
 from gcnsim.debug.criteria import ALL_WAVES, Criteria
 from gcnsim.debug.entries import Store, TraceEntry
+from gcnsim.debug.locations import Locations
 from gcnsim.debug.probe import BREAKPOINT
 from gcnsim.debug.replay import Script
 from gcnsim.debug.residents import Resident
@@ -55,8 +56,9 @@ class Trace:
         if waves is not None:
             self._waves = [script.grid.numbers_in(each) for each in _several(waves)]
         if pcs is not None:
-            code, entry = Code(launch.images, launch.image), launch.image.base + launch.info.entry
-            self._pcs = {pc for each in _several(pcs) for pc in code.covered(each, entry)}
+            locations = Locations(Code(launch.images), launch.image)
+            entry = launch.image.base + launch.info.entry
+            self._pcs = {pc for each in _several(pcs) for pc in locations.covered(each, entry)}
         self._described = functools.cache(functools.partial(_describe, launch))
         self.run: Run | None = None
         """Once the last entry has been read."""

@@ -1,59 +1,21 @@
 """What one wave of a paused run can see: its registers, its memories and the names in them."""
 
 import ctypes
-from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from gcnsim.debug.expressions import Value
+from gcnsim.debug.names import Names
 from gcnsim.debug.probe import Space
 from gcnsim.debug.replay import Replay
 from gcnsim.debug.residents import Resident
 from gcnsim.debug.storage import TYPES, Storage, is_register, register_named, register_storage
 from gcnsim.debug.waves import Wave
 from gcnsim.errors import Error
-from gcnsim.runtime.arguments import arguments_for, as_received
-from gcnsim.runtime.images import variables
-from gcnsim.runtime.launch import Launch
-from gcnsim.runtime.names import short_name
 from gcnsim.semantics.state import PRIVATE_APERTURE, SHARED_APERTURE
 from gcnsim.suggestions import suggestion
 
 _APERTURES = {SHARED_APERTURE >> 32: Space.LDS, PRIVATE_APERTURE >> 32: Space.SCRATCH}
-
-Names = Mapping[str, Storage | Value]
-
-
-def arguments_of(launch: Launch, values: Sequence[Any]) -> list[tuple[str, Storage | Value]]:
-    """Each one's name, which is "arg2" if it has none, and what that stands for."""
-    arguments: list[tuple[str, Storage | Value]] = []
-    for n, (argument, value) in enumerate(
-        zip(arguments_for(launch.info, values), values, strict=True)
-    ):
-        label = ["argument", str(n)]
-        if buffer := next((b for b in launch.buffers if b.name.split()[:2] == label), None):
-            array = buffer.array
-            term: Storage | Value = Storage(Space.GLOBAL, buffer.address, array.nbytes, array.dtype)
-        else:
-            term = Value(as_received(argument, value, launch._arguments.kernarg))
-        arguments.append((argument.name or f"arg{n}", term))
-    return arguments
-
-
-def variables_of(launch: Launch) -> Names:
-    """Symbols have no types, so a variable is dwords if it can be."""
-    return {
-        short_name(each.name): Storage(
-            Space.GLOBAL,
-            image.base + each.address,
-            each.size,
-            TYPES["u8" if each.size % 4 else "u32"],
-        )
-        for image in [*launch.images.loaded, launch.image]  # the kernel's own win
-        for each in variables(image.code)
-        if not each.name.startswith(".")  # such as a string literal
-    }
 
 
 class View:

@@ -107,6 +107,7 @@ def listed(symbols: list[str]) -> str:
     return line if len(line) <= _LONGEST_LINE else "".join(f"\n  {each}" for each in shown)
 
 
+@functools.lru_cache(1 << 10)
 def short_name(symbol: str) -> str:
     """For reports: a template's symbol runs to hundreds of characters."""
     mangled, clone = _split_clone(symbol)

@@ -101,3 +101,20 @@ def test_a_trace_keeps_to_its_function_and_its_lines(pcs, function, times):
 def test_a_value_is_the_one_that_the_kernel_sees(scale, expression, expected):
     with gcnsim.debug(kernel(), *arguments(scale), **LAUNCH) as debugger:
         assert debugger.evaluate(expression) == expected
+
+
+THREADED = """
+__device__ void put(volatile int *p, int n) {
+    if (n > 3) p[1] = 7; else p[2] = p[3];
+}
+__global__ void k(volatile int *p, int n) {
+    if (n > 3) p[4] = p[5]; else p[6] = 1;
+    put(p, n);
+}
+"""
+
+
+@pytest.mark.parametrize("n", [0, 9])
+def test_an_inlined_function_is_met_on_every_way_into_it(n):
+    with gcnsim.debug(hip(THREADED, "-g")["k"], np.zeros(8, np.int32), n, **LAUNCH) as debugger:
+        assert {wave for wave, _ in visits(debugger, "put")} == {0, 1}

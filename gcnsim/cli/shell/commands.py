@@ -243,7 +243,8 @@ class Shell(Prompt):
         if text:
             form, address = Format.split(text)
             if form.letter == "i":
-                self._examine_code(self._resolved(address or "$pc"), form.count or 1)
+                pc = self._debugger._locations.nearest(address or "$pc", self._debugger._here)
+                self._examine_code(pc, form.count or 1)
             else:
                 view = self._debugger._view
                 first = pointed_at(Expression(address).term(view), view)
@@ -280,7 +281,7 @@ class Shell(Prompt):
             path, line = (
                 (frame.path, frame.line)
                 if frame and frame.path and frame.line
-                else self._debugger._code.source_line(location or "$pc", self._debugger._here)
+                else self._debugger._locations.source_line(location or "$pc", self._debugger._here)
             )
             self._listed = path, max(line - _LISTED_LINES // 2, 1)
         path, first = self._listed
@@ -294,7 +295,7 @@ class Shell(Prompt):
         among their source lines.
         """
         where = re.sub(r"^/[sm]\b *", "", text)
-        pcs = self._debugger._code.listing(where or "$pc", self._debugger._here)
+        pcs = self._debugger._locations.listing(where or "$pc", self._debugger._here)
         self.reports.instructions(pcs, with_source=where != text)
 
     def do_info(self, text: str) -> None:
@@ -385,10 +386,6 @@ class Shell(Prompt):
     def _display(self) -> None:
         for text in self._displays.values():
             self.do_print(text)
-
-    def _resolved(self, location: str) -> int:
-        here = self._debugger._here
-        return min(self._debugger._code.resolve(location, here), key=lambda pc: abs(pc - here))
 
     def _examine(self, first: Storage, form: Format) -> None:
         if form.kind:

@@ -2,19 +2,19 @@
 
 import functools
 from collections.abc import Iterable, Mapping
-from pathlib import PureWindowsPath
 
 import numpy as np
 
 from gcnsim.cli.output import BAD, DOUBTFUL, GOOD, say, say_output
 from gcnsim.cli.shell.values import Format, rows, value_lines
 from gcnsim.codeobject.source_files import source_text
-from gcnsim.debug.code import Frame
+from gcnsim.debug.code import Frame, file_name
 from gcnsim.debug.debugger import Debugger
 from gcnsim.debug.expressions import Expression, Value
 from gcnsim.debug.probe import Space
 from gcnsim.debug.stops import Breakpoint, Hit
 from gcnsim.debug.storage import SPECIAL_REGISTERS, Storage
+from gcnsim.profile.figures import counted
 from gcnsim.semantics.state import ALL_LANES
 
 _HEX = Format(letter="x")
@@ -43,7 +43,7 @@ class Reports:
             say(stop.fault, colour=BAD)
         elif stop.run:
             count = len(stop.run.findings)
-            findings = f", {count or 'no'} finding{'s' * (count != 1)}" * bool(stop.run.checked)
+            findings = f", {counted(count, 'finding')}" if stop.run.checked else ""
             instructions = f"{stop.run.instructions:,} wave-instructions"
             say(f"finished: {instructions}{findings}", colour=DOUBTFUL if count else GOOD)
             self.saw_trouble |= count > 0
@@ -84,7 +84,7 @@ class Reports:
             own = self._debugger._code.scopes(pc)[-1].line if with_source else None
             if own and own != line:
                 path, number = line = own
-                say(f"{_file(path)}:{number}")
+                say(f"{file_name(path)}:{number}")
                 self.source(path, [number])
             mark = "=>" if pc == here else "  "
             say(f"{mark} {places.relative(pc):#x} <{places.name(pc)}>:  {places.text(pc)}")
@@ -150,7 +150,6 @@ class Reports:
         say("".join(parts))
 
     def _sites(self, levels: Mapping[int, int | None]) -> str:
-        """The one nearest to the pc, since the others may well be in other kernels."""
         pc = min(levels, key=lambda pc: abs(pc - self._debugger._here))
         line = _at(next(self._debugger._code.frames(pc, levels[pc]))).replace(" at", ",", 1)
         more = f" and {len(levels) - 1} more" * (len(levels) > 1)
@@ -190,9 +189,5 @@ def _title(point: Breakpoint) -> str:
     return f"{'watchpoint' if point._watched else 'breakpoint'} {point.number}"
 
 
-def _file(path: str) -> str:
-    return PureWindowsPath(path).name  # which takes either slash
-
-
 def _at(frame: Frame) -> str:
-    return f" at {_file(frame.path)}:{frame.line}" if frame.path else ""
+    return f" at {file_name(frame.path)}:{frame.line}" if frame.path else ""

@@ -1,0 +1,43 @@
+"""What the names of a launch's arguments and device variables stand for."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gcnsim.debug.expressions import Value
+from gcnsim.debug.probe import Space
+from gcnsim.debug.storage import TYPES, Storage
+from gcnsim.runtime.arguments import arguments_for, as_received
+from gcnsim.runtime.images import variables
+from gcnsim.runtime.launch import Launch
+from gcnsim.runtime.names import short_name
+
+Names = Mapping[str, Storage | Value]
+
+
+def arguments_of(launch: Launch, values: Sequence[Any]) -> list[tuple[str, Storage | Value]]:
+    """Each one's name, which is "arg2" if it has none, and what that stands for."""
+    arguments: list[tuple[str, Storage | Value]] = []
+    for n, argument in enumerate(arguments_for(launch.info, values)):
+        label = ["argument", str(n)]
+        if buffer := next((b for b in launch.buffers if b.name.split()[:2] == label), None):
+            array = buffer.array
+            term: Storage | Value = Storage(Space.GLOBAL, buffer.address, array.nbytes, array.dtype)
+        else:
+            term = Value(as_received(argument, values[n], launch._arguments.kernarg))
+        arguments.append((argument.name or f"arg{n}", term))
+    return arguments
+
+
+def variables_of(launch: Launch) -> Names:
+    """Symbols have no types, so a variable is dwords if it can be."""
+    return {
+        short_name(each.name): Storage(
+            Space.GLOBAL,
+            image.base + each.address,
+            each.size,
+            TYPES["u8" if each.size % 4 else "u32"],
+        )
+        for image in [*launch.images.loaded, launch.image]  # the kernel's own win
+        for each in variables(image.code)
+        if not each.name.startswith(".")  # such as a string literal
+    }

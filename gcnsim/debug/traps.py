@@ -1,0 +1,74 @@
+"""Which breakpoints and watchpoints a paused run has hit."""
+
+import numpy as np
+
+from gcnsim.debug.criteria import Criteria, Goal, Watch
+from gcnsim.debug.expressions import parsed
+from gcnsim.debug.names import Names
+from gcnsim.debug.probe import BREAKPOINT, CHANGE
+from gcnsim.debug.replay import Replay
+from gcnsim.debug.stops import Breakpoint, Hit
+from gcnsim.debug.view import View
+from gcnsim.errors import Error
+from gcnsim.isa.hardware import LANES
+
+
+class Traps:
+    """What one command can hit. In a step, breakpoints count only for the wave that is stepped."""
+
+    def __init__(self, points: list[Breakpoint], names: Names, goal: Goal | None) -> None:
+        self._names, self._goal = names, goal
+        enabled = [point for point in points if point.enabled]
+        self._watched = [(point, point._watched) for point in enabled if point._watched]
+        self._breaks: dict[int, list[Breakpoint]] = {}
+        for point in enabled:
+            for pc in point._levels if not goal or goal.wave in point._waves else ():
+                self._breaks.setdefault(pc, []).append(point)
+
+    @property
+    def are_set(self) -> bool:
+        return bool(self._watched or self._breaks)
+
+    @property
+    def criteria(self) -> Criteria:
+        watches = [Watch(point._waves, storage.spans()) for point, storage in self._watched]
+        return Criteria(self._waves_at, watches, self._goal or Criteria.goal)
+
+    def changes(self, replay: Replay, reasons: int) -> list[Hit]:
+        """What the last instruction did."""
+        hits = []
+        for index, data in replay.probes.changes().items() if reasons & CHANGE else ():
+            (point, storage), (wave, pc) = self._watched[index], replay.previous()
+            if _holds(point, View(replay, self._names, wave)):
+                pc = replay.launch.places.relative(pc)
+                hits.append(Hit(point, wave.number, pc, *map(storage.decode, data)))
+        return hits
+
+    def arrivals(self, replay: Replay, reasons: int) -> list[Hit]:
+        """Those at the next instruction."""
+        if not reasons & BREAKPOINT:
+            return []
+        view = View(replay, self._names, replay.current())
+        number, pc = view.resident.number, view.pc
+        return [
+            Hit(point, number, replay.launch.places.relative(pc))
+            for point in self._breaks[pc]
+            if number in point._waves and _holds(point, view)
+        ]
+
+    def _waves_at(self, pc: int) -> list[range]:
+        if self._goal and pc in self._breaks:
+            return [range(self._goal.wave, self._goal.wave + 1)]
+        return [point._waves for point in self._breaks.get(pc, ())]
+
+
+def _holds(point: Breakpoint, view: View) -> bool:
+    """A condition with a value for each lane holds if it does in any that is active."""
+    if point.condition is None:
+        return True
+    try:
+        data, by_lane = parsed(point.condition).value(view)
+    except Error as error:
+        raise Error(f"in the condition of breakpoint {point.number}: {error}") from None
+    active = [bool(int(view.resident.state["exec"]) >> lane & 1) for lane in range(LANES)]
+    return bool(np.any(data[active] if by_lane else data))
