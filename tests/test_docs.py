@@ -1,4 +1,4 @@
-"""The manual's examples run."""
+"""The manual's examples run, and its links lead somewhere."""
 
 import os
 import re
@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(language):
@@ -16,10 +17,28 @@ def blocks(language):
     pattern = re.compile(f"```{language}\n(.*?)```", re.DOTALL)
     return [
         pytest.param(code, id=page.name)
-        for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+        for page in PAGES
         for code in pattern.findall(page.read_text())
         if "pip install" not in code and (language == "sh" or "assert" in code)
     ]
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def anchors(page):
+    """As GitHub makes them of headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def dead_links(page):
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / (path or page.name)
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            yield link
 
 
 @pytest.fixture(autouse=True)
@@ -37,6 +56,12 @@ def test_python(code):
 def test_commands(script):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     assert subprocess.run(["sh", "-ec", script], env=os.environ | {"PATH": path}).returncode == 0
+
+
+def test_links(tmp_path):
+    assert [(page.name, link) for page in PAGES for link in dead_links(page)] == []
+    (page := tmp_path / "a.md").write_text("## `A`, b\n[1](#a-b) [2](a.md#b) [3](b.md)")
+    assert list(dead_links(page)) == ["a.md#b", "b.md"]
 
 
 def test_ci_runs_the_readmes_test_command():

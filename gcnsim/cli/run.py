@@ -1,6 +1,7 @@
 """`gcnsim run`."""
 
 import hashlib
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,7 +14,7 @@ from gcnsim.cli.paths import FILE, check_outputs
 from gcnsim.cli.program import UNSOUND, end
 from gcnsim.cli.results import say_findings, unless_it_faults
 from gcnsim.cli.sources import Loader, one_kernel, with_loader
-from gcnsim.errors import LaunchError
+from gcnsim.errors import KernelFault, LaunchError
 from gcnsim.files import atomically
 from gcnsim.formats.launches import LaunchRequest
 from gcnsim.formats.reports import run_json
@@ -58,11 +59,14 @@ def run(
     check_outputs(*(path for _, path in outputs))
     before = {n: _digest(array) for n, array in buffers.items()}
 
-    result = unless_it_faults(
-        kernel.name,
-        as_json,
-        lambda: kernel.launch(*request.arguments, **request.options | LaunchOptions(check=check)),
-    )
+    options = request.options | LaunchOptions(check=check)
+    try:
+        result = unless_it_faults(
+            kernel.name, as_json, lambda: kernel.launch(*request.arguments, **options)
+        )
+    except KernelFault:
+        _point_at_debugger()
+        raise
 
     for position, path in outputs:
         with atomically(path) as stream:
@@ -86,7 +90,16 @@ def run(
         if result.checked and not result.findings:
             say(f"no findings; checked {', '.join(result.checked)}", colour=GOOD)
     if result.findings:
+        if not as_json:
+            _point_at_debugger()
         end(UNSOUND)
+
+
+def _point_at_debugger() -> None:
+    """After all else, and only for a person."""
+    if sys.stderr.isatty():
+        hint = "to stop there, give the same launch to gcnsim debug"
+        click.get_current_context().find_root().call_on_close(lambda: say(hint, err=True))
 
 
 def _digest(array: np.ndarray) -> bytes:

@@ -1,7 +1,9 @@
 """A few lines of assembly as a kernel of one wave, whose registers are set first and read last."""
 
 import functools
+import struct
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,12 +32,12 @@ _MOVES = {"v": "v_mov_b32", "a": "v_accvgpr_write_b32"}
 _COUNTS = {"s": 102, "v": 256, "a": 256}
 _SOURCE = """
 .text
-.globl setup
-.protected setup
-.type setup, @function
+.globl assembly
+.protected assembly
+.type assembly, @function
 .type code, @function
 .p2align 8
-setup:
+assembly:
 {setup}
 code:
 # 1 "assembly"
@@ -44,7 +46,7 @@ code:
 s_endpgm
 .rodata
 .p2align 6
-.amdhsa_kernel setup
+.amdhsa_kernel assembly
 .amdhsa_next_free_vgpr {v}
 .amdhsa_next_free_sgpr {s}
 .amdhsa_system_sgpr_workgroup_id_x 0
@@ -84,6 +86,8 @@ def run_snippet(
     values, buffers = dict[Register, np.ndarray](), []
     for name, value in given.items():
         register = register_named(name)
+        if again := values.keys() & register.dwords():
+            raise LaunchError(f"{min(again)} is given twice")
         try:
             if register.file == "s" and register.count == 2 and is_array(value):
                 buffers.append(value := as_buffer(value))
@@ -108,7 +112,7 @@ def _kernel(setup: str, text: str, target: str) -> Kernel:
         path = Path(folder, "assembly.s")
         path.write_text(_SOURCE.format(setup=setup, text=text, **_COUNTS), "utf-8", "replace")
         try:
-            return load(path, options=["-g", f"-mcpu={target}"])["setup"]
+            return load(path, options=["-g", f"-mcpu={target}"])["assembly"]
         except CodeObjectError as error:
             raise CodeObjectError(str(error).replace(str(path), "the assembly")) from None
 
@@ -153,7 +157,8 @@ def _bytes(number: Any, size: int) -> bytes:
     if isinstance(number, np.float16):
         return number.tobytes().ljust(size, b"\0")
     if isinstance(number, float | np.floating) and size in (4, 8):
-        return np.array(number, f"f{size}").tobytes()
+        with suppress(OverflowError):
+            return struct.pack("<f" if size == 4 else "<d", number)
     is_integer = isinstance(number, int | np.integer | np.bool)
     if is_integer and -(1 << 8 * size - 1) <= int(number) < 1 << 8 * size:
         return int(number).to_bytes(size, "little", signed=bool(number < 0))

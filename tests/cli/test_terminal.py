@@ -105,6 +105,14 @@ def test_colour(shell, monkeypatch, arguments, status, words, code):
     assert "\x1b" not in on_a_terminal(line, status)
 
 
+@pytest.mark.parametrize("arguments", ["hasty.hsaco --check", f"vadd.hsaco {BEYOND}"])
+def test_trouble_ends_with_a_word_of_the_debugger_for_a_person_alone(shell, arguments):
+    Path("hasty.hsaco").write_bytes(hasty())
+    line = f"gcnsim run {arguments} -l vadd.toml"
+    assert on_a_terminal(line, 1).splitlines()[-1].endswith("gcnsim debug")
+    assert "gcnsim debug" not in shell(line, 1) + on_a_terminal(f"{line} --json", 1)
+
+
 def test_a_long_listing_has_a_bar_unless_it_streams_to_the_terminal(shell):
     functions = (f".type f{n},@function\nf{n}: s_endpgm\n.size f{n}, 4\n" for n in range(100))
     Path("many.hsaco").write_bytes(built("".join(functions), ".s"))

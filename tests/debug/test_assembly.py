@@ -66,7 +66,7 @@ def test_labels_lds_and_an_early_end():
         s_mov_b32 s0, 0"""
     out = gcnsim.run_assembly(text, {"s0": 0, "v1": 65532})
     assert (out["s0"], out["v3"][0]) == (3, 0xBAADF00D + 2 * LANES.sum())
-    with pytest.raises(gcnsim.KernelFault, match="budget of 9 "):
+    with pytest.raises(gcnsim.KernelFault, match="assembly used up its budget of 9 "):
         gcnsim.run_assembly(text, {"s0": 0, "v1": 0}, max_instructions=9)
 
 
@@ -79,6 +79,8 @@ def test_an_error_of_the_assembler_names_its_line():
     ("registers", "message"),
     [
         ({"s0": 2**32}, "no number of 4 bytes"),
+        ({"s0": 1e50}, "no number of 4 bytes"),
+        ({"s[0:1]": 0, "s1": 1}, "s1 is given twice"),
         ({"s0": "1"}, "no number of 4 bytes"),
         ({"s0": None}, "no number of 4 bytes"),
         ({"s0": [1, 2]}, "must have 4 bytes"),
