@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from gcnsim import Kernel, Run
+    from gcnsim import Run
 
 
 @pytest.fixture(scope="session")
@@ -25,10 +25,14 @@ def checked_launch() -> "Callable[..., Run]":
 
 
 def _checked(launch: "Callable[..., Run]") -> "Callable[..., Run]":
-    from gcnsim import Error, KernelFault
+    from gcnsim import Error, Kernel, KernelFault, LaunchError
 
-    def checked(kernel: "Kernel", *arguments: Any, **options: Any) -> "Run":
+    def checked(kernel: Kernel, *arguments: Any, **options: Any) -> "Run":
         __tracebackhide__ = True
+        if not isinstance(kernel, Kernel):
+            raise LaunchError(
+                'checked_launch takes a kernel, such as module["name"], then its arguments'
+            )
         try:
             run = launch(kernel, *arguments, **options | {"check": True})
         except Error as error:

@@ -36,6 +36,9 @@ def test_fault(checked_launch, kernels):
 
 def test_refusal(checked_launch, kernels):
     checked_launch(kernels["divergent"], grid=1, block=64)
+
+def test_module(checked_launch, kernels):
+    checked_launch(kernels, grid=1, block=64)
 """
 
 
@@ -43,7 +46,7 @@ def test_it_fails_with_the_report_alone_and_costs_other_tests_nothing(pytester, 
     pytester.makepyfile(test_user=f"EXAMPLES = {str(EXAMPLES)!r}\n{USERS_TESTS}")
     monkeypatch.setenv("HOME", HOME)  # pytester moves it, and with it the compiled opcodes
     result = pytester.runpytest_subprocess("-rN")
-    result.assert_outcomes(passed=2, failed=3)
+    result.assert_outcomes(passed=2, failed=4)
     result.stdout.fnmatch_lines(
         [
             "*_ test_finding _*",
@@ -55,6 +58,7 @@ def test_it_fails_with_the_report_alone_and_costs_other_tests_nothing(pytester, 
             "E*before that, waitcnt: *",
             "*_ test_refusal _*",
             "E*LaunchError: divergent takes 4 arguments *",
+            "E*LaunchError: checked_launch takes a kernel, *",
         ]
     )
     assert set(re.findall(r"(\w+\.py):\d+", result.stdout.str())) == {"test_user.py"}

@@ -204,10 +204,15 @@ def _loaded(term: Storage | Value, context: Context) -> Value:
     return Value(context.read(term), term.by_lane) if isinstance(term, Storage) else term
 
 
-def _retyped(term: Storage | Value, kind: str) -> Storage:
-    if not isinstance(term, Storage):
-        raise Error(f"only a register or memory can be seen as a type, such as {kind}")
-    return term.as_type(kind)
+def _retyped(term: Storage | Value, kind: str) -> Storage | Value:
+    if isinstance(term, Storage):
+        return term.as_type(kind)
+    data = term.data
+    if term.by_lane or not isinstance(data, np.ndarray | np.generic) or data.dtype == object:
+        raise Error(f"only a register, memory or an argument can be seen as a type, such as {kind}")
+    return Value(
+        Storage(Space.GLOBAL, 0, data.nbytes, data.dtype).as_type(kind).decode(data.tobytes())
+    )
 
 
 def _indexed(term: Storage | Value, index: int, context: Context) -> Storage | Value:

@@ -27,6 +27,7 @@ class StoreNotes(Observer):
     def __init__(self, is_wanted: Callable[[int], bool]) -> None:
         self._is_wanted = is_wanted
         self._notes: Any = np.zeros(_MOST_PIECES, _NOTE)
+        self._sizes = self._notes["size"]
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         if not self._is_wanted(out.pc):
@@ -41,11 +42,11 @@ class StoreNotes(Observer):
                     out.emit("copy", note + offset_of(name, _NOTE), source, _NOTE[name].itemsize)
 
     def clear(self) -> None:
-        self._notes["size"] = 0
+        self._sizes.fill(0)
 
     def stores(self, wave: Resident, dispatch: Dispatch) -> Iterator[Store]:
         """Of the one instruction that has run since `clear`."""
-        for index, size in enumerate(self._notes["size"].tolist()):
+        for index, size in enumerate(self._sizes.tolist()):
             if size:
                 yield from _dwords(_targets(self._notes[index], wave, dispatch), size)
 

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import shlex
 import termios
 from concurrent.futures import ThreadPoolExecutor
@@ -16,8 +17,8 @@ from tests.support.kernels import EXAMPLES, built
 PROGRAMS = {program.name: program for program in (gcnsim.cli.main, instrument.cli.main)}
 
 
-def on_a_terminal(line, status=0, encoding="utf-8"):
-    """All that the command sends to a real one."""
+def on_a_terminal(line, status=0, encoding="utf-8", bars=False):
+    """What the command sends to a real one. Bars that it wipes again depend on what is cached."""
     name, *arguments = shlex.split(line)
     screen, device = pty.openpty()
     termios.tcsetwinsize(device, (24, 100))
@@ -32,7 +33,7 @@ def on_a_terminal(line, status=0, encoding="utf-8"):
             PROGRAMS[name](arguments)
     text = shown.result().decode(encoding).replace("\r\n", "\n")
     assert ended.value.code == status, text
-    return text
+    return text if bars else re.sub("\r.*\r", "", text)
 
 
 def _read_until_closed(screen):

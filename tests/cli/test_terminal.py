@@ -116,6 +116,6 @@ def test_trouble_ends_with_a_word_of_the_debugger_for_a_person_alone(shell, argu
 def test_a_long_listing_has_a_bar_unless_it_streams_to_the_terminal(shell):
     functions = (f".type f{n},@function\nf{n}: s_endpgm\n.size f{n}, 4\n" for n in range(100))
     Path("many.hsaco").write_bytes(built("".join(functions), ".s"))
-    assert "0/100" in on_a_terminal("gcnsim disasm many.hsaco --json")
-    assert "0/100" not in on_a_terminal("gcnsim disasm many.hsaco")
+    assert "0/100" in on_a_terminal("gcnsim disasm many.hsaco --json", bars=True)
+    assert "0/100" not in on_a_terminal("gcnsim disasm many.hsaco", bars=True)
     assert len(json.loads(shell("gcnsim disasm many.hsaco --json"))["functions"]) == 100
