@@ -5,19 +5,23 @@ a group's operands are copied to private vectors, which alias nothing, a loop wi
 over those, and EXEC is applied afterwards. Testing EXEC lane by lane is about eight times slower.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 
 from llvmlite import ir
 
 from gcnsim.engine.builder import I8, I32, I64, Builder, Value
 from gcnsim.semantics.state import LANES, REGISTERS, ROW_BYTES
-from gcnsim.semantics.types import Type, bit, dwords_of
+from gcnsim.semantics.types import Type, bit, dwords_of, f16
 
 _GROUP = 8
 _DWORDS = ir.VectorType(I32, _GROUP)
-_UNROLLED = {"unroll.count": 4}  # a full unroll would come before the vectoriser
-_ONE_VECTOR = {"vectorize.width": _GROUP, "interleave.count": 1, "unroll.count": 1}
+_UNROLLED = [["llvm.loop.unroll.count", I32(4)]]  # a full unroll would come before the vectoriser
+# A width is not asked for: LLVM would then complain on stderr of each loop that stays scalar.
+_VECTORISED_THEN_UNROLLED: list[list[object]] = [
+    ["llvm.loop.unroll.disable"],
+    ["llvm.loop.vectorize.followup_vectorized", ["llvm.loop.isvectorized", I32(1)]],
+]
 # In this order of lanes, one x86 shuffle joins the halves of four 64-bit values, or parts them.
 _WIDE_ORDER = 0, 1, 4, 5, 2, 3, 6, 7
 
@@ -33,6 +37,7 @@ class _Lanes:
         self._b, count = b, len(b.handler.results)
         self._results, self._sources = b.operands[:count], b.operands[count:]
         self._is_wide = any(dwords_of(kind) == 2 for kind, _ in b.operands)
+        self._is_cheap = not self._is_wide and all(kind is not f16 for kind, _ in b.operands)
         self._element = I64 if self._is_wide else I32
         self._vector = ir.VectorType(self._element, _GROUP)
         self._exec = b.add(b.wave, I64(REGISTERS))
@@ -42,7 +47,7 @@ class _Lanes:
         b = self._b
         exec_mask = b.read(I64, self._exec)
         with b.if_else(b.icmp_signed("==", exec_mask, I64(-1))) as (whole, partial):
-            with whole, self._counting(LANES, _GROUP, _UNROLLED) as first:
+            with whole, self._each_group() as first:
                 self._run_group(first, blend=False)
             with partial, self._groups_in(exec_mask) as first:
                 self._run_group(first, blend=True)
@@ -55,7 +60,7 @@ class _Lanes:
         b = self._b
         inputs = [self._private(self._read(*source, first)) for source in self._sources]
         outputs = [self._private(self._vector(ir.Undefined)) for _ in self._results]
-        with self._counting(_GROUP, 1, _ONE_VECTOR) as lane:
+        with self._counting(_GROUP, 1, _VECTORISED_THEN_UNROLLED) as lane:
             arguments = [
                 b.from_bits(kind, b.load(self._lane_of(vector, lane)))
                 for (kind, _), vector in zip(self._sources, inputs, strict=True)
@@ -133,7 +138,7 @@ class _Lanes:
         return self._b.gep(self._b.bitcast(vector, self._element.as_pointer()), [lane])
 
     @contextmanager
-    def _counting(self, end: int, step: int, hints: Mapping[str, int]) -> Iterator[Value]:
+    def _counting(self, end: int, step: int, hints: Sequence[Sequence[object]]) -> Iterator[Value]:
         b, counter = self._b, self._private(I64(0))
         body, after = b.append_basic_block(), b.append_basic_block()
         b.branch(body)
@@ -142,16 +147,18 @@ class _Lanes:
         b.store(following := b.add(index, I64(step)), counter)
         latch = b.cbranch(b.icmp_unsigned("<", following, I64(end)), body, after)
         loop = ir.MDValue(b.module, [], name=str(len(b.module.metadata)))
-        nodes = ([f"llvm.loop.{name}", I32(value)] for name, value in hints.items())
-        loop.operands = loop, *map(b.module.add_metadata, nodes)  # LLVM wants it to list itself
+        loop.operands = loop, *map(b.module.add_metadata, hints)  # LLVM wants it to list itself
         latch.set_metadata("llvm.loop", loop)
         b.position_at_end(after)
+
+    def _each_group(self) -> AbstractContextManager[Value]:
+        return self._counting(LANES, _GROUP, _UNROLLED if self._is_cheap else [])
 
     @contextmanager
     def _groups_in(self, mask: Value) -> Iterator[Value]:
         """The first lane of each group that has a lane in the mask, and perhaps of others."""
-        if not self._is_wide:  # then a group costs less than the branch that would skip it
-            with self._counting(LANES, _GROUP, _UNROLLED) as first:
+        if self._is_cheap:  # then a group costs less than the branch that would skip it
+            with self._each_group() as first:
                 yield first
             return
         b, left = self._b, self._private(mask)

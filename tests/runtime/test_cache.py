@@ -12,8 +12,9 @@ import pytest
 import gcnsim
 import instrument
 from gcnsim.cli.units import all_units
-from gcnsim.engine import native, sources
+from gcnsim.engine import machine_code, native, sources, template
 from gcnsim.engine.cache import Cache
+from gcnsim.semantics import HANDLERS
 from tests.support.kernels import assembly, example
 from tests.support.terminal import on_a_terminal
 
@@ -142,6 +143,11 @@ def test_a_home_that_cannot_be_written_is_done_without(tmp_path):
 def test_compiling_is_shown_on_a_terminal(tmp_path):
     assert "compiling the simulator" in on_a_terminal(**python(tmp_path, BUILD))
     assert on_a_terminal(**python(tmp_path, BUILD)) == ""
+
+
+def test_a_handler_that_cannot_be_vectorised_is_built_in_silence(capfd):
+    machine_code.Compiler().compile(template.handler_module(HANDLERS["v_sad_u8"]), "v_sad_u8")
+    assert capfd.readouterr() == ("", "")
 
 
 def test_warm_builds_what_is_missing_for_any_user_to_read(tmp_path):
