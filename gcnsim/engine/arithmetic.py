@@ -6,10 +6,17 @@ from collections.abc import Mapping, Sequence
 from gcnsim.engine.emitter import Emitter, Refusal
 from gcnsim.isa import VCC
 from gcnsim.semantics import HANDLERS, Handler
-from gcnsim.semantics.state import DX10_CLAMP, EXCEPTION_TRAPS, FP16_OVERFLOW, IEEE, LANES
+from gcnsim.semantics.state import (
+    DX10_CLAMP,
+    EXCEPTION_TRAPS,
+    FP16_OVERFLOW,
+    IEEE,
+    KEEPS_INPUT_DENORMALS,
+    KEEPS_OUTPUT_DENORMALS,
+    LANES,
+)
 from gcnsim.semantics.types import FLOATS, Type, bit, dwords_of, f16, f32, f64
 
-KEEPS_INPUT_DENORMALS, KEEPS_OUTPUT_DENORMALS = 1, 2
 _RESERVED_NAMES = ("old", "vcc", "lane", "ieee", "clamp")
 _OMOD_FACTORS = {1: 2.0, 2: 4.0, 3: 0.5}
 _STRUCT_CODES = {f16: "<e", f32: "<f", f64: "<d"}

@@ -15,7 +15,7 @@ from gcnsim.semantics.handlers import Handler
 from gcnsim.semantics.types import Immediate, Row, Type, bit, dwords_of, f16, f64, i64
 
 Value: TypeAlias = Any  # an llvmlite value
-I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
+I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 
 _CARRYING = r"@llvm\.u(add|sub)\.with\.overflow\.(i\d+)"
 _CARRIES_IF = {"add": "%result, %a", "sub": "%a, %b"}

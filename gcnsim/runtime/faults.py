@@ -21,12 +21,11 @@ _MOST_PLACES, _MOST_WAVES = 8, 3
 
 class FaultReport:
     def __init__(self, kernel: str, dispatch: Dispatch, places: Places, memory: Memory) -> None:
-        self._kernel, self._dispatch, self._places, self._memory = (
-            short_name(kernel),
-            dispatch,
-            places,
-            memory,
-        )
+        self._symbol, self._dispatch, self._places, self._memory = kernel, dispatch, places, memory
+
+    @property
+    def _kernel(self) -> str:
+        return short_name(self._symbol)
 
     def of(self, halt: Halt, stdout: str) -> KernelFault:
         wave = halt.waves[0]

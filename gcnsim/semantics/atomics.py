@@ -31,11 +31,16 @@ from gcnsim.semantics.primitives import (
     trailing_zeros,
     width,
 )
-from gcnsim.semantics.state import LANES, Wave, context_at
+from gcnsim.semantics.state import (
+    KEEPS_INPUT_DENORMALS,
+    KEEPS_OUTPUT_DENORMALS,
+    LANES,
+    Wave,
+    context_at,
+)
 from gcnsim.semantics.types import BY_SUFFIX, Immediate, Row, Type, i64, u32, u64
 
 _Update = Callable[..., Any]
-_KEEP_INPUTS, _KEEP_OUTPUTS = 1, 2  # bits of a denormal mode
 
 
 @compiled
@@ -165,7 +170,7 @@ def exchange_flagged_dwords(old: int, a: int, _: int) -> int:
 
 @compiled
 def _input(x: float, denormals: int) -> float:
-    return x if denormals & _KEEP_INPUTS else flushed(x)
+    return x if denormals & KEEPS_INPUT_DENORMALS else flushed(x)
 
 
 @compiled
@@ -179,7 +184,7 @@ def _sum(old: float, a: float) -> float:
 @float_atomic("add_f32")
 def add_floats(old: float, a: float, _: float, denormals: int) -> float:
     total = _sum(_input(old, denormals), _input(a, denormals))
-    return total if denormals & _KEEP_OUTPUTS else flushed(total)
+    return total if denormals & KEEPS_OUTPUT_DENORMALS else flushed(total)
 
 
 @atomic("pk_add_b32")

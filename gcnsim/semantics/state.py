@@ -67,6 +67,7 @@ FP16_OVERFLOW = 1 << 23
 GPR_INDEXING = 1 << 27
 VSKIP = 1 << 28
 BRANCH_STACK_SHIFT = 29
+KEEPS_INPUT_DENORMALS, KEEPS_OUTPUT_DENORMALS = 1, 2  # within each of its two denormal fields
 # Code is translated once for each setting of these, so that no handler has to test them.
 TRANSLATED_MODE = 0xFF | DX10_CLAMP | IEEE | EXCEPTION_TRAPS | FP16_OVERFLOW | GPR_INDEXING | VSKIP
 

@@ -7,6 +7,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from gcnsim.isa.hardware import LDS_SIZE
 from gcnsim.isa.symbols import wait_counts
 from gcnsim.semantics.primitives import struct_at
 from gcnsim.timing.compiling import compiled
@@ -15,7 +16,7 @@ from gcnsim.timing.parameters import DEEPEST_QUEUE, LDS_BANKS, RANGES
 NEVER = 1 << 62
 NO_WAIT = 1 << 32  # a wait for a counter that is always satisfied
 MOST_VMCNT, MOST_LGKMCNT = wait_counts(0xFFFF)
-LDS_WORDS = 1 << 14
+LDS_WORDS = LDS_SIZE // 4
 _MOST_WAVES = 16  # on a SIMD
 
 
