@@ -19,7 +19,7 @@ from gcnsim.debug.waves import Grid
 from gcnsim.engine.dispatch import Schedule
 from gcnsim.engine.execution import Execution
 from gcnsim.engine.halts import Halt
-from gcnsim.engine.native import C_FUNCTION
+from gcnsim.engine.native import C_FUNCTION, callback_address
 from gcnsim.engine.observer import Observer
 from gcnsim.engine.raw_memory import struct_view
 from gcnsim.engine.workers import GROUP, GROUP_BYTES
@@ -154,7 +154,7 @@ class Replay:
 
     def _run(self) -> None:
         host = C_FUNCTION(self._attend)
-        self._control["host"] = ctypes.cast(host, ctypes.c_void_p).value
+        self._control["host"] = callback_address(host)
         self._judge = self._judges.get()
         try:
             self.outcome = self.launch.complete(self._execution)

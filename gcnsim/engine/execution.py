@@ -12,7 +12,7 @@ import numpy as np
 from gcnsim.engine import scheduler
 from gcnsim.engine.dispatch import Dispatch
 from gcnsim.engine.halts import Cause, Halt, HaltedWave
-from gcnsim.engine.native import C_FUNCTION, callable_for
+from gcnsim.engine.native import C_FUNCTION, callable_for, callback_address
 from gcnsim.engine.raw_memory import SMALL, first_line, new_struct, struct_view, zeroed_memory
 from gcnsim.engine.regions import Regions
 from gcnsim.engine.scheduler import Outcome
@@ -244,7 +244,7 @@ class Execution:
         context = new_struct(
             CONTEXT,
             regions=dispatch.regions.address,
-            host=ctypes.cast(self._host, ctypes.c_void_p).value,
+            host=callback_address(self._host),
             jumps=self._allocate(JUMP_CACHE_ENTRIES * JUMP.itemsize),
             lds_size=resources.lds_size,
             frame_size=resources.frame_size,

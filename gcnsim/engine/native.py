@@ -10,7 +10,7 @@ import functools
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
@@ -91,6 +91,11 @@ def function_address(function: Callable[[int, int], int]) -> int:
 @functools.cache
 def callable_for(function: Callable[[int, int], int]) -> Callable[[int, int], int]:
     return C_FUNCTION(function_address(function))
+
+
+def callback_address(callback: Any) -> int:
+    """Of a `C_FUNCTION`. `ctypes.cast` would tie it, and all that it holds, into a cycle."""
+    return ctypes.c_int64.from_address(ctypes.addressof(callback)).value
 
 
 def cache_folder() -> Path:

@@ -11,7 +11,7 @@ from gcnsim.engine import native
 from gcnsim.engine.emitter import Chip, Constants, Emitter, Label, Refusal
 from gcnsim.engine.halts import HaltedWave
 from gcnsim.engine.lowering import lower
-from gcnsim.engine.native import C_FUNCTION
+from gcnsim.engine.native import C_FUNCTION, callback_address
 from gcnsim.engine.observer import WaveSpace
 from gcnsim.engine.program import Fetch
 from gcnsim.engine.records import pack_record
@@ -50,7 +50,7 @@ class Stepper:
             _copy_of(int(self._wave["context"]), CONTEXT.itemsize).view(CONTEXT).reshape(())
         )
         self._context["jumps"] = self._jumps.ctypes.data
-        self._context["host"] = ctypes.cast(self._host, ctypes.c_void_p).value
+        self._context["host"] = callback_address(self._host)
         self._wave["context"] = self._context.ctypes.data
         sizes = {"lds": self._context["lds_size"], "frame": LANES * self._context["frame_pitch"]}
         if not self._context["frame_size"]:

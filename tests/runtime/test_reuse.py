@@ -10,6 +10,7 @@ import pytest
 import gcnsim
 from gcnsim.engine.dispatch import Schedule
 from gcnsim.engine.execution import Execution
+from gcnsim.garbage import without_collection
 from gcnsim.runtime.launch import Launch
 from gcnsim.timing import execution as timed
 from tests.support.kernels import assembly, example
@@ -115,3 +116,13 @@ def test_an_execution_keeps_its_arrays_though_its_launch_is_gone():
     assert watched() is not None
     execution.run()
     assert watched().tolist() == [2] * 64
+
+
+@pytest.mark.parametrize("options", [{}, {"grid": 500}, {"check": True}, {"timing": True}], ids=str)
+def test_arrays_are_freed_without_waiting_for_the_cycle_collector(options):
+    kernel, a = example("vadd.cl"), np.ones(64, np.float32)
+    with without_collection():
+        kernel.launch(a, a, a, 64, **{"grid": 1, "block": 64} | options)
+        watched = weakref.ref(a)
+        del a
+        assert watched() is None
