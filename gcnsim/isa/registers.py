@@ -35,6 +35,7 @@ SCC = Register("scc")
 M0 = Register("m0")
 MODE = Register("mode")
 
+NUMBERED_SGPRS, MOST_VGPRS = 102, 256  # that an operand can name; there are as many AGPRs
 FIRST_VGPR = 256
 FIRST_AGPR = 768
 
@@ -53,7 +54,7 @@ SOURCES = {
 _NUMBERED = ("s", "v", "a", "ttmp")
 _PAIRS = ("vcc", "exec", "flat_scratch", "xnack_mask")
 _CODES = {
-    "s": range(102),
+    "s": range(NUMBERED_SGPRS),
     "flat_scratch": range(102, 104),
     "xnack_mask": range(104, 106),
     "vcc": range(106, 108),
@@ -61,8 +62,8 @@ _CODES = {
     "m0": range(124, 125),
     "null": range(125, 126),
     "exec": range(126, 128),
-    "v": range(FIRST_VGPR, FIRST_VGPR + 256),
-    "a": range(FIRST_AGPR, FIRST_AGPR + 256),
+    "v": range(FIRST_VGPR, FIRST_VGPR + MOST_VGPRS),
+    "a": range(FIRST_AGPR, FIRST_AGPR + MOST_VGPRS),
 } | {file: range(code, code + 1) for file, code in SOURCES.items()}
 _WIDEN_TO_64_BITS = {"null", *SOURCES} - {"lds_direct"}
 

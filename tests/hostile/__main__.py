@@ -22,6 +22,7 @@ from tests.hostile import objects, programs, requests
 from tests.hostile.outcomes import Trial
 
 _CASES = {"objects": objects.case, "programs": programs.case, "requests": requests.case}
+_SLOW = 4  # seconds; collecting garbage can take half of that
 _BATCH = 500  # cases between reports from the worker
 
 
@@ -42,8 +43,8 @@ def _work(case, seeds, patience, current, pipe):
                 traceback.print_exc()
         seconds = time.process_time() - started
         trial.tally["CPU seconds"] += seconds
-        if seconds > 1:
-            trial.tally[f"over a second: seed {seed}"] = seconds
+        if seconds > _SLOW:
+            trial.tally[f"CPU seconds of the slow seed {seed}"] = seconds
         if seed % _BATCH == 0 or seed == seeds[-1]:
             pipe.send(trial.tally)
             trial.tally.clear()
