@@ -35,7 +35,6 @@ from gcnsim.runtime.memory import Addresses, Memory, exposed_buffers, private_co
 from gcnsim.runtime.options import LaunchOptions, optional_number, validate
 from gcnsim.runtime.places import Places
 from gcnsim.runtime.resources import WAVE_SLOTS
-from gcnsim.runtime.reuse import kept_by
 from gcnsim.runtime.run import Finding, Run
 from gcnsim.runtime.setups import Setup, scope_of
 from gcnsim.timing import Machine
@@ -67,7 +66,7 @@ class Launch:
         self._kernel, self.info, self._options = kernel, kernel._info, options
         self._isolated, self._addresses = isolated, addresses
         target = kernel._code.target
-        self._kept = kept_by(kernel)
+        self._kept = kernel._kept
         self.descriptor = descriptor = self.info.descriptor
         if target.processor not in isa.TARGETS:
             runnable = ", ".join(isa.TARGETS)
@@ -118,7 +117,12 @@ class Launch:
     ) -> Run:
         dispatch = self.prepare(schedule, *observers, derived_budget=derived_budget)
         execution = self._setup.execution_for(dispatch)
-        run = self.complete(execution)
+        try:
+            run = self.complete(execution)
+        except KernelFault:
+            if not self._setup.scope:  # whose checks would be left in the middle of a workgroup
+                self._kept.give_back(self._setup)
+            raise
         self._setup.keep(execution)
         self._kept.give_back(self._setup)
         return run

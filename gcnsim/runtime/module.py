@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from gcnsim import codeobject, isa, toolchain
 from gcnsim.codeobject import CodeObject, KernelInfo
@@ -18,6 +18,9 @@ from gcnsim.runtime.options import LaunchOptions
 from gcnsim.runtime.run import Run
 from gcnsim.runtime.triton import CompiledKernel, Convention
 from gcnsim.timing import Machine
+
+if TYPE_CHECKING:
+    from gcnsim.runtime.reuse import Kept
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
@@ -36,6 +39,12 @@ class Kernel:
     def _info(self) -> KernelInfo:
         info, convention = self._code.kernels[self.name], self._module._conventions.get(self.name)
         return convention.applied_to(info) if convention else info
+
+    @cached_property
+    def _kept(self) -> "Kept":
+        from gcnsim.runtime.reuse import Kept
+
+        return Kept(self)
 
     def launch(self, *arguments: Any, **options: Unpack[LaunchOptions]) -> Run:
         """Run the kernel to its end. Arrays are device buffers, and are updated in place."""

@@ -1,6 +1,5 @@
 """What a kernel keeps from one launch for the next, as setting up can cost more than running."""
 
-import weakref
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
@@ -36,10 +35,3 @@ class Kept:
         """Once all results have been read from it."""
         if setup.is_reusable:
             self._setups[bool(setup.scope), bool(setup.pauses)] = setup
-
-
-_kept: "weakref.WeakKeyDictionary[Kernel, Kept]" = weakref.WeakKeyDictionary()
-
-
-def kept_by(kernel: "Kernel") -> Kept:
-    return _kept.get(kernel) or _kept.setdefault(kernel, Kept(kernel))

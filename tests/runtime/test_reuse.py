@@ -126,3 +126,11 @@ def test_arrays_are_freed_without_waiting_for_the_cycle_collector(options):
         watched = weakref.ref(a)
         del a
         assert watched() is None
+
+
+def test_a_kernel_that_faulted_is_not_translated_again(monkeypatch):
+    kernel = example("vadd.cl")
+    with pytest.raises(gcnsim.KernelFault, match="hang"):
+        added(kernel, 64, 0, max_instructions=20)
+    monkeypatch.delattr("gcnsim.engine.program.lower")
+    added(kernel, 64, 1)
