@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import settings
 
@@ -11,6 +13,13 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     help = "Verify each instrumentation tool on each kernel that tests/libraries launches."
     parser.addoption("--every-tool", action="store_true", help=help)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _spare_the_collector():
+    """It would spend a tenth of the run in walking what numba and earlier tests have cached."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture
