@@ -12,6 +12,7 @@ from gcnsim.engine.emitter import Chip, Emitter
 from gcnsim.engine.lowering import is_skipped
 from gcnsim.engine.observer import Observer
 from gcnsim.isa import Flow, Instruction, Register
+from gcnsim.isa.registers import MOST_VGPRS, NUMBERED_SGPRS
 from gcnsim.semantics.handlers import procedure
 from gcnsim.semantics.primitives import at
 from gcnsim.semantics.state import Wave
@@ -20,7 +21,6 @@ from gcnsim.semantics.types import Immediate, i64, u32, u64
 # From the top of the grant down. To reserve one is to reserve those above it.
 _SPECIALS = ("vcc", "xnack_mask", "flat_scratch")
 _FILE_NAMES = {"s": "SGPRs", "v": "VGPRs", "a": "AGPRs"}
-_NAMEABLE_SGPRS, _NAMEABLE_VGPRS = 102, 256
 
 
 class _Usage(NamedTuple):
@@ -148,6 +148,6 @@ class RegisterGrant(Observer):
 
 def _larger_grant(used: Register) -> str | None:
     is_scalar, end = used.file == "s", used.index + used.count
-    if end > (_NAMEABLE_SGPRS if is_scalar else _NAMEABLE_VGPRS):
+    if end > (NUMBERED_SGPRS if is_scalar else MOST_VGPRS):
         return None
     return f"ask for more: .amdhsa_next_free_{'sgpr' if is_scalar else 'vgpr'} {end}"

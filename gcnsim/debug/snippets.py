@@ -19,6 +19,7 @@ from gcnsim.engine.observer import Observer
 from gcnsim.errors import CodeObjectError, LaunchError
 from gcnsim.isa import EXEC, MODE, SCC, Flow, Instruction, Register
 from gcnsim.isa.hardware import LDS_SIZE
+from gcnsim.isa.registers import MOST_VGPRS, NUMBERED_SGPRS
 from gcnsim.runtime import address_space
 from gcnsim.runtime.host_arrays import as_buffer, is_array
 from gcnsim.runtime.launch import Launch
@@ -29,7 +30,7 @@ from gcnsim.semantics.state import LANES, REGISTERS
 
 _WAIT_STATES = "s_nop 15\ns_nop 15"  # more than any hazard needs
 _MOVES = {"v": "v_mov_b32", "a": "v_accvgpr_write_b32"}
-_COUNTS = {"s": 102, "v": 256, "a": 256}
+_COUNTS = {"s": NUMBERED_SGPRS, "v": MOST_VGPRS, "a": MOST_VGPRS}
 _SOURCE = """
 .text
 .globl assembly

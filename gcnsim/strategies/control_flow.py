@@ -6,8 +6,9 @@ the path of the wave and of each lane, and s[4:5] is for long branches. The rest
 
 from hypothesis import strategies as st
 
+from gcnsim.isa.registers import NUMBERED_SGPRS
 from gcnsim.strategies.assembly import fill, long_branch, publish, sgprs
-from gcnsim.strategies.graph import ALL_SGPRS, Graph
+from gcnsim.strategies.graph import Graph
 
 _SGPRS = 30
 _VALUES = sgprs(6, _SGPRS)
@@ -61,7 +62,7 @@ def graphs(
         lines += draw(st.sampled_from(_endings(f".L{target}", long_branches, data)))
     lines += _start_of(count)
 
-    bystanders = sgprs(_SGPRS, ALL_SGPRS) if crowded else []
+    bystanders = sgprs(_SGPRS, NUMBERED_SGPRS) if crowded else []
     start = ["s_mov_b32 s3, 1", "v_mov_b32 v1, 0", "s_mov_b64 vcc, 5", "s_cmp_eq_u32 0, 0"]
     live = draw(st.just(_VALUES) | st.lists(_value, unique=True))
     published = ["s2", "s3", "vcc_lo", "vcc_hi", *live, *bystanders]

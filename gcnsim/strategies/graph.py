@@ -7,10 +7,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from gcnsim.compare import Verdict, compare
+from gcnsim.isa.registers import MOST_VGPRS, NUMBERED_SGPRS
 from gcnsim.runtime.module import Module, load
 from gcnsim.strategies.assembly import OUTPUT_DWORDS
 
-ALL_SGPRS, _ALL_VGPRS = 102, 256
 _VGPRS = 8
 _KERNEL = """\
 .amdgcn_target "amdgcn-amd-amdhsa--gfx908:xnack-"
@@ -70,7 +70,7 @@ class Graph:
         """The same kernel with other instructions, and with every SGPR and VGPR granted."""
         lines = (code[start : start + 4096] for start in range(0, len(code), 4096))
         body = "\n".join(f".byte {','.join(map(str, line))}" for line in lines)
-        return _assembled(_file(body, ALL_SGPRS, _ALL_VGPRS))
+        return _assembled(_file(body, NUMBERED_SGPRS, MOST_VGPRS))
 
     def compare(self, rewritten: Module) -> Verdict:
         """`gcnsim.compare`, with the launch that the kernel needs."""

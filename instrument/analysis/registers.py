@@ -5,10 +5,10 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from gcnsim.isa import Instruction, Register
+from gcnsim.isa.registers import MOST_VGPRS, NUMBERED_SGPRS
 
 RegisterSet = int
 
-NUMBERED_SGPRS, MOST_VGPRS = 102, 256
 _SIZES = {
     "s": NUMBERED_SGPRS,
     **dict.fromkeys(("flat_scratch", "xnack_mask", "vcc", "exec"), 2),

@@ -11,11 +11,11 @@ from gcnsim.codeobject import Descriptor, KernelInfo, occupancy
 from gcnsim.codeobject.region import align_up
 from gcnsim.isa import Register
 from gcnsim.isa.hardware import LANES
+from gcnsim.isa.registers import NUMBERED_SGPRS
 from instrument.analysis import registers
 from instrument.analysis.program import Program
 from instrument.analysis.registers import (
     NUMBERED,
-    NUMBERED_SGPRS,
     Effects,
     RegisterSet,
     extent,

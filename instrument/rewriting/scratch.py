@@ -4,6 +4,7 @@ from gcnsim import isa
 from gcnsim.codeobject import Descriptor
 from gcnsim.codeobject.region import align_up
 from gcnsim.isa import Constant, Operand, Register
+from gcnsim.isa.registers import NUMBERED_SGPRS
 from instrument.analysis import registers
 from instrument.analysis.program import Program
 from instrument.analysis.registers import RegisterSet, effects, extent, sgpr
@@ -30,7 +31,7 @@ def own_buffer(
     sets_flat_scratch = program.effects.writes & registers.FLAT_SCRATCH
     prefers_mubuf = descriptor.dynamic_stack or (descriptor.scratch_size and not sets_flat_scratch)
     start = align_up(max(extent(used, "s"), _MOST_INITIAL_SGPRS), 4)
-    has_room = start + 4 + 2 * MOST_PAIRS <= registers.NUMBERED_SGPRS
+    has_room = start + 4 + 2 * MOST_PAIRS <= NUMBERED_SGPRS
     if has_room and (prefers_mubuf or not is_usable):
         return sgpr(start, 4)
     if not is_usable:

@@ -14,6 +14,7 @@ from gcnsim.debug.expressions import Expression, Value
 from gcnsim.debug.probe import Space
 from gcnsim.debug.stops import Breakpoint, Hit
 from gcnsim.debug.storage import SPECIAL_REGISTERS, Storage
+from gcnsim.isa.registers import NUMBERED_SGPRS
 from gcnsim.profile.figures import counted
 from gcnsim.semantics.state import ALL_LANES
 
@@ -125,7 +126,7 @@ class Reports:
         say(f"{'pc':<12} {wave.pc:#x} <{self._places.name(self._debugger._view.pc)}>")
         for name in SPECIAL_REGISTERS:
             say(f"{name:<12} {_HEX.words(wave[name])[0]}")
-        sgprs = wave[f"s[0:{min(launch.chip.sgpr_count, 102) - 1}]"]
+        sgprs = wave[f"s[0:{min(launch.chip.sgpr_count, NUMBERED_SGPRS) - 1}]"]
         say("\n".join(rows(_HEX.words(sgprs), lambda index: f"s{index:<11}")))
         files = "va" if self._debugger._replay.dispatch.program.uses_agprs else "v"
         for file in files if with_vectors else ():
