@@ -51,15 +51,9 @@ def _layouts(handler: Handler) -> list[tuple[Form, int, int, Grain]]:
     return [*map(layout, operand_types(handler))]
 
 
-@functools.cache
-def _names(handler: Handler) -> list[str]:
-    return [name for name in handler.parameters if name != "wave"]
-
-
-def named_words(step: Step) -> dict[str, int]:
+def plain_words(step: Step) -> dict[str, int]:
     """A procedure's words, by parameter. Branch targets are left out."""
-    pairs = zip(_names(step.handler), step.words, strict=True)
-    return {name: word for name, word in pairs if isinstance(word, int)}
+    return {name: word for name, word in step.named_words.items() if isinstance(word, int)}
 
 
 class Plans:
@@ -101,7 +95,7 @@ class Plans:
         )
 
     def _of_move(self, step: Step, move: Move) -> Step:
-        words = named_words(step)
+        words = plain_words(step)
         size = words.get("size", ROW_BYTES * words.get("count", 1))
         rows = (Form.ROWS, size // ROW_BYTES) if size >= ROW_BYTES else (Form.SCALAR, size // 4)
         operands = [_located(words[name], *rows) for name in move.rows]
@@ -124,7 +118,7 @@ class Plans:
 
     def of_matrix(self, step: Step, rows: Sequence[int]) -> Step:
         """`rows` are the sizes of D, A and B."""
-        words = named_words(step)
+        words = plain_words(step)
         operands = [
             _located(words[name], Form.ROWS, n) for name, n in zip("dab", rows, strict=True)
         ]

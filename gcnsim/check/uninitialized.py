@@ -8,7 +8,7 @@ from gcnsim.check.log import Explanation, Site
 from gcnsim.check.scope import Scope
 from gcnsim.check.shadow import ONES, ORIGIN_SHIFT, Mirrors, Origin
 from gcnsim.check.shadow_memory import MEMORY, SLACK
-from gcnsim.check.shadow_plans import Plans, named_words
+from gcnsim.check.shadow_plans import Plans, plain_words
 from gcnsim.check.spaces import MemoryStep, Space, memory_steps
 from gcnsim.engine.emitter import Emitter, Step
 from gcnsim.engine.observer import Observer
@@ -88,7 +88,7 @@ class Uninitialized(Observer):
             if position not in accesses:
                 self._before(out, site, step)
             elif accesses[position].access is Access.WRITE:
-                self._store(out, site, named_words(step)["data"], accesses[position], stored)
+                self._store(out, site, plain_words(step)["data"], accesses[position], stored)
                 stored = 0  # a wide buffer store is judged once, as a whole
             else:
                 self._load(out, site, step, accesses[position])
@@ -107,7 +107,7 @@ class Uninitialized(Observer):
         if step.handler.shape is not Shape.PROCEDURE:
             out.steps.append(self._plans.of_function(step))
             return
-        words = named_words(step)
+        words = plain_words(step)
         if name in MOVES:
             out.steps.append(self._plans.of_move(step, MOVES[name]))
         elif name.startswith("v_mfma"):
@@ -155,7 +155,7 @@ class Uninitialized(Observer):
                 out.emit("judge_scalars", *self._shadow(words[name]), count, needed, question)
 
     def _load(self, out: Emitter, site: Site, step: Step, access: MemoryStep) -> None:
-        words, number = named_words(step), self._scope.log.number_of(site)
+        words, number = plain_words(step), self._scope.log.number_of(site)
         where = self._memory_address, access.space
         out.emit("load_shadow", *where, words["result"], access.size, access.signed, number)
         if step.handler.name.startswith("atomic_swap"):

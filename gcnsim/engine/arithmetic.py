@@ -17,7 +17,7 @@ from gcnsim.semantics.state import (
 )
 from gcnsim.semantics.types import FLOATS, Type, bit, dwords_of, f16, f32, f64
 
-_RESERVED_NAMES = ("old", "vcc", "lane", "ieee", "clamp")
+_RESERVED_NAMES = ("old", "vcc", "lane", "ieee")
 _OMOD_FACTORS = {1: 2.0, 2: 4.0, 3: 0.5}
 _STRUCT_CODES = {f16: "<e", f32: "<f", f64: "<d"}
 _NEAREST, TOWARD_ZERO = 0, 3
@@ -53,10 +53,9 @@ def apply(
     kind, clamp = handler.results[0], modifiers.get("clamp", 0)
     if out.mode & EXCEPTION_TRAPS and any(k in FLOATS for k in (kind, *source_types(handler))):
         raise Refusal("MODE enables floating-point exception traps, which are not simulated")
-    arguments = _arguments(out, handler, sources, old, clamp)
+    arguments = _arguments(out, handler, sources, old)
     if kind not in FLOATS:
-        own_clamp = kind is bit or "clamp" in handler.parameters
-        saturates = clamp and not own_clamp and not handler.name.endswith(_BITS)
+        saturates = clamp and kind is not bit and not handler.name.endswith(_BITS)
         out.emit(handler.saturating() if saturates else handler, *results, *arguments)
         return
 
@@ -76,17 +75,15 @@ def _under_fp16_overflow(out: Emitter, handler: Handler) -> Handler:
     return handler.saturating() if stays_finite else handler
 
 
-def _arguments(
-    out: Emitter, handler: Handler, sources: Sequence[int], old: int, clamp: int
-) -> list[int]:
+def _arguments(out: Emitter, handler: Handler, sources: Sequence[int], old: int) -> list[int]:
     remaining, words = iter(sources), []
     for name, kind in handler.parameters.items():
         if name == "vcc":
             word = out.scalar(VCC)
         elif name == "lane":
             word = out.table(range(LANES))
-        elif name in ("ieee", "clamp"):
-            word = out.constant_row(out.mode & IEEE if name == "ieee" else clamp)
+        elif name == "ieee":
+            word = out.constant_row(out.mode & IEEE)
         else:
             word = old if name == "old" else next(remaining)
         flushes = kind in FLOATS and not denormal_mode(out.mode, kind) & KEEPS_INPUT_DENORMALS

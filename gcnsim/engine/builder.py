@@ -11,11 +11,12 @@ from numba.core.registry import cpu_target
 
 from gcnsim.engine.records import HEADER, WAVE_LIMIT, WORD_BYTES, operand_types, record_size
 from gcnsim.semantics.floats import from_half, to_finite_half, to_half
-from gcnsim.semantics.handlers import Handler
-from gcnsim.semantics.types import Immediate, Row, Type, bit, dwords_of, f16, f64, i64
+from gcnsim.semantics.handlers import Handler, Shape
+from gcnsim.semantics.state import offset_of
+from gcnsim.semantics.types import Immediate, Row, Type, bit, dwords_of, f16, f64, i64, u32
 
 Value: TypeAlias = Any  # an llvmlite value
-I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+I8, I32, I64 = (ir.IntType(bits) for bits in (8, 32, 64))
 
 _CARRYING = r"@llvm\.u(add|sub)\.with\.overflow\.(i\d+)"
 _CARRIES_IF = {"add": "%result, %a", "sub": "%a, %b"}
@@ -75,8 +76,17 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         word = self.read(I64, self.add(self.record, I64(HEADER.itemsize + index * WORD_BYTES)))
         if kind is Immediate:
             return kind, word
+        if self.handler.shape is not Shape.PROCEDURE and index < len(self.handler.results):
+            return kind, self.add(word, self.wave)
         in_wave = self.icmp_unsigned("<", word, I64(WAVE_LIMIT))
         return kind, self.add(word, self.select(in_wave, self.wave, I64(0)))
+
+    def go_on(self) -> None:
+        """To the following record: at once if this one is chained to it, or else by the loop."""
+        then = self.read(self.function.type, self.add(self.record, I64(offset_of("then", HEADER))))
+        with self.if_then(self.icmp_unsigned("!=", then, then.type(None))):
+            self.ret(self.call(then, [self.wave, self.following], tail="musttail"))
+        self.ret(self.following)
 
     def read(self, kind: Any, address: Value, align: int = 4) -> Value:
         return self.load(self.inttoptr(address, kind.as_pointer()), align=align)
@@ -98,12 +108,16 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         """Call the handler's own function, and give its results."""
         handler = self.handler
         results = [_value_type(kind) for kind in handler.results]
-        widened = handler.saturates and handler.results[0] is not f16
+        parameters = [_value_type(kind) for kind in handler.parameters.values()]
+        if handler.saturates_itself:
+            parameters, arguments = [*parameters, u32], [*arguments, I32(int(handler.saturates))]
+            widened = False
+        else:
+            widened = handler.saturates and handler.results[0] is not f16
         if widened:
             results[0] = i64
         returned = numba.types.Tuple(results) if results[1:] else (*results, numba.void)[0]
-        signature = returned(*map(_value_type, handler.parameters.values()))
-        value = self.python(handler.function, signature, *arguments)
+        value = self.python(handler.function, returned(*parameters), *arguments)
         values = (
             [self.extract_value(value, n) for n in range(len(results))] if results[1:] else [value]
         )

@@ -74,12 +74,24 @@ class Label(NamedTuple):
     pc: int
 
 
-Word: TypeAlias = int | Label
+@dataclass(frozen=True)
+class Ahead:
+    """Stands for the address of a later record of the same instruction."""
+
+    records: int
+
+
+Word: TypeAlias = int | Label | Ahead
 
 
 class Step(NamedTuple):
     handler: Handler
     words: tuple[Word, ...]
+
+    @property
+    def named_words(self) -> dict[str, Word]:
+        """A procedure's words, by parameter."""
+        return dict(zip(self.handler.word_names, self.words, strict=True))
 
 
 class Constants:

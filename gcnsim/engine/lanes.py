@@ -54,7 +54,7 @@ class _Lanes:
         for kind, address in self._results:
             if kind is bit:
                 b.write(b.and_(b.load(self._mask), exec_mask), address)
-        b.ret(b.following)
+        b.go_on()
 
     def _run_group(self, first: Value, blend: bool) -> None:
         b = self._b

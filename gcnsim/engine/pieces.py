@@ -19,10 +19,9 @@ class Piece(NamedTuple):
 
 
 def pieces(out: Emitter) -> Iterator[Piece]:
-    for index, (handler, words) in enumerate(out.steps):
-        if handler.name in LOCATORS:
-            named = dict(zip(list(handler.parameters)[1:], words, strict=True))
-            size = named["size"]
-            if handler.parameters["size"] is Immediate and isinstance(size, int):
+    for index, step in enumerate(out.steps):
+        if step.handler.name in LOCATORS:
+            size = step.named_words["size"]
+            if step.handler.parameters["size"] is Immediate and isinstance(size, int):
                 size = out.constant(size)
-            yield Piece(index + 1, named["access"], size)
+            yield Piece(index + 1, step.named_words["access"], size)

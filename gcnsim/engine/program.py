@@ -8,10 +8,12 @@ import numpy as np
 
 from gcnsim import isa
 from gcnsim.engine import native
-from gcnsim.engine.emitter import Chip, Constants, Emitter, Label, Refusal, Step
+from gcnsim.engine.chains import links
+from gcnsim.engine.emitter import Ahead, Chip, Constants, Emitter, Label, Refusal, Step, Word
 from gcnsim.engine.lowering import lower
 from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.records import pack_record, record_size
+from gcnsim.engine.shortcuts import with_shortcuts
 from gcnsim.garbage import without_collection
 from gcnsim.semantics import HANDLERS
 from gcnsim.semantics.state import TRANSLATED_MODE
@@ -118,6 +120,8 @@ class Program:
             return out, 0
         for observer in self._observers:
             observer.observe(out, instruction)
+        if not self._observers:
+            out.steps = with_shortcuts(out.steps)
         self.uses_agprs |= instruction.mnemonic.startswith(("v_mfma", "v_accvgpr"))
         self.makes_calls |= instruction.flow in (isa.Flow.CALL, isa.Flow.INDIRECT_CALL)
         return out, instruction.size
@@ -136,18 +140,24 @@ class Program:
                     targets[pc, label] = len(records)
                     records.append(_Record(pc, Step(HANDLERS["leave_code"], (label.pc,)), False))
 
-        sizes = [record_size(record.step.handler) for record in records]
+        handlers = [record.step.handler for record in records]
+        sizes = [record_size(handler) for handler in handlers]
         chunk = np.empty(sum(sizes), np.uint8)
         addresses = (chunk.ctypes.data + np.cumsum([0, *sizes[:-1]])).tolist()
 
-        def resolve(pc: int, label: Label) -> int:
-            place = targets.get((pc, label), places.get(label.pc))
-            return self._entries[label.pc, mode] if place is None else int(addresses[place])
+        def resolve(index: int, word: Word) -> int:
+            if isinstance(word, Ahead):
+                return int(addresses[index + word.records])
+            if not isinstance(word, Label):
+                return word
+            place = targets.get((records[index].pc, word), places.get(word.pc))
+            return self._entries[word.pc, mode] if place is None else int(addresses[place])
 
-        packed = []
-        for pc, (handler, words), retires in records:
-            values = [resolve(pc, word) if isinstance(word, Label) else word for word in words]
-            packed.append(pack_record(handler, native.handler_address(handler), values, retires))
+        code, packed = [native.handler_address(handler) for handler in handlers], []
+        for n, link in enumerate(links(handlers, [record.retires for record in records])):
+            values = [resolve(n, word) for word in records[n].step.words]
+            then = code[n + 1] if link.goes_on else 0
+            packed.append(pack_record(handlers[n], code[n], values, link.retires, then))
         chunk[:] = np.frombuffer(b"".join(packed), np.uint8)
         self._chunks.append(chunk)
         self._pcs.update(zip(addresses, (record.pc for record in records), strict=True))

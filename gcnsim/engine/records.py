@@ -2,7 +2,8 @@
 
 An instruction becomes one or more records. A record is a header and then one 64-bit word for each
 of its handler's results and parameters. A word below WAVE_LIMIT is an offset into the wave; any
-other is the host address of a constant. An `Immediate` parameter's word is its value.
+other is the host address of a constant. A result is always in the wave. An `Immediate`
+parameter's word is its value.
 """
 
 import functools
@@ -18,8 +19,9 @@ from gcnsim.semantics.types import Type
 HEADER = np.dtype(
     [
         ("handler", "i8"),  # the C function `next record = handler(wave, record)`
+        ("then", "i8"),  # the following record's handler, if the two are chained
         ("size", "i4"),
-        ("retires", "i4"),  # 1 in the last record of an instruction
+        ("retires", "i4"),  # instructions that finish in the call of `handler`
     ]
 )
 WORD_BYTES = 8
@@ -39,7 +41,7 @@ def record_size(handler: Handler) -> int:
 
 
 def pack_record(
-    handler: Handler, address: int, words: Sequence[int], retires: bool = False
+    handler: Handler, address: int, words: Sequence[int], retires: int = 0, then: int = 0
 ) -> bytes:
     assert len(words) == len(operand_types(handler)), handler.name
-    return struct.pack(f"<qii{len(words)}q", address, record_size(handler), retires, *words)
+    return struct.pack(f"<qqii{len(words)}q", address, then, record_size(handler), retires, *words)

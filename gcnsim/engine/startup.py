@@ -3,7 +3,7 @@
 from typing import Any
 
 from gcnsim.engine.workers import GROUP_BYTES, UNUSED, Activity, group_at, launch_at, worker_at
-from gcnsim.semantics.primitives import address_of, at, compiled, copy_bytes
+from gcnsim.semantics.primitives import address_of, at, compiled
 from gcnsim.semantics.state import (
     ALL_LANES,
     LANES,
@@ -21,7 +21,10 @@ from gcnsim.semantics.types import i64, u32, u64
 @compiled
 def _start_wave(launch: Any, wave: Wave, size: tuple[int, int, int], index: int) -> None:
     address = address_of(wave)
-    copy_bytes(address + REGISTERS, launch.initial, launch.register_bytes)
+    # glibc's memcpy takes ten times as long on AMD's CPUs, at some distances between the two.
+    registers, initial = at(u64, address + REGISTERS), at(u64, launch.initial)
+    for n in range(launch.register_bytes // 8):
+        registers[n] = initial[n]
     wave.record, wave.status, wave.index = launch.entry, Status.RUNNING, index
     wave.changed_memory = wave.quiet_turns = wave.spinning = wave.clock = 0
     first = index * LANES

@@ -25,6 +25,7 @@ from gcnsim.semantics.state import (
     STOP,
     WAVE,
     WIDEST_ACCESS,
+    Layout,
     Request,
     Status,
 )
@@ -76,9 +77,8 @@ class Stepper:
             if handler.name.startswith(_WRITERS):
                 self._divert_writes(handler.name)
             address = native.handler_address(handler)
-            packed = pack_record(
-                handler, address, [w.pc if isinstance(w, Label) else w for w in words]
-            )
+            values: list[Any] = [word.pc if isinstance(word, Label) else word for word in words]
+            packed = pack_record(handler, address, values)
             record = self._constants.address(packed)
             following = C_FUNCTION(address)(self._block.ctypes.data, record)
             if self._wave["status"] >= Status.ENDED:
@@ -101,7 +101,7 @@ class Stepper:
         wave = self._wave
         size = int(name[-2:]) // 8 if name.startswith("atomic_") else 0  # that it reads first
         private = [range(*byte_bounds(copy)) for copy in self._private]
-        wave["dense"] = False
+        wave["layout"] = Layout.LISTED
         for lane, pointer in enumerate(wave["pointers"].tolist()):
             if int(wave["lanes"]) >> lane & 1 and not any(pointer in span for span in private):
                 bounce = self._block.ctypes.data + BOUNCE + lane * WIDEST_ACCESS

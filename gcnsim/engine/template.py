@@ -8,7 +8,7 @@ from collections.abc import Callable
 import llvmlite.binding as llvm
 import numba
 
-from gcnsim.engine.builder import I1, I64, Builder, llvm_type, numba_ir, register_type
+from gcnsim.engine.builder import I64, Builder, llvm_type, numba_ir, register_type
 from gcnsim.engine.lanes import build_vector
 from gcnsim.semantics.handlers import Handler, Shape
 from gcnsim.semantics.state import NEXT, Wave
@@ -19,7 +19,7 @@ def _build_scalar(b: Builder) -> None:
     values = b.meaning([b.read_scalar(*operand) for operand in b.operands[count:]])
     for (kind, address), value in zip(b.operands[:count], values, strict=True):
         b.write(b.to_bits(kind, value, register_type(kind)), address)
-    b.ret(b.following)
+    b.go_on()
 
 
 def _build_procedure(b: Builder) -> None:
@@ -27,8 +27,10 @@ def _build_procedure(b: Builder) -> None:
     if Wave in b.handler.parameters.values():  # always first
         arguments.insert(0, b.inttoptr(b.wave, llvm_type(Wave)))
     (flow,) = b.meaning(arguments)
-    goes_on = b.icmp_signed("==", flow, I64(NEXT)) if b.handler.results else I1(1)
-    b.ret(b.select(goes_on, b.following, flow if b.handler.results else I64(0)))
+    if b.handler.steers:
+        b.ret(b.select(b.icmp_signed("==", flow, I64(NEXT)), b.following, flow))
+    else:
+        b.go_on()
 
 
 _BUILDERS = {

@@ -15,6 +15,7 @@ from gcnsim.semantics import (
     modifiers,
     packed,
     scalar_alu,
+    shortcuts,
     transcendental,
     transfer,
     wave_registers,

@@ -73,13 +73,12 @@ def address_buffer(
     unbound = data_format == 0
     if per_thread and not formatted:
         stride, unbound = stride | data_format << 14, False
-    group_bits = 3 + (descriptor[3] >> 21 & 3)  # 8 to 64 records are interleaved
-    if swizzled and per_thread and 1 << group_bits == LANES and not (indexed or unbound):
-        # As for scratch. The lanes are one group, so the stride plays no part.
+    if has_a_row_for_each_dword(descriptor) and not (indexed or unbound):
         for lane in range(LANES):
             wave.addresses[lane] = base + scratch_offset(i64(u32(offsets[lane] + offset)), lane)
         wave.lanes, wave.dropped = wave.exec, 0
         return
+    group_bits = _group_bits(descriptor)
     by_index = stride != 0 and (indexed != 0 or swizzled)
     checked = not per_thread or indexed != 0
     last = i64(records) - (1 if by_index else i64(base_offset) + i64(size))
@@ -121,3 +120,14 @@ def address_scalar_buffer(
 @compiled
 def is_laid_out_as_scratch(descriptor: Row) -> bool:
     return descriptor[1] & SWIZZLE != 0 and descriptor[3] & ADD_THREAD_ID != 0
+
+
+@compiled
+def _group_bits(descriptor: Row) -> int:
+    return 3 + (descriptor[3] >> 21 & 3)  # 8 to 64 records are interleaved
+
+
+@compiled
+def has_a_row_for_each_dword(descriptor: Row) -> bool:
+    """As compilers lay scratch out. The lanes are one group, so the stride plays no part."""
+    return is_laid_out_as_scratch(descriptor) and 1 << _group_bits(descriptor) == LANES

@@ -54,24 +54,26 @@ def _define(name: str, kind: Type, update: _Update) -> None:
 
     @procedure(f"atomic_{name}")
     def apply(wave: Wave, result: Row, first: Row, second: Row, denormals: Immediate) -> None:
-        lds_size = u64(context_at(wave.context).lds_size)
+        lds, lds_size = wave.lds, u64(context_at(wave.context).lds_size)
+        lanes, changed = wave.lanes, False
         for lane in range(LANES):
-            if not has_lane(wave.lanes, lane):
+            if not has_lane(lanes, lane):
                 continue
             pointer = wave.pointers[lane]
             a, b = _operand(kind(0), first, lane), _operand(kind(0), second, lane)
             while True:
                 old = load(kind, pointer)
                 before, after = bits_of(old), bits_of(like(old, update(old, a, b, denormals)))
-                if u64(pointer - wave.lds) < lds_size:  # which no other host thread has
+                if u64(pointer - lds) < lds_size:  # which no other host thread has
                     store(bits, pointer, after)
                     break
                 if compare_and_swap(pointer, before, after):
                     break
-            wave.changed_memory |= before != after
+            changed |= before != after
             result[lane] = before
             if width(old) == 64:
                 result[LANES + lane] = before >> 32
+        wave.changed_memory |= changed
 
 
 def float_atomic(*names: str) -> Callable[[_Update], None]:

@@ -33,6 +33,7 @@ from gcnsim.semantics.state import (
     STOP,
     WIDEST_ACCESS,
     Access,
+    Layout,
     Status,
     Wave,
     context_at,
@@ -110,15 +111,15 @@ def _all_global(wave: Wave, size: int, access: int) -> bool:
     misaligned = size - 1 if access == Access.ATOMIC else 0
     if end - start < size or wave.dropped or _has_lane_with(wave, misaligned):
         return False
-    wave.dense = False
+    wave.layout = Layout.LISTED
     if lanes == ALL_LANES and wave.addresses[LANES - 1] + size == first + LANES * size <= end:
         gaps, expected = 0, first
         for lane in range(LANES):
             gaps |= wave.addresses[lane] ^ expected
             wave.pointers[lane] = expected + to_host
             expected += size
-        wave.dense = gaps == 0
-        if wave.dense:
+        if not gaps:
+            wave.layout, wave.origin = Layout.DENSE, first + to_host
             return True
     trouble, last = u64(0), u64(end - size)
     for lane in range(LANES):
@@ -149,7 +150,7 @@ def _global_lane(wave: Wave, lane: int, size: int, access: int) -> int:
 
 @compiled
 def _each_global(wave: Wave, size: int, access: int) -> int:
-    wave.dense = False
+    wave.layout = Layout.LISTED
     for lane in range(LANES):
         if has_lane(wave.lanes, lane) and _global_lane(wave, lane, size, access) == STOP:
             return STOP
@@ -192,7 +193,7 @@ def _all_private(wave: Wave, size: int, access: int) -> bool:
 
 @compiled
 def _each_private(wave: Wave, size: int, access: int) -> int:
-    wave.dense = False
+    wave.layout = Layout.LISTED
     if _all_private(wave, size, access):
         return NEXT
     for lane in range(LANES):
@@ -213,13 +214,18 @@ def check_private(wave: Wave, size: Immediate, access: Immediate) -> Flow:
     return _each_private(wave, size, access)
 
 
-@procedure
-def check_buffer(wave: Wave, descriptor: Row, size: u32, access: Immediate) -> Flow:
+@compiled
+def is_private(wave: Wave, descriptor: Row) -> bool:
     """A descriptor laid out for scratch may still point at an ordinary buffer."""
-    if (
+    return (
         is_laid_out_as_scratch(descriptor)
         and not region_for(wave, buffer_base(descriptor), Access.READ)[1]
-    ):
+    )
+
+
+@procedure
+def check_buffer(wave: Wave, descriptor: Row, size: u32, access: Immediate) -> Flow:
+    if is_private(wave, descriptor):
         return _each_private(wave, i64(size), access)
     return NEXT if _all_global(wave, i64(size), access) else _each_global(wave, i64(size), access)
 
@@ -228,7 +234,7 @@ def check_buffer(wave: Wave, descriptor: Row, size: u32, access: Immediate) -> F
 def check_lds(wave: Wave, size: Immediate, access: Immediate) -> Flow:
     """Out of range, LDS reads as zero and ignores writes."""
     end = context_at(wave.context).lds_size
-    wave.dense, lds = False, wave.lds
+    wave.layout, lds = Layout.LISTED, wave.lds
     for lane in range(LANES):
         wave.pointers[lane] = lds + wave.addresses[lane]
     misaligned = size - 1 if access == Access.ATOMIC else 0
@@ -268,7 +274,7 @@ def _flat_lane(wave: Wave, lane: int, flat_scratch: int, size: int, access: int)
 def check_flat(wave: Wave, flat_scratch: i64, size: Immediate, access: Immediate) -> Flow:
     if _all_global(wave, size, access):
         return NEXT
-    wave.dense = False
+    wave.layout = Layout.LISTED
     for lane in range(LANES):
         if (
             has_lane(wave.lanes, lane)
@@ -286,7 +292,7 @@ def _is_in_frame(wave: Wave, address: int) -> bool:
 @procedure
 def check_scalar(wave: Wave, size: Immediate, access: Immediate, scratch: Immediate) -> Flow:
     """Any scalar load or store may reach the wave's frame, which it sees interleaved."""
-    wave.dense = False
+    wave.layout = Layout.LISTED
     is_transfer = access != Access.ATOMIC and not wave.dropped
     if scratch or (is_transfer and _is_in_frame(wave, wave.addresses[0])):
         return _private_lane(wave, 0, size, access)

@@ -27,7 +27,18 @@ class Handler:
     function: Callable[..., Any]
     parameters: dict[str, Type]
     results: tuple[Type, ...]
+    saturates_itself: bool = False  # told by a last parameter, `clamp`, which is no operand
     saturates: bool = False
+
+    @property
+    def word_names(self) -> list[str]:
+        """The parameters for which its records have a word."""
+        return [name for name in self.parameters if name != "wave"]
+
+    @property
+    def steers(self) -> bool:
+        """Whether it says which record runs next."""
+        return self.shape is Shape.PROCEDURE and bool(self.results)
 
     def saturating(self) -> "Handler":
         """The same, with a first result that stops at its type's limits and does not overflow."""
@@ -67,10 +78,10 @@ class _Registrar:
             return BY_SUFFIX[name.rpartition("_")[2]] if kind is Int else kind
 
         parameters = {key: concrete(kind) for key, kind in function.__annotations__.items()}
-        returned = parameters.pop("return")
+        returned, has_clamp = parameters.pop("return"), parameters.pop("clamp", None) is not None
         results = () if returned is None else tuple(map(concrete, get_args(returned) or [returned]))
         assert name not in HANDLERS, f"{name} is defined twice"
-        HANDLERS[name] = Handler(name, self._shape, function, parameters, results)
+        HANDLERS[name] = Handler(name, self._shape, function, parameters, results, has_clamp)
 
 
 vector, scalar, procedure = map(_Registrar, Shape)

@@ -20,12 +20,12 @@ def compiled(function: _Function) -> _Function:
     return cast(_Function, extending.register_jitable(**options)(function))
 
 
-def _intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
+def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
     """`typer` takes argument types, and returns a signature and the code that implements it."""
     return cast(Callable[..., Any], extending.intrinsic(typer))
 
 
-def _code(emit: Callable[..., Any]) -> Callable[..., Any]:
+def code(emit: Callable[..., Any]) -> Callable[..., Any]:
     """Adapt `emit(builder, LLVM result type, *arguments)` to numba's calling convention."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -41,11 +41,11 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 
 def _overloaded(name: str, *flags: Any) -> Callable[..., Any]:
-    return _code(lambda b, to, *xs: _call(b, f"llvm.{name}.{to.intrinsic_name}", to, *xs, *flags))
+    return code(lambda b, to, *xs: _call(b, f"llvm.{name}.{to.intrinsic_name}", to, *xs, *flags))
 
 
 def _unary(name: str, *flags: Any) -> Callable[..., Any]:
-    return _intrinsic(lambda _, x: (x(x), _overloaded(name, *flags)))
+    return intrinsic(lambda _, x: (x(x), _overloaded(name, *flags)))
 
 
 sqrt, exp2, log2, sin, cos = map(_unary, ("sqrt", "exp2", "log2", "sin", "cos"))
@@ -55,99 +55,99 @@ popcount, reverse_bits = map(_unary, ("ctpop", "bitreverse"))
 leading_zeros, trailing_zeros = (_unary(name, ir.IntType(1)(0)) for name in ("ctlz", "cttz"))
 
 
-@_intrinsic
+@intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     return a(a, a, a), _overloaded("fma")
 
 
-@_intrinsic
+@intrinsic
 def copysign(_: Any, magnitude: Any, sign: Any) -> Any:
     return magnitude(magnitude, magnitude), _overloaded("copysign")
 
 
-@_intrinsic
+@intrinsic
 def ldexp(_: Any, x: Any, exponent: Any) -> Any:
-    emit = _code(lambda b, to, *xs: _call(b, f"llvm.ldexp.{to.intrinsic_name}.i32", to, *xs))
+    emit = code(lambda b, to, *xs: _call(b, f"llvm.ldexp.{to.intrinsic_name}.i32", to, *xs))
     return x(x, types.int32), emit
 
 
-@_intrinsic
+@intrinsic
 def like(_: Any, model: Any, value: Any) -> Any:
     """`value` converted to the type of `model`."""
-    return model(model, model), _code(lambda b, to, model, value: value)
+    return model(model, model), code(lambda b, to, model, value: value)
 
 
-@_intrinsic
+@intrinsic
 def width(_: Any, x: Any) -> Any:
     """The number of bits in the type of `x`."""
-    return types.int64(x), _code(lambda b, to, _: to(x.bitwidth))
+    return types.int64(x), code(lambda b, to, _: to(x.bitwidth))
 
 
-@_intrinsic
+@intrinsic
 def bits_of(_: Any, x: Any) -> Any:
     """The unsigned integer with the same bits."""
-    return types.Integer(f"uint{x.bitwidth}")(x), _code(lambda b, to, x: b.bitcast(x, to))
+    return types.Integer(f"uint{x.bitwidth}")(x), code(lambda b, to, x: b.bitcast(x, to))
 
 
-@_intrinsic
+@intrinsic
 def from_bits(_: Any, model: Any, bits: Any) -> Any:
     """The value that has the type of `model` and the low bits of `bits`."""
     unsigned = types.Integer(f"uint{model.bitwidth}")
-    return model(model, unsigned), _code(lambda b, to, model, bits: b.bitcast(bits, to))
+    return model(model, unsigned), code(lambda b, to, model, bits: b.bitcast(bits, to))
 
 
-@_intrinsic
+@intrinsic
 def set_rounding(_: Any, mode: Any) -> Any:
     """Set this thread's rounding mode, numbered as C's FLT_ROUNDS."""
-    emit = _code(lambda b, _, mode: _call(b, "llvm.set.rounding", ir.VoidType(), mode))
+    emit = code(lambda b, _, mode: _call(b, "llvm.set.rounding", ir.VoidType(), mode))
     return types.void(types.int32), emit
 
 
-@_intrinsic
+@intrinsic
 def at(_: Any, kind: Any, address: Any) -> Any:
     """The C cast `(kind *) address`."""
     pointer = types.CPointer(kind.instance_type)
-    return pointer(kind, types.int64), _code(lambda b, to, _, address: b.inttoptr(address, to))
+    return pointer(kind, types.int64), code(lambda b, to, _, address: b.inttoptr(address, to))
 
 
 def struct_at(struct: Any) -> Callable[..., Any]:
     """A function that views the memory at an address as the record type `struct`."""
-    emit = _code(lambda b, to, address: b.inttoptr(address, to))
-    return _intrinsic(lambda _, address: (struct(types.int64), emit))
+    emit = code(lambda b, to, address: b.inttoptr(address, to))
+    return intrinsic(lambda _, address: (struct(types.int64), emit))
 
 
-@_intrinsic
+@intrinsic
 def address_of(_: Any, pointer_or_struct: Any) -> Any:
-    return types.int64(pointer_or_struct), _code(lambda b, to, pointer: b.ptrtoint(pointer, to))
+    return types.int64(pointer_or_struct), code(lambda b, to, pointer: b.ptrtoint(pointer, to))
 
 
-@_intrinsic
+@intrinsic
 def load(_: Any, kind: Any, address: Any) -> Any:
     """Read guest memory, which need not be aligned."""
-    emit = _code(lambda b, to, _, address: b.load(b.inttoptr(address, to.as_pointer()), align=1))
+    emit = code(lambda b, to, _, address: b.load(b.inttoptr(address, to.as_pointer()), align=1))
     return kind.instance_type(kind, types.int64), emit
 
 
-@_intrinsic
+@intrinsic
 def store(_: Any, kind: Any, address: Any, value: Any) -> Any:
     """Write guest memory, which need not be aligned."""
 
     def emit(builder: Any, _: Any, kind: Any, address: Any, value: Any) -> None:
         builder.store(value, builder.inttoptr(address, value.type.as_pointer()), align=1)
 
-    return types.void(kind, types.int64, kind.instance_type), _code(emit)
+    return types.void(kind, types.int64, kind.instance_type), code(emit)
 
 
-@_intrinsic
+@intrinsic
 def copy_bytes(_: Any, destination: Any, source: Any, size: Any) -> Any:
     def emit(builder: Any, _: Any, destination: Any, source: Any, size: Any) -> None:
         ends = (builder.inttoptr(end, ir.IntType(8).as_pointer()) for end in (destination, source))
         _call(builder, "llvm.memcpy.p0.p0.i64", ir.VoidType(), *ends, size, ir.IntType(1)(0))
 
-    return types.void(types.int64, types.int64, types.int64), _code(emit)
+    return types.void(types.int64, types.int64, types.int64), code(emit)
 
 
-@_intrinsic
+@intrinsic
 def compare_and_swap(_: Any, address: Any, expected: Any, value: Any) -> Any:
     """Store `value` if memory still holds `expected`, and say whether it did."""
 
@@ -155,31 +155,35 @@ def compare_and_swap(_: Any, address: Any, expected: Any, value: Any) -> Any:
         pointer = builder.inttoptr(address, value.type.as_pointer())
         return builder.extract_value(builder.cmpxchg(pointer, expected, value, "seq_cst"), 1)
 
-    return types.boolean(types.int64, expected, expected), _code(emit)
+    return types.boolean(types.int64, expected, expected), code(emit)
 
 
-@_intrinsic
+@intrinsic
 def fetch_add(_: Any, address: Any, amount: Any) -> Any:
     def emit(builder: Any, to: Any, address: Any, amount: Any) -> Any:
         pointer = builder.inttoptr(address, to.as_pointer())
         return builder.atomic_rmw("add", pointer, amount, "seq_cst")
 
-    return types.int64(types.int64, types.int64), _code(emit)
+    return types.int64(types.int64, types.int64), code(emit)
 
 
 def _fence(ordering: str) -> Callable[..., Any]:
-    return _intrinsic(lambda _: (types.void(), _code(lambda b, _: b.fence(ordering))))
+    return intrinsic(lambda _: (types.void(), code(lambda b, _: b.fence(ordering))))
+
+
+@intrinsic
+def keep_branch(_: Any) -> Any:
+    """No code, but what it is under stays a branch, which a CPU predicts, and not a selection."""
+    return types.void(), code(lambda b, _: b.fence("acq_rel", "singlethread"))
 
 
 # The first is free on x86, whose stores and loads each stay in order.
 acquire_release_fence, full_fence = _fence("acq_rel"), _fence("seq_cst")
 
 
-@_intrinsic
+@intrinsic
 def call(_: Any, function: Any, first: Any, second: Any) -> Any:
     """Call the C function `int64 (int64, int64)` at an address."""
     pointer = ir.FunctionType(_I64, [_I64, _I64]).as_pointer()
-    emit = _code(
-        lambda b, _, function, *arguments: b.call(b.inttoptr(function, pointer), arguments)
-    )
+    emit = code(lambda b, _, function, *arguments: b.call(b.inttoptr(function, pointer), arguments))
     return types.int64(types.int64, types.int64, types.int64), emit

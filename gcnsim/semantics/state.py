@@ -11,7 +11,7 @@ import numba
 import numpy as np
 
 from gcnsim.isa.hardware import LANES as LANES
-from gcnsim.semantics.primitives import struct_at
+from gcnsim.semantics.primitives import address_of, at, compiled, struct_at
 
 ROW_BYTES = 4 * LANES
 ALL_LANES = np.uint64(2**LANES - 1)
@@ -50,6 +50,14 @@ class Access(IntEnum):
     READ = 0
     WRITE = 1
     ATOMIC = 2
+
+
+class Layout(IntEnum):
+    """Where on the host each lane's access is. Only an unobserved run goes without `pointers`."""
+
+    LISTED = 0  # at `pointers[lane]`
+    DENSE = 1  # all 64 make one run of bytes from `origin`
+    NEAR = 2  # at `origin + offsets[lane]`
 
 
 class Request(IntEnum):
@@ -116,12 +124,14 @@ _BOOKKEEPING = [
     ("lanes", "u8"),  # those that take part in the current memory access
     ("dropped", "u8"),  # those of them that a buffer's range check turned away
     ("highest", "i8"),  # of all lanes' LDS addresses
-    ("dense", "i8"),  # whether all 64 access one run of consecutive bytes
+    ("layout", "i8"),
+    ("origin", "i8"),
 ]
 # Dead between instructions.
 _WORKSPACE = [
     ("addresses", "i8", LANES),
     ("pointers", "i8", LANES),
+    ("offsets", "u4", LANES),
     ("bounce", "u1", LANES * WIDEST_ACCESS),
     ("unpacked", "f8", 8 * LANES),  # the inputs of a matrix multiplication
     ("temporaries", "u4", TEMPORARY_ROWS * LANES),
@@ -144,6 +154,7 @@ def offset_of(field: str, struct: np.dtype[Any] = WAVE) -> int:
     return struct.fields[field][1]
 
 
+_OFFSETS = offset_of("offsets")
 BOUNCE = offset_of("bounce")
 REGISTERS = offset_of("exec")
 SGPRS = offset_of("sgprs")
@@ -158,3 +169,8 @@ wave_at = struct_at(Wave)
 context_at = struct_at(numba.from_dtype(CONTEXT))
 region_at = struct_at(numba.from_dtype(REGION))
 jump_at = struct_at(numba.from_dtype(JUMP))
+
+
+@compiled
+def offsets_of(wave: Wave) -> Any:
+    return at(numba.uint32, address_of(wave) + _OFFSETS)

@@ -1,10 +1,11 @@
-"""The last step of a load or store: move data through `wave.pointers`, whatever memory it is in.
+"""The last step of a load or store: move the data, whatever memory it is in.
 
 Dwords move in pairs where they can. Compilers make a 64-bit atomic load or store of a plain one,
 so another host thread must never see half of it.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 from gcnsim.semantics.handlers import procedure
 from gcnsim.semantics.primitives import (
@@ -15,22 +16,43 @@ from gcnsim.semantics.primitives import (
     store,
     trailing_zeros,
 )
-from gcnsim.semantics.state import ALL_LANES, LANES, ROW_BYTES, Wave
+from gcnsim.semantics.rows import RUN, is_in_runs, load_repeated, load_run
+from gcnsim.semantics.state import ALL_LANES, LANES, ROW_BYTES, Layout, Wave, offsets_of
 from gcnsim.semantics.types import Row, Type, i8, i16, i64, u8, u16, u32, u64
+
+_Move = Callable[[int, Row, int], None]
 
 
 @compiled
-def _each_lane(wave: Wave, move: Callable[[int, Row, int], None], row: Row) -> None:
+def _each_of(lanes: int, origin: int, offsets: Any, move: _Move, row: Row) -> None:
     """Lanes that are off are jumped over, as a test of each would often be mispredicted."""
-    lanes = wave.lanes
     if lanes == ALL_LANES:
         for lane in range(LANES):
-            move(wave.pointers[lane], row, lane)
+            move(origin + offsets[lane], row, lane)
         return
     while lanes:
         lane = i64(trailing_zeros(lanes))
-        move(wave.pointers[lane], row, lane)
+        move(origin + offsets[lane], row, lane)
         lanes &= lanes - u64(1)
+
+
+@compiled
+def _each_lane(wave: Wave, move: _Move, row: Row) -> None:
+    if wave.layout == Layout.NEAR:
+        _each_of(wave.lanes, wave.origin, wave.offsets, move, row)
+    else:
+        _each_of(wave.lanes, 0, wave.pointers, move, row)
+
+
+@compiled
+def _is_in_runs(wave: Wave, step: int) -> bool:
+    """As when a wave reads a row, or the rows or a column of a tile."""
+    return (
+        wave.layout == Layout.NEAR
+        and wave.lanes == ALL_LANES
+        and wave.offsets[1] == wave.offsets[0] + step
+        and is_in_runs(offsets_of(wave), u32(step))
+    )
 
 
 def _define_load(name: str, kind: Type, count: int) -> None:
@@ -46,8 +68,15 @@ def _define_load(name: str, kind: Type, count: int) -> None:
 
     @procedure(f"load_{name}")
     def load_lanes(wave: Wave, result: Row) -> None:
-        if size == 4 and wave.dense:
-            copy_bytes(address_of(result), wave.pointers[0], ROW_BYTES)
+        origin = wave.origin
+        if size == 4 and wave.layout == Layout.DENSE:
+            copy_bytes(address_of(result), origin, ROW_BYTES)
+        elif count == 1 and _is_in_runs(wave, size):
+            for first in range(0, LANES, RUN):
+                load_run(result, first, kind, origin + wave.offsets[first])
+        elif count == 1 and _is_in_runs(wave, 0):
+            for first in range(0, LANES, RUN):
+                load_repeated(result, first, kind, origin + wave.offsets[first])
         else:
             _each_lane(wave, load_lane, result)
 
@@ -65,8 +94,12 @@ def _define_store(name: str, kind: Type, count: int) -> None:
     @procedure(f"store_{name}")
     def store_lanes(wave: Wave, data: Row) -> None:
         wave.changed_memory = True
-        if size == 4 and wave.dense:
-            copy_bytes(wave.pointers[0], address_of(data), ROW_BYTES)
+        origin = wave.origin
+        if size == 4 and wave.layout == Layout.DENSE:
+            copy_bytes(origin, address_of(data), ROW_BYTES)
+        elif size == 4 and _is_in_runs(wave, size):
+            for first in range(0, LANES, RUN):
+                copy_bytes(origin + wave.offsets[first], address_of(data) + 4 * first, 4 * RUN)
         else:
             _each_lane(wave, store_lane, data)
 

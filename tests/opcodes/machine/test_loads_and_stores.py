@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from gcnsim.isa import build
 from tests.support.machine import (
     LANE,
     SHARE,
@@ -11,6 +12,7 @@ from tests.support.machine import (
     access,
     active,
     dwords,
+    faults,
     noise,
     number_in,
     read,
@@ -65,13 +67,19 @@ LOAD, STORE = by_mnemonic(LOADS, "load", "read"), by_mnemonic(STORES, "store", "
 
 
 def scenes(route, size):
-    """EXEC, and where the lanes point: aligned, unaligned, and side by side."""
+    """EXEC, and where the lanes point: aligned, unaligned, side by side, and as in a tile."""
     yield ALL_LANES, LANE * SHARE + 16
     yield SOME_LANES, LANE * SHARE + 4 + LANE % 41
     yield 0, LANE * SHARE + 16
     if route not in ("frame", "private_aperture"):
         yield ALL_LANES, LANE * size + 16
         yield ALL_LANES ^ SOME_LANES, LANE * size + 16
+        column = 3072 - LANE // 8 * 300
+        for tile in (column, column + LANE % 8 * size):
+            yield ALL_LANES, tile
+            yield SOME_LANES, tile
+            for odd_one in (0, 1, 42, 63):
+                yield ALL_LANES, np.where(odd_one == LANE, 3500, tile)
 
 
 def check_load(wave, mnemonic, route, first=8, keeps_other_half=False):
@@ -123,3 +131,31 @@ def test_store(wave, mnemonic, route):
             write(expected, places[lane], size, number_in(wave.v[8:12, lane]) >> shift)
         access(wave, mnemonic, route, memory, places, data=[v(8, -(-size // 4))])
         np.testing.assert_array_equal(memory, expected)
+
+
+@pytest.mark.parametrize("lane", [0, 31, 32, 63])
+@pytest.mark.parametrize("place", [-1, SIZE, 2**31, 2**32 + 8, 8 - 2**32, 2**63 + 8])
+def test_one_stray_lane_faults_unless_it_is_off(wave, lane, place):
+    """The array lies across a multiple of 4 GiB, so its own lanes differ in the high dword too."""
+    memory, places = noise(SIZE, np.uint8), LANE * SHARE + 63
+    addresses = (wave.address_of(memory) + places).tolist()
+    assert addresses[0] >> 32 != addresses[-1] >> 32
+    addresses[lane] = (wave.address_of(memory) + place) % 2**64
+    wave.set64(wave.v, 2, addresses)
+    with faults("memory-fault", rf"lane {lane}\b"):
+        wave.run(build("global_load_ubyte", v(8), v(2, 2)))
+    wave.exec ^= 1 << lane
+    wave.run(build("global_load_ubyte", v(8), v(2, 2)))
+    np.testing.assert_array_equal(wave.v[8], np.where(lane == LANE, 0, memory[places]))
+
+
+def test_lanes_that_are_gigabytes_apart_in_one_array(wave):
+    memory = np.zeros(5 << 30, np.uint8)  # of which only a few pages are ever touched
+    places = LANE * (len(memory) // 64)
+    wave.v[8] = LANE + 1
+    wave.set64(wave.v, 2, wave.address_of(memory) + places)
+    for mask in (ALL_LANES, 0xFF << 56):
+        wave.exec = mask
+        wave.run(build("global_store_byte", v(2, 2), v(8)))
+        np.testing.assert_array_equal(memory[places[active(mask)]], wave.v[8, active(mask)])
+        wave.v[8] += 64

@@ -1,0 +1,26 @@
+"""Puts a shortcut past those steps of a load or store that are apart for the sake of observers."""
+
+from gcnsim.engine.emitter import Ahead, Step
+from gcnsim.semantics import HANDLERS, transfer
+
+_SHORTCUTS = {
+    (f"address_{space}", f"check_{space}"): HANDLERS[f"locate_{space}"]
+    for space in ("global", "lds", "buffer")
+}
+
+
+def with_shortcuts(steps: list[Step]) -> list[Step]:
+    longer: list[Step] = []
+    for step in steps:
+        if step.handler.function.__module__ == transfer.__name__:
+            longer[-2:-2] = _past(*longer[-2:])
+        longer.append(step)
+    return longer
+
+
+def _past(first: Step, second: Step) -> list[Step]:
+    shortcut = _SHORTCUTS.get((first.handler.name, second.handler.name))
+    if shortcut is None:
+        return []
+    words = first.named_words | second.named_words | {"located": Ahead(3)}
+    return [Step(shortcut, tuple(words[name] for name in shortcut.word_names))]
