@@ -11,7 +11,7 @@ from pathlib import Path
 import gcnsim
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-REPEATS = 7  # of which the best counts
+REPEATS, COLD_REPEATS = 7, 3  # of which the best counts
 
 
 def cpu_time(*arguments, **variables):
@@ -31,7 +31,8 @@ def start_up_times():
         source, code = EXAMPLES / "vadd.cl", Path(folder, "vadd.hsaco")
         gcnsim.load(source).save(code)
         run = ["-m", "gcnsim", "run", "-l", EXAMPLES / "vadd.toml"]
-        first = cpu_time(*run, code, GCNSIM_CACHE_DIR=folder)
+        caches = [f"{folder}/{n}" for n in range(COLD_REPEATS)]
+        first = min(cpu_time(*run, code, GCNSIM_CACHE_DIR=cache) for cache in caches)
         commands = {
             '`python -c "import numba"`': ["-c", "import numba"],
             "`gcnsim info`": ["-m", "gcnsim", "info", code],
@@ -39,7 +40,7 @@ def start_up_times():
             "`gcnsim run` of OpenCL source, warm": [*run, source],
         }
         rounds = [
-            {name: cpu_time(*each, GCNSIM_CACHE_DIR=folder) for name, each in commands.items()}
+            {name: cpu_time(*each, GCNSIM_CACHE_DIR=caches[0]) for name, each in commands.items()}
             for _ in range(REPEATS)
         ]
     best = {name: min(times[name] for times in rounds) for name in commands}

@@ -1,7 +1,6 @@
 """Builds the IR of a handler's C function: it finds a record's operands, and calls Python."""
 
 import functools
-import re
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -12,41 +11,23 @@ from numba.core.registry import cpu_target
 from gcnsim.engine.records import HEADER, WAVE_LIMIT, WORD_BYTES, operand_types, record_size
 from gcnsim.semantics.floats import from_half, to_finite_half, to_half
 from gcnsim.semantics.handlers import Handler, Shape
+from gcnsim.semantics.primitives import NUMBA_OPTIONS
 from gcnsim.semantics.state import offset_of
 from gcnsim.semantics.types import Immediate, Row, Type, bit, dwords_of, f16, f64, i64, u32
 
 Value: TypeAlias = Any  # an llvmlite value
 I8, I32, I64 = (ir.IntType(bits) for bits in (8, 32, 64))
 
-_CARRYING = r"@llvm\.u(add|sub)\.with\.overflow\.(i\d+)"
-_CARRIES_IF = {"add": "%result, %a", "sub": "%a, %b"}
-_PLAIN_CARRY = """
-define internal {{ {T}, i1 }} @plain.{verb}.{T}({T} %a, {T} %b) alwaysinline {{
-  %result = {verb} {T} %a, %b
-  %carry = icmp ult {T} {below}
-  %half = insertvalue {{ {T}, i1 }} poison, {T} %result, 0
-  %both = insertvalue {{ {T}, i1 }} %half, i1 %carry, 1
-  ret {{ {T}, i1 }} %both
-}}
-"""
-
 
 @functools.lru_cache(maxsize=16)
-def numba_ir(function: Callable[..., Any], signature: Any) -> tuple[str, str]:
-    """The IR in which numba defines a C function, and that function's name."""
-    compiled = numba.cfunc(signature, error_model="numpy", _nrt=False)(function)
-    text = compiled.inspect_llvm().replace("noinline", "alwaysinline")
-    return _with_plain_carries(text), compiled.native_name
+def numba_ir(function: Callable[..., Any], signature: Any, inlining: str) -> tuple[str, str]:
+    """The IR in which numba defines a C function, and that function's name.
 
-
-def _with_plain_carries(text: str) -> str:
-    """numba gives its IR after the code generator has been at it, which turns a carry into an
-    intrinsic that the vectoriser cannot handle.
+    `inlining` is the LLVM attribute that it and its helpers get, in place of not being optimised.
     """
-    text = re.sub(rf"^declare .*{_CARRYING}.*$", "", text, flags=re.MULTILINE)
-    for verb, kind in sorted({*re.findall(_CARRYING, text)}):
-        text += _PLAIN_CARRY.format(verb=verb, T=kind, below=_CARRIES_IF[verb])
-    return re.sub(_CARRYING, r"@plain.\1.\2", text)
+    compiled = numba.cfunc(signature, **NUMBA_OPTIONS)(function)
+    text = compiled.inspect_llvm().replace(" optnone ", " ").replace(" noinline ", f" {inlining} ")
+    return text, compiled.native_name
 
 
 def _value_type(kind: Type) -> Type:
@@ -96,7 +77,7 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
 
     def python(self, function: Callable[..., Any], signature: Any, *arguments: Value) -> Value:
         """Call a Python function."""
-        text, name = numba_ir(function, signature)
+        text, name = numba_ir(function, signature, "alwaysinline")
         if name not in self.module.globals:
             void = signature.return_type == numba.void
             returned = ir.IntType(8).as_pointer() if void else llvm_type(signature.return_type)

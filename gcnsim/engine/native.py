@@ -17,6 +17,7 @@ import llvmlite.binding as llvm
 from gcnsim.engine import machine_code, sources, template
 from gcnsim.engine.cache import Cache
 from gcnsim.errors import Error
+from gcnsim.garbage import without_collection
 from gcnsim.semantics.handlers import Handler
 
 C_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
@@ -61,7 +62,7 @@ class _Linker:
 
         self._built += 1
         status = f"compiling the simulator for this CPU, once: part {self._built}, {unit.name}"
-        with progress_bar(desc=status, bar_format="{desc}"):
+        with progress_bar(desc=status, bar_format="{desc}"), without_collection():
             code = self.compiler.compile(unit.build(), unit.name)
         with contextlib.suppress(Error):  # without a cache, the next run is only slower
             self.cache.write(unit.file, code)

@@ -54,7 +54,7 @@ def handler_module(handler: Handler) -> llvm.ModuleRef:
 
 def function_module(function: Callable[[int, int], int]) -> llvm.ModuleRef:
     """A module that defines a function of two addresses under its own name."""
-    text, name = numba_ir(function, numba.int64(numba.int64, numba.int64))
+    text, name = numba_ir(function, numba.int64(numba.int64, numba.int64), "inlinehint")
     module = llvm.parse_assembly(text)
     module.get_function(name).name = function.__name__
     return module

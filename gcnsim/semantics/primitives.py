@@ -12,12 +12,13 @@ from numba import extending, types
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _I64 = ir.IntType(64)
+# The engine optimises the whole, once. numba would optimise each helper again in each caller.
+NUMBA_OPTIONS = {"error_model": "numpy", "_nrt": False, "_dbg_optnone": True}
 
 
 def compiled(function: _Function) -> _Function:
     """Let handlers call a plain Python function."""
-    options = {"error_model": "numpy", "forceinline": True, "_nrt": False}
-    return cast(_Function, extending.register_jitable(**options)(function))
+    return cast(_Function, extending.register_jitable(**NUMBA_OPTIONS)(function))
 
 
 def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
@@ -145,6 +146,18 @@ def copy_bytes(_: Any, destination: Any, source: Any, size: Any) -> Any:
         _call(builder, "llvm.memcpy.p0.p0.i64", ir.VoidType(), *ends, size, ir.IntType(1)(0))
 
     return types.void(types.int64, types.int64, types.int64), code(emit)
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Ask the host to bring an address into its caches."""
+
+    def emit(builder: Any, _: Any, address: Any) -> None:
+        pointer = builder.inttoptr(address, ir.IntType(8).as_pointer())
+        hints = map(ir.IntType(32), (0, 3, 1))  # to read, to keep, as data
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *hints)
+
+    return types.void(types.int64), code(emit)
 
 
 @intrinsic

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from gcnsim.engine.raw_memory import untouched_memory
-from gcnsim.semantics.primitives import address_of, at, trailing_zeros
+from gcnsim.semantics.primitives import address_of, at, compiled, prefetch, trailing_zeros
 from gcnsim.semantics.types import i64, u8, u64
-from gcnsim.timing.compiling import compiled, prefetch
 from gcnsim.timing.state import nth_entry
 
 EMPTY = 0  # no line or page has this key

@@ -9,9 +9,8 @@ from typing import Any
 
 from gcnsim.engine.scheduler import SLICE, Outcome
 from gcnsim.engine.workers import launch_at, worker_at
-from gcnsim.semantics.primitives import at
+from gcnsim.semantics.primitives import at, compiled
 from gcnsim.semantics.types import i64
-from gcnsim.timing.compiling import compiled
 from gcnsim.timing.deadlock import is_deadlocked
 from gcnsim.timing.issue import run_until
 from gcnsim.timing.state import NEVER, chip_at, nth_unit

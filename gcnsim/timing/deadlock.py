@@ -7,10 +7,9 @@ comes back to the same instruction with the same registers is spinning, until so
 from typing import Any
 
 from gcnsim.engine.workers import launch_at, worker_at
-from gcnsim.semantics.primitives import address_of, at, copy_bytes
+from gcnsim.semantics.primitives import address_of, at, compiled, copy_bytes
 from gcnsim.semantics.state import REGISTERS, Status, Wave, wave_at
 from gcnsim.semantics.types import u64
-from gcnsim.timing.compiling import compiled
 from gcnsim.timing.state import nth_slot
 
 

@@ -9,11 +9,10 @@ from typing import Any
 from gcnsim.engine.workers import worker_at
 from gcnsim.isa.hardware import SIMDS
 from gcnsim.semantics.bits import lane_bit
-from gcnsim.semantics.primitives import popcount
+from gcnsim.semantics.primitives import compiled, popcount
 from gcnsim.semantics.state import LANES, SHARED_APERTURE, Status, Wave, wave_at
 from gcnsim.semantics.types import i64, u64
 from gcnsim.timing.caches import empty
-from gcnsim.timing.compiling import compiled
 from gcnsim.timing.deadlock import compare_with_snapshot
 from gcnsim.timing.lds import lds_access
 from gcnsim.timing.parameters import TURN

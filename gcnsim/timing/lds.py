@@ -3,10 +3,9 @@
 from typing import Any
 
 from gcnsim.semantics.bits import has_lane
-from gcnsim.semantics.primitives import popcount
+from gcnsim.semantics.primitives import compiled, popcount
 from gcnsim.semantics.state import LANES, Access, Wave
 from gcnsim.semantics.types import i64, u8, u32, u64
-from gcnsim.timing.compiling import compiled
 from gcnsim.timing.parameters import LDS_BANKS
 from gcnsim.timing.queues import enqueue
 from gcnsim.timing.state import LDS_WORDS

@@ -4,11 +4,10 @@ from typing import Any
 
 from gcnsim.engine.workers import worker_at
 from gcnsim.semantics.bounds import find_region
-from gcnsim.semantics.primitives import at
+from gcnsim.semantics.primitives import at, compiled
 from gcnsim.semantics.state import Access
 from gcnsim.semantics.types import i64
 from gcnsim.timing.caches import divided, scrambled, use, use_in_set
-from gcnsim.timing.compiling import compiled
 from gcnsim.timing.parameters import LINE
 from gcnsim.timing.queues import book
 from gcnsim.timing.state import entry_at, nth_channel

@@ -7,7 +7,7 @@ is shared gets requests for all manner of times, in any order, and keeps a calen
 
 from typing import Any
 
-from gcnsim.timing.compiling import compiled
+from gcnsim.semantics.primitives import compiled
 from gcnsim.timing.state import PERIOD, PERIODS
 
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from gcnsim.semantics.primitives import compiled
 from gcnsim.semantics.state import Access, Wave
 from gcnsim.timing.caches import use
-from gcnsim.timing.compiling import compiled
 from gcnsim.timing.memory import in_l2, route, translate
 from gcnsim.timing.parameters import LINE
 from gcnsim.timing.state import entry_at

@@ -9,8 +9,7 @@ import numpy as np
 
 from gcnsim.isa.hardware import LDS_SIZE
 from gcnsim.isa.symbols import wait_counts
-from gcnsim.semantics.primitives import struct_at
-from gcnsim.timing.compiling import compiled
+from gcnsim.semantics.primitives import compiled, struct_at
 from gcnsim.timing.parameters import DEEPEST_QUEUE, LDS_BANKS, RANGES
 
 NEVER = 1 << 62

@@ -6,11 +6,10 @@ It serves instructions in order, so a hit waits behind an earlier miss of any wa
 from typing import Any
 
 from gcnsim.semantics.bits import has_lane
-from gcnsim.semantics.primitives import popcount, trailing_zeros
+from gcnsim.semantics.primitives import compiled, popcount, trailing_zeros
 from gcnsim.semantics.state import ALL_LANES, LANES, ROW_BYTES, Access, Wave, context_at
 from gcnsim.semantics.types import i64
 from gcnsim.timing.caches import expect, use
-from gcnsim.timing.compiling import compiled
 from gcnsim.timing.memory import in_l2, route, translate_in
 from gcnsim.timing.parameters import LINE
 from gcnsim.timing.queues import drained_to, enqueue

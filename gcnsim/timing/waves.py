@@ -5,10 +5,9 @@ from typing import Any
 from gcnsim.engine.records import HEADER
 from gcnsim.engine.scheduler import execute
 from gcnsim.engine.workers import worker_at
-from gcnsim.semantics.primitives import address_of, at
+from gcnsim.semantics.primitives import address_of, at, compiled
 from gcnsim.semantics.state import STOP, Status, Wave, wave_at
 from gcnsim.semantics.types import i64
-from gcnsim.timing.compiling import compiled
 from gcnsim.timing.parameters import LINE, TURN
 from gcnsim.timing.queues import drained_to, enqueue
 from gcnsim.timing.scalar_memory import fetch

@@ -5,10 +5,9 @@ from typing import Any
 from gcnsim.engine.startup import start_group
 from gcnsim.engine.workers import group_at, launch_at, worker_at
 from gcnsim.isa.hardware import SIMDS
-from gcnsim.semantics.primitives import address_of, at
+from gcnsim.semantics.primitives import address_of, at, compiled
 from gcnsim.semantics.state import Status, wave_at
 from gcnsim.semantics.types import i64
-from gcnsim.timing.compiling import compiled
 from gcnsim.timing.parameters import TURN
 from gcnsim.timing.state import (
     NEVER,
