@@ -65,5 +65,5 @@ def test_links(tmp_path):
 
 
 def test_ci_runs_the_readmes_test_command():
-    (command,) = re.findall(r"^.*pytest.*$", (ROOT / "README.md").read_text(), re.MULTILINE)
+    (command,) = re.findall(r"^.*bin/pytest.*$", (ROOT / "README.md").read_text(), re.MULTILINE)
     assert command in (ROOT / ".ci/run").read_text().splitlines()

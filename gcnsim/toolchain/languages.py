@@ -103,4 +103,4 @@ RECIPES: dict[str, Callable[[Path, Toolchain, Options], Recipe]] = {
     ".s": _assembly,
     ".S": _preprocessed_assembly,
 }
-RECIPES = {suffix.upper(): recipe for suffix, recipe in RECIPES.items()} | RECIPES  # as on Windows
+RECIPES |= {key.upper(): RECIPES[key] for key in RECIPES if key != ".s"}  # as on Windows
