@@ -136,11 +136,12 @@ def _component(pointer: int, format_word: int, selector: int) -> int:
     sizes, number = _unpacked(format_word)
     if selector == _ONE:
         return 1 if _is_integer(number) else i64(bits_of(f32(1)))
-    if selector < _FIRST_COMPONENT or not sizes[selector - _FIRST_COMPONENT]:
+    component = selector - _FIRST_COMPONENT & 3  # LLVM must see that no IndexError can be raised
+    start, size = 0, sizes[component]
+    if selector < _FIRST_COMPONENT or not size:
         return 0
-    start, size = 0, sizes[selector - _FIRST_COMPONENT]
-    for earlier in range(selector - _FIRST_COMPONENT):
-        start += sizes[earlier]
+    for earlier in range(component):
+        start += sizes[earlier & 3]
     return _decoded(_read_bits(pointer, start, size), size, number)
 
 
