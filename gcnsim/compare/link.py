@@ -82,7 +82,7 @@ def _advance(link: Any, twin: Wave, pc: int) -> None:
         left -= executed
     if twin.status > Status.ENDED:
         _part(link, Parting.FAULT.value, address_of(twin), pc)
-    elif twin.status == Status.RUNNING and left <= 0:
+    elif twin.status == Status.RUNNING and not left:
         _part(link, Parting.STALLED.value, address_of(twin), pc)
 
 

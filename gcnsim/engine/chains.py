@@ -1,18 +1,16 @@
-"""Which records go straight on to the next, and so spare a return to the scheduler's loop.
+"""Which records may go straight on to the next, and so spare a return to the scheduler's loop.
 
-The loop must know where a wave stopped, and may only end a turn between instructions. So a chain
-holds no record that can stop, and once it has finished an instruction it takes only whole ones.
+The loop must know where a wave stopped, so a chain holds no record that can stop one. It lets a
+chain run only if all of it fits in the wave's turn, so chains change nothing but speed.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from gcnsim.engine.native import handler_address
+from gcnsim.engine.records import UNCHAINED, Chain, record_size
 from gcnsim.semantics.handlers import Handler
 
-
-class Link(NamedTuple):
-    goes_on: bool
-    retires: int  # instructions that finish from this record to the end of its chain
+_LONGEST = 2048  # bytes; a longer one would too often not fit
 
 
 def _may_stop(handler: Handler) -> bool:
@@ -20,12 +18,11 @@ def _may_stop(handler: Handler) -> bool:
     return handler.steers and not is_direct_branch
 
 
-def links(handlers: Sequence[Handler], finishing: Sequence[bool]) -> list[Link]:
-    """For consecutive records. `finishing` marks the last of each instruction."""
-    found = [Link(False, finishing[-1])]
-    for n in reversed(range(len(handlers) - 1)):
-        later = found[-1].retires
-        can_go_on = not handlers[n].steers and not _may_stop(handlers[n + 1])
-        goes_on = can_go_on and (later > 0 or not finishing[n])
-        found.append(Link(goes_on, finishing[n] + later * goes_on))
+def chains(handlers: Sequence[Handler], retiring: Sequence[bool]) -> list[Chain]:
+    """For consecutive records. `retiring` marks the last of each instruction."""
+    found = [UNCHAINED]
+    for n in reversed(range(1, len(handlers))):
+        size, retires = record_size(handlers[n]) + found[-1].size, retiring[n] + found[-1].retires
+        ends = handlers[n - 1].steers or _may_stop(handlers[n]) or size > _LONGEST
+        found.append(UNCHAINED if ends else Chain(handler_address(handlers[n]), size, retires))
     return found[::-1]

@@ -8,7 +8,7 @@ import numpy as np
 
 from gcnsim import isa
 from gcnsim.engine import native
-from gcnsim.engine.chains import links
+from gcnsim.engine.chains import chains
 from gcnsim.engine.emitter import Ahead, Chip, Constants, Emitter, Label, Refusal, Step, Word
 from gcnsim.engine.lowering import lower
 from gcnsim.engine.observer import Observer, WaveSpace
@@ -153,11 +153,11 @@ class Program:
             place = targets.get((records[index].pc, word), places.get(word.pc))
             return self._entries[word.pc, mode] if place is None else int(addresses[place])
 
-        code, packed = [native.handler_address(handler) for handler in handlers], []
-        for n, link in enumerate(links(handlers, [record.retires for record in records])):
-            values = [resolve(n, word) for word in records[n].step.words]
-            then = code[n + 1] if link.goes_on else 0
-            packed.append(pack_record(handlers[n], code[n], values, link.retires, then))
+        packed = []
+        for n, chain in enumerate(chains(handlers, [record.retires for record in records])):
+            _, (handler, words), retires = records[n]
+            code, values = native.handler_address(handler), [resolve(n, word) for word in words]
+            packed.append(pack_record(handler, code, values, retires, chain))
         chunk[:] = np.frombuffer(b"".join(packed), np.uint8)
         self._chunks.append(chunk)
         self._pcs.update(zip(addresses, (record.pc for record in records), strict=True))

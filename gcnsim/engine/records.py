@@ -9,23 +9,37 @@ parameter's word is its value.
 import functools
 import struct
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from gcnsim.semantics.handlers import Handler, Shape
-from gcnsim.semantics.state import Wave
+from gcnsim.semantics.state import LONGEST_RECORD, Wave
 from gcnsim.semantics.types import Type
 
 HEADER = np.dtype(
     [
         ("handler", "i8"),  # the C function `next record = handler(wave, record)`
+        ("size", "i2"),
+        ("retires", "i2"),  # 1 in the last record of an instruction
+        ("chain_size", "i2"),  # these two count it and the rest of its chain
+        ("chain_retires", "i2"),
         ("then", "i8"),  # the following record's handler, if the two are chained
-        ("size", "i4"),
-        ("retires", "i4"),  # instructions that finish in the call of `handler`
     ]
 )
 WORD_BYTES = 8
 WAVE_LIMIT = 1 << 20
+
+
+class Chain(NamedTuple):
+    """The part of one that comes after a record."""
+
+    then: int
+    size: int
+    retires: int
+
+
+UNCHAINED = Chain(0, 0, 0)
 
 
 @functools.cache
@@ -41,7 +55,14 @@ def record_size(handler: Handler) -> int:
 
 
 def pack_record(
-    handler: Handler, address: int, words: Sequence[int], retires: int = 0, then: int = 0
+    handler: Handler,
+    address: int,
+    words: Sequence[int],
+    retires: bool = False,
+    chain: Chain = UNCHAINED,
 ) -> bytes:
     assert len(words) == len(operand_types(handler)), handler.name
-    return struct.pack(f"<qqii{len(words)}q", address, then, record_size(handler), retires, *words)
+    size = record_size(handler)
+    assert size <= LONGEST_RECORD, handler.name
+    header = address, size, retires, size + chain.size, retires + chain.retires, chain.then
+    return struct.pack(f"<q4hq{len(words)}q", *header, *words)

@@ -17,6 +17,7 @@ ROW_BYTES = 4 * LANES
 ALL_LANES = np.uint64(2**LANES - 1)
 TEMPORARY_ROWS = 48
 HIGHEST_SGPR_TOP = 108  # a larger grant counts as this
+LONGEST_RECORD = 256  # bytes
 WIDEST_ACCESS = 16  # bytes that one lane moves at once
 
 # Where flat addresses reach LDS and scratch. Each aperture spans 4 GiB.
@@ -132,6 +133,7 @@ _WORKSPACE = [
     ("addresses", "i8", LANES),
     ("pointers", "i8", LANES),
     ("offsets", "u4", LANES),
+    ("lone_record", "u1", LONGEST_RECORD),
     ("bounce", "u1", LANES * WIDEST_ACCESS),
     ("unpacked", "f8", 8 * LANES),  # the inputs of a matrix multiplication
     ("temporaries", "u4", TEMPORARY_ROWS * LANES),

@@ -7,6 +7,7 @@ import threading
 import numpy as np
 import pytest
 
+import gcnsim
 from gcnsim.runtime import launch
 from tests.support.kernels import assembly, example, hip
 from tests.support.terminal import on_a_terminal
@@ -143,3 +144,11 @@ def test_sleeping_while_others_work_costs_no_budget_but_sleeping_for_ever_does(m
     assert flags[0] == 41
     sleeper = assembly("1: s_sleep 1\ns_add_u32 s4, s4, 1\ns_branch 1b")
     assert "default budget" in hang_of(sleeper, grid=5000, block=64)
+
+
+@pytest.mark.parametrize("budget", [1, 2, 7, 40, 99])
+def test_a_budget_ends_at_its_own_instruction_in_straight_code(budget):
+    kernel = assembly("s_mov_b32 s8, 1\nv_mov_b32 v1, s8\n" * 50 + "s_endpgm")
+    with pytest.raises(gcnsim.KernelFault) as caught:
+        kernel.launch(grid=1, block=64, max_instructions=budget)
+    assert caught.value.pc == kernel._info.entry + 4 * budget
