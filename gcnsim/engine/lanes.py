@@ -69,6 +69,7 @@ class _Lanes:
             for kind, value, vector in values:
                 bits = b.to_bits(kind, value, self._element)
                 b.store(b.neg(bits) if kind is bit else bits, self._lane_of(vector, lane))
+        enabled = self._spread(self._exec, first)
         for (kind, address), vector in zip(self._results, outputs, strict=True):
             if kind is bit:
                 bits = b.shl(self._packed(b.load(vector)), first)
@@ -76,7 +77,7 @@ class _Lanes:
                 continue
             rows = self._parted(b.load(vector))
             for place, row in zip(self._places(kind, address, first), rows, strict=False):
-                b.write(self._blended(row, place, first) if blend else row, place)
+                b.write(self._blended(row, place, enabled) if blend else row, place)
 
     def _read(self, kind: Type, address: Value, first: Value) -> Value:
         b = self._b
@@ -84,11 +85,11 @@ class _Lanes:
             return self._joined(*[b.sext(self._spread(address, first), _DWORDS)] * 2)
         return self._joined(*(b.read(_DWORDS, at) for at in self._places(kind, address, first)))
 
-    def _blended(self, row: Value, place: Value, first: Value) -> Value:
+    def _blended(self, row: Value, place: Value, enabled: Value) -> Value:
         b = self._b
         # Adding a zero that LLVM cannot see keeps it from masked stores, slow on AMD's CPUs.
         old = b.read(_DWORDS, b.add(place, b.and_(b.wave, I64(1))))
-        return b.select(self._spread(self._exec, first), row, old)
+        return b.select(enabled, row, old)
 
     def _places(self, kind: Type, address: Value, first: Value) -> list[Value]:
         b = self._b
