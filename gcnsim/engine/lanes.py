@@ -11,12 +11,13 @@ from contextlib import AbstractContextManager, contextmanager
 from llvmlite import ir
 
 from gcnsim.engine.builder import I8, I32, I64, Builder, Value
+from gcnsim.engine.machine_code import UNROLL_LAST
 from gcnsim.semantics.state import LANES, REGISTERS, ROW_BYTES
 from gcnsim.semantics.types import Type, bit, dwords_of, f16
 
 _GROUP = 8
 _DWORDS = ir.VectorType(I32, _GROUP)
-_UNROLLED = [["llvm.loop.unroll.count", I32(4)]]  # a full unroll would come before the vectoriser
+_UNROLLED = [["llvm.loop.disable_nonforced"], [UNROLL_LAST]]
 # A width is not asked for: LLVM would then complain on stderr of each loop that stays scalar.
 _VECTORISED_THEN_UNROLLED: list[list[object]] = [
     ["llvm.loop.unroll.disable"],

@@ -4,6 +4,8 @@ import llvmlite
 import llvmlite.binding as llvm
 import numba
 
+# A hint for a loop. LLVM's own would unroll it first, and then vectorise each copy of its body.
+UNROLL_LAST = "gcnsim.unroll.last"
 _RUNTIME = ("numba_", "NRT_", "Py")
 
 
@@ -32,6 +34,12 @@ class Compiler:
         tuning.loop_vectorization = tuning.slp_vectorization = True
         passes = llvm.create_pass_builder(self.machine, tuning)
         passes.getModulePassManager().run(module, passes)
+        if UNROLL_LAST in (text := str(module)):
+            module = llvm.parse_assembly(text.replace(UNROLL_LAST, "llvm.loop.unroll.full"))
+            last = llvm.create_new_module_pass_manager()
+            last.add_loop_unroll_pass()
+            last.add_instruction_combine_pass()
+            last.run(module, passes)
         # Code that can raise needs numba's runtime, which a warm start never sets up.
         assert not any(
             f.is_declaration and f.name.startswith(_RUNTIME) for f in module.functions
