@@ -34,6 +34,9 @@ SLICE = 1 << 21  # between returns to Python, which must see Ctrl-C
 LONGEST_NAP = 1 << 11
 LONGEST_PROBE = 1 << 16
 LONGEST_PATIENCE = 1 << 26
+_CLAIM = 1 << 13  # in the workgroups that a worker claims at a time
+
+_MOST_EXTRA_CLAIMED = 31  # workgroups; the next may be long
 
 _LONE_RECORD = offset_of("lone_record")
 _header_at = struct_at(numba.from_dtype(HEADER))
@@ -82,18 +85,31 @@ def execute(wave: Wave, budget: int, anchor: int) -> int:
 
 
 @compiled
+def _claim(launch: Any, worker: Any) -> bool:
+    """Says whether the worker has a workgroup left to start.
+
+    Short ones are claimed several at a time, or threads would contend for the counter and for
+    neighbouring cache lines. It claims no more than it has room for, since they may have to meet.
+    """
+    if worker.next_group == worker.claimed and launch.next_group < launch.group_count:
+        count = min(1 + worker.extra_claim, worker.capacity - worker.resident)
+        worker.next_group = min(fetch_add(address_of(launch), count), launch.group_count)
+        worker.claimed = min(worker.next_group + count, launch.group_count)
+    return worker.next_group < worker.claimed
+
+
+@compiled
 def _fill_window(launch: Any, worker: Any) -> None:
     places = at(i64, worker.places)
-    while worker.resident < worker.window and launch.next_group < launch.group_count:
-        number = fetch_add(address_of(launch), 1)
-        if number < launch.group_count:
-            if not places[worker.resident]:
-                # From the last, or a kernel that forgets its scratch offset would find it to be 0.
-                place = worker.capacity - 1 - worker.resident
-                places[worker.resident] = worker.arena + place * worker.group_bytes
-            number = launch.group_count - 1 - number if launch.backwards else number
-            start_group(launch, worker, group_at(places[worker.resident]), number)
-            worker.resident += 1
+    while worker.resident < worker.window and _claim(launch, worker):
+        if not places[worker.resident]:
+            # From the last, or a kernel that forgets its scratch offset would find it to be 0.
+            place = worker.capacity - 1 - worker.resident
+            places[worker.resident] = worker.arena + place * worker.group_bytes
+        number = worker.next_group
+        number = launch.group_count - 1 - number if launch.backwards else number
+        start_group(launch, worker, group_at(places[worker.resident]), number)
+        worker.resident, worker.next_group = worker.resident + 1, worker.next_group + 1
 
 
 @compiled
@@ -107,9 +123,9 @@ def _retire_group(worker: Any, position: int) -> None:
     if worker.cursor > position:
         worker.cursor -= 1
     worker.last_change = worker.instructions
-    worker.patience = min(
-        max(worker.patience, 2 * group_at(address).instructions), LONGEST_PATIENCE
-    )
+    took = group_at(address).instructions
+    worker.patience = min(max(worker.patience, 2 * took), LONGEST_PATIENCE)
+    worker.extra_claim = min(_CLAIM // (took + 1), _MOST_EXTRA_CLAIMED)
 
 
 @compiled
@@ -215,7 +231,8 @@ def _next_position(worker: Any) -> tuple[int, bool]:
 @compiled
 def _widen(launch: Any, worker: Any) -> bool:
     worker.last_change = worker.instructions
-    if worker.window == worker.capacity or launch.next_group >= launch.group_count:
+    all_started = worker.next_group == worker.claimed and launch.next_group >= launch.group_count
+    if worker.window == worker.capacity or all_started:
         return False
     worker.window = min(2 * worker.window, worker.capacity)
     return True

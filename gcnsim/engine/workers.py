@@ -6,6 +6,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from gcnsim.engine.raw_memory import CACHE_LINE
 from gcnsim.semantics.primitives import compiled, struct_at
 from gcnsim.semantics.state import CONTEXT, Wave
 
@@ -15,6 +16,7 @@ UNUSED = -1  # for an SGPR that the kernel does not ask for
 LAUNCH = np.dtype(
     [
         ("next_group", "i8"),
+        ("apart", "u1", 2 * CACHE_LINE),  # from that, which every thread keeps writing
         ("pause", "i8"),  # asks every worker to return to Python
         ("slept", "i8"),  # instructions since any wave did more than sleep and wait
         ("group_count", "i8"),
@@ -49,6 +51,9 @@ WORKER = np.dtype(
         ("capacity", "i8"),
         ("window", "i8"),  # how many workgroups it wants resident
         ("resident", "i8"),
+        ("next_group", "i8"),  # from this up to `claimed`, workgroups are its own to start
+        ("claimed", "i8"),
+        ("extra_claim", "i8"),
         ("cursor", "i8"),
         ("credit", "i8"),  # instructions owed to the oldest workgroup
         ("instructions", "i8"),

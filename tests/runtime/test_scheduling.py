@@ -36,6 +36,13 @@ def test_as_many_workgroups_as_an_mi100_holds_can_meet_and_one_more_cannot(threa
     assert "s_barrier" in message
 
 
+@pytest.mark.parametrize("threads", [1, 2, 7])
+def test_short_workgroups_before_them_do_not_keep_a_full_device_from_meeting(threads):
+    arrived = np.zeros(1, np.int32)
+    hip(WAITS)["meet_late"].launch(arrived, 240, grid=1003, block=1024, threads=threads)
+    assert arrived[0] == 240
+
+
 def test_one_thread_gives_the_same_order_every_time_and_a_lock_excludes():
     def order(threads):
         out = np.zeros(25, np.int32)

@@ -32,6 +32,16 @@ extern "C" __global__ void meet(int *arrived, int *seen) {
     __syncthreads();
 }
 
+// The first workgroups end at once, and the last `count` meet.
+extern "C" __global__ void meet_late(int *arrived, int count) {
+    if (blockIdx.x + count < gridDim.x) return;
+    if (threadIdx.x == 0) {
+        atomicAdd(arrived, 1);
+        while (peek(arrived) < count) {}
+    }
+    __syncthreads();
+}
+
 extern "C" __global__ void lock(int *held, int *order) {
     if (threadIdx.x % 64) return;
     while (atomicCAS(held, 0, 1)) {}
