@@ -10,6 +10,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_configure():
+    gc.set_threshold(50_000)  # compiling and translating make many objects, and few cycles
+
+
+def pytest_unconfigure():
+    gc.unfreeze()  # or Triton would report what was frozen as leaked
+
+
 def pytest_addoption(parser):
     help = "Verify each instrumentation tool on each kernel that tests/libraries launches."
     parser.addoption("--every-tool", action="store_true", help=help)

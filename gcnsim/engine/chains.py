@@ -4,6 +4,7 @@ The loop must know where a wave stopped, so a chain holds no record that can sto
 chain run only if all of it fits in the wave's turn, so chains change nothing but speed.
 """
 
+import functools
 from collections.abc import Sequence
 
 from gcnsim.engine.native import handler_address
@@ -13,6 +14,7 @@ from gcnsim.semantics.handlers import Handler
 _LONGEST = 2048  # bytes; a longer one would too often not fit
 
 
+@functools.cache
 def _may_stop(handler: Handler) -> bool:
     is_direct_branch = "target" in handler.parameters and "wave" not in handler.parameters
     return handler.steers and not is_direct_branch

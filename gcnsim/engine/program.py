@@ -9,7 +9,7 @@ import numpy as np
 from gcnsim import isa
 from gcnsim.engine import native
 from gcnsim.engine.chains import chains
-from gcnsim.engine.emitter import Ahead, Chip, Constants, Emitter, Label, Refusal, Step, Word
+from gcnsim.engine.emitter import Ahead, Chip, Constants, Emitter, Label, Refusal, Step
 from gcnsim.engine.lowering import lower
 from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.records import pack_record, record_size
@@ -20,6 +20,8 @@ from gcnsim.semantics.state import TRANSLATED_MODE
 
 # Gives the executable bytes from a device address on, or none if that address is not code.
 Fetch = Callable[[int], bytes]
+
+_UNRESOLVED = Label, Ahead
 
 
 class _Record(NamedTuple):
@@ -145,18 +147,17 @@ class Program:
         chunk = np.empty(sum(sizes), np.uint8)
         addresses = (chunk.ctypes.data + np.cumsum([0, *sizes[:-1]])).tolist()
 
-        def resolve(index: int, word: Word) -> int:
+        def resolve(index: int, word: Label | Ahead) -> int:
             if isinstance(word, Ahead):
                 return int(addresses[index + word.records])
-            if not isinstance(word, Label):
-                return word
             place = targets.get((records[index].pc, word), places.get(word.pc))
             return self._entries[word.pc, mode] if place is None else int(addresses[place])
 
         packed = []
         for n, chain in enumerate(chains(handlers, [record.retires for record in records])):
             _, (handler, words), retires = records[n]
-            code, values = native.handler_address(handler), [resolve(n, word) for word in words]
+            values = [resolve(n, w) if isinstance(w, _UNRESOLVED) else w for w in words]
+            code = native.handler_address(handler)
             packed.append(pack_record(handler, code, values, retires, chain))
         chunk[:] = np.frombuffer(b"".join(packed), np.uint8)
         self._chunks.append(chunk)

@@ -7,6 +7,7 @@ puts around or in place of an opcode: operand modifiers, address arithmetic, dat
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any, TypeVar, get_args, overload
 
 from gcnsim.semantics.types import BY_SUFFIX, Int, Type
@@ -30,12 +31,12 @@ class Handler:
     saturates_itself: bool = False  # told by a last parameter, `clamp`, which is no operand
     saturates: bool = False
 
-    @property
+    @cached_property
     def word_names(self) -> list[str]:
         """The parameters for which its records have a word."""
         return [name for name in self.parameters if name != "wave"]
 
-    @property
+    @cached_property
     def steers(self) -> bool:
         """Whether it says which record runs next."""
         return self.shape is Shape.PROCEDURE and bool(self.results)

@@ -37,9 +37,12 @@ def objects_of(library):
 def llvm_listing(code):
     """For each function, the text and the hexadecimal dwords of each of its instructions."""
     command = [oracles.program("llvm-objdump-19"), "--disassemble", "--disassemble-zeroes"]
-    with tempfile.NamedTemporaryFile() as file:
-        Path(file.name).write_bytes(code.data)
-        _, *parts = LABEL.split(subprocess.check_output([*command, file.name], text=True))
+    with tempfile.TemporaryDirectory() as folder:
+        binary, listing = Path(folder, "binary"), Path(folder, "listing")
+        binary.write_bytes(code.data)
+        with listing.open("w") as file:  # it writes line by line, which is slow into a pipe
+            subprocess.run([*command, binary], stdout=file, check=True)
+        _, *parts = LABEL.split(listing.read_text())
     return dict(zip(parts[::2], map(LINE.findall, parts[1::2]), strict=True))
 
 
