@@ -1,7 +1,7 @@
 """Time gcnsim beside PoCL, Oclgrind and NumPy. Every run's result is verified.
 
 \b
-    python benchmarks/suite.py                   everything, in several minutes
+    python benchmarks/suite.py                   everything, in ten minutes
     python benchmarks/suite.py -k aes -p pocl    one figure, in seconds
 
 Needs Linux, pyopencl, and Debian's pocl-opencl-icd and oclgrind.
@@ -15,6 +15,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 
 import click
@@ -25,10 +26,11 @@ from workloads import BENCHMARKS
 ONE_THREAD = dict.fromkeys(
     ["POCL_MAX_PTHREAD_COUNT", "OCLGRIND_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"
 )
+ROUNDS = 3  # of the first table, in which each side's best counts
+RESULTS = {}
 
 
-@functools.cache
-def measured(kernel, measurement):
+def measure(kernel, measurement):
     wrapper = ["oclgrind"] if measurement == "oclgrind" else []
     script = Path(__file__).with_name("measure.py")
     command = [*wrapper, sys.executable, script, kernel, measurement]
@@ -36,6 +38,20 @@ def measured(kernel, measurement):
     if process.returncode:
         raise click.ClickException(f"{kernel} failed in the measurement {measurement}")
     return json.loads(process.stdout)
+
+
+def measured(kernel, measurement):
+    if (kernel, measurement) not in RESULTS:
+        RESULTS[kernel, measurement] = measure(kernel, measurement)
+    return RESULTS[kernel, measurement]
+
+
+def measure_in_rounds(kernels, columns):
+    """A shared machine has slow spells of several seconds, which could meet one side only."""
+    keys = {(k, column.part): None for k in kernels for column in columns if column.applies(k)}
+    rounds = [{key: measure(*key) for key in keys} for _ in range(ROUNDS)]
+    for key in keys:
+        RESULTS[key] = min((results[key] for results in rounds), key=itemgetter("seconds"))
 
 
 def figure(name, measurement):
@@ -167,6 +183,8 @@ PARTS = [*dict.fromkeys(column.part for table in TABLES.values() for column in t
 @click.option("-p", "--part", "parts", type=click.Choice(PARTS), multiple=True)
 def main(kernels, parts):
     kernels, parts = kernels or list(BENCHMARKS), parts or PARTS
+    first_table = next(iter(TABLES.values()))
+    measure_in_rounds(kernels, [column for column in first_table if column.part in parts])
     for note, table in TABLES.items():
         if columns := [column for column in table if column.part in parts]:
             titles = ["Kernel", *(column.title for column in columns)]
