@@ -25,7 +25,7 @@ LAUNCHES = 200  # of one wave, timed together
 ONE_WAVE = {"grid": (1,), "block": (64,)}
 
 
-def best_times(*runs, reset=lambda: None, clock=time.process_time):
+def best_times(*runs, reset=lambda: None, clock=time.process_time, repeats=REPEATS):
     """The runs take turns, so that a busy spell on the machine meets them all."""
 
     def once(run):
@@ -35,7 +35,7 @@ def best_times(*runs, reset=lambda: None, clock=time.process_time):
         return clock() - start
 
     rounds = []
-    while len(rounds) < REPEATS and sum(map(sum, rounds)) < PATIENCE * len(runs):
+    while len(rounds) < repeats and sum(map(sum, rounds)) < PATIENCE * len(runs):
         rounds.append([once(run) for run in runs])
     return [min(times) for times in zip(*rounds, strict=True)]
 
@@ -181,7 +181,8 @@ def two_threads(benchmark):
             list(pool.map(hashlib.blake2b, [data, data]))
 
     runs = [functools.partial(run, threads=n) for run in (control, job.run) for n in (1, 2)]
-    times = best_times(*runs, reset=job.reset, clock=time.perf_counter)
+    # Both cores are seldom quiet at once.
+    times = best_times(*runs, reset=job.reset, clock=time.perf_counter, repeats=5 * REPEATS)
     job.workload.verify()
     return {"control": times[0] / times[1], "gain": times[2] / times[3]}
 
