@@ -12,7 +12,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from gcnsim.engine.scheduler import execute
+from gcnsim.engine.record_loop import execute
 from gcnsim.engine.startup import follow
 from gcnsim.semantics.bits import has_lane
 from gcnsim.semantics.handlers import procedure

@@ -1,4 +1,4 @@
-"""Which records may go straight on to the next, and so spare a return to the scheduler's loop.
+"""Which records may go straight on to the next, and so spare a return to `record_loop`.
 
 The loop must know where a wave stopped, so a chain holds no record that can stop one. It lets a
 chain run only if all of it fits in the wave's turn, so chains change nothing but speed.

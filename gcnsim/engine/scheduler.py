@@ -10,23 +10,11 @@ no memory on the way. It cannot get further until some other wave changes memory
 from enum import IntEnum
 from typing import Any
 
-import numba
-
-from gcnsim.engine.records import HEADER, WORD_BYTES
+from gcnsim.engine.record_loop import execute
 from gcnsim.engine.startup import start_group
 from gcnsim.engine.workers import Activity, group_at, launch_at, worker_at
-from gcnsim.semantics.primitives import (
-    address_of,
-    at,
-    call,
-    compiled,
-    copy_bytes,
-    fetch_add,
-    load,
-    store,
-    struct_at,
-)
-from gcnsim.semantics.state import REGISTERS, STOP, Status, Wave, offset_of, wave_at
+from gcnsim.semantics.primitives import address_of, at, compiled, copy_bytes, fetch_add
+from gcnsim.semantics.state import REGISTERS, STOP, Status, Wave, wave_at
 from gcnsim.semantics.types import i64, u64
 
 # In instructions:
@@ -38,9 +26,6 @@ _CLAIM = 1 << 13  # in the workgroups that a worker claims at a time
 
 _MOST_EXTRA_CLAIMED = 31  # workgroups; the next may be long
 
-_LONE_RECORD = offset_of("lone_record")
-_header_at = struct_at(numba.from_dtype(HEADER))
-
 
 class Outcome(IntEnum):
     PAUSED = 0
@@ -48,40 +33,6 @@ class Outcome(IntEnum):
     STUCK = 2  # all its waves spin or wait at barriers, and it can take no more
     FAULTED = 3
     OVER_BUDGET = 4
-
-
-@compiled
-def _run_alone(wave: Wave, record: int) -> int:
-    """Without the rest of its chain. Other threads share the record, so a copy is unchained."""
-    size, copy = _header_at(record).size, address_of(wave) + _LONE_RECORD
-    for offset in range(0, size, WORD_BYTES):
-        store(i64, copy + offset, load(i64, record + offset))
-    _header_at(copy).then = 0
-    call(_header_at(copy).handler, address_of(wave), copy)
-    return record + size
-
-
-@compiled
-def execute(wave: Wave, budget: int, anchor: int) -> int:
-    """Run until the wave stops, reaches the record `anchor` or has run `budget` instructions."""
-    following, left = wave.record, budget
-    while left > 0:
-        record = following
-        header = _header_at(record)
-        passes_anchor = anchor != STOP and record < anchor < record + header.chain_size
-        if (left <= header.chain_retires or passes_anchor) and header.then:
-            left -= header.retires
-            following = _run_alone(wave, record)
-        else:
-            left -= header.chain_retires
-            following = call(header.handler, address_of(wave), record)
-        if following == STOP:
-            wave.stopped_at, following = record, record + header.size
-            break
-        if following == anchor:
-            break
-    wave.record = following
-    return budget - left
 
 
 @compiled

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from gcnsim.engine.record_loop import execute
 from gcnsim.engine.records import HEADER
-from gcnsim.engine.scheduler import execute
 from gcnsim.engine.workers import worker_at
 from gcnsim.semantics.primitives import address_of, at, compiled
 from gcnsim.semantics.state import STOP, Status, Wave, wave_at
