@@ -1,6 +1,7 @@
 """`gcnsim debug` on a real terminal."""
 
 import os
+import signal
 import sys
 import time
 from pathlib import Path
@@ -23,6 +24,8 @@ def test_a_session(tmp_path):
         env=os.environ | {"TERM": "xterm", "NO_COLOR": "", "INPUTRC": os.devnull},
         encoding="utf-8",
         timeout=300,
+        # Tests that run as a background job ignore SIGINT, and the debugger would inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
     def after(keys):
