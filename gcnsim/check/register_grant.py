@@ -12,6 +12,7 @@ from gcnsim.engine.emitter import Chip, Emitter
 from gcnsim.engine.lowering import is_skipped
 from gcnsim.engine.observer import Observer
 from gcnsim.isa import Flow, Instruction, Register
+from gcnsim.isa.hardware import BELOW_TOP
 from gcnsim.isa.registers import MOST_VGPRS, NUMBERED_SGPRS
 from gcnsim.semantics.handlers import procedure
 from gcnsim.semantics.primitives import at
@@ -19,7 +20,7 @@ from gcnsim.semantics.state import Wave
 from gcnsim.semantics.types import Immediate, i64, u32, u64
 
 # From the top of the grant down. To reserve one is to reserve those above it.
-_SPECIALS = ("vcc", "xnack_mask", "flat_scratch")
+_SPECIALS = tuple(BELOW_TOP)
 _FILE_NAMES = {"s": "SGPRs", "v": "VGPRs", "a": "AGPRs"}
 
 

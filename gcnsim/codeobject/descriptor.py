@@ -6,8 +6,12 @@ from functools import cached_property
 from types import MappingProxyType
 
 from gcnsim.codeobject.descriptor_layouts import KERNEL_CODE_SIZE, Field, layout
+from gcnsim.codeobject.region import align_up
 from gcnsim.codeobject.target import CDNA2_AND_LATER, CDNA3_AND_LATER, Target
 from gcnsim.errors import CodeObjectError
+from gcnsim.isa.hardware import SGPR_GRANULE, VGPR_GRANULE
+
+SGPR_UNIT = 8  # in which a descriptor counts them
 
 # How many registers each takes, in the order that hardware fills them.
 USER_SGPRS = {
@@ -100,17 +104,18 @@ class Descriptor:
     @cached_property
     def sgpr_grant(self) -> int:
         """The SGPRs that a wave gets, VCC and the other special registers included."""
-        granules = self._get("granulated_wavefront_sgpr_count")
+        count = SGPR_UNIT * (self._get("granulated_wavefront_sgpr_count") + 1)
         if self.target.generation >= 10:
             return 128
         if self.target.generation >= 8:
-            return 16 * (granules // 2 + 1)  # written in units of 8, allocated in units of 16
-        return 8 * (granules + 1)
+            return align_up(count, SGPR_GRANULE)
+        return count
 
     @cached_property
     def vgpr_grant(self) -> int:
         """The VGPRs that a wave gets. gfx908 adds as many AGPRs; later chips count them in."""
-        granule = 8 if self.target.processor.startswith((*CDNA2_AND_LATER, "gfx125")) else 4
+        is_doubled = self.target.processor.startswith((*CDNA2_AND_LATER, "gfx125"))
+        granule = VGPR_GRANULE * (2 if is_doubled else 1)
         if self._get("enable_wavefront_size32"):
             granule *= 2
         return granule * (self._get("granulated_workitem_vgpr_count") + 1)

@@ -11,9 +11,9 @@ import numpy as np
 
 from gcnsim.errors import FaultKind
 from gcnsim.isa import EXEC, VCC, Constant, Operand, Register
+from gcnsim.isa.hardware import BELOW_TOP, HIGHEST_SGPR_TOP
 from gcnsim.semantics import HANDLERS, Handler
 from gcnsim.semantics.state import (
-    HIGHEST_SGPR_TOP,
     LANES,
     PRIVATE_APERTURE,
     ROW_BYTES,
@@ -24,8 +24,6 @@ from gcnsim.semantics.state import (
     offset_of,
 )
 
-# The special registers are the last SGPRs of the grant.
-_BELOW_TOP = {"vcc": 2, "xnack_mask": 4, "flat_scratch": 6}
 _FIXED = {name: offset_of(name) for name in ("exec", "m0", "scc")}
 _READ_ONLY = {
     "shared_base": SHARED_APERTURE,
@@ -55,8 +53,8 @@ class Chip:
             return VGPRS + row * ROW_BYTES if end <= self.vgpr_count else None
         if file == "s":
             return SGPRS + 4 * index if end <= self.sgpr_count else None
-        if file in _BELOW_TOP:
-            return SGPRS + 4 * (min(self.sgpr_count, HIGHEST_SGPR_TOP) - _BELOW_TOP[file] + index)
+        if file in BELOW_TOP:
+            return SGPRS + 4 * (min(self.sgpr_count, HIGHEST_SGPR_TOP) - BELOW_TOP[file] + index)
         return _FIXED[file] + 4 * index if file in _FIXED else None
 
 

@@ -16,7 +16,6 @@ from gcnsim.semantics.primitives import address_of, at, compiled, struct_at
 ROW_BYTES = 4 * LANES
 ALL_LANES = np.uint64(2**LANES - 1)
 TEMPORARY_ROWS = 48
-HIGHEST_SGPR_TOP = 108  # a larger grant counts as this
 LONGEST_RECORD = 256  # bytes
 WIDEST_ACCESS = 16  # bytes that one lane moves at once
 

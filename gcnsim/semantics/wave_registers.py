@@ -2,6 +2,7 @@
 
 from enum import IntEnum
 
+from gcnsim.isa.hardware import HIGHEST_SGPR_TOP
 from gcnsim.semantics.bits import low_mask
 from gcnsim.semantics.control import jump
 from gcnsim.semantics.handlers import procedure
@@ -12,7 +13,6 @@ from gcnsim.semantics.primitives import (
 )
 from gcnsim.semantics.state import (
     GPR_INDEXING,
-    HIGHEST_SGPR_TOP,
     PRIVATE_APERTURE,
     SGPRS,
     SHARED_APERTURE,

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from gcnsim.isa import Flow, Instruction, Register
+from gcnsim.isa.accesses import access_of
 from gcnsim.isa.hardware import LANES
 from gcnsim.isa.symbols import wait_counts
 from gcnsim.semantics.state import Access
@@ -46,8 +47,7 @@ _ARITHMETIC = re.compile(
 )
 _MATRIX = re.compile(r"v_mfma_[fi]32_(?P<rows>\d+)x\d+x\d+(?P<type>\w+)")
 _PASSES = {"4": 2, "16": 8, "32": 16}
-_WIDTH = re.compile(r"(?P<unit>byte|short|dword)(?:x(?P<count>\d+))?")
-_BYTES = {"byte": 1, "short": 2, "dword": 4}
+_KINDS = {"load": Access.READ, "store": Access.WRITE, "atomic": Access.ATOMIC}
 _SLEEP_CYCLES = 64
 _INVALIDATIONS = {
     "buffer_wbinvl1": Effect.EMPTY_L1,
@@ -119,23 +119,11 @@ def _dwords(*operands: object) -> int:
     return sum(operand.count for operand in operands if isinstance(operand, Register))
 
 
-def _access_of(name: str) -> Access:
-    return Access.READ if "_load_" in name else Access.WRITE if "_store_" in name else Access.ATOMIC
-
-
-def _size_of(instruction: Instruction) -> int:
-    name, operands = instruction.mnemonic, instruction.operands
-    if "_atomic_" in name:
-        return 8 if name.endswith("_x2") else 4
-    if width := _WIDTH.search(name):
-        return _BYTES[width["unit"]] * int(width["count"] or 1)
-    return 4 * max(_dwords(operands.get("vdata")), 1)  # a format's size is not known yet
-
-
 def _transfer(instruction: Instruction, effect: Effect) -> Operation:
-    access = _access_of(instruction.mnemonic)
-    coherent = access is Access.ATOMIC or bool(instruction.modifiers.get("glc"))
-    return Operation(effect=effect, access=access, size=_size_of(instruction), coherent=coherent)
+    access = access_of(instruction)
+    assert access, instruction
+    coherent = access.kind == "atomic" or bool(instruction.modifiers.get("glc"))
+    return Operation(effect=effect, access=_KINDS[access.kind], size=access.size, coherent=coherent)
 
 
 def _invalidation(name: str) -> Effect:
@@ -174,17 +162,17 @@ def _scalar_memory(instruction: Instruction, located: bool) -> Operation:
 
 def _lds(instruction: Instruction, located: bool) -> Operation:
     name, operands = instruction.mnemonic, instruction.operands
-    bits = re.search(r"_[biuf](\d+)", name)
-    is_transfer = name.startswith(("ds_read", "ds_write"))
+    access = access_of(instruction) if located else None
+    # A lone counter is served to all lanes at once, like a read.
+    is_atomic = access and access.kind == "atomic" and name not in ("ds_append", "ds_consume")
     sent = 1 + _dwords(operands.get("data0"), operands.get("data1"))  # with the addresses
     return Operation(
         Unit.LDS,
         busy=TURN,
         effect=Effect.LDS_ACCESS,
         lgkmcnt=MOST_LGKMCNT - 1,
-        # A lone counter, as that of ds_append, is served to all lanes at once like a read.
-        access=Access.ATOMIC if located and bits and not is_transfer else Access.READ,
-        size=(int(bits[1]) // 8 if bits else 4) if located else 0,
+        access=Access.ATOMIC if is_atomic else Access.READ,
+        size=access.size if access else 0,
         pieces=2 if "offset1" in instruction.modifiers or "_src2_" in name else 1,
         operand=max(sent, _dwords(operands.get("vdst"))),
         counters=("LDS",),

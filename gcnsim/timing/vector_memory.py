@@ -81,7 +81,7 @@ def _address(chip: Any, wave: Wave, operation: Any, lanes: int) -> tuple[int, in
     size, pieces = operation.size, 1
     within_frame = wave.addresses[i64(trailing_zeros(lanes)) % LANES] - wave.frame_address
     if size > 4 and 0 <= within_frame < LANES * context_at(wave.context).frame_size:
-        size, pieces = 4, size // 4  # scratch interleaves the lanes dword by dword
+        size, pieces = 4, -(-size // 4)  # scratch interleaves the lanes dword by dword
     count = total = 0
     for piece in range(pieces):
         before = count

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gcnsim.isa import Flow, Instruction
-from instrument.analysis.accesses import Access, access_of
+from gcnsim.isa.accesses import Access, access_of
 from instrument.analysis.loops import nested_cycles
 from instrument.analysis.registers import Effects, effects_of_all
 

@@ -8,9 +8,10 @@ import math
 
 from gcnsim import isa
 from gcnsim.codeobject import Descriptor, KernelInfo, occupancy
+from gcnsim.codeobject.descriptor import SGPR_UNIT
 from gcnsim.codeobject.region import align_up
 from gcnsim.isa import Register
-from gcnsim.isa.hardware import LANES
+from gcnsim.isa.hardware import BELOW_TOP, HIGHEST_SGPR_TOP, LANES, SGPR_GRANULE, VGPR_GRANULE
 from gcnsim.isa.registers import NUMBERED_SGPRS
 from instrument.analysis import registers
 from instrument.analysis.program import Program
@@ -25,10 +26,7 @@ from instrument.analysis.registers import (
 )
 from instrument.errors import Refusal
 
-_HIGHEST_TOP = 108
-_SGPR_UNIT, _SGPR_GRANULE, _VGPR_GRANULE = 8, 16, 4  # the descriptor counts SGPRs in units
-# How far below the top each special register begins.
-_DEPTHS = {registers.VCC: 2, registers.XNACK_MASK: 4, registers.FLAT_SCRATCH: 6}
+_DEPTHS = {first(2, special): depth for special, depth in BELOW_TOP.items()}
 _PAIRS = {
     pair: set_of(pair)
     for pair in (*(sgpr(index, 2) for index in range(0, NUMBERED_SGPRS, 2)), isa.VCC)
@@ -70,7 +68,7 @@ class Grant:
         self._vcc = registers.VCC if effects.writes & registers.VCC else 0
 
     def _granted_by(self, descriptor: Descriptor, written: RegisterSet) -> RegisterSet:
-        numbered = first(min(descriptor.sgpr_grant, _HIGHEST_TOP) - _depth(written), "s")
+        numbered = first(min(descriptor.sgpr_grant, HIGHEST_SGPR_TOP) - _depth(written), "s")
         return numbered | self._vectors_up_to(descriptor.vgpr_grant)
 
     def _vectors_up_to(self, count: int) -> RegisterSet:
@@ -92,12 +90,12 @@ class Grant:
     @property
     def scalars(self) -> RegisterSet:
         """Those that can be lent without raising the grant any further."""
-        top = min(max(self._sgpr_grant, align_up(self.sgpr_count, _SGPR_GRANULE)), _HIGHEST_TOP)
+        top = min(max(self._sgpr_grant, align_up(self.sgpr_count, SGPR_GRANULE)), HIGHEST_SGPR_TOP)
         return (first(top - self._reserved, "s") | self._vcc) & ~self.pinned
 
     @property
     def vectors(self) -> RegisterSet:
-        return self._vectors_up_to(max(self._vgpr_grant, align_up(self.vgpr_count, _VGPR_GRANULE)))
+        return self._vectors_up_to(max(self._vgpr_grant, align_up(self.vgpr_count, VGPR_GRANULE)))
 
     def lend_pairs(self, count: int, *preferences: RegisterSet) -> list[Register]:
         """Up to `count` aligned pairs, from the first of the sets that has any left, and so on."""
@@ -128,8 +126,8 @@ class Grant:
 
     def applied_to(self, descriptor: Descriptor) -> Descriptor:
         needed = {
-            "granulated_wavefront_sgpr_count": (self.sgpr_count - 1) // _SGPR_UNIT,
-            "granulated_workitem_vgpr_count": (self.vgpr_count - 1) // _VGPR_GRANULE,
+            "granulated_wavefront_sgpr_count": (self.sgpr_count - 1) // SGPR_UNIT,
+            "granulated_workitem_vgpr_count": (self.vgpr_count - 1) // VGPR_GRANULE,
         }
         return descriptor.replace(**{k: max(descriptor.fields[k], v) for k, v in needed.items()})
 
@@ -154,7 +152,7 @@ def _depth(used: RegisterSet) -> int:
 
 def misfit(descriptor: Descriptor, effects: Effects) -> str | None:
     """Such a number means another register once the grant has grown, and misleads liveness."""
-    top, vgprs = min(descriptor.sgpr_grant, _HIGHEST_TOP), descriptor.vgpr_grant
+    top, vgprs = min(descriptor.sgpr_grant, HIGHEST_SGPR_TOP), descriptor.vgpr_grant
     for file, granted in (("s", top), ("v", vgprs), ("a", vgprs)):
         if (end := extent(effects.named, file)) > granted:
             return f"it uses {file}{end - 1}, and its grant has only {granted} {file.upper()}GPRs"

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import Literal, NamedTuple
 
-from gcnsim.isa import Instruction
+from gcnsim.isa.instruction import Instruction
 
 Space = Literal["global", "flat", "scratch", "buffer", "lds", "scalar"]
 
