@@ -18,8 +18,6 @@ from tests.support.wave import LANES, XNACK_MASK, a, s, v
 PAIRS = {pair.file: pair for pair in (VCC, EXEC, FLAT_SCRATCH, XNACK_MASK)}
 # VSKIP and GPR indexing are left out: they change what every vector instruction touches.
 ARITHMETIC_MODE = 0x80_03FF
-# Code is translated anew for each setting, so all trials draw from the same few.
-MODES = np.random.default_rng(0).integers(2**32, size=12) & ARITHMETIC_MODE
 PITCH = 16  # bytes of each kind of memory for a lane
 BUFFER_FORMAT = 0xFAC | 7 << 12 | 14 << 15  # four floats, in order
 TRIES = 500  # the search ends as soon as it has shown everything
@@ -99,7 +97,7 @@ class Trial:
             for register, row in zip(self.registers, rows, strict=True)
         }
         state[SCC] = self.random.integers(2)
-        state[MODE] = self.random.choice(MODES)
+        state[MODE] = self.random.integers(2**32) & ARITHMETIC_MODE
         return state
 
     def runnable_state(self):
