@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from gcnsim.isa.hardware import HIGHEST_SGPR_TOP
+from gcnsim.isa.hardware import HIGHEST_SGPR_TOP, SGPR_GRANULE, VGPR_GRANULE
 from gcnsim.semantics.bits import low_mask
 from gcnsim.semantics.control import jump
 from gcnsim.semantics.handlers import procedure
@@ -84,7 +84,8 @@ def _hardware_register(wave: Wave, number: int, vcc: int) -> int:
     if number == HardwareRegister.HW_ID:
         return _hardware_id(wave.slot)
     if number == HardwareRegister.GPR_ALLOC:
-        return context.vgpr_count // 4 - 1 << 8 | context.sgpr_count // 16 - 1 << 24
+        vgprs, sgprs = context.vgpr_count // VGPR_GRANULE, context.sgpr_count // SGPR_GRANULE
+        return vgprs - 1 << 8 | sgprs - 1 << 24
     if number == HardwareRegister.LDS_ALLOC:
         return context.lds_size // 256 << 12
     if number == HardwareRegister.SH_MEM_BASES:
