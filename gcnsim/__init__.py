@@ -7,10 +7,11 @@ from gcnsim.errors import CodeObjectError, Error, KernelFault, LaunchError
 from gcnsim.profile import Profile, ProfilePair, profile, profile_pair
 from gcnsim.runtime.address_space import address_of
 from gcnsim.runtime.module import Kernel, Module, load
-from gcnsim.runtime.run import Finding, Run
+from gcnsim.runtime.run import CheckError, Finding, Run
 from gcnsim.timing import Machine, Timing
 
 __all__ = [
+    "CheckError",
     "CodeObjectError",
     "Divergence",
     "Error",

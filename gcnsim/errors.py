@@ -1,4 +1,4 @@
-"""Every error that gcnsim raises on purpose."""
+"""The errors that gcnsim raises on purpose. `CheckError` is defined beside `Run`."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -31,6 +31,12 @@ class KernelFault(Error):
         self.pc = pc
         self.stdout = stdout
         self.findings: Sequence[Any] = ()
+        self.ignored: Sequence[Any] = ()
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.args[1]}"
+
+
+def out_of_memory(error: MemoryError) -> str:
+    """Say that the host's memory ran out, which is no bug in gcnsim or in the kernel."""
+    return f"this machine ran out of memory: {error}".removesuffix(": ")

@@ -41,7 +41,7 @@ def _apply(inputs: Inputs) -> Work:
 
 
 def _verify(inputs: Inputs) -> Work:
-    request, module, tool = inputs.launch(check=True), inputs.module(), _tool(inputs)
+    request, module, tool = inputs.launch(), inputs.module(), _tool(inputs)
     original = chosen_kernel(module, request.kernel)
 
     def work() -> Outcome:

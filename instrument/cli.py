@@ -12,7 +12,7 @@ from tabulate import tabulate
 
 import instrument
 from gcnsim.cli.campaign import campaign_command
-from gcnsim.cli.compare import check_option, conclude, verdict_of
+from gcnsim.cli.compare import conclude, verdict_of
 from gcnsim.cli.launches import with_launch
 from gcnsim.cli.output import example, json_option, say, say_json
 from gcnsim.cli.paths import FILE, OUTPUT, check_outputs, protect
@@ -142,7 +142,6 @@ def _change(before: int, after: int) -> str:
 @click.argument("patched", type=FILE, required=False)
 @with_tool
 @with_launch
-@check_option
 @with_loader
 @json_option
 def verify(
@@ -150,7 +149,6 @@ def verify(
     patched: Path | None,
     tool: Tool,
     request: LaunchRequest,
-    check: bool,
     loader: Loader,
     as_json: bool,
 ) -> None:
@@ -163,7 +161,7 @@ def verify(
     chosen = [request.kernel or original.name]
     rewritten = loader.load(patched) if patched else instrument.apply(module, tool, kernels=chosen)
     kernel = rewritten[original.name]
-    verdict = verdict_of(original, kernel, request, check, as_json)
+    verdict = verdict_of(original, kernel, request, as_json)
     is_chosen = (
         click.get_current_context().get_parameter_source("tool") is not ParameterSource.DEFAULT
     )

@@ -10,7 +10,7 @@ from gcnsim.campaign.inputs import Inputs, chosen_kernel
 from gcnsim.campaign.jobs import LAUNCH_KEYS, SOURCE_KEYS, Keys, digest
 from gcnsim.compare import Verdict, compare
 from gcnsim.formats.reports import run_json, verdict_json
-from gcnsim.runtime.run import Run
+from gcnsim.runtime.run import Run, ignored_in_words
 
 Status = Literal["passed", "failed", "refused", "crashed"]
 
@@ -42,11 +42,12 @@ def outcome_of(kernel: str, verdict: Verdict, **extra: Any) -> Outcome:
 
 def _outcome_of_run(run: Run, report: Mapping[str, Any]) -> Outcome:
     status: Status = "failed" if run.findings else "passed"
-    return Outcome(status, "\n".join(map(str, run.findings)), report)
+    ignored = [ignored_in_words(run.ignored)] if run.ignored else []
+    return Outcome(status, "\n".join([*map(str, run.findings), *ignored]), report)
 
 
 def _run(inputs: Inputs) -> Work:
-    request = inputs.launch(check=False)
+    request = inputs.launch()
     kernel = chosen_kernel(inputs.module(), request.kernel)
 
     def digests() -> list[str | None]:
@@ -64,7 +65,7 @@ def _run(inputs: Inputs) -> Work:
 
 
 def _compare(inputs: Inputs) -> Work:
-    request = inputs.launch(check=True)
+    request = inputs.launch()
     first, module = chosen_kernel(inputs.module(), request.kernel), inputs.module("other")
     namesake = first.name if first.name in module.kernels else request.kernel
     second = chosen_kernel(module, inputs.settings.get("other_kernel", namesake))

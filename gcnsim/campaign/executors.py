@@ -1,6 +1,9 @@
 """Where jobs run."""
 
+import os
 import signal
+import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import ExitStack, contextmanager
@@ -10,7 +13,7 @@ import loky
 
 from gcnsim.errors import Error
 
-_IDLE_SECONDS = 60  # after which a worker leaves, as it must if its campaign was killed
+_POLL_SECONDS = 0.5
 
 
 class LocalProcesses(Executor):
@@ -24,7 +27,7 @@ class LocalProcesses(Executor):
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         idle = (pool for pool, future in self._last_jobs.items() if future.done())
         pool = next(idle, None) or loky.ProcessPoolExecutor(
-            1, timeout=_IDLE_SECONDS, initializer=_leave_ctrl_c_to_the_campaign
+            1, initializer=_start_worker, initargs=(os.getpid(),)
         )
         try:
             self._last_jobs[pool] = future = pool.submit(function, *arguments, **keywords)
@@ -38,8 +41,16 @@ class LocalProcesses(Executor):
             pool.shutdown(wait, kill_workers=not future.done())
 
 
-def _leave_ctrl_c_to_the_campaign() -> None:
+def _start_worker(campaign: int) -> None:
+    """Leave Ctrl-C to the campaign's process, and end when that does, whatever kills it."""
+
+    def exit_when_orphaned() -> None:
+        while os.getppid() == campaign:
+            time.sleep(_POLL_SECONDS)
+        os._exit(1)
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=exit_when_orphaned, daemon=True).start()
 
 
 class Workforce(NamedTuple):

@@ -48,8 +48,8 @@ class Inputs:
         self.depend_on(digests)
         return Module(objects)
 
-    def launch(self, check: bool) -> LaunchRequest:
-        """`check` is the default. Jobs run side by side, so each has one thread unless it asks."""
+    def launch(self) -> LaunchRequest:
+        """Jobs run side by side, so each has one thread unless it asks."""
         settings = self.settings
         file, machine = (
             self.path(settings[key]) if key in settings else None for key in ("launch", "machine")
@@ -57,7 +57,6 @@ class Inputs:
         given = {key: settings[key] for key in (*KEYS, "timing") if key in settings}
         request = launch_request(file, machine, given, self._folder)
         request.options.setdefault("threads", 1)
-        request.options["check"] = settings.get("check", check)
 
         options = dict(request.options)
         if isinstance(chip := options.get("timing"), Machine):

@@ -22,10 +22,11 @@ SOURCE_KEYS: Keys = {
 }
 LAUNCH_KEYS: Keys = {
     **dict.fromkeys(["launch", "machine"], (str,)),
-    **dict.fromkeys(["args", "with"], (list,)),
+    **dict.fromkeys(["args", "with", "ignore"], (list,)),
     **dict.fromkeys(EXTENTS, (int, list)),
     **dict.fromkeys(NUMBERS, (int,)),
-    **dict.fromkeys(["check", "timing"], (bool,)),
+    "check": (bool, list),
+    "timing": (bool,),
 }
 
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from gcnsim.campaign.commands import Command, Outcome
 from gcnsim.campaign.inputs import Inputs
 from gcnsim.campaign.jobs import Job
-from gcnsim.errors import Error, KernelFault
+from gcnsim.errors import Error, KernelFault, out_of_memory
 from gcnsim.formats.reports import fault_json
 
 
@@ -42,6 +42,8 @@ def perform(pickled: bytes) -> str | None:
         outcome = Outcome("failed", str(fault), fault_json(fault))
     except Error as error:
         outcome = Outcome("refused", str(error))
+    except MemoryError as error:
+        outcome = Outcome("refused", out_of_memory(error))
     except (Exception, SystemExit):  # a tool is the user's code
         outcome = Outcome("crashed", traceback.format_exc())
     return json.dumps(ending(outcome, time.perf_counter() - start, digest))

@@ -20,3 +20,8 @@ CHECKS: dict[tuple[str, ...], Callable[[Scope], Observer]] = {
     ("register-grant",): RegisterGrant,
     ("scalar-cache",): ScalarCache,
 }
+
+
+def checks_for(scope: Scope) -> list[Observer]:
+    """Create each check that gives one of the kinds that the scope wants."""
+    return [check(scope) for kinds, check in CHECKS.items() if {*kinds} & {*scope.kinds}]

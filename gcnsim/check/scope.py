@@ -15,6 +15,7 @@ from gcnsim.engine.resources import Resources
 class Scope:
     """Launches of a kernel whose scopes are equal can use the same checked program, in turn."""
 
+    kinds: tuple[str, ...]  # of the findings that are wanted
     chip: Chip
     space: WaveSpace = field(compare=False)
     fetch: Fetch

@@ -1,8 +1,9 @@
 """`campaign`, which both commands have."""
 
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
@@ -11,6 +12,7 @@ from gcnsim.campaign.commands import Status
 from gcnsim.cli.output import BAD, example, json_option, say, say_json
 from gcnsim.cli.paths import FILE, OUTPUT, check_outputs
 from gcnsim.cli.program import BAD_INPUT, UNSOUND, end
+from gcnsim.profile.figures import counted
 
 _MOST_SHOWN = 10
 
@@ -33,9 +35,11 @@ def campaign_command(runner: Runner, sample: str) -> click.Command:
         check_outputs(output)
         results, reused = conduct(file, runner.commands, output, scheduler, workers)
         counts = Counter(result["status"] for result in results)
+        ignored = sum(map(_ignored_in, results))
         if as_json:
             statuses = {status: counts[status] for status in get_args(Status)}
-            say_json({"output": str(output), "jobs": len(results), **statuses, "reused": reused})
+            tallies = {"jobs": len(results), **statuses, "reused": reused, "ignored": ignored}
+            say_json({"output": str(output), **tallies})
         else:
             unsound = [result for result in results if result["status"] != "passed"]
             for result in unsound[:_MOST_SHOWN]:
@@ -47,8 +51,15 @@ def campaign_command(runner: Runner, sample: str) -> click.Command:
                 f"{counts[status]:,} {status}" for status in get_args(Status) if counts[status]
             )
             earlier = f" ({reused:,} from an earlier run)" if reused else ""
-            say(f"{', '.join(tally)}{earlier}; the results are in {output}")
+            aside = f"; {counted(ignored, 'finding')} ignored" if ignored else ""
+            say(f"{', '.join(tally)}{earlier}{aside}; the results are in {output}")
         if counts["passed"] < len(results):
             end(BAD_INPUT if counts["refused"] else UNSOUND)
 
     return campaign
+
+
+def _ignored_in(result: Mapping[str, Any]) -> int:
+    """Of two kernels, the findings that count are the second's."""
+    report = result["report"] or {}
+    return len((report.get("other") or report).get("ignored", ()))

@@ -9,7 +9,7 @@ from gcnsim.cli.launches import with_launch
 from gcnsim.cli.output import BAD, DOUBTFUL, GOOD, example, json_option, say, say_json
 from gcnsim.cli.paths import FILE
 from gcnsim.cli.program import UNSOUND, end
-from gcnsim.cli.results import say_findings, unless_it_faults
+from gcnsim.cli.results import say_findings, say_ignored, unless_it_faults
 from gcnsim.cli.sources import Loader, counterpart, one_kernel, with_loader
 from gcnsim.compare import Verdict
 from gcnsim.compare import compare as compare_kernels
@@ -17,11 +17,6 @@ from gcnsim.formats.launches import LaunchRequest
 from gcnsim.formats.reports import verdict_json
 from gcnsim.runtime.module import Kernel
 from gcnsim.runtime.names import short_name
-from gcnsim.runtime.options import LaunchOptions
-
-check_option = click.option(
-    "--check/--no-check", default=True, help="Run the checker on both; the default."
-)
 
 
 @click.command(
@@ -30,7 +25,6 @@ check_option = click.option(
 @click.argument("original", type=FILE)
 @click.argument("other", type=FILE)
 @with_launch
-@check_option
 @click.option("--other-kernel", metavar="NAME", help="The kernel in OTHER, if its name differs.")
 @with_loader
 @json_option
@@ -38,7 +32,6 @@ def compare(
     original: Path,
     other: Path,
     request: LaunchRequest,
-    check: bool,
     other_kernel: str | None,
     loader: Loader,
     as_json: bool,
@@ -46,17 +39,14 @@ def compare(
     """Run two kernels on the same input, and compare what they leave."""
     first = one_kernel(loader.load(original), request.kernel)
     second = counterpart(loader.load(other), other_kernel, first)
-    conclude(first.name, verdict_of(first, second, request, check, as_json), as_json)
+    conclude(first.name, verdict_of(first, second, request, as_json), as_json)
 
 
-def verdict_of(
-    first: Kernel, second: Kernel, request: LaunchRequest, check: bool, as_json: bool
-) -> Verdict:
-    options = request.options | LaunchOptions(check=check)
+def verdict_of(first: Kernel, second: Kernel, request: LaunchRequest, as_json: bool) -> Verdict:
     return unless_it_faults(
         first.name,
         as_json,
-        lambda: compare_kernels(first, second, *request.arguments, **options),
+        lambda: compare_kernels(first, second, *request.arguments, **request.options),
     )
 
 
@@ -85,4 +75,5 @@ def _say_verdict(kernel: str, verdict: Verdict) -> None:
             say(counts(original.cycles, "cycles", other.cycles))
     if original.findings:
         say("the original has findings of its own:")
-        say_findings(original.findings)
+    say_findings(original)
+    say_ignored(other.ignored if other else (), "in the second kernel")

@@ -14,7 +14,6 @@ from gcnsim.cli.sources import Loader, one_kernel, with_loader
 from gcnsim.debug import debug as debug_kernel
 from gcnsim.formats.launches import LaunchRequest
 from gcnsim.runtime.module import Kernel
-from gcnsim.runtime.options import LaunchOptions
 
 
 @click.command(
@@ -25,7 +24,6 @@ from gcnsim.runtime.options import LaunchOptions
 )
 @click.argument("file", type=FILE)
 @with_launch
-@click.option("--check", is_flag=True, help="Stop at missing waits, races and the like.")
 @click.option(
     "-x",
     "script",
@@ -38,7 +36,6 @@ from gcnsim.runtime.options import LaunchOptions
 def debug(
     file: Path,
     request: LaunchRequest,
-    check: bool,
     script: TextIO | None,
     commands: tuple[str, ...],
     batch: bool,
@@ -50,8 +47,8 @@ def debug(
     """
     from gcnsim.cli.shell.commands import Shell  # which imports numba
 
-    kernel, options = kernel_with_lines(loader, file, request), LaunchOptions(check=check)
-    with debug_kernel(kernel, *request.arguments, **request.options | options) as debugger:
+    kernel = kernel_with_lines(loader, file, request)
+    with debug_kernel(kernel, *request.arguments, **request.options) as debugger:
         shell = Shell(debugger)
         shell.run([*(script or ()), *commands], then_prompt=not batch)
     end(BAD_INPUT if shell.script_failed else UNSOUND if shell.reports.saw_trouble else 0)

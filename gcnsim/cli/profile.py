@@ -9,7 +9,8 @@ import click
 from gcnsim.cli.launches import with_launch
 from gcnsim.cli.output import example, json_option, say, say_json, say_output
 from gcnsim.cli.paths import FILE, OUTPUT, check_outputs
-from gcnsim.cli.results import unless_it_faults
+from gcnsim.cli.program import UNSOUND, end
+from gcnsim.cli.results import say_findings, unless_it_faults
 from gcnsim.cli.sources import Loader, counterpart, one_kernel, with_loader
 from gcnsim.formats.launches import LaunchRequest
 from gcnsim.formats.reports import run_json
@@ -55,12 +56,19 @@ def profile(
         result.save_html(html)
     if trace:
         result.save_trace(trace)
+    runs = [result.run] if isinstance(result, Profile) else [result.original.run, result.other.run]
     if as_json:
         report = _json(result) if isinstance(result, Profile) else _pair_json(result)
         say_json({"kernel": kernels[0].name, "fault": None, **report})
     else:
         say_output(result.run.stdout if isinstance(result, Profile) else "")
         say(result)
+        for run, whose in zip(runs, ("the original", "the second kernel"), strict=False):
+            if len(runs) > 1 and (run.findings or run.ignored):
+                say(f"in {whose}:")
+            say_findings(run)
+    if runs[-1].findings:
+        end(UNSOUND)
 
 
 def _json(result: Profile) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import click
 
 from gcnsim.cli.output import BAD, DOUBTFUL, say, visible
-from gcnsim.errors import Error, KernelFault
+from gcnsim.errors import Error, KernelFault, out_of_memory
 
 UNSOUND, BAD_INPUT = 1, 2
 _CRASHED = 70  # EX_SOFTWARE. Python's own 1 would blame the kernel.
@@ -65,6 +65,9 @@ def _explain(error: BaseException) -> int:
             return _PIPE_CLOSED
         case Error() | OSError():
             say(f"error: {error}", colour=BAD, err=True)
+            return BAD_INPUT
+        case MemoryError():
+            say(f"error: {out_of_memory(error)}", colour=BAD, err=True)
             return BAD_INPUT
         case KeyboardInterrupt():
             say("\ninterrupted", err=True)

@@ -21,7 +21,6 @@ from gcnsim.formats.reports import run_json
 from gcnsim.runtime.arguments import explicit_arguments
 from gcnsim.runtime.module import Kernel
 from gcnsim.runtime.names import short_name
-from gcnsim.runtime.options import LaunchOptions
 
 
 @click.command(
@@ -38,14 +37,12 @@ from gcnsim.runtime.options import LaunchOptions
     metavar="ARG=FILE",
     help="Write a buffer, by position or name, as .npy.",
 )
-@click.option("--check", is_flag=True, help="Look for missing waits, races and the like.")
 @with_loader
 @json_option
 def run(
     file: Path,
     request: LaunchRequest,
     save: tuple[str, ...],
-    check: bool,
     loader: Loader,
     as_json: bool,
 ) -> None:
@@ -59,10 +56,9 @@ def run(
     check_outputs(*(path for _, path in outputs))
     before = {n: _digest(array) for n, array in buffers.items()}
 
-    options = request.options | LaunchOptions(check=check)
     try:
         result = unless_it_faults(
-            kernel.name, as_json, lambda: kernel.launch(*request.arguments, **options)
+            kernel.name, as_json, lambda: kernel.launch(*request.arguments, **request.options)
         )
     except KernelFault:
         _point_at_debugger()
@@ -86,9 +82,10 @@ def run(
         for n in changed:
             label = f"argument {n}" + (f" ({names[n]})" if names.get(n) else "") + " = "
             say(label + np.array2string(buffers[n], threshold=16, prefix=label, max_line_width=100))
-        say_findings(result.findings)
+        say_findings(result)
         if result.checked and not result.findings:
-            say(f"no findings; checked {', '.join(result.checked)}", colour=GOOD)
+            none = "no other findings" if result.ignored else "no findings"
+            say(f"{none}; checked {', '.join(result.checked)}", colour=GOOD)
     if result.findings:
         if not as_json:
             _point_at_debugger()

@@ -18,7 +18,6 @@ from gcnsim.debug import trace as trace_kernel
 from gcnsim.errors import KernelFault
 from gcnsim.files import atomically
 from gcnsim.formats.launches import LaunchRequest
-from gcnsim.runtime.options import LaunchOptions
 
 
 @click.command(
@@ -36,7 +35,6 @@ from gcnsim.runtime.options import LaunchOptions
     metavar="WHERE",
     help="Only a pc, a function, a file:line, or FROM..TO.",
 )
-@click.option("--check", is_flag=True, help="Also look for missing waits, races and the like.")
 @click.option("-o", "--output", type=OUTPUT, help="Write the trace to this file.")
 @with_loader
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
@@ -45,7 +43,6 @@ def trace(
     request: LaunchRequest,
     waves: tuple[str, ...],
     pcs: tuple[str, ...],
-    check: bool,
     output: Path | None,
     loader: Loader,
     as_json: bool,
@@ -55,13 +52,9 @@ def trace(
     What the kernel prints, and any findings or fault, go to standard error.
     """
     check_outputs(output)
-    kernel, options = kernel_with_lines(loader, file, request), LaunchOptions(check=check)
+    kernel = kernel_with_lines(loader, file, request)
     entries = trace_kernel(
-        kernel,
-        *request.arguments,
-        waves=waves or None,
-        pcs=pcs or None,
-        **request.options | options,
+        kernel, *request.arguments, waves=waves or None, pcs=pcs or None, **request.options
     )
     fault = None
     with atomically(output) if output else nullcontext(sys.stdout.buffer) as stream:
@@ -81,7 +74,7 @@ def trace(
     assert outcome is not None
     if outcome.stdout:
         say(outcome.stdout.removesuffix("\n"), err=True)
-    say_findings(outcome.findings, err=True)
+    say_findings(outcome, err=True)
     if fault:
         raise fault
     if outcome.findings:

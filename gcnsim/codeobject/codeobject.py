@@ -105,6 +105,10 @@ class CodeObject:
         """Such as "vadd.cl:14"; None unless the object was built with -g."""
         return next(map(str, self._lines.within(address, address + 1)), None)
 
+    @property
+    def has_source_lines(self) -> bool:
+        return any(self._lines.within(0, 1 << 64))
+
     @cached_property
     def _elf(self) -> e.Elf:
         elf = e.Elf(Region(memoryview(self.data), self.origin))

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from gcnsim.compare.address_map import AddressMap
 from gcnsim.compare.verdict import Divergence, extended
 from gcnsim.errors import KernelFault
-from gcnsim.runtime.run import Finding
+from gcnsim.runtime.run import Finding, Run
 
 
 def new_finding(
-    known: Sequence[Finding], findings: Sequence[Finding], address_map: AddressMap | None = None
+    original: Run, findings: Sequence[Finding], address_map: AddressMap | None = None
 ) -> Divergence | None:
     """Without a map, a finding is new only if the original has none of its kind."""
 
@@ -24,7 +24,7 @@ def new_finding(
         return old.kind == new.kind and all(is_at(*both) for both in places)
 
     for finding in findings:
-        if not any(is_same(each, finding) for each in known):
+        if not any(is_same(each, finding) for each in (*original.findings, *original.ignored)):
             return Divergence(
                 kind=finding.kind,
                 message=f"only in the second kernel, {finding.message}",

@@ -72,7 +72,7 @@ class _Lockstep:
         return self._ours.serve_host()
 
     def _new_finding(self, expected: Run) -> Divergence | None:
-        return new_finding(expected.findings, self._second.findings(), self._map)
+        return new_finding(expected, self._second.findings().reported, self._map)
 
     def _at_the_end(self, expected: Run) -> tuple[Divergence | None, Run | None]:
         self._follower.conclude(int(self._link["instructions"]), int(self._link["twin"]))

@@ -27,7 +27,7 @@ class Input:
     def __init__(self, original: Kernel, arguments: Sequence[Any], options: LaunchOptions) -> None:
         optional_number(options, "threads", 1)  # refused even where one thread is all that is used
         self.original, self.arguments = original, arguments
-        self.options: LaunchOptions = {"check": True, **options}
+        self.options = options
         self.recording = Recording(user_services(options.get("services")))
         self.addresses = Addresses()
 

@@ -27,10 +27,10 @@ def compare_separately(given: Input, other: Kernel) -> Verdict:
     try:
         actual = Result(second, second.run_alone(after=expected.run))
     except KernelFault as fault:
-        failure = with_finding(of_fault(fault), new_finding(expected.run.findings, fault.findings))
+        failure = with_finding(of_fault(fault), new_finding(expected.run, fault.findings))
         return Verdict(divergence=failure, original=expected.run, other=None)
 
-    divergence = new_finding(expected.run.findings, actual.run.findings)
+    divergence = new_finding(expected.run, actual.run.findings)
     difference, doubt = _difference_and_doubt(given, pair, expected, actual)
     inconclusive = False
     if difference and not (doubt and divergence):  # a new finding is certain

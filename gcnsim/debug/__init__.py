@@ -1,6 +1,6 @@
 """Look inside a run: step through it, trace it, or try a few lines of assembly."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -43,7 +43,9 @@ def run_assembly(
     text: str,
     registers: Mapping[str, Any] = MappingProxyType({}),
     *,
-    check: bool = False,
+    check: bool | Sequence[str] = True,
+    ignore: Sequence[str] = (),
+    ulp: int = 0,
     target: str = "gfx908",
     max_instructions: int | None = None,
 ) -> "Outcome":
@@ -53,5 +55,5 @@ def run_assembly(
     """
     from gcnsim.debug.snippets import run_snippet
 
-    options = LaunchOptions(check=check, max_instructions=max_instructions)
+    options = LaunchOptions(check=check, ignore=ignore, ulp=ulp, max_instructions=max_instructions)
     return run_snippet(text, registers, target, options)

@@ -191,7 +191,7 @@ class Debugger:
     @property
     def findings(self) -> Sequence[Finding]:
         """Of the instructions that have run so far."""
-        return self._replay.launch.findings()
+        return self._replay.launch.findings().reported
 
     @property
     def _replay(self) -> Replay:

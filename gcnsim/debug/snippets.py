@@ -15,6 +15,7 @@ from gcnsim.debug.storage import register_named, register_storage
 from gcnsim.debug.waves import Registers
 from gcnsim.engine.dispatch import Schedule
 from gcnsim.engine.emitter import Emitter, is_vector
+from gcnsim.engine.float_environment import float_environment
 from gcnsim.engine.observer import Observer
 from gcnsim.errors import CodeObjectError, LaunchError
 from gcnsim.isa import EXEC, MODE, SCC, Flow, Instruction, Register
@@ -61,6 +62,7 @@ class Outcome(Registers):
     """The registers as the wave ended."""
 
     findings: Sequence[Finding]
+    ignored: Sequence[Finding]
 
 
 class _Exchange(Observer):
@@ -79,6 +81,7 @@ class _Exchange(Observer):
                 out.emit("copy", self.registers.ctypes.data, REGISTERS, self.registers.size)
 
 
+@float_environment()
 def run_snippet(
     text: str, given: Mapping[str, Any], target: str, options: LaunchOptions
 ) -> Outcome:
@@ -104,7 +107,7 @@ def run_snippet(
         launch.space.own_size - REGISTERS,
     )
     run = launch.run_untimed(Schedule(), exchange)
-    return Outcome(launch.chip, exchange.registers, run.findings)
+    return Outcome(launch.chip, exchange.registers, run.findings, run.ignored)
 
 
 @functools.lru_cache(maxsize=64)

@@ -21,10 +21,9 @@ _RESERVED_NAMES = ("old", "vcc", "lane", "ieee")
 _OMOD_FACTORS = {1: 2.0, 2: 4.0, 3: 0.5}
 _STRUCT_CODES = {f16: "<e", f32: "<f", f64: "<d"}
 _NEAREST, TOWARD_ZERO = 0, 3
+_APPROXIMATE = ("v_rcp", "v_rsq", "v_sqrt", "v_exp", "v_log", "v_sin", "v_cos")
 # Table look-ups and the dot unit, which the rounding mode does not reach.
-_ALWAYS_NEAREST = (
-    *("v_rcp", "v_rsq", "v_sqrt", "v_exp", "v_log", "v_sin", "v_cos", "v_trig", "v_dot"),
-)
+_ALWAYS_NEAREST = (*_APPROXIMATE, "v_trig", "v_dot")
 _BITS = ("_b16", "_b32", "_b64")  # are not numbers, so clamp does not saturate them
 
 
@@ -65,6 +64,8 @@ def apply(
     if directed:
         out.emit("round_as", rounding)
     out.emit(_under_fp16_overflow(out, handler), *results, *arguments)
+    if out.chip.ulp and handler.name.startswith(_APPROXIMATE):
+        out.emit(f"nudge_f{kind.bitwidth}", results[0], results[0], out.constant_row(out.chip.ulp))
     _modify_float(out, kind, results[0], modifiers.get("omod", 0), clamp)
     if directed:
         out.emit("round_as", _NEAREST)

@@ -25,7 +25,12 @@ def numba_ir(function: Callable[..., Any], signature: Any, inlining: str) -> tup
 
     `inlining` is the LLVM attribute that it and its helpers get, in place of not being optimised.
     """
-    compiled = numba.cfunc(signature, **NUMBA_OPTIONS)(function)
+    # Projects set NUMBA_DISABLE_JIT to measure their own coverage, but handlers need compiling.
+    was_disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+    try:
+        compiled = numba.cfunc(signature, **NUMBA_OPTIONS)(function)
+    finally:
+        numba.config.DISABLE_JIT = was_disabled
     text = compiled.inspect_llvm().replace(" optnone ", " ").replace(" noinline ", f" {inlining} ")
     return text, compiled.native_name
 

@@ -44,6 +44,7 @@ class Chip:
     sram_ecc: bool
     sgpr_count: int
     vgpr_count: int
+    ulp: int = 0  # places by which the results of approximate instructions move up
 
     def place(self, register: Register) -> int | None:
         """A register's offset in the wave, or None if any of it is out of range."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from gcnsim.engine import scheduler
 from gcnsim.engine.dispatch import Dispatch
+from gcnsim.engine.float_environment import float_environment
 from gcnsim.engine.halts import Cause, Halt, HaltedWave
 from gcnsim.engine.native import C_FUNCTION, callable_for, callback_address
 from gcnsim.engine.raw_memory import SMALL, first_line, new_struct, struct_view, zeroed_memory
@@ -136,7 +137,9 @@ class Execution:
         for worker in workers:
             worker["limit"] = int(worker["instructions"]) + left
 
-        others = pool.map(self._work, self._worker_addresses[1:]) if pool else ()
+        others = (
+            pool.map(float_environment()(self._work), self._worker_addresses[1:]) if pool else ()
+        )
         outcomes = [self._work(self._worker_addresses[0]), *others]
         if Outcome.FAULTED in outcomes:
             raise self._fault()

@@ -16,6 +16,7 @@ import llvmlite.binding as llvm
 
 from gcnsim.engine import machine_code, sources, template
 from gcnsim.engine.cache import Cache
+from gcnsim.engine.float_environment import float_environment
 from gcnsim.errors import Error
 from gcnsim.garbage import without_collection
 from gcnsim.semantics.handlers import Handler
@@ -48,6 +49,7 @@ class _Linker:
         self.compiler = compiler = machine_code.Compiler()
         generator = sources.digest(machine_code.__name__, template.__name__)
         self.cache = Cache(f"{compiler.identity} {generator}")
+        self.cache.prune()
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), compiler.machine)
         self._built = 0
 
@@ -57,13 +59,17 @@ class _Linker:
         self._engine.finalize_object()
         return int(self._engine.get_function_address(machine_code.symbol_of(unit.name)))
 
+    @float_environment()  # LLVM folds some constants on the host's FPU
+    def compile(self, unit: Unit) -> bytes:
+        return self.compiler.compile(unit.build(), unit.name)
+
     def _build(self, unit: Unit) -> bytes:
         from gcnsim.progress import progress_bar  # which a warm start need not import
 
         self._built += 1
         status = f"compiling the simulator for this CPU, once: part {self._built}, {unit.name}"
         with progress_bar(desc=status, bar_format="{desc}"), without_collection():
-            code = self.compiler.compile(unit.build(), unit.name)
+            code = self.compile(unit)
         with contextlib.suppress(Error):  # without a cache, the next run is only slower
             self.cache.write(unit.file, code)
         return code
@@ -110,4 +116,4 @@ def is_cached(unit: Unit) -> bool:
 def add_to_cache(unit: Unit) -> None:
     with _lock:
         linker = _linker()
-        linker.cache.write(unit.file, linker.compiler.compile(unit.build(), unit.name))
+        linker.cache.write(unit.file, linker.compile(unit))

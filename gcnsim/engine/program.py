@@ -10,6 +10,7 @@ from gcnsim import isa
 from gcnsim.engine import native
 from gcnsim.engine.chains import chains
 from gcnsim.engine.emitter import Ahead, Chip, Constants, Emitter, Label, Refusal, Step
+from gcnsim.engine.float_environment import float_environment
 from gcnsim.engine.lowering import lower
 from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.records import pack_record, record_size
@@ -53,7 +54,7 @@ class Program:
         mode &= TRANSLATED_MODE
         with self._lock:
             if (pc, mode) not in self._entries:
-                with without_collection():
+                with without_collection(), float_environment():
                     self._link(*self._translate(pc, mode), mode)
             return self._entries[pc, mode]
 

@@ -12,7 +12,10 @@ SMALL = 1 << 18  # bytes that are quicker to clear than to map
 
 def untouched_memory(size: int) -> np.ndarray:
     """Zeroed bytes that cost nothing until they are used, and then only a small page each."""
-    return np.frombuffer(mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY), np.uint8)
+    try:
+        return np.frombuffer(mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY), np.uint8)
+    except OSError as error:
+        raise MemoryError(f"{size:,} bytes could not be mapped") from error
 
 
 def zeroed_memory(size: int) -> np.ndarray:

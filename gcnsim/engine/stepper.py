@@ -9,6 +9,7 @@ from numpy.lib.array_utils import byte_bounds
 from gcnsim import isa
 from gcnsim.engine import native
 from gcnsim.engine.emitter import Chip, Constants, Emitter, Label, Refusal
+from gcnsim.engine.float_environment import float_environment
 from gcnsim.engine.halts import HaltedWave
 from gcnsim.engine.lowering import lower
 from gcnsim.engine.native import C_FUNCTION, callback_address
@@ -64,6 +65,7 @@ class Stepper:
         size = 4 * (LANES if register.file in ("v", "a") else register.count)
         return None if place is None else self._block[place : place + size].view(np.uint32).copy()
 
+    @float_environment()
     def step(self) -> isa.Instruction | None:
         """None if the wave ends or faults. It does not wait at barriers."""
         out = Emitter(self.chip, self._constants, self.pc, int(self._wave["mode"]))

@@ -23,8 +23,10 @@ NUMBERS = {
     "stack": "Bytes of scratch a lane, for a dynamic stack.",
     "threads": "Host threads.",
     "max_instructions": "Report a hang after this many.",
+    "ulp": "Move approximate results one place up (1) or down (-1).",
 }
-KEYS = ("version", "kernel", "args", *EXTENTS, *NUMBERS)
+KEYS = ("version", "kernel", "args", *EXTENTS, *NUMBERS, "check", "ignore")
+_SIZES = ("grid", "global_size")  # two ways to say one thing
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,14 @@ def _read(path: Path) -> dict[str, Any]:
 def launch_request(
     file: Path | None, machine: Path | None, given: dict[str, Any], folder: Path
 ) -> LaunchRequest:
-    """What is `given` overrides the file, and has its paths relative to `folder`."""
-    settings = (_read(file) if file else {}) | given
+    """What is `given` overrides the file, and has its paths relative to `folder`.
+
+    The launch returns its findings, for the caller to report.
+    """
+    stored = _read(file) if file else {}
+    if given.keys() & _SIZES:
+        stored = {key: value for key, value in stored.items() if key not in _SIZES}
+    settings = {"check": True, **stored, **given}
     folder = file.parent if file and "args" not in given else folder
     written = settings.pop("args", [])
     arguments = [value_of(each, position, folder) for position, each in enumerate(written)]

@@ -14,6 +14,7 @@ def fault_json(fault: KernelFault) -> dict[str, Any]:
         "fault": {"kind": fault.kind, "pc": fault.pc, "message": fault.args[1]},
         "stdout": fault.stdout,
         "findings": [vars(finding) for finding in fault.findings],
+        "ignored": [vars(finding) for finding in fault.ignored],
     }
 
 
@@ -23,6 +24,7 @@ def run_json(run: Run) -> dict[str, Any]:
         "stdout": run.stdout,
         "checked": list(run.checked),
         "findings": [vars(finding) for finding in run.findings],
+        "ignored": [vars(finding) for finding in run.ignored],
         "cycles": run.cycles,
         "timing": run.timing and timing_json(run.timing),
     }

@@ -35,9 +35,20 @@ def value_of(written: object, position: int, folder: Path) -> Any:
             raise ValueError(f"write it as one of {FORMS}")
         if is_file(written):
             return _read_array(path_in(folder, written.strip()))
-        return _parse("".join(written.lower().split()), position)
+        return _parse(_without_spaces(written.lower()), position)
     except (ValueError, OverflowError, FloatingPointError, OSError, MemoryError) as error:
         raise LaunchError(f"argument {position} ({written}): {error}") from None
+
+
+def _without_spaces(text: str) -> str:
+    """Spaces may surround the punctuation, and part bytes, but never join two numbers."""
+    if text.lstrip().startswith("bytes"):
+        return re.sub(r"\s*=", "=", text.strip())
+    text = re.sub(r"\s*([:=])\s*", r"\1", text.strip())
+    text = re.sub(r"(?<=\d)\s*x\s*(?=\d)", "x", text) if ":" in text else text
+    if re.search(r"\s", text):
+        raise ValueError("it has a space where none can be; a shape is written as 16x16")
+    return text
 
 
 def _read_array(path: Path) -> np.ndarray:

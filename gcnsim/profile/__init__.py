@@ -6,6 +6,7 @@ from gcnsim.errors import KernelFault, LaunchError
 from gcnsim.profile.results import Profile, ProfilePair
 from gcnsim.runtime.module import Kernel
 from gcnsim.runtime.options import LaunchOptions
+from gcnsim.runtime.run import CheckError
 
 __all__ = ["Profile", "ProfilePair", "profile", "profile_pair"]
 
@@ -32,7 +33,7 @@ def profile_pair(
         raise LaunchError(
             'profile_pair takes two kernels, such as module["name"], then their arguments'
         )
-    pair = Pair(Input(original, arguments, {"check": False, **_timed(options)}), other)
+    pair = Pair(Input(original, arguments, _timed(options)), other)
     first, second = pair.first(), pair.second()
     first_run = first.run()
     try:
@@ -40,6 +41,8 @@ def profile_pair(
     except KernelFault as fault:
         fault.args = fault.kind, f"in the second kernel, {fault.args[1]}", *fault.args[2:]
         raise
+    except CheckError as error:
+        raise CheckError(error.run, "the second kernel") from None
     return ProfilePair(
         Profile(original, options, first_run),
         Profile(other, options, second_run),

@@ -1,26 +1,52 @@
-"""The checks' answers as the user sees them."""
+"""Turn what the checks have logged into the findings that the user sees."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from gcnsim.check.log import Answer, Log
+from gcnsim.runtime.checking import Checking
 from gcnsim.runtime.places import Places, labelled, lanes_in
 from gcnsim.runtime.run import Finding
 
 
-def findings_in(log: Log, places: Places) -> tuple[Finding, ...]:
-    """In the order of the code. An instruction's steps may each give the same answer."""
+class Findings(NamedTuple):
+    """A launch's findings, in the order of the code."""
+
+    reported: tuple[Finding, ...] = ()
+    ignored: tuple[Finding, ...] = ()
+
+
+def findings_in(log: Log, places: Places, checking: Checking) -> Findings:
+    # Each of an instruction's steps may give the same answer.
     folded: dict[tuple[int, str, str, int], Answer] = {}
     for answer in sorted(log.answers(), key=lambda answer: answer.count):
         kind, _, related, _ = answer.explanation
         other = related[1].pc if related else 0
-        folded[answer.site.pc, kind, "" if related else answer.explanation.summary, other] = answer
-    findings = [_finding(answer, places) for _, answer in sorted(folded.items())]
-    if log.overflowed:
-        last = findings.pop()
-        findings.append(
-            replace(last, message=f"{last.message}\nand more findings than can be kept")
-        )
-    return tuple(findings)
+        if kind in checking.kinds:
+            summary = "" if related else answer.explanation.summary
+            folded[answer.site.pc, kind, summary, other] = answer
+    reported, ignored = list[Finding](), list[Finding]()
+    for _, answer in sorted(folded.items()):
+        chosen = ignored if _is_ignored(answer, places, checking) else reported
+        chosen.append(_finding(answer, places))
+    if log.overflowed and reported:
+        note = "some instructions have more findings of one kind than can be kept"
+        reported[-1] = replace(reported[-1], message=f"{reported[-1].message}\n{note}")
+    return Findings(tuple(reported), tuple(ignored))
+
+
+def _is_ignored(answer: Answer, places: Places, checking: Checking) -> bool:
+    kind, _, related, _ = answer.explanation
+    pcs = {answer.site.pc}
+    if related and kind.endswith("race"):  # either of its instructions may have come second
+        pcs.add(related[1].pc)
+    return any(
+        ignore.covers(*places.in_object(each))
+        for ignore in checking.ignores
+        if ignore.kind == kind
+        for pc in pcs
+        for each in {pc, places.images.original_pc(pc)}
+    )
 
 
 def _finding(answer: Answer, places: Places) -> Finding:

@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, Any
 import numba
 
 from gcnsim import isa
-from gcnsim.check import CHECKS
 from gcnsim.check.log import Log
 from gcnsim.engine.dispatch import GROUP_BUDGET, UNLIMITED, Dispatch, Schedule
 from gcnsim.engine.execution import Execution
+from gcnsim.engine.float_environment import float_environment
 from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.errors import KernelFault, LaunchError
 from gcnsim.isa.hardware import LANES
 from gcnsim.runtime.abi import Abi
 from gcnsim.runtime.arguments import pack
+from gcnsim.runtime.checking import checking_of
 from gcnsim.runtime.counts import Tally
-from gcnsim.runtime.findings import findings_in
+from gcnsim.runtime.findings import Findings, findings_in
 from gcnsim.runtime.geometry import geometry_of
 from gcnsim.runtime.globals import Globals
 from gcnsim.runtime.hostcall import (
@@ -32,10 +33,11 @@ from gcnsim.runtime.hostcall import (
     user_services,
 )
 from gcnsim.runtime.memory import Addresses, Memory, exposed_buffers, private_copies
-from gcnsim.runtime.options import LaunchOptions, optional_number, validate
+from gcnsim.runtime.names import short_name
+from gcnsim.runtime.options import LaunchOptions, optional_number, ulp_of, validate
 from gcnsim.runtime.places import Places
 from gcnsim.runtime.resources import WAVE_SLOTS
-from gcnsim.runtime.run import Finding, Run
+from gcnsim.runtime.run import CheckError, Run
 from gcnsim.runtime.setups import Setup, scope_of
 from gcnsim.timing import Machine
 
@@ -65,6 +67,7 @@ class Launch:
         validate(options)
         self._kernel, self.info, self._options = kernel, kernel._info, options
         self._isolated, self._addresses = isolated, addresses
+        self.checking = checking_of(options)
         target = kernel._code.target
         self._kept = kernel._kept
         self.descriptor = descriptor = self.info.descriptor
@@ -78,19 +81,23 @@ class Launch:
         self.services = user_services(options.get("services"))
         self.geometry = geometry_of(options, self.info)
         shared, stack = (optional_number(options, name, 0) for name in ("shared", "stack"))
-        self._arguments = pack(self.info, arguments, descriptor.lds_size + (shared or 0))
+        with float_environment():
+            self._arguments = pack(self.info, arguments, descriptor.lds_size + (shared or 0))
         timing = options.get("timing")
         self._machine = timing if isinstance(timing, Machine) else kernel._module._machine
         units = int(self._machine.parameters["chip.compute_units"])
         self._wave_slots = units * WAVE_SLOTS
         self.resources = self._kept.resources(self.geometry, self._arguments.lds_size, stack, units)
-        self.chip = self._kept.chip
+        self.chip = (
+            replace(self._kept.chip, ulp=ulp) if (ulp := ulp_of(options)) else self._kept.chip
+        )
         self.space = WaveSpace(self.chip)
         self._scratch_skew = 0
 
         self.images = kernel._module._images
         self.image = self.images.load(kernel._code)
         self.places = Places(self.images, self.geometry.groups)
+        self.checking.require_lines(self.image.reachable_code())
         segments = [buffer for image in self.images.loaded for buffer in image.buffers()]
         passed = self._arguments.buffers
         buffers = [*passed, *exposed_buffers(passed), *segments]
@@ -110,7 +117,10 @@ class Launch:
         return twin
 
     def run(self) -> Run:
-        return self._run_timed() if self._options.get("timing") else self.run_untimed(_SCHEDULE)
+        run = self._run_timed() if self._options.get("timing") else self.run_untimed(_SCHEDULE)
+        if run.findings and self.checking.raises:
+            raise CheckError(run, short_name(self._kernel.name))
+        return run
 
     def run_untimed(
         self, schedule: Schedule, *observers: Observer, derived_budget: int | None = None
@@ -127,13 +137,14 @@ class Launch:
         self._kept.give_back(self._setup)
         return run
 
+    @float_environment()
     def _run_timed(self) -> Run:
         # Only a timed launch pays for importing the model.
         from gcnsim.timing.execution import TimedExecution
         from gcnsim.timing.observer import Pauses
 
         # An isolated launch leaves the caches as they are, and starts with empty ones.
-        machine = self._machine._emptied() if self._isolated else self._machine
+        machine = copy.copy(self._machine) if self._isolated else self._machine
         dispatch = replace(self.prepare(_SCHEDULE, pauses=Pauses(machine.parameters)), threads=1)
         assert self._setup.pauses
         execution = TimedExecution(dispatch, machine, self._setup.pauses)
@@ -152,8 +163,8 @@ class Launch:
         """`observers` come after the checks. `derived_budget` applies when the user gave none."""
         self._tally = Tally() if self._options.get("count") else None
         others = [*filter(None, [self._tally]), *observers]
-        scope = scope_of(self) if self._options.get("check") else None
-        kept = None if others else self._kept.take(scope, pauses)
+        scope = scope_of(self) if self.checking.kinds else None
+        kept = None if others else self._kept.take(self.chip, scope, pauses)
         self._setup: Setup = kept or Setup(self, scope, others, pauses)
         self._setup.begin(self.buffers)
         code = self.image.reachable_code()
@@ -165,6 +176,7 @@ class Launch:
             self._afterwards.enter_context(allocator_variables_restored(self.images, self.memory))
         return self._dispatch(abi, schedule, derived_budget)
 
+    @float_environment()
     def complete(self, execution: Execution) -> Run:
         """Run an execution of what `prepare` gave."""
         report = Report(self._kernel.name, execution.dispatch, self.places, self.memory)
@@ -172,27 +184,29 @@ class Launch:
             try:
                 instructions = execute(execution, self.host, report)
             except KernelFault as fault:
-                fault.findings = self.findings()
+                fault.findings, fault.ignored = self.findings()
                 raise
         variables = (
             Globals(self.images, self.memory) if self._isolated else self._kernel._module.globals
         )
+        findings = self.findings()
         return Run(
             instructions=instructions,
             stdout=self.host.stdout,
             globals=variables,
             host_logs=self.host.logs.arrays(),
             counts=self._tally.counts_in(self.image) if self._tally else None,
-            findings=self.findings(),
-            checked=tuple(kind for kinds in CHECKS for kind in kinds) if self.log else (),
+            findings=findings.reported,
+            ignored=findings.ignored,
+            checked=self.checking.kinds,
         )
 
     @property
     def log(self) -> Log | None:
         return self._setup.scope.log if self._setup.scope else None
 
-    def findings(self) -> tuple[Finding, ...]:
-        return findings_in(log, self.places) if (log := self.log) else ()
+    def findings(self) -> Findings:
+        return findings_in(log, self.places, self.checking) if (log := self.log) else Findings()
 
     def align_with(self, other: "Launch", shift: int) -> None:
         """Give both the same wave slots, and the same addresses for each slot's scratch.

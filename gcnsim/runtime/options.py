@@ -34,7 +34,12 @@ class LaunchOptions(TypedDict, total=False):
     count: bool
     services: Mapping[int, Callable[..., Any]] | None
     """Python functions that answer hostcalls, by service number."""
-    check: bool
+    check: bool | Sequence[str] | None
+    """By default findings raise `CheckError`. True, or the kinds to check, returns them."""
+    ignore: Sequence[str] | None
+    """Findings to set aside: "hazard", or with a line, a pc or a function, "hazard@gemm.s:41"."""
+    ulp: int | None
+    """Moves the results of approximate instructions one place up (1) or down (-1)."""
     timing: bool | Machine
     """True stands for an MI100 that the launches of one module share."""
 
@@ -49,6 +54,13 @@ def validate(options: LaunchOptions) -> None:
             raise LaunchError(f"timing must be True, False or a gcnsim.Machine, not {value!r}")
     if (optional_number(options, "threads", 1) or 1) > _MOST_THREADS:
         raise LaunchError(f"a launch has at most {_MOST_THREADS:,} threads")
+
+
+def ulp_of(options: LaunchOptions) -> int:
+    ulp = options.get("ulp") or 0
+    if not isinstance(ulp, int | np.integer) or ulp not in (-1, 0, 1):
+        raise LaunchError(f"ulp must be -1, 0 or 1, not {reprlib.repr(ulp)}")
+    return int(ulp)
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

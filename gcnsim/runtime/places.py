@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from gcnsim import isa
+from gcnsim.codeobject import CodeObject
 from gcnsim.runtime.images import Image, Images
 from gcnsim.runtime.names import short_name
 
@@ -39,6 +40,10 @@ class Places:
         """The address in its code object."""
         return pc - self._image(pc).base
 
+    def in_object(self, pc: int) -> tuple[CodeObject, int]:
+        """Return the code object that holds the instruction, and its address there."""
+        return self._image(pc).code, self.relative(pc)
+
     def text(self, pc: int) -> str:
         code = self.images.fetch(pc)
         try:
@@ -52,7 +57,7 @@ class Places:
         return f"{short_name(symbol)}{plus}{offset}"
 
     def line(self, label: str, pc: int) -> str:
-        code, address = self._image(pc).code, self.relative(pc)
+        code, address = self.in_object(pc)
         parts = f"{self.name(pc)} (pc {address:#x})", code.source_line(address), self.text(pc)
         return labelled(label, "  ".join(filter(None, parts)))
 

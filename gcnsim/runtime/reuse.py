@@ -27,9 +27,10 @@ class Kept:
         self.abi = lru_cache(1)(lambda *shape: Abi(info, Addresses(), *shape))
         self._setups: dict[tuple[bool, bool], Setup] = {}  # by whether it is checked, and timed
 
-    def take(self, scope: Scope | None, pauses: "Pauses | None") -> Setup | None:
+    def take(self, chip: Chip, scope: Scope | None, pauses: "Pauses | None") -> Setup | None:
         setup = self._setups.pop((bool(scope), bool(pauses)), None)
-        return setup if setup and (setup.scope, setup.pauses) == (scope, pauses) else None
+        fits = setup and (setup.program.chip, setup.scope, setup.pauses) == (chip, scope, pauses)
+        return setup if fits else None
 
     def give_back(self, setup: Setup) -> None:
         """Once all results have been read from it."""

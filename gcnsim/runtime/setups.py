@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from gcnsim.check import CHECKS
+from gcnsim.check import checks_for
 from gcnsim.check.scope import Scope
 from gcnsim.engine.dispatch import Dispatch
 from gcnsim.engine.execution import Execution
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 def scope_of(launch: "Launch") -> Scope:
     descriptor = launch.descriptor
     return Scope(
+        kinds=launch.checking.kinds,
         chip=launch.chip,
         space=launch.space,
         fetch=launch.images.fetch,
@@ -44,7 +45,7 @@ class Setup:
         pauses: "Pauses | None",
     ) -> None:
         self.scope, self.pauses, self.is_reusable = scope, pauses, not others
-        checks = [check(scope) for check in CHECKS.values()] if scope else []
+        checks = checks_for(scope) if scope else []
         observers = [*checks, *others, *filter(None, [pauses])]
         self.program = Program(launch.chip, launch.images.fetch, launch.space, observers)
         self._idle: Execution | None = None

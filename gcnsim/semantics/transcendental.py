@@ -1,7 +1,7 @@
 """Reciprocals, roots, exponentials and sines, and the helpers for exact division.
 
 Hardware approximates the first group to within about 1 ULP, by tables that are not published.
-These are rounded from f64, so the last bit may differ.
+These are rounded from f64, so the last bit may differ. A launch's `ulp` nudges them.
 """
 
 import math
@@ -37,7 +37,7 @@ from gcnsim.semantics.primitives import (
     sqrt,
     width,
 )
-from gcnsim.semantics.types import Float, bit, f16, f32, f64, i64, u32, u64
+from gcnsim.semantics.types import Float, bit, f16, f32, f64, i32, i64, u16, u32, u64
 
 
 @compiled
@@ -126,6 +126,31 @@ def v_sin(turns: Float) -> Float:
 @vector("v_cos_f16", "v_cos_f32")
 def v_cos(turns: Float) -> Float:
     return _sine_of_turns(f64(turns), 1)
+
+
+@compiled
+def _nudged(bits: int, places: int, width: int, fraction_width: int) -> int:
+    """Move a float's bits up by `places`. Zeros, powers of two and infinities are exact results."""
+    magnitude_mask, fraction_mask = (1 << width - 1) - 1, (1 << fraction_width) - 1
+    infinity = magnitude_mask - fraction_mask
+    moved = bits - places if bits >> width - 1 & 1 else bits + places
+    stays_finite = max(bits & magnitude_mask, moved & magnitude_mask) < infinity
+    return moved if stays_finite and bits & fraction_mask else bits
+
+
+@vector
+def nudge_f16(bits: u16, places: i32) -> u16:
+    return _nudged(i64(bits), i64(places), 16, 10)
+
+
+@vector
+def nudge_f32(bits: u32, places: i32) -> u32:
+    return _nudged(i64(bits), i64(places), 32, 23)
+
+
+@vector
+def nudge_f64(bits: i64, places: i32) -> i64:
+    return _nudged(bits, i64(places), 64, 52)
 
 
 def _two_over_pi(places: int) -> int:

@@ -1,10 +1,10 @@
 """The public `Machine`."""
 
-import copy
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
 from gcnsim.isa.hardware import LANES, SIMDS
 from gcnsim.timing.parameters import (
@@ -37,6 +37,13 @@ class Machine:
     def __repr__(self) -> str:
         return f"<Machine {self.name}>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, or a pickle, has the same parameters and empty caches."""
+        return vars(self) | {"parameters": dict(self.parameters), "_devices": []}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, parameters=MappingProxyType(state["parameters"]))
+
     def reset(self) -> None:
         """Empty every cache."""
         self._devices.clear()
@@ -68,11 +75,6 @@ class Machine:
             "L2": LINE * given["l2.slices"] / given["l2.interval"] * self._hertz,
             "HBM": given["hbm.gigabytes_a_second"] * 1e9,
         }
-
-    def _emptied(self) -> "Machine":
-        other = copy.copy(self)
-        other._devices = []
-        return other
 
     @property
     def _hertz(self) -> float:

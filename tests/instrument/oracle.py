@@ -78,7 +78,7 @@ def _witnessing(original):
         return lambda scope: Observer() if is_first(scope) else check(scope)
 
     checks = {kinds: unless_first(check) for kinds, check in CHECKS.items()}
-    with mock.patch.dict(CHECKS, checks | {(): witness}):
+    with mock.patch.dict(CHECKS, checks | {("witness",): witness}):
         yield witnesses
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from gcnsim.cli.output import BAD, DOUBTFUL, GOOD, say, say_output
+from gcnsim.cli.results import say_ignored
 from gcnsim.cli.shell.values import Format, rows, value_lines
 from gcnsim.codeobject.source_files import source_text
 from gcnsim.debug.code import Frame, file_name
@@ -41,12 +42,14 @@ class Reports:
             say(finding, colour=DOUBTFUL)
         self.saw_trouble |= bool(stop.findings or stop.fault)
         if stop.fault:
+            say_ignored(stop.fault.ignored)
             say(stop.fault, colour=BAD)
         elif stop.run:
             count = len(stop.run.findings)
             findings = f", {counted(count, 'finding')}" if stop.run.checked else ""
             instructions = f"{stop.run.instructions:,} wave-instructions"
             say(f"finished: {instructions}{findings}", colour=DOUBTFUL if count else GOOD)
+            say_ignored(stop.run.ignored)
             self.saw_trouble |= count > 0
         elif stop.reason == "wave-end":
             say(f"wave {debugger._cursor.wave} has ended")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gcnsim.engine.float_environment import current_environment, float_environment
 from gcnsim.errors import Error, LaunchError
 from gcnsim.runtime.hostcall.packets import Reply
 
@@ -61,8 +62,11 @@ def user_services(functions: object) -> dict[int, Service]:
 
 
 def _replying(number: int, function: Callable[..., Any]) -> Service:
+    callers = current_environment()
+
     def service(*words: int) -> Reply:
-        result = function(*words)
+        with float_environment(callers):
+            result = function(*words)
         if result is None:
             return 0, 0
         values = list(result) if isinstance(result, tuple | list) else [result]
