@@ -34,7 +34,7 @@ def _checked(launch: "Callable[..., Run]") -> "Callable[..., Run]":
                 'checked_launch takes a kernel, such as module["name"], then its arguments'
             )
         try:
-            run = launch(kernel, *arguments, **{"check": True, **options})
+            run = launch(kernel, *arguments, **options | {"check": options.get("check") or True})
         except Error as error:
             if isinstance(error, KernelFault):
                 for finding in error.findings:

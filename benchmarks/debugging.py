@@ -1,4 +1,4 @@
-"""What the debugger and a trace cost, beside a plain run on one thread."""
+"""What the debugger and a trace cost, beside a plain run: on one thread, and unchecked."""
 
 import itertools
 import time
@@ -19,7 +19,7 @@ def cpu_time(action):
 
 
 def seconds(kernel, workload):
-    launch = {"grid": workload.grid, "block": workload.block, "threads": 1}
+    launch = {"grid": workload.grid, "block": workload.block, "threads": 1, "check": False}
 
     def debugged(prepare, action):
         with gcnsim.debug(kernel, *workload.arguments, **launch) as debugger:

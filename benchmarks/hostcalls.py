@@ -26,7 +26,7 @@ OVERHEAD_AT = 1 << 15
 def launch(kernel, n, **options):
     a, b = np.random.default_rng(n).random((2, n), np.float32)
     c, started = np.zeros(n, np.float32), time.process_time()
-    run = kernel.launch(a, b, c, n, grid=n // 64, block=64, threads=1, **options)
+    run = kernel.launch(a, b, c, n, grid=n // 64, block=64, threads=1, check=False, **options)
     seconds = time.process_time() - started
     assert np.array_equal(c, a + b)
     return run, seconds

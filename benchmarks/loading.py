@@ -37,7 +37,7 @@ def measure(path, name):
     x, y = np.random.default_rng(0).random((2, SIZE), np.float32)
     expected, indices = x + y, np.arange(SIZE, dtype=np.int32)
     arguments = (x, y, y, SIZE) if name == "vadd" else (SIZE, 1.0, x, indices, y, 0)
-    kernel.launch(*arguments, grid=SIZE // 256, block=256)
+    kernel.launch(*arguments, grid=SIZE // 256, block=256, check=False)
     times.append(time.perf_counter())
     np.testing.assert_array_equal(y, expected)
 

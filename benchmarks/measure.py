@@ -60,7 +60,7 @@ class Simulated:
 
         module = gcnsim.load(benchmark.source)
         kernel = module[benchmark.name]
-        self._options = {"checked": {"check": True}, "timed": {"timing": True}}.get(mode, {})
+        self._options = {"check": mode in ("checked", "lockstep"), "timing": mode == "timed"}
         if mode == "lockstep":
             patched = instrument.apply(module, "block-count")[benchmark.name]
 

@@ -50,7 +50,7 @@ def chase(machine, kibibytes):
     chain[words[:-1]] = addresses[1:]
     for _ in ("to warm up", "to count"):
         run = module("latency.hip")["chase"].launch(
-            chain, end, hops, grid=1, block=1, timing=machine
+            chain, end, hops, grid=1, block=1, timing=machine, check=False
         )
     assert end[0] == addresses[-1]
     return nanoseconds(machine, run.cycles) / hops
@@ -66,7 +66,9 @@ def timed_hop(machine, level):
         path = np.arange(hops + 1) % 256
     chain[path[:-1]] = path[1:]
     times = np.zeros(hops + 1, np.uint32)
-    module("latency.hip")[level].launch(chain, times, hops, grid=1, block=1, timing=machine)
+    module("latency.hip")[level].launch(
+        chain, times, hops, grid=1, block=1, timing=machine, check=False
+    )
     assert times[hops] == path[-1]
     return float(np.median(times[:hops]))
 
@@ -79,7 +81,9 @@ def footprint(machine, kind, kibibytes, block):
     data, out = np.zeros(1024 * kibibytes, np.uint8), np.ones(4, np.float32)
 
     def launch(passes):
-        return kernel.launch(data, out, passes, 0, grid=UNITS, block=block, timing=machine)
+        return kernel.launch(
+            data, out, passes, 0, grid=UNITS, block=block, timing=machine, check=False
+        )
 
     together = max(32 * block // macros["COUNT"], 1)  # passes in an unrolled trip
     short, whole = together * -(-1024 // (kibibytes * together)), 10**5
@@ -93,7 +97,9 @@ def sweeps(machine):
 
     def launch(count):
         kernel = module("bandwidth.hip")["sweep"]
-        run = kernel.launch(data, out, len(data), count, grid=240, block=256, timing=machine)
+        run = kernel.launch(
+            data, out, len(data), count, grid=240, block=256, timing=machine, check=False
+        )
         assert out.sum(dtype=float) == count * data.size
         return run
 
@@ -106,7 +112,7 @@ def runs(machine, run):
 
     def launch(grid):
         kernel = module("bandwidth.hip")["runs"]
-        return kernel.launch(data, out, run, grid=grid, block=1024, timing=machine)
+        return kernel.launch(data, out, run, grid=grid, block=1024, timing=machine, check=False)
 
     # Where L2 helps only those that keep in step, it takes them long to drift apart.
     short = UNITS * (40 if 32 <= run <= UNITS else 6)
@@ -119,7 +125,7 @@ def sum_of_16(machine, width):
     def launch(grid):
         data, out = np.ones(grid * 4096 * width, np.float32), np.zeros(grid * 256, np.float32)
         kernel = module("bandwidth.hip")[f"sum_of_16x{width}"]
-        run = kernel.launch(data, out, grid=grid, block=256, timing=machine)
+        run = kernel.launch(data, out, grid=grid, block=256, timing=machine, check=False)
         assert (out == 16 * width).all()
         return run
 
@@ -129,7 +135,7 @@ def sum_of_16(machine, width):
 def _copy(machine, source, target):
     kernel, count = module("bandwidth.hip")["copy"], len(source)
     run = kernel.launch(
-        source, None, target, count, 1, grid=count // 256, block=256, timing=machine
+        source, None, target, count, 1, grid=count // 256, block=256, timing=machine, check=False
     )
     assert (target == source).all()
     return run
@@ -156,7 +162,9 @@ def all_of_l2(machine):
     def launch(count):
         kernel = module("bandwidth.hip")["all_of_l2"]
         for _ in ("to warm up", "to count"):
-            run = kernel.launch(data, out, count, grid=8 * UNITS, block=256, timing=machine)
+            run = kernel.launch(
+                data, out, count, grid=8 * UNITS, block=256, timing=machine, check=False
+            )
         assert (out == count / 256).all()
         return run
 
@@ -168,7 +176,9 @@ def all_of_l1(machine):
 
     def launch(passes):
         kernel = module("bandwidth.hip")["all_of_l1"]
-        run = kernel.launch(data, out, passes, grid=8 * UNITS, block=256, timing=machine)
+        run = kernel.launch(
+            data, out, passes, grid=8 * UNITS, block=256, timing=machine, check=False
+        )
         assert (out == 16 * passes).all()
         return run
 
@@ -187,7 +197,7 @@ def ring(machine):
 
     def launch(grid):
         run = module("bandwidth.hip")["ring"].launch(
-            out, 2000, grid=grid, block=256, timing=machine
+            out, 2000, grid=grid, block=256, timing=machine, check=False
         )
         assert (out == (np.arange(256) + 2000) % 64).all()
         return run
@@ -214,7 +224,7 @@ def stream(machine, name, block, wrap=0):
         count = grid * block
         data = [np.full(wrap or count, float(value)) for value in range(4)]
         run = kernel.launch(
-            *data, count, False, grid=grid, block=block, shared=32768, timing=machine
+            *data, count, False, grid=grid, block=block, shared=32768, timing=machine, check=False
         )
         assert np.allclose(data[0][2:-2], expected)
         return run
@@ -229,7 +239,10 @@ def small(machine, side):
     kernel, arrays = module("bandwidth.hip")["quarter"], np.ones((2, side, side))
     shape = {"grid": (side // 64 + 1, side // 16 + 1), "block": (64, 16)}
     orders = itertools.islice(itertools.cycle([arrays, arrays[::-1]]), 4)
-    cycles = [kernel.launch(*order, side, side, **shape, timing=machine).cycles for order in orders]
+    cycles = [
+        kernel.launch(*order, side, side, **shape, timing=machine, check=False).cycles
+        for order in orders
+    ]
     assert (arrays[1] == 0.25**4).all()
     return 16 * (side - 2) ** 2 / nanoseconds(machine, np.mean(cycles[2:]))
 
@@ -240,7 +253,9 @@ def chain(machine, name, length, groups):
 
     def launch(grid):
         out = np.full(grid * 256, -1, np.int64 if name == "fp64" else np.int32)
-        run = kernel.launch(out, 0.0, length // 16, grid=grid, block=256, timing=machine)
+        run = kernel.launch(
+            out, 0.0, length // 16, grid=grid, block=256, timing=machine, check=False
+        )
         assert not out[::256].any()
         return run
 
@@ -254,7 +269,9 @@ def mixed(machine, kind, steps, instructions, groups):
     def launch(grid, padding):
         data = np.zeros(2048 * grid, {"short": np.int16, "float": np.float32}[kind])
         kernel = module("mixed.hip", T=kind, STEPS=steps, PADDING=padding)["mixed"]
-        run = kernel.launch(data, data.dtype.type(1), grid=grid, block=256, timing=machine)
+        run = kernel.launch(
+            data, data.dtype.type(1), grid=grid, block=256, timing=machine, check=False
+        )
         assert not data.any()
         return run
 

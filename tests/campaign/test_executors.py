@@ -75,6 +75,15 @@ def test_ctrl_c_stops_a_running_job_and_keeps_what_is_done(tmp_path, results, th
     assert [len(starts(tmp_path, n)) for n in range(3)] == [1, 2, 1]
 
 
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_workers_end_with_their_campaign(tmp_path, ending):
+    with subprocess.Popen(script(tmp_path, "wait"), stdout=subprocess.PIPE) as process:
+        wait_until(lambda: starts(tmp_path, 0))
+        process.send_signal(ending)
+        process.communicate(timeout=PATIENCE / 2)  # the worker holds the pipe open while it lives
+    assert process.returncode == -ending
+
+
 def test_progress_is_shown_on_a_terminal_and_nowhere_else(tmp_path):
     command = script(tmp_path, "pass", "pass")
     assert "0/2" in on_a_terminal(command)

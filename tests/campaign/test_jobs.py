@@ -205,3 +205,24 @@ def test_the_command_sums_up_and_exits_with_the_worst_status(run):
         2,
         "error: campaign.toml is an input, and will not be replaced\n",
     )
+
+
+def test_a_job_is_checked_unless_it_says_otherwise(run):
+    race = ONE_LANE | {"kernel": "race", "block": 128}
+    choices = (
+        {},
+        {"check": False},
+        {"check": ["hazard"]},
+        {"ignore": ["lds-race"]},
+        {"check": ["x"]},
+    )
+    found = run([race | choice for choice in choices])
+    assert statuses(found) == ["failed", "passed", "passed", "passed", "refused"]
+    assert re.fullmatch(r"\d findings? ignored: \d lds-race", found[3]["message"])
+
+
+def test_either_size_of_a_job_overrides_the_other_in_its_launch_file(run):
+    Path("items.toml").write_text(Path("vadd.toml").read_text().replace("grid", "global_size"))
+    jobs = VADD | {"global_size": 256}, VADD | {"launch": "items.toml", "grid": 1}, VADD
+    counts = [result["report"]["instructions"] for result in run(jobs)]
+    assert counts[0] == counts[1] == counts[2] / 2

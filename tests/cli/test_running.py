@@ -120,12 +120,68 @@ def test_check_reports_findings_with_status_1_and_says_what_a_clean_run_checked(
     clean = shell("gcnsim run divergent.hsaco -l vadd.toml --check")
     assert all(kind in clean for kind in ("no findings", "waitcnt", "hazard", "lds-race"))
     Path("hasty.hsaco").write_bytes(hasty())
-    shell("gcnsim run hasty.hsaco -l vadd.toml")
+    assert "findings" not in shell("gcnsim run hasty.hsaco -l vadd.toml --no-check")
     assert "waitcnt: v_add_f32" in shell("gcnsim run hasty.hsaco -l vadd.toml --check", 1)
     assert "waitcnt" in shell("gcnsim compare divergent.hsaco hasty.hsaco -l vadd.toml", 1)
     shell("gcnsim compare divergent.hsaco hasty.hsaco -l vadd.toml --no-check")
     report = json.loads(shell("gcnsim run hasty.hsaco -l vadd.toml --check --json", 1))
     assert {finding["kind"] for finding in report["findings"]} == {"waitcnt"}
+
+
+@pytest.mark.parametrize("command", ["run", "profile", "trace", "debug --batch -ex c"])
+def test_every_launch_is_checked_and_counts_what_it_ignores(shell, command):
+    Path("hasty.hsaco").write_bytes(hasty())
+    line = f"gcnsim {command} hasty.hsaco -l vadd.toml"
+    assert "waitcnt: v_add_f32" in shell(line, 1)
+    assert "waitcnt: " not in shell(f"{line} --no-check") + shell(f"{line} --check-only hazard")
+    assert "1 finding ignored: 1 waitcnt" in shell(f"{line} --ignore waitcnt@divergent")
+    assert "did you mean waitcnt?" in shell(f"{line} --ignore waitcount", 2)
+
+
+@pytest.mark.parametrize(
+    ("key", "option", "found", "ignored"),
+    [
+        ("check = false", "", 0, 0),
+        ("check = false", "--check", 1, 0),
+        ('check = ["hazard"]', "", 0, 0),
+        ('ignore = ["waitcnt"]', "", 0, 1),
+        ('ignore = ["waitcnt"]', "--ignore hazard", 1, 0),
+    ],
+)
+def test_a_launch_file_says_what_is_checked_unless_an_option_does(
+    shell, key, option, found, ignored
+):
+    Path("hasty.hsaco").write_bytes(hasty())
+    Path("own.toml").write_text(f"{key}\n{Path('vadd.toml').read_text()}")
+    report = json.loads(shell(f"gcnsim run hasty.hsaco -l own.toml --json {option}", found))
+    assert (len(report["findings"]), len(report["ignored"])) == (found, ignored)
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ("--global-size 1,024 --block 64", "write 1024 or 1x24"),
+        ("--global-size 65,536 --block 64", "write 65536 or 65x536"),
+        ("--grid 1 --block 1,024", "write 1024 or 1x24"),
+        ("--global-size 128,128 --block 16,16", None),
+        ("--grid 2,100 --block 64", "write 2100 or 2x100"),
+        ("--grid 2x100 --block 64", None),
+        ("--grid 2,4 --block 1,128", None),
+    ],
+)
+def test_a_thousands_separator_is_not_taken_for_a_second_size(shell, options, complaint):
+    output = shell(f"gcnsim run vadd.hsaco -l vadd.toml {options}", 2 if complaint else 0)
+    assert (complaint or "no findings") in output
+
+
+@pytest.mark.parametrize("written", ["6 4", "int32:16 16", "int32:4=1 0", "int 32=4", "1 .5"])
+def test_a_space_joins_no_numbers(shell, written):
+    assert "has a space" in shell(f"gcnsim run vadd.hsaco --grid 1 --block 1 -a '{written}'", 2)
+
+
+def test_running_out_of_memory_is_no_bug(shell, monkeypatch):
+    monkeypatch.setattr("gcnsim.runtime.launch.private_copies", lambda _: np.zeros(1 << 60, "u1"))
+    assert "ran out of memory" in shell("gcnsim compare vadd.hsaco vadd.hsaco -l vadd.toml", 2)
 
 
 def test_findings_that_two_kernels_share_are_shown_and_those_that_were_mended_are_sound(shell):

@@ -122,5 +122,5 @@ def case(trial, seed):
         script.insert(at + 1, (place, offset % 2**32, _word(chance)))
     script = np.array([*script, (_END, 0, 0)], "u4,u4,u8")
     with trial.step("launch"):
-        run = _kernel(language).launch(script, grid=1, block=64, threads=1)
+        run = _kernel(language).launch(script, grid=1, block=64, threads=1, check=False)
         trial.tally["printed"] += bool(run.stdout)

@@ -128,6 +128,27 @@ def test_another_cpu_has_code_of_its_own(tmp_path):
     assert not builds(tmp_path)
 
 
+def test_only_code_that_has_long_been_unused_is_deleted(tmp_path, monkeypatch):
+    monkeypatch.setenv("GCNSIM_CACHE_DIR", str(tmp_path))
+    ours, in_use, disused, shared = caches = [Cache(key) for key in "abcd"]
+    old, read, new = (f"v_add.{digit * 16}.o" for digit in "012")
+    for cache in caches:
+        cache.write(old, b"code")
+    ours.write(read, b"code")
+    ours.write(other := f"v_add.saturating.{'0' * 16}.o", b"code")
+    (shared.folder / "notes.txt").touch()
+    for path in tmp_path.rglob("*"):
+        os.utime(path, (0, 0))
+
+    os.utime(in_use.folder)
+    ours.prune()
+    assert ours.read(read)
+    ours.write(new, b"code")
+    left = [{path.name for path in cache.folder.glob("*")} for cache in caches]
+    assert left == [{read, new, other}, {old}, set(), {"notes.txt"}]
+    assert not disused.folder.exists()
+
+
 def test_a_home_that_cannot_be_written_is_done_without(tmp_path):
     home = tmp_path / "home"
     home.touch()  # which stops even root

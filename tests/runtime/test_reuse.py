@@ -74,7 +74,7 @@ def test_scratch_is_not_left_from_the_last_launch():
     )
     seen = np.ones((2, 1), np.uint32)
     for row in seen:
-        kernel.launch(row, grid=1, block=64)
+        kernel.launch(row, grid=1, block=64, check=False)
     assert seen[0] == seen[1] != 7
 
 
@@ -118,7 +118,9 @@ def test_an_execution_keeps_its_arrays_though_its_launch_is_gone():
     assert watched().tolist() == [2] * 64
 
 
-@pytest.mark.parametrize("options", [{}, {"grid": 500}, {"check": True}, {"timing": True}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"grid": 500}, {"check": False}, {"timing": True}], ids=str
+)
 def test_arrays_are_freed_without_waiting_for_the_cycle_collector(options):
     kernel, a = example("vadd.cl"), np.ones(64, np.float32)
     with without_collection():
@@ -131,6 +133,6 @@ def test_arrays_are_freed_without_waiting_for_the_cycle_collector(options):
 def test_a_kernel_that_faulted_is_not_translated_again(monkeypatch):
     kernel = example("vadd.cl")
     with pytest.raises(gcnsim.KernelFault, match="hang"):
-        added(kernel, 64, 0, max_instructions=20)
+        added(kernel, 64, 0, max_instructions=20, check=False)
     monkeypatch.delattr("gcnsim.engine.program.lower")
-    added(kernel, 64, 1)
+    added(kernel, 64, 1, check=False)

@@ -102,6 +102,7 @@ class Wave:
                 shared=self.lds_size,
                 max_instructions=self.max_instructions,
                 count=not snippet.is_straight,
+                check=False,
             )
         except gcnsim.KernelFault as fault:
             self._note(snippet, [fault.pc])
