@@ -1,39 +1,57 @@
 """Campaigns that can also apply tools, and verify the result."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 
-from gcnsim import compare
+from gcnsim import Module, compare
 from gcnsim.campaign import Runner
 from gcnsim.campaign.commands import COMMANDS, Command, Outcome, Work, outcome_of
 from gcnsim.campaign.inputs import Inputs, chosen_kernel
 from gcnsim.campaign.jobs import LAUNCH_KEYS, SOURCE_KEYS, Keys
-from gcnsim.toolchain import SUFFIXES
 from instrument import Tool, api
 from instrument.choice import choose_tool, is_file
+from instrument.modules import code_of
 
 _KEYS: Keys = {**SOURCE_KEYS, "tool": (str,), "set": (list,)}
 
 
-def _sources_beside(tool: Path) -> list[Path]:
-    """Its probes and helpers are read only once it runs, which is too late to tell."""
-    suffixes = (".py", ".h", ".hpp", *SUFFIXES)
-    return sorted(p for p in tool.parent.glob("*") if p.suffix in suffixes and p.is_file())
+def _python_files(path: Path, tool: Tool) -> list[Path]:
+    """List the files that the tool's report may come from: its folder's, and what it imports."""
+    names = type(tool).instrument.__globals__ | type(tool).report.__globals__
+    modules = map(inspect.getmodule, [*names.values(), *type(tool).__mro__])
+    imported = (Path(file) for each in modules if (file := getattr(each, "__file__", None)))
+    return sorted(filter(Path.is_file, {*path.parent.glob("*.py"), *imported}))
 
 
 def _tool(inputs: Inputs) -> Tool:
     name, settings = inputs.settings["tool"], map(str, inputs.settings.get("set", []))
-    if is_file(name):
-        name = str(path := inputs.path(name))
-        inputs.depend_on(*map(Path.read_bytes, _sources_beside(path)))
-    return choose_tool(name, settings)
+    if not is_file(name):
+        return choose_tool(name, settings)
+    tool = choose_tool(str(path := inputs.path(name)), settings)
+    inputs.depend_on(*map(Path.read_bytes, _python_files(path, tool)))
+    return tool
+
+
+def _patcher(inputs: Inputs, module: Module, tool: Tool, name: str | None) -> Callable[[], Module]:
+    """A user's tool may read any file, so only its output can tell whether it has changed."""
+    patch = functools.partial(api.apply, module, tool, kernels=None if name is None else [name])
+    if not is_file(inputs.settings["tool"]):
+        return patch
+    patched = patch()
+    objects = dict.fromkeys(map(code_of, patched.kernels.values()))
+    inputs.depend_on(*(bytes(code.data) for code in objects))
+    return lambda: patched
 
 
 def _apply(inputs: Inputs) -> Work:
     """Nothing is written: the job shows that the kernels take the tool."""
     module, tool, name = inputs.module(), _tool(inputs), inputs.settings.get("kernel")
+    patch = _patcher(inputs, module, tool, name)
 
     def work() -> Outcome:
-        api.apply(module, tool, kernels=None if name is None else [name])
+        patch()
         kernels = list(module) if name is None else [module[name].name]
         return Outcome("passed", report={"tool": tool.name, "kernels": kernels})
 
@@ -43,10 +61,10 @@ def _apply(inputs: Inputs) -> Work:
 def _verify(inputs: Inputs) -> Work:
     request, module, tool = inputs.launch(), inputs.module(), _tool(inputs)
     original = chosen_kernel(module, request.kernel)
+    patch = _patcher(inputs, module, tool, request.kernel or original.name)
 
     def work() -> Outcome:
-        chosen = [request.kernel or original.name]
-        kernel = api.apply(module, tool, kernels=chosen)[original.name]
+        kernel = patch()[original.name]
         verdict = compare(original, kernel, *request.arguments, **request.options)
         report = verdict.other and api.report(kernel, verdict.other, tool).to_json()
         return outcome_of(original.name, verdict, report=report)

@@ -68,16 +68,30 @@ def test_a_job_runs_again_when_its_tool_changes(run):
 
 
 def test_a_job_runs_again_when_its_tools_probe_changes(run):
-    call = '_[0].insert(_[0].entry, instrument.Call(instrument.Probes("probe.s")["f"]))'
+    call = '_[0].insert(_[0].entry, instrument.Call(instrument.Probes("far/probe.s")["f"]))'
+    Path("far").mkdir()
     Path("mine.py").write_text(TOOL.format(call))
 
     def status(body):
-        Path("probe.s").write_text(f"f: {body}\n.size f, . - f")
+        Path("far/probe.s").write_text(f"f: {body}\n.size f, . - f")
         job = {"command": "apply", "file": "vadd.hsaco", "tool": "mine.py"}
         return statuses(run([job], instrument.run_campaign))
 
     assert status("s_setpc_b64 s[30:31]") == ["passed"]
     assert status("s_cbranch_join s0") == ["refused"]
+
+
+def test_a_job_runs_again_when_a_module_that_its_tool_imports_changes(run, monkeypatch):
+    Path("far").mkdir()
+    monkeypatch.syspath_prepend("far")
+    Path("mine.py").write_text("import tool_helper" + TOOL.format("pass"))
+
+    def inputs(text):
+        Path("far/tool_helper.py").write_text(text)
+        job = {"command": "apply", "file": "vadd.hsaco", "tool": "mine.py"}
+        return run([job], instrument.run_campaign)[0]["inputs"]
+
+    assert inputs("SCALE = 1") == inputs("SCALE = 1") != inputs("SCALE = 2")
 
 
 def test_a_job_runs_again_under_another_release(run, tmp_path, monkeypatch):
