@@ -69,7 +69,8 @@ def damaged(chance, data, pieces):
 def test_a_launch_file_from_windows(request_for):
     text = "\ufeff" + LAUNCH.replace("\n", "\r\n").replace("/", "\\")
     request = request_for(text.encode())
-    assert request.options == {"grid": [2, 1], "block": 64, "shared": 16, "max_instructions": 100}
+    written = {"grid": [2, 1], "block": 64, "shared": 16, "max_instructions": 100}
+    assert request.options == written | {"check": True}
     assert request.arguments[0].tolist() == A.tolist()
     assert repr(request) == repr(request_for(LAUNCH.encode()))
 

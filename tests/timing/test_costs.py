@@ -35,6 +35,7 @@ def timed(
     )
     data = np.zeros(1 << 16, np.uint32) if data is None else data
     options = {"grid": grid, "block": block, "timing": gcnsim.Machine(changes=changes)}
+    options["ignore"] = ["uninitialized"]  # the data does not matter
     shared = 16384 if "ds_" in body else 0
     return [kernel.launch(data, stride, flag, shared=shared, **options) for _ in range(2)][1]
 
