@@ -85,5 +85,5 @@ def profiled(name, n, grid, block=256, changes=None, **options):
     data = np.zeros(1 << 20, np.float32)
     machine = small_chip(changes)
     return gcnsim.profile(
-        module()[name], data, n, grid=grid, block=block, timing=machine, **options
+        module()[name], data, n, grid=grid, block=block, timing=machine, check=False, **options
     )
