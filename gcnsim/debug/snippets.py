@@ -18,7 +18,7 @@ from gcnsim.engine.emitter import Emitter, is_vector
 from gcnsim.engine.float_environment import float_environment
 from gcnsim.engine.observer import Observer
 from gcnsim.errors import CodeObjectError, LaunchError
-from gcnsim.isa import EXEC, MODE, SCC, Flow, Instruction, Register
+from gcnsim.isa import EXEC, MODE, SCC, VCC, Flow, Instruction, Register
 from gcnsim.isa.hardware import LDS_SIZE
 from gcnsim.isa.registers import MOST_VGPRS, NUMBERED_SGPRS
 from gcnsim.runtime import address_space
@@ -129,6 +129,8 @@ def _setup(values: Mapping[Register, np.ndarray]) -> str:
             raise LaunchError(f"there is no register {register}")
         move = _MOVES.get(register.file, "s_mov_b32")
         lines.append("s_cmp_eq_u32 0, 0" if register == SCC else f"{move} {register}, 0")
+    if values.keys() & VCC.dwords():
+        lines.append("s_mov_b64 vcc, vcc")  # which brings VCCZ up to date
     if MODE in values:  # which decides how the code is translated
         lines.append(f"s_setreg_imm32_b32 hwreg(HW_REG_MODE), {values[MODE][0]}")
     return "\n".join([*lines, _WAIT_STATES])
