@@ -53,10 +53,10 @@ class Saves:
             yield Layer([op("s_mov_b32", home, register)], [op("s_mov_b32", register, home)])
         for number, register in enumerate(self._in_lanes):
             carrier, lane = self._carriers[number // LANES], number % LANES
-            back: Listing = [op("v_readlane_b32", register, carrier, lane)]
-            if register == isa.M0:  # which only the scalar unit can write
-                back = [op("v_readlane_b32", self._address, carrier, lane), *SETTLE]
-                back.append(op("s_mov_b32", register, self._address))
+            landing = self._address if register == isa.M0 else register  # the VALU cannot write M0
+            back: Listing = [op("v_readlane_b32", landing, carrier, lane)]
+            if landing != register:
+                back += [*SETTLE, op("s_mov_b32", register, landing)]
             yield Layer([op("v_writelane_b32", carrier, register, lane)], back)
         if self._in_lanes:
             yield self._evicted(self._exposed)
