@@ -77,8 +77,6 @@ def _dot(out: Emitter, instruction: Instruction, sources: list[int], result: int
     for position, row in enumerate(pairs):
         low, high, negate_low, negate_high = _flags(instruction, position)
         if (low, high) != (0, 1):
-            if not instruction.mnemonic.startswith("v_dot2"):
-                raise Refusal("what op_sel does to elements smaller than a half is not documented")
             selectors = (_HIGH_BYTES if high else _LOW_BYTES) << 16 | (
                 _HIGH_BYTES if low else _LOW_BYTES
             )

@@ -16,8 +16,8 @@ from gcnsim.engine.arithmetic import (
     source_types,
     with_sign,
 )
-from gcnsim.engine.emitter import Emitter, Refusal, is_vector
-from gcnsim.isa import EXEC, Constant, Instruction, Operand, Register
+from gcnsim.engine.emitter import Emitter, Refusal
+from gcnsim.isa import EXEC, Instruction, Operand, Register
 from gcnsim.isa.symbols import SELECT_DWORD, UNUSED_PRESERVE, UNUSED_SEXT
 from gcnsim.semantics import HANDLERS
 from gcnsim.semantics.cross_lane import dpp_enabled, dpp_sources
@@ -200,23 +200,21 @@ def lower_matrix(out: Emitter, instruction: Instruction) -> None:
     if not abid < 1 << cbsz <= BLOCKS[instruction.mnemonic]:
         raise Refusal(f"cbsz:{cbsz} abid:{abid} broadcasts a block that does not exist")
     d, a, b, c = instruction.operands.values()
+    assert isinstance(c, Register)
     assert isinstance(d, Register)
     if _is_out_of_range(out, d):
         out.emit("v_nop")
         return
-    if not all(is_vector(each) or isinstance(each, Constant) for each in (a, b, c)):
-        raise Refusal("MFMA takes only vector registers and inline constants")
     # The handler accumulates in place, so C is first copied unless it is D.
     size, result = d.count * ROW_BYTES, out.destination(d)
     total = result
     if c != d:
         total = out.temporary(d.count)
-        parts = c.dwords() if isinstance(c, Register) else [c] * d.count
-        for n, part in enumerate(parts):
-            first = Register("a") if is_vector(part) and _is_out_of_range(out, part) else part
+        for n, part in enumerate(c.dwords()):
+            first = Register("a") if _is_out_of_range(out, part) else part
             out.emit("copy", total + n * ROW_BYTES, out.rows(first), ROW_BYTES)
     controls = (instruction.modifiers[name] for name in ("cbsz", "abid", "blgp"))
-    out.emit(instruction.mnemonic, total, out.rows(a, 2), out.rows(b, 2), *controls)
+    out.emit(instruction.mnemonic, total, source_rows(out, a, 0), source_rows(out, b, 1), *controls)
     if total != result:
         out.emit("copy", result, total, size)
 

@@ -60,6 +60,8 @@ def lower(out: Emitter, instruction: Instruction) -> None:
     for prefix, reason in _REFUSED.items():
         if name.startswith(prefix):
             raise Refusal(reason)
+    if instruction.violation:
+        raise Refusal(instruction.violation)
     if encoding.startswith("SOP") or (encoding == "SMEM" and name in HANDLERS):
         lower_scalar.lower(out, instruction)
         return

@@ -7,8 +7,9 @@ from numbers import Integral, Real
 from gcnsim.isa.constants import Constant, Type, constant_for
 from gcnsim.isa.errors import EncodeError, blaming
 from gcnsim.isa.form import Form
-from gcnsim.isa.registers import M0, VCC, Register
-from gcnsim.isa.slots import SCALAR_REGISTER, Access, Immediate, Operand, Slot, TrailingLiteral
+from gcnsim.isa.legality import violation
+from gcnsim.isa.registers import Register
+from gcnsim.isa.slots import Immediate, Operand, Slot, TrailingLiteral
 
 Value = Register | Constant | int | float | None
 
@@ -20,7 +21,7 @@ def assemble(form: Form, values: Mapping[str, Value], modifiers: Mapping[str, Va
         word = form.pack_modifiers(numbers)
         operands = {slot.role: _operand(slot, values.get(slot.role), word) for slot in form.slots}
         word = form.pack_operands(word, operands)
-        if problem := _broken_rule(form, operands, numbers):
+        if problem := violation(form, *form.unpack(word)):
             raise EncodeError(problem)
     return word
 
@@ -51,29 +52,3 @@ def _constant(value: object, type: Type) -> Constant:
     if isinstance(value, Real):
         return constant_for(float(value), type)
     raise EncodeError(f"{value!r} is neither a register nor a number")
-
-
-def _broken_rule(
-    form: Form, operands: Mapping[str, Operand | None], modifiers: Mapping[str, int]
-) -> str | None:
-    """What fits the fields, and LLVM would disassemble, but hardware does not allow."""
-    if form.mnemonic.startswith("s_buffer") and modifiers.get("offset", 0) < 0:
-        return "a buffer's offset cannot be negative"
-    if not form.mnemonic.startswith("v_"):
-        return None
-    sources = {slot.role: operands[slot.role] for slot in form.slots if slot.access is Access.READ}
-    for role, source in sources.items():
-        if source == Register("lds_direct") and (role != "src0" or form.suffix == "_sdwa"):
-            return "src_lds_direct can only be src0, and not with SDWA"
-    if form.mnemonic == "v_writelane_b32" and sources["src1"] == M0:
-        del sources["src1"]  # as a lane select, M0 has a path of its own
-    scalars = {source for source in sources.values() if _uses_constant_bus(source)}
-    if len(scalars | {VCC}.intersection(form.reads)) > 1:
-        return "a vector instruction can read only one scalar register or literal"
-    return None
-
-
-def _uses_constant_bus(source: Operand | None) -> bool:
-    if isinstance(source, Register):
-        return source.file in SCALAR_REGISTER and source.file != "null"
-    return isinstance(source, Constant) and source.literal

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
 
-from gcnsim.isa import printer
+from gcnsim.isa import legality, printer
 from gcnsim.isa.assembler import Value, assemble
 from gcnsim.isa.effects import Effects, effects
 from gcnsim.isa.errors import EncodeError
@@ -16,7 +16,7 @@ from gcnsim.isa.slots import Immediate, Operand
 
 @dataclass(frozen=True, repr=False)
 class Instruction:
-    """Made by `decode` or `build`, and always valid. Two are equal if mnemonic and bytes are."""
+    """An instruction is made by `decode` or `build`. Two are equal if mnemonic and bytes are."""
 
     mnemonic: str
     encoding: str
@@ -57,6 +57,11 @@ class Instruction:
     @property
     def flow(self) -> Flow:
         return self._form.flow
+
+    @cached_property
+    def violation(self) -> str | None:
+        """The rule that makes a decoded instruction illegal, or None. A built one breaks none."""
+        return legality.violation(self._form, self.operands, self.modifiers)
 
     def replace(self, **changes: Value) -> "Instruction":
         """The same form with other operands, by role, or other modifiers."""

@@ -128,6 +128,7 @@ _DPP = {
 }
 VOP1_DPP = Layout("VOP1_DPP", 8, prefix("0111111"), _IS_DPP, **_VOP1, **_DPP)
 VOP2_DPP = Layout("VOP2_DPP", 8, prefix("0"), _IS_DPP, **_VOP2, **_DPP)
+VOPC_DPP = Layout("VOPC_DPP", 8, prefix("0111110"), _IS_DPP, **_VOPC, **_DPP)
 
 _SOURCES = {"src0": bits(32, 40), "src1": bits(41, 49), "src2": bits(50, 58)}
 _VOP3 = {
@@ -186,7 +187,7 @@ EXP = Layout("EXP", 8, prefix("110001"),
 # The first that matches decides, so a layout stands before any whose opcodes it takes over.
 # VOP3A and VOP3P stand for their variants, which keep the opcode in the same place.
 MATCH_ORDER = (
-    VOP1_SDWA, VOP1_DPP, VOP1, VOPC_SDWA, VOPC, VOP2_SDWA, VOP2_DPP, VOP2,
+    VOP1_SDWA, VOP1_DPP, VOP1, VOPC_SDWA, VOPC_DPP, VOPC, VOP2_SDWA, VOP2_DPP, VOP2,
     SOP1, SOPC, SOPP, SOPK, SOP2, SMEM, VOP3P, VOP3A, VINTRP,
     DS, FLAT, SCRATCH, GLOBAL, MUBUF, MTBUF, MIMG, EXP,
 )

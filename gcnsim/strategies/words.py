@@ -11,7 +11,7 @@ from hypothesis.errors import InvalidArgument
 from gcnsim.isa import DecodeError, EncodeError, Instruction, decode, encode
 from gcnsim.isa.form import Form
 from gcnsim.isa.layouts import bits
-from gcnsim.isa.slots import Modifier, Slot
+from gcnsim.isa.slots import Immediate, Modifier, Slot
 from gcnsim.isa.targets import table
 
 _LITERAL, _MEANS_LITERAL = bits(32, 63), 255
@@ -90,7 +90,10 @@ def _random_word(form: Form, random: Random) -> int:
     word = layout.match | layout["op"].put(form.opcode) | form.filler
     for slot in form.slots:
         aligned = ~slot.field.put(3 % (1 << slot.field.width)) if random.random() < 0.6 else -1
-        word |= random.getrandbits(64) & slot.mask & aligned
+        value = random.getrandbits(64) & slot.mask & aligned
+        if isinstance(slot, Immediate) and random.random() < 0.25:
+            value &= slot.field.put(15 % (1 << slot.field.width))  # some allow only small numbers
+        word |= value
     for modifier in form.modifiers:
         word |= random.getrandbits(64) & modifier.mask if random.random() < 0.7 else 0
     if layout.size == 4:

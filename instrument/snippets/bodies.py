@@ -78,6 +78,8 @@ def _checked(
 ) -> Instruction:
     if instruction is None:
         raise CodeObjectError(f"inserted code holds {data.hex()}, which this processor lacks")
+    if instruction.violation:
+        raise CodeObjectError(f"inserted code may not have {instruction}: {instruction.violation}")
     stays = instruction.flow in (Flow.NEXT, Flow.END, Flow.TRAP) or (
         instruction.flow in (Flow.BRANCH, Flow.JUMP) and instruction.branch_target(pc) in starts
     )

@@ -307,6 +307,7 @@ def test_counters_add_numbers_and_lanes():
         (lambda k: Code("s_nop 0", Address(k.steps[1])), "only before its own instruction"),
         (lambda k: Code("s_branch 5"), "must run to its own end, and s_branch 5 leaves it"),
         (lambda k: Code("s_movrels_b32 s1, s2"), "M0 selects its registers"),
+        (lambda k: Code(".long 0x200"), "v_cndmask_b32_e32 v0, s0, v1, vcc: the constant bus"),
         (lambda k: Code("v_nonsense"), "invalid instruction"),
         (lambda k: Code(["s_nop 0"]), "assembly text, or instructions"),
         (lambda k: Code("s_nop 0", changes=[isa.EXEC]), "changes takes SGPRs"),

@@ -10,7 +10,6 @@ from gcnsim.isa import (
     VCC,
     Constant,
     DecodeError,
-    EncodeError,
     Register,
     build,
     decode,
@@ -33,18 +32,27 @@ def differences(pairs):
 @pytest.mark.parametrize("target", TARGETS)
 def test_the_forms_are_those_that_llvm_decodes(llvm, target):
     # A v_nop with SDWA has nothing to select, and no assembler syntax.
-    assert set(forms(target)) == set(llvm.sweep(target)) - {("VOP1_SDWA", 0, "v_nop")}
+    theirs = set(llvm.sweep(target)) - {("VOP1_SDWA", 0, "v_nop")}
+    # The manual (12.18.1) gives DPP to each comparison but the 64-bit ones, and LLVM to none.
+    comparisons = {
+        ("VOPC_DPP", opcode, name)
+        for encoding, opcode, name in theirs
+        if encoding == "VOPC" and not name.endswith("64")
+    }
+    assert set(forms(target)) == theirs | comparisons
 
 
-def test_gfx908_has_1904_forms():
-    assert len(list(forms("gfx908"))) == 1904
+def test_gfx908_has_2036_forms():
+    assert len(list(forms("gfx908"))) == 2036
 
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_every_form_prints_as_llvm_prints_it(llvm, samples, target):
     # LLVM wants room for four result registers even where d16 makes a gather return two.
     cases = [
-        case for case in samples(target) if not re.match(r"image_ga\w+ v.25[34]", str(case[1]))
+        (code, ours)
+        for code, ours in samples(target)
+        if ours.encoding != "VOPC_DPP" and not re.match(r"image_ga\w+ v.25[34]", str(ours))
     ]
     texts = llvm.disassemble([code for code, _ in cases], target)
     assert not differences(zip((str(ours) for _, ours in cases), texts, strict=True))
@@ -66,7 +74,8 @@ def test_flipping_any_one_bit_has_the_effect_that_it_has_in_llvm(llvm):
     for code, text in zip(codes, llvm.disassemble(codes), strict=True):
         try:
             ours = decode(code)
-            pairs.append((str(ours) if ours.size == len(code) else None, text))
+            if ours.encoding != "VOPC_DPP":
+                pairs.append((str(ours) if ours.size == len(code) else None, text))
         except DecodeError as error:
             if text and not STRICTER.search(str(error)):
                 pairs.append((str(error), text))
@@ -97,6 +106,8 @@ def text_says_it_all(instruction):
     """False where different bytes print alike, so that an assembler cannot know which we meant."""
     if re.match("s_waitcnt|s_sendmsg|ds_swizzle|v_nop|v_clrexcp", instruction.mnemonic):
         return False
+    if instruction.encoding == "VOPC_DPP":  # which LLVM lacks
+        return False
     if instruction.modifiers.get("nv") or instruction.modifiers.get("compr"):
         return False
     # A literal may look inline or be cut to 16 bits, and an inline float may look literal.
@@ -107,12 +118,8 @@ def text_says_it_all(instruction):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_llvm_assembles_the_bytes_that_we_encode(llvm, samples, target):
-    encoded = []
-    for _, instruction in samples(target):
-        try:
-            encoded.append(instruction.replace())  # packed afresh from its values
-        except EncodeError:
-            continue
+    # Each is packed afresh from its values.
+    encoded = [each.replace() for _, each in samples(target) if not each.violation]
     encoded = [instruction for instruction in encoded if text_says_it_all(instruction)]
     theirs = llvm.assemble([str(instruction) for instruction in encoded], target)
     compared = [(ours, code) for ours, code in zip(encoded, theirs, strict=True) if code]
@@ -120,18 +127,6 @@ def test_llvm_assembles_the_bytes_that_we_encode(llvm, samples, target):
     assert not differences(
         ((str(i), encode(i).hex()), (str(i), code.hex())) for i, code in compared
     )
-
-
-def test_what_the_encoder_refuses_of_decodable_words_llvm_refuses_too(llvm, samples):
-    refused = []
-    for _, instruction in samples("gfx908"):
-        try:
-            instruction.replace()
-        except EncodeError:
-            refused.append(instruction)
-    texts = [str(instruction) for instruction in refused if text_says_it_all(instruction)]
-    assert len(texts) > 100
-    assert [text for text, code in zip(texts, llvm.assemble(texts), strict=True) if code] == []
 
 
 def test_build_chooses_the_encodings_and_constants_that_llvm_chooses(llvm):

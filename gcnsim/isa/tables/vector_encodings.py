@@ -52,7 +52,11 @@ _SDWA = {
     layouts.VOP2: layouts.VOP2_SDWA,
     layouts.VOPC: layouts.VOPC_SDWA,
 }
-_DPP = {layouts.VOP1: layouts.VOP1_DPP, layouts.VOP2: layouts.VOP2_DPP}
+_DPP = {
+    layouts.VOP1: layouts.VOP1_DPP,
+    layouts.VOP2: layouts.VOP2_DPP,
+    layouts.VOPC: layouts.VOPC_DPP,  # the manual has it (13.3.9), though LLVM does not
+}
 
 _DPP_IDENTITY = 0xE4
 _DPP_CONTROLS = frozenset(
@@ -117,7 +121,7 @@ def encodings(operation: Operation, layout: Layout, opcode: int) -> Iterator[For
         return
     if "no_sdwa" not in operation:
         yield _sdwa(operation, _SDWA[layout], opcode)
-    if "no_dpp" not in operation and layout in _DPP:
+    if "no_dpp" not in operation:
         yield _dpp(operation, _DPP[layout], opcode, "" if bare else "_dpp")
 
 
@@ -226,7 +230,7 @@ def _sdwa(operation: Operation, layout: Layout, opcode: int) -> Form:
 
 def _dpp(operation: Operation, layout: Layout, opcode: int, suffix: str) -> Form:
     slots = _short_slots(operation, layout, _vgpr_sources(operation, layout))
-    if slots:
+    if slots and "compare" not in operation:
         slots[0] = replace(slots[0], access=Access.UPDATE)  # lanes with no source keep their value
     modifiers = [
         *_sign_modifiers(operation, layout),

@@ -23,7 +23,6 @@ def test_a_dot_product_negates_its_addend_as_llvm_asks(wave):
         build("v_pk_add_u16", *TWO, neg_lo=1),
         build("v_pk_mad_i16", *THREE, neg_hi=4),
         build("v_dot2_i32_i16", *THREE, neg_lo=2),
-        build("v_dot4_u32_u8", *THREE, op_sel=1),
         build("v_dot2_f32_f16", *THREE, neg_hi=4),
         build("v_dot2c_f32_f16", *TWO, neg=1),
     ],

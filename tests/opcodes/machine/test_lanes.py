@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from gcnsim.isa import M0, build, encode
+from gcnsim.isa import M0, VCC, build, encode
 from tests.support.machine import LANE, MASKS, SOME_LANES, active, enabled, faults, noise
 from tests.support.wave import s, v
 
@@ -134,6 +134,21 @@ def test_dpp_with_sign_modifiers_an_accumulator_and_a_carry(wave):
     assert wave.v[4].view(np.float32).tolist() == [100, *(100 - 2 * abs(LANE[:-1] - 32))]
     total = np.roll(LANE, 1) + 0xFFFF_FFFF + enabled(SOME_LANES)
     np.testing.assert_array_equal([wave.v[6], enabled(wave.vcc)], [total % 2**32, total >> 32])
+
+
+@pytest.mark.parametrize("mnemonic", ["v_cmp_lt_u32", "v_cmpx_lt_u32"])
+@pytest.mark.parametrize("bound_ctrl", [0, 1])
+@pytest.mark.parametrize("mask", MASKS)
+def test_a_comparison_with_dpp_gives_zero_in_lanes_that_do_not_write(
+    wave, mnemonic, bound_ctrl, mask
+):
+    wave.exec, wave.vcc, wave.v[4:6] = mask, 2**64 - 1, noise((2, 64))
+    from_below = in_groups(16, lambda row: [NONE, *row[:-1]])
+    operand, writes = dpp_model(from_below, wave.v[4], mask, bound_ctrl, bank_mask=0b1011)
+    controls = {"dpp_ctrl": 0x111, "bound_ctrl": bound_ctrl, "bank_mask": 0b1011}
+    wave.run(build(mnemonic, VCC, v(4), v(5), **controls))
+    np.testing.assert_array_equal(enabled(wave.vcc), writes & (operand < wave.v[5]))
+    assert wave.exec == (wave.vcc if "cmpx" in mnemonic else mask)
 
 
 @pytest.mark.parametrize("control", [0x100, 0x110, 0x120, 0x131, 0x144, 0x150, 0x1FF])

@@ -55,8 +55,10 @@ class Shape:
     def product(self, left, right, addend):
         return self.output_rows(np.einsum("bik,bjk->bij", left, right) + addend)
 
-    def run(self, wave, left, right, addend, result=0, **modifiers):
-        """`left` and `right` are rows, and `addend` an operand."""
+    def run(self, wave, left, right, addend=None, result=0, **modifiers):
+        """`left` and `right` are rows, and `addend` some AGPRs. Without one, zero is added."""
+        if addend is None:
+            wave.a[: self.outputs], addend = 0, a(0, self.outputs)
         wave.v[4 : 4 + self.inputs], wave.v[8 : 8 + self.inputs] = left, right
         sources = v(4, self.inputs), v(8, self.inputs), addend
         wave.run(build(self.mnemonic, a(result, self.outputs), *sources, **modifiers))
@@ -84,12 +86,15 @@ def test_agpr_moves(wave, mask):
     np.testing.assert_equal((wave.v, wave.a), (vgprs, agprs))
 
 
-@pytest.mark.parametrize(
-    ("result", "addend"), [(0, 0), (0, 32), (2, 0), (0, 2)], ids=["same", "apart", "up", "down"]
-)
 @pytest.mark.parametrize("mnemonic", MFMAS)
-def test_product_ignores_exec_wherever_c_lies(wave, mnemonic, result, addend):
+def test_product_ignores_exec_wherever_c_lies(wave, mnemonic):
     shape = Shape(mnemonic)
+    overlapping = [(2, 0), (0, 2)] if shape.outputs == 4 else []  # a longer C may not
+    for result, addend in [(0, 0), (0, 32), *overlapping]:
+        check_product(wave, shape, result, addend)
+
+
+def check_product(wave, shape, result, addend):
     left, right, c = shape.matrices()
     wave.vgpr_grant, wave.exec, wave.a[:64] = 64, MASKS[1], noise((64, 64))
     wave.a[addend : addend + shape.outputs] = shape.output_rows(c)
@@ -102,13 +107,25 @@ def test_product_ignores_exec_wherever_c_lies(wave, mnemonic, result, addend):
 
 
 @pytest.mark.parametrize("mnemonic", MFMAS)
-def test_inputs_in_agprs_that_the_result_overwrites_and_a_constant_c(wave, mnemonic):
+def test_inputs_in_agprs_that_the_result_overwrites(wave, mnemonic):
     shape = Shape(mnemonic)
-    left, right, _ = shape.matrices()
+    left, right, c = shape.matrices()
+    wave.vgpr_grant = 64
     wave.a[: shape.inputs], wave.a[2 : 2 + shape.inputs] = map(shape.input_rows, (left, right))
-    constant = -3 if shape.kind == "i8" else -2.0
-    wave.run(build(mnemonic, a(0, shape.outputs), a(0, shape.inputs), a(2, shape.inputs), constant))
-    np.testing.assert_array_equal(wave.a[: shape.outputs], shape.product(left, right, constant))
+    wave.a[32 : 32 + shape.outputs] = shape.output_rows(c)
+    sources = a(0, shape.inputs), a(2, shape.inputs), a(32, shape.outputs)
+    wave.run(build(mnemonic, a(0, shape.outputs), *sources))
+    np.testing.assert_array_equal(wave.a[: shape.outputs], shape.product(left, right, c))
+
+
+def test_gpr_indexing_selects_the_vgprs_of_a_and_b(wave):
+    shape = Shape("v_mfma_f32_4x4x4f16")
+    left, right, c = shape.matrices()
+    wave.v[10:12], wave.v[14:16] = shape.input_rows(left), shape.input_rows(right)
+    wave.a[:4] = shape.output_rows(c)
+    mfma = build(shape.mnemonic, a(0, 4), v(1, 2), v(5, 2), a(0, 4))
+    wave.run(build("s_set_gpr_idx_on", 9, 0b1111), mfma, build("s_set_gpr_idx_off"))
+    np.testing.assert_array_equal(wave.a[:4], shape.product(left, right, c))
 
 
 @pytest.mark.parametrize("mnemonic", MFMAS)
@@ -117,7 +134,7 @@ def test_cbsz_and_abid_broadcast_one_block_of_a_to_its_group(wave, mnemonic):
     left, right, _ = shape.matrices()
     for cbsz in range(shape.blocks.bit_length()):
         for abid in {2**cbsz // 3, 2**cbsz - 1}:
-            rows = shape.run(wave, *map(shape.input_rows, (left, right)), 0, cbsz=cbsz, abid=abid)
+            rows = shape.run(wave, *map(shape.input_rows, (left, right)), cbsz=cbsz, abid=abid)
             chosen = np.repeat(left[abid :: 2**cbsz], 2**cbsz, axis=0)
             np.testing.assert_array_equal(rows, shape.product(chosen, right, 0))
 
@@ -131,7 +148,7 @@ def test_blgp_rearranges_the_lanes_of_b(wave, mnemonic, blgp):
     by_lane = right.reshape(shape.blocks, shape.side, -1, shape.items).transpose(2, 0, 1, 3)
     moved = by_lane.reshape(4, -1)[list(B_GROUPS[blgp])].reshape(by_lane.shape)
     expected = shape.product(left, moved.transpose(1, 2, 0, 3).reshape(right.shape), 0)
-    rows = shape.run(wave, *map(shape.input_rows, (left, right)), 0, blgp=blgp)
+    rows = shape.run(wave, *map(shape.input_rows, (left, right)), blgp=blgp)
     np.testing.assert_array_equal(rows, expected)
 
 
@@ -141,7 +158,7 @@ def test_blgp_rearranges_the_lanes_of_b(wave, mnemonic, blgp):
 )
 def test_broadcast_of_a_block_that_does_not_exist_is_refused(wave, mnemonic, cbsz, abid):
     with faults("illegal-instruction", f"{mnemonic}: cbsz:{cbsz} abid:{abid}"):
-        Shape(mnemonic).run(wave, LANE, LANE, 0, cbsz=cbsz, abid=abid)
+        Shape(mnemonic).run(wave, LANE, LANE, cbsz=cbsz, abid=abid)
 
 
 TINY = 2.0**-12  # its square is half of the last place of 1

@@ -1,10 +1,14 @@
 """What is not simulated faults by name when a wave reaches it, and not before."""
 
+import re
+import struct
+
 import pytest
 
-from gcnsim.isa import Register, build
+from gcnsim import KernelFault
+from gcnsim.isa import build
 from tests.support.machine import covering, faults
-from tests.support.wave import s, v
+from tests.support.wave import v
 
 REFUSED = [
     ("ds_read_b32 v1, v0 gds", "global data share"),
@@ -48,9 +52,26 @@ def test_export_is_refused(wave):
         wave.run(build("exp", 0, v(0), v(1), v(2), v(3)))
 
 
-def test_reserved_operand_is_refused(wave):
-    with faults("illegal-instruction", "reserved"):
-        wave.run(build("s_mov_b32", Register("null"), s(8)))
+# Only bytes can say these. Each has its dwords, and words of the rule that it breaks.
+ILLEGAL = {
+    "s_mov_b32 null, s8": ([0xBEFD0008], "reserved"),
+    "v_add_f32_e64 v0, s0, s1": ([0xD1010000, 0x200], "constant bus .* s0 and s1"),
+    "v_cndmask_b32_e32 v0, s0, v1, vcc": ([0x200], "constant bus .* s0 and vcc"),
+    "v_cndmask_b32_e32 v0, 0x1234, v1, vcc": ([0x2FF, 0x1234], "constant bus .* 0x1234 and vcc"),
+    "v_addc_co_u32_e32 v0, vcc, s0, v1, vcc": ([0x38000200], "constant bus"),
+    "v_writelane_b32 v0, s0, s1": ([0xD28A0000, 0x200], "constant bus"),
+    "v_readfirstlane_b32 m0, v0": ([0x7EF80500], "only the scalar unit can write M0"),
+    "v_mfma_f32_4x4x1f32 a[0:3], v0, v1, 0": ([0xD3C20000, 0x02020300], "inline constant"),
+    "v_mfma_f32_16x16x1f32 a[0:15], v0, v1, a[4:19]": ([0xD3C10000, 0x04120300], "partly overlap"),
+}
+
+
+@pytest.mark.parametrize("text", ILLEGAL)
+def test_an_illegal_form_faults_with_its_rule_and_its_text(wave, text):
+    dwords, rule = ILLEGAL[text]
+    with pytest.raises(KernelFault, match=f"{rule}.*\n.*  {re.escape(text)}\n") as caught:
+        wave.run(struct.pack(f"<{len(dwords)}I", *dwords))
+    assert caught.value.kind == "illegal-instruction"
 
 
 def test_bytes_that_are_no_instruction_fault(wave):

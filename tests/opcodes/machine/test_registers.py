@@ -93,7 +93,7 @@ def test_vector_register_out_of_range_reads_as_the_first(wave):
         build("v_writelane_b32", v(32), 1, 1),
         build("v_swap_b32", v(4), v(32)),
         build("v_accvgpr_write_b32", a(32), 1),
-        build("v_mfma_f32_4x4x1f32", a(30, 4), v(0), v(0), 1.0),
+        build("v_mfma_f32_4x4x1f32", a(30, 4), v(0), v(0), a(0, 4)),
         build("ds_read_b64", v(31, 2), v(0)),
         build("ds_swizzle_b32", v(32), v(0)),
         # These would fault if they ran.

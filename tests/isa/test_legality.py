@@ -1,0 +1,140 @@
+"""What an assembler refuses is refused here too, though its bytes decode."""
+
+import itertools
+import random
+import re
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+
+from gcnsim.engine.emitter import Chip, Constants, Emitter, Refusal
+from gcnsim.engine.lowering import lower
+from gcnsim.isa import VCC, Constant, DecodeError, EncodeError, Register, build, decode, encode
+from gcnsim.isa.slots import VGPR, Coded
+from gcnsim.isa.targets import table
+from gcnsim.strategies.words import decodable_codes
+
+# An operand code of each class: SGPRs, special registers, null, inline constants, values that can
+# only be read, lds_direct, a literal and a VGPR.
+CLASSES = [
+    0,
+    4,
+    102,
+    106,
+    107,
+    108,
+    124,
+    125,
+    126,
+    127,
+    129,
+    235,
+    239,
+    240,
+    251,
+    253,
+    254,
+    255,
+    256,
+]
+LITERAL = 0x1234 << 32
+# LLVM takes these, though it refuses their near relations.
+OVERSIGHTS = re.compile(
+    r"global_load\w+ \w+, exec .*lds|(s_movrels_b32|s_cbranch_join) .*src_"
+    r"|v_dot[48].* neg_hi:\[0,0,1\]"
+)
+
+
+def variants(form, word):
+    """The word, and the same with each class of operand in each place, or with two alike."""
+    yield word
+    slots = [slot for slot in form.slots if isinstance(slot, Coded)]
+    codes = [slot.field.get(word) * slot.scale ^ slot.flip for slot in slots]
+    for slot in slots:
+        others = [] if slot.accepts == VGPR else CLASSES
+        for code in (*codes, *(code + 1 for code in codes), *others):
+            stored = (code ^ slot.flip) // slot.scale % (1 << slot.field.width)
+            yield word & ~slot.field.mask | slot.field.put(stored)
+
+
+def is_printed_exactly(instruction):
+    """Whether its text means its constants. LLVM prints some in a way that it reads as others."""
+    constants = [each for each in instruction.operands.values() if isinstance(each, Constant)]
+    literals = [hex(each.bits) for each in constants if each.literal]
+    if literals and instruction.mnemonic.endswith("16"):
+        return literals == ["0x1234"] * len(literals)
+    return not constants or re.findall(r"0x\w+", str(instruction)) == literals
+
+
+def sweep(target, seed, rounds):
+    """Instructions of every form that LLVM has, by their text."""
+    rng, found = random.Random(seed), {}
+    for form in table(target).values():
+        # Comparisons differ only in their names.
+        if form.layout.name == "VOPC_DPP" or re.match(r"v_cmpx?_(?!lt|class)", form.mnemonic):
+            continue
+        for code in itertools.islice(decodable_codes(form, rng, target), rounds):
+            word = int.from_bytes(code[: form.layout.size], "little")
+            for each in variants(form, word | LITERAL * (form.layout.size == 4)):
+                with suppress(DecodeError):
+                    instruction = decode(each.to_bytes(8, "little"), 0, target)
+                    found[str(instruction)] = instruction
+    return {text: each for text, each in found.items() if is_printed_exactly(each)}
+
+
+def refused_by_ziglang(texts, target, folder):
+    (source := folder / "sweep.s").write_text("".join(f"{text}\n" for text in texts))
+    command = [sys.executable, "-m", "ziglang", "clang", "-target", "amdgcn-amd-amdhsa"]
+    command += [f"-mcpu={target}", "-c", source, "-o", folder / "sweep.o"]
+    errors = subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    return {texts[int(line) - 1] for line in re.findall(r"sweep.s:(\d+):\d+: error", errors)}
+
+
+def disagreements(llvm, instructions, target, folder):
+    """What only LLVM (19 or 22) refuses, and what only we refuse."""
+    texts = list(instructions)
+    codes = llvm.assemble(texts, target)
+    theirs = {text for text, code in zip(texts, codes, strict=True) if not code}
+    # LLVM 22 cannot parse what LLVM 19 prints for a sign-extended constant in this opcode.
+    parsed = [text for text in texts if not re.match(r"v_ldexp_f16_sdwa.*sext\([-\d]", text)]
+    theirs |= refused_by_ziglang(parsed, target, folder)
+    ours = {text for text, instruction in instructions.items() if instruction.violation}
+    return sorted(theirs - ours), sorted(
+        text for text in ours - theirs if not OVERSIGHTS.match(text)
+    )
+
+
+@pytest.fixture(scope="module")
+def instructions():
+    return sweep("gfx908", seed=0, rounds=1)
+
+
+def test_an_instruction_is_illegal_if_and_only_if_llvm_refuses_it(llvm, instructions, tmp_path):
+    assert len(instructions) > 30_000
+    assert disagreements(llvm, instructions, "gfx908", tmp_path) == ([], [])
+
+
+def test_an_illegal_instruction_is_neither_built_nor_run(instructions):
+    illegal = [each for each in instructions.values() if each.violation][::7]
+    assert len(illegal) > 500
+    chip = Chip("gfx908", sram_ecc=False, sgpr_count=112, vgpr_count=256)
+    for instruction in illegal:
+        with pytest.raises(EncodeError) as caught:
+            instruction.replace()
+        assert instruction.violation in str(caught.value)
+        with pytest.raises(Refusal):
+            lower(Emitter(chip, Constants(), 0, 0), instruction)
+
+
+def test_a_comparison_may_have_dpp():
+    """The bytes follow the manual's 13.3.9, as LLVM has no such form."""
+    v0, v1 = Register("v", 0), Register("v", 1)
+    compare = build("v_cmp_eq_u32", VCC, v0, v1, dpp_ctrl=0xB1)
+    assert encode(compare).hex() == "fa02947d00b100ff"
+    assert str(decode(encode(compare))) == (
+        "v_cmp_eq_u32_dpp vcc, v0, v1 quad_perm:[1,0,3,2] row_mask:0xf bank_mask:0xf"
+    )
+    assert compare.writes == set(VCC.dwords())
+    assert compare.reads.isdisjoint(VCC.dwords())
