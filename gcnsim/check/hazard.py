@@ -10,13 +10,15 @@ from typing import Any
 import numba
 import numpy as np
 
-from gcnsim.check.hazard_rules import MFMA_SHAPES, Cause, marks_of, needs_of, shape_of
+from gcnsim.check.hazard_rules import MFMA_SHAPES, Cause, Mark, Need, marks_of, needs_of, shape_of
 from gcnsim.check.log import Explanation, Site, report
+from gcnsim.check.usage import displacement_by
 from gcnsim.engine.emitter import Chip
+from gcnsim.engine.lowering import is_skipped
 from gcnsim.isa import Instruction, Register
 from gcnsim.isa.symbols import HardwareRegister
 from gcnsim.semantics.primitives import address_of, compiled, struct_at
-from gcnsim.semantics.state import Wave
+from gcnsim.semantics.state import GPR_INDEXING, Wave
 from gcnsim.semantics.types import u64
 
 _LONGEST_NOP = 16
@@ -32,8 +34,11 @@ HISTORY = np.dtype(
         ("recent", "i8"),
         ("spacings", "i8", _REMEMBERED),  # 0 where the wave idled
         ("sites", "i8", _REMEMBERED),
+        ("m0", "i8", _REMEMBERED),  # which says what registers an indexed instruction used
         ("last_nop", "i8"),  # its wait states
         ("last_nop_end", "i8"),
+        ("long_nop", "i8"),  # the operand of the last s_nop that asked for more than it can give
+        ("long_nop_end", "i8"),
     ]
 )
 # An instruction's marks and needs follow this, each as a _SPAN.
@@ -44,13 +49,17 @@ _SPAN = np.dtype(
     [
         *((name, "i4") for name in ("cause", "start", "end")),
         ("wait_states", "i1", len(MFMA_SHAPES)),
-        *((name, "i1") for name in ("reach", "unless_identical", "only_across_agpr_move")),
+        *((name, "i1") for name in ("reach", "position", "unless_forwarded", "unless_rewritten")),
     ],
     align=True,
 )
 _SPACING_BYTES, _SPAN_BYTES = _SPACING.itemsize, _SPAN.itemsize
-_PACK_SPAN = struct.Struct("<3i6b2x").pack
-_AGPR_MOVES = int(Cause.AGPR_READ | Cause.AGPR_WRITE)
+_PACK_SPAN = struct.Struct("<3i7bx").pack
+_NOT_INDEXED = -1
+_SALU_WRITE = int(Cause.SALU_WRITE)
+# A report's detail: the numbers of the need and the mark, what M0 added to the registers of each,
+# the distance between them, and the history's `last_nop` and `long_nop` where they bear on it.
+_DETAIL = struct.Struct("<6BH")
 _FILES = ("s", "v", "a", "vcc", "exec", "m0", "flat_scratch", "xnack_mask", "ttmp", "hwreg")
 _FILE_STARTS = {file: 256 * n for n, file in enumerate(_FILES)}
 
@@ -66,58 +75,61 @@ def _bounds(register: Register) -> tuple[int, int]:
     return start, start + register.count
 
 
-def packed_spacing(instruction: Instruction, chip: Chip, displaced: frozenset[Register]) -> bytes:
-    """It leaves out the `displaced` registers, which are not those that will be used."""
+def packed_spacing(instruction: Instruction, chip: Chip, mode: int) -> bytes:
+    def place(span: Mark | Need) -> tuple[int, int, int]:
+        is_moot = is_skipped(instruction, mode) and span.cause is not Cause.SETREG_VSKIP
+        return span.cause, *((0, 0) if is_moot else _bounds(span.register))
 
-    def bounds(register: Register) -> tuple[int, int]:
-        is_displaced = displaced and not displaced.isdisjoint(register.dwords())
-        return (0, 0) if is_displaced else _bounds(register)
+    def position(span: Mark | Need) -> int:
+        return span.position if mode & GPR_INDEXING and span.position is not None else _NOT_INDEXED
 
     marks, needs = list(marks_of(instruction)), list(needs_of(instruction, chip))
     spans, causes, wanted = [], 0, 0
-    for cause, register in marks:
-        causes |= cause.value
-        spans.append(_PACK_SPAN(cause, *bounds(register), 0, 0, 0, 0, False, False))
+    for mark in marks:
+        causes |= mark.cause.value
+        spans.append(_PACK_SPAN(*place(mark), 0, 0, 0, 0, position(mark), False, False))
     for need in needs:
-        states, exceptions = need.by_shape, (need.unless_identical, need.only_across_agpr_move)
-        wanted |= _wanted(need.cause, max(states), need.only_across_agpr_move)
-        spans.append(
-            _PACK_SPAN(need.cause, *bounds(need.register), *states, max(states), *exceptions)
-        )
+        states, exceptions = need.by_shape, (need.unless_forwarded, need.unless_rewritten)
+        wanted |= _wanted(need.cause, max(states))
+        spans.append(_PACK_SPAN(*place(need), *states, max(states), position(need), *exceptions))
     header = wanted, causes, shape_of(instruction), len(marks), len(needs)
     return struct.pack("<q4h", *header) + b"".join(spans)
 
 
 @functools.cache
-def _wanted(cause: int, reach: int, only_across_agpr_move: bool) -> int:
-    if only_across_agpr_move:
-        return _AGPR_MOVES
+def _wanted(cause: int, reach: int) -> int:
     return _ALWAYS if reach > _RECENT else sum(cause << _CAUSE_BITS * n for n in range(reach))
 
 
 def explain_hazard(second: Instruction, first: Site, detail: int, chip: Chip) -> Explanation:
-    number, distance, nop, _ = struct.unpack("<4H", detail.to_bytes(8, "little"))
-    need = list(needs_of(second, chip))[number]
+    fields = _DETAIL.unpack(struct.pack("<q", detail))
+    need_number, mark_number, need_moved, mark_moved, distance, nop, long_nop = fields
+    need = list(needs_of(second, chip))[need_number]
+    mark = list(marks_of(first.instruction))[mark_number]
     required = need.by_shape[shape_of(first.instruction)]
-    cause, marked = next(
-        mark
-        for mark in marks_of(first.instruction)
-        if mark.cause & need.cause and set(mark.register.dwords()) & set(need.register.dwords())
-    )
-    reads = cause & (Cause.WIDE_STORE | Cause.MFMA_READ_C)
+    reads = mark.cause & (Cause.WIDE_STORE | Cause.MFMA_READ_C)
     verb, label = ("read", "read") if reads else ("wrote", "written")
     summary = (
-        f"{second.mnemonic} {need.action.format(_name(need.register))}"
+        f"{second.mnemonic} {need.action.format(_name(need.register, need_moved))}"
         f" {distance} wait state{'' if distance == 1 else 's'}"
-        f" after {first.instruction.mnemonic} {verb} {_name(marked)}; it needs {required}"
+        f" after {first.instruction.mnemonic} {verb} {_name(mark.register, mark_moved)};"
+        f" it needs {required}"
     )
-    return Explanation("hazard", summary, (label, first), _fix(required - distance, nop))
+    if need.unless_forwarded and need.register == mark.register:
+        summary += ", because the two take different numbers of passes"
+    fix = _fix(required - distance, nop)
+    if long_nop:
+        counted = long_nop % _LONGEST_NOP + 1
+        summary += f", and s_nop {long_nop} counts as {'one' if counted == 1 else counted}"
+        fix += "; hardware reads only the low four bits of an s_nop"
+    return Explanation("hazard", summary, (label, first), fix)
 
 
-def _name(register: Register) -> str:
+def _name(register: Register, moved_by: int) -> str:
     if register.file == "hwreg":
         return HardwareRegister.unpack(register.index).name
-    return str(register)
+    used = Register(register.file, register.index + moved_by, register.count)
+    return f"{used} ({register} indexed by {moved_by})" if moved_by else str(used)
 
 
 def _fix(missing: int, nop: int) -> str:
@@ -140,52 +152,69 @@ def _nth_span(spacing: Any, n: int) -> Any:
 
 
 @compiled
-def _advance(history: Any, causes: int, spacing: int, site: int) -> None:
+def _advance(history: Any, causes: int, spacing: int, site: int, m0: int) -> None:
     place = history.clock & _REMEMBERED - 1
     history.clock += 1
     history.recent = history.recent << _CAUSE_BITS | _ALWAYS | causes
-    history.spacings[place], history.sites[place] = spacing, site
+    history.spacings[place], history.sites[place], history.m0[place] = spacing, site, m0
 
 
 @compiled
-def take_wait_state(history: Any, spacing: Any, site: int) -> None:
-    _advance(history, spacing.causes, address_of(spacing), site)
+def take_wait_state(wave: Wave, history: Any, spacing: Any, site: int) -> None:
+    _advance(history, spacing.causes, address_of(spacing), site, wave.m0)
 
 
 @compiled
 def idle(history: Any, wait_states: int) -> None:
     for _ in range(wait_states):
-        _advance(history, 0, 0, 0)
+        _advance(history, 0, 0, 0, 0)
+
+
+@compiled
+def take_nop(history: Any, operand: int) -> None:
+    wait_states = operand % _LONGEST_NOP + 1
+    idle(history, wait_states)
+    if operand < _LONGEST_NOP:
+        history.last_nop, history.last_nop_end = wait_states, history.clock
+    else:
+        history.long_nop, history.long_nop_end = operand, history.clock
 
 
 @compiled
 def forget_history(history: Any) -> None:
     history.clock = history.recent = history.last_nop = history.last_nop_end = 0
+    history.long_nop_end = 0
     for place in range(_REMEMBERED):
         history.spacings[place] = 0
 
 
 @compiled
-def _has_mark_for(earlier: Any, need: Any) -> bool:
-    for n in range(earlier.marks):
-        mark = _nth_span(earlier, n)
-        overlaps = mark.start < need.end and need.start < mark.end
-        forwarded = need.unless_identical and mark.start == need.start and mark.end == need.end
-        if mark.cause & need.cause and overlaps and not forwarded:
-            return True
-    return False
+def _moved_by(span: Any, m0: int) -> int:
+    return 0 if span.position == _NOT_INDEXED else displacement_by(m0, span.position)
 
 
 @compiled
-def _shortfall(history: Any, need: Any) -> tuple[int, int]:
-    """How many wait states the need lacks since the latest mark for it, and how many it has."""
-    if need.only_across_agpr_move and not history.recent & _AGPR_MOVES:
-        return 0, 0
+def _shortfall(history: Any, spacing: Any, need: Any, m0: int) -> tuple[int, int, int]:
+    """Return how many wait states a need lacks, how many it has, and its latest mark's number."""
+    start, end = need.start + _moved_by(need, m0), need.end + _moved_by(need, m0)
     for distance in range(need.reach):
-        earlier = spacing_at(history.spacings[_place(history, distance)])
-        if address_of(earlier) and earlier.causes & need.cause and _has_mark_for(earlier, need):
-            return need.wait_states[earlier.shape] - distance, distance
-    return 0, 0
+        place = _place(history, distance)
+        earlier = spacing_at(history.spacings[place])
+        if not address_of(earlier) or not earlier.causes & (need.cause | _SALU_WRITE):
+            continue
+        for n in range(earlier.marks):
+            mark = _nth_span(earlier, n)
+            moved_by = _moved_by(mark, history.m0[place])
+            if mark.start + moved_by >= end or mark.end + moved_by <= start:
+                continue
+            if need.unless_rewritten and mark.cause & _SALU_WRITE:
+                return 0, 0, 0
+            if mark.cause & need.cause:
+                matches = mark.start == start and mark.end == end and earlier.shape == spacing.shape
+                if need.unless_forwarded and matches:
+                    return 0, 0, 0
+                return need.wait_states[earlier.shape] - distance, distance, n
+    return 0, 0, 0
 
 
 @compiled
@@ -196,13 +225,20 @@ def may_be_early(history: Any, spacing: Any) -> bool:
 @compiled
 def check_spacing(wave: Wave, history: Any, spacing: Any, question: int) -> None:
     """Report the need that lacks most, since to meet it meets the others."""
-    worst = number = worst_distance = 0
+    worst, number = (0, 0, 0), 0
     for n in range(spacing.needs):
-        missing, distance = _shortfall(history, _nth_span(spacing, spacing.marks + n))
-        if missing > worst:
-            worst, number, worst_distance = missing, n, distance
-    if worst:
-        nop = history.last_nop if history.last_nop_end == history.clock else 0
-        detail = number | worst_distance << 16 | nop << 32
-        report(wave, question, history.sites[_place(history, worst_distance)], u64(0), detail)
-        idle(history, worst)
+        shortfall = _shortfall(history, spacing, _nth_span(spacing, spacing.marks + n), wave.m0)
+        if shortfall[0] > worst[0]:
+            worst, number = shortfall, n
+    missing, distance, mark_number = worst
+    if not missing:
+        return
+    place = _place(history, distance)
+    mark = _nth_span(spacing_at(history.spacings[place]), mark_number)
+    need = _nth_span(spacing, spacing.marks + number)
+    nop = history.last_nop if history.last_nop_end == history.clock else 0
+    long_nop = history.long_nop if history.long_nop_end > history.clock - distance else 0
+    detail = number | mark_number << 8 | distance << 32 | nop << 40 | long_nop << 48
+    detail |= _moved_by(need, wave.m0) << 16 | _moved_by(mark, history.m0[place]) << 24
+    report(wave, question, history.sites[place], u64(0), detail)
+    idle(history, missing)

@@ -1,4 +1,4 @@
-"""gfx908's software-inserted wait states, from its manual (4.5 and 7.2) and from what LLVM pads.
+"""gfx908's software-inserted wait states, from its manual (4.5 and 7.2).
 
 An instruction leaves *marks* on registers, each for a cause. It also has *needs*: so many wait
 states since the latest mark of some cause on one of its operands.
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from enum import IntFlag, auto
 from typing import NamedTuple
 
-from gcnsim.check.usage import number_of
+from gcnsim.check.usage import INDEXED_AS, number_of
 from gcnsim.check.waitcnt import queue_of
 from gcnsim.check.waitcnt_counters import Queue
 from gcnsim.engine.emitter import Chip
@@ -34,12 +34,12 @@ class Cause(IntFlag):
     MFMA_WRITE = auto()
     MFMA_READ_C = auto()
     AGPR_WRITE = auto()
-    AGPR_READ = auto()  # marks the VGPR that v_accvgpr_read writes
 
 
 class Mark(NamedTuple):
     cause: Cause
     register: Register
+    position: int | None = None  # the operand's bit in M0's indexing mode, if it can be indexed
 
 
 class Need(NamedTuple):
@@ -47,8 +47,9 @@ class Need(NamedTuple):
     register: Register
     wait_states: int | tuple[int, int, int]
     action: str = "reads {}"
-    unless_identical: bool = False  # the very same registers are forwarded
-    only_across_agpr_move: bool = False
+    position: int | None = None  # as in a Mark
+    unless_forwarded: bool = False  # as the very same registers are, between MFMAs of one shape
+    unless_rewritten: bool = False  # by the scalar unit, which waits for the VALU's write
 
     @property
     def by_shape(self) -> tuple[int, ...]:
@@ -62,12 +63,6 @@ def shape_of(instruction: Instruction) -> int:
     return next((n for n, shape in enumerate(MFMA_SHAPES) if shape in name), 0)
 
 
-def wait_states_of(instruction: Instruction) -> int:
-    count = instruction.operands["simm16"] if instruction.mnemonic == "s_nop" else 0
-    assert isinstance(count, int)
-    return (count & 15) + 1
-
-
 def marks_of(instruction: Instruction) -> Iterator[Mark]:
     name, operands = instruction.mnemonic, instruction.operands
     if name.startswith("v_mfma"):
@@ -76,10 +71,8 @@ def marks_of(instruction: Instruction) -> Iterator[Mark]:
     elif name == "v_accvgpr_write_b32":
         yield from (Mark(Cause.AGPR_WRITE, each) for each in _registers(operands["vdst"]))
     elif name.startswith("v_"):
-        for result in _registers(*instruction.destinations):
-            yield Mark(Cause.VGPR_WRITE if result.file == "v" else Cause.SGPR_WRITE, result)
-            if name == "v_accvgpr_read_b32":
-                yield Mark(Cause.AGPR_READ, result)
+        yield from (Mark(Cause.VGPR_WRITE, *each) for each in _vector_results(instruction))
+        yield from (Mark(Cause.SGPR_WRITE, each) for each in _registers(operands.get("sdst")))
         if name.startswith("v_cmpx"):
             yield Mark(Cause.SGPR_WRITE, EXEC)
     elif name.startswith("s_setreg"):
@@ -92,6 +85,8 @@ def marks_of(instruction: Instruction) -> Iterator[Mark]:
     elif name.startswith("s_"):
         if M0 in instruction.writes:
             yield Mark(Cause.SALU_WRITE, M0)
+        if instruction.writes.issuperset(EXEC.dwords()):
+            yield Mark(Cause.SALU_WRITE, EXEC)
     elif "_load_" not in name and not isinstance(operands.get("soffset"), Register):
         data = _registers(operands.get("vdata"))
         yield from (Mark(Cause.WIDE_STORE, each) for each in data if each.count > 2)
@@ -122,8 +117,8 @@ def _scalar_needs(instruction: Instruction) -> Iterator[Need]:
 
 def _valu_needs(instruction: Instruction, chip: Chip) -> Iterator[Need]:
     name, operands = instruction.mnemonic, instruction.operands
-    for result in _registers(*instruction.destinations, file="v"):
-        yield Need(Cause.WIDE_STORE, result, 1, "writes {}")
+    for result, position in _vector_results(instruction):
+        yield Need(Cause.WIDE_STORE, result, 1, "writes {}", position)
     carry = operands.get("src2") if name.startswith(("v_cndmask", "v_addc", "v_subb")) else None
     for source in _registers(*instruction.sources):
         if source.file in _TESTED_FOR_ZERO:
@@ -139,8 +134,8 @@ def _valu_needs(instruction: Instruction, chip: Chip) -> Iterator[Need]:
         yield Need(Cause.SGPR_WRITE, VCC, 4)
     if "dpp_ctrl" in instruction.modifiers:
         yield Need(Cause.SGPR_WRITE, EXEC, 5, "with DPP reads {}")
-        for source in sorted(each for each in instruction.reads if each.file == "v"):
-            yield Need(Cause.VGPR_WRITE, source, 2, "with DPP reads {}")
+        for source, position in _vgprs(instruction, "src0"):  # the one that crosses lanes
+            yield Need(Cause.VGPR_WRITE, source, 2, "with DPP reads {}", position)
 
 
 def _matrix_needs(instruction: Instruction) -> Iterator[Need]:
@@ -150,9 +145,9 @@ def _matrix_needs(instruction: Instruction) -> Iterator[Need]:
             yield Need(Cause.MFMA_WRITE, source, (4, 10, 18))
             yield Need(Cause.AGPR_WRITE, source, 3)
         return
-    yield Need(Cause.SGPR_WRITE, EXEC, 4)
-    for source in _registers(*instruction.sources, file="v"):
-        yield Need(Cause.VGPR_WRITE, source, 2)
+    yield Need(Cause.SGPR_WRITE, EXEC, 4, unless_rewritten=True)
+    for source, position in _vgprs(instruction, "src0", "src1"):
+        yield Need(Cause.VGPR_WRITE, source, 2, position=position)
     if instruction.mnemonic == "v_accvgpr_write_b32":
         for result in _registers(operands["vdst"]):
             yield Need(Cause.MFMA_WRITE, result, (1, 7, 15), "writes {}")
@@ -162,18 +157,28 @@ def _matrix_needs(instruction: Instruction) -> Iterator[Need]:
         yield Need(Cause.MFMA_WRITE, factor, 4)
         yield Need(Cause.AGPR_WRITE, factor, 3)
     for accumulator in _registers(operands["src2"]):
-        yield Need(Cause.MFMA_WRITE, accumulator, 2, unless_identical=True)
+        yield Need(Cause.MFMA_WRITE, accumulator, 2, unless_forwarded=True)
         yield Need(Cause.AGPR_WRITE, accumulator, 1)
 
 
 def _memory_needs(instruction: Instruction) -> Iterator[Need]:
-    implicit = [each for each in (M0, FLAT_SCRATCH) if each.dwords()[0] in instruction.reads]
-    for source in _registers(*instruction.sources, *implicit):
-        if source.file == "v":
-            yield Need(Cause.AGPR_READ, source, 2)
-            yield Need(Cause.VGPR_WRITE, source, 2, only_across_agpr_move=True)
-        elif queue_of(instruction) in (Queue.MEMORY, Queue.FLAT):
-            yield Need(Cause.SGPR_WRITE, source, 5)
+    if queue_of(instruction) in (Queue.MEMORY, Queue.FLAT):
+        implicit = [FLAT_SCRATCH] if FLAT_SCRATCH.dwords()[0] in instruction.reads else []
+        for source in _registers(*instruction.sources, *implicit):
+            if source.file != "v":
+                yield Need(Cause.SGPR_WRITE, source, 5)
+
+
+def _vgprs(instruction: Instruction, *roles: str) -> Iterator[tuple[Register, int]]:
+    """Yield the VGPRs among these operands, each with its bit in M0's indexing mode."""
+    for role in roles:
+        for register in _registers(instruction.operands.get(role), file="v"):
+            yield register, INDEXED_AS[role]
+
+
+def _vector_results(instruction: Instruction) -> Iterator[tuple[Register, int]]:
+    swapped = ["src0"] if instruction.mnemonic == "v_swap_b32" else []
+    return _vgprs(instruction, "vdst", *swapped)
 
 
 def _registers(*operands: Operand | None, file: str | None = None) -> list[Register]:

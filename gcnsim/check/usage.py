@@ -7,10 +7,11 @@ from gcnsim.engine.emitter import Chip, Emitter
 from gcnsim.isa import EXEC, M0, Instruction, Register
 from gcnsim.semantics.bits import lane_bit
 from gcnsim.semantics.handlers import scalar
+from gcnsim.semantics.primitives import compiled
 from gcnsim.semantics.state import GPR_INDEXING, SGPRS
 from gcnsim.semantics.types import u32, u64
 
-_DESTINATION = 3  # its bit in M0's indexing mode
+INDEXED_AS = {"src0": 0, "src1": 1, "src2": 2, "vdst": 3}  # bits of M0's indexing mode
 
 
 class Displaced(NamedTuple):
@@ -26,9 +27,14 @@ class Displaced(NamedTuple):
         return out.compute("gpr_index", out.scalar(M0), out.constant(self.position))
 
 
+@compiled
+def displacement_by(m0: int, position: int) -> int:
+    return m0 & 0xFF if m0 >> 12 + position & 1 else 0
+
+
 @scalar
 def gpr_index(m0: u32, position: u32) -> u32:
-    return m0 & 0xFF if m0 >> 12 + position & 1 else 0
+    return displacement_by(m0, position)
 
 
 def displaced_operands(out: Emitter, instruction: Instruction) -> Iterator[Displaced]:
@@ -39,7 +45,7 @@ def displaced_operands(out: Emitter, instruction: Instruction) -> Iterator[Displ
         numbers = [word for word in words[1:] if isinstance(word, int)]
         if handler.name == "read_indexed":  # a destination is read too, for its inactive lanes
             index, count, position = numbers
-            yield Displaced(Register("v", index, count), position == _DESTINATION, position)
+            yield Displaced(Register("v", index, count), position == INDEXED_AS["vdst"], position)
         elif handler.name in ("read_relative", "write_relative"):
             yield Displaced(Register("s", *numbers), handler.name == "write_relative")
 

@@ -5,7 +5,7 @@ What a step needs to know of its instruction is packed once, and kept from launc
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numba
 import numpy as np
@@ -20,10 +20,11 @@ from gcnsim.check.hazard import (
     may_be_early,
     packed_spacing,
     spacing_at,
+    take_nop,
     take_wait_state,
 )
 from gcnsim.check.hazard_clauses import CLAUSE, explain_clause
-from gcnsim.check.hazard_rules import wait_states_of
+from gcnsim.check.hazard_vccz import StaleVccz
 from gcnsim.check.log import Explanation, Site
 from gcnsim.check.scope import Scope
 from gcnsim.check.spaces import REACH_LDS
@@ -56,7 +57,7 @@ from gcnsim.engine.observer import Observer
 from gcnsim.isa import Instruction, Register
 from gcnsim.semantics.handlers import procedure
 from gcnsim.semantics.primitives import address_of, call, compiled, struct_at
-from gcnsim.semantics.state import Wave, wave_at
+from gcnsim.semantics.state import GPR_INDEXING, VSKIP, Wave, wave_at
 from gcnsim.semantics.types import Immediate, Row, u64
 
 _Explain = Callable[[Instruction, Site, int, Chip], Explanation]
@@ -81,7 +82,7 @@ def examine_suspect(wave_address: int, state: int) -> int:
     spacing = spacing_at(suspect.facts + _SPACING)
     if may_be_early(history, spacing):
         check_spacing(wave, history, spacing, suspect.question)
-    take_wait_state(history, spacing, suspect.site)
+    take_wait_state(wave, history, spacing, suspect.site)
     check_use(wave, loads, use_at(suspect.facts), suspect.question, suspect.lanes)
     return 0
 
@@ -96,7 +97,7 @@ def _issue(
         suspect.facts, suspect.question, suspect.site, suspect.lanes = facts, question, site, lanes
         call(examine, address_of(wave), state)
     else:
-        take_wait_state(history, spacing, site)
+        take_wait_state(wave, history, spacing, site)
 
 
 @procedure
@@ -133,10 +134,8 @@ def issue_waitcnt(state: Row, vmcnt: Immediate, lgkmcnt: Immediate) -> None:
 
 
 @procedure
-def issue_nop(state: Row, wait_states: Immediate) -> None:
-    history = history_at(address_of(state) + _HISTORY)
-    idle(history, wait_states)
-    history.last_nop, history.last_nop_end = wait_states, history.clock
+def issue_nop(state: Row, operand: Immediate) -> None:
+    take_nop(history_at(address_of(state) + _HISTORY), operand)
 
 
 class _Facts(NamedTuple):
@@ -145,8 +144,8 @@ class _Facts(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1 << 15)
-def _facts(instruction: Instruction, chip: Chip, displaced: frozenset[Register]) -> _Facts:
-    data = packed_use(instruction, chip, displaced) + packed_spacing(instruction, chip, displaced)
+def _facts(instruction: Instruction, chip: Chip, unused: frozenset[Register], mode: int) -> _Facts:
+    data = packed_use(instruction, chip, unused) + packed_spacing(instruction, chip, mode)
     memory = np.frombuffer(data, np.uint8)
     return _Facts(memory, memory.ctypes.data)
 
@@ -158,10 +157,12 @@ class WaitcntAndHazard(Observer):
         self._history, self._loads = self._state + _HISTORY, self._state + _LOADS
         self._examine = function_address(examine_suspect)
         self._clause = scope.space.reserve(CLAUSE.itemsize) if scope.xnack else None
+        self._vccz = StaleVccz(scope)
         self._in_use: list[_Facts] = []  # the cache may drop them
 
     def enter(self, out: Emitter) -> None:
         out.emit("start_waits", self._state)
+        self._vccz.enter(out)
         if self._clause is not None:
             out.emit("start_clauses", self._clause)
 
@@ -169,7 +170,7 @@ class WaitcntAndHazard(Observer):
         name, site = instruction.mnemonic, Site(out.pc, instruction)
         if name == "s_nop":
             with out.inserting_at(0):
-                out.emit("issue_nop", self._state, wait_states_of(instruction))
+                out.emit("issue_nop", self._state, cast(int, instruction.operands["simm16"]))
         elif name == "s_waitcnt":
             with out.inserting_at(0):
                 out.emit("issue_waitcnt", self._state, *counts_of(instruction))
@@ -178,12 +179,14 @@ class WaitcntAndHazard(Observer):
             if queue_of(instruction):
                 self._follow_lds(out, instruction, question)
             self._issue(out, site, question)
+            self._vccz.observe(out, instruction)
 
     def _issue(self, out: Emitter, site: Site, question: int) -> None:
         instruction, skipped = site.instruction, is_skipped(site.instruction, out.mode)
         displaced = list(displaced_operands(out, instruction))
         unused = frozenset(dword for operand in displaced for dword in operand.register.dwords())
-        facts = _facts(instruction, self._chip, instruction.writes if skipped else unused)
+        mode = out.mode & (GPR_INDEXING | VSKIP)
+        facts = _facts(instruction, self._chip, instruction.writes if skipped else unused, mode)
         self._in_use.append(facts)
         queue, number = Queue.NONE if skipped else queue_of(instruction), self._log.number_of(site)
         with out.inserting_at(0):

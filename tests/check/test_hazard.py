@@ -1,5 +1,7 @@
 import pytest
 
+import gcnsim
+from gcnsim.isa import VCC, Register, build, encode
 from tests.support.checks import checked, text_at
 from tests.support.kernels import assembly
 
@@ -17,7 +19,7 @@ MFMA_OF_A3 = "v_mfma_f32_4x4x1f32 a[20:23], v0, a3, a[20:23]"
 # s[12:15] describes the buffer.
 SETUP = "s_mov_b64 s[12:13], s[2:3]", "s_mov_b32 s14, 4096", "s_mov_b32 s15, 0x77fac"
 
-# The first instruction, the second, and the wait states that the manual or LLVM puts between.
+# The first instruction, the second, and the wait states that the manual puts between.
 RULES = [
     (SET_ROUNDING, GET_MODE, 2),
     (SET_ROUNDING, SET_VSKIP, 2),
@@ -55,8 +57,6 @@ RULES = [
     (WRITE_V4, AGPR_WRITE, 2),
     (AGPR_READ, MFMA, 2),
     (AGPR_READ, "v_accvgpr_write_b32 a9, v4", 2),
-    (AGPR_READ, "global_store_dword v1, v4, s[2:3]", 2),
-    (AGPR_READ, "ds_write_b32 v1, v4", 2),
     (COMPARE_X, MFMA, 4),
     (COMPARE_X, AGPR_WRITE, 4),
     (AGPR_WRITE, MFMA, 1),
@@ -110,8 +110,19 @@ ADJACENT = {
     "a load over a store's data": (WIDE_STORE, LOAD),
     "plain LDS does not use M0": (WRITE_M0, "ds_read_b32 v4, v1"),
     "DPP reads another VGPR": ("v_mov_b32 v6, 0", DPP),
+    "DPP's other source": (WRITE_V4, "v_add_u32_dpp v5, v0, v4 row_shr:1"),
+    "DPP keeps lanes of its result": (WRITE_V4, "v_mov_b32_dpp v4, v0 row_shr:1"),
+    "DPP accumulates": (WRITE_V4, "v_mac_f32_dpp v4, v0, v0 row_shr:1"),
     "the SALU writes EXEC": ("s_mov_b64 exec, -1", DPP),
     "the same accumulator": (MFMA, MFMA),
+    "another MFMA of as many passes": (MFMA, "v_mfma_f32_4x4x4f16 a[0:3], v[0:1], v[0:1], a[0:3]"),
+    "LDS reads what came from an AGPR": (AGPR_READ, "ds_write_b32 v1, v4"),
+    "memory reads what came from an AGPR": (AGPR_READ, "global_store_dword v1, v4, s[2:3]"),
+    "memory reads across an AGPR move": (
+        WRITE_V4,
+        "v_accvgpr_write_b32 a0, 0",
+        "ds_write_b32 v1, v4",
+    ),
     "other AGPRs": (MFMA, "v_accvgpr_read_b32 v5, a4"),
     "the shortest MFMA has read C": ("v_mfma_f32_4x4x1f32 a[4:7], v0, v0, a[0:3]", AGPR_WRITE),
     "the VALU reads what came from an AGPR": (AGPR_READ, "v_mov_b32 v5, v4"),
@@ -124,11 +135,102 @@ def test_what_hardware_resolves_needs_no_wait_state(pair):
     assert findings(*pair) == []
 
 
-def test_an_agpr_move_between_a_valu_write_and_a_memory_read_needs_a_wait_state():
-    move, store = "v_accvgpr_write_b32 a0, 0", "ds_write_b32 v1, v4"
-    assert [text_at(each, "at") for each in findings(WRITE_V4, move, store)] == [store]
-    assert findings(WRITE_V4, move, "s_nop 0", store) == []
-    assert findings(WRITE_V4, "s_nop 0", store) == []
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("v_mfma_f32_16x16x4f32 a[0:3], v0, v0, a[0:3]", MFMA),
+        (MFMA, "v_mfma_f32_16x16x4f32 a[4:7], v0, v0, a[0:3]"),
+        (
+            "v_mfma_f32_32x32x2f32 a[0:15], v0, v0, a[0:15]",
+            "v_mfma_f32_16x16x1f32 a[0:15], v0, v0, a[0:15]",
+        ),
+    ],
+)
+def test_an_accumulator_is_forwarded_only_between_mfmas_of_as_many_passes(first, second):
+    assert findings(first, "s_nop 1", second) == []
+    (finding,) = findings(first, "s_nop 0", second)
+    assert "it needs 2, because the two take different numbers of passes" in finding.message
+
+
+def test_an_mfma_need_not_wait_for_an_exec_that_the_scalar_unit_has_replaced():
+    """MIOpen's convolutions mask each load so, between their MFMAs."""
+    assert findings(COMPARE_X, LOAD.replace("v4", "v5"), "s_mov_b64 exec, -1", MFMA) == []
+    assert len(findings(COMPARE_X, "s_mov_b32 exec_lo, -1", MFMA)) == 1
+    assert len(findings("s_mov_b64 exec, -1", COMPARE_X, MFMA)) == 1
+
+
+def test_a_comparison_with_dpp_waits_for_the_operand_that_crosses_lanes():
+    def compare(crossing, other):
+        registers = VCC, Register("v", crossing), Register("v", other)
+        return f".quad {int.from_bytes(encode(build('v_cmp_eq_u32_dpp', *registers)), 'little')}"
+
+    assert len(findings(WRITE_V4, compare(4, 0))) == 1
+    assert findings(WRITE_V4, compare(0, 4)) == []
+
+
+@pytest.mark.parametrize(("count", "counted"), [(16, "one"), (17, "2"), (0xFFF0, "one")])
+def test_an_s_nop_that_asks_for_too_much_is_named(count, counted):
+    mfma, nop = "v_mfma_f32_32x32x2f32 a[0:15], v0, v0, a[16:31]", f"s_nop {count}"
+    (finding,) = findings(mfma, nop, "v_nop", AGPR_READ)
+    assert f"it needs 18, and {nop} counts as {counted}\n" in finding.message
+    (finding,) = findings(nop, mfma, AGPR_READ)
+    assert "counts as" not in finding.message
+
+
+def indexed(operands, *lines):
+    return f"s_set_gpr_idx_on 3, gpr_idx({operands})", *lines, "s_set_gpr_idx_off"
+
+
+def test_a_write_under_gpr_indexing_marks_the_register_that_m0_selects():
+    (finding,) = findings(*indexed("DST", "v_mov_b32 v1, 0"), DPP)
+    assert "after v_mov_b32 wrote v4 (v1 indexed by 3); it needs 2" in finding.message
+    assert findings(*indexed("DST", WRITE_V4), DPP) == []
+    assert len(findings(*indexed("SRC0", WRITE_V4), DPP)) == 1
+    # The index that counts is the one at the time of the write.
+    assert findings(*indexed("DST", WRITE_V4, "s_set_gpr_idx_idx 0", DPP)) == []
+
+
+@pytest.mark.parametrize(
+    ("operand", "reader"),
+    [
+        ("SRC0", "v_mov_b32_dpp v9, v{} row_shr:1"),
+        ("SRC0", "v_accvgpr_write_b32 a0, v{}"),
+        ("SRC1", "v_mfma_f32_4x4x1f32 a[0:3], v0, v{}, a[0:3]"),
+    ],
+)
+def test_a_read_under_gpr_indexing_waits_for_the_register_that_m0_selects(operand, reader):
+    (finding,) = findings(*indexed(operand, WRITE_V4, reader.format(1)))
+    assert "reads v4 (v1 indexed by 3) 0 wait states" in finding.message
+    assert findings(*indexed(operand, WRITE_V4, reader.format(4))) == []
+
+
+def test_a_write_under_gpr_indexing_may_not_overtake_a_store():
+    assert len(findings(*indexed("DST", WIDE_STORE, "v_mov_b32 v1, 0"))) == 1
+    assert findings(*indexed("DST", WIDE_STORE, WRITE_V4)) == []
+
+
+@pytest.mark.parametrize(
+    ("half", "reader"),
+    [
+        ("s_mov_b32 vcc_lo, 1", "s_cbranch_vccz 0"),
+        ("v_readlane_b32 vcc_hi, v0, 1", "s_cbranch_vccnz 0"),
+        ("s_load_dword vcc_lo, s[2:3], 0x0", "s_mov_b32 s8, src_vccz"),
+        ("s_mov_b32 vcc_hi, 1", "v_mov_b32_e32 v4, src_vccz"),
+    ],
+)
+def test_vccz_is_stale_from_a_write_of_half_of_vcc_to_one_of_all(half, reader):
+    start = "s_mov_b64 vcc, 0", half, "s_waitcnt lgkmcnt(0)", *pause(40)
+    (finding,) = findings(*start, reader, reader)
+    assert (text_at(finding, "at"), text_at(finding, "written")) == (reader, half)
+    assert finding.message.endswith("s_mov_b64 vcc, vcc")
+    for whole in ("s_mov_b64 vcc, vcc", COMPARE):
+        assert findings(*start, whole, "s_nop 4", reader) == []
+
+
+def test_only_vccz_goes_stale_and_only_by_halves():
+    assert findings("s_mov_b32 vcc_lo, 1", "s_mov_b32 vcc_hi, 1", "s_mov_b64 s[8:9], vcc") == []
+    assert findings("s_load_dword s8, s[2:3], 0", COMPARE, "s_cbranch_vccz 0") == []
+    assert not gcnsim.run_assembly("s_cbranch_vccz 0", {"vcc": 5}, check=True).findings
 
 
 def test_a_trampoline_uses_an_address_too_soon_after_readfirstlane():
@@ -171,7 +273,7 @@ def test_one_short_pause_is_one_finding():
 
 
 def test_a_wave_does_not_inherit_the_history_of_the_one_before():
-    kernel = assembly(f"{DPP}\ns_nop 7\n{COMPARE_X}\ns_endpgm")
+    kernel = assembly(f"{DPP}\ns_cbranch_vccz 0\n{COMPARE_X}\ns_mov_b32 vcc_lo, 0\ns_endpgm")
     run = kernel.launch(grid=3, block=64, threads=1, check=True)
     assert [each for each in run.findings if each.kind == "hazard"] == []
 

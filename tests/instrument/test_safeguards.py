@@ -1,5 +1,6 @@
 """Negative controls: with any one safeguard taken out, `compare` finds the difference."""
 
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -12,7 +13,16 @@ from gcnsim.strategies.assembly import publish
 from instrument import Call, Code
 from instrument.analysis import liveness, registers
 from instrument.assembly import op
-from instrument.rewriting import frame, grants, invocations, layout, prologue, sites, trampolines
+from instrument.rewriting import (
+    frame,
+    grants,
+    invocations,
+    layout,
+    prologue,
+    saves,
+    sites,
+    trampolines,
+)
 from instrument.snippets import probes
 from tests.instrument.clobbering import assembly_probe, overwriting
 from tests.instrument.harness import SITE, assembled, at_the_site, crowded
@@ -87,6 +97,14 @@ def vcc():
 
 def scc():
     return (crowded(12, 8), calling(more="s_cmp_eq_u32 0, 1"), overlooking(registers.SCC), DIFFERS)
+
+
+def vccz():
+    def without_the_rewrite(mnemonic, *operands):
+        return NOTHING if operands == (isa.VCC, isa.VCC) else op(mnemonic, *operands)
+
+    module = around_the_site("v_mov_b32 v1, 1\ns_mov_b64 vcc, 0", "s_cbranch_vccz 0")
+    return module, calling(), (saves, "op", without_the_rewrite), "stale VCCZ"
 
 
 def m0():
@@ -177,6 +195,7 @@ CASES = [
     an_address_that_the_valu_has_just_restored,
     an_mfma_in_flight,
     vcc,
+    vccz,
     scc,
     m0,
     agprs,
@@ -224,3 +243,12 @@ def test_compare_catches_the_lack_of_a_safeguard(case, monkeypatch):
     verdict = compared(module, tool)
     assert not verdict.equivalent
     assert complaint in str(verdict)
+
+
+def test_m0_cannot_come_straight_back_from_a_lane(monkeypatch):
+    module, tool = crowded(102, 8), calling()
+    assert compared(module, tool).equivalent
+
+    monkeypatch.setattr(saves, "isa", SimpleNamespace(VCC=isa.VCC, M0=None))
+    with pytest.raises(gcnsim.Error, match="only the scalar unit can write M0"):
+        compared(module, tool)
