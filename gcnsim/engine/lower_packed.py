@@ -6,7 +6,7 @@ conversions, so neither has a handler of its own.
 
 from gcnsim.engine.arithmetic import apply, high_half, insert, source_types, with_sign
 from gcnsim.engine.emitter import Emitter, Refusal
-from gcnsim.engine.lower_vector import result_rows, source_rows
+from gcnsim.engine.lower_vector import from_other_lanes, keeping_exec, result_rows, source_rows
 from gcnsim.isa import Instruction
 from gcnsim.semantics import HANDLERS
 from gcnsim.semantics.types import f16
@@ -18,7 +18,11 @@ def lower(out: Emitter, instruction: Instruction) -> None:
     sources = [source_rows(out, each, n) for n, each in enumerate(instruction.sources)]
     name = instruction.mnemonic
     family = _packed if name.startswith("v_pk_") else _mixed if "_mix" in name else _dot
-    with result_rows(out, instruction.operands["vdst"]) as result:
+    if instruction.modifiers.get("neg") or instruction.modifiers.get("abs"):
+        raise Refusal("what neg and abs do to a pair of halves is not documented")
+    with keeping_exec(out, instruction), result_rows(out, instruction.operands["vdst"]) as result:
+        if "dpp_ctrl" in instruction.modifiers:
+            sources[0] = from_other_lanes(out, instruction, sources[0])
         family(out, instruction, sources, result)
 
 

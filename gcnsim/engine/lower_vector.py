@@ -60,6 +60,16 @@ def result_rows(out: Emitter, register: Operand, position: int = _DESTINATION) -
         yield out.destination(register)
 
 
+@contextmanager
+def keeping_exec(out: Emitter, instruction: Instruction) -> Iterator[None]:
+    """Give EXEC back after DPP has narrowed it to the lanes that write a result."""
+    exec_place = out.destination(EXEC)
+    saved = out.compute("s_mov_b64", exec_place) if "dpp_ctrl" in instruction.modifiers else None
+    yield
+    if saved is not None:
+        out.emit("s_mov_b64", exec_place, saved)
+
+
 def _lanewise(out: Emitter, instruction: Instruction) -> None:
     modifiers, destinations = instruction.modifiers, instruction.destinations
     handler = HANDLERS[instruction.mnemonic.replace("v_cmpx_", "v_cmp_")]
@@ -67,21 +77,18 @@ def _lanewise(out: Emitter, instruction: Instruction) -> None:
         out.emit("v_nop")
         return
     roles = [role for role in instruction.operands if role not in ("vdst", "sdst")]
-    exec_place = out.destination(EXEC)
-    saved_exec = out.compute("s_mov_b64", exec_place) if "dpp_ctrl" in modifiers else None
     kinds = source_types(handler)
-    sources = [_source(out, instruction, *each) for each in zip(roles, kinds, strict=True)]
-    kind, others = handler.results[0], [out.destination(each) for each in destinations[1:]]
-    with result_rows(out, destinations[0]) as result:
-        whole = kind is bit or _placement(instruction, kind) is None
-        value = result if whole else out.temporary()
-        apply(out, handler, [value, *others], sources, modifiers, old=result)
-        if not whole:
-            _place(out, instruction, kind, value, result)
-    if saved_exec is not None:
-        out.emit("s_mov_b64", exec_place, saved_exec)
+    with keeping_exec(out, instruction):
+        sources = [_source(out, instruction, *each) for each in zip(roles, kinds, strict=True)]
+        kind, others = handler.results[0], [out.destination(each) for each in destinations[1:]]
+        with result_rows(out, destinations[0]) as result:
+            whole = kind is bit or _placement(instruction, kind) is None
+            value = result if whole else out.temporary()
+            apply(out, handler, [value, *others], sources, modifiers, old=result)
+            if not whole:
+                _place(out, instruction, kind, value, result)
     if instruction.mnemonic.startswith("v_cmpx_"):
-        out.emit("s_mov_b64", exec_place, result)
+        out.emit("s_mov_b64", out.destination(EXEC), result)
 
 
 def _is_out_of_range(out: Emitter, register: Operand) -> bool:
@@ -103,7 +110,7 @@ def _source(out: Emitter, instruction: Instruction, role: str, kind: Type) -> in
         return modifiers.get(name, 0) >> position & 1
 
     if position == 0 and "dpp_ctrl" in modifiers:
-        rows = _from_other_lanes(out, instruction, rows)
+        rows = from_other_lanes(out, instruction, rows)
     if (selection := modifiers.get(f"{role}_sel", SELECT_DWORD)) != SELECT_DWORD:
         extract = "v_bfe_i32" if flag("sext") else "v_bfe_u32"
         rows = out.compute(extract, rows, *map(out.constant_row, _SELECTIONS[selection]))
@@ -114,7 +121,7 @@ def _source(out: Emitter, instruction: Instruction, role: str, kind: Type) -> in
     return with_sign(out, rows, kind.bitwidth, flag("neg"), flag("abs"))
 
 
-def _from_other_lanes(out: Emitter, instruction: Instruction, row: int) -> int:
+def from_other_lanes(out: Emitter, instruction: Instruction, row: int) -> int:
     modifiers = instruction.modifiers
     sources = dpp_sources(modifiers["dpp_ctrl"])
     assert sources is not None  # a reserved control does not decode

@@ -46,6 +46,11 @@ ENCODINGS = {
 }
 
 
+def llvm_lacks(instruction):
+    """Whether the manual allows this use of DPP, and LLVM 19 does not."""
+    return instruction.encoding == "VOPC_DPP" or str(instruction).startswith("v_pk_fmac_f16_dpp")
+
+
 class LlvmMc:
     SEPARATOR = "s_sleep 0x3039"
 

@@ -16,6 +16,7 @@ from gcnsim.isa import (
     encode,
     forms,
 )
+from tests.isa.conftest import llvm_lacks
 
 # What LLVM disassembles and gcnsim refuses on purpose; docs/isa.md gives the reasons.
 STRICTER = re.compile(
@@ -33,17 +34,17 @@ def differences(pairs):
 def test_the_forms_are_those_that_llvm_decodes(llvm, target):
     # A v_nop with SDWA has nothing to select, and no assembler syntax.
     theirs = set(llvm.sweep(target)) - {("VOP1_SDWA", 0, "v_nop")}
-    # The manual (12.18.1) gives DPP to each comparison but the 64-bit ones, and LLVM to none.
-    comparisons = {
-        ("VOPC_DPP", opcode, name)
+    # The manual (12.18.1) does not except these from DPP, as it does the 64-bit comparisons.
+    with_dpp = {
+        (f"{encoding}_DPP", opcode, name)
         for encoding, opcode, name in theirs
-        if encoding == "VOPC" and not name.endswith("64")
+        if (encoding == "VOPC" and not name.endswith("64")) or name == "v_pk_fmac_f16"
     }
-    assert set(forms(target)) == theirs | comparisons
+    assert set(forms(target)) == theirs | with_dpp
 
 
-def test_gfx908_has_2036_forms():
-    assert len(list(forms("gfx908"))) == 2036
+def test_gfx908_has_2037_forms():
+    assert len(list(forms("gfx908"))) == 2037
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -52,7 +53,7 @@ def test_every_form_prints_as_llvm_prints_it(llvm, samples, target):
     cases = [
         (code, ours)
         for code, ours in samples(target)
-        if ours.encoding != "VOPC_DPP" and not re.match(r"image_ga\w+ v.25[34]", str(ours))
+        if not llvm_lacks(ours) and not re.match(r"image_ga\w+ v.25[34]", str(ours))
     ]
     texts = llvm.disassemble([code for code, _ in cases], target)
     assert not differences(zip((str(ours) for _, ours in cases), texts, strict=True))
@@ -74,7 +75,7 @@ def test_flipping_any_one_bit_has_the_effect_that_it_has_in_llvm(llvm):
     for code, text in zip(codes, llvm.disassemble(codes), strict=True):
         try:
             ours = decode(code)
-            if ours.encoding != "VOPC_DPP":
+            if not llvm_lacks(ours):
                 pairs.append((str(ours) if ours.size == len(code) else None, text))
         except DecodeError as error:
             if text and not STRICTER.search(str(error)):
@@ -106,7 +107,7 @@ def text_says_it_all(instruction):
     """False where different bytes print alike, so that an assembler cannot know which we meant."""
     if re.match("s_waitcnt|s_sendmsg|ds_swizzle|v_nop|v_clrexcp", instruction.mnemonic):
         return False
-    if instruction.encoding == "VOPC_DPP":  # which LLVM lacks
+    if llvm_lacks(instruction):
         return False
     if instruction.modifiers.get("nv") or instruction.modifiers.get("compr"):
         return False

@@ -15,6 +15,7 @@ from gcnsim.isa import VCC, Constant, DecodeError, EncodeError, Register, build,
 from gcnsim.isa.slots import VGPR, Coded
 from gcnsim.isa.targets import table
 from gcnsim.strategies.words import decodable_codes
+from tests.isa.conftest import llvm_lacks
 
 # An operand code of each class: SGPRs, special registers, null, inline constants, values that can
 # only be read, lds_direct, a literal and a VGPR.
@@ -62,6 +63,8 @@ def variants(form, word):
 def is_printed_exactly(instruction):
     """Whether its text means its constants. LLVM prints some in a way that it reads as others."""
     constants = [each for each in instruction.operands.values() if isinstance(each, Constant)]
+    if constants and str(instruction).startswith("v_ldexp_f16_sdwa"):
+        return False  # LLVM reads its integer source as a half
     literals = [hex(each.bits) for each in constants if each.literal]
     if literals and instruction.mnemonic.endswith("16"):
         return literals == ["0x1234"] * len(literals)
@@ -73,7 +76,7 @@ def sweep(target, seed, rounds):
     rng, found = random.Random(seed), {}
     for form in table(target).values():
         # Comparisons differ only in their names.
-        if form.layout.name == "VOPC_DPP" or re.match(r"v_cmpx?_(?!lt|class)", form.mnemonic):
+        if re.match(r"v_cmpx?_(?!lt|class)", form.mnemonic):
             continue
         for code in itertools.islice(decodable_codes(form, rng, target), rounds):
             word = int.from_bytes(code[: form.layout.size], "little")
@@ -81,7 +84,11 @@ def sweep(target, seed, rounds):
                 with suppress(DecodeError):
                     instruction = decode(each.to_bytes(8, "little"), 0, target)
                     found[str(instruction)] = instruction
-    return {text: each for text, each in found.items() if is_printed_exactly(each)}
+    return {
+        text: each
+        for text, each in found.items()
+        if is_printed_exactly(each) and not llvm_lacks(each)
+    }
 
 
 def refused_by_ziglang(texts, target, folder):
@@ -97,9 +104,7 @@ def disagreements(llvm, instructions, target, folder):
     texts = list(instructions)
     codes = llvm.assemble(texts, target)
     theirs = {text for text, code in zip(texts, codes, strict=True) if not code}
-    # LLVM 22 cannot parse what LLVM 19 prints for a sign-extended constant in this opcode.
-    parsed = [text for text in texts if not re.match(r"v_ldexp_f16_sdwa.*sext\([-\d]", text)]
-    theirs |= refused_by_ziglang(parsed, target, folder)
+    theirs |= refused_by_ziglang(texts, target, folder)
     ours = {text for text, instruction in instructions.items() if instruction.violation}
     return sorted(theirs - ours), sorted(
         text for text in ours - theirs if not OVERSIGHTS.match(text)

@@ -83,7 +83,7 @@ _VOP2_BY_FEATURE: dict[str, list[Row]] = {
         (57, "dot4c_i32_i8 dot8c_i32_i4", "i32 += b32 b32", "no_sdwa clamp"),
     ],
     "fmac": [(59, "fmac_f32", "T += T T", "no_sdwa")],
-    "pk_fmac": [(60, "pk_fmac_f16", "2f16 += 2f16 2f16", "no_sdwa no_dpp no_e64")],
+    "pk_fmac": [(60, "pk_fmac_f16", "2f16 += 2f16 2f16", "no_sdwa no_e64")],
     "xnor": [(61, "xnor_b32", "T = T T", "")],
 }
 

@@ -25,6 +25,7 @@ def test_a_dot_product_negates_its_addend_as_llvm_asks(wave):
         build("v_dot2_i32_i16", *THREE, neg_lo=2),
         build("v_dot2_f32_f16", *THREE, neg_hi=4),
         build("v_dot2c_f32_f16", *TWO, neg=1),
+        build("v_pk_fmac_f16_dpp", *TWO, abs=2),
     ],
     ids=str,
 )

@@ -86,8 +86,8 @@ def with_modifiers(instruction, random):
     floats = sum(1 << n for n, type in enumerate(sources) if type.format or "cndmask" in mnemonic)
     halves = sum(1 << n for n, type in enumerate(sources) if type.width == 16 or "_mix" in mnemonic)
     masks = dict.fromkeys(("neg", "abs", "neg_lo"), floats)
-    if mnemonic == "v_dot2c_f32_f16":
-        masks = {}  # see test_refusals.py
+    if mnemonic in ("v_dot2c_f32_f16", "v_pk_fmac_f16"):
+        masks = {}  # see test_undocumented.py
     masks["neg_hi"] = floats & halves
     masks["op_sel"] = halves | 8 * OPERATIONS[mnemonic].keeps_other_half * ("_mix" not in mnemonic)
     masks["sext"] = every & ~floats if "src0_sel" in instruction.modifiers else 0

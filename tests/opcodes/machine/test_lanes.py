@@ -151,6 +151,15 @@ def test_a_comparison_with_dpp_gives_zero_in_lanes_that_do_not_write(
     assert wave.exec == (wave.vcc if "cmpx" in mnemonic else mask)
 
 
+def test_dpp_moves_both_halves_of_a_packed_source(wave):
+    left, right, total = np.random.default_rng(0).integers(-9, 9, (3, 64, 2)).astype(np.float16)
+    wave.v[4:7] = np.stack([left, right, total]).view(np.uint32)[..., 0]
+    wave.run(build("v_pk_fmac_f16", v(6), v(4), v(5), dpp_ctrl=0x138))  # wave_shr:1
+    total[1:] += left[:-1] * right[1:]
+    np.testing.assert_array_equal(wave.v[6].view(np.float16), total.ravel())
+    assert wave.exec == 2**64 - 1
+
+
 @pytest.mark.parametrize("control", [0x100, 0x110, 0x120, 0x131, 0x144, 0x150, 0x1FF])
 def test_reserved_dpp_control_is_refused(wave, control):
     word = int.from_bytes(encode(build("v_mov_b32_dpp", v(4), v(0), dpp_ctrl=0)), "little")
