@@ -119,21 +119,57 @@ def wait_mutants(pc, waitcnt, needs):
         yield Mutant(pc, waitcnt, "weakened", isa.encode(replacement), needs.allow(pc, weaker))
 
 
-def only_pads_a_spill(pc, waves):
+def valu_writes(instructions):
+    valu = (each for each in instructions if each.mnemonic.startswith("v_"))
+    return {register for each in valu for register in each.writes}
+
+
+def pads_a_spill(before, guarded):
     """LLVM spills a pair of VGPRs to AGPRs as if the first move wrote both, and pads the second.
 
-    That s_nop is redundant if none of the manual's causes for delaying v_accvgpr_write is near:
-    a VALU write of its source within 2 wait states, or an MFMA or v_cmpx within 15.
+    The manual's causes are a VALU write of the source within 2 wait states, and an MFMA or v_cmpx
+    within 15.
     """
+    return (
+        before[-1].mnemonic == guarded.mnemonic == "v_accvgpr_write_b32"
+        and valu_writes(before[-2:]).isdisjoint(guarded.reads)
+        and not any(each.mnemonic.startswith(("v_mfma", "v_cmpx")) for each in before)
+    )
+
+
+def pads_an_access(before, guarded):
+    """LLVM pads between an AGPR move and a memory or LDS access.
+
+    The manual's causes are a VALU write of one of its SGPRs within 5 wait states, and a clause.
+    """
+    scalars = {each for each in guarded.reads if each.file not in ("v", "exec")}
+    return (
+        guarded.encoding in (*MEMORY, "FLAT", "DS")
+        and any(each.mnemonic.startswith("v_accvgpr") for each in before[-2:])
+        and valu_writes(before[-5:]).isdisjoint(scalars)
+        and before[-1].encoding not in (*MEMORY, "FLAT")
+    )
+
+
+def pads_dpp(before, guarded):
+    """LLVM pads for every VGPR of an instruction with DPP, whatever wrote it.
+
+    The manual's causes are a VALU write of the operand that crosses lanes within 2 wait states,
+    and one of EXEC within 5.
+    """
+    return (
+        guarded.encoding.endswith("_DPP")
+        and guarded.operands["src0"] not in valu_writes(before[-2:])
+        and valu_writes(before[-5:]).isdisjoint(isa.EXEC.dwords())
+    )
+
+
+def is_only_llvms_padding(pc, waves):
+    """Whether an s_nop has one of LLVM's own causes, and none of the manual's, wherever it runs."""
 
     def is_idle(trace, position):
         *before, _, guarded = (each.instruction for each in trace[: position + 2][-17:])
-        valu = [each for each in before[-2:] if each.mnemonic.startswith("v_")]
-        return (
-            before[-1].mnemonic == guarded.mnemonic == "v_accvgpr_write_b32"
-            and all(each.writes.isdisjoint(guarded.reads) for each in valu)
-            and not any(each.mnemonic.startswith(("v_mfma", "v_cmpx")) for each in before)
-        )
+        return any(pads(before, guarded) for pads in (pads_a_spill, pads_an_access, pads_dpp))
 
     return all(is_idle(wave, n) for wave in waves for n, each in enumerate(wave) if each.pc == pc)
 
@@ -159,7 +195,7 @@ def mutants_of(subject):
         if instruction.mnemonic == "s_waitcnt":
             yield from wait_mutants(pc, instruction, needs)
         elif instruction.mnemonic == "s_nop":
-            yield from nop_mutants(pc, executed, only_pads_a_spill(pc, waves))
+            yield from nop_mutants(pc, executed, is_only_llvms_padding(pc, waves))
 
 
 def findings(subject, code):
