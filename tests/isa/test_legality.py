@@ -143,3 +143,10 @@ def test_a_comparison_may_have_dpp():
     )
     assert compare.writes == set(VCC.dwords())
     assert compare.reads.isdisjoint(VCC.dwords())
+
+
+def test_a_dot_product_as_tensile_writes_it_is_legal(llvm):
+    """LLVM 22 has dropped the syntax, which AMD's shipped kernels use."""
+    (code,) = llvm.assemble(["v_dot4_i32_i8 v0, v1, v2, v0 op_sel:[0,0] op_sel_hi:[1,1]"])
+    assert decode(code).violation is None
+    assert decode(code).modifiers["op_sel_hi"] == 0b011
