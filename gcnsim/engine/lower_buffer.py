@@ -51,9 +51,9 @@ class _Buffer:
 
     def _locate(self, extra: int, size: int, access: Access) -> None:
         """`size` is a scalar operand."""
-        offset, indexed = self._modifiers["offset"] + extra, self._modifiers.get("idxen", 0)
+        offset, indexed = self._modifiers["offset"], self._modifiers.get("idxen", 0)
         vectors = self._indices, self._offsets
-        controls = offset, indexed, self._formatted, self.format, size
+        controls = offset, extra, indexed, self._formatted, self.format, size
         self._out.emit("address_buffer", self._descriptor, *vectors, self._base, *controls)
         self._out.emit("check_buffer", self._descriptor, size, access)
 

@@ -57,12 +57,17 @@ def address_buffer(
     offsets: Row,
     base_offset: u32,
     offset: Immediate,
+    extra: Immediate,
     indexed: Immediate,
     formatted: Immediate,
     format_word: u32,
     size: u32,
 ) -> None:
-    """`format_word` is the descriptor's last dword, or what a typed access puts in its place.
+    """Addresses the `size` bytes that lie `extra` bytes into each lane's access.
+
+    The VGPR's offset and the immediate add up in 32 bits, but `extra` does not wrap: an access that
+    starts out of range stays so. `format_word` is the descriptor's last dword, or what a typed
+    access puts in its place.
 
     A raw access must end within the buffer, counting SOFFSET. The manual says otherwise, but AMD's
     libraries rely on it.
@@ -75,7 +80,8 @@ def address_buffer(
         stride, unbound = stride | data_format << 14, False
     if has_a_row_for_each_dword(descriptor) and not (indexed or unbound):
         for lane in range(LANES):
-            wave.addresses[lane] = base + scratch_offset(i64(u32(offsets[lane] + offset)), lane)
+            within = i64(u32(offsets[lane] + offset)) + extra
+            wave.addresses[lane] = base + scratch_offset(within, lane)
         wave.lanes, wave.dropped = wave.exec, 0
         return
     group_bits = _group_bits(descriptor)
@@ -85,7 +91,7 @@ def address_buffer(
     dropped = u64(0)
     for lane in range(LANES):
         index = i64(indices[lane]) + (lane if per_thread else 0)
-        within = i64(u32(offsets[lane] + offset))
+        within = i64(u32(offsets[lane] + offset)) + extra
         if swizzled:
             row = (index >> group_bits) * stride + (within & ~3) << group_bits
             place = row + (index & (1 << group_bits) - 1) * 4 + (within & 3)

@@ -63,6 +63,7 @@ def locate_buffer(
     offsets: Row,
     base_offset: u32,
     offset: Immediate,
+    extra: Immediate,
     indexed: Immediate,
     size: u32,
     located: Immediate,
@@ -73,7 +74,8 @@ def locate_buffer(
     if indexed or start < 0 or stray or not has_a_row_for_each_dword(descriptor):
         return NEXT
     rows.add(offsets_of(wave), offsets, u32(offset))
-    fit = _fit(wave, wave.frame + 4 * start, context.frame_size - 4 * start - i64(size))
+    skipped = 4 * start + extra
+    fit = _fit(wave, wave.frame + skipped, context.frame_size - skipped - i64(size))
     pitch = context.frame_pitch
     for lane in range(LANES):
         wave.offsets[lane] += lane * pitch

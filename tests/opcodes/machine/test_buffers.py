@@ -80,6 +80,55 @@ def test_vgpr_offset_and_immediate_wrap_at_32_bits(wave):
     np.testing.assert_array_equal(wave.v[4], memory[::-1])
 
 
+@pytest.mark.parametrize("start", [-1, -4, -8, -12])
+@pytest.mark.parametrize(("offset", "soffset"), [(0, 0), (8, 0), (0, 16), (8, 16)])
+@pytest.mark.parametrize("count", [2, 3, 4])
+def test_wide_access_that_starts_out_of_range_does_not_wrap(wave, count, offset, soffset, start):
+    """Tensile masks the lanes of its edge tiles with the offset -1."""
+    memory, wave.v[4:12] = noise(300), 7
+    wave.v[2] = np.where(LANE % 2, start - offset, 16 * LANE)
+    wave.s[8:12], expected = descriptor(wave.address_of(memory), memory.nbytes), memory.copy()
+    address, modifiers = (v(2), RESOURCE, soffset), {"offen": 1, "offset": offset}
+    wave.run(
+        build(f"buffer_load_dwordx{count}", v(4, count), *address, **modifiers),
+        build(f"buffer_store_dwordx{count}", v(8, count), *address, **modifiers),
+    )
+    places = (offset + soffset) // 4 + 4 * LANE + np.arange(count)[:, None]
+    np.testing.assert_array_equal(wave.v[4 : 4 + count], np.where(LANE % 2, 0, expected[places]))
+    expected[places[:, ::2]] = 7
+    np.testing.assert_array_equal(memory, expected)
+
+
+@pytest.mark.parametrize("start", [-1, -2, -4, -8])
+@pytest.mark.parametrize(
+    ("operation", "count"),
+    [
+        ("store_short_d16_hi", 1),
+        ("store_dword", 1),
+        ("store_format_xyzw", 4),
+        ("store_format_d16_xyzw", 2),
+        ("atomic_add", 1),
+        ("atomic_swap_x2", 2),
+    ],
+)
+def test_nothing_is_written_at_a_negative_offset(wave, operation, count, start):
+    memory, wave.v[2], wave.v[4:8] = np.zeros(16, np.uint32), start % 2**32, 0x3C003C00
+    wave.s[8:12] = descriptor(wave.address_of(memory), memory.nbytes, data_format=14)
+    wave.run(build(f"buffer_{operation}", v(4, count), v(2), RESOURCE, 8, offen=1))
+    assert not memory.any()
+
+
+def test_wide_scalar_access_that_starts_out_of_range_does_not_wrap(wave):
+    memory, wave.s[12], wave.s[16:24] = noise(8), 2**32 - 4, 7
+    wave.s[8:12], expected = descriptor(wave.address_of(memory), memory.nbytes), memory.copy()
+    wave.run(
+        build("s_buffer_load_dwordx4", s(16, 4), RESOURCE, s(12)),
+        build("s_buffer_store_dwordx4", s(20, 4), RESOURCE, s(12)),
+    )
+    assert not wave.s[16:20].any()
+    np.testing.assert_array_equal(memory, expected)
+
+
 @pytest.mark.parametrize("mask", MASKS)
 @pytest.mark.parametrize("records", [0, 4, 200, 202, 1024])
 @pytest.mark.parametrize("soffset", [0, 24])
