@@ -5,6 +5,7 @@ from collections.abc import Callable
 from gcnsim.check.lds import LdsRaces
 from gcnsim.check.lds_bounds import LdsBounds
 from gcnsim.check.register_grant import RegisterGrant
+from gcnsim.check.scalar_address import ScalarAddress
 from gcnsim.check.scalar_cache import ScalarCache
 from gcnsim.check.scope import Scope
 from gcnsim.check.uninitialized import Uninitialized
@@ -19,6 +20,7 @@ CHECKS: dict[tuple[str, ...], Callable[[Scope], Observer]] = {
     ("waitcnt", "hazard"): WaitcntAndHazard,
     ("register-grant",): RegisterGrant,
     ("scalar-cache",): ScalarCache,
+    ("scalar-address",): ScalarAddress,
 }
 
 

@@ -6,6 +6,11 @@ from gcnsim.isa import Instruction, Register
 from gcnsim.semantics.state import LANES, ROW_BYTES, Access
 
 
+def soffset_unit(instruction: Instruction) -> int:
+    """The bytes that one step of the offset register stands for."""
+    return LANES if "scratch" in instruction.mnemonic else 1
+
+
 def lower(out: Emitter, instruction: Instruction) -> None:
     """All but s_load_dword* pass through lane 0 of temporary rows, to share the vector steps."""
     name, operands, data = instruction.mnemonic, instruction.operands, instruction.operands["sdata"]
@@ -19,7 +24,7 @@ def lower(out: Emitter, instruction: Instruction) -> None:
         if name.startswith("s_buffer_"):
             out.emit("address_scalar_buffer", base, step, offset, size)
         else:
-            out.emit("address_scalar", base, step, LANES if "scratch" in name else 1, offset)
+            out.emit("address_scalar", base, step, soffset_unit(instruction), offset)
 
     def locate(extra: int, size: int, access: Access) -> None:
         address(extra, size)
