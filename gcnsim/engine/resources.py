@@ -13,6 +13,7 @@ class Resources:
     lds_size: int  # as allocated
     frame_size: int  # scratch bytes a lane
     frame_stride: int  # the device addresses that those take up
+    dynamic_stack: bool  # whether the kernel leaves the frame's size to the launch
     waves_per_group: int
     resident_groups: int  # as many as the device holds at once
     occupancy: Occupancy

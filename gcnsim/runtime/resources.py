@@ -10,7 +10,7 @@ from gcnsim.runtime.geometry import Geometry
 
 WAVE_SLOTS = SIMDS * WAVES_PER_SIMD  # of a compute unit
 MOST_SCRATCH = 131_056  # bytes a lane: a wave has at most 8191 KiB
-_DEFAULT_STACK = 16384
+DEFAULT_STACK = 1024  # bytes a lane: HIP's hipLimitStackSize, unless the host raises it
 _SCRATCH_GRANULE = 1024 // LANES
 _ALL_SCRATCH = 1 << 32  # a wave's offset has 32 bits
 
@@ -23,7 +23,7 @@ def resources_for(
     if lds > LDS_SIZE:
         raise LaunchError(f"{kernel.name} needs {lds:,} bytes of LDS, and there are {LDS_SIZE:,}")
     if stack is None:
-        stack = _DEFAULT_STACK if descriptor.dynamic_stack else 0
+        stack = DEFAULT_STACK if descriptor.dynamic_stack else 0
     frame = max(descriptor.scratch_size, stack)  # as in ROCm, the stack includes the fixed part
     if frame > MOST_SCRATCH:
         raise LaunchError(
@@ -48,6 +48,7 @@ def resources_for(
         lds_size=lds + -lds % LDS_GRANULE,
         frame_size=frame,
         frame_stride=frame,
+        dynamic_stack=descriptor.dynamic_stack,
         waves_per_group=waves,
         resident_groups=min(room, math.prod(geometry.groups)),
         occupancy=fit,

@@ -12,13 +12,11 @@ from gcnsim.codeobject import Descriptor
 from gcnsim.codeobject.region import align_up
 from gcnsim.isa import Register
 from gcnsim.isa.hardware import LANES
-from gcnsim.runtime.resources import MOST_SCRATCH
+from gcnsim.runtime.resources import DEFAULT_STACK, MOST_SCRATCH
 from instrument.assembly import WAIT_FOR_SCALARS, Listing, add_to, op
 from instrument.errors import Refusal
 
 ALIGNMENT = 16
-# HIP gives a kernel with a dynamic stack the larger of its fixed size and this, not their sum.
-_HIP_STACK_LIMIT = 1024
 _IMMEDIATE = 4096  # offsets below it fit MUBUF, and scratch_* beside an SGPR
 _SCALAR_IMMEDIATE = 1 << 20
 
@@ -87,7 +85,7 @@ class Frame:
     def total_size(self) -> int:
         own = self.descriptor.scratch_size
         if self.descriptor.dynamic_stack:
-            own = max(own, _HIP_STACK_LIMIT)
+            own = max(own, DEFAULT_STACK)  # HIP gives the larger, not their sum
         total = align_up(own, ALIGNMENT) + self.size
         if total > MOST_SCRATCH:
             raise Refusal(

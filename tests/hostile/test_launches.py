@@ -107,7 +107,7 @@ def test_absurd_options(options, cause):
         assembly("s_endpgm").launch(**{"grid": 1, "block": 64} | options)
 
 
-@pytest.mark.parametrize(("stack", "frame"), [(None, 16384), (16, 64), (1024, 1024)])
+@pytest.mark.parametrize(("stack", "frame"), [(None, 1024), (16, 64), (4096, 4096)])
 def test_a_stack_includes_the_fixed_scratch_as_in_rocm(stack, frame):
     kernel = assembly(
         "s_load_dwordx2 s[0:1], s[0:1]\ns_waitcnt 0\ns_store_dword s2, s[0:1]\ns_endpgm",
