@@ -158,7 +158,7 @@ def lower_flat(out: Emitter, instruction: Instruction) -> None:
         high = low + ROW_BYTES if saddr is None else out.constant_row(0)
         out.emit("address_global", low, high, base, offset)
         if segment == "FLAT":
-            out.emit("check_flat", out.scalar(FLAT_SCRATCH), size, access)
+            out.emit("check_flat", out.scalar(FLAT_SCRATCH), offset, size, access)
         else:
             out.emit("check_global", size, access)
 

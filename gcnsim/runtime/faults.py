@@ -19,6 +19,14 @@ _NEAR = 1 << 30  # further than this from every buffer, an address is wild
 _MOST_PLACES, _MOST_WAVES = 8, 3
 
 
+def _crossing(base: int, address: int) -> str:
+    if aperture := _APERTURES.get(address >> 32):
+        where = f"in the {aperture} aperture, but its base {base:#x} is below that"
+    else:
+        where = f"past the {_APERTURES[base >> 32]} aperture, but its base {base:#x} is inside that"
+    return f"{where}, and hardware chooses the aperture before it adds the offset"
+
+
 class FaultReport:
     def __init__(self, kernel: str, dispatch: Dispatch, places: Places, memory: Memory) -> None:
         self._symbol, self._dispatch, self._places, self._memory = kernel, dispatch, places, memory
@@ -31,14 +39,10 @@ class FaultReport:
         wave = halt.waves[0]
         if halt.cause is Cause.FAULT:
             kind, cause = self._fault(wave)
-            lane = f" lane {wave.state['fault_lane']}" if self._has_lane(wave) else ""
-            lines = [
-                cause,
-                self._places.line("at", wave.pc),
-                labelled("in", f"{self._kernel}, {self._wave(wave)}{lane}"),
-            ]
+            lane = int(wave.state["fault_lane"]) if self._has_lane(wave) else None
+            lines = [cause, *self._location(wave, lane)]
             if self._may_lack_stack(wave.state):
-                lines.append(labelled("fix", "if its calls recurse, launch it with a larger stack"))
+                lines.append(labelled("fix", self._larger_stack()))
         else:
             kind, lines = "hang", [self._hang(halt.cause), *self._whereabouts(halt.waves)]
             program = self._dispatch.program
@@ -46,6 +50,10 @@ class FaultReport:
         if stdout:
             lines.append(labelled("printed", stdout.splitlines()[-1]))
         return KernelFault(kind, "\n".join(lines), self._places.relative(wave.pc), stdout)
+
+    def _location(self, wave: HaltedWave, lane: int | None) -> list[str]:
+        who = self._wave(wave) if lane is None else f"{self._wave(wave)} lane {lane}"
+        return [self._places.line("at", wave.pc), labelled("in", f"{self._kernel}, {who}")]
 
     def _wave(self, wave: HaltedWave) -> str:
         return self._places.wave(int(wave.state["workgroup"]), int(wave.state["index"]))
@@ -58,7 +66,16 @@ class FaultReport:
         """A compiler does not always mark a recursive kernel as having a dynamic stack."""
         offset = int(state["fault_address"]) - int(state["frame_address"])
         is_above = state["status"] == Status.OUTSIDE_FRAME and 0 <= offset < LANES * MOST_SCRATCH
-        return is_above and self._dispatch.program.makes_calls
+        return is_above and (
+            self._dispatch.resources.dynamic_stack or self._dispatch.program.makes_calls
+        )
+
+    def _larger_stack(self) -> str:
+        resources = self._dispatch.resources
+        advice = f"give it more than {resources.frame_size} bytes with stack= or --stack"
+        if resources.dynamic_stack:
+            return f"its stack is dynamic: {advice}, and on a GPU with hipLimitStackSize"
+        return f"if its calls recurse, {advice}"
 
     def _fault(self, wave: HaltedWave) -> tuple[FaultKind, str]:
         state, mnemonic = wave.state, self._places.text(wave.pc).split()[0]
@@ -77,6 +94,11 @@ class FaultReport:
                 f"{mnemonic} is undefined for data format {address >> 15 & 15},"
                 f" number format {address >> 12 & 7} and selectors {selectors}"
             )
+        if status is Status.NEGATIVE_BASE:
+            return "aperture-violation", (
+                f"{mnemonic} has the negative base {state['fault_base']}, which hardware takes as"
+                " unsigned: whatever its offset, it lands outside the wave's frame"
+            )
         size = int(state["fault_size"])
         verb, unit = _VERBS[Access(state["fault_access"])], "bytes" if size > 1 else "byte"
         kind, problem = self._bad_access(state, address, size)
@@ -87,6 +109,8 @@ class FaultReport:
             return "memory-fault", "and an atomic must be aligned to its size"
         if state["status"] == Status.OUTSIDE_FRAME:
             problem = self._in_scratch(state, address)
+        elif state["status"] == Status.CROSSES_APERTURE:
+            problem = _crossing(int(state["fault_base"]), address)
         elif state["status"] == Status.OUTSIDE_LDS:
             lds = f"the workgroup's {self._dispatch.resources.lds_size} bytes of LDS"
             problem = f"offset {address - SHARED_APERTURE} of {lds}"

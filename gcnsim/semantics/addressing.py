@@ -1,10 +1,11 @@
 """The first step of a memory instruction: each lane's device address, as hardware computes it."""
 
 from gcnsim.semantics.bits import lane_bit
+from gcnsim.semantics.control import stop
 from gcnsim.semantics.handlers import procedure
-from gcnsim.semantics.primitives import compiled
-from gcnsim.semantics.state import LANES, Wave
-from gcnsim.semantics.types import Immediate, Row, i64, u32, u64
+from gcnsim.semantics.primitives import compiled, trailing_zeros
+from gcnsim.semantics.state import LANES, NEXT, Status, Wave
+from gcnsim.semantics.types import Flow, Immediate, Row, i32, i64, u32, u64
 
 # Fields of a buffer descriptor's second and fourth dwords.
 SWIZZLE = 1 << 31
@@ -42,11 +43,19 @@ def address_lds(wave: Wave, address: Row, offset: Immediate) -> None:
 @procedure
 def address_scratch(
     wave: Wave, address: Row, base: u32, offset: Immediate, flat_scratch: i64
-) -> None:
+) -> Flow:
+    """The register, a VGPR or an SGPR, is unsigned: no immediate makes up for a negative one."""
     wave.lanes, wave.dropped = wave.exec, 0
+    negative = u64(0)
     for lane in range(LANES):
-        private = i64(u32(address[lane] + base + offset))
-        wave.addresses[lane] = flat_scratch + scratch_offset(private, lane)
+        private = i64(i32(address[lane] + base))
+        wave.addresses[lane] = flat_scratch + scratch_offset(private + offset, lane)
+        negative |= lane_bit(lane) if private < 0 else u64(0)
+    if not negative & wave.exec:
+        return NEXT
+    wave.fault_lane = trailing_zeros(negative & wave.exec)
+    wave.fault_base = i32(address[wave.fault_lane] + base)
+    return stop(wave, Status.NEGATIVE_BASE)
 
 
 @procedure

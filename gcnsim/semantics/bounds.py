@@ -254,9 +254,22 @@ def check_lds(wave: Wave, size: Immediate, access: Immediate) -> Flow:
 
 
 @compiled
-def _flat_lane(wave: Wave, lane: int, flat_scratch: int, size: int, access: int) -> int:
-    offset = wave.addresses[lane] & 0xFFFF_FFFF
-    aperture = wave.addresses[lane] - offset
+def _aperture_of(address: int) -> int:
+    """The start of the aperture that holds an address, or 0 for global memory."""
+    start = address & ~0xFFFF_FFFF
+    return start if start in (SHARED_APERTURE, PRIVATE_APERTURE) else 0
+
+
+@compiled
+def _flat_lane(
+    wave: Wave, lane: int, flat_scratch: int, immediate: int, size: int, access: int
+) -> int:
+    """Hardware chooses the aperture before it adds the immediate."""
+    base = i64(u64(wave.addresses[lane]) - u64(immediate))
+    aperture, offset = _aperture_of(base), wave.addresses[lane] & 0xFFFF_FFFF
+    if aperture != _aperture_of(wave.addresses[lane]):
+        wave.fault_base = base
+        return _fault(wave, Status.CROSSES_APERTURE, lane, size, access)
     if aperture == PRIVATE_APERTURE:
         wave.addresses[lane] = flat_scratch + scratch_offset(offset, lane)
         return _private_lane(wave, lane, size, access)
@@ -271,14 +284,16 @@ def _flat_lane(wave: Wave, lane: int, flat_scratch: int, size: int, access: int)
 
 
 @procedure
-def check_flat(wave: Wave, flat_scratch: i64, size: Immediate, access: Immediate) -> Flow:
+def check_flat(
+    wave: Wave, flat_scratch: i64, offset: Immediate, size: Immediate, access: Immediate
+) -> Flow:
     if _all_global(wave, size, access):
         return NEXT
     wave.layout = Layout.LISTED
     for lane in range(LANES):
         if (
             has_lane(wave.lanes, lane)
-            and _flat_lane(wave, lane, flat_scratch, size, access) == STOP
+            and _flat_lane(wave, lane, flat_scratch, offset, size, access) == STOP
         ):
             return STOP
     return NEXT

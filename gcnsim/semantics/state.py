@@ -39,11 +39,13 @@ class Status(IntEnum):
     OUT_OF_BOUNDS = 4
     MISALIGNED_ATOMIC = 5
     OUTSIDE_FRAME = 6
-    OUTSIDE_LDS = 7
-    BAD_FORMAT = 8
-    BAD_JUMP = 9
-    REFUSED = 10  # the translator knows why
-    HOST_FAILED = 11
+    NEGATIVE_BASE = 7  # of a scratch access
+    CROSSES_APERTURE = 8  # a flat access, between its base and its address
+    OUTSIDE_LDS = 9
+    BAD_FORMAT = 10
+    BAD_JUMP = 11
+    REFUSED = 12  # the translator knows why
+    HOST_FAILED = 13
 
 
 class Access(IntEnum):
@@ -119,6 +121,7 @@ _BOOKKEEPING = [
     ("reply", "i8"),
     ("fault_lane", "i8"),
     ("fault_address", "i8"),
+    ("fault_base", "i8"),  # the address before the immediate was added
     ("fault_size", "i8"),
     ("fault_access", "i8"),
     ("lanes", "u8"),  # those that take part in the current memory access

@@ -41,7 +41,7 @@ def test_lanes_call_virtual_functions_of_different_classes(module):
 def test_lanes_recurse_to_different_depths(module):
     m, n = numbers_below(4), numbers_below(3)
     expected = np.choose(m, [n + 1, n + 2, 2 * n + 3, 2 ** (n + 3) - 3])  # Ackermann's closed forms
-    module["recursion"].launch(m, n, **SHAPE)
+    module["recursion"].launch(m, n, **SHAPE, stack=8192)
     assert n.tolist() == expected.tolist()
 
 
@@ -52,18 +52,19 @@ def descended(depths):
 def test_a_callee_reaches_into_the_frames_of_all_its_callers(module):
     depths = numbers_below(20)
     expected = descended(depths)
-    module["deep_stack"].launch(depths, **SHAPE)
+    module["deep_stack"].launch(depths, **SHAPE, stack=16_384)
     assert depths.tolist() == expected
 
 
 def test_a_stack_overflow_in_one_lane_faults_and_a_larger_stack_cures_it(module):
-    depths = numbers_below(20)
-    depths[100] = 100
+    depths = numbers_below(2)
+    module["deep_stack"].launch(depths.copy(), **SHAPE)
+    depths[100] = 4  # each call takes over 256 bytes, and HIP gives 1,024
     expected = descended(depths)
 
-    with pytest.raises(gcnsim.KernelFault, match="stack") as fault:
+    with pytest.raises(gcnsim.KernelFault, match="more than 1024 bytes with stack=") as fault:
         module["deep_stack"].launch(depths.copy(), **SHAPE)
     assert fault.value.kind == "aperture-violation"
 
-    module["deep_stack"].launch(depths, **SHAPE, stack=100_000)
+    module["deep_stack"].launch(depths, **SHAPE, stack=4096)
     assert depths.tolist() == expected

@@ -97,7 +97,7 @@ def test_a_scratch_overrun_suggests_a_larger_stack_only_if_the_kernel_makes_call
         kernel void overruns(global int *n) { volatile int a[32]; a[*n] = 1; }
     """)
     n, one = np.array([12], np.int32), {"grid": 1, "block": 1}
-    assert "a larger stack" in str(fault_of(module["recurses"], n, stack=0, **one))
+    assert "with stack= or --stack" in str(fault_of(module["recurses"], n, stack=0, **one))
     module["recurses"].launch(n, stack=2048, **one)
     assert n == 144
     fault = fault_of(module["overruns"], n, **one)

@@ -90,6 +90,21 @@ def test_global_access_cannot_use_an_aperture(wave, base, name):
         wave.run(LOAD)
 
 
+@pytest.mark.parametrize(("base", "name"), [(SHARED_BASE, "shared"), (PRIVATE_BASE, "private")])
+@pytest.mark.parametrize(
+    "access",
+    ["flat_load_dword v4, v[2:3]", "flat_store_dword v[2:3], v4", "flat_atomic_add v[2:3], v4"],
+)
+def test_aperture_is_chosen_before_the_offset_is_added(wave, base, name, access):
+    start, wave.lds_size, wave.scratch_size = aperture(wave, base), 16, 16
+    wave.set64(wave.v, 2, np.full(64, start))
+    wave.run(f"{access} offset:8")
+    for stray, cause in [(-4, f"in the {name} .* is below"), (2**32 - 4, f"past the {name} ")]:
+        wave.set64(wave.v, 2, start + stray * (LANE == 9))
+        with faults("aperture-violation", f"(?s){cause}.*before it adds the offset.*lane 9"):
+            wave.run(f"{access} offset:8")
+
+
 def test_flat_access_past_lds_is_a_violation(wave):
     wave.set64(wave.v, 2, aperture(wave, SHARED_BASE) + 16 * LANE)
     wave.lds_size = 512

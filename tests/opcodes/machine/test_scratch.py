@@ -95,6 +95,31 @@ def test_negative_offset_works_beside_a_vgpr_and_faults_beside_an_sgpr(wave):
         wave.run(build("scratch_load_dword", v(4), None, s(8), offset=-8))
 
 
+@pytest.mark.parametrize("verb", ["load", "store"])
+@pytest.mark.parametrize("route", ["scratch by vgpr", "scratch by sgpr"])
+def test_negative_base_is_a_violation_though_the_offset_makes_up_for_it(wave, route, verb):
+    wave.scratch_size = FRAME
+    with faults("aperture-violation", "negative base -4, which hardware takes as unsigned"):
+        wave.run(*reach(route, verb, v(8), 0))
+
+
+def test_negative_base_matters_only_in_an_enabled_lane(wave):
+    wave.scratch_size, wave.v[2] = FRAME, np.where(LANE == 9, -8, 0)
+    store = "scratch_store_dword v2, v0, off offset:8"
+    with faults("aperture-violation", "(?s)negative base -8.*lane 9"):
+        wave.run(store)
+    wave.exec ^= 1 << 9
+    wave.run(store, "scratch_load_dword v4, off, s8 offset:8")
+    np.testing.assert_array_equal(wave.v[4], LANE * (LANE != 9))
+
+
+def test_buffer_may_have_a_negative_vgpr_offset(wave):
+    """LLVM folds a constant into MUBUF's immediate on gfx9, whatever the sign of the rest."""
+    wave.scratch_size = FRAME
+    wave.run(*reach("buffer by vgpr", "store", v(0), 0), "scratch_load_dword v4, off, s8")
+    np.testing.assert_array_equal(wave.v[4], LANE)
+
+
 def test_scratch_without_a_frame_is_a_violation(wave):
     with faults("aperture-violation", "asks for no scratch"):
         wave.run(*reach("scratch by vgpr", "load", v(4), 4))
