@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Unpack
 
+from gcnsim.compare.address_map import map_between
 from gcnsim.compare.counterparts import Counterparts
 from gcnsim.engine.dispatch import STEADY, Schedule
 from gcnsim.engine.observer import Observer
@@ -15,6 +16,7 @@ from gcnsim.runtime.launch import Launch
 from gcnsim.runtime.memory import Addresses, Buffer
 from gcnsim.runtime.module import Kernel
 from gcnsim.runtime.options import LaunchOptions, optional_number
+from gcnsim.runtime.resources import MOST_SCRATCH
 from gcnsim.runtime.run import Run
 
 # The second kernel is taken to hang after this many times the original's instructions, plus some.
@@ -68,12 +70,17 @@ class Pair:
     def __init__(self, given: Input, other: Kernel, overlaid: bool = False) -> None:
         self._given = given
         self.counterparts = Counterparts(given.original, other, overlaid)
+        self._more_room: LaunchOptions = {}
+        stack = optional_number(given.options, "stack", 0)
+        if stack and (address_map := map_between(given.original, other)):
+            # Inserted code keeps its frame below a dynamic stack.
+            self._more_room["stack"] = min(stack + address_map.scratch_shift, MOST_SCRATCH)
 
     def first(self, **changes: Unpack[LaunchOptions]) -> Side:
         return Side(self._given.original, self._given.of_the_original(), changes)
 
     def second(self, **changes: Unpack[LaunchOptions]) -> Side:
-        side = Side(self.counterparts.second, self._given, changes)
+        side = Side(self.counterparts.second, self._given, self._more_room | changes)
         for buffer in side.buffers:
             if buffer.writable:
                 buffer.bytes[:] = self.counterparts.translated(buffer.bytes)

@@ -115,11 +115,12 @@ def test_each_tool_in_a_kernel_that_uses_every_register(tool):
     check_k(crowded(agprs=256), tool)
 
 
-def test_a_dynamic_stack_keeps_its_addresses_and_all_its_room():
-    module = crowded(sgprs=12, vgprs=8, frame="mubuf", size=16, top=1012, uses_dynamic_stack=1)
+@pytest.mark.parametrize(("top", "stack"), [(1012, 1016), (1020, None), (4092, 4096)])
+def test_a_dynamic_stack_keeps_its_addresses_and_all_its_room(top, stack):
+    module = crowded(sgprs=12, vgprs=8, frame="mubuf", size=16, top=top, uses_dynamic_stack=1)
     patched = instrument.apply(module, at_the_site(with_a_stack(64)))
     out = np.zeros(192, np.uint32)
-    assert gcnsim.compare(module["k"], patched["k"], out, grid=2, block=64, stack=1016).equivalent
+    assert gcnsim.compare(module["k"], patched["k"], out, grid=2, block=64, stack=stack).equivalent
 
 
 def test_a_dynamic_stack_keeps_its_room_where_scratch_is_sized_as_in_hip():
