@@ -252,6 +252,7 @@ class Execution:
             lds_size=resources.lds_size,
             frame_size=resources.frame_size,
             frame_pitch=resources.frame_pitch,
+            waves_per_group=resources.waves_per_group,
             sgpr_count=chip.sgpr_count,
             vgpr_count=chip.vgpr_count,
         )

@@ -97,6 +97,7 @@ CONTEXT = np.dtype(
         ("lds_size", "i8"),
         ("frame_size", "i8"),  # scratch bytes a lane
         ("frame_pitch", "i8"),  # host bytes from one lane's scratch to the next
+        ("waves_per_group", "i8"),
         ("sgpr_count", "i8"),
         ("vgpr_count", "i8"),
     ]

@@ -66,9 +66,11 @@ class HardwareRegister(IntEnum):
 
 
 @compiled
-def _hardware_id(slot: int) -> int:
-    """Spread wave slots over 8 shader engines of 15 compute units of 4 SIMDs."""
-    engine, unit, simd, wave = slot % 8, slot // 8 % 15, slot // 120 % 4, slot // 480 % 10
+def _hardware_id(slot: int, waves_per_group: int) -> int:
+    """Deals workgroups to 8 shader engines of 15 compute units, and a unit's waves to 4 SIMDs."""
+    group, index = divmod(slot, waves_per_group)
+    nth = group // 120 * waves_per_group + index
+    engine, unit, simd, wave = group % 8, group // 8 % 15, nth % 4, nth // 4 % 10
     return wave | simd << 4 | unit << 8 | engine << 13
 
 
@@ -82,7 +84,7 @@ def _hardware_register(wave: Wave, number: int, vcc: int) -> int:
     if number == HardwareRegister.TRAPSTS:
         return i64(wave.trap_status)
     if number == HardwareRegister.HW_ID:
-        return _hardware_id(wave.slot)
+        return _hardware_id(wave.slot, context.waves_per_group)
     if number == HardwareRegister.GPR_ALLOC:
         vgprs, sgprs = context.vgpr_count // VGPR_GRANULE, context.sgpr_count // SGPR_GRANULE
         return vgprs - 1 << 8 | sgprs - 1 << 24

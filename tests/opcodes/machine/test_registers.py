@@ -289,5 +289,7 @@ def test_waves_that_are_resident_together_have_distinct_hardware_ids():
     )
     kernel.launch(grid=1, block=1024)
     assert len(set(ids)) == 16
+    assert len(set(ids >> 8)) == 1  # a workgroup has one compute unit
+    assert np.bincount(ids >> 4 & 3).tolist() == [4] * 4  # whose SIMDs share its waves
     assert max(ids & 15) < 10  # a SIMD's wave slots
     assert max(ids >> 8 & 15) < 15  # a shader engine's compute units
