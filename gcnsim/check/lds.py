@@ -3,17 +3,42 @@
 import functools
 
 from gcnsim.check import lds_order
-from gcnsim.check.lds_history import ATOMIC, LOCK, SITE_SHIFT, WAVE_MASK, WRITES, history_bytes
+from gcnsim.check.lds_history import (
+    ATOMIC,
+    LOCK,
+    SITE_SHIFT,
+    TRANSFER,
+    WAVE_MASK,
+    WRITES,
+    history_bytes,
+)
 from gcnsim.check.lds_idioms import Idioms
 from gcnsim.check.log import Explanation, Site
 from gcnsim.check.scope import Scope
 from gcnsim.check.spaces import REACH_LDS, MemoryStep, memory_steps
-from gcnsim.check.waitcnt import counts_of
+from gcnsim.check.waitcnt import counts_of, queue_of
+from gcnsim.check.waitcnt_counters import Queue
 from gcnsim.engine.emitter import Emitter
+from gcnsim.engine.lowering import is_skipped
 from gcnsim.engine.observer import Observer
 from gcnsim.engine.raw_memory import untouched_memory
 from gcnsim.isa import Instruction
 from gcnsim.semantics.state import Access
+
+_COUNTERS = {Queue.LDS: lds_order.LGKM, Queue.FLAT: lds_order.LGKM, Queue.MEMORY: lds_order.VM}
+
+
+def _is_transfer(site: Site) -> bool:
+    """Whether an instruction that reaches LDS moves data between it and memory."""
+    return queue_of(site.instruction) is Queue.MEMORY
+
+
+def _fix(*sites: Site) -> str:
+    """Which of two accesses should come first is not known, so the wait serves both."""
+    transfers = [site.instruction.mnemonic for site in sites if _is_transfer(site)]
+    counts = ["vmcnt(0)"] * bool(transfers) + ["lgkmcnt(0)"] * (len(transfers) < len(sites))
+    reason = f": {transfers[0]} counts on vmcnt, not on lgkmcnt" if transfers else ""
+    return f"s_waitcnt {' '.join(counts)} and then s_barrier between them{reason}"
 
 
 class LdsRaces(Observer):
@@ -38,13 +63,14 @@ class LdsRaces(Observer):
         in_lds = [step for step in steps if step.checked_by in REACH_LDS]
         for step in reversed(in_lds):
             self._access(out, Site(out.pc, instruction), step)
-        if in_lds or instruction.encoding == "DS":  # once, however many accesses it makes
-            with out.inserting_at(0):
-                out.emit("count_lds_operation", self._state)
+        counter = _COUNTERS.get(queue_of(instruction))
+        if counter is not None and not is_skipped(instruction, out.mode):
+            with out.inserting_at(0):  # once, however many accesses it makes
+                out.emit("count_operation", self._state, counter)
         if any(step.access is Access.ATOMIC for step in steps):
             out.emit("synchronise", self._state, bool(in_lds), bool(instruction.destinations))
         if name == "s_waitcnt":
-            out.emit("await_lds", self._state, counts_of(instruction)[1])
+            out.emit("await_operations", self._state, *counts_of(instruction))
         if name in ("s_barrier", "s_endpgm"):
             with out.inserting_at(0):
                 out.emit("arrive", self._state, name == "s_endpgm")
@@ -55,6 +81,7 @@ class LdsRaces(Observer):
         handler, words = out.steps[step.position]
         question = self._scope.log.ask(site, functools.partial(self._explain, site, step))
         flags = self._scope.log.number_of(site) << SITE_SHIFT
+        flags |= TRANSFER if _is_transfer(site) else 0
         if step.access is Access.ATOMIC:
             swaps = handler.name.startswith(("atomic_swap", "atomic_cmpst"))
             flags |= ATOMIC | (LOCK if swaps and site.instruction.destinations else 0)
@@ -76,5 +103,5 @@ class LdsRaces(Observer):
             f"{site.instruction.mnemonic} {step.verb} LDS at offset {offset},"
             f" which wave {detail & WAVE_MASK} {did}, and nothing orders the two",
             ("other", self._scope.log.site(other)),
-            "s_waitcnt lgkmcnt(0) and then s_barrier between them",
+            _fix(site, self._scope.log.site(other)),
         )

@@ -6,11 +6,16 @@ from gcnsim.check.lds_order import (
     GROUP_BYTES,
     LAST_READS,
     LAST_WRITES,
+    LGKM,
+    STREAMS,
+    VM,
+    WAVES,
     ahead,
     clock_of,
     group_clock,
     order_at,
     release,
+    stream_of,
 )
 from gcnsim.check.log import SITE_BITS, report
 from gcnsim.semantics.bits import has_lane, lane_bit, low_mask
@@ -19,12 +24,13 @@ from gcnsim.semantics.primitives import address_of, at, compiled, load, trailing
 from gcnsim.semantics.state import ALL_LANES, LANES, Wave, context_at
 from gcnsim.semantics.types import Immediate, Row, i64, u8, u64
 
-# An access is one number. From the bottom: its wave, its bytes of the dword, the flags below, its
-# site, and its place in its wave's count.
-WAVE_MASK, _BYTES_SHIFT = 15, 4
+# An access is one number. From the bottom: its stream, its bytes of the dword, the flags below, its
+# site, and its place in its stream's count.
+WAVE_MASK, _STREAM_MASK, _BYTES_SHIFT = WAVES - 1, STREAMS - 1, 5
+TRANSFER = WAVES  # the bit of the stream that tells its counter
 _ALL_BYTES = 15 << _BYTES_SHIFT
-ATOMIC, LOCK, WRITES = 1 << 8, 1 << 9, 1 << 10  # LOCK is a swap or compare-and-swap that returns
-SITE_SHIFT = 11
+ATOMIC, LOCK, WRITES = 1 << 9, 1 << 10, 1 << 11  # LOCK is a swap or compare-and-swap that returns
+SITE_SHIFT = 12
 _COUNT_SHIFT = SITE_SHIFT + SITE_BITS
 _COUNT_MASK = (1 << 63 - _COUNT_SHIFT) - 1  # past this, races are missed and none is invented
 
@@ -44,13 +50,17 @@ def _table(wave: Wave, order: Any, which: int) -> Row:
 
 @compiled
 def _races(earlier: int, access: int, clock: Row) -> bool:
-    unordered = earlier >> _COUNT_SHIFT > clock[earlier & WAVE_MASK]
+    unordered = earlier >> _COUNT_SHIFT > clock[earlier & _STREAM_MASK]
     return unordered and earlier & access & _ALL_BYTES != 0 and not earlier & access & ATOMIC
 
 
 @compiled
-def _stamp(wave: Wave, order: Any, flags: int) -> int:
-    return (order.issued & _COUNT_MASK) << _COUNT_SHIFT | flags | wave.index
+def _stamp(wave: Wave, order: Any, flags: int, which: int) -> int:
+    """Notes the access as its stream's last read or write, and gives it without its bytes."""
+    counter = VM if flags & TRANSFER else LGKM
+    stream, count = stream_of(wave, counter), order.issued[counter]
+    group_clock(order, which)[stream] = count
+    return (count & _COUNT_MASK) << _COUNT_SHIFT | flags | stream
 
 
 @compiled
@@ -80,8 +90,7 @@ def note_lds_read(
     wave: Wave, state: Row, size: Immediate, flags: Immediate, question: Immediate
 ) -> None:
     order = order_at(address_of(state))
-    group_clock(order, LAST_READS)[wave.index] = order.issued
-    stamp, reads = _stamp(wave, order, flags), _table(wave, order, _READS + wave.index)
+    stamp, reads = _stamp(wave, order, flags, LAST_READS), _table(wave, order, _READS + wave.index)
     lds, limit, lanes = wave.lds, context_at(wave.context).lds_size - size, wave.lanes
     may_race = ahead(order, LAST_WRITES)
     irregular = size & 3 | may_race | i64(lanes != ALL_LANES)
@@ -116,8 +125,8 @@ def note_lds_poll(wave: Wave, state: Row) -> None:
         start = wave.pointers[lane] - wave.lds
         if has_lane(wave.lanes, lane) and 0 <= start < context_at(wave.context).lds_size:
             write = _table(wave, order, _WRITES)[start >> 2]
-            known = clock_of(order)[write & WAVE_MASK]
-            clock_of(order)[write & WAVE_MASK] = max(known, write >> _COUNT_SHIFT)
+            known = clock_of(order)[write & _STREAM_MASK]
+            clock_of(order)[write & _STREAM_MASK] = max(known, write >> _COUNT_SHIFT)
 
 
 @compiled
@@ -145,8 +154,7 @@ def note_lds_write(
     wave: Wave, state: Row, data: Row, size: Immediate, flags: Immediate, question: Immediate
 ) -> None:
     order = order_at(address_of(state))
-    group_clock(order, LAST_WRITES)[wave.index] = order.issued
-    stamp, readers = _stamp(wave, order, flags), ahead(order, LAST_READS)
+    stamp, readers = _stamp(wave, order, flags, LAST_WRITES), ahead(order, LAST_READS)
     writes, agreeing = _table(wave, order, _WRITES), _table(wave, order, _AGREEING)
     reads, clock = _table(wave, order, _READS), clock_of(order)
     lds, lds_size, lanes = wave.lds, context_at(wave.context).lds_size, wave.lanes
@@ -170,5 +178,5 @@ def note_lds_write(
             dword, covered = dword + 1, covered >> 4
     order.took_lock |= flags & LOCK != 0
     if unlocks:
-        release(wave, order, order.issued)
+        release(wave, order, True)
     _conclude(wave, question, racing, other)

@@ -90,6 +90,89 @@ def test_a_race_is_counted_once_a_wave_and_names_the_other():
     assert "writes LDS at offset 0, which wave 0 wrote" in str(finding)
 
 
+TRANSFERS = {
+    "buffer": "buffer_load_dword v1, s[8:11], 0 offen lds",
+    "global": "global_load_dword v1, s[8:9] lds",
+    "scratch": "scratch_load_dword v3, off lds",
+    "store": "buffer_store_lds_dword s[8:11], 0 lds",
+}
+INTO_LDS, READ, WRITE = TRANSFERS["buffer"], "ds_read_b32 v4, v2", "ds_write_b32 v2, v0"
+
+
+def races_of(*lines):
+    """s[8:11] is a buffer, and M0 the wave's part of LDS. v2 lies in the other wave's part."""
+    text = f"""
+        s_add_u32 flat_scratch_lo, s2, s5
+        s_addc_u32 flat_scratch_hi, s3, 0
+        s_load_dwordx2 s[8:9], s[0:1], 0
+        s_mov_b32 s10, 512
+        s_mov_b32 s11, 0x20000
+        v_lshlrev_b32 v1, 2, v0
+        v_xor_b32 v2, 256, v1
+        v_mov_b32 v3, 0
+        v_readfirstlane_b32 s12, v1
+        s_mov_b32 m0, s12
+        {WAIT}
+    """
+    kernel = assembly(
+        "\n".join([text, *lines, "s_endpgm"]),
+        kernarg_size=8,
+        group_segment_fixed_size=1024,
+        private_segment_fixed_size=16,
+        user_sgpr_flat_scratch_init=1,
+        system_sgpr_private_segment_wavefront_offset=1,
+    )
+    run = kernel.launch(np.arange(128, dtype=np.uint32), grid=2, block=128, check=True)
+    return [finding for finding in run.findings if finding.kind == "lds-race"]
+
+
+@pytest.mark.parametrize("name", TRANSFERS)
+def test_a_transfer_between_memory_and_lds_counts_on_vmcnt_alone(name):
+    transfer, use = TRANSFERS[name], WRITE if name == "store" else READ
+    assert not races_of(transfer, "s_waitcnt vmcnt(0)", "s_barrier", use)
+    assert races_of(transfer, "s_waitcnt vmcnt(0)", use)
+    [race] = races_of(transfer, BARRIER, use)
+    assert f"{transfer.split()[0]} counts on vmcnt, not on lgkmcnt" in str(race)
+
+
+@pytest.mark.parametrize(
+    ("later", "count"),
+    [
+        (["global_load_dword v5, v1, s[8:9]", "global_store_dword v1, v0, s[8:9]"], 2),
+        ([INTO_LDS.replace("lds", "offset:512 lds")], 1),
+        (["ds_nop", "s_load_dword s13, s[0:1], 0"], 0),
+    ],
+)
+def test_a_counted_wait_publishes_a_load_into_lds(later, count):
+    assert not races_of(INTO_LDS, *later, f"s_waitcnt vmcnt({count})", "s_barrier", READ)
+    assert races_of(INTO_LDS, *later, f"s_waitcnt vmcnt({count + 1})", "s_barrier", READ)
+
+
+def test_a_load_into_lds_does_not_count_on_lgkmcnt():
+    before = "ds_write_b32 v1, v0 offset:512", INTO_LDS
+    assert races_of(*before, "s_waitcnt lgkmcnt(1)", "s_barrier", f"{READ} offset:512")
+    assert not races_of(*before, BARRIER, f"{READ} offset:512")
+
+
+def test_a_load_into_lds_must_wait_for_the_readers_of_what_it_replaces():
+    assert races_of(READ, "s_waitcnt vmcnt(0)", "s_barrier", INTO_LDS)
+    assert not races_of(READ, BARRIER, INTO_LDS)
+
+
+@pytest.mark.parametrize("wait", ["vmcnt(0)", "lgkmcnt(0)"])
+def test_an_atomic_publishes_only_the_loads_into_lds_that_were_waited_for(wait):
+    meet = """
+        v_mov_b32 v5, 1
+        ds_add_u32 v3, v5 offset:512
+        1: ds_add_rtn_u32 v6, v3, v3 offset:512
+        s_waitcnt lgkmcnt(0)
+        v_cmp_gt_u32 vcc, 128, v6
+        s_cbranch_vccnz 1b
+    """
+    start = "ds_write_b32 v3, v3 offset:512", BARRIER, INTO_LDS
+    assert bool(races_of(*start, f"s_waitcnt {wait}", meet, READ)) == (wait != "vmcnt(0)")
+
+
 @pytest.mark.parametrize("which", [0, 1])
 def test_sgemm_needs_both_its_barriers(which):
     parts = (EXAMPLES / "sgemm.cl").read_text().split("barrier(CLK_LOCAL_MEM_FENCE);")
@@ -171,6 +254,20 @@ def test_a_negative_address_is_shown_as_one():
         "lds-bounds", "v_add_u32 v1, -4, v1", "ds_read_b32 v4, v1", block=64
     )
     assert "at offset -4 of LDS" in str(finding)
+
+
+@pytest.mark.parametrize(
+    ("address", "access", "reported"),
+    [
+        (0xF00000, "ds_write_b64 v1, v[0:1] offset:4096", False),
+        (0xF08000, "ds_write_b32 v1, v0", False),
+        (0xF00000, "ds_read_b32 v4, v1", True),
+        (0xE00000, "ds_write_b32 v1, v0", True),
+        (0x1000000, "ds_write_b32 v1, v0", True),
+    ],
+)
+def test_tensile_may_mask_a_store_with_its_address_out_of_range(address, access, reported):
+    assert bool(findings_of("lds-bounds", f"v_mov_b32 v1, {address}", access)) == reported
 
 
 def test_a_read_may_be_widened_to_its_alignment():
