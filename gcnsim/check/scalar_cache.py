@@ -24,6 +24,7 @@ from gcnsim.semantics.types import Immediate, Row, u64
 _LINE = 64
 _CAPACITY = 128
 _NO_QUESTION = 0
+_ANYWHERE = -1  # stands for the addresses that a full list has no room for
 _END_OF_MEMORY = 1 << 62
 # Empty whenever a workgroup starts, because the last wave of the one before left it so.
 _DIRTY = np.dtype(
@@ -67,15 +68,17 @@ def note_scalar_store(
         if n < dirty.count:
             _remove(dirty, n)
         return
+    address = wave.addresses[0]
     if n == _CAPACITY:  # what matters most is that each instruction stays on the list
-        n = _find(dirty.sites, _CAPACITY - 1, site)
-    dirty.addresses[n], dirty.sites[n], dirty.volatile[n] = wave.addresses[0], site, volatile
+        n, address = _find(dirty.sites, _CAPACITY - 1, site), _ANYWHERE
+    dirty.addresses[n], dirty.sites[n], dirty.volatile[n] = address, site, volatile
     dirty.count = max(dirty.count, n + 1)
 
 
 @compiled
 def _is_affected(dirty: Any, n: int, start: int, end: int, only_volatile: int) -> bool:
-    return start <= dirty.addresses[n] < end and (dirty.volatile[n] != 0 or not only_volatile)
+    is_within = start <= dirty.addresses[n] < end or dirty.addresses[n] == _ANYWHERE
+    return is_within and (dirty.volatile[n] != 0 or not only_volatile)
 
 
 @compiled

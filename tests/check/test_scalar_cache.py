@@ -84,3 +84,11 @@ def test_no_instruction_is_forgotten_among_many_dwords():
     last = "s_store_dword s0, s[2:3], 0x800"
     found = findings(STORE.replace("0x40", "0x900"), *many, last)
     assert [each.count for each in found] == [1, 1, 1]
+
+
+def test_a_discard_is_not_missed_among_many_dwords():
+    loop = "again:", "s_store_dword s0, s[2:3], m0", "s_add_u32 m0, m0, 4"
+    many = *loop, "s_cmp_lt_u32 m0, 2000", "s_cbranch_scc1 again"
+    discard = "s_dcache_discard s[2:3], 0x400"
+    assert culprits(*many, discard, WRITE_BACK) == [(discard, 1)]
+    assert culprits(*many, WRITE_BACK, discard) == []
