@@ -45,6 +45,7 @@ class Stepper:
         self.chip, self.pc, self._fetch = chip, halted.pc, fetch
         self._block = _copy_of(halted.address, WaveSpace(chip).own_size)
         self._wave: Any = self._block[: WAVE.itemsize].view(WAVE)[0]
+        self._wave["status"] = Status.RUNNING
         self._constants = Constants()
         self._jumps = np.zeros(JUMP_CACHE_ENTRIES, JUMP)
         self._host = C_FUNCTION(self._serve)
@@ -65,6 +66,12 @@ class Stepper:
         size = 4 * (LANES if register.file in ("v", "a") else register.count)
         return None if place is None else self._block[place : place + size].view(np.uint32).copy()
 
+    @property
+    def addresses(self) -> list[int]:
+        """Those of the last instruction's last memory access, for each lane that took part."""
+        lanes = int(self._wave["lanes"])
+        return [int(self._wave["addresses"][lane]) for lane in range(LANES) if lanes >> lane & 1]
+
     @float_environment()
     def step(self) -> isa.Instruction | None:
         """None if the wave ends or faults. It does not wait at barriers."""
@@ -75,6 +82,7 @@ class Stepper:
         except (isa.DecodeError, Refusal):
             return None
         self.pc += instruction.size
+        self._wave["lanes"] = 0
         for handler, words in out.steps:
             if handler.name.startswith(_WRITERS):
                 self._divert_writes(handler.name)
