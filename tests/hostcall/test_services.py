@@ -32,6 +32,18 @@ extern "C" __global__ void forge(u64 top, u64 next, u64 service_and_control) {
     root[4] = top;
     while (header[2] >> 32) {}
 }
+// The first wave makes the packet, and the second rings for it.
+extern "C" __global__ void forge_and_ring(u64 service_and_control) {
+    volatile u64 *root = HIDDEN[10], *header = (u64 *)root[0] + 3;
+    if (threadIdx.x == 0)
+        header[0] = 0, header[1] = 1, header[2] = service_and_control, root[4] = 1;
+    __syncthreads();
+    if (threadIdx.x == 64) __builtin_amdgcn_s_sendmsg(1, 0);
+    while (threadIdx.x == 0 && header[2] >> 32) __builtin_amdgcn_s_sleep(1);
+}
+extern "C" __global__ void one_bad_call(unsigned culprit) {
+    __ockl_hostcall_preview(2, 2 << 5 | (ID == culprit ? 7 : 3), 0, 0, 0, 0, 0, 0, 0);
+}
 extern "C" __global__ void scribble(const u64 *noise, int first, int count) {
     for (int n = 0; n < count; n++) HIDDEN[10][first + n] = noise[n];
     printf("%s %d\n", "after", 1);
@@ -140,7 +152,6 @@ def test_the_stderr_stream_is_kept(module):
         ((2, 0x502, 0, 0), "message 0x5, which is not open"),
         ((2, 7, 0, 0), "reserved bits"),
         ((2, 3, 0, 0), "format with no end"),
-        ((2, 2 << 5 | 3, 0, -1), "format with no end"),
         ((2, 2 << 5 | 3, 2, 0), "stream 0x2"),
     ],
 )
@@ -149,6 +160,26 @@ def test_a_bad_request_is_a_trap_at_the_interrupt(module, words, cause):
         module["send"].launch(*words, grid=1, block=1)
     assert caught.value.kind == "trap"
     assert re.search(rf"pc {caught.value.pc:#x}\).*s_sendmsg", str(caught.value))
+    assert "send, workgroup (0,0,0) wave 0 lane 0" in str(caught.value)
+
+
+def test_a_text_that_fills_its_last_word_needs_no_terminator(module):
+    """Triton sends an assertion's text so."""
+    text = int.from_bytes(b"8 bytes\n", "little")
+    assert module["send"].launch(2, 2 << 5 | 3, 1, text, grid=1, block=1).stdout == "8 bytes\n"
+
+
+@pytest.mark.parametrize("optimisation", ["-O0", "-O2"])
+@pytest.mark.parametrize("options", [{"threads": 1}, {"threads": 4}, {"timing": True}], ids=str)
+def test_a_bad_request_names_its_sender_among_many_good_ones(optimisation, options):
+    kernel = gcnsim.load(with_rocm(SOURCE, 5, optimisation))["one_bad_call"]
+    with pytest.raises(gcnsim.KernelFault, match=r"(?s)reserved bits.*\(5,0,0\) wave 2 lane 7\b"):
+        kernel.launch(5 * 256 + 2 * 64 + 7, grid=8, block=256, check=False, **options)
+
+
+def test_the_wave_that_rings_is_not_blamed_for_the_packet_of_another(module):
+    with pytest.raises(gcnsim.KernelFault, match=r"(?s)service 77.*\(0,0,0\) wave 0 lane 0"):
+        module["forge_and_ring"].launch(READY | 77, grid=1, block=128, threads=1)
 
 
 def test_a_wave_that_waits_without_ringing_is_no_deadlock(module):

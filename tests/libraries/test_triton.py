@@ -26,7 +26,7 @@ def _triton_settings(tmp_path_factory):
         yield
 
 
-def compiled(name, types, warps=4, hints=(), **constants):
+def compiled(name, types, warps=4, hints=(), debug=False, **constants):
     """`types` has one for each parameter that is not among the `constants`.
 
     A type that ends in ":16" promises a multiple of 16, as Triton's own launcher does when it
@@ -42,7 +42,7 @@ def compiled(name, types, warps=4, hints=(), **constants):
     return triton.compile(
         triton.compiler.ASTSource(function, signature, constants, hints),
         target=triton.backends.compiler.GPUTarget("hip", "gfx908", 64),
-        options={"num_warps": warps},
+        options={"num_warps": warps, "debug": debug},
     )
 
 
@@ -243,3 +243,12 @@ def test_it_is_called_alike_when_instrumented_compared_and_profiled(rng):
     assert gcnsim.profile_pair(kernel, patched, x, out, grid=1).overhead > 0
     patched.launch(x, out, grid=1)
     assert_array_equal(out, x.cumsum())
+
+
+@pytest.mark.parametrize("length", range(1, 9))
+def test_an_assertion_is_printed_whatever_its_length(length):
+    """Its text has no terminator, so one of these lengths fills the message's last word."""
+    kernel = kernel_of("asserting", ["*fp32"], 1, debug=True, TEXT="z" * length)
+    with pytest.raises(gcnsim.KernelFault, match="trap") as caught:
+        kernel.launch(np.float32([2]), grid=1)
+    assert f"'{'z' * length}'" in caught.value.stdout

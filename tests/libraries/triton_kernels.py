@@ -91,3 +91,8 @@ def mixed(out, SCALE: tl.constexpr, pair, flag, half, wide, n):
     tl.store(out + 3, half)
     tl.store(out + 4, wide)
     tl.store(out + 5, SCALE * n)
+
+
+@triton.jit
+def asserting(x, TEXT: tl.constexpr):
+    tl.device_assert(tl.load(x) < 1, TEXT)

@@ -85,4 +85,7 @@ class Messages:
         stream = int.from_bytes(message[:_WORD], "little")
         if stream not in _STREAMS:
             raise BadRequest(f"a printf is for stream {stream:#x}, neither stdout nor stderr")
-        return print_with_format(self._output, bytes(message[_WORD:]))
+        data = bytes(message[_WORD:])
+        if data and b"\0" not in data:  # Triton sends an assertion's text without a terminator
+            data += b"\0"
+        return print_with_format(self._output, data)

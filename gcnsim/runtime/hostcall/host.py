@@ -79,9 +79,8 @@ class Host:
             try:
                 ready = self._packets.take_ready()
                 for packet in ready:
-                    if packet.service not in self._services:
-                        raise BadRequest(unknown(packet.service))
-                    self._packets.answer(packet, self._services[packet.service])
+                    service = self._services.get(packet.service) or unknown(packet.service)
+                    self._packets.answer(packet, service)
             except BaseException as error:
                 self._failure = error
                 raise

@@ -15,7 +15,7 @@ import numpy as np
 
 from gcnsim.engine import native
 from gcnsim.engine.raw_memory import untouched_memory
-from gcnsim.runtime.hostcall.errors import BadRequest
+from gcnsim.runtime.hostcall.errors import BadRequest, Origin
 from gcnsim.runtime.memory import Addresses
 from gcnsim.semantics.host_atomics import exchange
 from gcnsim.semantics.state import LANES
@@ -76,11 +76,17 @@ class Packets:
         return list(reversed(packets.values()))
 
     def answer(self, packet: Packet, service: Callable[..., Reply]) -> None:
+        status = _header_offset(packet.index) + _SERVICE_AND_CONTROL
         for lane in _lanes_of(packet.lanes):
             slot = self._payloads + packet.index * _PAYLOAD_BYTES + lane * _SLOT.size
-            _REPLY.pack_into(self._view, slot, *service(*_SLOT.unpack_from(self._view, slot)))
+            try:
+                _REPLY.pack_into(self._view, slot, *service(*_SLOT.unpack_from(self._view, slot)))
+            except BadRequest as error:
+                address = self.buffer.address + status
+                error.origin = Origin(range(address, address + 8), lane)
+                raise
         # Atomic, so that a wave on another thread sees the replies before the cleared flag.
-        self._exchange(_header_offset(packet.index) + _SERVICE_AND_CONTROL, packet.service)
+        self._exchange(status, packet.service)
 
     def _exchange(self, offset: int, value: int) -> int:
         return int(_compiled_exchange()(self.buffer.host + offset, value))

@@ -9,6 +9,7 @@ import numpy as np
 
 from gcnsim.engine.float_environment import current_environment, float_environment
 from gcnsim.errors import Error, LaunchError
+from gcnsim.runtime.hostcall.errors import BadRequest
 from gcnsim.runtime.hostcall.packets import Reply
 
 Service = Callable[..., Reply]  # takes one lane's eight words
@@ -32,12 +33,17 @@ def describe(number: int) -> str:
     return f"ROCm's {Rocm(number).name.lower().replace('_', ' ')} service ({number})"
 
 
-def unknown(number: int) -> str:
+def unknown(number: int) -> Service:
+    """Stands in for a service that is missing, and refuses every call."""
     if number in _USER_NUMBERS:
         remedy = f"which is not registered: launch with services={{{number}: function}}"
     else:
         remedy = "which is not simulated"
-    return f"the kernel calls {describe(number)}, {remedy}"
+
+    def refuse(*_: int) -> Reply:
+        raise BadRequest(f"the kernel calls {describe(number)}, {remedy}")
+
+    return refuse
 
 
 def user_services(functions: object) -> dict[int, Service]:

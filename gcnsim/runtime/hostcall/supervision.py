@@ -3,12 +3,13 @@
 import contextlib
 
 from gcnsim.engine.execution import Execution
-from gcnsim.engine.halts import Halt
+from gcnsim.engine.halts import Halt, HaltedWave
 from gcnsim.errors import KernelFault
 from gcnsim.runtime.faults import FaultReport
 from gcnsim.runtime.hostcall.errors import BadRequest
 from gcnsim.runtime.hostcall.host import Host
-from gcnsim.semantics.state import Status
+from gcnsim.runtime.hostcall.senders import sender
+from gcnsim.runtime.places import labelled
 
 _ASSERTION = "Device-side assertion"
 
@@ -22,13 +23,14 @@ class Report(FaultReport):
             return fault
         return KernelFault("trap", f"{fault.args[1]}\n  assert  {failed[-1]}", fault.pc, stdout)
 
-    def of_request(self, error: BadRequest, pc: int | None, stdout: str) -> KernelFault:
-        """No wave is named, as the one that rings the doorbell may deliver another's packet."""
-        place = [] if pc is None else [self._places.line("at", pc)]
-        message = "\n".join([str(error), *place, f"  in      {self._kernel}"])
-        return KernelFault(
-            "trap", message, self._places.relative(pc or self._dispatch.entry), stdout
-        )
+    def of_request(self, error: BadRequest, wave: HaltedWave | None, stdout: str) -> KernelFault:
+        """A record in the printf buffer is read after the kernel has ended, and has no wave."""
+        if wave is None:
+            pc, lines = self._dispatch.entry, [labelled("in", self._kernel)]
+        else:
+            pc, lines = wave.pc, self._location(wave, error.origin.lane if error.origin else None)
+        message = "\n".join([str(error), *lines])
+        return KernelFault("trap", message, self._places.relative(pc), stdout)
 
 
 def execute(execution: Execution, host: Host, report: Report) -> int:
@@ -40,12 +42,11 @@ def execute(execution: Execution, host: Host, report: Report) -> int:
         try:
             host.finish(interrupted=True)
         except BadRequest as overflow:
-            raise report.of_request(overflow, halt.waves[0].pc, host.stdout) from None
+            raise report.of_request(overflow, halt.waves[0], host.stdout) from None
         raise report.of(halt, host.stdout) from None
     except BadRequest as error:
         with contextlib.suppress(BadRequest):
             host.finish(interrupted=True)
-        waves = execution.live_waves()
-        pc = next((wave.pc for wave in waves if wave.state["status"] == Status.HOST_FAILED), None)
-        raise report.of_request(error, pc, host.stdout) from None
+        wave = sender(error.origin, execution.live_waves(), execution.dispatch.program)
+        raise report.of_request(error, wave, host.stdout) from None
     return instructions
