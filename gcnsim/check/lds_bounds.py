@@ -15,9 +15,9 @@ from gcnsim.semantics.handlers import procedure
 from gcnsim.semantics.state import LANES, Access, Wave, context_at
 from gcnsim.semantics.types import Immediate, i64, u64
 
-# Tensile, which writes AMD's GEMMs, masks a lane of an LDS store by giving it this address.
-# Offsets and double buffering then add up to twice the size of LDS.
-_MASKED, _MASKED_END = 0xF0_0000, 0xF0_0000 + 2 * LDS_SIZE
+# Tensile, which writes AMD's GEMMs, masks a lane of an LDS store by giving it one of these
+# addresses. Offsets and double buffering then add up to twice the size of LDS.
+_MASKS, _MASK_SPAN = (0xF0_0000, 0x3F80_0000), 2 * LDS_SIZE
 
 
 @procedure
@@ -36,7 +36,7 @@ def judge_lds_bounds(
         start = wave.pointers[lane] - wave.lds if flat else wave.addresses[lane]
         in_lds = not flat or 0 <= start < context_at(wave.context).lds_size
         beyond = start + size > end and not (access == Access.READ and is_widened(start, size, end))
-        masked = access == Access.WRITE and _MASKED <= start < _MASKED_END
+        masked = access == Access.WRITE and start & -_MASK_SPAN in _MASKS
         if has_lane(wave.lanes, lane) and in_lds and beyond and not masked:
             first = first if lanes else i64(start)
             lanes |= lane_bit(lane)

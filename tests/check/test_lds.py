@@ -261,6 +261,8 @@ def test_a_negative_address_is_shown_as_one():
     [
         (0xF00000, "ds_write_b64 v1, v[0:1] offset:4096", False),
         (0xF08000, "ds_write_b32 v1, v0", False),
+        ("1.0", "ds_write_b32 v1, v0 offset:20224", False),
+        ("1.0", "ds_read_b32 v4, v1", True),
         (0xF00000, "ds_read_b32 v4, v1", True),
         (0xE00000, "ds_write_b32 v1, v0", True),
         (0x1000000, "ds_write_b32 v1, v0", True),
