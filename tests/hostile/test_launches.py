@@ -110,7 +110,7 @@ def test_absurd_options(options, cause):
 @pytest.mark.parametrize(("stack", "frame"), [(None, 1024), (16, 64), (4096, 4096)])
 def test_a_stack_includes_the_fixed_scratch_as_in_rocm(stack, frame):
     kernel = assembly(
-        "s_load_dwordx2 s[0:1], s[0:1]\ns_waitcnt 0\ns_store_dword s2, s[0:1]\ns_endpgm",
+        "s_load_dwordx2 s[0:1], s[0:1]\ns_waitcnt 0\ns_store_dword s2, s[0:1], 0 glc\ns_endpgm",
         private_segment_fixed_size=64,
         uses_dynamic_stack=1,
         user_sgpr_private_segment_size=1,

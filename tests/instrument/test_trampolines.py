@@ -99,7 +99,7 @@ def test_inactive_lanes_are_saved_under_any_exec(lanes):
         {"agprs": 256},
         {"target": "gfx900:xnack+"},
         {"frame": "flat", "size": 20_000},
-        {"frame": "mubuf", "size": 64, "top": 8000, "uses_dynamic_stack": 1},
+        {"frame": "mubuf", "size": 64, "top": 1020, "uses_dynamic_stack": 1},
     ],
     ids=str,
 )
