@@ -42,12 +42,15 @@ def target_id(entry_id: str) -> str | None:
 
 def refuse_bitcode(contents: Region) -> None:
     if contents.startswith(BITCODE_MAGIC):
-        raise contents.error("it holds LLVM bitcode, not machine code: link it first (-fgpu-rdc)")
+        raise contents.error(
+            "it holds LLVM bitcode, not machine code: link it first (-fgpu-rdc),"
+            " or compile it by loading it as a .bc file"
+        )
 
 
 def code_object(contents: Region) -> CodeObject:
     refuse_bitcode(contents)
-    return CodeObject(contents.view, contents.origin)
+    return CodeObject(contents.view, contents.origin, bundled=True)
 
 
 def unbundle(region: Region, allowance: Allowance) -> Iterator[CodeObject]:
@@ -132,7 +135,7 @@ class _CompressedObject(CodeObject):
     def __init__(
         self, origin: str, target: str, entry: _Entry, extract: Callable[[_Entry], Region]
     ) -> None:
-        super().__init__(b"", origin)
+        super().__init__(b"", origin, bundled=True)
         if target:
             self.target = Target.parse(target)
         self._entry = entry

@@ -14,6 +14,7 @@ from gcnsim.codeobject.metadata import read_metadata
 from gcnsim.codeobject.record import Record
 from gcnsim.codeobject.region import Region
 from gcnsim.codeobject.relocations import Linker, Relocation, Resolver
+from gcnsim.codeobject.signatures import Signature, read_signatures, with_signatures
 from gcnsim.codeobject.symbols import Symbol, read_symbols
 from gcnsim.codeobject.target import Target, read_target
 
@@ -32,9 +33,12 @@ class CodeObject:
     Addresses count from the load address, as a disassembler prints them.
     """
 
-    def __init__(self, data: bytes | bytearray | memoryview, origin: str) -> None:
+    def __init__(
+        self, data: bytes | bytearray | memoryview, origin: str, bundled: bool = False
+    ) -> None:
         self._data = data if isinstance(data, memoryview) else bytes(data)
         self.origin = origin
+        self.bundled = bundled  # one of a HIP binary's, which are loaded only when they are used
 
     def __repr__(self) -> str:
         return f"<CodeObject {self.origin}>"
@@ -69,6 +73,29 @@ class CodeObject:
     @cached_property
     def kernels(self) -> Mapping[str, KernelInfo]:
         return KernelTable(list(self._descriptor_symbols), self._describe)
+
+    @cached_property
+    def signatures(self) -> Mapping[str, Signature]:
+        """The types of each kernel's parameters, if gcnsim compiled it and had to record them."""
+        return read_signatures(self._elf)
+
+    @cached_property
+    def dwarf_signatures(self) -> Mapping[str, Signature]:
+        """The types of each function's parameters, if the object was built with -g."""
+        if not self._elf.section_named(".debug_info"):
+            return {}
+        from gcnsim.codeobject.dwarf_signatures import read_dwarf_signatures  # slow to import
+
+        return read_dwarf_signatures(self._elf, self._layout)
+
+    def with_signatures(self, signatures: Mapping[str, Signature]) -> "CodeObject":
+        return CodeObject(with_signatures(self._elf, signatures), self.origin)
+
+    def kernels_of_kind(self, kind: str) -> list[str]:
+        """Return the names of the "init" or the "fini" kernels, in address order."""
+        records = self._kernel_records
+        marked = {name for name in records if records[name].optional(".kind", str) == kind}
+        return [name for name in self.kernels if name in marked] if marked else []
 
     @cached_property
     def symbols(self) -> Mapping[str, Symbol]:

@@ -47,6 +47,15 @@ _MODE_BITS = {
     "fp16_ovfl": 23,
 }
 
+# The command processor fills these in.
+_MUST_BE_ZERO_IN_V2 = (
+    *("priority", "priv", "debug_mode", "bulky", "cdbg_user"),
+    *("enable_exception_address_watch", "enable_exception_memory"),
+)
+# Kernels of v2's time set these two themselves, and ran.
+_MUST_BE_ZERO = (*_MUST_BE_ZERO_IN_V2, "enable_trap_handler", "granulated_lds_size")
+_RSRC_BITS = range(8 * 48, 8 * 56)  # RSRC1 and RSRC2, whose layout both headers share
+
 # What amd_kernel_code_t calls the descriptor's fields.
 _KERNEL_CODE_NAMES = {
     "group_segment_fixed_size": "workgroup_group_segment_byte_size",
@@ -83,6 +92,19 @@ class Descriptor:
             if _extract(bits, field) != value:
                 raise CodeObjectError(f"{value} does not fit the {field.width} bits of {name}")
         return Descriptor(bits.to_bytes(len(self.data), "little"), self.target)
+
+    def forbidden_fields(self) -> dict[str, int]:
+        """Return the fields and reserved bits that must be zero, and are not."""
+        is_v2 = len(self.data) == KERNEL_CODE_SIZE
+        names = _MUST_BE_ZERO_IN_V2 if is_v2 else _MUST_BE_ZERO
+        found = {name: value for name in names if (value := self._get(name))}
+        reserved = int.from_bytes(self.data, "little")
+        for field in self._layout.values():
+            reserved &= ~((1 << field.width) - 1 << field.first_bit)
+        bits = _RSRC_BITS if is_v2 else range(reserved.bit_length())
+        if (first := next((bit for bit in bits if reserved >> bit & 1), None)) is not None:
+            found[f"reserved bit {first % 8} of byte {first // 8}"] = 1
+        return found
 
     @cached_property
     def lds_size(self) -> int:

@@ -6,7 +6,7 @@ so the few fixed layouts are unpacked here.
 
 from collections.abc import Iterator
 from functools import cached_property
-from struct import Struct
+from struct import Struct, pack_into
 from typing import NamedTuple
 
 from gcnsim.codeobject.region import Region, align_up
@@ -16,7 +16,7 @@ EM_AMDGPU = 224
 ET_REL = 1
 PT_LOAD = 1
 PF_X, PF_W = 1, 2
-SHT_SYMTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 2, 4, 7, 8, 9, 11
+SHT_PROGBITS, SHT_SYMTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 1, 2, 4, 7, 8, 9, 11
 SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_COMPRESSED = 1, 2, 4, 0x800
 SHN_UNDEF, SHN_LORESERVE, SHN_ABS, SHN_XINDEX = 0, 0xFF00, 0xFFF1, 0xFFFF
 STB_LOCAL, STB_WEAK = 0, 2
@@ -27,6 +27,7 @@ _MOST_SHARING = 64  # names to a byte of a string table, where one may be the en
 _CLASS_64_LITTLE_ENDIAN = b"\x02\x01"
 _HEADER = Struct("<4x2sxBB7xHH12xQQI4xH2xHH")
 _SECTION = Struct("<IIQQQQIIQ8x")
+_SECTIONS_OFFSET_AT, _SECTION_COUNT_AT, _SECTION_EXTENT_AT = 40, 60, 24  # bytes into those two
 _PROGRAM_HEADER = Struct("<IIQQ8xQQ8x")
 SYMBOL = Struct("<IBBHQQ")
 NOTE = Struct("<III")
@@ -149,6 +150,26 @@ class Elf:
         index = self.header.section_names_index
         names = self.strings(self.sections[0].link if index == SHN_XINDEX else index)
         return names[section.name_offset]
+
+    def section_named(self, name: str) -> Section | None:
+        return next((each for each in self.sections if self.name(each) == name), None)
+
+    def with_section(self, name: str, contents: bytes) -> bytes:
+        """Return the file with one more section, which is not loaded."""
+        header, data = self.header, bytearray(self.file.view)
+        table = data[header.sections_offset :][: len(self.sections) * _SECTION.size]
+        old_names = bytes(self.contents(self.section(header.section_names_index)).view)
+        names = old_names + name.encode() + b"\0"
+        extent = header.section_names_index * _SECTION.size + _SECTION_EXTENT_AT
+        pack_into("<QQ", table, extent, len(data), len(names))
+        data += names
+        table += _SECTION.pack(
+            len(old_names), SHT_PROGBITS, 0, 0, len(data), len(contents), 0, 0, 1
+        )
+        data += contents + bytes(-(len(data) + len(contents)) % 8)
+        pack_into("<Q", data, _SECTIONS_OFFSET_AT, len(data))
+        pack_into("<H", data, _SECTION_COUNT_AT, len(self.sections) + 1)
+        return bytes(data + table)  # HIP works out a file's size from the table, so it comes last
 
     def contents(self, section: Section) -> Region:
         if section.type == SHT_NOBITS:

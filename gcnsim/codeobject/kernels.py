@@ -9,6 +9,7 @@ from gcnsim.codeobject.descriptor import Descriptor
 from gcnsim.codeobject.record import Record
 
 MAX_KERNARG_SIZE = 1 << 20
+ENTRY_ALIGNMENT, DESCRIPTOR_ALIGNMENT = 256, 64
 _USUAL_WORKGROUP_SIZE = 256
 
 
@@ -40,6 +41,25 @@ class KernelInfo:
     required_workgroup_size: tuple[int, int, int] | None
     uniform_workgroups: bool
     metadata: Mapping[str, Any] = field(repr=False, compare=False)
+
+    @property
+    def kind(self) -> str:
+        """The loader runs an "init" or a "fini" kernel, and the user a "normal" one."""
+        return str(self.metadata.get(".kind", "normal"))
+
+    def defects(self) -> Iterator[str]:
+        """Say why the command processor could not start the kernel, a clause for each reason."""
+        for what, address, alignment in (
+            ("first instruction", self.entry, ENTRY_ALIGNMENT),
+            ("descriptor", self.descriptor_address, DESCRIPTOR_ALIGNMENT),
+        ):
+            if address % alignment:
+                yield (
+                    f"its {what} is at {address:#x}, and must be aligned to {alignment} bytes"
+                    f" (.p2align {alignment.bit_length() - 1})"
+                )
+        for name, value in self.descriptor.forbidden_fields().items():
+            yield f"its descriptor's {name} must be 0, and is {value}"
 
     @property
     def usual_workgroup_size(self) -> int:

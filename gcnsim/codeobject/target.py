@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from struct import Struct
 
 from gcnsim.codeobject.elf import Elf
+from gcnsim.errors import CodeObjectError
 
 # By EF_AMDGPU_MACH value.
 _PROCESSORS = {
@@ -54,6 +55,34 @@ class Target:
                 for name, families in _FEATURE_SUPPORT.items()
             },
         )
+
+    @classmethod
+    def requested(cls, target_id: str) -> "Target":
+        """Parse a target id that a user gave, with or without the triple that rocminfo prints."""
+        if not isinstance(target_id, str):
+            raise CodeObjectError(f'a target is a string such as "gfx908", not {target_id!r}')
+        processor, *features = target_id.removeprefix("amdgcn-amd-amdhsa--").split(":")
+        known = [name for name, each in _FEATURE_SUPPORT.items() if processor.startswith(each)]
+        for feature in features:
+            if feature[:-1] not in known or feature[-1] not in "+-":
+                rest = " and ".join(f"{name}+ or {name}-" for name in known) or "nothing more"
+                raise CodeObjectError(f"the target {target_id} has {feature!r}; it may have {rest}")
+            known.remove(feature[:-1])
+        return cls.parse(":".join([processor, *features]))
+
+    def runs_on(self, device: "Target") -> bool:
+        """Say whether code for this target can run there."""
+        pairs = (self.sramecc, device.sramecc), (self.xnack, device.xnack)
+        return self.processor == device.processor and all(
+            {*pair} != {True, False} for pair in pairs
+        )
+
+    def on(self, device: "Target | None") -> "Target":
+        """Return the settings that code runs with: its own, and else the device's."""
+        if device is None:
+            return self
+        sramecc = device.sramecc if self.sramecc is None else self.sramecc
+        return Target(self.processor, sramecc, device.xnack if self.xnack is None else self.xnack)
 
     @property
     def generation(self) -> int:

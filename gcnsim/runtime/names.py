@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import TypeVar
 
 from gcnsim.codeobject import demangle
+from gcnsim.codeobject.symbols import split_signature
 from gcnsim.errors import CodeObjectError
 from gcnsim.suggestions import suggestion
 
@@ -26,33 +27,6 @@ def numbered(items: Iterable[tuple[str, _Value]]) -> dict[str, _Value]:
         seen[name] += 1
         result[name if seen[name] == 1 else f"{name}#{seen[name]}"] = value
     return result
-
-
-def split_signature(demangled: str) -> tuple[str, list[str]]:
-    """A C++ function's name, and its parameters' types."""
-    if not demangled.endswith(")"):
-        return demangled, []
-    parameters: list[str] = []
-    depth, end = 0, len(demangled) - 1
-    for index in reversed(range(len(demangled))):
-        character = demangled[index]
-        depth += (character in ")>") - (character in "(<")
-        if depth == 0 or (depth == 1 and character == ","):
-            parameters.insert(0, demangled[index + 1 : end].strip())
-            end = index
-        if depth == 0:
-            break
-    return _without_result(demangled[:end]), [each for each in parameters if each]
-
-
-def _without_result(name: str) -> str:
-    """A template's name follows its result's type."""
-    depth = 0
-    for index in reversed(range(len(name) if name.endswith(">") else 0)):
-        depth += (name[index] in ")>") - (name[index] in "(<")
-        if depth == 0 and name[index] == " " and not name[:index].endswith("operator"):
-            return name[index + 1 :]
-    return name
 
 
 def _stem(name: str) -> str:
