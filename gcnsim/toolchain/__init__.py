@@ -1,5 +1,6 @@
-"""Compiles OpenCL C, HIP and assembly source to code objects."""
+"""Compiles OpenCL C, HIP, LLVM IR and assembly source to code objects."""
 
 from gcnsim.toolchain.build import SUFFIXES, compile_source
+from gcnsim.toolchain.includes import included_files
 
-__all__ = ["SUFFIXES", "compile_source"]
+__all__ = ["SUFFIXES", "compile_source", "included_files"]

@@ -1,23 +1,31 @@
 """From a source file to a linked code object."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from gcnsim.codeobject import CodeObject
+from gcnsim.codeobject.argument_types import names_all_types
 from gcnsim.errors import CodeObjectError
+from gcnsim.toolchain import llvm_ir
 from gcnsim.toolchain.discovery import INSTALL_HINT, Toolchain, toolchains
-from gcnsim.toolchain.languages import RECIPES, Recipe
+from gcnsim.toolchain.languages import AS_IR, RECIPES, Recipe
 from gcnsim.toolchain.options import Options
 from gcnsim.toolchain.prelude import prelude
-from gcnsim.toolchain.process import as_argument, check, run
+from gcnsim.toolchain.process import Result, as_argument, check, run
 
 SUFFIXES = tuple(RECIPES)
 
 
-def compile_source(path: Path, options: Sequence[str] = (), compiler: str | None = None) -> bytes:
-    """A linked code object, for gfx908 unless `options` has -mcpu.
+def compile_source(
+    path: Path, options: Sequence[str] = (), compiler: str | None = None, target: str | None = None
+) -> bytes:
+    """Return a linked code object, for the target id in -mcpu, or `target`, or else gfx908.
 
     `options` are clang's, and override the defaults. `compiler`, or else the GCNSIM_COMPILER
     variable, is "ziglang" or the path of a clang; without either, the best one installed is used.
@@ -27,8 +35,8 @@ def compile_source(path: Path, options: Sequence[str] = (), compiler: str | None
     try:
         if not path.is_file():
             raise CodeObjectError(f"{path}: no such file")
-        candidates = toolchains(compiler or os.environ.get("GCNSIM_COMPILER"))
-        return _build_with_first_that_works(path, candidates, Options.parse(options))
+        parsed = Options.parse(options, target)
+        return _build_with_first_that_works(path, toolchains(compiler), parsed)
     except OSError as error:
         raise CodeObjectError(f"{path} cannot be compiled: {error}") from None
 
@@ -38,37 +46,80 @@ def _build_with_first_that_works(
 ) -> bytes:
     errors = []
     for toolchain in candidates:
-        recipe = RECIPES[path.suffix](path, toolchain, options)
+        build = None  # IR that one clang cannot even read may be of another's version
         try:
-            return _build(path, toolchain, recipe, options)
+            build = Build.of(path, toolchain, options)
+            return build.code_object()
         except CodeObjectError as error:
-            if _works(toolchain, recipe, options):
+            if build and build.toolchain_works():
                 raise  # so the source is at fault
             errors.append(error)
     raise errors[0] if errors else CodeObjectError(f"{path} needs a compiler: {INSTALL_HINT}")
 
 
-def _works(toolchain: Toolchain, recipe: Recipe, options: Options) -> bool:
-    """Whether this clang, its libraries and these options can build anything together."""
-    try:
-        _build(Path("probe"), toolchain, replace(recipe, text=recipe.probe + "\n"), options)
-    except CodeObjectError:
-        return False
-    return True
+@dataclass(frozen=True)
+class Build:
+    """One source file, and one way to compile it."""
 
+    path: Path
+    toolchain: Toolchain
+    recipe: Recipe
+    options: Options
 
-def _build(path: Path, toolchain: Toolchain, recipe: Recipe, options: Options) -> bytes:
-    with TemporaryDirectory(prefix="gcnsim-") as name:
-        folder = Path(name)
-        unlinked = Path(f"{path.stem}.o")  # the linker's messages show this name
-        compile_ = [*toolchain.clang, *recipe.flags]
+    @classmethod
+    def of(cls, path: Path, toolchain: Toolchain, options: Options) -> "Build":
+        options = replace(options, version=options.version or toolchain.default_version)
+        return cls(path, toolchain, RECIPES[path.suffix](path, toolchain, options), options)
+
+    def code_object(self) -> bytes:
+        """Compile and link the file, and record the parameter types that its metadata lacks."""
+        with self._folder() as folder, ThreadPoolExecutor(1) as pool:
+            if self.recipe.is_assembly:
+                return self._linked(folder)
+            read_ir: Callable[[], bytes] = partial(self._ir, folder)
+            if self.recipe.hides_types:  # so it can as well be made meanwhile
+                read_ir = pool.submit(read_ir).result
+            code = CodeObject(self._linked(folder), str(self.path))
+            if not all(map(names_all_types, code.kernels.values())):
+                code = code.with_signatures(llvm_ir.signatures(os.fsdecode(read_ir())))
+            return bytes(code.data)
+
+    def preprocessed(self) -> Result:
+        with self._folder() as folder:
+            return self._clang(folder, "-E")
+
+    def toolchain_works(self) -> bool:
+        """Say whether this clang, its libraries and these options can build anything together."""
+        recipe = replace(self.recipe, text=f"{self.recipe.probe}\n".encode())
+        try:
+            with self._folder() as folder:
+                replace(self, path=Path("probe"), recipe=recipe)._linked(folder)
+        except CodeObjectError:
+            return False
+        return True
+
+    @contextmanager
+    def _folder(self) -> Iterator[Path]:
+        with TemporaryDirectory(prefix="gcnsim-") as name:
+            text = prelude(self.recipe.headers, self.options.macros)
+            Path(name, "prelude.h").write_text(text, "utf-8")
+            yield Path(name)
+
+    def _clang(self, folder: Path, *last: str) -> Result:
+        recipe = self.recipe
+        command = [*self.toolchain.clang, *recipe.flags]
         if recipe.headers:
-            (folder / "prelude.h").write_text(prelude(recipe.headers, options.macros), "utf-8")
-            compile_ += ["-include", str(folder / "prelude.h")]
-        compile_ += [*options.compiler, "-o", str(folder / unlinked)]
-        source = as_argument(path) if recipe.text is None else "-"
-        check(run([*compile_, source], stdin=recipe.text or ""), path)
+            command += ["-include", str(folder / "prelude.h")]
+        source = as_argument(self.path) if recipe.text is None else "-"
+        return run([*command, *self.options.compiler, *last, source], recipe.text or b"")
 
-        link = [*toolchain.linker, "-shared", "--no-undefined", *options.linker]
-        check(run([*link, as_argument(unlinked), "-o", "linked"], folder=folder), path)
+    def _linked(self, folder: Path) -> bytes:
+        unlinked = Path(f"{self.path.stem}.o")  # the linker's messages show this name
+        check(self._clang(folder, *self.recipe.output, "-o", str(folder / unlinked)), self.path)
+        link = [*self.toolchain.linker, "-shared", "--no-undefined", *self.options.linker]
+        check(run([*link, as_argument(unlinked), "-o", "linked"], folder=folder), self.path)
         return (folder / "linked").read_bytes()
+
+    def _ir(self, folder: Path) -> bytes:
+        """The front end runs a second time for this, because -g can change the machine code."""
+        return self.recipe.text or check(self._clang(folder, "-g", "-nogpulib", *AS_IR), self.path)

@@ -1,5 +1,6 @@
 """Finds the compilers on this machine, and the ROCm libraries to use with them."""
 
+import functools
 import os
 import re
 import shutil
@@ -9,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from gcnsim.errors import CodeObjectError
+from gcnsim.toolchain.process import run
 
 INSTALL_HINT = "install one with `pip install ziglang`"
 
@@ -69,9 +71,21 @@ class Toolchain:
     rocm: Rocm | None = None  # without it, our own headers stand in
     host_flags: tuple[str, ...] = ()  # how HIP finds the C and C++ libraries' headers
 
+    @property
+    def default_version(self) -> str:
+        """The code object version to write: 5, which every clang since 15 knows, or else 4."""
+        return "4" if _is_before_15(self.clang) else "5"
+
+
+@functools.cache
+def _is_before_15(clang: tuple[str, ...]) -> bool:
+    major = run([*clang, "-dumpversion"]).stdout.partition(b".")[0]
+    return major.isdigit() and int(major) < 15
+
 
 def toolchains(forced: str | None) -> list[Toolchain]:
     """Candidates, best first. Whether one's parts work together shows only when it is run."""
+    forced = forced or os.environ.get("GCNSIM_COMPILER")
     if forced == "ziglang":
         if not (zig := _ziglang()):
             raise CodeObjectError(f"there is no ziglang compiler: {INSTALL_HINT}")
@@ -117,20 +131,25 @@ def _rocm_roots() -> list[Path]:
     return [Path(root) for root in (os.environ.get("ROCM_PATH"), "/opt/rocm") if root]
 
 
-def _installed_clangs() -> list[Path]:
+def _installed(program: str) -> list[str]:
+    """Find one of LLVM's programs: ROCm's, then the plain name, then versions, newest first."""
     versions = {
         int(match[1])
         for folder in os.get_exec_path()
-        for program in _matches(Path(folder), "clang-*")
-        if (match := re.fullmatch(r"clang-([0-9]+)", program.name))
+        for each in _matches(Path(folder), f"{program}-*")
+        if (match := re.fullmatch(rf"{re.escape(program)}-([0-9]+)", each.name))
     }
-    names = [str(root / "llvm/bin/clang") for root in _rocm_roots()]
-    names += ["clang", *(f"clang-{version}" for version in sorted(versions, reverse=True))]
-    return [Path(found).resolve() for name in names if (found := shutil.which(name))]
+    names = [str(root / "llvm/bin" / program) for root in _rocm_roots()]
+    names += [program, *(f"{program}-{version}" for version in sorted(versions, reverse=True))]
+    return [found for name in names if (found := shutil.which(name))]
+
+
+def _installed_clangs() -> list[Path]:
+    return [Path(found).resolve() for found in _installed("clang")]
 
 
 def _linker_for(clang: Path) -> str | None:
-    found = shutil.which("ld.lld", path=clang.parent) or shutil.which("ld.lld")
+    found = shutil.which("ld.lld", path=clang.parent) or next(iter(_installed("ld.lld")), None)
     return found and str(Path(found).absolute())
 
 

@@ -9,16 +9,17 @@ from gcnsim.errors import CodeObjectError
 
 @dataclass
 class Options:
-    target: str | None = None
-    version: str = "5"  # of the code object: the newest that every clang since 15 writes
+    target: str | None = None  # from -mcpu
+    device: str | None = None  # the target to compile for where neither -mcpu nor the file insists
+    version: str | None = None  # of the code object
     compiler: list[str] = field(default_factory=list)
     linker: list[str] = field(default_factory=list)
 
     @classmethod
-    def parse(cls, arguments: Sequence[str]) -> "Options":
+    def parse(cls, arguments: Sequence[str], device: str | None = None) -> "Options":
         if isinstance(arguments, str):
             raise CodeObjectError(f"options are a list of strings, such as {arguments.split()}")
-        options = cls()
+        options = cls(device=device)
         for argument in arguments:
             name, _, value = argument.partition("=")
             if name in ("-mcpu", "--offload-arch"):
@@ -30,6 +31,11 @@ class Options:
             else:
                 options.compiler.append(argument)
         return options
+
+    @property
+    def include_folders(self) -> list[str]:
+        """The folders given to -I, whether joined to it or not."""
+        return re.findall(r"(?:^|\0|,)-I[\0,]?([^\0]+)", "\0".join(self.compiler))
 
     @property
     def macros(self) -> list[str]:

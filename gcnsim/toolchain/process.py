@@ -11,31 +11,27 @@ from gcnsim.errors import CodeObjectError
 _CRASH = re.compile(r"^PLEASE submit a bug|failed (due to signal|with exit code)", re.MULTILINE)
 _LAST_WORDS = re.compile(r"^(?:fatal error|LLVM ERROR): .*", re.MULTILINE)
 
+Result = subprocess.CompletedProcess[bytes]
 
-def run(
-    command: Sequence[str], stdin: str = "", folder: Path | None = None
-) -> subprocess.CompletedProcess[str]:
+
+def run(command: Sequence[str], stdin: bytes = b"", folder: Path | None = None) -> Result:
     try:
-        return subprocess.run(
-            command,
-            input=stdin,
-            cwd=folder,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-        )
+        return subprocess.run(command, input=stdin, cwd=folder, capture_output=True)
     except (OSError, ValueError) as error:
-        return subprocess.CompletedProcess(command, 1, "", f"cannot run {command[0]}: {error}")
+        report = f"cannot run {command[0]}: {error}".encode(errors="replace")
+        return subprocess.CompletedProcess(command, 1, b"", report)
 
 
-def check(result: subprocess.CompletedProcess[str], source: Path) -> None:
+def check(result: Result, source: Path) -> bytes:
+    """Return what the program printed, unless it failed."""
     if not result.returncode:
-        return
+        return result.stdout
     program = result.args[0]
-    if result.returncode < 0 or _CRASH.search(result.stderr):
+    errors = result.stderr.decode(errors="replace").replace("<stdin>", str(source))
+    if result.returncode < 0 or _CRASH.search(errors):
         summary = f"{program} crashed on {source}: try other options, or another compiler"
-        raise CodeObjectError("\n".join([summary, *_LAST_WORDS.findall(result.stderr)]))
-    report = result.stderr.rstrip() or f"{program} ended with status {result.returncode}"
+        raise CodeObjectError("\n".join([summary, *_LAST_WORDS.findall(errors)]))
+    report = errors.rstrip() or f"{program} ended with status {result.returncode}"
     raise CodeObjectError(f"{source} does not compile:\n{report}")
 
 
