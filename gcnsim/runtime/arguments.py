@@ -1,30 +1,20 @@
 """From the user's values to the explicit part of the kernarg segment."""
 
-import functools
-import re
-import struct
-import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from gcnsim.codeobject import Argument, KernelInfo, demangle
+from gcnsim.codeobject import Argument, KernelInfo
 from gcnsim.errors import LaunchError
 from gcnsim.runtime.address_space import place
+from gcnsim.runtime.elements import verify_elements
 from gcnsim.runtime.host_arrays import as_array, as_buffer, is_array
 from gcnsim.runtime.memory import Buffer
-from gcnsim.runtime.names import split_signature
+from gcnsim.runtime.scalars import declared_type, described, integer_bytes, scalar_bytes
 
-_FLOAT_CODES = {2: "<e", 4: "<f", 8: "<d"}
-_FLOAT_TYPE = re.compile(r"half|_Float16|__half|float|double|fp(16|32|64)")
-_BFLOAT_TYPE = re.compile(r"(__)?bf16|[\w:]*[bB][fF]loat16(_t)?")
-_INTEGER_TYPE = re.compile(
-    r"bool|[iu](1|8|16|32|64)|u?(char|short|int|long)|((unsigned|signed|char|short|int|long) ?)+"
-)
-_32_BIT_POINTER = re.compile(r"(float|int|uint|unsigned int)\d*( const)?\*")
-_NUMPYS_DEFAULTS = {np.dtype(float), np.dtype(int)}
+_CODES = {"signed": "i", "unsigned": "u", "bool": "u", "float": "f"}  # NumPy's
 
 
 @dataclass(frozen=True)
@@ -68,36 +58,27 @@ def arguments_for(kernel: KernelInfo, values: Sequence[Any]) -> Sequence[Argumen
 
 def as_received(argument: Argument, value: Any, kernarg: bytearray) -> Any:
     """What the kernel finds for a value that was packed: a NumPy scalar, or an array of bytes."""
-    data, declared = bytes(kernarg[argument.offset :][: argument.size]), argument.type_name or ""
+    data, declared = bytes(kernarg[argument.offset :][: argument.size]), declared_type(argument)
+    kind = declared.kind if declared and not declared.is_vector else "opaque"
     if argument.kind != "by_value":
-        kind = "u"
-    elif isinstance(value, bytes):
+        code = "u"
+    elif isinstance(value, bytes) or (argument.size > 8 and kind != "opaque"):
         return np.frombuffer(data, np.uint8)
-    elif not isinstance(value, int | float):
-        return np.frombuffer(data, as_array(value).dtype if is_array(value) else value.dtype)[0]
-    elif isinstance(value, float) or _FLOAT_TYPE.fullmatch(declared):
-        kind = "f"
-    elif _INTEGER_TYPE.fullmatch(declared):
-        kind = "u" if declared.startswith("u") else "i"
+    elif kind == "bfloat":
+        return np.frombuffer(bytes(2) + data, np.float32)[0]
+    elif kind in _CODES:
+        code = _CODES[kind]
+    elif isinstance(value, int) or (kind == "integer" and not isinstance(value, np.void)):
+        code = "i" if value < 0 else "u"
+    elif isinstance(value, float):
+        code = "f"
     else:
-        kind = "i" if value < 0 else "u"
-    return np.frombuffer(data, f"<{kind}{argument.size}")[0]
+        return np.frombuffer(data, as_array(value).dtype if is_array(value) else value.dtype)[0]
+    return np.frombuffer(data, f"<{code}{argument.size}")[0]
 
 
 def explicit_arguments(kernel: KernelInfo) -> Sequence[Argument]:
-    return _typed(kernel.name, kernel.arguments or ())
-
-
-@functools.lru_cache(1 << 10)
-def _typed(symbol: str, arguments: tuple[Argument, ...]) -> Sequence[Argument]:
-    """The explicit ones. HIP's metadata gives no types, but a mangled name does."""
-    explicit = tuple(argument for argument in arguments if not argument.hidden)
-    types = split_signature(demangle(symbol))[1]
-    if len(types) != len(explicit):
-        return explicit
-    return tuple(
-        replace(a, type_name=a.type_name or name) for a, name in zip(explicit, types, strict=True)
-    )
+    return [argument for argument in kernel.arguments or () if not argument.hidden]
 
 
 def _inferred(kernel: KernelInfo, values: Sequence[Any]) -> list[Argument]:
@@ -124,69 +105,22 @@ def _inferred(kernel: KernelInfo, values: Sequence[Any]) -> list[Argument]:
 def _bytes_of(packed: Arguments, argument: Argument, name: str, value: Any) -> bytes:
     """Raises `ValueError` with the rest of a sentence about the argument."""
     if argument.kind == "by_value":
-        return _by_value(argument, value)
+        return scalar_bytes(argument, value)
     if argument.kind == "dynamic_shared_pointer":
         if not isinstance(value, int | np.integer) or value < 0:
             raise ValueError("is a __local pointer: give its size in bytes")
         start = packed.lds_size + -packed.lds_size % (argument.pointee_align or 16)
         packed.lds_size = start + int(value)
-        return _integer(start, argument.size)
+        return integer_bytes(start, argument.size)
     if argument.kind != "global_buffer":
         raise ValueError(f"is of the kind {argument.kind}, which is not simulated")
     if is_array(value):
         array = as_buffer(value)
-        if array.dtype in _NUMPYS_DEFAULTS and _32_BIT_POINTER.fullmatch(argument.type_name or ""):
-            warnings.warn(
-                f"{name} is a {argument.type_name}, and its array is {array.dtype}", stacklevel=5
-            )
+        if declared := declared_type(argument):
+            verify_elements(array, value, str(argument.type_name), declared)
         packed.buffers.append(Buffer(name, place(array, given=value), array))
-        return _integer(packed.buffers[-1].address, argument.size)
+        return integer_bytes(packed.buffers[-1].address, argument.size)
     # No array has so small an address, so such a number is a scalar in the wrong place.
     if value is None or (isinstance(value, int | np.integer) and not 0 < value < 2**32):
-        return _integer(int(value or 0), argument.size)
-    raise ValueError(f"is a pointer: give an array, its address or None, not {_described(value)}")
-
-
-def _by_value(argument: Argument, value: Any) -> bytes:
-    declared = argument.type_name or ""
-    if is_array(value) and (array := as_array(value)).ndim == 0:
-        value = array[()]
-    is_float = isinstance(value, float | np.floating)
-    wants_float = bool(_FLOAT_TYPE.fullmatch(declared))
-    if (is_float and _INTEGER_TYPE.fullmatch(declared)) or (
-        wants_float and isinstance(value, np.integer)
-    ):
-        raise ValueError(f"has the type {declared}, and cannot take {_described(value)}")
-    if (is_float or isinstance(value, int)) and _BFLOAT_TYPE.fullmatch(declared):
-        raise ValueError(f"has the type {declared}, which NumPy lacks: give its bits, as a uint16")
-    if isinstance(value, np.generic | bytes):
-        data = value.tobytes() if isinstance(value, np.generic) else value
-        if len(data) != argument.size:
-            raise ValueError(f"has {argument.size} bytes, and {_described(value)} has {len(data)}")
-        return data
-    if isinstance(value, int | float) and argument.size in (1, 2, 4, 8):
-        if not is_float and not wants_float:
-            return _integer(int(value), argument.size)
-        if argument.size in _FLOAT_CODES:
-            try:
-                return struct.pack(_FLOAT_CODES[argument.size], float(value))
-            except OverflowError:
-                raise ValueError(f"has {argument.size} bytes, which cannot hold {value}") from None
-    raise ValueError(
-        f"is {argument.size} bytes passed by value:"
-        f" give a scalar of that size or bytes, not {_described(value)}"
-    )
-
-
-def _integer(value: int, size: int) -> bytes:
-    if not -(1 << 8 * size - 1) <= value < 1 << 8 * size:
-        raise ValueError(f"has {size} bytes, which cannot hold {value}")
-    return value.to_bytes(size, "little", signed=value < 0)
-
-
-def _described(value: Any) -> str:
-    return (
-        repr(value)
-        if isinstance(value, int | float | np.number)
-        else f"the given {type(value).__name__}"
-    )
+        return integer_bytes(int(value or 0), argument.size)
+    raise ValueError(f"is a pointer: give an array, its address or None, not {described(value)}")

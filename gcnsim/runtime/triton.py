@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from gcnsim.codeobject import Argument, KernelInfo
 from gcnsim.errors import CodeObjectError
@@ -40,7 +41,7 @@ class _Parameter:
             what = "has an address that is"
         else:
             too_wide = self.type[1:] == "1" and number not in (0, 1)
-            if too_wide or (re.match("[iu]", self.type) and _changed(value, number)):
+            if too_wide or (self.type.startswith("i") and _changed(value, number)):
                 raise ValueError(f"has the type {self.type}, which cannot hold {value}")
             what = f"is {number}, which is"
         if number % self.multiple_of:
@@ -57,14 +58,17 @@ class _Parameter:
                 raise ValueError(
                     f"is a {self.type}: give an array of {plainest}, not {array.dtype}"
                 )
-            if self.offset_bits and array.nbytes >> self.offset_bits - 1:
-                raise ValueError(f"{limit}, and its array has {array.nbytes:,} bytes")
+            start, end = byte_bounds(array)
+            if self.offset_bits and end - start >> self.offset_bits - 1:
+                raise ValueError(f"{limit}, and its array spans {end - start:,} bytes")
         elif value and self.offset_bits:
             raise ValueError(f"{limit}: give the array, so that its size is known")
 
 
 def _changed(value: Any, number: int) -> bool:
-    return isinstance(value, int | np.integer) and int(value) != number
+    """In Triton an i32 is signed, where in LLVM it may be either."""
+    value = as_array(value)[()] if is_array(value) else value
+    return isinstance(value, int | float | np.number) and int(value) != number
 
 
 def _dtypes_for(pointer: str) -> str:

@@ -193,10 +193,10 @@ def test_constants_are_left_out_and_tuples_are_flattened():
     [
         (0, np.zeros(9, np.float32)[1:], r"\(out\) of mixed has an address that is not the mul"),
         (0, np.zeros(8, np.float16), r"is a \*fp32: give an array of float32, not float16"),
-        (0, "huge", "32-bit offsets, and its array has 2,147,483,648 bytes"),
+        (0, "huge", "32-bit offsets, and its array spans 2,147,483,648 bytes"),
         (0, 1 << 40, "32-bit offsets: give the array"),
         (1, 2**31, r"\(pair\[0\]\) of mixed has the type i32, which cannot hold 2147483648"),
-        (1, 1.0, "has the type i32, and cannot take 1.0"),
+        (1, 1.5, "has the type i32, which cannot hold 1.5"),
         (2, np.zeros(1, np.float16), "give an array of uint16"),
         (3, 2, "has the type i1, which cannot hold 2"),
         (5, -1, "has the type u64, which cannot hold -1"),

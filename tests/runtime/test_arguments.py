@@ -39,9 +39,9 @@ def test_values_take_the_type_of_their_parameter(by_value):
 @pytest.mark.parametrize(
     ("position", "value", "message"),
     [
-        (3, np.int64(64), r"argument 3 \(n\) of vadd has 4 bytes, and np.int64\(64\) has 8"),
+        (3, bytes(8), r"argument 3 \(n\) of vadd has 4 bytes, and the given bytes has 8"),
         (3, 2**32, "cannot hold 4294967296"),
-        (3, 64.0, "has the type int, and cannot take 64.0"),
+        (3, 64.5, "has the type int, which cannot hold 64.5"),
         (3, "64", "not the given str"),
         (3, np.zeros(4), "passed by value"),
         (0, 64, r"argument 0 \(a\) of vadd is a pointer"),
@@ -62,13 +62,6 @@ def test_refused_arguments(position, value, message):
 def test_the_wrong_count_lists_the_parameters():
     with pytest.raises(gcnsim.LaunchError, match=r"takes 4 arguments \(a, b, c, n\), not 1"):
         example("vadd.cl").launch(64, grid=1, block=64)
-
-
-def test_numpys_default_dtype_behind_a_float_pointer_draws_a_warning():
-    a = np.zeros(64, np.float32)
-    with pytest.warns(UserWarning, match="is a float\\*, and its array is float64") as caught:
-        example("vadd.cl").launch(np.zeros(64), a, a, 64, grid=1, block=64)
-    assert caught[0].filename == __file__
 
 
 def test_without_metadata_arguments_are_laid_out_as_a_struct():

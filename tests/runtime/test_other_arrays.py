@@ -244,8 +244,8 @@ def test_bfloat16_passes_as_its_bits():
     """)["fill"]
     kernel.launch(tensor, Forged(np.array(0x3FC0, np.uint16), code=4), grid=1, block=4)
     assert bits.tolist() == [0x3FC0] * 4
-    with pytest.raises(gcnsim.LaunchError, match="has the type hip_bfloat16, which NumPy lacks"):
-        kernel.launch(tensor, 1.5, **ONE)
+    kernel.launch(tensor, -2, **ONE)
+    assert bits[0] == 0xC000
 
 
 @pytest.mark.parametrize("make", [bytearray, Tensor, StoredTensor])
