@@ -1,13 +1,13 @@
 """A module's device variables, as the user sees them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
 
 from gcnsim.codeobject import CodeObject, Symbol
 from gcnsim.errors import LaunchError
-from gcnsim.runtime.images import Images, variables
+from gcnsim.runtime.images import Images, declared_variables
 from gcnsim.runtime.memory import Memory
 from gcnsim.runtime.names import numbered, resolve_name
 
@@ -18,17 +18,25 @@ class Globals(Mapping[str, np.ndarray]):
     Assigning to a name stores an array, a NumPy scalar or bytes of exactly the variable's size.
     """
 
-    def __init__(self, images: Images, memory: Memory | None = None) -> None:
-        self._images, self._memory = images, memory
+    def __init__(
+        self,
+        images: Images,
+        memory: Memory | None = None,
+        start: Callable[[CodeObject], None] | None = None,
+    ) -> None:
+        """`start` runs the init kernels that a variable's object needs."""
+        self._images, self._memory, self._start = images, memory, start
 
     @cached_property
     def _symbols(self) -> dict[str, tuple[CodeObject, Symbol]]:
         return numbered(
-            (s.name, (code, s)) for code in self._images.objects for s in variables(code)
+            (s.name, (code, s)) for code in self._images.objects for s in declared_variables(code)
         )
 
     def __getitem__(self, name: str) -> np.ndarray:
         code, symbol = self._symbols[resolve_name("global", name, self._symbols)]
+        if self._start:
+            self._start(code)
         image = self._images.load(code)
         address = image.base + symbol.address
         as_run = self._memory.view(address, symbol.size) if self._memory else None

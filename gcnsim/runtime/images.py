@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -37,6 +38,13 @@ class Image:
         array.flags.writeable = segment.writable
         kind = "code" if segment.executable else "data" if segment.writable else "constants"
         return Buffer(f"the {kind} of {self.code.origin}", self.base + segment.address, array)
+
+    def point_at_managed_variables(self) -> None:
+        """Fill in the pointer to each `__managed__` variable, as HIP's runtime does."""
+        for pointer, storage in _managed(self.code).items():
+            place = slice(pointer.address, pointer.address + pointer.size)
+            address = (self.base + storage.address).to_bytes(pointer.size, "little")
+            self.initial[place] = self.memory.data[place] = address
 
     def reachable_code(self) -> Iterator[CodeObject]:
         """Its own object, and all that it refers to, directly or not."""
@@ -76,6 +84,7 @@ class Images:
                 except BaseException:
                     self._loaded, self._code = before
                     raise
+                image.point_at_managed_variables()
                 for segment in code.segments:
                     stored = slice(segment.address, segment.address + len(segment.data))
                     image.memory[stored] = image.initial[stored]
@@ -113,3 +122,21 @@ def variables(code: CodeObject) -> Iterator[Symbol]:
     for symbol in code.symbols.values():
         if symbol.kind == "object" and symbol.size and not symbol.name.endswith(".kd"):
             yield symbol
+
+
+def declared_variables(code: CodeObject) -> Iterator[Symbol]:
+    """Yield the variables as the source has them: a `__managed__` one's name is for its value."""
+    managed = _managed(code)
+    storage = set(managed.values())
+    for symbol in variables(code):
+        if symbol not in storage:
+            yield replace(managed[symbol], name=symbol.name) if symbol in managed else symbol
+
+
+def _managed(code: CodeObject) -> dict[Symbol, Symbol]:
+    """For `__managed__ int x`, clang makes a null pointer `x` and a value `x.managed`."""
+    return {
+        pointer: storage
+        for pointer in variables(code)
+        if pointer.size == 8 and (storage := code.symbols.get(f"{pointer.name}.managed"))
+    }

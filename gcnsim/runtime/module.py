@@ -3,18 +3,21 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Unpack
 
 from gcnsim import codeobject, isa, toolchain
-from gcnsim.codeobject import CodeObject, KernelInfo
-from gcnsim.errors import CodeObjectError
+from gcnsim.codeobject import CodeObject, KernelInfo, Target
+from gcnsim.codeobject.argument_types import with_types
+from gcnsim.errors import CodeObjectError, LaunchError
 from gcnsim.files import write_atomically
 from gcnsim.runtime.globals import Globals
-from gcnsim.runtime.images import Images
-from gcnsim.runtime.names import numbered, resolve_name
-from gcnsim.runtime.options import LaunchOptions
+from gcnsim.runtime.images import Image, Images
+from gcnsim.runtime.lifetime import Lifetime, following, joined
+from gcnsim.runtime.names import numbered, resolve_name, short_name
+from gcnsim.runtime.options import LaunchOptions, validate
 from gcnsim.runtime.run import Run
 from gcnsim.runtime.triton import CompiledKernel, Convention
 from gcnsim.timing import Machine
@@ -38,7 +41,16 @@ class Kernel:
     @cached_property
     def _info(self) -> KernelInfo:
         info, convention = self._code.kernels[self.name], self._module._conventions.get(self.name)
-        return convention.applied_to(info) if convention else info
+        return convention.applied_to(info) if convention else with_types(self._code, info)
+
+    @cached_property
+    def _target(self) -> Target:
+        """The settings that it runs with."""
+        return self._code.target.on(self._module._device)
+
+    @cached_property
+    def _defects(self) -> str:
+        return "; ".join(self._info.defects())
 
     @cached_property
     def _kept(self) -> "Kept":
@@ -50,26 +62,64 @@ class Kernel:
         """Run the kernel to its end. Arrays are device buffers, and are updated in place."""
         from gcnsim.runtime.launch import Launch
 
-        return Launch(self, arguments, options).run()
+        launch, lifetime = Launch(self, arguments, options), self._module._lifetime
+        if self._info.kind != "normal":
+            run = launch.run()
+            lifetime.note_run(self._code, self.name)
+            return run
+        if not (earlier := lifetime.take_unreported()):
+            return launch.run()
+        with following(earlier):
+            return joined(launch.run(), before=earlier)
+
+    def _launch_and_unload(self, arguments: Sequence[Any], options: LaunchOptions) -> Run:
+        """Run it as a whole program would, with the module's fini kernels after it."""
+        run = self.launch(*arguments, **options)
+        with following([run]):
+            return joined(run, after=self._module._lifetime.unload(options))
+
+    def _load(self, options: LaunchOptions) -> Image:
+        """Make it ready for a launch with these options, or refuse one that could not start."""
+        lifetime = self._module._lifetime
+        lifetime.require_loaded(self.name)
+        if self._defects:
+            raise LaunchError(f"a GPU could not start {short_name(self.name)}: {self._defects}")
+        if self._info.kind != "init":
+            lifetime.start(self._code, options)
+        return self._module._images.load(self._code)
 
 
 class Module:
     """Code objects that are loaded together, and the device variables that they define."""
 
     def __init__(
-        self, objects: Sequence[CodeObject], conventions: Iterable[Convention] = ()
+        self,
+        objects: Sequence[CodeObject],
+        conventions: Iterable[Convention] = (),
+        device: Target | None = None,
     ) -> None:
-        self._objects = objects
+        self._objects, self._device = objects, device
         self._conventions = {each.name: each for each in conventions}
         self._images = Images(objects)
-        self.globals = Globals(self._images)
+        self._lifetime = Lifetime(self._images, self._launch)
+        self.globals = Globals(self._images, start=self._lifetime.start)
 
     def __repr__(self) -> str:
         return f"<Module {self._objects[0].origin}>"
 
     def _with(self, objects: Sequence[CodeObject]) -> "Module":
         """A module of the same objects, or of rewritten ones, whose kernels are called alike."""
-        return Module(objects, self._conventions.values())
+        return Module(objects, self._conventions.values(), self._device)
+
+    def _launch(self, code: CodeObject, name: str, options: LaunchOptions) -> Run:
+        return Kernel(self, code, name).launch(**options)
+
+    def _sole_kernel(self) -> Kernel | None:
+        """Return the only kernel that is neither an init nor a fini kernel, if there is one."""
+        kernels = list(self.kernels.values())
+        if len(kernels) > 1:
+            kernels = [*islice((k for k in kernels if k._code.kernels[k.name].kind == "normal"), 2)]
+        return kernels[0] if len(kernels) == 1 else None
 
     @cached_property
     def _machine(self) -> Machine:
@@ -88,6 +138,11 @@ class Module:
     def __iter__(self) -> Iterator[str]:
         return iter(self.kernels)
 
+    def unload(self, **options: Unpack[LaunchOptions]) -> list[Run]:
+        """Run the fini kernels, and return their runs. Nothing can be launched after this."""
+        validate(options)
+        return self._lifetime.unload(options)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the module's code object."""
         if len(self._objects) > 1:
@@ -104,49 +159,53 @@ def load(
     options: Sequence[str] = (),
     compiler: str | None = None,
 ) -> Module:
-    """Load code objects, containers of them, .cl, .hip or .s source, or a Triton kernel.
+    """Load code objects, containers of them, .cl, .hip, .ll or .s source, or a Triton kernel.
 
-    Several sources are loaded together, with symbols resolved between them. `target` picks a
-    processor from a container that has several. `options` and `compiler` apply to source files.
+    Several sources are loaded together, with symbols resolved between them. `target` is the
+    device's target id: source is compiled for it, and a container gives the code that runs on it.
+    `options` and `compiler` apply to source files.
     """
     conventions = []
     if isinstance(source, CompiledKernel):
         conventions = [Convention(source)]
         source = conventions[0].code
-    candidates = (
-        for_target(read_source(each, options, compiler), target) for each in (source, *more)
-    )
-    return Module(
-        [code for objects in candidates for code in _for_one_device(objects)], conventions
-    )
+    device = None if target is None else Target.requested(target)
+    candidates = (read_objects(each, device, options, compiler) for each in (source, *more))
+    objects = [code for each in candidates for code in _for_one_device(each, device)]
+    return Module(objects, conventions, device)
 
 
-def read_source(source: Source, options: Sequence[str], compiler: str | None) -> list[CodeObject]:
+def read_objects(
+    source: Source, device: Target | None, options: Sequence[str], compiler: str | None
+) -> list[CodeObject]:
+    """Return the source's code objects that can run on the device, or without one all of them."""
+    objects = _read(source, device, options, compiler)
+    matching = [code for code in objects if device is None or code.target.runs_on(device)]
+    if not matching:
+        present = ", ".join(sorted({str(code.target) for code in objects}))
+        raise CodeObjectError(f"{objects[0].origin} has no code for {device}, only for {present}")
+    return matching
+
+
+def _read(
+    source: Source, device: Target | None, options: Sequence[str], compiler: str | None
+) -> list[CodeObject]:
     if isinstance(source, bytes | bytearray | memoryview):
         return codeobject.read(bytes(source))
     if not isinstance(source, str | os.PathLike):
         raise CodeObjectError(f"load takes a path or bytes, not {type(source).__name__}")
     path = Path(source)
     if path.suffix in toolchain.SUFFIXES:
-        return [CodeObject(toolchain.compile_source(path, options, compiler), path.name)]
+        target = str(device) if device else None
+        return [CodeObject(toolchain.compile_source(path, options, compiler, target), path.name)]
     return codeobject.read(path)
 
 
-def for_target(objects: list[CodeObject], wanted: str | None) -> list[CodeObject]:
-    matching = [
-        code for code in objects if wanted in (None, code.target.processor, str(code.target))
-    ]
-    if not matching:
-        present = ", ".join(sorted({str(code.target) for code in objects}))
-        raise CodeObjectError(f"{objects[0].origin} has no code for {wanted}, only for {present}")
-    return matching
-
-
-def _for_one_device(objects: list[CodeObject]) -> list[CodeObject]:
+def _for_one_device(objects: list[CodeObject], device: Target | None) -> list[CodeObject]:
     """What one device would load: if it can be, an MI100 as shipped, with ECC and no XNACK."""
 
     def preference(code: CodeObject) -> tuple[Any, ...]:
-        target = code.target
+        target = code.target.on(device)
         runs = target.processor in isa.TARGETS
         return runs, target.processor, target.xnack is not True, target.sramecc is not False
 

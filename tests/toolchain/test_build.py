@@ -276,3 +276,21 @@ def test_printf_compiles_with_debug_information(source, compiler):
 def test_arguments_of_hip_kernels_have_names(source):
     code = build(source("k.hip", 'extern "C" __global__ void k(float *x, int n) {}'))
     assert [each.name for each in code.kernels["k"].arguments[:2]] == ["x", "n"]
+
+
+@pytest.mark.parametrize("suffix", [".s", ".S"])
+@pytest.mark.parametrize("name", ["k", "two\nlines", 'a"b', "a\\", "-o", "@k", "\udce9"])
+def test_assembly_keeps_its_bytes_and_its_name_is_not_assembled(source, name, suffix):
+    path = source(name + suffix, "")
+    path.write_bytes(b'.data\nt: .ascii "caf\xe9"\n')
+    code = build(path, "-g")
+    assert bytes(code.image(0, {}.get)[code.symbols["t"].address :]) == b"caf\xe9"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs symbolic links")
+def test_a_clang_without_a_linker_takes_one_of_another_version(monkeypatch, tmp_path):
+    clang, linker = oracles.program("clang-14"), oracles.program("ld.lld-19")
+    (tmp_path / "ld.lld-19").symlink_to(linker)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    (tmp_path / "k.s").write_text("here: s_endpgm")
+    assert "here" in build(tmp_path / "k.s", compiler=clang).symbols
