@@ -11,9 +11,10 @@ from gcnsim.cli.output import example, json_option, say, say_json, with_progress
 from gcnsim.cli.paths import FILE
 from gcnsim.cli.sources import Loader, kernels_option, with_loader
 from gcnsim.codeobject import CodeObject, KernelInfo, demangle, occupancy
+from gcnsim.codeobject.argument_types import with_types
 from gcnsim.profile.figures import counted
 from gcnsim.runtime.geometry import MOST_WORK_ITEMS
-from gcnsim.runtime.images import variables
+from gcnsim.runtime.images import declared_variables
 
 
 @click.command(epilog=example("gcnsim info examples/sgemm.cl"))
@@ -54,8 +55,8 @@ def _object(code: CodeObject, symbols: set[str], block: int | None) -> dict[str,
         "target": str(code.target),
         "code_object_version": code.version,
         "linked": code.linked,
-        "globals": {symbol.name: symbol.size for symbol in variables(code)},
-        "kernels": [_kernel(code, kernel, block) for kernel in kernels],
+        "globals": {symbol.name: symbol.size for symbol in declared_variables(code)},
+        "kernels": [_kernel(code, with_types(code, each), block) for each in kernels],
     }
 
 

@@ -1,6 +1,7 @@
 """The files that a command reads and writes, and keeping the two apart."""
 
 import os
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ import click
 
 from gcnsim.errors import Error
 from gcnsim.files import atomically
+
+_INCLUDED = f"{__name__}.included"
 
 
 class _Rehearsal(Exception):
@@ -30,11 +33,19 @@ def protect(*inputs: Path) -> None:
     _inputs().extend(inputs)
 
 
+def protect_with_each_input(included: Callable[[Path], Iterable[Path]]) -> None:
+    """Also protect what an input includes. Finding that is slow, so it waits until it matters."""
+    click.get_current_context().meta[_INCLUDED] = included
+
+
 def check_outputs(*given: Path | None) -> None:
     """To be called with all that a command will write, before its work."""
     outputs = [path for path in given if path]
+    inputs, included = _inputs(), click.get_current_context().meta.get(_INCLUDED)
+    if included and any(path.is_file() for path in outputs):
+        inputs = inputs + [file for each in inputs for file in included(each)]
     for index, path in enumerate(outputs):
-        if any(_are_one_file(path, each) for each in _inputs()):
+        if any(_are_one_file(path, each) for each in inputs):
             raise Error(f"{path} is an input, and will not be replaced")
         if any(_are_one_file(path, each) for each in outputs[:index]):
             raise Error(f"two outputs would both be written to {path}")

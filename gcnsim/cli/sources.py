@@ -2,7 +2,7 @@
 
 import functools
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +10,11 @@ from typing import Any
 
 import click
 
+from gcnsim import toolchain
+from gcnsim.cli.paths import protect_with_each_input
+from gcnsim.codeobject import Target
 from gcnsim.errors import CodeObjectError, Error
-from gcnsim.runtime.module import Kernel, Module, for_target, load, read_source
+from gcnsim.runtime.module import Kernel, Module, load, read_objects
 from gcnsim.runtime.names import UnknownName, listed, short_name
 
 
@@ -29,7 +32,17 @@ class Loader:
 
     def survey(self, path: Path) -> Module:
         """The code for every target, unless one was asked for: to look at, not to run."""
-        return Module(for_target(read_source(path, self.options, self.compiler), self.target))
+        return Module(read_objects(path, self._device, self.options, self.compiler))
+
+    def included_files(self, path: Path) -> Iterable[Path]:
+        if path.suffix not in toolchain.SUFFIXES or not path.is_file():
+            return ()
+        target = str(self._device) if self._device else None
+        return toolchain.included_files(path, self.options, self.compiler, target)
+
+    @property
+    def _device(self) -> Target | None:
+        return None if self.target is None else Target.requested(self.target)
 
 
 kernels_option = click.option(
@@ -44,7 +57,7 @@ kernels_option = click.option(
 
 def with_loader(command: Callable[..., None]) -> Callable[..., None]:
     @click.option(
-        "--target", metavar="GFX", help="Which processor's code to take from a container."
+        "--target", metavar="GFX", help="The processor to compile for, or to take code for."
     )
     @click.option(
         "--cflags", default="", metavar="FLAGS", help="Compiler flags: --cflags='-O0 -g'."
@@ -56,7 +69,9 @@ def with_loader(command: Callable[..., None]) -> Callable[..., None]:
             options = shlex.split(cflags)
         except ValueError as error:
             raise Error(f"--cflags: {error}") from None
-        command(loader=Loader(target, options, compiler, rest.pop("libraries", ())), **rest)
+        loader = Loader(target, options, compiler, rest.pop("libraries", ()))
+        protect_with_each_input(loader.included_files)
+        command(loader=loader, **rest)
 
     return wrapped
 
@@ -64,11 +79,11 @@ def with_loader(command: Callable[..., None]) -> Callable[..., None]:
 def one_kernel(module: Module, name: str | None, option: str = "--kernel") -> Kernel:
     if name is not None:
         return module[name]
-    if len(module.kernels) != 1:
+    if (kernel := module._sole_kernel()) is None:
         raise CodeObjectError(
             f"choose a kernel with {option}; the kernels are: {listed(list(module.kernels))}"
         )
-    return next(iter(module.kernels.values()))
+    return kernel
 
 
 def counterpart(module: Module, name: str | None, first: Kernel) -> Kernel:

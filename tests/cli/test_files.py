@@ -113,3 +113,27 @@ def test_ctrl_c_during_a_write_leaves_the_old_file(shell, monkeypatch):
 def test_a_bug_of_our_own_is_not_blamed_on_the_kernel_or_the_input(shell, monkeypatch):
     monkeypatch.delattr(instrument, "apply")
     assert "AttributeError" in shell(f"{APPLY} -o out", os.EX_SOFTWARE)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("k.cl", '#include "my part"'),
+        ("k.hip", '#include "my part"'),
+        ("k.S", '#define PART "my part"\n.incbin PART'),
+        ("k.s", '.include "outer.inc"'),
+        ("k.cl", r'__asm__(".incbin \"folder/my part\"");'),
+    ],
+)
+def test_what_a_source_includes_is_an_input(shell, name, text):
+    Path("folder").mkdir()
+    Path("folder/outer.inc").write_text('.include "my part"')
+    Path("folder/my part").write_text("// kept\n")
+    Path("folder", name).write_text(text)
+    Path("old").write_text("replaced")
+    how = f"folder/{name} --compiler ziglang"
+    for line in (f"gcn-instrument apply {how} -o", f"{RUN} --with {how} --save c="):
+        output = f"{line}{' ' * line.endswith('-o')}'folder/my part'"
+        assert "my part is an input" in shell(output, status=2)
+    assert Path("folder/my part").read_text() == "// kept\n"
+    shell(f"{RUN} --with {how} --save c=old")
