@@ -8,6 +8,7 @@ import numpy as np
 from gcnsim.codeobject import CodeObject, Symbol
 from gcnsim.runtime.images import Image, variables
 from gcnsim.runtime.module import Kernel
+from gcnsim.runtime.options import LaunchOptions
 
 
 class Variable(NamedTuple):
@@ -22,11 +23,13 @@ class Counterparts:
     If `overlaid`, its objects are loaded at the addresses of the original's.
     """
 
-    def __init__(self, original: Kernel, other: Kernel, overlaid: bool) -> None:
+    def __init__(
+        self, original: Kernel, other: Kernel, overlaid: bool, options: LaunchOptions
+    ) -> None:
         self._overlaid = overlaid
         self.return_addresses: dict[int, int] = {}  # those that moved, once lockstep has met them
         for kernel in (original, other):
-            kernel._module._images.load(kernel._code)
+            kernel._load(options)
         theirs = other._module._images.loaded
         if original._module is other._module and not overlaid:
             namesakes = {image: image.code for image in theirs}
@@ -34,6 +37,7 @@ class Counterparts:
             namesakes = _namesakes(original, other)
 
         module = other._module._with(other._module._objects)
+        module._lifetime.assume_started()
         self.second, images = Kernel(module, other._code, other.name), module._images
         if overlaid:
             images.bases = {code: image.base for image, code in namesakes.items()}

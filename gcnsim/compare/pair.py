@@ -69,7 +69,7 @@ class Side(Launch):
 class Pair:
     def __init__(self, given: Input, other: Kernel, overlaid: bool = False) -> None:
         self._given = given
-        self.counterparts = Counterparts(given.original, other, overlaid)
+        self.counterparts = Counterparts(given.original, other, overlaid, given.options)
         self._more_room: LaunchOptions = {}
         stack = optional_number(given.options, "stack", 0)
         if stack and (address_map := map_between(given.original, other)):

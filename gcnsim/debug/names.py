@@ -7,7 +7,7 @@ from gcnsim.debug.expressions import Value
 from gcnsim.debug.probe import Space
 from gcnsim.debug.storage import TYPES, Storage
 from gcnsim.runtime.arguments import arguments_for, as_received
-from gcnsim.runtime.images import variables
+from gcnsim.runtime.images import declared_variables
 from gcnsim.runtime.launch import Launch
 from gcnsim.runtime.names import short_name
 
@@ -38,6 +38,6 @@ def variables_of(launch: Launch) -> Names:
             TYPES["u8" if each.size % 4 else "u32"],
         )
         for image in [*launch.images.loaded, launch.image]  # the kernel's own win
-        for each in variables(image.code)
+        for each in declared_variables(image.code)
         if not each.name.startswith(".")  # such as a string literal
     }

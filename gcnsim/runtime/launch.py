@@ -68,7 +68,7 @@ class Launch:
         self._kernel, self.info, self._options = kernel, kernel._info, options
         self._isolated, self._addresses = isolated, addresses
         self.checking = checking_of(options)
-        target = kernel._code.target
+        self.target = target = kernel._target
         self._kept = kernel._kept
         self.descriptor = descriptor = self.info.descriptor
         if target.processor not in isa.TARGETS:
@@ -95,7 +95,7 @@ class Launch:
         self._scratch_skew = 0
 
         self.images = kernel._module._images
-        self.image = self.images.load(kernel._code)
+        self.image = kernel._load(options)
         self.places = Places(self.images, self.geometry.groups)
         self.checking.require_lines(self.image.reachable_code())
         segments = [buffer for image in self.images.loaded for buffer in image.buffers()]

@@ -25,7 +25,7 @@ def scope_of(launch: "Launch") -> Scope:
         fetch=launch.images.fetch,
         original_pc=launch.images.original_pc,
         entry=launch.image.base + launch.info.entry,
-        xnack=launch.image.code.target.xnack,
+        xnack=launch.target.xnack,
         initial_sgprs=frozenset(
             {*range(descriptor.user_sgpr_count), *descriptor.system_sgprs.values()}
         ),
