@@ -9,14 +9,12 @@ import hashlib
 import json
 import shlex
 import threading
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gcnsim.campaign.jobs import Job, described
-from gcnsim.codeobject import CodeObject
 from gcnsim.errors import CodeObjectError, LaunchError
 from gcnsim.formats.launches import KEYS, LaunchRequest, launch_request
 from gcnsim.formats.values import path_in
@@ -44,9 +42,9 @@ class Inputs:
         settings = self.settings
         paths = (self.path(each) for each in (settings[key], *settings.get("with", [])))
         how = settings.get("target"), settings.get("cflags", ""), settings.get("compiler")
-        objects, digests = _load(tuple(paths), *how, (self._session, threading.get_ident()))
-        self.depend_on(digests)
-        return Module(objects)
+        module, digests = _load(tuple(paths), *how, (self._session, threading.get_ident()))
+        self.depend_on(digests, *filter(None, [settings.get("target")]))
+        return module._with(module._objects)
 
     def launch(self) -> LaunchRequest:
         """Jobs run side by side, so each has one thread unless it asks."""
@@ -71,18 +69,18 @@ class Inputs:
 
 
 def chosen_kernel(module: Module, name: str | None) -> Kernel:
-    if name is None and len(module.kernels) != 1:
+    if (kernel := module._sole_kernel() if name is None else module[name]) is None:
         raise CodeObjectError(f"the job must name one of the kernels: {listed(list(module))}")
-    return module[next(iter(module)) if name is None else name]
+    return kernel
 
 
 @functools.lru_cache(8)
 def _load(
     paths: tuple[Path, ...], target: str | None, cflags: str, compiler: str | None, _owner: object
-) -> tuple[Sequence[CodeObject], list[str]]:
+) -> tuple[Module, list[str]]:
     try:
         options = shlex.split(cflags)
     except ValueError as error:
         raise LaunchError(f"cflags: {error}") from None
-    objects = load(*paths, target=target, options=options, compiler=compiler)._objects
-    return objects, [hashlib.sha256(code.data).hexdigest() for code in objects]
+    module = load(*paths, target=target, options=options, compiler=compiler)
+    return module, [hashlib.sha256(code.data).hexdigest() for code in module._objects]

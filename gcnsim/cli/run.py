@@ -58,7 +58,9 @@ def run(
 
     try:
         result = unless_it_faults(
-            kernel.name, as_json, lambda: kernel.launch(*request.arguments, **request.options)
+            kernel.name,
+            as_json,
+            lambda: kernel._launch_and_unload(request.arguments, request.options),
         )
     except KernelFault:
         _point_at_debugger()
