@@ -41,7 +41,7 @@ def kernel(times_instrumented=0):
 
 
 def arguments(scale=2):
-    return np.arange(64, dtype=np.int32), scale, -1, 1 << 40
+    return np.arange(64, dtype=np.int32), scale, 0xFFFF_FFFF, 1 << 40
 
 
 def visits(debugger, location):
