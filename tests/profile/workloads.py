@@ -82,7 +82,7 @@ def module():
 
 
 def profiled(name, n, grid, block=256, changes=None, **options):
-    data = np.zeros(1 << 20, np.float32)
+    data = np.zeros(4 << 20, np.uint8)  # zeros, as floats or as integers
     machine = small_chip(changes)
     return gcnsim.profile(
         module()[name], data, n, grid=grid, block=block, timing=machine, check=False, **options
