@@ -63,7 +63,8 @@ def described(value: Any) -> Any:
             return f"{value.dtype}={value}"
         case np.ndarray() | np.void() if not value.dtype.hasobject:
             shape = list(value.shape) if isinstance(value, np.ndarray) else None
-            return {"dtype": str(value.dtype), "shape": shape, "sha256": digest(np.asarray(value))}
+            found = {"dtype": str(value.dtype), "shape": shape, "sha256": digest(np.asarray(value))}
+            return found if value.flags.c_contiguous else found | {"strides": list(value.strides)}
         case float() if not math.isfinite(value):
             return str(value)
         case str() | int() | float() | None:

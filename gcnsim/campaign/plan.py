@@ -100,7 +100,7 @@ class _Planner:
             raise LaunchError("give kernel or kernels, not both")
         if not all(isinstance(path, str) for path in settings.get("with", [])):
             raise LaunchError("with must be a list of paths")
-        _refuse_overlaps(settings.get("args", []))
+        _refuse_views(settings.get("args", []))
 
     def _for_each_kernel(self, job: Job) -> list[Job]:
         if (pattern := job.settings.get("kernels")) is None:
@@ -113,9 +113,12 @@ class _Planner:
         return [replace(job, settings={**job.settings, "kernel": symbol}) for symbol in chosen]
 
 
-def _refuse_overlaps(arguments: list[Any]) -> None:
+def _refuse_views(arguments: list[Any]) -> None:
     """A job gets copies, in which an array that is passed twice is still one, but views are not."""
     arrays = [(n, each) for n, each in enumerate(arguments) if isinstance(each, np.ndarray)]
+    for n, array in arrays:
+        if not array.flags.forc:
+            raise LaunchError(f"argument {n} has strides that a job's copy of it cannot keep")
     for (n, first), (m, second) in itertools.combinations(arrays, 2):
         if first is not second and np.may_share_memory(first, second):
             raise LaunchError(f"arguments {n} and {m} overlap, which a job's copies cannot")

@@ -106,6 +106,9 @@ class Copies:
             s for s in spans if s.is_one_for_one and s.old_address + s.size <= s.address
         )
 
+    def __bool__(self) -> bool:
+        return bool(self._spans)
+
     def original_of(self, address: int) -> int:
         while span := span_holding(self._spans, address):
             address = span.old_address_of(address)

@@ -44,11 +44,21 @@ def in_memory(pairs: Pairs, counterparts: Counterparts) -> Iterator[Difference]:
             continue
         differs = (expected != actual) & (counterparts.translated(expected) != actual)
         if differs.any():
-            offset, array = int(differs.argmax()), ours.array
-            elements = differs.reshape(array.size, -1).any(axis=1)
-            alike = actual.view(array.dtype).reshape(array.shape)
-            divergence = _in_elements(ours.name, array, alike, elements)
+            divergence, offset = _in_buffer(ours, actual, differs)
             yield Difference(divergence, (ours.address + offset, theirs.address + offset))
+
+
+def _in_buffer(buffer: Buffer, actual: np.ndarray, differs: np.ndarray) -> tuple[Divergence, int]:
+    """Describe the first element that differs, and give the offset of a byte of it that does."""
+    array = buffer.array
+    by_byte = buffer.laid_over(differs)[..., np.newaxis].view(np.bool)
+    if not by_byte.any():
+        gaps = f"the memory between the elements of {buffer.name}"
+        return _in_elements(gaps, buffer.bytes, actual, differs), int(differs.argmax())
+    elements = np.asarray(by_byte.any(axis=-1))
+    divergence = _in_elements(buffer.name, array, buffer.laid_over(actual), elements)
+    first = np.unravel_index(by_byte.argmax(), by_byte.shape)
+    return divergence, buffer.pointer - buffer.address + int(np.dot(first, (*array.strides, 1)))
 
 
 def _arrays_of(first: Side, second: Side) -> Pairs:

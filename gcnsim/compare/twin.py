@@ -65,7 +65,7 @@ class Twin(Observer):
         for argument in launch.info.arguments or ():
             if argument.kind in _HOST_BUFFERS and argument.size == 8:
                 addresses = own.address_for(argument.kind), tool.address_for(argument.kind)
-                self._host_slots.append((launch.kernarg.host + argument.offset, *addresses))
+                self._host_slots.append((launch.kernarg.extent.start + argument.offset, *addresses))
         launch.memory.add(*tool.buffers)
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:

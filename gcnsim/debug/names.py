@@ -18,10 +18,10 @@ def arguments_of(launch: Launch, values: Sequence[Any]) -> list[tuple[str, Stora
     """Each one's name, which is "arg2" if it has none, and what that stands for."""
     arguments: list[tuple[str, Storage | Value]] = []
     for n, argument in enumerate(arguments_for(launch.info, values)):
-        label = ["argument", str(n)]
-        if buffer := next((b for b in launch.buffers if b.name.split()[:2] == label), None):
-            array = buffer.array
-            term: Storage | Value = Storage(Space.GLOBAL, buffer.address, array.nbytes, array.dtype)
+        if buffer := launch._arguments.buffers.get(n):
+            dtype, size = buffer.array.dtype, buffer.end - buffer.pointer
+            size -= size % max(dtype.itemsize, 1)  # a field of a structure may have any stride
+            term: Storage | Value = Storage(Space.GLOBAL, buffer.pointer, size, dtype)
         else:
             term = Value(as_received(argument, values[n], launch._arguments.kernarg))
         arguments.append((argument.name or f"arg{n}", term))

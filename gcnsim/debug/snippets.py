@@ -21,7 +21,6 @@ from gcnsim.errors import CodeObjectError, LaunchError
 from gcnsim.isa import EXEC, MODE, SCC, VCC, Flow, Instruction, Register
 from gcnsim.isa.hardware import LDS_SIZE
 from gcnsim.isa.registers import MOST_VGPRS, NUMBERED_SGPRS
-from gcnsim.runtime import address_space
 from gcnsim.runtime.host_arrays import as_buffer, is_array
 from gcnsim.runtime.launch import Launch
 from gcnsim.runtime.module import Kernel, load
@@ -87,20 +86,22 @@ def run_snippet(
 ) -> Outcome:
     if not isinstance(text, str) or not isinstance(given, Mapping):
         raise LaunchError("give assembly as text, and then a mapping from registers to values")
-    values, buffers = dict[Register, np.ndarray](), []
+    values, pointers = dict[Register, np.ndarray](), dict[Register, np.ndarray]()
     for name, value in given.items():
         register = register_named(name)
         if again := values.keys() & register.dwords():
             raise LaunchError(f"{min(again)} is given twice")
         try:
             if register.file == "s" and register.count == 2 and is_array(value):
-                buffers.append(value := as_buffer(value))
-                value = address_space.place(value)
+                pointers[register], value = as_buffer(value), 0  # until the launch has placed it
             values |= zip(register.dwords(), _dwords(register, value), strict=True)
         except ValueError as error:
             raise LaunchError(f"the value of {name} {error}") from None
     kernel = _kernel(_setup(values), text, target)
-    launch = Launch(kernel, buffers, options | LaunchOptions(grid=1, block=LANES, shared=LDS_SIZE))
+    options = options | LaunchOptions(grid=1, block=LANES, shared=LDS_SIZE)
+    launch = Launch(kernel, [*pointers.values()], options)
+    for register, buffer in zip(pointers, launch.buffers, strict=False):
+        values |= zip(register.dwords(), _dwords(register, buffer.pointer), strict=True)
     exchange = _Exchange(
         launch.image.base + kernel._code.symbols["code"].address - 4,
         {register_storage(r, launch.chip).offset: dwords for r, dwords in values.items()},

@@ -1,55 +1,57 @@
-"""Device addresses for host arrays.
-
-Each array is placed across a multiple of 4 GiB, far from any other, so that an overrun lands in
-no buffer and address arithmetic that drops a carry goes wrong here as it would one day on a GPU.
-"""
+"""Device addresses for host arrays, which last as long as the memory behind them does."""
 
 import contextlib
 import sys
 import threading
 import weakref
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
 from gcnsim.errors import LaunchError
-from gcnsim.runtime.host_arrays import as_buffer, host_bytes, is_array, memory_of, owner_of
-
-ALIGNMENT = 256  # as hipMalloc's
-_BOUNDARY = 1 << 32
-_PACKED_ZONE = 1 << 46  # for arrays that are too large for a boundary, or come after the last one
-_END = 1 << 47
-_GUARD = 1 << 20
+from gcnsim.runtime.host_arrays import (
+    Extent,
+    as_buffer,
+    extent_of,
+    first_element_offset,
+    host_bytes,
+    is_array,
+    memory_of,
+    overlapping,
+    owner_of,
+)
+from gcnsim.runtime.placements import Placement, Placements
+from gcnsim.runtime.zones import CODE
 
 
 @dataclass(eq=False)
-class _Placement:
-    owner: Callable[[], object]  # gives None once that has died
-    start: int  # this and `end` are host addresses
-    end: int
-    to_device: int = 0  # what to add to a host address
-    outer: "_Placement | None" = None  # whose device addresses it shares, and so keeps reserved
-    exposed: set[tuple[int, int, bool]] = field(default_factory=set)  # start, size, writable
+class _Owner:
+    """What is known of an object that owns host memory."""
+
+    reference: Callable[[], object]  # gives None once the object has died
+    extent: Extent
+    placements: Placements
+    # The views whose address was taken, and whether each could be written.
+    exposed: dict[tuple[Extent, bool], Placement] = field(default_factory=dict)
 
     def memory(self) -> np.ndarray | None:
-        """None if the owner has died, or has been resized or closed."""
-        owner = self.owner()
+        """Return its memory, or None if it has died, or has been resized or closed."""
+        owner = self.reference()
         if owner is None or isinstance(owner, np.ndarray):  # NumPy resizes nothing that is watched
             return owner
         with contextlib.suppress(ValueError):
-            if byte_bounds(memory := memory_of(owner)) == (self.start, self.end):
+            if extent_of(memory := memory_of(owner)) == self.extent:
                 return memory
         return None
 
     def exposed_views(self) -> Iterator[tuple[int, np.ndarray]]:
-        """With their device addresses. The owner may have been made read-only since."""
+        """Yield each with its device address. The owner may have been made read-only since."""
         if (memory := self.memory()) is not None:
-            for start, size, was_writable in self.exposed.copy():
+            for (extent, was_writable), placement in self.exposed.copy().items():
                 writable = was_writable and memory.flags.writeable
-                yield start + self.to_device, host_bytes(memory, start, size, writable)
+                view = host_bytes(memory, extent.start, extent.size, writable)
+                yield extent.start + placement.to_device, view
 
 
 class _Held:
@@ -62,108 +64,125 @@ class _Held:
         return self._owner if sys.getrefcount(self._owner) > 2 else None  # ours, and the argument
 
 
+@dataclass(frozen=True)
+class HostView:
+    """An array that is about to be given a device address."""
+
+    array: np.ndarray
+    extent: Extent
+    owner: _Owner
+
+
 class _AddressSpace:
     def __init__(self) -> None:
-        # Every other boundary, or a lost carry would land in the array before. They are reused
-        # oldest first, so that a stale pointer goes on faulting for as long as can be.
-        self._free = deque(range(16 * _BOUNDARY, _PACKED_ZONE, 2 * _BOUNDARY))
-        self._packed = _PACKED_ZONE
-        self._placements: dict[int, _Placement] = {}  # these three by the owner's id
-        self._exposed: dict[int, _Placement] = {}
+        self._owners: dict[int, _Owner] = {}  # these three by the owning object's id
+        self._exposed: dict[int, _Owner] = {}
         self._held: dict[int, _Held] = {}
         self._lock = threading.Lock()
 
-    def reserve(self, owner: object, size: int, alignment: int = ALIGNMENT) -> int:
-        if size <= _BOUNDARY // 2 and self._free:
-            boundary = self._free.popleft()
-            weakref.finalize(owner, self._free.append, boundary)
-            return boundary - size // 2 // alignment * alignment
-        start = self._packed
-        self._packed += (size // _GUARD + 2) * _GUARD
-        if self._packed > _END:
-            raise LaunchError("the device's address space is used up")
-        return start
-
-    def place(self, array: np.ndarray, alignment: int = ALIGNMENT, given: object = None) -> int:
-        """`given` is what the array was made from, if that was no NumPy array."""
+    def view_of(self, value: object) -> HostView:
+        """Raises `ValueError` with the rest of a sentence about the value."""
+        array = as_buffer(value)
         with self._lock:
-            return _address_in(self._placement(array if given is None else given, alignment), array)
-
-    def expose(self, array: np.ndarray, given: object) -> int:
-        with self._lock:
-            placement = self._placement(given, ALIGNMENT)
-            self._exposed[id(placement.owner())] = placement
+            owner, extent = self._owner(value), extent_of(array)
+        if not owner.extent.holds(extent):
             if array.size:
-                placement.exposed.add((array.ctypes.data, array.nbytes, array.flags.writeable))
-            return _address_in(placement, array)
+                raise ValueError(
+                    "gives other memory each time that it is asked, so cannot be updated"
+                )
+            extent = Extent(owner.extent.start, owner.extent.start)  # it may point anywhere
+        return HostView(array, extent, owner)
+
+    def place(self, views: Sequence[HostView]) -> list[int]:
+        """Return the address of each argument's lowest byte. Those that overlap stay together."""
+        addresses, taken = [0] * len(views), set[int]()
+        with self._lock:
+            for whole, members in overlapping([view.extent for view in views]):
+                placement = views[members[0]].owner.placements.for_launch(whole, taken)
+                taken.add(placement.slot.middle)
+                for n in members:
+                    addresses[n] = views[n].extent.start + placement.to_device
+        return addresses
+
+    def place_code(self, memory: np.ndarray, alignment: int) -> int:
+        """Return the address for a code object's image, in which its variables then stay."""
+        view = self.view_of(memory)
+        with self._lock:
+            slot = CODE.pinned_slot(memory.size)
+            address = slot.address_for(memory.size, alignment)
+            view.owner.placements.pin(view.extent, Placement(slot, address - view.extent.start))
+        return address
+
+    def expose(self, view: HostView) -> int:
+        """Make the view reachable from every launch, and return its lowest byte's address."""
+        owner, extent = view.owner, view.extent
+        with self._lock:
+            placement = owner.placements.pin(extent)
+            if extent.size:
+                owner.exposed[extent, view.array.flags.writeable] = placement
+                self._exposed[id(owner.reference())] = owner
+        return extent.start + placement.to_device
 
     def exposed(self) -> list[tuple[int, np.ndarray]]:
         with self._lock:
             self._release_the_dead()
         return [view for each in self._exposed.copy().values() for view in each.exposed_views()]
 
-    def _placement(self, given: object, alignment: int) -> _Placement:
-        owner = owner_of(given)
-        placement = self._placements.get(id(owner))
-        if placement and placement.memory() is not None:
-            return placement
-        self._forget(id(owner))
+    def _owner(self, value: object) -> _Owner:
+        owning = owner_of(value)
+        owner = self._owners.get(id(owning))
+        if owner and owner.memory() is not None:
+            return owner
+        self._forget(id(owning))
         self._release_the_dead()
-        placement = _Placement(self._watch(owner), *byte_bounds(memory_of(owner)))
-        if not (isinstance(owner, np.ndarray) and owner.flags.owndata):
-            placement.outer = self._around(placement)
-        if placement.outer:
-            placement.to_device = placement.outer.to_device
-        else:
-            size = placement.end - placement.start
-            placement.to_device = self.reserve(placement, size, alignment) - placement.start
-        self._placements[id(owner)] = placement
-        return placement
+        extent = extent_of(memory_of(owning))
+        is_whole = isinstance(owning, np.ndarray) and owning.flags.owndata
+        outer = None if is_whole else self._around(extent)
+        placements = outer.placements if outer else Placements(extent.start)
+        owner = self._owners[id(owning)] = _Owner(self._watch(owning), extent, placements)
+        return owner
 
-    def _around(self, inner: _Placement) -> _Placement | None:
-        """Another library's array may be a view of one that has an address, and not say so."""
-        for outer in self._placements.copy().values():
-            if outer.start <= inner.start < inner.end <= outer.end and outer.memory() is not None:
+    def _around(self, inner: Extent) -> _Owner | None:
+        """Another library's array may be a view of one whose address was taken, and not say so."""
+        for outer in self._exposed.copy().values():
+            if inner.size and outer.extent.holds(inner) and outer.memory() is not None:
                 return outer
         return None
 
-    def _watch(self, owner: object) -> Callable[[], object]:
-        key = id(owner)
+    def _watch(self, owning: object) -> Callable[[], object]:
+        key = id(owning)
         try:
-            return weakref.ref(owner, lambda _: self._forget(key))
+            return weakref.ref(owning, lambda _: self._forget(key))
         except TypeError:
-            return self._held.setdefault(key, _Held(owner))
+            return self._held.setdefault(key, _Held(owning))
 
     def _release_the_dead(self) -> None:
         for key in [key for key, held in self._held.copy().items() if held() is None]:
             self._forget(key)
 
     def _forget(self, key: int) -> None:
-        for table in (self._placements, self._exposed, self._held):
+        for table in (self._owners, self._exposed, self._held):
             table.pop(key, None)
 
 
-def _address_in(placement: _Placement, array: np.ndarray) -> int:
-    host = int(array.ctypes.data)
-    if placement.start <= host <= placement.end - array.nbytes:
-        return host + placement.to_device
-    if array.size:
-        raise ValueError("gives other memory each time that it is asked, so cannot be updated")
-    return placement.start + placement.to_device  # an empty view may point anywhere
-
-
 _space = _AddressSpace()
-place, reserve, exposed = _space.place, _space.reserve, _space.exposed
+view_of, place, place_code, exposed = (
+    _space.view_of,
+    _space.place,
+    _space.place_code,
+    _space.exposed,
+)
 
 
 def address_of(array: object) -> int:
-    """The array's device address, which it keeps for as long as it lives.
+    """Return the device address of the array's first element, which lasts as long as the array.
 
     From now on any kernel may reach the array through that address, without it being an argument.
     """
     if not is_array(array):
         raise LaunchError(f"only an array has a device address, not {type(array).__name__}")
     try:
-        return _space.expose(as_buffer(array), array)
+        view = view_of(array)
     except ValueError as error:
         raise LaunchError(f"the array {error}") from error.__cause__
+    return _space.expose(view) + first_element_offset(view.array)

@@ -8,9 +8,9 @@ import numpy as np
 
 from gcnsim.codeobject import Argument, KernelInfo
 from gcnsim.errors import LaunchError
-from gcnsim.runtime.address_space import place
+from gcnsim.runtime.address_space import HostView, place, view_of
 from gcnsim.runtime.elements import verify_elements
-from gcnsim.runtime.host_arrays import as_array, as_buffer, is_array
+from gcnsim.runtime.host_arrays import as_array, is_array
 from gcnsim.runtime.memory import Buffer
 from gcnsim.runtime.scalars import declared_type, described, integer_bytes, scalar_bytes
 
@@ -28,7 +28,7 @@ class Constrained(Argument):
 class Arguments:
     kernarg: bytearray
     lds_size: int  # static, then dynamic, then what `__local` arguments add
-    buffers: list[Buffer] = field(default_factory=list)
+    buffers: dict[int, Buffer] = field(default_factory=dict)  # by position
 
 
 def pack(kernel: KernelInfo, values: Sequence[Any], lds_size: int) -> Arguments:
@@ -40,16 +40,33 @@ def pack(kernel: KernelInfo, values: Sequence[Any], lds_size: int) -> Arguments:
         )
     end = explicit[-1].offset + explicit[-1].size if explicit else 0
     packed = Arguments(bytearray(max(kernel.kernarg_size, end)), lds_size)
-    for index, (argument, value) in enumerate(zip(explicit, values, strict=True)):
-        name = f"argument {index} ({argument.name})" if argument.name else f"argument {index}"
-        try:
-            data = _bytes_of(packed, argument, name, value)
+    n, views = 0, dict[int, HostView]()
+    try:
+        # Arrays are placed all at once, because those that overlap keep their distance.
+        for n, (argument, value) in enumerate(zip(explicit, values, strict=True)):
+            if argument.kind == "global_buffer" and is_array(value):
+                views[n] = _verified_view(argument, value)
+        for (n, view), address in zip(views.items(), place([*views.values()]), strict=True):
+            packed.buffers[n] = Buffer(_name(n, explicit[n]), address, view.array)
+        for n, (argument, value) in enumerate(zip(explicit, values, strict=True)):
+            data = _bytes_of(packed, argument, packed.buffers[n].pointer if n in views else value)
             if isinstance(argument, Constrained):
                 argument.verify(value, data)
-        except ValueError as error:
-            raise LaunchError(f"{name} of {kernel.name} {error}") from error.__cause__
-        packed.kernarg[argument.offset : argument.offset + argument.size] = data
+            packed.kernarg[argument.offset : argument.offset + argument.size] = data
+    except ValueError as error:
+        raise LaunchError(f"{_name(n, explicit[n])} of {kernel.name} {error}") from error.__cause__
     return packed
+
+
+def _name(position: int, argument: Argument) -> str:
+    return f"argument {position} ({argument.name})" if argument.name else f"argument {position}"
+
+
+def _verified_view(argument: Argument, value: Any) -> HostView:
+    view = view_of(value)
+    if declared := declared_type(argument):
+        verify_elements(view.array, value, str(argument.type_name), declared)
+    return view
 
 
 def arguments_for(kernel: KernelInfo, values: Sequence[Any]) -> Sequence[Argument]:
@@ -102,7 +119,7 @@ def _inferred(kernel: KernelInfo, values: Sequence[Any]) -> list[Argument]:
     return arguments
 
 
-def _bytes_of(packed: Arguments, argument: Argument, name: str, value: Any) -> bytes:
+def _bytes_of(packed: Arguments, argument: Argument, value: Any) -> bytes:
     """Raises `ValueError` with the rest of a sentence about the argument."""
     if argument.kind == "by_value":
         return scalar_bytes(argument, value)
@@ -114,12 +131,6 @@ def _bytes_of(packed: Arguments, argument: Argument, name: str, value: Any) -> b
         return integer_bytes(start, argument.size)
     if argument.kind != "global_buffer":
         raise ValueError(f"is of the kind {argument.kind}, which is not simulated")
-    if is_array(value):
-        array = as_buffer(value)
-        if declared := declared_type(argument):
-            verify_elements(array, value, str(argument.type_name), declared)
-        packed.buffers.append(Buffer(name, place(array, given=value), array))
-        return integer_bytes(packed.buffers[-1].address, argument.size)
     # No array has so small an address, so such a number is a scalar in the wrong place.
     if value is None or (isinstance(value, int | np.integer) and not 0 < value < 2**32):
         return integer_bytes(int(value or 0), argument.size)

@@ -125,7 +125,7 @@ class FaultReport:
     def _in_memory(self, address: int, size: int) -> str:
         buffer = self._memory.nearest(address)
         assert buffer is not None  # there are always kernel arguments
-        offset, length = address - buffer.address, buffer.array.nbytes
+        offset, length = address - buffer.address, buffer.size
         if not -_NEAR < offset < length + _NEAR:
             return "through a null pointer" if address < _NEAR else self._wild(address)
         if offset < 0:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -50,8 +51,21 @@ class Globals(Mapping[str, np.ndarray]):
             raise LaunchError(f"{name} has {variable.size} bytes, and the value has {len(data)}")
         variable[:] = np.frombuffer(data, np.uint8)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle copies, and only of the objects that are loaded: a library may have hundreds."""
+        loaded = {image.code for image in self._images.loaded}
+        names = (name for name, (code, _) in self._symbols.items() if code in loaded)
+        return _Copies, ({name: self[name].copy() for name in names},)
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._symbols)
 
     def __len__(self) -> int:
         return len(self._symbols)
+
+
+class _Copies(dict[str, np.ndarray]):
+    """What a pickled `Globals` becomes."""
+
+    def __missing__(self, name: str) -> np.ndarray:
+        return self[resolve_name("global", name, self)]

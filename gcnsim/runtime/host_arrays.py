@@ -1,10 +1,53 @@
 """Any array in the CPU's memory as a NumPy array, and whose memory that is."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from gcnsim.runtime import dlpack
+
+
+class Extent(NamedTuple):
+    """The host addresses from an array's lowest byte to just past its highest."""
+
+    start: int
+    end: int
+
+    @property
+    def size(self) -> int:
+        return self.end - self.start
+
+    def holds(self, other: "Extent") -> bool:
+        return self.start <= other.start and other.end <= self.end
+
+
+def extent_of(array: np.ndarray) -> Extent:
+    if array.flags.c_contiguous:  # which is much the quicker
+        return Extent(start := array.ctypes.data, start + array.nbytes)
+    return Extent(*byte_bounds(array))
+
+
+def first_element_offset(array: np.ndarray) -> int:
+    """Return how far the first element lies past the lowest byte, as it does in a reversed view."""
+    return 0 if array.flags.c_contiguous else int(array.ctypes.data) - extent_of(array).start
+
+
+def overlapping(extents: Sequence[Extent]) -> list[tuple[Extent, list[int]]]:
+    """Group the extents that overlap, and give each group's extent and its members' positions.
+
+    An empty one, such as a pointer to the end, also joins a group that it touches.
+    """
+    groups: list[tuple[Extent, list[int]]] = []
+    for n in sorted(range(len(extents)), key=lambda n: (extents[n].start, -extents[n].end)):
+        start, end = extents[n]
+        if groups and start < groups[-1][0].end + (start == end):
+            whole, members = groups.pop()
+            groups.append((Extent(whole.start, max(whole.end, end)), [*members, n]))
+        else:
+            groups.append((extents[n], [n]))
+    return groups
 
 
 class _View:
@@ -49,8 +92,6 @@ def as_array(value: Any) -> np.ndarray:
 def as_buffer(value: Any) -> np.ndarray:
     """The same, if it can be a device buffer."""
     array = as_array(value)
-    if not array.flags.c_contiguous:
-        raise ValueError("is not contiguous in C order; np.ascontiguousarray makes a copy that is")
     if array.dtype.hasobject:
         raise ValueError("holds Python objects")
     if not array.dtype.isnative:

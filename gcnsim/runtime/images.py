@@ -21,7 +21,7 @@ class Image:
         self.code = code
         end = max((segment.end for segment in code.segments), default=0)
         self.memory = np.zeros(-(-end // _PAGE) * _PAGE, np.uint8)
-        self.base = base or address_space.place(self.memory, _PAGE)
+        self.base = base or address_space.place_code(self.memory, _PAGE)
         self.initial = memoryview(b"")
         self.imports: list[Image] = []
         self._buffers = [self._buffer(segment) for segment in code.segments]

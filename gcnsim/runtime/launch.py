@@ -99,7 +99,7 @@ class Launch:
         self.places = Places(self.images, self.geometry.groups)
         self.checking.require_lines(self.image.reachable_code())
         segments = [buffer for image in self.images.loaded for buffer in image.buffers()]
-        passed = self._arguments.buffers
+        passed = [*self._arguments.buffers.values()]
         buffers = [*passed, *exposed_buffers(passed), *segments]
         buffers = private_copies(buffers) if isolated else buffers
         self.buffers = buffers[: len(buffers) - len(segments)]
@@ -186,20 +186,24 @@ class Launch:
             except KernelFault as fault:
                 fault.findings, fault.ignored = self.findings()
                 raise
-        variables = (
-            Globals(self.images, self.memory) if self._isolated else self._kernel._module.globals
-        )
         findings = self.findings()
         return Run(
             instructions=instructions,
             stdout=self.host.stdout,
-            globals=variables,
+            globals=self._variables(),
             host_logs=self.host.logs.arrays(),
             counts=self._tally.counts_in(self.image) if self._tally else None,
             findings=findings.reported,
             ignored=findings.ignored,
             checked=self.checking.kinds,
         )
+
+    def _variables(self) -> Globals:
+        if self._isolated:
+            return Globals(self.images, self.memory)
+        if self.image.copies:  # a tool's report is of this run, whatever runs later
+            return Globals(self.images, Memory(private_copies([*self.image.buffers()])))
+        return self._kernel._module.globals
 
     @property
     def log(self) -> Log | None:

@@ -8,44 +8,60 @@ import numpy as np
 
 from gcnsim.engine.regions import Region, Regions
 from gcnsim.runtime import address_space
-from gcnsim.runtime.host_arrays import host_bytes
+from gcnsim.runtime.host_arrays import extent_of, first_element_offset, host_bytes, overlapping
+from gcnsim.runtime.zones import RUNTIME, Slot
 
-_SHARED_ROOM = 1 << 20  # at least this much lies free after any reservation
+_SMALL = 1 << 20  # the runtime's buffers of one name and up to this size have one address
 
 
 @dataclass(eq=False)
 class Buffer:
+    """Host memory at a device address. A strided array's buffer includes the gaps in it."""
+
     name: str  # for messages
-    address: int
+    address: int  # of the lowest byte
     array: np.ndarray
 
     def __post_init__(self) -> None:
-        self.end = self.address + self.array.nbytes
-        self.host: int = self.array.ctypes.data
+        self.extent = extent_of(self.array)
+        self.size = self.extent.size
+        self.end = self.address + self.size
         self.writable = self.array.flags.writeable
-        self.region = Region(self.address, self.end, self.host, self.writable)
+        self.region = Region(self.address, self.end, self.extent.start, self.writable)
+
+    @property
+    def pointer(self) -> int:
+        """The device address of the array's first element."""
+        return self.address + first_element_offset(self.array)
 
     @property
     def bytes(self) -> np.ndarray:
-        return host_bytes(self.array, self.host, self.array.nbytes, self.writable)
+        return host_bytes(self.array, self.extent.start, self.size, self.writable)
 
-
-def buffer_for(name: str, array: np.ndarray) -> Buffer:
-    return Buffer(name, address_space.place(array), array)
+    def laid_over(self, data: np.ndarray) -> np.ndarray:
+        """Return other bytes as an array with this one's type, shape and strides."""
+        array = self.array
+        return np.ndarray(
+            array.shape, array.dtype, data, self.pointer - self.address, array.strides
+        )
 
 
 class Addresses:
     """Places the runtime's own memory. Launches that share one see the same device addresses."""
 
-    def __init__(self) -> None:
+    def __init__(self, beside: "Addresses | None" = None) -> None:
+        """`beside` is another that the same launch uses."""
+        self._slots: dict[str, Slot] = {}
+        self._taken: set[int] = {*beside._taken} if beside else set()
         self._reserved: dict[tuple[str, int], int] = {}
 
     def reserve(self, name: str, size: int) -> int:
         """Sizes may differ from launch to launch, as when a kernel takes more arguments."""
-        key = name, max(size, _SHARED_ROOM)
-        if key not in self._reserved:
-            self._reserved[key] = address_space.reserve(self, size)
-        return self._reserved[key]
+        if name not in self._slots:
+            self._slots[name] = RUNTIME.slot(self._taken)
+            self._taken.add(self._slots[name].middle)
+        address = self._slots[name].address_for(size)
+        return self._reserved.setdefault((name, max(size, _SMALL)), address)
 
     def buffer(self, name: str, array: np.ndarray) -> Buffer:
         return Buffer(name, self.reserve(name, array.nbytes), array)
@@ -66,30 +82,14 @@ def exposed_buffers(passed: Iterable[Buffer]) -> list[Buffer]:
 
 def private_copies(buffers: list[Buffer]) -> list[Buffer]:
     """The same device addresses on new host memory, in which what aliased still does."""
-    clusters: list[list[Buffer]] = []
-    end = 0
-    for buffer in sorted(buffers, key=lambda buffer: buffer.host):
-        if buffer.host >= end:
-            clusters.append([])
-        clusters[-1].append(buffer)
-        end = max(end, buffer.host + buffer.array.nbytes)
-    copies = {
-        old: new for cluster in clusters for old, new in zip(cluster, _copied(cluster), strict=True)
-    }
-    return [copies[buffer] for buffer in buffers]
-
-
-def _copied(cluster: list[Buffer]) -> list[Buffer]:
-    if not any(buffer.writable for buffer in cluster):
-        return cluster
-    start = cluster[0].host
-    size = max(buffer.host + buffer.array.nbytes for buffer in cluster) - start
-    block = host_bytes(cluster, start, size, writable=False).copy()
-    copies = []
-    for buffer in cluster:
-        array = np.ndarray(buffer.array.shape, buffer.array.dtype, block, buffer.host - start)
-        array.flags.writeable = buffer.writable
-        copies.append(replace(buffer, array=array))
+    copies = list(buffers)
+    for whole, members in overlapping([buffer.extent for buffer in buffers]):
+        if any(buffers[n].writable for n in members):
+            block = host_bytes(buffers, whole.start, whole.size, writable=False).copy()
+            for n in members:
+                array = buffers[n].laid_over(block[buffers[n].extent.start - whole.start :])
+                array.flags.writeable = buffers[n].writable
+                copies[n] = replace(buffers[n], array=array)
     return copies
 
 

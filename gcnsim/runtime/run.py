@@ -45,7 +45,9 @@ class Run:
     stdout: str
     """What the kernel printed."""
     globals: Mapping[str, np.ndarray] = field(repr=False)
-    """The device variables that the run used: the module's own, or in `compare` its copies."""
+    """The device variables that the run used: the module's own, or copies in a comparison
+    and for an instrumented kernel.
+    """
     host_logs: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
     """What an instrumented kernel sent to each of its host functions, by the variable's symbol."""
     counts: Mapping[int, int] | None = field(default=None, repr=False)

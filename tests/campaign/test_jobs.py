@@ -226,3 +226,13 @@ def test_either_size_of_a_job_overrides_the_other_in_its_launch_file(run):
     jobs = VADD | {"global_size": 256}, VADD | {"launch": "items.toml", "grid": 1}, VADD
     counts = [result["report"]["instructions"] for result in run(jobs)]
     assert counts[0] == counts[1] == counts[2] / 2
+
+
+def test_a_transposed_array_keeps_its_strides_and_a_sliced_one_is_refused(run):
+    matrix = np.full((2, 2), 7, np.int32)
+    job = ONE_LANE | {"kernel": "set_one"}
+    found = run([job | {"args": [each]} for each in (matrix, matrix.T)])
+    assert statuses(found) == ["passed"] * 2
+    assert found[1]["job"]["args"][0]["strides"] == [4, 8]
+    with pytest.raises(gcnsim.LaunchError, match="argument 0 has strides"):
+        run([job | {"args": [matrix[:, 0]]}])

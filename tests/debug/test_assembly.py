@@ -88,7 +88,6 @@ def test_an_error_of_the_assembler_names_its_line():
         ({"scc": 2}, "0 or 1"),
         ({"s102": 0}, "there is no register s102"),
         ({"x1": 0}, "there is no register x1"),
-        ({"s[0:1]": LANES[::2]}, "not contiguous"),
     ],
 )
 def test_a_value_that_does_not_fit_is_refused(registers, message):

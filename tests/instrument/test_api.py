@@ -1,6 +1,7 @@
 """apply, report and TOOLS, as a user calls them."""
 
 import json
+import pickle
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ import instrument
 from gcnsim.strategies.assembly import publish
 from tests.instrument.harness import assembled, compare_k
 from tests.instrument.oracle import verified
-from tests.support.kernels import built
+from tests.support.kernels import EXAMPLES, built
 
 TWO_KERNELS = """
 kernel void first(global int *out) { if (out[0] > 0) out[1] = 1; }
@@ -151,3 +152,14 @@ def test_instrumenting_does_not_import_numba(tmp_path):
         sys.exit("numba" in sys.modules)
     """
     assert subprocess.run([sys.executable, "-c", script, path]).returncode == 0
+
+
+def test_a_report_is_of_its_own_run_after_later_ones_and_after_pickling():
+    module = gcnsim.load(EXAMPLES / "divergent.s")
+    kernel, a = instrument.apply(module, "block-count")["divergent"], np.ones(64, np.float32)
+    first, second = (kernel.launch(a, a, a, 64, grid=1, block=64, timing=True) for _ in range(2))
+    verdict = gcnsim.compare(module["divergent"], kernel, a, a, a, 64, grid=1, block=64)
+    *copies, verdict = pickle.loads(pickle.dumps([first, second, verdict]))
+    runs = [first, second, *copies, verdict.other]
+    assert [instrument.report(kernel, run).blocks[0].count for run in runs] == [1, 2, 1, 2, 3]
+    assert (copies[0].timing.counters, verdict.equivalent) == (first.timing.counters, True)

@@ -46,8 +46,6 @@ def test_values_take_the_type_of_their_parameter(by_value):
         (3, np.zeros(4), "passed by value"),
         (0, 64, r"argument 0 \(a\) of vadd is a pointer"),
         (0, [1.0, 2.0], "not the given list"),
-        (1, np.zeros(128, np.float32)[::2], "not contiguous"),
-        (1, np.zeros((8, 8), np.float32).T, "not contiguous"),
         (1, np.zeros(64, ">f4"), "big-endian"),
         (2, np.zeros(64, object), "Python objects"),
     ],

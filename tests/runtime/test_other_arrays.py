@@ -258,9 +258,6 @@ def test_an_empty_array_holds_nothing(make):
     ("value", "message"),
     [
         (Tensor(ramp(), device=10), "is a Tensor that cannot be shared: it is not in the CPU's"),
-        (Tensor(ramp(128)[::2]), "not contiguous"),
-        (Tensor(ramp().reshape(8, 8).T), "not contiguous"),
-        (memoryview(ramp(128))[::2], "not contiguous"),
         (Tensor(np.zeros(64, "M8[s]")), "cannot be shared: DLPack only supports"),
         (Forged(ramp(), flags=2), "only a copy"),
         (Copier(ramp()), "gives other memory each time"),
@@ -269,7 +266,7 @@ def test_an_empty_array_holds_nothing(make):
         ((ctypes.py_object * 64)(), "Python objects"),
         (bytes(256), "array.*, not (the given )?bytes"),
     ],
-    ids=range(11),
+    ids=range(8),
 )
 def test_refused(value, message):
     with pytest.raises(gcnsim.LaunchError, match=message):

@@ -16,11 +16,11 @@ from dataclasses import replace
 import numpy as np
 
 from gcnsim.engine.raw_memory import untouched_memory
-from gcnsim.runtime import address_space
 from gcnsim.runtime.hostcall.errors import BadRequest
 from gcnsim.runtime.hostcall.packets import Reply
 from gcnsim.runtime.images import Images, variables
-from gcnsim.runtime.memory import Buffer, Memory, buffer_for, private_copies
+from gcnsim.runtime.memory import Buffer, Memory, private_copies
+from gcnsim.runtime.zones import HEAP_TABLES, HEAPS, Slot
 
 CAPACITY = 1 << 30
 _PAGE, _SLAB = 1 << 12, 1 << 21  # free() tells a block's kind, and finds its slab, by alignment
@@ -64,8 +64,8 @@ class _Blocks:
 class Heap:
     """Each of its two buffers is made when it is first needed."""
 
-    def __init__(self, address: int | None = None) -> None:
-        self._address = address
+    def __init__(self, slots: tuple[Slot, Slot] | None = None) -> None:
+        self._slots = slots  # of the arena, and of the tables
         self._tables: Buffer | None = None
         self._arena: Buffer | None = None
         self._blocks = _Blocks()
@@ -83,7 +83,7 @@ class Heap:
     def tables(self) -> Buffer:
         with self._lock:
             if not self._tables:
-                self._tables = _new_tables()
+                self._tables = _new_tables(self._own_slots()[1])
             return self._tables
 
     def blocks(self) -> list[Buffer]:
@@ -100,9 +100,10 @@ class Heap:
     def private_copy(self) -> "Heap":
         """Copies of unused heaps share an address, so that two modules get the same pointers."""
         with self._lock:
-            heap = Heap(self._address or _ADDRESS_OF_COPIES)
+            heap = Heap(self._slots or _SLOTS_OF_COPIES)
             heap._blocks = copy.deepcopy(self._blocks)
-            [heap._tables] = private_copies([self._tables or _UNUSED_TABLES])
+            if self._tables:
+                [heap._tables] = private_copies([self._tables])
             if self._arena:
                 used = self._blocks.high_water
                 heap._arena = replace(self._arena, array=untouched_memory(CAPACITY))
@@ -123,19 +124,22 @@ class Heap:
             return 0 if start is None else base + start, 0
 
     def _new_arena(self) -> Buffer:
-        self._address = self._address or address_space.reserve(self, CAPACITY, _SLAB)
-        self._arena = Buffer("the heap", self._address, untouched_memory(CAPACITY))
+        address = self._own_slots()[0].address_for(CAPACITY, _SLAB)
+        self._arena = Buffer("the heap", address, untouched_memory(CAPACITY))
         for memory in self._memories:
             memory.add(self._arena)
         return self._arena
 
+    def _own_slots(self) -> tuple[Slot, Slot]:
+        self._slots = self._slots or (HEAPS.slot(), HEAP_TABLES.slot())
+        return self._slots
 
-def _new_tables() -> Buffer:
-    return buffer_for("malloc's tables", untouched_memory(_TABLE_BYTES))
+
+def _new_tables(slot: Slot) -> Buffer:
+    return Buffer("malloc's tables", slot.address_for(_TABLE_BYTES), untouched_memory(_TABLE_BYTES))
 
 
-_ADDRESS_OF_COPIES = address_space.reserve(Heap, CAPACITY, _SLAB)
-_UNUSED_TABLES = _new_tables()
+_SLOTS_OF_COPIES = HEAPS.slot(), HEAP_TABLES.slot()
 _heaps: weakref.WeakKeyDictionary[Images, Heap] = weakref.WeakKeyDictionary()
 
 

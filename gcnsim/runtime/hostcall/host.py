@@ -63,7 +63,7 @@ class Host:
     def for_a_tool(self) -> "Host":
         """A second host, with buffers and output of its own, that is served along with this."""
         common = self._code, self._heap, self._user_services, self._wave_slots
-        self._tool = Host(*common, Addresses(), self.logs)
+        self._tool = Host(*common, Addresses(beside=self._addresses), self.logs)
         return self._tool
 
     def serve(self) -> bool:

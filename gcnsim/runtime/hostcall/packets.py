@@ -89,7 +89,7 @@ class Packets:
         self._exchange(status, packet.service)
 
     def _exchange(self, offset: int, value: int) -> int:
-        return int(_compiled_exchange()(self.buffer.host + offset, value))
+        return int(_compiled_exchange()(self.buffer.extent.start + offset, value))
 
 
 def _header_offset(index: int) -> int:
