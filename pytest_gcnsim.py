@@ -19,12 +19,6 @@ def checked_launch() -> "Callable[..., Run]":
 
     A finding fails the test with its report. A fault is raised as `gcnsim.KernelFault`.
     """
-    from gcnsim import Kernel
-
-    return _checked(Kernel.launch)
-
-
-def _checked(launch: "Callable[..., Run]") -> "Callable[..., Run]":
     from gcnsim import Error, Kernel, KernelFault, LaunchError
 
     def checked(kernel: Kernel, *arguments: Any, **options: Any) -> "Run":
@@ -34,7 +28,7 @@ def _checked(launch: "Callable[..., Run]") -> "Callable[..., Run]":
                 'checked_launch takes a kernel, such as module["name"], then its arguments'
             )
         try:
-            run = launch(kernel, *arguments, **options | {"check": options.get("check") or True})
+            run = kernel.launch(*arguments, **options | {"check": options.get("check") or True})
         except Error as error:
             if isinstance(error, KernelFault):
                 for finding in error.findings:

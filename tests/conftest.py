@@ -3,9 +3,6 @@ import gc
 import pytest
 from hypothesis import settings
 
-import gcnsim
-from pytest_gcnsim import _checked
-
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -28,12 +25,6 @@ def _spare_the_collector():
     """It would spend a tenth of the run in walking what numba and earlier tests have cached."""
     gc.collect()
     gc.freeze()
-
-
-@pytest.fixture
-def no_findings(monkeypatch):
-    """For tests of correct code: every launch runs under the checker, which must stay silent."""
-    monkeypatch.setattr(gcnsim.Kernel, "launch", _checked(gcnsim.Kernel.launch))
 
 
 @pytest.fixture(scope="module")

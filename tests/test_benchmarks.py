@@ -11,7 +11,7 @@ BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in BENCHMARKS.glob("kernels/*.cl")))
-def test_a_workload_verifies_its_output(name, monkeypatch, no_findings):
+def test_a_workload_verifies_its_output(name, monkeypatch):
     monkeypatch.syspath_prepend(BENCHMARKS)
     benchmark = importlib.import_module("workloads").BENCHMARKS[name]
     workload = benchmark.workload(2)

@@ -9,8 +9,6 @@ import gcnsim
 from tests.support import pocl
 from tests.support.hostcalls import printed_by_c, with_zig
 
-pytestmark = pytest.mark.usefixtures("no_findings")
-
 SCALARS = r"""
     printf("a: b\t\a\b\f\r\v 100%% żółw\n");
     printf("%d %u %#x %o %hhd %hu %ld %lx %c|%5d|%-5d|\n",

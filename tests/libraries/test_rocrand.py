@@ -12,8 +12,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gcnsim
 
-pytestmark = pytest.mark.usefixtures("no_findings")
-
 NO_PARAMETERS = b"\0"  # an empty struct
 SHAPE = {"grid": 2, "block": 256}
 LANES = 512

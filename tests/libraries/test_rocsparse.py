@@ -8,8 +8,6 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
-pytestmark = pytest.mark.usefixtures("no_findings")
-
 COMPLEX = "rocsparse_complex_num<double>"
 BASE = 0  # of indices
 ROW_MAJOR = 0

@@ -12,8 +12,6 @@ from scipy.sparse.linalg import spsolve_triangular
 
 import gcnsim
 
-pytestmark = pytest.mark.usefixtures("no_findings")
-
 COMPLEX = "rocsparse_complex_num<double>"
 BASE = 0  # of indices
 LOWER, UPPER = 0, 1

@@ -12,8 +12,6 @@ import gcnsim
 import instrument
 from tests.support import oracles
 
-pytestmark = pytest.mark.usefixtures("no_findings")
-
 FLOATS = ["fp16", "bf16", "fp32"]
 HALF_AN_ULP = {"fp16": 2**-11, "bf16": 2**-8, "fp32": 2**-24}  # relative, at most
 

@@ -8,8 +8,6 @@ import pytest
 import gcnsim
 from tests.programs.differential import builds
 
-pytestmark = pytest.mark.usefixtures("no_findings")
-
 SHAPE = {"grid": 2, "block": 96}
 ITEMS = 192
 

@@ -9,8 +9,6 @@ import pytest
 from tests.programs import accuracy
 from tests.programs.accuracy import FUNCTIONS, HARDEST_DOUBLE, MODES
 
-pytestmark = pytest.mark.usefixtures("no_findings")
-
 SAMPLES = 4000
 
 

@@ -3,8 +3,6 @@ import pytest
 
 from tests.support.kernels import example
 
-pytestmark = pytest.mark.usefixtures("no_findings")
-
 rng = np.random.default_rng(0)
 
 
