@@ -82,7 +82,14 @@ def footprint(machine, kind, kibibytes, block):
 
     def launch(passes):
         return kernel.launch(
-            data, out, passes, 0, grid=UNITS, block=block, timing=machine, check=False
+            data,
+            out.view(np.uint8),
+            passes,
+            0,
+            grid=UNITS,
+            block=block,
+            timing=machine,
+            check=False,
         )
 
     together = max(32 * block // macros["COUNT"], 1)  # passes in an unrolled trip
@@ -254,7 +261,7 @@ def chain(machine, name, length, groups):
     def launch(grid):
         out = np.full(grid * 256, -1, np.int64 if name == "fp64" else np.int32)
         run = kernel.launch(
-            out, 0.0, length // 16, grid=grid, block=256, timing=machine, check=False
+            out.view(np.uint8), 0.0, length // 16, grid=grid, block=256, timing=machine, check=False
         )
         assert not out[::256].any()
         return run
