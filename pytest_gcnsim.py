@@ -28,7 +28,8 @@ def checked_launch() -> "Callable[..., Run]":
                 'checked_launch takes a kernel, such as module["name"], then its arguments'
             )
         try:
-            run = kernel.launch(*arguments, **options | {"check": options.get("check") or True})
+            options["check"] = options.get("check") or True
+            run = kernel.launch(*arguments, **options)
         except Error as error:
             if isinstance(error, KernelFault):
                 for finding in error.findings:

@@ -1,13 +1,13 @@
 """Simulate AMD gfx908 (MI100) machine code on the CPU."""
 
+from gcnsim.api.module import Kernel, Module, load
 from gcnsim.campaign import run_campaign
 from gcnsim.compare import Divergence, Verdict, compare
 from gcnsim.debug import debug, run_assembly, trace
+from gcnsim.device.memory.address_space import address_of
+from gcnsim.device.run import CheckError, Finding, Run
 from gcnsim.errors import CodeObjectError, Error, KernelFault, LaunchError
 from gcnsim.profile import Profile, ProfilePair, profile, profile_pair
-from gcnsim.runtime.address_space import address_of
-from gcnsim.runtime.module import Kernel, Module, load
-from gcnsim.runtime.run import CheckError, Finding, Run
 from gcnsim.timing import Machine, Timing
 
 __all__ = [

@@ -9,7 +9,7 @@ import numpy as np
 
 from gcnsim import CodeObjectError, Kernel, Module, Run
 from gcnsim.codeobject.instrumentation import HOST_LOG, HOST_LOG_WORDS
-from gcnsim.runtime.names import resolve_name
+from gcnsim.codeobject.names import resolve_name
 from instrument import modules, pipeline
 from instrument.footprint import Footprint, footprint_of
 from instrument.kernel_code import MISSED_CALLS

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gcnsim import Error
-from gcnsim.runtime.names import listed, resolve_name
+from gcnsim.codeobject.names import listed, resolve_name
 from gcnsim.suggestions import suggestion
 from instrument import Tool
 from instrument.tools import BUILT_IN

@@ -18,10 +18,10 @@ from gcnsim.cli.output import example, json_option, say, say_json
 from gcnsim.cli.paths import FILE, OUTPUT, check_outputs, protect
 from gcnsim.cli.program import Program
 from gcnsim.cli.sources import Loader, kernels_option, one_kernel, with_loader
+from gcnsim.codeobject.names import short_name
 from gcnsim.errors import Error
 from gcnsim.formats.launches import LaunchRequest
 from gcnsim.profile.figures import counted
-from gcnsim.runtime.names import short_name
 from instrument import Tool
 from instrument.campaign import RUNNER
 from instrument.choice import blaming, choose_tool, is_file, options_of

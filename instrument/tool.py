@@ -11,7 +11,7 @@ import numpy as np
 from tabulate import tabulate
 
 from gcnsim.codeobject import demangle
-from gcnsim.runtime.names import short_name
+from gcnsim.codeobject.names import short_name
 from instrument.kernel_code import KernelCode
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from gcnsim.campaign.inputs import Inputs, chosen_kernel
 from gcnsim.campaign.jobs import LAUNCH_KEYS, SOURCE_KEYS, Keys, digest
 from gcnsim.compare import Verdict, compare
+from gcnsim.device.run import Run, ignored_in_words
 from gcnsim.formats.reports import run_json, verdict_json
-from gcnsim.runtime.run import Run, ignored_in_words
 
 Status = Literal["passed", "failed", "refused", "crashed"]
 

@@ -18,9 +18,9 @@ from gcnsim.campaign.jobs import Job, identity
 from gcnsim.campaign.journal import Journal, Result, open_journal
 from gcnsim.campaign.plan import plan
 from gcnsim.campaign.worker import Task, ending, perform
+from gcnsim.device.options import whole_number
 from gcnsim.errors import Error
 from gcnsim.progress import progress_bar
-from gcnsim.runtime.options import whole_number
 
 Answer = Future[str | None]
 _POLL_SECONDS = 1

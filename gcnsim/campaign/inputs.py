@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from gcnsim.api.module import Kernel, Module, load
 from gcnsim.campaign.jobs import Job, described
+from gcnsim.codeobject.names import listed
 from gcnsim.errors import CodeObjectError, LaunchError
 from gcnsim.formats.launches import KEYS, LaunchRequest, launch_request
 from gcnsim.formats.values import path_in
-from gcnsim.runtime.module import Kernel, Module, load
-from gcnsim.runtime.names import listed
 from gcnsim.timing import Machine
 
 

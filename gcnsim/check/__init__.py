@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 
-from gcnsim.check.lds import LdsRaces
-from gcnsim.check.lds_bounds import LdsBounds
+from gcnsim.check.context import CheckContext
+from gcnsim.check.lds.bounds import LdsBounds
+from gcnsim.check.lds.races import LdsRaces
 from gcnsim.check.register_grant import RegisterGrant
 from gcnsim.check.scalar_address import ScalarAddress
 from gcnsim.check.scalar_cache import ScalarCache
-from gcnsim.check.scope import Scope
-from gcnsim.check.uninitialized import Uninitialized
-from gcnsim.check.waitcnt_and_hazard import WaitcntAndHazard
+from gcnsim.check.undefined.uninitialized import Uninitialized
+from gcnsim.check.waits.waitcnt_and_hazard import WaitcntAndHazard
 from gcnsim.engine.observer import Observer
 
 # By the kinds of finding that each gives. They see an instruction in this order.
-CHECKS: dict[tuple[str, ...], Callable[[Scope], Observer]] = {
+CHECKS: dict[tuple[str, ...], Callable[[CheckContext], Observer]] = {
     ("uninitialized",): Uninitialized,  # first, as it shadows every step that it finds
     ("lds-race",): LdsRaces,
     ("lds-bounds",): LdsBounds,
@@ -24,6 +24,6 @@ CHECKS: dict[tuple[str, ...], Callable[[Scope], Observer]] = {
 }
 
 
-def checks_for(scope: Scope) -> list[Observer]:
+def checks_for(context: CheckContext) -> list[Observer]:
     """Create each check that gives one of the kinds that the scope wants."""
-    return [check(scope) for kinds, check in CHECKS.items() if {*kinds} & {*scope.kinds}]
+    return [check(context) for kinds, check in CHECKS.items() if {*kinds} & {*context.kinds}]

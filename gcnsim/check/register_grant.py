@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gcnsim.check.context import CheckContext
 from gcnsim.check.log import Explanation, Site, report
-from gcnsim.check.scope import Scope
 from gcnsim.check.usage import displaced_operands, number_of
-from gcnsim.engine.emitter import Chip, Emitter
-from gcnsim.engine.lowering import is_skipped
+from gcnsim.engine.emitter import Emitter, WaveConfig
 from gcnsim.engine.observer import Observer
+from gcnsim.engine.translate.lowering import is_skipped
 from gcnsim.isa import Flow, Instruction, Register
 from gcnsim.isa.hardware import BELOW_TOP
 from gcnsim.isa.registers import MOST_VGPRS, NUMBERED_SGPRS
-from gcnsim.semantics.handlers import procedure
+from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import at
 from gcnsim.semantics.state import Wave
 from gcnsim.semantics.types import Immediate, i64, u32, u64
@@ -30,14 +30,14 @@ class _Usage(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1 << 15)
-def _usage(instruction: Instruction, chip: Chip) -> _Usage:
+def _usage(instruction: Instruction, config: WaveConfig) -> _Usage:
     """A suspect is beyond the grant, or where a special register may be."""
     operands = [each for each in instruction.operands.values() if isinstance(each, Register)]
     files = {each.file for each in (*instruction.reads, *instruction.writes)}
     if instruction.encoding == "FLAT":
         # Only a private address needs FLAT_SCRATCH, and a kernel with any has set it by name.
         files.discard("flat_scratch")
-    limits = {"s": number_of(_SPECIALS[-1], chip), "v": chip.vgpr_count, "a": chip.vgpr_count}
+    limits = {"s": number_of(_SPECIALS[-1], config), "v": config.vgpr_count, "a": config.vgpr_count}
     return _Usage(
         tuple(special for special in _SPECIALS if special in files),
         tuple(
@@ -48,7 +48,7 @@ def _usage(instruction: Instruction, chip: Chip) -> _Usage:
     )
 
 
-@procedure
+@helper
 def judge_grant(
     wave: Wave,
     question: Immediate,
@@ -64,16 +64,16 @@ def judge_grant(
 
 
 class RegisterGrant(Observer):
-    def __init__(self, scope: Scope) -> None:
-        self._chip, self._log = scope.chip, scope.log
+    def __init__(self, context: CheckContext) -> None:
+        self._config, self._log = context.config, context.log
         self._users: dict[str, Site | None] = {}  # of special registers; None for the hardware
-        self._sgpr_limit = np.array(scope.chip.sgpr_count, np.int64)
-        self._vgpr_limit = np.array(scope.chip.vgpr_count, np.int64)
-        if scope.xnack:
+        self._sgpr_limit = np.array(context.config.sgpr_count, np.int64)
+        self._vgpr_limit = np.array(context.config.vgpr_count, np.int64)
+        if context.xnack:
             self._reserve("xnack_mask", None)
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
-        specials, suspects = _usage(instruction, self._chip)
+        specials, suspects = _usage(instruction, self._config)
         for special in specials:
             if special not in self._users:
                 self._reserve(special, Site(out.pc, instruction))
@@ -97,7 +97,7 @@ class RegisterGrant(Observer):
         self._suspect(special)
 
     def _suspect(self, special: str) -> None:
-        self._sgpr_limit[()] = min(int(self._sgpr_limit), number_of(special, self._chip))
+        self._sgpr_limit[()] = min(int(self._sgpr_limit), number_of(special, self._config))
 
     def _check(
         self, out: Emitter, site: Site, register: Register, is_write: bool, displacement: int
@@ -115,10 +115,10 @@ class RegisterGrant(Observer):
         out.emit("judge_grant", question, end, displacement, limit.ctypes.data, grant)
 
     def _grant_of(self, register: Register) -> int:
-        return self._chip.sgpr_count if register.file == "s" else self._chip.vgpr_count
+        return self._config.sgpr_count if register.file == "s" else self._config.vgpr_count
 
     def _beyond_grant(self, action: str, used: Register, is_write: bool) -> Explanation | None:
-        if self._chip.place(used) is not None:
+        if self._config.place(used) is not None:
             return None
         grant = self._grant_of(used)
         outcome = "the write vanishes" if is_write else f"it gets {Register(used.file)} instead"
@@ -127,7 +127,7 @@ class RegisterGrant(Observer):
 
     def _on_special(self, action: str, used: Register) -> Explanation | None:
         """None if the code turned out not to reserve it."""
-        numbers = {special: number_of(special, self._chip) for special in reversed(_SPECIALS)}
+        numbers = {special: number_of(special, self._config) for special in reversed(_SPECIALS)}
         deepest = next((special for special in numbers if special in self._users), None)
         if deepest is None:
             return None
@@ -137,7 +137,7 @@ class RegisterGrant(Observer):
             return None
         owner = next((special for special in victims if special in self._users), deepest)
         names = " and ".join(special.upper() for special in victims)
-        summary = f"{action}, which overlaps {names} in a grant of {self._chip.sgpr_count} SGPRs"
+        summary = f"{action}, which overlaps {names} in a grant of {self._config.sgpr_count} SGPRs"
         if owner not in victims:
             summary += f"; {owner.upper()} reserves it"
         fixes = f"stay below s{numbers[deepest]}", _larger_grant(used)

@@ -6,18 +6,18 @@ loads, can still run. It then reaches the byte that the sum names.
 
 import functools
 
+from gcnsim.check.context import CheckContext
 from gcnsim.check.log import Explanation, Site, report
-from gcnsim.check.scope import Scope
 from gcnsim.engine.emitter import Emitter
-from gcnsim.engine.lower_scalar_memory import soffset_unit
 from gcnsim.engine.observer import Observer
+from gcnsim.engine.translate.scalar_memory import soffset_unit
 from gcnsim.isa import Instruction
-from gcnsim.semantics.handlers import procedure
+from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.state import Wave
 from gcnsim.semantics.types import Immediate, i64, u32, u64
 
 
-@procedure
+@helper
 def judge_scalar_offset(
     wave: Wave, soffset: u32, unit: Immediate, offset: Immediate, question: Immediate
 ) -> None:
@@ -27,8 +27,8 @@ def judge_scalar_offset(
 
 
 class ScalarAddress(Observer):
-    def __init__(self, scope: Scope) -> None:
-        self._log = scope.log
+    def __init__(self, context: CheckContext) -> None:
+        self._log = context.log
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         offset = instruction.modifiers.get("offset", 0)

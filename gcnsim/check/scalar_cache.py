@@ -10,13 +10,13 @@ from typing import Any
 import numba
 import numpy as np
 
+from gcnsim.check.context import CheckContext
 from gcnsim.check.log import Explanation, Site, report
-from gcnsim.check.scope import Scope
 from gcnsim.engine.emitter import Emitter
+from gcnsim.engine.execute.workers import group_of
 from gcnsim.engine.observer import Observer
-from gcnsim.engine.workers import group_of
 from gcnsim.isa import Instruction
-from gcnsim.semantics.handlers import procedure
+from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import address_of, compiled, struct_at
 from gcnsim.semantics.state import Status, Wave, wave_at
 from gcnsim.semantics.types import Immediate, Row, u64
@@ -56,7 +56,7 @@ def _remove(dirty: Any, n: int) -> None:
     dirty.volatile[n] = dirty.volatile[dirty.count]
 
 
-@procedure
+@helper
 def note_scalar_store(
     wave: Wave, state: Row, site: Immediate, through: Immediate, volatile: Immediate
 ) -> None:
@@ -88,7 +88,7 @@ def _clean(dirty: Any, start: int, end: int, only_volatile: int, site: int) -> N
             _remove(dirty, n)
 
 
-@procedure
+@helper
 def clean_scalar_cache(
     wave: Wave,
     offset: Immediate,
@@ -115,7 +115,7 @@ def clean_scalar_cache(
                 _clean(stored, start, end, only_volatile, site)
 
 
-@procedure
+@helper
 def leave_scalar_cache(
     wave: Wave, offset: Immediate, wave_bytes: Immediate, question: Immediate
 ) -> None:
@@ -134,9 +134,9 @@ def leave_scalar_cache(
 
 
 class ScalarCache(Observer):
-    def __init__(self, scope: Scope) -> None:
-        self._log, self._space = scope.log, scope.space
-        self._dirty = scope.space.reserve(_DIRTY.itemsize)
+    def __init__(self, context: CheckContext) -> None:
+        self._log, self._space = context.log, context.space
+        self._dirty = context.space.reserve(_DIRTY.itemsize)
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         name = instruction.mnemonic
@@ -152,7 +152,7 @@ class ScalarCache(Observer):
 
     def _note_stores(self, out: Emitter, instruction: Instruction) -> None:
         site, modifiers = self._log.number_of(Site(out.pc, instruction)), instruction.modifiers
-        for index, step in reversed(list(enumerate(out.steps))):
+        for index, step in reversed(list(enumerate(out.micro_ops))):
             if step.handler.name == "check_scalar":  # there is one for each dword
                 with out.inserting_at(index + 1):
                     policy = modifiers["glc"], not modifiers["nv"]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from gcnsim.engine.emitter import Step
+from gcnsim.engine.emitter import MicroOp
 from gcnsim.semantics.handlers import Shape
 from gcnsim.semantics.state import Access
 
@@ -43,10 +43,10 @@ class MemoryStep(NamedTuple):
         return verbs[self.access]
 
 
-def memory_steps(steps: Sequence[Step]) -> Iterator[MemoryStep]:
+def memory_steps(steps: Sequence[MicroOp]) -> Iterator[MemoryStep]:
     checked_by = ""
     for position, (handler, _) in enumerate(steps):
-        if handler.shape is not Shape.PROCEDURE:
+        if handler.shape is not Shape.HELPER:
             continue
         if handler.name.startswith("check_"):
             checked_by = handler.name

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gcnsim.engine.emitter import Chip, Emitter
+from gcnsim.engine.emitter import Emitter, WaveConfig
 from gcnsim.isa import EXEC, M0, Instruction, Register
 from gcnsim.semantics.bits import lane_bit
 from gcnsim.semantics.handlers import scalar
@@ -41,7 +41,7 @@ def displaced_operands(out: Emitter, instruction: Instruction) -> Iterator[Displ
     """Read from the instruction's own steps, which know each operand's position."""
     if not instruction.indexed and not out.mode & GPR_INDEXING:
         return
-    for handler, words in list(out.steps):
+    for handler, words in list(out.micro_ops):
         numbers = [word for word in words[1:] if isinstance(word, int)]
         if handler.name == "read_indexed":  # a destination is read too, for its inactive lanes
             index, count, position = numbers
@@ -72,8 +72,8 @@ def lanes_used(out: Emitter, instruction: Instruction) -> int:
     return out.scalar(EXEC)
 
 
-def number_of(special: str, chip: Chip) -> int:
+def number_of(special: str, config: WaveConfig) -> int:
     """The first of the two SGPRs that are this special register too."""
-    place = chip.place(Register(special))
+    place = config.place(Register(special))
     assert place is not None
     return (place - SGPRS) // 4

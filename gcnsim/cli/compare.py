@@ -5,18 +5,18 @@ from typing import Any
 
 import click
 
+from gcnsim.api.module import Kernel
 from gcnsim.cli.launches import with_launch
 from gcnsim.cli.output import BAD, DOUBTFUL, GOOD, example, json_option, say, say_json
 from gcnsim.cli.paths import FILE
 from gcnsim.cli.program import UNSOUND, end
 from gcnsim.cli.results import say_findings, say_ignored, unless_it_faults
 from gcnsim.cli.sources import Loader, counterpart, one_kernel, with_loader
+from gcnsim.codeobject.names import short_name
 from gcnsim.compare import Verdict
 from gcnsim.compare import compare as compare_kernels
 from gcnsim.formats.launches import LaunchRequest
 from gcnsim.formats.reports import verdict_json
-from gcnsim.runtime.module import Kernel
-from gcnsim.runtime.names import short_name
 
 
 @click.command(

@@ -6,6 +6,7 @@ from typing import TextIO
 
 import click
 
+from gcnsim.api.module import Kernel
 from gcnsim.cli.launches import with_launch
 from gcnsim.cli.output import example
 from gcnsim.cli.paths import FILE
@@ -13,7 +14,6 @@ from gcnsim.cli.program import BAD_INPUT, UNSOUND, end
 from gcnsim.cli.sources import Loader, one_kernel, with_loader
 from gcnsim.debug import debug as debug_kernel
 from gcnsim.formats.launches import LaunchRequest
-from gcnsim.runtime.module import Kernel
 
 
 @click.command(

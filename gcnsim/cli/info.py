@@ -11,10 +11,10 @@ from gcnsim.cli.output import example, json_option, say, say_json, with_progress
 from gcnsim.cli.paths import FILE
 from gcnsim.cli.sources import Loader, kernels_option, with_loader
 from gcnsim.codeobject import CodeObject, KernelInfo, demangle, occupancy
-from gcnsim.codeobject.argument_types import with_types
+from gcnsim.codeobject.parameters.argument_types import with_types
+from gcnsim.device.geometry import MOST_WORK_ITEMS
+from gcnsim.device.loader import declared_variables
 from gcnsim.profile.figures import counted
-from gcnsim.runtime.geometry import MOST_WORK_ITEMS
-from gcnsim.runtime.images import declared_variables
 
 
 @click.command(epilog=example("gcnsim info examples/sgemm.cl"))

@@ -5,9 +5,9 @@ from typing import TypeVar
 
 from gcnsim.cli.output import DOUBTFUL, say, say_json, say_output
 from gcnsim.cli.program import UNSOUND, end
+from gcnsim.device.run import Finding, Run, ignored_in_words
 from gcnsim.errors import KernelFault
 from gcnsim.formats.reports import fault_json
-from gcnsim.runtime.run import Finding, Run, ignored_in_words
 
 _Result = TypeVar("_Result")
 

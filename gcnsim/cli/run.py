@@ -8,19 +8,19 @@ from types import SimpleNamespace
 import click
 import numpy as np
 
+from gcnsim.api.arguments import explicit_arguments
+from gcnsim.api.module import Kernel
 from gcnsim.cli.launches import with_launch
 from gcnsim.cli.output import GOOD, example, json_option, say, say_json, say_output
 from gcnsim.cli.paths import FILE, check_outputs
 from gcnsim.cli.program import UNSOUND, end
 from gcnsim.cli.results import say_findings, unless_it_faults
 from gcnsim.cli.sources import Loader, one_kernel, with_loader
+from gcnsim.codeobject.names import short_name
 from gcnsim.errors import KernelFault, LaunchError
 from gcnsim.files import atomically
 from gcnsim.formats.launches import LaunchRequest
 from gcnsim.formats.reports import run_json
-from gcnsim.runtime.arguments import explicit_arguments
-from gcnsim.runtime.module import Kernel
-from gcnsim.runtime.names import short_name
 
 
 @click.command(

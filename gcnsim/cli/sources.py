@@ -11,11 +11,11 @@ from typing import Any
 import click
 
 from gcnsim import toolchain
+from gcnsim.api.module import Kernel, Module, load, read_objects
 from gcnsim.cli.paths import protect_with_each_input
 from gcnsim.codeobject import Target
+from gcnsim.codeobject.names import UnknownName, listed, short_name
 from gcnsim.errors import CodeObjectError, Error
-from gcnsim.runtime.module import Kernel, Module, load, read_objects
-from gcnsim.runtime.names import UnknownName, listed, short_name
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,14 @@ import pkgutil
 import numba
 
 import gcnsim
-from gcnsim.check import shadow_flow, shadow_trials, waitcnt_and_hazard
-from gcnsim.engine import scheduler
-from gcnsim.engine.native import Unit, function_unit, handler_unit
-from gcnsim.semantics import HANDLERS, Handler, Shape, host_atomics
+from gcnsim.check.undefined import shadow_flow, shadow_trials
+from gcnsim.check.waits import waitcnt_and_hazard
+from gcnsim.engine.codegen.native import Unit, function_unit, handler_unit
+from gcnsim.engine.execute import scheduler
+from gcnsim.semantics import HANDLERS, Handler, Shape
+from gcnsim.semantics.memory import host_atomics
 from gcnsim.semantics.types import f16
-from gcnsim.timing import clock
+from gcnsim.timing.model import clock
 
 _FUNCTIONS = (
     scheduler.work,

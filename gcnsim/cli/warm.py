@@ -14,7 +14,7 @@ def warm(as_json: bool) -> None:
     """
     # These are slow to import.
     from gcnsim.cli.units import all_units
-    from gcnsim.engine import native
+    from gcnsim.engine.codegen import native
     from gcnsim.progress import progress_bar
 
     units, folder = all_units(), native.cache_folder()

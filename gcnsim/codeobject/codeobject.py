@@ -11,15 +11,15 @@ from gcnsim.codeobject.descriptor_layouts import DESCRIPTOR_SIZE, KERNEL_CODE_SI
 from gcnsim.codeobject.kernels import MAX_KERNARG_SIZE, KernelInfo, KernelTable, describe_kernel
 from gcnsim.codeobject.layout import Layout, Segment
 from gcnsim.codeobject.metadata import read_metadata
+from gcnsim.codeobject.parameters.signatures import Signature, read_signatures, with_signatures
 from gcnsim.codeobject.record import Record
 from gcnsim.codeobject.region import Region
 from gcnsim.codeobject.relocations import Linker, Relocation, Resolver
-from gcnsim.codeobject.signatures import Signature, read_signatures, with_signatures
 from gcnsim.codeobject.symbols import Symbol, read_symbols
 from gcnsim.codeobject.target import Target, read_target
 
 if TYPE_CHECKING:
-    from gcnsim.codeobject.lines import LineTable
+    from gcnsim.codeobject.dwarf.lines import LineTable
 
 _ELFOSABI_AMDGPU_HSA = 64
 _OTHER_RUNTIMES = {65: "PAL", 66: "Mesa"}
@@ -84,7 +84,7 @@ class CodeObject:
         """The types of each function's parameters, if the object was built with -g."""
         if not self._elf.section_named(".debug_info"):
             return {}
-        from gcnsim.codeobject.dwarf_signatures import read_dwarf_signatures  # slow to import
+        from gcnsim.codeobject.dwarf.dwarf_signatures import read_dwarf_signatures  # slow to import
 
         return read_dwarf_signatures(self._elf, self._layout)
 
@@ -178,7 +178,7 @@ class CodeObject:
 
     @cached_property
     def _lines(self) -> "LineTable":
-        from gcnsim.codeobject.lines import LineTable  # pyelftools is slow to import
+        from gcnsim.codeobject.dwarf.lines import LineTable  # pyelftools is slow to import
 
         return LineTable(self._elf, self._layout)
 

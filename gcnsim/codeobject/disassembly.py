@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gcnsim import isa
 from gcnsim.codeobject.codeobject import CodeObject
-from gcnsim.codeobject.source_files import source_text
+from gcnsim.codeobject.dwarf.source_files import source_text
 
 _LONGEST_LINE = 200  # characters
 

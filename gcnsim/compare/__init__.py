@@ -2,10 +2,10 @@
 
 from typing import Any, Unpack
 
+from gcnsim.api.module import Kernel
 from gcnsim.compare.verdict import Divergence, Verdict
+from gcnsim.device.options import LaunchOptions
 from gcnsim.errors import LaunchError
-from gcnsim.runtime.module import Kernel
-from gcnsim.runtime.options import LaunchOptions
 
 __all__ = ["Divergence", "Verdict", "compare"]
 

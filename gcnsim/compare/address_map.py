@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gcnsim import isa
+from gcnsim.api.module import Kernel
 from gcnsim.codeobject.instrumentation import (
     KernelMap,
     Span,
@@ -13,9 +14,8 @@ from gcnsim.codeobject.instrumentation import (
     kernel_records,
     span_holding,
 )
+from gcnsim.device.loader import Images, variables
 from gcnsim.errors import CodeObjectError
-from gcnsim.runtime.images import Images, variables
-from gcnsim.runtime.module import Kernel
 
 
 class AddressMap:

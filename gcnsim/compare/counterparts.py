@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gcnsim.api.module import Kernel
 from gcnsim.codeobject import CodeObject, Symbol
-from gcnsim.runtime.images import Image, variables
-from gcnsim.runtime.module import Kernel
-from gcnsim.runtime.options import LaunchOptions
+from gcnsim.device.loader import Image, variables
+from gcnsim.device.options import LaunchOptions
 
 
 class Variable(NamedTuple):

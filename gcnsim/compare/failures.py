@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from gcnsim.compare.address_map import AddressMap
 from gcnsim.compare.verdict import Divergence, extended
+from gcnsim.device.run import Finding, Run
 from gcnsim.errors import KernelFault
-from gcnsim.runtime.run import Finding, Run
 
 
 def new_finding(

@@ -9,8 +9,8 @@ import numpy as np
 from gcnsim.compare.counterparts import Counterparts
 from gcnsim.compare.pair import Side
 from gcnsim.compare.verdict import Divergence
-from gcnsim.runtime.memory import Buffer
-from gcnsim.runtime.run import Run
+from gcnsim.device.memory.buffers import Buffer
+from gcnsim.device.run import Run
 
 Pairs = Iterator[tuple[Buffer, Buffer]]  # the same memory on each side
 

@@ -8,7 +8,7 @@ import numpy as np
 from gcnsim.compare.counterparts import Counterparts
 from gcnsim.compare.final_state import Difference, Pairs, in_memory, variables_of
 from gcnsim.compare.pair import Side
-from gcnsim.runtime.memory import Buffer
+from gcnsim.device.memory.buffers import Buffer
 
 
 def in_heap(first: Side, second: Side, counterparts: Counterparts) -> Difference | None:

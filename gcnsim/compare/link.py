@@ -1,9 +1,9 @@
-"""The compiled steps by which a wave of the original keeps its twin beside it.
+"""The compiled steps by which a wave of the original keeps its candidate beside it.
 
-The twin is the same wave of the second kernel. No scheduler runs it: it *parks* before the
+The candidate is the same wave of the second kernel. No scheduler runs it: it *parks* before the
 counterpart of each original instruction, and goes on when the original has looked at it there. It
 lags by an instruction, except after one that other waves could notice. After the first difference
-all these steps do nothing, so the twin stays as it was and the original runs to its end.
+all these steps do nothing, so the candidate stays as it was and the original runs to its end.
 """
 
 from enum import IntEnum
@@ -12,10 +12,10 @@ from typing import Any
 import numba
 import numpy as np
 
-from gcnsim.engine.record_loop import execute
-from gcnsim.engine.startup import follow
+from gcnsim.engine.execute.record_loop import execute
+from gcnsim.engine.execute.startup import follow
 from gcnsim.semantics.bits import has_lane
-from gcnsim.semantics.handlers import procedure
+from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import (
     address_of,
     at,
@@ -48,11 +48,11 @@ def _words(*names: str) -> np.dtype[Any]:
 
 LINK = _words(
     *("launch", "worker"),  # the second kernel's
-    *("notes", "notes_size"),  # where a twin has its NOTES, and how much to clear there
+    *("notes", "notes_size"),  # where a candidate has its NOTES, and how much to clear there
     *("instructions", "limit"),
     *("kernarg", "kernarg_end", "packet", "packet_end"),
-    *("returns", "return_count"),  # pairs of return addresses: the original's, and the twin's
-    *("parting", "twin", "pc", "register", "lane", "ours", "theirs"),
+    *("returns", "return_count"),  # pairs of return addresses: the original's, and the candidate's
+    *("parting", "candidate", "pc", "register", "lane", "ours", "theirs"),
 )
 NOTES = _words("parked_at", "branch")  # an original's pc, and the last branch taken since; or 0
 # The registers to compare at one instruction: a header, then that many OPERANDs.
@@ -66,24 +66,24 @@ _link_at, _notes_at, _operands_at, _operand_at = (
 
 
 @compiled
-def _part(link: Any, parting: int, twin: int, pc: int) -> None:
-    link.parting, link.twin, link.pc = parting, twin, pc
+def _part(link: Any, parting: int, candidate: int, pc: int) -> None:
+    link.parting, link.candidate, link.pc = parting, candidate, pc
 
 
 @compiled
-def _advance(link: Any, twin: Wave, pc: int) -> None:
-    """Run the twin until it parks, pauses, ends or meets a barrier."""
+def _advance(link: Any, candidate: Wave, pc: int) -> None:
+    """Run the candidate until it parks, pauses, ends or meets a barrier."""
     left = min(PATIENCE, link.limit - link.instructions)
-    twin.status = Status.SLEEPING
-    while twin.status == Status.SLEEPING:
-        twin.status = Status.RUNNING
-        executed = execute(twin, left, STOP)
+    candidate.status = Status.SLEEPING
+    while candidate.status == Status.SLEEPING:
+        candidate.status = Status.RUNNING
+        executed = execute(candidate, left, STOP)
         link.instructions += executed
         left -= executed
-    if twin.status > Status.ENDED:
-        _part(link, Parting.FAULT.value, address_of(twin), pc)
-    elif twin.status == Status.RUNNING and not left:
-        _part(link, Parting.STALLED.value, address_of(twin), pc)
+    if candidate.status > Status.ENDED:
+        _part(link, Parting.FAULT.value, address_of(candidate), pc)
+    elif candidate.status == Status.RUNNING and not left:
+        _part(link, Parting.STALLED.value, address_of(candidate), pc)
 
 
 @compiled
@@ -108,11 +108,11 @@ def _differs(link: Any, header: Any, operand: Any, lane: int, ours: int, theirs:
 
 
 @compiled
-def _agree(link: Any, wave: int, twin: int, operands: int, lanes: int) -> bool:
+def _agree(link: Any, wave: int, candidate: int, operands: int, lanes: int) -> bool:
     header = _operands_at(operands)
     for index in range(header.scalars + header.vectors):
         operand = _operand_at(operands + _HEADER_BYTES + index * _OPERAND_BYTES)
-        ours, theirs = at(u32, wave + operand.ours), at(u32, twin + operand.theirs)
+        ours, theirs = at(u32, wave + operand.ours), at(u32, candidate + operand.theirs)
         if index < header.scalars:
             if _differs(link, header, operand, SCALAR, ours[0], theirs[0]):
                 return False
@@ -128,88 +128,88 @@ def _agree(link: Any, wave: int, twin: int, operands: int, lanes: int) -> bool:
     return True
 
 
-# Steps of the original. `shared` is the address of the LINK, and `twin` that of the wave's twin.
+# Steps of the original. `shared` is the address of the LINK, and `candidate` that of the wave's candidate.
 
 
-@procedure
-def start_twin(wave: Wave, shared: Immediate, result: Row) -> None:
+@helper
+def start_candidate(wave: Wave, shared: Immediate, result: Row) -> None:
     link = _link_at(shared)
     if link.parting:
         return
-    twin = follow(link.launch, link.worker, wave)
-    store(i64, address_of(result), twin)
-    wave_at(twin).clock = wave.clock
+    candidate = follow(link.launch, link.worker, wave)
+    store(i64, address_of(result), candidate)
+    wave_at(candidate).clock = wave.clock
     for word in range(link.notes_size // 8):
-        at(i64, twin + link.notes)[word] = 0
+        at(i64, candidate + link.notes)[word] = 0
 
 
-@procedure
-def meet_twin(
-    wave: Wave, shared: Immediate, twin: i64, pc: Immediate, reads: Immediate, lanes: u64
+@helper
+def meet_candidate(
+    wave: Wave, shared: Immediate, candidate: i64, pc: Immediate, reads: Immediate, lanes: u64
 ) -> None:
     link = _link_at(shared)
-    other, notes = wave_at(twin), _notes_at(twin + link.notes)
+    other, notes = wave_at(candidate), _notes_at(candidate + link.notes)
     while not link.parting and not notes.parked_at and other.status == Status.RUNNING:
         _advance(link, other, pc)
     if link.parting:
         return
     if other.status == Status.AT_BARRIER:
-        _part(link, Parting.STALLED.value, twin, pc)
+        _part(link, Parting.STALLED.value, candidate, pc)
     elif notes.parked_at != pc:
-        _part(link, Parting.CONTROL.value, twin, pc)
-    elif not _agree(link, address_of(wave), twin, reads, lanes):
-        _part(link, Parting.REGISTER.value, twin, pc)
+        _part(link, Parting.CONTROL.value, candidate, pc)
+    elif not _agree(link, address_of(wave), candidate, reads, lanes):
+        _part(link, Parting.REGISTER.value, candidate, pc)
     else:
         notes.parked_at = notes.branch = 0
 
 
-@procedure
-def bring_twin(shared: Immediate, twin: i64, pc: Immediate, status: Immediate) -> None:
-    """Run the twin through the instruction, which is to leave it with `status`."""
-    link, other = _link_at(shared), wave_at(twin)
+@helper
+def bring_candidate(shared: Immediate, candidate: i64, pc: Immediate, status: Immediate) -> None:
+    """Run the candidate through the instruction, which is to leave it with `status`."""
+    link, other = _link_at(shared), wave_at(candidate)
     if not link.parting:
         _advance(link, other, pc)
     if link.parting:
         return
     if other.status != status:
-        _part(link, Parting.CONTROL.value, twin, pc)
+        _part(link, Parting.CONTROL.value, candidate, pc)
     elif status == Status.AT_BARRIER:  # the original does the waiting
         other.status = Status.RUNNING
 
 
-@procedure
+@helper
 def compare_loaded(
-    wave: Wave, shared: Immediate, twin: i64, pc: Immediate, writes: Immediate
+    wave: Wave, shared: Immediate, candidate: i64, pc: Immediate, writes: Immediate
 ) -> None:
     link = _link_at(shared)
-    if link.parting or _notes_at(twin + link.notes).parked_at:  # a replacement has run on
+    if link.parting or _notes_at(candidate + link.notes).parked_at:  # a replacement has run on
         return
     # Such a load is often widened over what differs: added arguments, and the size of scratch.
     address = wave.addresses[0]
     if link.kernarg <= address < link.kernarg_end or link.packet <= address < link.packet_end:
         return
-    if not _agree(link, address_of(wave), twin, writes, wave.exec):
-        _part(link, Parting.LOAD.value, twin, pc)
+    if not _agree(link, address_of(wave), candidate, writes, wave.exec):
+        _part(link, Parting.LOAD.value, candidate, pc)
 
 
-@procedure
-def give_twin(shared: Immediate, twin: i64, place: Immediate, value: Row) -> None:
+@helper
+def give_candidate(shared: Immediate, candidate: i64, place: Immediate, value: Row) -> None:
     if not _link_at(shared).parting:
-        copy_bytes(twin + place, address_of(value), 4)
+        copy_bytes(candidate + place, address_of(value), 4)
 
 
-@procedure
-def take_from_twin(
-    shared: Immediate, twin: i64, place: Immediate, result: Row, size: Immediate
+@helper
+def take_from_candidate(
+    shared: Immediate, candidate: i64, place: Immediate, result: Row, size: Immediate
 ) -> None:
     if not _link_at(shared).parting:
-        copy_bytes(address_of(result), twin + place, size)
+        copy_bytes(address_of(result), candidate + place, size)
 
 
-# A step of the twin.
+# A step of the candidate.
 
 
-@procedure
+@helper
 def park(parked_at: Row, pc: Immediate) -> Flow:
     """With a `pc` of 0 it only pauses."""
     store(i64, address_of(parked_at), pc)

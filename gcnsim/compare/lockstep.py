@@ -3,25 +3,25 @@
 import contextlib
 from dataclasses import replace
 
+from gcnsim.api.module import Kernel
 from gcnsim.compare.address_map import AddressMap
+from gcnsim.compare.candidate import Candidate
+from gcnsim.compare.divergences import PartingReport
 from gcnsim.compare.failures import new_finding, of_fault, with_finding
 from gcnsim.compare.final_state import Difference, Result, first_difference
 from gcnsim.compare.heaps import in_heap
-from gcnsim.compare.leader import Leader
 from gcnsim.compare.link import LINK, Parting
 from gcnsim.compare.pair import Input, Pair
-from gcnsim.compare.partings import PartingReport
+from gcnsim.compare.reference import Reference
 from gcnsim.compare.stores import host_address
-from gcnsim.compare.twin import Twin
 from gcnsim.compare.verdict import Divergence, Verdict, extended
-from gcnsim.engine.dispatch import Schedule
-from gcnsim.engine.execution import Execution
-from gcnsim.engine.follower import Follower
+from gcnsim.device.hostcall.errors import BadRequest
+from gcnsim.device.run import Run
+from gcnsim.engine.execute.dispatch import Schedule
+from gcnsim.engine.execute.execution import Execution
+from gcnsim.engine.execute.follower import Follower
 from gcnsim.engine.raw_memory import new_struct
 from gcnsim.errors import KernelFault
-from gcnsim.runtime.hostcall.errors import BadRequest
-from gcnsim.runtime.module import Kernel
-from gcnsim.runtime.run import Run
 
 
 def compare_in_lockstep(given: Input, other: Kernel, address_map: AddressMap) -> Verdict | None:
@@ -37,12 +37,15 @@ class _Lockstep:
         first.align_with(second, address_map.scratch_shift)
 
         self._link = link = new_struct(LINK)
-        self._leader, self._twin = Leader(first, second, link), Twin(second, address_map, link)
-        self._ours = first.prepare(Schedule(), self._leader)
-        self._theirs = second.prepare(Schedule(), self._twin)
+        self._reference, self._candidate = (
+            Reference(first, second, link),
+            Candidate(second, address_map, link),
+        )
+        self._ours = first.prepare(Schedule(), self._reference)
+        self._theirs = second.prepare(Schedule(), self._candidate)
         # Undefined AGPRs must start alike too, even if the first to use them is some callee.
         self._ours.program.uses_agprs = self._theirs.program.uses_agprs = True
-        self._twin.set_hosts_apart(second)
+        self._candidate.set_hosts_apart(second)
         self._follower = Follower(self._theirs)
         link["launch"], link["worker"] = self._follower.addresses
         link["kernarg"], link["kernarg_end"] = first.kernarg.address, first.kernarg.end
@@ -66,7 +69,7 @@ class _Lockstep:
         return Verdict(divergence=divergence, original=expected, other=actual, lockstep=True)
 
     def _serve(self) -> bool:
-        with contextlib.suppress(BadRequest):  # raised again when a twin rings the doorbell
+        with contextlib.suppress(BadRequest):  # raised again when a candidate rings the doorbell
             if not self._link["parting"]:
                 self._theirs.serve_host()
         return self._ours.serve_host()
@@ -75,7 +78,7 @@ class _Lockstep:
         return new_finding(expected, self._second.findings().reported, self._map)
 
     def _at_the_end(self, expected: Run) -> tuple[Divergence | None, Run | None]:
-        self._follower.conclude(int(self._link["instructions"]), int(self._link["twin"]))
+        self._follower.conclude(int(self._link["instructions"]), int(self._link["candidate"]))
         finding = self._new_finding(expected)
         try:
             actual = self._second.complete(self._follower)
@@ -83,7 +86,7 @@ class _Lockstep:
             failure = replace(of_fault(fault), original_pc=self._map.original_pc(fault.pc))
             return with_finding(failure, finding), None
         counterparts = self._pair.counterparts
-        counterparts.return_addresses = self._twin.return_addresses
+        counterparts.return_addresses = self._candidate.return_addresses
         results = Result(self._first, expected), Result(self._second, actual)
         difference = first_difference(*results, counterparts)
         if difference := difference or in_heap(self._first, self._second, counterparts):
@@ -92,7 +95,9 @@ class _Lockstep:
 
     def _with_store(self, difference: Difference) -> Divergence:
         divergence, addresses = difference
-        store = addresses and self._twin.stores.last_store(host_address(self._second, addresses[1]))
+        store = addresses and self._candidate.stores.last_store(
+            host_address(self._second, addresses[1])
+        )
         if not store:
             return divergence
         pc = self._second.places.relative(store.pc)
@@ -100,7 +105,7 @@ class _Lockstep:
 
     def _after_parting(self, expected: Run) -> tuple[Divergence, Run | None]:
         """The second kernel is run again, alone, to see what comes of the difference."""
-        launches, observers = (self._first, self._second), (self._leader, self._twin)
+        launches, observers = (self._first, self._second), (self._reference, self._candidate)
         report = PartingReport(self._link, launches, observers, self._theirs.program)
         divergence = with_finding(report.divergence(), self._new_finding(expected))
         try:

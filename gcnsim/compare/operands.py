@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from gcnsim.compare.link import OPERAND, OPERANDS
-from gcnsim.engine.emitter import Chip, Constants, is_vector
-from gcnsim.engine.lowering import is_skipped
+from gcnsim.engine.emitter import Constants, WaveConfig, is_vector
+from gcnsim.engine.translate.lowering import is_skipped
 from gcnsim.isa import EXEC, FLAT_SCRATCH, M0, MODE, Instruction, Register
 from gcnsim.semantics.state import GPR_INDEXING, VSKIP, offset_of
 
@@ -21,14 +21,14 @@ _MOVES = (
 )
 
 
-def place_of(chip: Chip, register: Register) -> int | None:
-    return offset_of("mode") if register == MODE else chip.place(register)
+def place_of(config: WaveConfig, register: Register) -> int | None:
+    return offset_of("mode") if register == MODE else config.place(register)
 
 
 class Operands:
     """Makes the tables that compiled steps compare by. `registers` names their entries."""
 
-    def __init__(self, ours: Chip, theirs: Chip, has_flat_scratch: bool) -> None:
+    def __init__(self, ours: WaveConfig, theirs: WaveConfig, has_flat_scratch: bool) -> None:
         self._ours, self._theirs, self._has_flat_scratch = ours, theirs, has_flat_scratch
         self._tables = Constants()
         self.registers: dict[Register, int] = {}

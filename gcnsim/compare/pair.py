@@ -5,19 +5,19 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Unpack
 
+from gcnsim.api.arguments import explicit_arguments
+from gcnsim.api.launch import Launch
+from gcnsim.api.module import Kernel
 from gcnsim.compare.address_map import map_between
 from gcnsim.compare.counterparts import Counterparts
-from gcnsim.engine.dispatch import STEADY, Schedule
+from gcnsim.device.hostcall import user_services
+from gcnsim.device.hostcall.recording import Call, Recording
+from gcnsim.device.memory.buffers import Addresses, Buffer
+from gcnsim.device.options import LaunchOptions, optional_number
+from gcnsim.device.resources import MOST_SCRATCH
+from gcnsim.device.run import Run
+from gcnsim.engine.execute.dispatch import STEADY, Schedule
 from gcnsim.engine.observer import Observer
-from gcnsim.runtime.arguments import explicit_arguments
-from gcnsim.runtime.hostcall import user_services
-from gcnsim.runtime.hostcall.recording import Call, Recording
-from gcnsim.runtime.launch import Launch
-from gcnsim.runtime.memory import Addresses, Buffer
-from gcnsim.runtime.module import Kernel
-from gcnsim.runtime.options import LaunchOptions, optional_number
-from gcnsim.runtime.resources import MOST_SCRATCH
-from gcnsim.runtime.run import Run
 
 # The second kernel is taken to hang after this many times the original's instructions, plus some.
 BUDGET_FACTOR, BUDGET_MARGIN = 100, 1_000_000

@@ -2,17 +2,17 @@
 
 import contextlib
 
+from gcnsim.api.module import Kernel
 from gcnsim.compare.failures import new_finding, of_fault, with_finding
 from gcnsim.compare.final_state import Difference, Result, first_difference
 from gcnsim.compare.heaps import has_results_in_heap, in_heap
 from gcnsim.compare.pair import Input, Pair, Side
 from gcnsim.compare.stores import StoreLog, host_address
 from gcnsim.compare.verdict import Divergence, Verdict, extended
-from gcnsim.engine.dispatch import Schedule
+from gcnsim.device.reports.places import labelled
+from gcnsim.device.run import Run
+from gcnsim.engine.execute.dispatch import Schedule
 from gcnsim.errors import KernelFault
-from gcnsim.runtime.module import Kernel
-from gcnsim.runtime.places import labelled
-from gcnsim.runtime.run import Run
 
 _OTHER_SCHEDULES = {
     "the last workgroup and wave go first": Schedule(backwards=True),

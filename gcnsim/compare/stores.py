@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from gcnsim.engine.dispatch import UNLIMITED
+from gcnsim.api.launch import Launch
+from gcnsim.device.reports.places import labelled
 from gcnsim.engine.emitter import Emitter
+from gcnsim.engine.execute.dispatch import UNLIMITED
 from gcnsim.engine.observer import Observer
 from gcnsim.engine.pieces import pieces
 from gcnsim.engine.raw_memory import untouched_memory
 from gcnsim.isa import Instruction
-from gcnsim.runtime.launch import Launch
-from gcnsim.runtime.places import labelled
-from gcnsim.semantics.handlers import procedure
+from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import struct_at, trailing_zeros
 from gcnsim.semantics.state import Access, Wave
 from gcnsim.semantics.types import Immediate, i64, u32, u64
@@ -24,7 +24,7 @@ _ENTRY_BYTES = _ENTRY.itemsize
 _entry_at = struct_at(numba.from_dtype(_ENTRY))
 
 
-@procedure
+@helper
 def log_stores(
     wave: Wave, table: Immediate, low: Immediate, high: Immediate, size: u32, pc: Immediate
 ) -> None:

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from gcnsim.api.module import Kernel
 from gcnsim.compare.failures import of_fault
 from gcnsim.compare.pair import Input, Pair, Side
 from gcnsim.compare.verdict import Verdict
+from gcnsim.device.run import Run
 from gcnsim.errors import KernelFault
-from gcnsim.runtime.module import Kernel
-from gcnsim.runtime.run import Run
 
 
 def with_timing(verdict: Verdict, given: Input, other: Kernel) -> Verdict:

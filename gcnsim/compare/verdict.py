@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gcnsim.runtime.run import Run
+from gcnsim.device.run import Run
 
 
 @dataclass(frozen=True, kw_only=True)

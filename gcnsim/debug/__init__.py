@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Unpack
 
-from gcnsim.runtime.module import Kernel
-from gcnsim.runtime.options import LaunchOptions
+from gcnsim.api.module import Kernel
+from gcnsim.device.options import LaunchOptions
 
 if TYPE_CHECKING:  # these import numba
     from gcnsim.debug.debugger import Debugger
     from gcnsim.debug.snippets import Outcome
-    from gcnsim.debug.tracing import Choices, Trace
+    from gcnsim.debug.tracing.trace import Choices, Trace
 
 __all__ = ["debug", "run_assembly", "trace"]
 
@@ -34,7 +34,7 @@ def trace(
     `waves` and `pcs` narrow that. Each is one choice or several: a number, a range, or text such as
     "4..7", "vadd", "vadd.cl:5" or "vadd+0x10..vadd+0x2c".
     """
-    from gcnsim.debug.tracing import Trace
+    from gcnsim.debug.tracing.trace import Trace
 
     return Trace(kernel, arguments, options, waves, pcs)
 

@@ -17,8 +17,8 @@ from gcnsim.debug.probe import (
     WRITES_REGISTERS,
     Space,
 )
-from gcnsim.engine.dispatch import UNLIMITED
 from gcnsim.engine.emitter import Emitter
+from gcnsim.engine.execute.dispatch import UNLIMITED
 from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.pieces import pieces
 from gcnsim.isa import Flow, Instruction
@@ -126,5 +126,5 @@ def _effects(out: Emitter, instruction: Instruction) -> int:
     if instruction.flow is Flow.END:  # by the next moment another wave may have its place
         return ENDS
     stores = any(piece.access != Access.READ for piece in pieces(out))
-    calls_host = any(step.handler.name == "interrupt" for step in out.steps)
+    calls_host = any(step.handler.name == "interrupt" for step in out.micro_ops)
     return WRITES_REGISTERS | (WRITES_MEMORY if stores or calls_host else 0)

@@ -12,9 +12,9 @@ from gcnsim.debug.stops import Breakpoint, Hit, Reason, Stop
 from gcnsim.debug.timeline import Timeline
 from gcnsim.debug.traps import Traps
 from gcnsim.debug.view import View
-from gcnsim.engine.dispatch import UNLIMITED
+from gcnsim.device.run import Run
+from gcnsim.engine.execute.dispatch import UNLIMITED
 from gcnsim.errors import Error, KernelFault
-from gcnsim.runtime.run import Run
 
 
 class Footstep(NamedTuple):

@@ -6,24 +6,24 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, Self
 
-from gcnsim.debug.code import Code, Frame
+from gcnsim.api.module import Kernel
 from gcnsim.debug.criteria import ALL_WAVES
 from gcnsim.debug.cursor import Cursor
 from gcnsim.debug.expressions import Expression, narrowed
-from gcnsim.debug.locations import Locations
 from gcnsim.debug.names import arguments_of, variables_of
 from gcnsim.debug.probe import Space
 from gcnsim.debug.replay import Replay, Script
+from gcnsim.debug.source.code import Code, Frame
+from gcnsim.debug.source.locations import Locations
 from gcnsim.debug.stepping import Step
 from gcnsim.debug.stops import Breakpoint, Stop
 from gcnsim.debug.storage import Storage
 from gcnsim.debug.timeline import Timeline
 from gcnsim.debug.view import View
 from gcnsim.debug.waves import Wave
+from gcnsim.device.options import LaunchOptions, whole_number
+from gcnsim.device.run import Finding
 from gcnsim.errors import Error
-from gcnsim.runtime.module import Kernel
-from gcnsim.runtime.options import LaunchOptions, whole_number
-from gcnsim.runtime.run import Finding
 from gcnsim.semantics.state import LANES
 
 MOST_WATCHED = 1 << 16  # bytes: all of LDS

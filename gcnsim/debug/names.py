@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from gcnsim.api.arguments import arguments_for, as_received
+from gcnsim.api.launch import Launch
+from gcnsim.codeobject.names import short_name
 from gcnsim.debug.expressions import Value
 from gcnsim.debug.probe import Space
 from gcnsim.debug.storage import TYPES, Storage
-from gcnsim.runtime.arguments import arguments_for, as_received
-from gcnsim.runtime.images import declared_variables
-from gcnsim.runtime.launch import Launch
-from gcnsim.runtime.names import short_name
+from gcnsim.device.loader import declared_variables
 
 Names = Mapping[str, Storage | Value]
 

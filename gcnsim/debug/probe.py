@@ -9,9 +9,9 @@ from typing import Any
 import numba
 import numpy as np
 
-from gcnsim.semantics.bounds import region_for
 from gcnsim.semantics.control import stop
-from gcnsim.semantics.handlers import procedure
+from gcnsim.semantics.handlers import helper
+from gcnsim.semantics.memory.bounds import region_for
 from gcnsim.semantics.primitives import address_of, at, call, compiled, copy_bytes, struct_at
 from gcnsim.semantics.state import NEXT, Access, Status, Wave
 from gcnsim.semantics.types import Flow, Immediate, Row, i64, u8
@@ -85,14 +85,14 @@ _control_at, _site_at, _span_at, _notes_at = (
 )
 
 
-@procedure
+@helper
 def start_notes(wave: Wave, own: Row, shared: Immediate) -> None:
     notes = _notes_at(address_of(own))
     notes.number = wave.workgroup * _control_at(shared).waves_per_group + wave.index
     notes.count = notes.depth = 0
 
 
-@procedure
+@helper
 def note_jump(own: Row, target: i64, return_address: Immediate, body: Immediate) -> None:
     """A jump to where the innermost call returns is that return, whatever register it is by.
     The call of the kernel's `body` is none to the user.
@@ -155,7 +155,7 @@ def _spans_differ(control: Any) -> bool:
     return difference != 0
 
 
-@procedure
+@helper
 def attend(wave: Wave, own: Row, shared: Immediate, place: Immediate) -> Flow:
     notes, control, site = _notes_at(address_of(own)), _control_at(shared), _site_at(place)
     reasons, control.pending = control.pending, 0

@@ -12,24 +12,24 @@ from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from typing import Any
 
+from gcnsim.api.launch import Launch
+from gcnsim.api.module import Kernel
 from gcnsim.debug.criteria import Probes
-from gcnsim.debug.inlining import KERNEL_BODY
 from gcnsim.debug.residents import Resident
+from gcnsim.debug.source.inlining import KERNEL_BODY
 from gcnsim.debug.waves import Grid
-from gcnsim.engine.dispatch import Schedule
-from gcnsim.engine.execution import Execution
-from gcnsim.engine.halts import Halt
-from gcnsim.engine.native import C_FUNCTION, callback_address
+from gcnsim.device.hostcall.recording import Recording
+from gcnsim.device.memory.buffers import Addresses
+from gcnsim.device.options import LaunchOptions
+from gcnsim.device.run import Run
+from gcnsim.engine.codegen.native import C_FUNCTION, callback_address
+from gcnsim.engine.execute.dispatch import Schedule
+from gcnsim.engine.execute.execution import Execution
+from gcnsim.engine.execute.halts import Halt
+from gcnsim.engine.execute.workers import GROUP, GROUP_BYTES
 from gcnsim.engine.observer import Observer
 from gcnsim.engine.raw_memory import struct_view
-from gcnsim.engine.workers import GROUP, GROUP_BYTES
 from gcnsim.errors import KernelFault, LaunchError
-from gcnsim.runtime.hostcall.recording import Recording
-from gcnsim.runtime.launch import Launch
-from gcnsim.runtime.memory import Addresses
-from gcnsim.runtime.module import Kernel
-from gcnsim.runtime.options import LaunchOptions
-from gcnsim.runtime.run import Run
 from gcnsim.semantics.state import NEXT, STOP, Status
 
 # Is given the probe's reasons, on the run's own thread, and says whether to pause.

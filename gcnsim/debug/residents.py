@@ -6,11 +6,11 @@ import numpy as np
 
 from gcnsim.debug.probe import NOTES
 from gcnsim.debug.waves import State
-from gcnsim.engine import native
-from gcnsim.engine.dispatch import Dispatch
+from gcnsim.device.memory.host_arrays import host_bytes
+from gcnsim.engine.codegen import native
+from gcnsim.engine.execute.dispatch import Dispatch
 from gcnsim.engine.raw_memory import struct_view
 from gcnsim.engine.records import HEADER
-from gcnsim.runtime.host_arrays import host_bytes
 from gcnsim.semantics import HANDLERS
 from gcnsim.semantics.state import REGISTERS, WAVE, Status
 

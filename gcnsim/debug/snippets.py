@@ -11,21 +11,21 @@ from typing import Any
 
 import numpy as np
 
+from gcnsim.api.launch import Launch
+from gcnsim.api.module import Kernel, load
 from gcnsim.debug.storage import register_named, register_storage
 from gcnsim.debug.waves import Registers
-from gcnsim.engine.dispatch import Schedule
+from gcnsim.device.memory.host_arrays import as_buffer, is_array
+from gcnsim.device.options import LaunchOptions
+from gcnsim.device.run import Finding
 from gcnsim.engine.emitter import Emitter, is_vector
+from gcnsim.engine.execute.dispatch import Schedule
 from gcnsim.engine.float_environment import float_environment
 from gcnsim.engine.observer import Observer
 from gcnsim.errors import CodeObjectError, LaunchError
 from gcnsim.isa import EXEC, MODE, SCC, VCC, Flow, Instruction, Register
 from gcnsim.isa.hardware import LDS_SIZE
 from gcnsim.isa.registers import MOST_VGPRS, NUMBERED_SGPRS
-from gcnsim.runtime.host_arrays import as_buffer, is_array
-from gcnsim.runtime.launch import Launch
-from gcnsim.runtime.module import Kernel, load
-from gcnsim.runtime.options import LaunchOptions
-from gcnsim.runtime.run import Finding
 from gcnsim.semantics.state import LANES, REGISTERS
 
 _WAIT_STATES = "s_nop 15\ns_nop 15"  # more than any hazard needs
@@ -104,11 +104,11 @@ def run_snippet(
         values |= zip(register.dwords(), _dwords(register, buffer.pointer), strict=True)
     exchange = _Exchange(
         launch.image.base + kernel._code.symbols["code"].address - 4,
-        {register_storage(r, launch.chip).offset: dwords for r, dwords in values.items()},
+        {register_storage(r, launch.config).offset: dwords for r, dwords in values.items()},
         launch.space.own_size - REGISTERS,
     )
     run = launch.run_untimed(Schedule(), exchange)
-    return Outcome(launch.chip, exchange.registers, run.findings, run.ignored)
+    return Outcome(launch.config, exchange.registers, run.findings, run.ignored)
 
 
 @functools.lru_cache(maxsize=64)

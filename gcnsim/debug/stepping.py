@@ -3,12 +3,12 @@
 import itertools
 from collections.abc import Iterator
 
-from gcnsim.debug.code import Code
 from gcnsim.debug.criteria import Goal
 from gcnsim.debug.cursor import Cursor, Footstep
 from gcnsim.debug.residents import Resident
+from gcnsim.debug.source.code import Code
 from gcnsim.debug.stops import Stop
-from gcnsim.engine.dispatch import UNLIMITED
+from gcnsim.engine.execute.dispatch import UNLIMITED
 from gcnsim.errors import Error
 
 

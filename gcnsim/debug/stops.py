@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from gcnsim.debug.criteria import ALL_WAVES
 from gcnsim.debug.storage import Storage
+from gcnsim.device.run import Finding, Run
 from gcnsim.errors import KernelFault
-from gcnsim.runtime.run import Finding, Run
 
 Reason = Literal[
     "start", "step", "breakpoint", "watchpoint", "finding", "fault", "wave-end", "end", "interrupt"

@@ -8,7 +8,7 @@ import numpy as np
 
 from gcnsim.debug.criteria import Span
 from gcnsim.debug.probe import Space
-from gcnsim.engine.emitter import Chip, is_vector
+from gcnsim.engine.emitter import WaveConfig, is_vector
 from gcnsim.errors import Error
 from gcnsim.isa import EXEC, FLAT_SCRATCH, M0, MODE, SCC, VCC, Register
 from gcnsim.semantics.state import LANES, REGISTERS, ROW_BYTES, offset_of
@@ -89,15 +89,15 @@ def register_named(name: str) -> Register:
     raise Error(f"there is no register {name}; there are s4, v[2:3], a0 and such, and {specials}")
 
 
-def place_of(register: Register, chip: Chip) -> int | None:
+def place_of(register: Register, config: WaveConfig) -> int | None:
     """No operand names MODE, so translation has no need of its place."""
-    return offset_of("mode") if register == MODE else chip.place(register)
+    return offset_of("mode") if register == MODE else config.place(register)
 
 
-def register_storage(register: Register, chip: Chip) -> Storage:
-    place = place_of(register, chip)
+def register_storage(register: Register, config: WaveConfig) -> Storage:
+    place = place_of(register, config)
     if place is None:
-        grant = chip.vgpr_count if is_vector(register) else chip.sgpr_count
+        grant = config.vgpr_count if is_vector(register) else config.sgpr_count
         last = Register(register.file, grant - 1)
         raise Error(f"{register} is beyond the wave's grant, which ends with {last}")
     dtype = TYPES["u64" if register.count == 2 else "u32"]

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 from gcnsim.debug.criteria import Criteria
 from gcnsim.debug.probe import DEADLINE
 from gcnsim.debug.replay import Judge, Replay, Script
+from gcnsim.device.run import Finding
 from gcnsim.engine.observer import Observer
-from gcnsim.runtime.run import Finding
 
 _Event = TypeVar("_Event")
 _FIRST_WINDOW, _GROWTH = 1 << 12, 32  # moments

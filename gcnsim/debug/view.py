@@ -38,7 +38,7 @@ class View:
     def snapshot(self) -> Wave:
         wave, launch = self.resident, self._replay.launch
         return Wave(
-            launch.chip,
+            launch.config,
             wave.registers.copy(),
             number=wave.number,
             workgroup=self._replay.grid.workgroup_of(wave.number),
@@ -57,7 +57,7 @@ class View:
         if bare == "wave":
             return Value(self._wave if isinstance(self._wave, int) else self._wave.number)
         if name != bare or is_register(name):
-            return register_storage(register_named(bare), self._replay.launch.chip)
+            return register_storage(register_named(bare), self._replay.launch.config)
         raise Error(
             f"there is no register, argument or device variable {name}, and local variables"
             f" cannot be found by name; {suggestion(name, self._names)}".removesuffix("; ")

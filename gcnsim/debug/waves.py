@@ -8,9 +8,9 @@ from typing import Literal
 import numpy as np
 
 from gcnsim.debug.storage import register_named, register_storage
-from gcnsim.engine.emitter import Chip
+from gcnsim.device.reports.places import coordinates_of
+from gcnsim.engine.emitter import WaveConfig
 from gcnsim.errors import Error
-from gcnsim.runtime.places import coordinates_of
 
 State = Literal["running", "waiting", "ended", "faulted"]
 _AS_IN_REPORTS = re.compile(r"\(?(\d{1,10}(?:,\d{1,10}){0,2})\)?/(\d{1,10})")
@@ -20,13 +20,13 @@ _AS_IN_REPORTS = re.compile(r"\(?(\d{1,10}(?:,\d{1,10}){0,2})\)?/(\d{1,10})")
 class Registers:
     """A copy of a wave's registers."""
 
-    _chip: Chip = field(repr=False)
+    _config: WaveConfig = field(repr=False)
     _block: np.ndarray = field(repr=False, compare=False)  # from EXEC to the end of the wave
 
     def __getitem__(self, name: str) -> np.ndarray:
         """As assembly names it, with a type if it is not an unsigned integer: "v[2:3].f64"."""
         register, _, kind = name.partition(".")
-        storage = register_storage(register_named(register), self._chip)
+        storage = register_storage(register_named(register), self._config)
         return (storage.as_type(kind) if kind else storage).in_registers(self._block)
 
 

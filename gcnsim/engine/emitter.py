@@ -37,7 +37,7 @@ _ALIGNMENT, _BLOCK_BYTES = 64, 1 << 14  # of constants
 
 
 @dataclass(frozen=True)
-class Chip:
+class WaveConfig:
     """What translation needs to know of the device and of a kernel's share of it."""
 
     processor: str
@@ -83,7 +83,7 @@ class Ahead:
 Word: TypeAlias = int | Label | Ahead
 
 
-class Step(NamedTuple):
+class MicroOp(NamedTuple):
     handler: Handler
     words: tuple[Word, ...]
 
@@ -119,23 +119,25 @@ def is_vector(operand: Operand | None) -> bool:
 class Emitter:
     """Collects the steps of one instruction. Most methods return a word for a record."""
 
-    def __init__(self, chip: Chip, constants: Constants, pc: int, mode: int) -> None:
-        self.chip, self.pc, self.mode = chip, pc, mode
-        self.steps: list[Step] = []
+    def __init__(self, config: WaveConfig, constants: Constants, pc: int, mode: int) -> None:
+        self.config, self.pc, self.mode = config, pc, mode
+        self.micro_ops: list[MicroOp] = []
         self.falls_through = True
         self._constants = constants
         self._rows_used = 0
 
     def emit(self, handler: str | Handler, *words: Word) -> None:
-        self.steps.append(Step(HANDLERS[handler] if isinstance(handler, str) else handler, words))
+        self.micro_ops.append(
+            MicroOp(HANDLERS[handler] if isinstance(handler, str) else handler, words)
+        )
 
     @contextmanager
     def inserting_at(self, index: int) -> Iterator[None]:
         """Emit before the step that is now at `index`."""
-        later = self.steps[index:]
-        del self.steps[index:]
+        later = self.micro_ops[index:]
+        del self.micro_ops[index:]
         yield
-        self.steps += later
+        self.micro_ops += later
 
     def compute(self, handler: str | Handler, *words: Word, rows: int = 1) -> int:
         """Emit a step whose result is a new temporary."""
@@ -164,7 +166,7 @@ class Emitter:
         assert isinstance(register, Register)
         if register.file == "null":
             raise Refusal("operand code 125 is reserved on this processor")
-        return self.chip.place(register) or self.temporary(
+        return self.config.place(register) or self.temporary(
             register.count if is_vector(register) else 1
         )
 
@@ -184,7 +186,7 @@ class Emitter:
             return self._zero_extended(_FIXED["scc"])
         if file in ("null", "pops_exiting_wave_id"):
             raise Refusal(f"{operand} has no value in a compute kernel")
-        return self.chip.place(operand) or self._partly_out_of_range(operand, 4)
+        return self.config.place(operand) or self._partly_out_of_range(operand, 4)
 
     def rows(self, operand: Operand | None, dwords: int = 1) -> int:
         """An operand as consecutive rows. An absent one is zero."""
@@ -192,7 +194,7 @@ class Emitter:
             bits = operand.bits if isinstance(operand, Constant) else operand or 0
             return self.constant_row(bits, dwords)
         if is_vector(operand):
-            return self.chip.place(operand) or self._partly_out_of_range(operand, ROW_BYTES)
+            return self.config.place(operand) or self._partly_out_of_range(operand, ROW_BYTES)
         return self.broadcast(self.scalar(operand, dwords), dwords)
 
     def broadcast(self, scalar: int, dwords: int = 1) -> int:
@@ -208,7 +210,7 @@ class Emitter:
         """Each dword that is out of range reads as the file's first register."""
         copy = self.temporary(register.count if is_vector(register) else 1)
         for n, dword in enumerate(register.dwords()):
-            source = self.chip.place(dword) or self.chip.place(Register(register.file))
+            source = self.config.place(dword) or self.config.place(Register(register.file))
             assert source is not None
             self.emit("copy", copy + n * size, source, size)
         return copy

@@ -19,7 +19,7 @@ class Piece(NamedTuple):
 
 
 def pieces(out: Emitter) -> Iterator[Piece]:
-    for index, step in enumerate(out.steps):
+    for index, step in enumerate(out.micro_ops):
         if step.handler.name in LOCATORS:
             size = step.named_words["size"]
             if step.handler.parameters["size"] is Immediate and isinstance(size, int):

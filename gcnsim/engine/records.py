@@ -45,7 +45,7 @@ UNCHAINED = Chain(0, 0, 0)
 @functools.cache
 def operand_types(handler: Handler) -> list[Type]:
     """What each word of the handler's records stands for."""
-    results = [] if handler.shape is Shape.PROCEDURE else handler.results
+    results = [] if handler.shape is Shape.HELPER else handler.results
     return [*results, *(kind for kind in handler.parameters.values() if kind is not Wave)]
 
 

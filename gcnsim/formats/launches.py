@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
+from gcnsim.device.options import LaunchOptions
 from gcnsim.errors import LaunchError
 from gcnsim.files import read_toml
 from gcnsim.formats.values import is_file, path_in, value_of
-from gcnsim.runtime.options import LaunchOptions
 from gcnsim.suggestions import suggestion
 from gcnsim.timing import Machine
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from gcnsim.compare.verdict import Verdict
+from gcnsim.device.run import Run
 from gcnsim.errors import KernelFault
-from gcnsim.runtime.run import Run
 from gcnsim.timing import Timing
 
 

@@ -2,11 +2,11 @@
 
 from typing import Any, Unpack
 
+from gcnsim.api.module import Kernel
+from gcnsim.device.options import LaunchOptions
+from gcnsim.device.run import CheckError
 from gcnsim.errors import KernelFault, LaunchError
 from gcnsim.profile.results import Profile, ProfilePair
-from gcnsim.runtime.module import Kernel
-from gcnsim.runtime.options import LaunchOptions
-from gcnsim.runtime.run import CheckError
 
 __all__ = ["Profile", "ProfilePair", "profile", "profile_pair"]
 

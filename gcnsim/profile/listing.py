@@ -4,9 +4,9 @@ import bisect
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from gcnsim.api.module import Kernel
 from gcnsim.codeobject import CodeObject
 from gcnsim.codeobject.disassembly import Disassembler
-from gcnsim.runtime.module import Kernel
 from gcnsim.timing.results import InstructionCost
 
 _NEVER_RAN = InstructionCost(0, 0, {})

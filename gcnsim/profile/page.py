@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import jinja2
 
+from gcnsim.codeobject.names import short_name
 from gcnsim.profile import charts, figures, sections
-from gcnsim.runtime.names import short_name
 
 if TYPE_CHECKING:
     from gcnsim.profile.results import _Report

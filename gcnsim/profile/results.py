@@ -8,17 +8,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gcnsim.api.module import Kernel
+from gcnsim.codeobject.names import short_name
+from gcnsim.device.geometry import geometry_of
+from gcnsim.device.options import LaunchOptions
+from gcnsim.device.run import Run
 from gcnsim.files import write_atomically
 from gcnsim.profile import text
 from gcnsim.profile.attribution import Counterpart, attribute, with_original_sources
 from gcnsim.profile.bottleneck import find_bottleneck
 from gcnsim.profile.listing import Entry, listing_of
 from gcnsim.profile.trace import trace_of
-from gcnsim.runtime.geometry import geometry_of
-from gcnsim.runtime.module import Kernel
-from gcnsim.runtime.names import short_name
-from gcnsim.runtime.options import LaunchOptions
-from gcnsim.runtime.run import Run
 
 if TYPE_CHECKING:
     from gcnsim.compare.address_map import AddressMap

@@ -1,25 +1,18 @@
 """What each opcode computes, by family. Importing a family registers its handlers."""
 
-from gcnsim.semantics import (
-    addressing,
-    atomics,
-    bounds,
+from gcnsim.semantics import control, matrix, wave_registers
+from gcnsim.semantics.alu import (
     comparison,
-    control,
     conversion,
     cross_lane,
     floating,
-    formats,
     integer,
-    matrix,
     modifiers,
     packed,
-    scalar_alu,
-    shortcuts,
+    scalar,
     transcendental,
-    transfer,
-    wave_registers,
 )
 from gcnsim.semantics.handlers import HANDLERS, Handler, Shape
+from gcnsim.semantics.memory import addressing, atomics, bounds, fast_paths, formats, transfer
 
 __all__ = ["HANDLERS", "Handler", "Shape"]

@@ -1,6 +1,6 @@
 """Program flow: branches, calls, waits and the end of a wave."""
 
-from gcnsim.semantics.handlers import procedure, scalar
+from gcnsim.semantics.handlers import helper, scalar
 from gcnsim.semantics.primitives import (
     acquire_release_fence,
     address_of,
@@ -59,7 +59,7 @@ def jump(wave: Wave, pc: int) -> int:
     return known.record
 
 
-@procedure(
+@helper(
     *("s_nop", "v_nop", "ds_nop", "s_wakeup", "s_setprio", "s_ttracedata"),
     *("s_incperflevel", "s_decperflevel", "s_icache_inv", "s_atc_probe", "s_atc_probe_buffer"),
     # No debugger is attached, so these are never taken.
@@ -73,12 +73,12 @@ def nothing() -> None:
 # Accesses finish at once and there are no caches, but other host threads must see them in order.
 
 
-@procedure
+@helper
 def s_waitcnt() -> None:
     acquire_release_fence()
 
 
-@procedure(
+@helper(
     *("fence", "buffer_wbinvl1", "buffer_wbinvl1_vol", "s_dcache_inv", "s_dcache_inv_vol"),
     *("s_dcache_wb", "s_dcache_wb_vol", "s_dcache_discard", "s_dcache_discard_x2"),
 )
@@ -86,75 +86,75 @@ def fence() -> None:
     full_fence()
 
 
-@procedure
+@helper
 def s_endpgm(wave: Wave) -> Flow:
     return stop(wave, Status.ENDED)
 
 
-@procedure
+@helper
 def s_barrier(wave: Wave) -> Flow:
     return stop(wave, Status.AT_BARRIER)
 
 
-@procedure
+@helper
 def s_sleep(wave: Wave) -> Flow:
     return stop(wave, Status.SLEEPING)
 
 
-@procedure
+@helper
 def refuse(wave: Wave, refusal: Immediate) -> Flow:
     wave.fault_address = refusal
     return stop(wave, Status.REFUSED)
 
 
-@procedure
+@helper
 def leave_code(wave: Wave, pc: Immediate) -> Flow:
     wave.fault_address = pc
     return stop(wave, Status.BAD_JUMP)
 
 
-@procedure
+@helper
 def interrupt(wave: Wave) -> Flow:
     wave.changed_memory = True
     return _ask_host(wave, Request.INTERRUPT)
 
 
-@procedure
+@helper
 def tally(counter: Immediate) -> None:
     fetch_add(counter, 1)
 
 
-@procedure
+@helper
 def s_branch(target: Immediate) -> Flow:
     return target
 
 
-@procedure
+@helper
 def s_cbranch_scc0(scc: u32, target: Immediate) -> Flow:
     return NEXT if scc else target
 
 
-@procedure
+@helper
 def s_cbranch_scc1(scc: u32, target: Immediate) -> Flow:
     return target if scc else NEXT
 
 
-@procedure
+@helper
 def s_cbranch_vccz(vcc: u64, target: Immediate) -> Flow:
     return NEXT if vcc else target
 
 
-@procedure
+@helper
 def s_cbranch_vccnz(vcc: u64, target: Immediate) -> Flow:
     return target if vcc else NEXT
 
 
-@procedure
+@helper
 def s_cbranch_execz(exec_mask: u64, target: Immediate) -> Flow:
     return NEXT if exec_mask else target
 
 
-@procedure
+@helper
 def s_cbranch_execnz(exec_mask: u64, target: Immediate) -> Flow:
     return target if exec_mask else NEXT
 
@@ -164,18 +164,18 @@ def s_getpc_b64(next_pc: u64) -> u64:
     return next_pc
 
 
-@procedure
+@helper
 def s_setpc_b64(wave: Wave, pc: u64) -> Flow:
     return jump(wave, pc)
 
 
-@procedure
+@helper
 def s_swappc_b64(wave: Wave, link: Row, pc: u64, next_pc: u64) -> Flow:
     link[0], link[1] = next_pc, next_pc >> 32
     return jump(wave, pc)
 
 
-@procedure
+@helper
 def s_call_b64(link: Row, next_pc: u64, target: Immediate) -> Flow:
     link[0], link[1] = next_pc, next_pc >> 32
     return target
@@ -201,17 +201,17 @@ def _fork(wave: Wave, mask: int, taken_pc: int, next_pc: int) -> int:
     return jump(wave, next_pc if fall_through else taken_pc)
 
 
-@procedure
+@helper
 def s_cbranch_g_fork(wave: Wave, mask: u64, pc: u64, next_pc: u64) -> Flow:
     return _fork(wave, mask, pc, next_pc)
 
 
-@procedure
+@helper
 def s_cbranch_i_fork(wave: Wave, mask: u64, target_pc: u64, next_pc: u64) -> Flow:
     return _fork(wave, mask, target_pc, next_pc)
 
 
-@procedure
+@helper
 def s_cbranch_join(wave: Wave, depth: u32) -> Flow:
     if wave.mode >> BRANCH_STACK_SHIFT == depth:
         return NEXT

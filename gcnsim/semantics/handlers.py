@@ -18,7 +18,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 class Shape(Enum):
     VECTOR = auto()  # a pure function, applied to every lane that EXEC enables
     SCALAR = auto()  # a pure function, applied once
-    PROCEDURE = auto()  # given pointers, and free to do anything
+    HELPER = auto()  # given pointers, and free to do anything
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +37,9 @@ class Handler:
         return [name for name in self.parameters if name != "wave"]
 
     @cached_property
-    def steers(self) -> bool:
+    def is_terminator(self) -> bool:
         """Whether it says which record runs next."""
-        return self.shape is Shape.PROCEDURE and bool(self.results)
+        return self.shape is Shape.HELPER and bool(self.results)
 
     def saturating(self) -> "Handler":
         """The same, with a first result that stops at its type's limits and does not overflow."""
@@ -85,4 +85,4 @@ class _Registrar:
         HANDLERS[name] = Handler(name, self._shape, function, parameters, results, has_clamp)
 
 
-vector, scalar, procedure = map(_Registrar, Shape)
+vector, scalar, helper = map(_Registrar, Shape)

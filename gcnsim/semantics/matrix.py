@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from gcnsim.semantics.floats import from_bfloat16, from_half
-from gcnsim.semantics.handlers import procedure
+from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import address_of, at, bits_of, compiled, fma, from_bits
 from gcnsim.semantics.state import BOUNCE, LANES, ROW_BYTES, Wave, offset_of
 from gcnsim.semantics.types import Immediate, Row, f32, f64, i8, i32, u32
@@ -76,7 +76,7 @@ def _define(name: str, kind: _Input, side: int, blocks: int) -> None:
     mnemonic = f"v_mfma_{kind.accumulator}_{side}x{side}x{steps * items}{name}"
     BLOCKS[mnemonic] = blocks
 
-    @procedure(mnemonic)
+    @helper(mnemonic)
     def mfma(
         wave: Wave, d: Row, a: Row, b: Row, cbsz: Immediate, abid: Immediate, blgp: Immediate
     ) -> None:

@@ -5,7 +5,7 @@ from enum import IntEnum
 from gcnsim.isa.hardware import HIGHEST_SGPR_TOP, SGPR_GRANULE, VGPR_GRANULE
 from gcnsim.semantics.bits import low_mask
 from gcnsim.semantics.control import jump
-from gcnsim.semantics.handlers import procedure
+from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import (
     address_of,
     at,
@@ -25,31 +25,31 @@ from gcnsim.semantics.types import Flow, Immediate, Row, i64, u32, u64
 # Whatever writes MODE goes on through a jump, to code translated for the new mode.
 
 
-@procedure
+@helper
 def s_setvskip(wave: Wave, bits: u32, index: u32, next_pc: u64) -> Flow:
     wave.mode = wave.mode & ~VSKIP | (bits >> (index & 31) & 1) * VSKIP
     return jump(wave, next_pc)
 
 
-@procedure
+@helper
 def s_set_gpr_idx_on(wave: Wave, index: u32, operands: u32, next_pc: u64) -> Flow:
     wave.m0 = wave.m0 & ~0xF0FF | index & 0xFF | (operands & 15) << 12
     wave.mode |= GPR_INDEXING
     return jump(wave, next_pc)
 
 
-@procedure
+@helper
 def s_set_gpr_idx_off(wave: Wave, next_pc: u64) -> Flow:
     wave.mode &= ~GPR_INDEXING
     return jump(wave, next_pc)
 
 
-@procedure
+@helper
 def s_set_gpr_idx_idx(wave: Wave, index: u32) -> None:
     wave.m0 = wave.m0 & ~0xFF | index & 0xFF
 
 
-@procedure
+@helper
 def s_set_gpr_idx_mode(wave: Wave, operands: u32) -> None:
     wave.m0 = wave.m0 & ~0xF000 | (operands & 15) << 12
 
@@ -102,13 +102,13 @@ def _selection(selector: int) -> tuple[int, int, int]:
     return selector & 63, start, low_mask((selector >> 11) + 1) << start
 
 
-@procedure
+@helper
 def s_getreg_b32(wave: Wave, result: Row, selector: u32, vcc: u64) -> None:
     number, start, mask = _selection(selector)
     result[0] = (_hardware_register(wave, number, vcc) & mask) >> start
 
 
-@procedure("s_setreg_b32", "s_setreg_imm32_b32")
+@helper("s_setreg_b32", "s_setreg_imm32_b32")
 def s_setreg(wave: Wave, selector: u32, value: u32, next_pc: u64) -> Flow:
     number, start, mask = _selection(selector)
     if number == HardwareRegister.MODE:
@@ -125,12 +125,12 @@ def _read_clock(wave: Wave, result: Row, divisor: int) -> None:
     result[0], result[1] = wave.clock // divisor, wave.clock // divisor >> 32
 
 
-@procedure
+@helper
 def s_memtime(wave: Wave, result: Row) -> None:
     _read_clock(wave, result, 1)
 
 
-@procedure
+@helper
 def s_memrealtime(wave: Wave, result: Row) -> None:
     _read_clock(wave, result, 60)  # 25 MHz beside a 1.5 GHz core
 
@@ -140,14 +140,14 @@ def _sgpr_count(wave: Wave) -> int:
     return min(context_at(wave.context).sgpr_count, HIGHEST_SGPR_TOP)
 
 
-@procedure
+@helper
 def read_relative(wave: Wave, result: Row, first: Immediate, count: Immediate) -> None:
     sgprs, first = at(u32, address_of(wave) + SGPRS), first + wave.m0
     for n in range(count):
         result[n] = sgprs[first + n if first + n < _sgpr_count(wave) else 0]
 
 
-@procedure
+@helper
 def write_relative(wave: Wave, source: Row, first: Immediate, count: Immediate) -> None:
     sgprs, first = at(u32, address_of(wave) + SGPRS), first + wave.m0
     if first + count <= _sgpr_count(wave):

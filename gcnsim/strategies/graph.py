@@ -6,9 +6,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from gcnsim.api.module import Module, load
 from gcnsim.compare import Verdict, compare
 from gcnsim.isa.registers import MOST_VGPRS, NUMBERED_SGPRS
-from gcnsim.runtime.module import Module, load
 from gcnsim.strategies.assembly import OUTPUT_DWORDS
 
 _VGPRS = 8

@@ -7,9 +7,8 @@ import numpy as np
 
 from gcnsim.engine.raw_memory import new_struct, untouched_memory
 from gcnsim.isa.hardware import SIMDS
-from gcnsim.timing.caches import new_directories
-from gcnsim.timing.parameters import LINE
-from gcnsim.timing.state import (
+from gcnsim.timing.model.caches import new_directories
+from gcnsim.timing.model.state import (
     CHANNEL,
     CHIP,
     COMPUTE_UNIT,
@@ -22,6 +21,7 @@ from gcnsim.timing.state import (
     SIMD,
     field_of,
 )
+from gcnsim.timing.parameters import LINE
 
 _TABLE_SETS, _TABLE_WAYS = 4093, 16  # of the page table; a prime, as arrays lie 8 GiB apart
 _FIRST_CYCLE = 1 << 32  # as on a GPU, the clock is never near zero

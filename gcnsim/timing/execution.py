@@ -5,37 +5,37 @@ from typing import cast
 
 import numpy as np
 
-from gcnsim.engine.dispatch import Dispatch
-from gcnsim.engine.execution import Execution
-from gcnsim.engine.halts import Cause, Halt
-from gcnsim.engine.native import callable_for
+from gcnsim.engine.codegen.native import callable_for
+from gcnsim.engine.execute.dispatch import Dispatch
+from gcnsim.engine.execute.execution import Execution
+from gcnsim.engine.execute.halts import Cause, Halt
+from gcnsim.engine.execute.scheduler import Outcome
 from gcnsim.engine.raw_memory import CACHE_LINE, first_line, new_struct
-from gcnsim.engine.scheduler import Outcome
-from gcnsim.timing import clock
 from gcnsim.timing.device import Device, array_of
 from gcnsim.timing.machine import Machine
-from gcnsim.timing.observer import Pauses
+from gcnsim.timing.model import clock
+from gcnsim.timing.model.state import PLACE, PROGRESS, SLOT, SPAN
+from gcnsim.timing.observer import IssueHooks
 from gcnsim.timing.report import timing_of
 from gcnsim.timing.results import Timing
-from gcnsim.timing.state import PLACE, PROGRESS, SLOT, SPAN
 
 MOST_SPANS = 4096
 
 
 class TimedExecution(Execution):
-    """The dispatch has one thread, and `pauses` is the last observer of its program.
+    """The dispatch has one thread, and `hooks` is the last observer of its program.
 
     The machine's device is taken while it is in use, and a launch that fails does not give it back.
     """
 
-    def __init__(self, dispatch: Dispatch, machine: Machine, pauses: Pauses) -> None:
+    def __init__(self, dispatch: Dispatch, machine: Machine, hooks: IssueHooks) -> None:
         super().__init__(dispatch)
-        self._machine, self._pauses, self.cycles = machine, pauses, 0
+        self._machine, self._hooks, self.cycles = machine, hooks, 0
         try:
             self._device = device = cast(Device, machine._devices.pop())
         except IndexError:
             self._device = device = Device(machine.parameters)
-        pauses.clear()
+        hooks.clear()
         self._began = device.begin()
         device.chip["now"] = self._new_progress()
         self._progress = device.chip["now"]
@@ -50,7 +50,7 @@ class TimedExecution(Execution):
         """Once it has run. `code` is where the kernel's own object is loaded."""
         spans, occupancy = self._spans[self._spans["end"] > 0], self.dispatch.resources.occupancy
         timing = timing_of(
-            self._machine, self._device, self._pauses, spans, self.cycles, occupancy, code
+            self._machine, self._device, self._hooks, spans, self.cycles, occupancy, code
         )
         self._machine._devices[:] = [self._device]
         return timing

@@ -7,31 +7,31 @@ from typing import Any
 import numpy as np
 
 from gcnsim.engine.emitter import Emitter
-from gcnsim.engine.lowering import is_skipped
 from gcnsim.engine.observer import Observer
+from gcnsim.engine.translate.lowering import is_skipped
 from gcnsim.isa import Instruction
-from gcnsim.semantics import bounds
-from gcnsim.semantics.handlers import procedure
+from gcnsim.semantics.handlers import helper
+from gcnsim.semantics.memory import bounds
 from gcnsim.semantics.state import STOP
 from gcnsim.semantics.types import Flow, Immediate
+from gcnsim.timing.model.state import OPERATION
 from gcnsim.timing.operations import Operation, operation_of
-from gcnsim.timing.state import OPERATION
 
 _BLOCK = 256  # operations that are allocated together
 _STATIC_FIELDS = Operation._fields.index("counters")
 
 
-@procedure
+@helper
 def pause(operation: Immediate) -> Flow:
     """The model finds `operation` in the record."""
     return STOP
 
 
 @dataclass
-class Pauses(Observer):
+class IssueHooks(Observer):
     """It must come last, so that no other observer's step precedes an instruction's pause.
 
-    Launches whose `Pauses` are equal can use the same program, in turn.
+    Launches whose `IssueHooks` are equal can use the same program, in turn.
     """
 
     parameters: Mapping[str, float]
@@ -74,7 +74,7 @@ class Pauses(Observer):
 
 def _locator(out: Emitter, instruction: Instruction) -> int | None:
     """The first step after which `wave.addresses` are those of the instruction's own memory."""
-    for index, (handler, _) in enumerate(out.steps):
+    for index, (handler, _) in enumerate(out.micro_ops):
         is_aside = handler.name == "check_lds" and instruction.encoding != "DS"
         if handler.function.__module__ == bounds.__name__ and not is_aside:
             return index

@@ -9,8 +9,8 @@ from gcnsim.isa.accesses import access_of
 from gcnsim.isa.hardware import LANES
 from gcnsim.isa.symbols import wait_counts
 from gcnsim.semantics.state import Access
+from gcnsim.timing.model.state import MOST_LGKMCNT, MOST_VMCNT, NO_WAIT, Effect, Unit
 from gcnsim.timing.parameters import MATRIX_FLOPS_A_PASS, TURN
-from gcnsim.timing.state import MOST_LGKMCNT, MOST_VMCNT, NO_WAIT, Effect, Unit
 
 
 class Operation(NamedTuple):

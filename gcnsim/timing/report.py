@@ -10,10 +10,10 @@ from gcnsim.isa.hardware import SIMDS
 from gcnsim.semantics.state import LANES, Access
 from gcnsim.timing.device import Device
 from gcnsim.timing.machine import Machine
-from gcnsim.timing.observer import Pauses
+from gcnsim.timing.model.state import Stall, Unit
+from gcnsim.timing.observer import IssueHooks
 from gcnsim.timing.parameters import LINE, TURN
 from gcnsim.timing.results import InstructionCost, Timing, WaveSpan
-from gcnsim.timing.state import Stall, Unit
 
 _REASONS = [
     each.name if each is Stall.LDS else each.name.lower().replace("_", " ") for each in Stall
@@ -24,14 +24,14 @@ _CLASSES = ("VALU", "MFMA", "SALU", "SMEM", "VMEM", "VMEM_RD", "VMEM_WR", "FLAT"
 class _Totals:
     """Sums over the instructions that ran. One that ran under several modes is listed once."""
 
-    def __init__(self, machine: Machine, pauses: Pauses, code: range) -> None:
+    def __init__(self, machine: Machine, hooks: IssueHooks, code: range) -> None:
         self.executions = self.valu_cycles = self.valu_lane_cycles = 0
         self.classes = dict.fromkeys(_CLASSES, 0)
         self.flops = dict.fromkeys(machine.peak_flops, 0)
         self.stalls = dict.fromkeys(_REASONS, 0)
         self.busy: Counter[Unit] = Counter()
         self.instructions: dict[int, InstructionCost] = {}
-        for pc, operation, spent in sorted(pauses.costs(), key=lambda cost: cost[0]):
+        for pc, operation, spent in sorted(hooks.costs(), key=lambda cost: cost[0]):
             executions, lanes, by_reason = spent.item()
             stalls = {_REASONS[n]: each for n, each in enumerate(by_reason.tolist()) if each}
             lanes = LANES * executions if operation.unit is Unit.MFMA else lanes
@@ -62,14 +62,14 @@ class _Totals:
 def timing_of(
     machine: Machine,
     device: Device,
-    pauses: Pauses,
+    hooks: IssueHooks,
     spans: np.ndarray,
     cycles: int,
     occupancy: Occupancy,
     code: range,
 ) -> Timing:
     given, counts = machine.parameters, device.chip["now"]["counts"]
-    totals, units = _Totals(machine, pauses, code), given["chip.compute_units"]
+    totals, units = _Totals(machine, hooks, code), given["chip.compute_units"]
     busy_and_count = {
         "VALU": (totals.valu_cycles, units * SIMDS),
         "MFMA": (totals.busy[Unit.MFMA], units * SIMDS),

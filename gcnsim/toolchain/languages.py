@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gcnsim.codeobject.bundles import BITCODE_MAGIC
+from gcnsim.codeobject.containers.bundles import BITCODE_MAGIC
 from gcnsim.errors import CodeObjectError
 from gcnsim.toolchain import llvm_ir
 from gcnsim.toolchain.discovery import Rocm, Toolchain

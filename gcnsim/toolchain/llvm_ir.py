@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from gcnsim.codeobject.debug_types import type_name
-from gcnsim.codeobject.signatures import Signature
+from gcnsim.codeobject.dwarf.debug_types import type_name
+from gcnsim.codeobject.parameters.signatures import Signature
 
 TRIPLE = re.compile(r'^[ \t]*target\s+triple\s*=\s*"([^"]+)"', re.MULTILINE)
 DATA_LAYOUT = re.compile(r'^target datalayout = ".*"', re.MULTILINE)

@@ -28,7 +28,7 @@ def add_lines(elf: ElfEditor, code: CodeObject, spans: Sequence[Span]) -> None:
     indices = [index for index in map(elf.index_of, _SECTIONS) if index is not None]
     if len(indices) < len(_SECTIONS):
         return
-    from gcnsim.codeobject.lines import debug_sections  # pyelftools is slow to import
+    from gcnsim.codeobject.dwarf.lines import debug_sections  # pyelftools is slow to import
 
     sections = dict(debug_sections(code._elf, code._layout))
     lines, abbreviations, _ = old = [sections[name].stream.read() for name in _SECTIONS]

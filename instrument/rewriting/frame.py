@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from gcnsim import isa
 from gcnsim.codeobject import Descriptor
 from gcnsim.codeobject.region import align_up
+from gcnsim.device.resources import DEFAULT_STACK, MOST_SCRATCH
 from gcnsim.isa import Register
 from gcnsim.isa.hardware import LANES
-from gcnsim.runtime.resources import DEFAULT_STACK, MOST_SCRATCH
 from instrument.assembly import WAIT_FOR_SCALARS, Listing, add_to, op
 from instrument.errors import Refusal
 

@@ -9,10 +9,10 @@ from io import BytesIO
 from pathlib import Path
 
 from gcnsim.codeobject import CodeObject
+from gcnsim.codeobject.names import resolve_name
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Constant
 from gcnsim.isa.hardware import LANES
-from gcnsim.runtime.names import resolve_name
 from gcnsim.toolchain import compile_source
 from instrument.analysis import registers
 from instrument.analysis.cfg import RETURN_ADDRESS

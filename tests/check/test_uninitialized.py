@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gcnsim.check.spaces import memory_steps
-from gcnsim.engine.emitter import Step
+from gcnsim.engine.emitter import MicroOp
 from gcnsim.semantics import HANDLERS, Shape, definedness
 from gcnsim.semantics.types import Row
 from tests.support.kernels import assembly, hip, opencl
@@ -259,11 +259,11 @@ def test_every_procedure_that_touches_registers_has_a_rule():
     ruled |= {"locate_global", "locate_lds", "locate_buffer"}  # which no checked run has
     for name, handler in HANDLERS.items():
         own = handler.function.__module__.startswith("gcnsim.semantics")
-        if own and handler.shape is Shape.PROCEDURE and Row in handler.parameters.values():
+        if own and handler.shape is Shape.HELPER and Row in handler.parameters.values():
             assert (
                 name in ruled
                 or name.startswith("v_mfma")
-                or list(memory_steps([Step(handler, ())]))
+                or list(memory_steps([MicroOp(handler, ())]))
             )
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import gcnsim
 import instrument
-from gcnsim.runtime.names import resolve_name, short_name
+from gcnsim.codeobject.names import resolve_name, short_name
 from tests.support.kernels import opencl
 
 

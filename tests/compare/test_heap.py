@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gcnsim
-from gcnsim.runtime.hostcall import heap_of
+from gcnsim.device.hostcall import heap_of
 from tests.support.rewriting import rewritten
 
 LISTING = """

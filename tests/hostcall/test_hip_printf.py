@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gcnsim
-from gcnsim.runtime.hostcall import output, printf_buffer
+from gcnsim.device.hostcall import output, printf_buffer
 from tests.support.hostcalls import printed_by_c, with_rocm, with_zig
 
 CONVERSIONS = r"""

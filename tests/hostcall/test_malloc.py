@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import gcnsim
-from gcnsim.runtime.hostcall import heap, heap_of
-from gcnsim.runtime.launch import Launch
+from gcnsim.api.launch import Launch
+from gcnsim.device.hostcall import heap, heap_of
 from tests.support.hostcalls import with_rocm
 
 SOURCE = r"""

@@ -5,7 +5,7 @@ from collections import Counter
 from unittest import mock
 
 import gcnsim
-from gcnsim.runtime import launch
+from gcnsim.api import launch
 from tests.hostile.fences import Buffers, fenced_engine
 
 _TINY = 2.0**-60

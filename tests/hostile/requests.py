@@ -9,8 +9,8 @@ import struct
 
 import numpy as np
 
-from gcnsim.runtime.hostcall import packets
-from gcnsim.runtime.hostcall.services import Rocm
+from gcnsim.device.hostcall import packets
+from gcnsim.device.hostcall.services import Rocm
 from tests.support.kernels import assembly
 
 _HOSTCALLS, _PAYLOADS, _PRINTF, _TABLES, _RING, _END = range(6)

@@ -6,7 +6,8 @@ import msgpack
 import pytest
 
 import gcnsim
-from gcnsim.codeobject import bundles, demangle, elf, read
+from gcnsim.codeobject import demangle, elf, read
+from gcnsim.codeobject.containers import bundles
 from gcnsim.codeobject.instrumentation import OWNER, TYPE, Copies, NoteRecord, kernel_map
 from gcnsim.codeobject.region import Region
 from tests.support.binaries import compressed_bundle, elf_file, note

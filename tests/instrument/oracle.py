@@ -11,7 +11,7 @@ import instrument
 from gcnsim import isa
 from gcnsim.check import CHECKS
 from gcnsim.engine.observer import Observer
-from gcnsim.semantics.handlers import procedure
+from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import at
 from gcnsim.semantics.state import Wave
 from gcnsim.semantics.types import Immediate, i64
@@ -20,7 +20,7 @@ from tests.support.traces import Tracer, table_of
 _MOST_ACCESSES = 1 << 16
 
 
-@procedure
+@helper
 def note_access(wave: Wave, table: Immediate, pc: Immediate) -> None:
     words = at(i64, table)
     words[0] += 1
@@ -36,7 +36,9 @@ class Witness(Tracer):
         self._accesses = table_of(_MOST_ACCESSES, 67)
 
     def observe(self, out, instruction):
-        found = [n for n, step in enumerate(out.steps) if step.handler.name.startswith("address_")]
+        found = [
+            n for n, step in enumerate(out.micro_ops) if step.handler.name.startswith("address_")
+        ]
         is_pair = "offset1" in instruction.modifiers  # which makes one access if they are equal
         chosen = [found[-1], found[0]] if is_pair else found[:1]
         if "_src2_" in instruction.mnemonic:  # its operand is fetched first

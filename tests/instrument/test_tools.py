@@ -9,7 +9,7 @@ import pytest
 
 import gcnsim
 import instrument
-from gcnsim.runtime.hostcall import logs, packets
+from gcnsim.device.hostcall import logs, packets
 from instrument.tools import MemoryTrace
 from tests.instrument import oracle
 from tests.instrument.harness import assembled, check_k

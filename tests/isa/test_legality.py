@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 
 from gcnsim.engine.emitter import Chip, Constants, Emitter, Refusal
-from gcnsim.engine.lowering import lower
+from gcnsim.engine.translate.lowering import lower
 from gcnsim.isa import VCC, Constant, DecodeError, EncodeError, Register, build, decode, encode
 from gcnsim.isa.slots import VGPR, Coded
 from gcnsim.isa.targets import table

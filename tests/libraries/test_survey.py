@@ -11,10 +11,10 @@ import pytest
 
 import gcnsim
 from gcnsim import codeobject, isa
-from gcnsim.engine import native
-from gcnsim.engine.emitter import Chip, Constants, Emitter, Refusal
-from gcnsim.engine.lowering import lower
+from gcnsim.engine.codegen import native
+from gcnsim.engine.emitter import Constants, Emitter, Refusal, WaveConfig
 from gcnsim.engine.records import operand_types
+from gcnsim.engine.translate.lowering import lower
 from tests.support import libraries, oracles
 
 LABEL = re.compile(r"\n\n[0-9a-f]{16} <(.+)>:")
@@ -78,11 +78,11 @@ class Survey:
 
     def _try_new(self, lines, target, descriptor):
         ecc, constants = target.sramecc is not False, Constants()
-        chip = Chip(target.processor, ecc, descriptor.sgpr_grant, descriptor.vgpr_grant)
+        config = WaveConfig(target.processor, ecc, descriptor.sgpr_grant, descriptor.vgpr_grant)
         seen = self._seen.setdefault(descriptor.mode, set())
         for text, dwords in set(lines) - seen:
             try:
-                out = Emitter(chip, constants, 0, descriptor.mode)
+                out = Emitter(config, constants, 0, descriptor.mode)
                 self._try(text.rstrip(), bytes_of(dwords), out)
             except (isa.DecodeError, Refusal) as error:
                 if not text.startswith("s_trap "):  # whose meaning is to fault
@@ -94,8 +94,8 @@ class Survey:
         if (str(instruction), instruction.size) != (text, len(data)):
             self.problems.append(f"{text} is printed as {instruction}")
         lower(out, instruction)
-        assert out.steps, text
-        for handler, words in out.steps:
+        assert out.micro_ops, text
+        for handler, words in out.micro_ops:
             assert len(words) == len(operand_types(handler)), text
             self.handlers[handler.name] = handler
 

@@ -10,7 +10,7 @@ from gcnsim.check import CHECKS
 from gcnsim.engine.observer import Observer
 from gcnsim.engine.raw_memory import untouched_memory
 from gcnsim.isa import Instruction
-from gcnsim.semantics.handlers import procedure
+from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import at
 from gcnsim.semantics.state import Wave
 from gcnsim.semantics.types import Immediate, i64
@@ -24,7 +24,7 @@ class Executed(NamedTuple):
     lanes: int
 
 
-@procedure
+@helper
 def append_to_trace(wave: Wave, table: Immediate, pc: Immediate) -> None:
     """Row 0 of the table holds the number of the others."""
     words = at(i64, table)

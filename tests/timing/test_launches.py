@@ -10,8 +10,8 @@ from click.testing import CliRunner
 
 import gcnsim
 import instrument
+from gcnsim.api import launch
 from gcnsim.cli import main
-from gcnsim.runtime import launch
 from gcnsim.timing.parameters import RANGES
 from tests.support.hostcalls import PROTOCOL, with_rocm
 from tests.support.kernels import EXAMPLES, assembly, example, hip

@@ -8,11 +8,11 @@ import numpy as np
 from gcnsim.cli.output import BAD, DOUBTFUL, GOOD, say, say_output
 from gcnsim.cli.results import say_ignored
 from gcnsim.cli.shell.values import Format, rows, value_lines
-from gcnsim.codeobject.source_files import source_text
-from gcnsim.debug.code import Frame, file_name
+from gcnsim.codeobject.dwarf.source_files import source_text
 from gcnsim.debug.debugger import Debugger
 from gcnsim.debug.expressions import Expression, Value
 from gcnsim.debug.probe import Space
+from gcnsim.debug.source.code import Frame, file_name
 from gcnsim.debug.stops import Breakpoint, Hit
 from gcnsim.debug.storage import SPECIAL_REGISTERS, Storage
 from gcnsim.isa.registers import NUMBERED_SGPRS
@@ -129,11 +129,11 @@ class Reports:
         say(f"{'pc':<12} {wave.pc:#x} <{self._places.name(self._debugger._view.pc)}>")
         for name in SPECIAL_REGISTERS:
             say(f"{name:<12} {_HEX.words(wave[name])[0]}")
-        sgprs = wave[f"s[0:{min(launch.chip.sgpr_count, NUMBERED_SGPRS) - 1}]"]
+        sgprs = wave[f"s[0:{min(launch.config.sgpr_count, NUMBERED_SGPRS) - 1}]"]
         say("\n".join(rows(_HEX.words(sgprs), lambda index: f"s{index:<11}")))
         files = "va" if self._debugger._replay.dispatch.program.uses_agprs else "v"
         for file in files if with_vectors else ():
-            for index in range(launch.chip.vgpr_count):
+            for index in range(launch.config.vgpr_count):
                 self.value(f"${file}{index}", _HEX)
 
     def arguments(self) -> None:

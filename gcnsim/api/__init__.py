@@ -1,0 +1,1 @@
+"""What users call: modules, kernels, and the conversion of their arguments."""

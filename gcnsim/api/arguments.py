@@ -1,0 +1,137 @@
+"""From the user's values to the explicit part of the kernarg segment."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gcnsim.api.elements import verify_elements
+from gcnsim.api.scalars import declared_type, described, integer_bytes, scalar_bytes
+from gcnsim.codeobject import Argument, KernelInfo
+from gcnsim.device.memory.address_space import HostView, place, view_of
+from gcnsim.device.memory.buffers import Buffer
+from gcnsim.device.memory.host_arrays import as_array, is_array
+from gcnsim.errors import LaunchError
+
+_CODES = {"signed": "i", "unsigned": "u", "bool": "u", "float": "f"}  # NumPy's
+
+
+@dataclass(frozen=True)
+class Constrained(Argument):
+    """An argument of a kernel that is right for only some of its values."""
+
+    verify: Callable[[Any, bytes], None]  # of a value and its bytes; raises as `_bytes_of` does
+
+
+@dataclass
+class Arguments:
+    kernarg: bytearray
+    lds_size: int  # static, then dynamic, then what `__local` arguments add
+    buffers: dict[int, Buffer] = field(default_factory=dict)  # by position
+
+
+def pack(kernel: KernelInfo, values: Sequence[Any], lds_size: int) -> Arguments:
+    explicit = arguments_for(kernel, values)
+    if len(values) != len(explicit):
+        listed = ", ".join(a.name or a.type_name or f"{a.size} bytes" for a in explicit)
+        raise LaunchError(
+            f"{kernel.name} takes {len(explicit)} arguments ({listed}), not {len(values)}"
+        )
+    end = explicit[-1].offset + explicit[-1].size if explicit else 0
+    packed = Arguments(bytearray(max(kernel.kernarg_size, end)), lds_size)
+    n, views = 0, dict[int, HostView]()
+    try:
+        # Arrays are placed all at once, because those that overlap keep their distance.
+        for n, (argument, value) in enumerate(zip(explicit, values, strict=True)):
+            if argument.kind == "global_buffer" and is_array(value):
+                views[n] = _verified_view(argument, value)
+        for (n, view), address in zip(views.items(), place([*views.values()]), strict=True):
+            packed.buffers[n] = Buffer(_name(n, explicit[n]), address, view.array)
+        for n, (argument, value) in enumerate(zip(explicit, values, strict=True)):
+            data = _bytes_of(packed, argument, packed.buffers[n].pointer if n in views else value)
+            if isinstance(argument, Constrained):
+                argument.verify(value, data)
+            packed.kernarg[argument.offset : argument.offset + argument.size] = data
+    except ValueError as error:
+        raise LaunchError(f"{_name(n, explicit[n])} of {kernel.name} {error}") from error.__cause__
+    return packed
+
+
+def _name(position: int, argument: Argument) -> str:
+    return f"argument {position} ({argument.name})" if argument.name else f"argument {position}"
+
+
+def _verified_view(argument: Argument, value: Any) -> HostView:
+    view = view_of(value)
+    if declared := declared_type(argument):
+        verify_elements(view.array, value, str(argument.type_name), declared)
+    return view
+
+
+def arguments_for(kernel: KernelInfo, values: Sequence[Any]) -> Sequence[Argument]:
+    return _inferred(kernel, values) if kernel.arguments is None else explicit_arguments(kernel)
+
+
+def as_received(argument: Argument, value: Any, kernarg: bytearray) -> Any:
+    """What the kernel finds for a value that was packed: a NumPy scalar, or an array of bytes."""
+    data, declared = bytes(kernarg[argument.offset :][: argument.size]), declared_type(argument)
+    kind = declared.kind if declared and not declared.is_vector else "opaque"
+    if argument.kind != "by_value":
+        code = "u"
+    elif isinstance(value, bytes) or (argument.size > 8 and kind != "opaque"):
+        return np.frombuffer(data, np.uint8)
+    elif kind == "bfloat":
+        return np.frombuffer(bytes(2) + data, np.float32)[0]
+    elif kind in _CODES:
+        code = _CODES[kind]
+    elif isinstance(value, int) or (kind == "integer" and not isinstance(value, np.void)):
+        code = "i" if value < 0 else "u"
+    elif isinstance(value, float):
+        code = "f"
+    else:
+        return np.frombuffer(data, as_array(value).dtype if is_array(value) else value.dtype)[0]
+    return np.frombuffer(data, f"<{code}{argument.size}")[0]
+
+
+def explicit_arguments(kernel: KernelInfo) -> Sequence[Argument]:
+    return [argument for argument in kernel.arguments or () if not argument.hidden]
+
+
+def _inferred(kernel: KernelInfo, values: Sequence[Any]) -> list[Argument]:
+    """Without metadata, values are laid out as a C struct, and Python numbers have 32 bits."""
+    arguments, offset = [], 0
+    for value in values:
+        kind, size, alignment = "by_value", 4, 4
+        if value is None or is_array(value):
+            kind, size, alignment = "global_buffer", 8, 8
+        elif isinstance(value, np.generic):
+            size, alignment = value.nbytes, value.dtype.alignment
+        elif isinstance(value, bytes):
+            size, alignment = len(value), 1
+        offset += -offset % alignment
+        arguments.append(Argument(None, None, offset, size, kind, None, None))
+        offset += size
+    if kernel.kernarg_size and not kernel.kernarg_size - 8 < offset <= kernel.kernarg_size:
+        raise LaunchError(
+            f"{kernel.name} takes {kernel.kernarg_size} bytes of arguments, not {offset}"
+        )
+    return arguments
+
+
+def _bytes_of(packed: Arguments, argument: Argument, value: Any) -> bytes:
+    """Raises `ValueError` with the rest of a sentence about the argument."""
+    if argument.kind == "by_value":
+        return scalar_bytes(argument, value)
+    if argument.kind == "dynamic_shared_pointer":
+        if not isinstance(value, int | np.integer) or value < 0:
+            raise ValueError("is a __local pointer: give its size in bytes")
+        start = packed.lds_size + -packed.lds_size % (argument.pointee_align or 16)
+        packed.lds_size = start + int(value)
+        return integer_bytes(start, argument.size)
+    if argument.kind != "global_buffer":
+        raise ValueError(f"is of the kind {argument.kind}, which is not simulated")
+    # No array has so small an address, so such a number is a scalar in the wrong place.
+    if value is None or (isinstance(value, int | np.integer) and not 0 < value < 2**32):
+        return integer_bytes(int(value or 0), argument.size)
+    raise ValueError(f"is a pointer: give an array, its address or None, not {described(value)}")

@@ -1,0 +1,213 @@
+"""The public `Module` and `Kernel`. Nothing here imports numba until a kernel is launched."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Unpack
+
+from gcnsim import codeobject, isa, toolchain
+from gcnsim.api.lifetime import Lifetime, following, joined
+from gcnsim.api.triton import CompiledKernel, Convention
+from gcnsim.codeobject import CodeObject, KernelInfo, Target
+from gcnsim.codeobject.names import numbered, resolve_name, short_name
+from gcnsim.codeobject.parameters.argument_types import with_types
+from gcnsim.device.globals import Globals
+from gcnsim.device.loader import Image, Images
+from gcnsim.device.options import LaunchOptions, validate
+from gcnsim.device.run import Run
+from gcnsim.errors import CodeObjectError, LaunchError
+from gcnsim.files import write_atomically
+from gcnsim.timing import Machine
+
+if TYPE_CHECKING:
+    from gcnsim.device.reuse import Kept
+
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+
+class Kernel:
+    """One kernel of a `Module`."""
+
+    def __init__(self, module: "Module", code: CodeObject, name: str) -> None:
+        self.name = name
+        self._module, self._code = module, code
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.name}>"
+
+    @cached_property
+    def _info(self) -> KernelInfo:
+        info, convention = self._code.kernels[self.name], self._module._conventions.get(self.name)
+        return convention.applied_to(info) if convention else with_types(self._code, info)
+
+    @cached_property
+    def _target(self) -> Target:
+        """The settings that it runs with."""
+        return self._code.target.on(self._module._device)
+
+    @cached_property
+    def _defects(self) -> str:
+        return "; ".join(self._info.defects())
+
+    @cached_property
+    def _kept(self) -> "Kept":
+        from gcnsim.device.reuse import Kept
+
+        return Kept(self)
+
+    def launch(self, *arguments: Any, **options: Unpack[LaunchOptions]) -> Run:
+        """Run the kernel to its end. Arrays are device buffers, and are updated in place."""
+        from gcnsim.api.launch import Launch
+
+        launch, lifetime = Launch(self, arguments, options), self._module._lifetime
+        if self._info.kind != "normal":
+            run = launch.run()
+            lifetime.note_run(self._code, self.name)
+            return run
+        if not (earlier := lifetime.take_unreported()):
+            return launch.run()
+        with following(earlier):
+            return joined(launch.run(), before=earlier)
+
+    def _launch_and_unload(self, arguments: Sequence[Any], options: LaunchOptions) -> Run:
+        """Run it as a whole program would, with the module's fini kernels after it."""
+        run = self.launch(*arguments, **options)
+        with following([run]):
+            return joined(run, after=self._module._lifetime.unload(options))
+
+    def _load(self, options: LaunchOptions) -> Image:
+        """Make it ready for a launch with these options, or refuse one that could not start."""
+        lifetime = self._module._lifetime
+        lifetime.require_loaded(self.name)
+        if self._defects:
+            raise LaunchError(f"a GPU could not start {short_name(self.name)}: {self._defects}")
+        if self._info.kind != "init":
+            lifetime.start(self._code, options)
+        return self._module._images.load(self._code)
+
+
+class Module:
+    """Code objects that are loaded together, and the device variables that they define."""
+
+    def __init__(
+        self,
+        objects: Sequence[CodeObject],
+        conventions: Iterable[Convention] = (),
+        device: Target | None = None,
+    ) -> None:
+        self._objects, self._device = objects, device
+        self._conventions = {each.name: each for each in conventions}
+        self._images = Images(objects)
+        self._lifetime = Lifetime(self._images, self._launch)
+        self.globals = Globals(self._images, start=self._lifetime.start)
+
+    def __repr__(self) -> str:
+        return f"<Module {self._objects[0].origin}>"
+
+    def _with(self, objects: Sequence[CodeObject]) -> "Module":
+        """A module of the same objects, or of rewritten ones, whose kernels are called alike."""
+        return Module(objects, self._conventions.values(), self._device)
+
+    def _launch(self, code: CodeObject, name: str, options: LaunchOptions) -> Run:
+        return Kernel(self, code, name).launch(**options)
+
+    def _sole_kernel(self) -> Kernel | None:
+        """Return the only kernel that is neither an init nor a fini kernel, if there is one."""
+        kernels = list(self.kernels.values())
+        if len(kernels) > 1:
+            kernels = [*islice((k for k in kernels if k._code.kernels[k.name].kind == "normal"), 2)]
+        return kernels[0] if len(kernels) == 1 else None
+
+    @cached_property
+    def _machine(self) -> Machine:
+        return Machine()
+
+    @cached_property
+    def kernels(self) -> Mapping[str, Kernel]:
+        """By symbol name."""
+        kernels = (Kernel(self, code, name) for code in self._objects for name in code.kernels)
+        return MappingProxyType(numbered((kernel.name, kernel) for kernel in kernels))
+
+    def __getitem__(self, name: str) -> Kernel:
+        """By symbol name, or by an unambiguous demangled one, with or without its parameters."""
+        return self.kernels[resolve_name("kernel", name, self.kernels)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.kernels)
+
+    def unload(self, **options: Unpack[LaunchOptions]) -> list[Run]:
+        """Run the fini kernels, and return their runs. Nothing can be launched after this."""
+        validate(options)
+        return self._lifetime.unload(options)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the module's code object."""
+        if len(self._objects) > 1:
+            raise CodeObjectError(
+                f"one file holds one code object, and this module has {len(self._objects)}"
+            )
+        write_atomically(Path(path), self._objects[0].data)
+
+
+def load(
+    source: Source | CompiledKernel,
+    *more: Source,
+    target: str | None = None,
+    options: Sequence[str] = (),
+    compiler: str | None = None,
+) -> Module:
+    """Load code objects, containers of them, .cl, .hip, .ll or .s source, or a Triton kernel.
+
+    Several sources are loaded together, with symbols resolved between them. `target` is the
+    device's target id: source is compiled for it, and a container gives the code that runs on it.
+    `options` and `compiler` apply to source files.
+    """
+    conventions = []
+    if isinstance(source, CompiledKernel):
+        conventions = [Convention(source)]
+        source = conventions[0].code
+    device = None if target is None else Target.requested(target)
+    candidates = (read_objects(each, device, options, compiler) for each in (source, *more))
+    objects = [code for each in candidates for code in _for_one_device(each, device)]
+    return Module(objects, conventions, device)
+
+
+def read_objects(
+    source: Source, device: Target | None, options: Sequence[str], compiler: str | None
+) -> list[CodeObject]:
+    """Return the source's code objects that can run on the device, or without one all of them."""
+    objects = _read(source, device, options, compiler)
+    matching = [code for code in objects if device is None or code.target.runs_on(device)]
+    if not matching:
+        present = ", ".join(sorted({str(code.target) for code in objects}))
+        raise CodeObjectError(f"{objects[0].origin} has no code for {device}, only for {present}")
+    return matching
+
+
+def _read(
+    source: Source, device: Target | None, options: Sequence[str], compiler: str | None
+) -> list[CodeObject]:
+    if isinstance(source, bytes | bytearray | memoryview):
+        return codeobject.read(bytes(source))
+    if not isinstance(source, str | os.PathLike):
+        raise CodeObjectError(f"load takes a path or bytes, not {type(source).__name__}")
+    path = Path(source)
+    if path.suffix in toolchain.SUFFIXES:
+        target = str(device) if device else None
+        return [CodeObject(toolchain.compile_source(path, options, compiler, target), path.name)]
+    return codeobject.read(path)
+
+
+def _for_one_device(objects: list[CodeObject], device: Target | None) -> list[CodeObject]:
+    """What one device would load: if it can be, an MI100 as shipped, with ECC and no XNACK."""
+
+    def preference(code: CodeObject) -> tuple[Any, ...]:
+        target = code.target.on(device)
+        runs = target.processor in isa.TARGETS
+        return runs, target.processor, target.xnack is not True, target.sramecc is not False
+
+    best = max(map(preference, objects))
+    return [code for code in objects if preference(code) == best]

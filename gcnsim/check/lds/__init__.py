@@ -1,0 +1,1 @@
+"""The checks on LDS: `lds-race` and `lds-bounds`."""

@@ -1,0 +1,69 @@
+"""The `lds-bounds` finding: an access past the LDS that the workgroup asked for."""
+
+import functools
+
+from gcnsim.check.context import CheckContext
+from gcnsim.check.log import Explanation, Site, report
+from gcnsim.check.spaces import REACH_LDS, MemoryStep, memory_steps
+from gcnsim.engine.emitter import Emitter
+from gcnsim.engine.observer import Observer
+from gcnsim.isa import Instruction
+from gcnsim.isa.hardware import LDS_SIZE
+from gcnsim.semantics.bits import has_lane, lane_bit
+from gcnsim.semantics.handlers import helper
+from gcnsim.semantics.memory.bounds import is_widened
+from gcnsim.semantics.state import LANES, Access, Wave, context_at
+from gcnsim.semantics.types import Immediate, i64, u64
+
+# Tensile, which writes AMD's GEMMs, masks a lane of an LDS store by giving it one of these
+# addresses. Offsets and double buffering then add up to twice the size of LDS.
+_MASKS, _MASK_SPAN = (0xF0_0000, 0x3F80_0000), 2 * LDS_SIZE
+
+
+@helper
+def judge_lds_bounds(
+    wave: Wave,
+    size: Immediate,
+    access: Immediate,
+    end: Immediate,
+    flat: Immediate,
+    question: Immediate,
+) -> None:
+    if not flat and wave.highest + size <= end:
+        return
+    lanes, first = u64(0), 0
+    for lane in range(LANES):
+        start = wave.pointers[lane] - wave.lds if flat else wave.addresses[lane]
+        in_lds = not flat or 0 <= start < context_at(wave.context).lds_size
+        beyond = start + size > end and not (access == Access.READ and is_widened(start, size, end))
+        masked = access == Access.WRITE and start & -_MASK_SPAN in _MASKS
+        if has_lane(wave.lanes, lane) and in_lds and beyond and not masked:
+            first = first if lanes else i64(start)
+            lanes |= lane_bit(lane)
+    if lanes:
+        report(wave, question, 0, lanes, first)
+
+
+class LdsBounds(Observer):
+    def __init__(self, context: CheckContext) -> None:
+        self._context = context
+
+    def observe(self, out: Emitter, instruction: Instruction) -> None:
+        for step in reversed(list(memory_steps(out.micro_ops))):
+            if step.checked_by in REACH_LDS:
+                explain = functools.partial(self._explain, instruction, step)
+                question = self._context.log.ask(Site(out.pc, instruction), explain)
+                end, flat = self._context.resources.requested_lds, step.checked_by == "check_flat"
+                with out.inserting_at(step.position):
+                    out.emit("judge_lds_bounds", step.size, step.access, end, flat, question)
+
+    def _explain(
+        self, instruction: Instruction, step: MemoryStep, _: int, offset: int
+    ) -> Explanation:
+        signed, requested = offset - (offset >> 31 << 32), self._context.resources.requested_lds
+        summary = (
+            f"{instruction.mnemonic} {step.verb} {step.size} bytes at offset {signed} of LDS,"
+            f" and the workgroup asked for {requested}"
+        )
+        fix = None if requested else "declare LDS in the descriptor, or pass shared="
+        return Explanation("lds-bounds", summary, fix=fix)

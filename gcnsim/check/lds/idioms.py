@@ -1,0 +1,68 @@
+"""Loads that were atomic in the source. They compile to plain ones, so their setting must tell."""
+
+import contextlib
+import functools
+
+from gcnsim import isa
+from gcnsim.check.context import CheckContext
+from gcnsim.check.log import Site
+from gcnsim.isa import Instruction
+
+_REACH = 40  # instructions
+
+
+class Idioms:
+    def __init__(self, context: CheckContext) -> None:
+        self._context = context
+        self._decode = functools.cache(
+            lambda pc: isa.decode(context.fetch(pc), target=context.config.processor)
+        )
+
+    def is_poll(self, load: Site) -> bool:
+        """Whether a short loop does nothing but repeat this load, which may be its first trip."""
+        load = self._in_the_original(load)
+        ahead = self._straight_from(load.pc)
+        for pc, branch in ahead:
+            target = branch.branch_target(pc)
+            if target is None or target > pc:
+                continue
+            loop = self._straight_from(target)
+            if (pc, branch) not in loop:
+                return False
+            passed = [each for at, each in {*loop, *ahead} if min(target, load.pc) <= at <= pc]
+            address = {register for register in load.instruction.reads if register.file == "v"}
+            accesses = [each for each in passed if each.encoding[:3] not in ("SOP", "VOP")]
+            repeats = any(each in accesses for at, each in loop if at <= pc)
+            waits = all(_same_place(each, load.instruction) for each in accesses)
+            return repeats and waits and all(address.isdisjoint(each.writes) for each in passed)
+        return False
+
+    def precedes_swap(self, load: Site) -> bool:
+        """Whether a compare-and-swap soon follows, which would find out if the value was stale."""
+        load = self._in_the_original(load)
+        ahead = self._straight_from(load.pc)
+        targets = (instruction.branch_target(pc) for pc, instruction in ahead)
+        loops = (self._straight_from(pc) for pc in targets if pc is not None and pc <= load.pc)
+        swap = "ds_cmpst" if load.instruction.encoding == "DS" else "flat_atomic_cmpswap"
+        return any(each.mnemonic.startswith(swap) for run in (ahead, *loops) for _, each in run)
+
+    def _in_the_original(self, load: Site) -> Site:
+        """In an instrumented kernel, inserted code hides the setting."""
+        return Site(self._context.original_pc(load.pc), load.instruction)
+
+    def _straight_from(self, pc: int) -> list[Site]:
+        """Up to the next barrier."""
+        sites: list[Site] = []
+        with contextlib.suppress(isa.DecodeError):
+            while len(sites) < _REACH:
+                instruction = self._decode(pc)
+                if instruction.mnemonic in ("s_barrier", "s_endpgm"):
+                    break
+                sites.append(Site(pc, instruction))
+                pc += instruction.size
+        return sites
+
+
+def _same_place(first: Instruction, second: Instruction) -> bool:
+    same_load = (first.mnemonic, first.modifiers) == (second.mnemonic, second.modifiers)
+    return same_load and first.sources == second.sources

@@ -1,0 +1,1 @@
+"""The `uninitialized` check, which follows undefined bits in shadow state."""

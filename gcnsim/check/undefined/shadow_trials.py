@@ -1,0 +1,184 @@
+"""Find which bits of a step's results follow its undefined sources, by trying other values.
+
+The step's own handler is run on the side, so no opcode's meaning is stated again.
+"""
+
+from typing import Any
+
+from gcnsim.check.undefined.shadow import ONES, dwords_at, mirrors_at
+from gcnsim.check.undefined.shadow_flow import (
+    OPERAND_ROWS,
+    Form,
+    Grain,
+    in_workspace,
+    operand_of,
+    plan_at,
+    refresh_hints,
+    run_record,
+    suspects_in,
+)
+from gcnsim.semantics.bits import has_lane
+from gcnsim.semantics.primitives import address_of, at, compiled, copy_bytes
+from gcnsim.semantics.state import LANES, ROW_BYTES, Wave, wave_at
+from gcnsim.semantics.types import i64, u32, u64
+
+_MOST_OPERANDS = 8
+_DIFFERENCES = _MOST_OPERANDS * OPERAND_ROWS * ROW_BYTES
+_BASELINE = 2 * _DIFFERENCES
+_ORDINARY = 0x3FC9_5A6B  # as a float, neither tiny nor huge
+_TRIALS = 6
+
+
+@compiled
+def _length(operand: Any) -> int:
+    return operand.count * (LANES if operand.form == Form.ROWS else 1)
+
+
+@compiled
+def _value_of(wave: Wave, operand: Any) -> Any:
+    return at(u32, address_of(wave) + operand.offset if operand.offset else operand.address)
+
+
+@compiled
+def _fill_sources(wave: Wave, plan: Any, trial: int) -> None:
+    """The undefined bits are, by trial: as they are, zeros, ones, ones in the first source alone,
+    an ordinary number, and for a comparison those of its other side.
+    """
+    mirrors, first = mirrors_at(plan.mirrors), plan.result_count
+    for index in range(first, plan.operand_count):
+        source = operand_of(plan, index)
+        if not source.offset:
+            continue
+        value, bits = _value_of(wave, source), dwords_at(wave, mirrors.bits + source.offset)
+        filled = in_workspace(wave, mirrors, 0, index)
+        ones = trial == 2 or (trial == 3 and source.is_first_source != 0)
+        pattern = u32(ONES if ones else _ORDINARY if trial == 4 else 0)
+        changes = u32(ONES if trial else 0)
+        for n in range(_length(source)):
+            filled[n] = value[n] ^ (value[n] ^ pattern) & bits[n] & changes
+        if trial == _TRIALS - 1:
+            other = operand_of(plan, 2 * first + 1 - index)
+            for n in range(min(_length(source), _length(other))):
+                filled[n] |= _value_of(wave, other)[n] & bits[n]
+
+
+@compiled
+def _undefined_in(wave: Wave, mirrors: Any, source: Any, lane: int) -> tuple[int, bool]:
+    """The origin of a source's undefined bits in a lane, or 0; and whether all its bits are."""
+    bits = dwords_at(wave, mirrors.bits + source.offset)
+    origins = dwords_at(wave, mirrors.origins + source.offset)
+    if source.form == Form.MASK:
+        undefined = bits[lane >> 5] >> (lane & 31) & 1 != 0
+        return i64(origins[lane >> 5]) if undefined else 0, undefined
+    origin, whole = 0, True
+    for n in range(source.count):
+        place = n * LANES + lane if source.form == Form.ROWS else n
+        whole &= bits[place] & source.valid == source.valid
+        if bits[place] & source.valid:
+            origin = i64(origins[place])
+    return origin, whole
+
+
+@compiled
+def _coarsened(bits: int, grain: int, valid: int) -> int:
+    if grain == Grain.BIT:
+        return bits
+    if grain == Grain.WHOLE:
+        return valid if bits else 0
+    bits |= bits >> 4 & 0x0F0F_0F0F
+    bits |= bits >> 2 & 0x0303_0303
+    return ((bits | bits >> 1) & 0x0101_0101) * 0xFF
+
+
+@compiled
+def _settle_lane(wave: Wave, plan: Any, lane: int) -> None:
+    """Turn one lane's differences into its results' shadows."""
+    mirrors, origin, forced, chosen_blindly = mirrors_at(plan.mirrors), 0, False, False
+    for index in range(plan.result_count, plan.operand_count):
+        source = operand_of(plan, index)
+        if source.offset:
+            found, whole = _undefined_in(wave, mirrors, source, lane)
+            origin = origin or found
+            # A few patterns may all fall on one side of a comparison.
+            forced |= whole and plan.compares != 0
+            chosen_blindly |= whole and (source.form == Form.MASK or source.valid == 1)
+    for index in range(plan.result_count):
+        result = operand_of(plan, index)
+        differences = in_workspace(wave, mirrors, _DIFFERENCES, index)
+        origins = in_workspace(wave, mirrors, _BASELINE, index)
+        if result.form == Form.MASK:
+            differences[lane >> 5] |= i64(forced) << (lane & 31)
+            if differences[lane >> 5] >> (lane & 31) & 1:
+                origins[lane >> 5] = origin
+            continue
+        # A scalar may be a lane mask, whose bits stand alone whatever chose it.
+        blind = chosen_blindly and result.form == Form.ROWS
+        step = LANES if result.form == Form.ROWS else 1
+        grain = Grain.WHOLE.value if blind else result.grain
+        anywhere = differences[lane] | differences[lane + step * (result.count - 1)] | i64(forced)
+        for n in range(result.count):
+            place = lane + n * step
+            found = anywhere if grain == Grain.WHOLE else i64(differences[place])
+            differences[place], origins[place] = _coarsened(found, grain, result.valid), origin
+
+
+def evaluate_shadow(wave_address: int, plan_address: int) -> int:
+    wave, plan = wave_at(wave_address), plan_at(plan_address)
+    mirrors, lanes = mirrors_at(plan.mirrors), wave.exec if plan.masked else u64(1)
+    for trial in range(_TRIALS if plan.compares else _TRIALS - 1):
+        _fill_sources(wave, plan, trial)
+        run_record(wave_address, plan.record)
+        for index in range(plan.result_count):
+            got = in_workspace(wave, mirrors, 0, index)
+            baseline = in_workspace(wave, mirrors, _BASELINE, index)
+            differences = in_workspace(wave, mirrors, _DIFFERENCES, index)
+            for n in range(_length(operand_of(plan, index))):
+                differences[n] = differences[n] | got[n] ^ baseline[n] if trial else u64(0)
+                baseline[n] = baseline[n] if trial else got[n]
+    suspects = suspects_in(wave, plan) if plan.masked else lanes
+    for lane in range(LANES):  # from here on, the baseline's place holds the origins
+        if has_lane(suspects, lane):
+            _settle_lane(wave, plan, lane)
+    for index in range(plan.operand_count):
+        operand = operand_of(plan, index)
+        if index < plan.result_count:
+            bits = dwords_at(wave, mirrors.bits + operand.offset)
+            origins = dwords_at(wave, mirrors.origins + operand.offset)
+            for n in range(_length(operand)):
+                if operand.form != Form.ROWS or has_lane(lanes, n % LANES):
+                    bits[n] = in_workspace(wave, mirrors, _DIFFERENCES, index)[n]
+                    origins[n] = in_workspace(wave, mirrors, _BASELINE, index)[n]
+        refresh_hints(wave, mirrors, operand)
+    return 0
+
+
+def multiply_shadow(wave_address: int, plan_address: int) -> int:
+    """MFMA. An element of D is undefined if C's was, or if it follows undefined bits of A or B.
+
+    `record` accumulates on the workspace's first rows and `second_record` on the next, each from
+    the two inputs after those.
+    """
+    wave, plan = wave_at(wave_address), plan_at(plan_address)
+    mirrors, total = mirrors_at(plan.mirrors), operand_of(plan, 0)
+    size, origin = total.count * ROW_BYTES, u32(0)
+    for trial in range(2):
+        copy_bytes(
+            wave_address + mirrors.workspace + trial * size, wave_address + total.offset, size
+        )
+        for index in range(2):
+            source = operand_of(plan, 1 + index)
+            filled = in_workspace(wave, mirrors, 2 * size, index)
+            for n in range(_length(source)):
+                bits = dwords_at(wave, mirrors.bits + source.offset)[n] if source.offset else u32(0)
+                filled[n] = _value_of(wave, source)[n] & ~bits | bits * trial
+                if bits:
+                    origin = dwords_at(wave, mirrors.origins + source.offset)[n]
+        run_record(wave_address, plan.second_record if trial else plan.record)
+    results = dwords_at(wave, mirrors.workspace)
+    for n in range(_length(total)):
+        if results[n] != results[_length(total) + n]:
+            dwords_at(wave, mirrors.bits + total.offset)[n] = ONES
+            dwords_at(wave, mirrors.origins + total.offset)[n] = origin
+    for index in range(plan.operand_count):
+        refresh_hints(wave, mirrors, operand_of(plan, index))
+    return 0

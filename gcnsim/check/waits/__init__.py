@@ -1,0 +1,1 @@
+"""The `waitcnt` and `hazard` checks, which find missing waits and wait states."""

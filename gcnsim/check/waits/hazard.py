@@ -1,0 +1,254 @@
+"""The `hazard` finding: too few wait states between two instructions, on the path that was run.
+
+After a report the wave goes on as if the missing wait states were there.
+"""
+
+import functools
+import struct
+from typing import Any
+
+import numba
+import numpy as np
+
+from gcnsim.check.log import Explanation, Site, report
+from gcnsim.check.usage import displacement_by
+from gcnsim.check.waits.hazard_rules import (
+    MFMA_SHAPES,
+    Cause,
+    Mark,
+    Need,
+    marks_of,
+    needs_of,
+    shape_of,
+)
+from gcnsim.engine.emitter import WaveConfig
+from gcnsim.engine.translate.lowering import is_skipped
+from gcnsim.isa import Instruction, Register
+from gcnsim.isa.symbols import HardwareRegister
+from gcnsim.semantics.primitives import address_of, compiled, struct_at
+from gcnsim.semantics.state import GPR_INDEXING, Wave
+from gcnsim.semantics.types import u64
+
+_LONGEST_NOP = 16
+_REMEMBERED = 32  # wait states; no rule asks for more
+# One word, `recent`, has the causes of the last few wait states side by side, the latest lowest.
+# An instruction's `wanted` has those that it must look into, so nearly all pass on one test.
+_RECENT, _CAUSE_BITS = 5, len(Cause) + 1
+_ALWAYS = 1 << len(Cause)  # set for every wait state, and wanted by needs that reach further
+# The last wait states of a wave, in rings.
+HISTORY = np.dtype(
+    [
+        ("clock", "i8"),
+        ("recent", "i8"),
+        ("spacings", "i8", _REMEMBERED),  # 0 where the wave idled
+        ("sites", "i8", _REMEMBERED),
+        ("m0", "i8", _REMEMBERED),  # which says what registers an indexed instruction used
+        ("last_nop", "i8"),  # its wait states
+        ("last_nop_end", "i8"),
+        ("long_nop", "i8"),  # the operand of the last s_nop that asked for more than it can give
+        ("long_nop_end", "i8"),
+    ]
+)
+# An instruction's marks and needs follow this, each as a _SPAN.
+_SPACING = np.dtype(
+    [("wanted", "i8"), *((name, "i2") for name in ("causes", "shape", "marks", "needs"))]
+)
+_SPAN = np.dtype(
+    [
+        *((name, "i4") for name in ("cause", "start", "end")),
+        ("wait_states", "i1", len(MFMA_SHAPES)),
+        *((name, "i1") for name in ("reach", "position", "unless_forwarded", "unless_rewritten")),
+    ],
+    align=True,
+)
+_SPACING_BYTES, _SPAN_BYTES = _SPACING.itemsize, _SPAN.itemsize
+_PACK_SPAN = struct.Struct("<3i7bx").pack
+_NOT_INDEXED = -1
+_SALU_WRITE = int(Cause.SALU_WRITE)
+# A report's detail: the numbers of the need and the mark, what M0 added to the registers of each,
+# the distance between them, and the history's `last_nop` and `long_nop` where they bear on it.
+_DETAIL = struct.Struct("<6BH")
+_FILES = ("s", "v", "a", "vcc", "exec", "m0", "flat_scratch", "xnack_mask", "ttmp", "hwreg")
+_FILE_STARTS = {file: 256 * n for n, file in enumerate(_FILES)}
+
+history_at, spacing_at, _span_at = (
+    struct_at(numba.from_dtype(each)) for each in (HISTORY, _SPACING, _SPAN)
+)
+
+
+def _bounds(register: Register) -> tuple[int, int]:
+    if register.file not in _FILE_STARTS:  # nothing writes it
+        return 0, 0
+    start = _FILE_STARTS[register.file] + register.index
+    return start, start + register.count
+
+
+def packed_spacing(instruction: Instruction, config: WaveConfig, mode: int) -> bytes:
+    def place(span: Mark | Need) -> tuple[int, int, int]:
+        is_moot = is_skipped(instruction, mode) and span.cause is not Cause.SETREG_VSKIP
+        return span.cause, *((0, 0) if is_moot else _bounds(span.register))
+
+    def position(span: Mark | Need) -> int:
+        return span.position if mode & GPR_INDEXING and span.position is not None else _NOT_INDEXED
+
+    marks, needs = list(marks_of(instruction)), list(needs_of(instruction, config))
+    spans, causes, wanted = [], 0, 0
+    for mark in marks:
+        causes |= mark.cause.value
+        spans.append(_PACK_SPAN(*place(mark), 0, 0, 0, 0, position(mark), False, False))
+    for need in needs:
+        states, exceptions = need.by_shape, (need.unless_forwarded, need.unless_rewritten)
+        wanted |= _wanted(need.cause, max(states))
+        spans.append(_PACK_SPAN(*place(need), *states, max(states), position(need), *exceptions))
+    header = wanted, causes, shape_of(instruction), len(marks), len(needs)
+    return struct.pack("<q4h", *header) + b"".join(spans)
+
+
+@functools.cache
+def _wanted(cause: int, reach: int) -> int:
+    return _ALWAYS if reach > _RECENT else sum(cause << _CAUSE_BITS * n for n in range(reach))
+
+
+def explain_hazard(
+    second: Instruction, first: Site, detail: int, config: WaveConfig
+) -> Explanation:
+    fields = _DETAIL.unpack(struct.pack("<q", detail))
+    need_number, mark_number, need_moved, mark_moved, distance, nop, long_nop = fields
+    need = list(needs_of(second, config))[need_number]
+    mark = list(marks_of(first.instruction))[mark_number]
+    required = need.by_shape[shape_of(first.instruction)]
+    reads = mark.cause & (Cause.WIDE_STORE | Cause.MFMA_READ_C)
+    verb, label = ("read", "read") if reads else ("wrote", "written")
+    summary = (
+        f"{second.mnemonic} {need.action.format(_name(need.register, need_moved))}"
+        f" {distance} wait state{'' if distance == 1 else 's'}"
+        f" after {first.instruction.mnemonic} {verb} {_name(mark.register, mark_moved)};"
+        f" it needs {required}"
+    )
+    if need.unless_forwarded and need.register == mark.register:
+        summary += ", because the two take different numbers of passes"
+    fix = _fix(required - distance, nop)
+    if long_nop:
+        counted = long_nop % _LONGEST_NOP + 1
+        summary += f", and s_nop {long_nop} counts as {'one' if counted == 1 else counted}"
+        fix += "; hardware reads only the low four bits of an s_nop"
+    return Explanation("hazard", summary, (label, first), fix)
+
+
+def _name(register: Register, moved_by: int) -> str:
+    if register.file == "hwreg":
+        return HardwareRegister.unpack(register.index).name
+    used = Register(register.file, register.index + moved_by, register.count)
+    return f"{used} ({register} indexed by {moved_by})" if moved_by else str(used)
+
+
+def _fix(missing: int, nop: int) -> str:
+    """`nop` is the wait states of an s_nop just before the second instruction, or 0."""
+    more = "one more wait state" if missing == 1 else f"{missing} more wait states"
+    counts = (min(left, _LONGEST_NOP) - 1 for left in range(missing + nop, 0, -_LONGEST_NOP))
+    nops = " and ".join(f"s_nop {count}" for count in counts)
+    return f"{more} between them: {nops}" + (f" in place of s_nop {nop - 1}" if nop else "")
+
+
+@compiled
+def _place(history: Any, distance: int) -> int:
+    """Where in the rings the wait state is that has `distance` later ones."""
+    return history.clock - 1 - distance & _REMEMBERED - 1
+
+
+@compiled
+def _nth_span(spacing: Any, n: int) -> Any:
+    return _span_at(address_of(spacing) + _SPACING_BYTES + n * _SPAN_BYTES)
+
+
+@compiled
+def _advance(history: Any, causes: int, spacing: int, site: int, m0: int) -> None:
+    place = history.clock & _REMEMBERED - 1
+    history.clock += 1
+    history.recent = history.recent << _CAUSE_BITS | _ALWAYS | causes
+    history.spacings[place], history.sites[place], history.m0[place] = spacing, site, m0
+
+
+@compiled
+def take_wait_state(wave: Wave, history: Any, spacing: Any, site: int) -> None:
+    _advance(history, spacing.causes, address_of(spacing), site, wave.m0)
+
+
+@compiled
+def idle(history: Any, wait_states: int) -> None:
+    for _ in range(wait_states):
+        _advance(history, 0, 0, 0, 0)
+
+
+@compiled
+def take_nop(history: Any, operand: int) -> None:
+    wait_states = operand % _LONGEST_NOP + 1
+    idle(history, wait_states)
+    if operand < _LONGEST_NOP:
+        history.last_nop, history.last_nop_end = wait_states, history.clock
+    else:
+        history.long_nop, history.long_nop_end = operand, history.clock
+
+
+@compiled
+def forget_history(history: Any) -> None:
+    history.clock = history.recent = history.last_nop = history.last_nop_end = 0
+    history.long_nop_end = 0
+    for place in range(_REMEMBERED):
+        history.spacings[place] = 0
+
+
+@compiled
+def _moved_by(span: Any, m0: int) -> int:
+    return 0 if span.position == _NOT_INDEXED else displacement_by(m0, span.position)
+
+
+@compiled
+def _shortfall(history: Any, spacing: Any, need: Any, m0: int) -> tuple[int, int, int]:
+    """Return how many wait states a need lacks, how many it has, and its latest mark's number."""
+    start, end = need.start + _moved_by(need, m0), need.end + _moved_by(need, m0)
+    for distance in range(need.reach):
+        place = _place(history, distance)
+        earlier = spacing_at(history.spacings[place])
+        if not address_of(earlier) or not earlier.causes & (need.cause | _SALU_WRITE):
+            continue
+        for n in range(earlier.marks):
+            mark = _nth_span(earlier, n)
+            moved_by = _moved_by(mark, history.m0[place])
+            if mark.start + moved_by >= end or mark.end + moved_by <= start:
+                continue
+            if need.unless_rewritten and mark.cause & _SALU_WRITE:
+                return 0, 0, 0
+            if mark.cause & need.cause:
+                matches = mark.start == start and mark.end == end and earlier.shape == spacing.shape
+                if need.unless_forwarded and matches:
+                    return 0, 0, 0
+                return need.wait_states[earlier.shape] - distance, distance, n
+    return 0, 0, 0
+
+
+@compiled
+def may_be_early(history: Any, spacing: Any) -> bool:
+    return history.recent & spacing.wanted != 0
+
+
+@compiled
+def check_spacing(wave: Wave, history: Any, spacing: Any, question: int) -> None:
+    """Report the need that lacks most, since to meet it meets the others."""
+    worst, number = (0, 0, 0), 0
+    for n in range(spacing.needs):
+        shortfall = _shortfall(history, spacing, _nth_span(spacing, spacing.marks + n), wave.m0)
+        if shortfall[0] > worst[0]:
+            worst, number = shortfall, n
+    missing, distance, mark_number = worst
+    if not missing:
+        return
+    place = _place(history, distance)
+    mark = _nth_span(spacing_at(history.spacings[place]), mark_number)
+    need = _nth_span(spacing, spacing.marks + number)
+    nop = history.last_nop if history.last_nop_end == history.clock else 0
+    long_nop = history.long_nop if history.long_nop_end > history.clock - distance else 0
+    detail = number | mark_number << 8 | distance << 32 | nop << 40 | long_nop << 48
+    detail |= _moved_by(need, wave.m0) << 16 | _moved_by(mark, history.m0[place]) << 24
+    report(wave, question, history.sites[place], u64(0), detail)
+    idle(history, missing)

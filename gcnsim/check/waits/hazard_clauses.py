@@ -1,0 +1,87 @@
+"""The hazard of XNACK: after a page fault, a whole clause of adjacent accesses is run again.
+
+So no access in a clause of several may overwrite a register that any of them reads.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+
+from gcnsim.check.log import Explanation, Site, report
+from gcnsim.check.waits.hazard import history_at
+from gcnsim.check.waits.waitcnt import name_of_slot
+from gcnsim.check.waits.waitcnt_counters import NONE, Queue, first_common, is_load, use_at
+from gcnsim.engine.emitter import WaveConfig
+from gcnsim.isa import Instruction
+from gcnsim.semantics.handlers import helper
+from gcnsim.semantics.primitives import address_of, compiled, struct_at
+from gcnsim.semantics.state import Wave
+from gcnsim.semantics.types import Immediate, Row, u64
+
+_WINDOW = 6  # accesses; LLVM looks back no further, so its clauses are only safe so far
+CLAUSE = np.dtype(
+    [
+        ("end", "i8"),  # the history's clock after its last access
+        ("is_scalar", "i8"),
+        ("length", "i8"),
+        ("uses", "i8", _WINDOW),  # a ring
+        ("sites", "i8", _WINDOW),
+    ]
+)
+_clause_at = struct_at(numba.from_dtype(CLAUSE))
+
+
+def explain_clause(
+    access: Instruction, earlier: Site, slot: int, config: WaveConfig
+) -> Explanation:
+    summary = (
+        f"{access.mnemonic} is in a clause that overwrites {name_of_slot(slot, access, config)},"
+        " which a replay after an XNACK reads again"
+    )
+    return Explanation("hazard", summary, ("with", earlier), "end the clause before it: s_nop 0")
+
+
+@helper
+def start_clauses(state: Row) -> None:
+    _clause_at(address_of(state)).length = 0
+
+
+@compiled
+def _conflict(clause: Any) -> tuple[int, int]:
+    """A slot that the clause both writes and reads, and the place of an earlier access to blame."""
+    first, last = max(clause.length - _WINDOW, 0), clause.length - 1
+    has_loaded = False
+    for n in range(first, last):
+        earlier = use_at(clause.uses[n % _WINDOW])
+        has_loaded |= is_load(earlier)
+    for writer in range(first, last + 1 if has_loaded else first):
+        for reader in range(first, writer + 1):  # a later one is the counters' matter
+            written, read = clause.uses[writer % _WINDOW], clause.uses[reader % _WINDOW]
+            slot = first_common(use_at(written).writes, use_at(read).reads)
+            if slot != NONE:
+                return slot, min(reader, last - 1) % _WINDOW
+    return NONE, 0
+
+
+@helper
+def join_clause(
+    wave: Wave,
+    state: Row,
+    history: Row,
+    use: Immediate,
+    question: Immediate,
+    site: Immediate,
+) -> None:
+    """It runs after the access has taken its wait state."""
+    clause, clock = _clause_at(address_of(state)), history_at(address_of(history)).clock
+    is_scalar = use_at(use).queue == Queue.SCALAR
+    if clause.end != clock - 1 or clause.is_scalar != is_scalar:
+        clause.length = 0
+    clause.end, clause.is_scalar = clock, is_scalar
+    clause.uses[clause.length % _WINDOW], clause.sites[clause.length % _WINDOW] = use, site
+    clause.length += 1
+    slot, place = _conflict(clause)
+    if slot != NONE:
+        report(wave, question, clause.sites[place], u64(0), slot)
+        clause.uses[0], clause.sites[0], clause.length = use, site, 1

@@ -1,0 +1,1 @@
+"""Read source lines and types from DWARF."""

@@ -1,0 +1,130 @@
+"""Source lines, from DWARF."""
+
+import posixpath
+from bisect import bisect_right
+from collections.abc import Iterator
+from inspect import signature
+from io import BytesIO
+from itertools import pairwise
+from struct import Struct
+from typing import IO, Any, NamedTuple
+
+from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
+from elftools.dwarf.enums import DW_FORM_raw2name
+
+from gcnsim.codeobject import elf as e
+from gcnsim.codeobject.containers.compression import Allowance, inflate
+from gcnsim.codeobject.layout import Layout
+from gcnsim.codeobject.region import Region
+from gcnsim.codeobject.relocations import relocate_debug_section
+
+_COMPRESSION_HEADER = Struct("<I4xQ8x")
+_COMPRESSION_METHODS = {1: "zlib", 2: "zstd"}
+
+
+class Line(NamedTuple):
+    """A stretch of code, and where it comes from."""
+
+    start: int
+    end: int
+    path: str
+    number: int
+
+    def __str__(self) -> str:
+        name = self.path.replace("\\", "/").rpartition("/")[2]
+        return f"{name}:{self.number}"
+
+
+class LineTable:
+    def __init__(self, elf: e.Elf, layout: Layout) -> None:
+        sections = dict(debug_sections(elf, layout))
+        try:
+            self._spans = sorted(_spans(sections)) if ".debug_info" in sections else []
+        except Exception as error:  # pyelftools has no one type for the ways that DWARF is corrupt
+            raise elf.file.error(f"corrupt DWARF line table: {error!r}") from None
+
+    def within(self, start: int, end: int) -> Iterator[Line]:
+        """Those that overlap these addresses."""
+        first = max(bisect_right(self._spans, start, key=lambda span: span.start) - 1, 0)
+        last = bisect_right(self._spans, end - 1, key=lambda span: span.start)
+        return (span for span in self._spans[first:last] if span.end > start)
+
+
+def debug_sections(elf: e.Elf, layout: Layout) -> Iterator[tuple[str, DebugSectionDescriptor]]:
+    allowance = Allowance(elf.file)
+    for index, section in enumerate(elf.sections):
+        name = elf.name(section)
+        if not name.startswith(".debug_"):
+            continue
+        contents = elf.contents(section)
+        if section.flags & e.SHF_COMPRESSED:
+            method, size = contents.unpack(_COMPRESSION_HEADER, 0, name)
+            allowance.spend(size)
+            packed = contents.after(_COMPRESSION_HEADER.size)
+            data, _ = inflate(packed, _COMPRESSION_METHODS.get(method, str(method)), size)
+            contents = Region(memoryview(data), contents.origin)
+        if not layout.linked:
+            data = relocate_debug_section(elf, layout, index, contents)
+            contents = Region(memoryview(data), contents.origin)
+        yield name, DebugSectionDescriptor(BytesIO(contents.view), name, 0, len(contents), 0)
+
+
+def dwarf_of(sections: dict[str, DebugSectionDescriptor]) -> DWARFInfo:
+    # DWARFInfo wants an argument for every section that it knows, present or not.
+    arguments: dict[str, Any] = {
+        parameter: sections.get("." + parameter.removesuffix("_sec"))
+        for parameter in signature(DWARFInfo).parameters
+    }
+    arguments["config"] = DwarfConfig(True, "AMDGPU", 8)
+    return DWARFInfo(**arguments)
+
+
+def _spans(sections: dict[str, DebugSectionDescriptor]) -> Iterator[Line]:
+    dwarf = dwarf_of(sections)
+    seen = set()
+    for unit in dwarf.iter_CUs():
+        start = unit.get_top_DIE().attributes.get("DW_AT_stmt_list")
+        if start is None or start.value in seen:
+            continue
+        seen.add(start.value)
+        _refuse_endless_header(unit.structs, sections[".debug_line"].stream, start.value)
+        program: Any = dwarf.line_program_for_CU(unit)
+        paths = file_paths(unit, program)
+        rows = [entry.state for entry in program.get_entries() if entry.state]
+        for row, following in pairwise(rows):
+            if row.line and not row.end_sequence and row.address < following.address:
+                yield Line(row.address, following.address, paths[row.file], row.line)
+
+
+def _refuse_endless_header(structs: Any, stream: IO[bytes], start: int) -> None:
+    """In DWARF 5, folders and files can take no bytes, and pyelftools would list any number."""
+
+    def read(field: Any) -> Any:
+        return field("").parse_stream(stream)
+
+    stream.seek(start)
+    read(structs.Dwarf_initial_length)
+    if read(structs.Dwarf_uint16) < 5:
+        return
+    stream.read(2 + structs.dwarf_format // 8 + 5)  # sizes, and the program's parameters
+    stream.read(read(structs.Dwarf_uint8) - 1)  # the opcodes' lengths
+    for what in ("folders", "files"):
+        pairs = [read(structs.Dwarf_uleb128) for _ in range(2 * read(structs.Dwarf_uint8))]
+        for _ in range(read(structs.Dwarf_uleb128)):
+            position = stream.tell()
+            for form in pairs[1::2]:
+                structs.Dwarf_dw_form[DW_FORM_raw2name[form]].parse_stream(stream)
+            if stream.tell() == position:
+                raise ValueError(f"it lists {what} that have no name")
+
+
+def file_paths(unit: Any, program: Any) -> dict[int, str]:
+    """By number. Before DWARF 5, files and folders count from 1."""
+    compilation_folder = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
+    root = compilation_folder.value if compilation_folder else b""
+    first = 0 if program["version"] >= 5 else 1
+    folders = [b""] * first + [*(program["include_directory"] or ())]
+    return {
+        number: posixpath.join(root, folders[file.dir_index], file.name).decode(errors="replace")
+        for number, file in enumerate(program["file_entry"], first)
+    }

@@ -1,0 +1,1 @@
+"""Work out the types of a kernel's parameters."""

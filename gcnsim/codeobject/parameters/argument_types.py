@@ -1,0 +1,73 @@
+"""Finds the types of a kernel's parameters, in whatever its code object has that tells them."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from gcnsim.codeobject.codeobject import CodeObject
+from gcnsim.codeobject.kernels import Argument, KernelInfo
+from gcnsim.codeobject.parameters.parameter_types import is_complete, parse_type
+from gcnsim.codeobject.parameters.signatures import Signature
+from gcnsim.codeobject.symbols import demangle, split_signature
+
+# Assembly often has the wrong sign here, as for a divisor's magic number, so no sign is taken.
+_VALUE_TYPES = {
+    **{f"{sign}{bits}": f"i{bits}" for sign in "iu" for bits in (8, 16, 32, 64)},
+    **{"f16": "half", "f32": "float", "f64": "double"},
+}
+_OPENCLS_VECTOR = re.compile(r"^float(8|16)\b")  # which in C++ is someone's small float
+
+
+def with_types(code: CodeObject, kernel: KernelInfo) -> KernelInfo:
+    """Return the kernel with the most telling name that is known for each argument's type."""
+    return _typed(kernel, _signatures(code, kernel))
+
+
+def names_all_types(kernel: KernelInfo) -> bool:
+    """Say whether the metadata and the mangled name leave no argument's type open."""
+    arguments = _typed(kernel, [_mangled_types(kernel)]).arguments or ()
+    return all(each.hidden or is_complete(each.type_name) for each in arguments)
+
+
+def _typed(kernel: KernelInfo, signatures: Iterable[Signature]) -> KernelInfo:
+    if not kernel.arguments:
+        return kernel
+    arguments = list(kernel.arguments)
+    explicit = [n for n, argument in enumerate(arguments) if not argument.hidden]
+    for signature in signatures:
+        if len(signature) == len(explicit):
+            for n, name in zip(explicit, signature, strict=True):
+                if _merit(arguments[n], name) > _merit(arguments[n], arguments[n].type_name):
+                    arguments[n] = replace(arguments[n], type_name=name)
+        if all(is_complete(arguments[n].type_name) for n in explicit):
+            break
+    return replace(kernel, arguments=tuple(arguments))
+
+
+def _signatures(code: CodeObject, kernel: KernelInfo) -> Iterator[Signature]:
+    """DWARF is slow to read, so it is asked only for what the others leave open."""
+    yield code.signatures.get(kernel.name, ())
+    yield _mangled_types(kernel)
+    yield code.dwarf_signatures.get(kernel.name, ())
+    yield _value_types(kernel)
+
+
+def _mangled_types(kernel: KernelInfo) -> Signature:
+    names = split_signature(demangle(kernel.name))[1]
+    return [_OPENCLS_VECTOR.sub(r"struct \g<0>", name) for name in names]
+
+
+def _value_types(kernel: KernelInfo) -> Signature:
+    """Older metadata has these. A pointer's is not taken: generators write f32 for any."""
+    return [
+        _VALUE_TYPES.get(str(record.get(".value_type"))) if argument.kind == "by_value" else None
+        for argument, record in zip(kernel.arguments or (), kernel.metadata[".args"], strict=True)
+        if not argument.hidden
+    ]
+
+
+def _merit(argument: Argument, name: str | None) -> int:
+    """A name that tells nothing is still worth showing, unless it contradicts the metadata."""
+    if (parsed := parse_type(name)) is None:
+        return int(name is not None)
+    return 2 + is_complete(name) if parsed.fits(argument) else -1

@@ -1,0 +1,150 @@
+"""What lockstep adds to the second kernel: places to park, and a record of who wrote what."""
+
+import numpy as np
+
+from gcnsim.api.launch import Launch
+from gcnsim.compare.address_map import AddressMap
+from gcnsim.compare.link import NOTES
+from gcnsim.compare.operands import place_of
+from gcnsim.compare.stores import StoreLog
+from gcnsim.engine.emitter import Emitter, is_vector
+from gcnsim.engine.observer import Observer
+from gcnsim.engine.pieces import LOCATORS, pieces
+from gcnsim.engine.raw_memory import struct_view
+from gcnsim.isa import Flow, Instruction, Register
+from gcnsim.semantics.state import LANES, REGISTERS, ROW_BYTES, WAVE, offset_of
+
+_POINTERS = np.dtype([("lanes", "i8", (LANES,))])
+_MOST_PIECES = 16
+_PARKED_AT, _BRANCH = offset_of("parked_at", NOTES), offset_of("branch", NOTES)
+_DWORD = np.dtype([("value", "u4")])
+_HOST_BUFFERS = ("hidden_hostcall_buffer", "hidden_printf_buffer")
+_LOADS_OF_ARGUMENTS = ("s_load_", "global_load_", "flat_load_")
+_SHARED_STEPS = {*LOCATORS, "load_scalars", "read_lds_direct", "interrupt"}
+
+
+def is_ambient(instruction: Instruction) -> bool:
+    """Whether it reads a clock, or where the hardware has put the wave."""
+    is_hardware_id = instruction.mnemonic == "s_getreg_b32" and not instruction.reads
+    return is_hardware_id or instruction.mnemonic in ("s_memtime", "s_memrealtime")
+
+
+def runs_at_once(out: Emitter, instruction: Instruction) -> bool:
+    """Whether the candidate must do the instruction before any other wave gets a turn."""
+    names = [step.handler.name for step in out.micro_ops]
+    return is_ambient(instruction) or not _SHARED_STEPS.isdisjoint(names)
+
+
+class Candidate(Observer):
+    """A candidate's notes are followed by a second register file, which names each dword's last writer.
+
+    Copies of original instructions leave no name. Given the same operands they give the same
+    result, so none of them can be where a difference began.
+    """
+
+    def __init__(self, launch: Launch, address_map: AddressMap, link: np.ndarray) -> None:
+        self._config, self._map, self._link = launch.config, address_map, link
+        size = ROW_BYTES + launch.space.own_size - REGISTERS
+        self._notes = launch.space.reserve(size)
+        self._writers = self._notes + ROW_BYTES - REGISTERS
+        self._pointers = launch.space.reserve(_MOST_PIECES * _POINTERS.itemsize)
+        link["notes"], link["notes_size"] = self._notes, size
+        self._sites: list[int] = []
+        self._piece_counts: dict[int, int] = {}
+        self.return_addresses: dict[int, int] = {}
+        self._returns: list[tuple[int, int]] = []
+        self._host_slots: list[tuple[int, int, int]] = []
+        self.stores = StoreLog()
+
+    def set_hosts_apart(self, launch: Launch) -> None:
+        """Inserted code finds buffers of its own behind the hidden arguments that lead to the host.
+
+        In shared ones it would change what the kernel's own printf reads, harmlessly but visibly.
+        """
+        own, tool = launch.host, launch.host.for_a_tool()
+        for argument in launch.info.arguments or ():
+            if argument.kind in _HOST_BUFFERS and argument.size == 8:
+                addresses = own.address_for(argument.kind), tool.address_for(argument.kind)
+                self._host_slots.append((launch.kernarg.extent.start + argument.offset, *addresses))
+        launch.memory.add(*tool.buffers)
+
+    def observe(self, out: Emitter, instruction: Instruction) -> None:
+        span = self._map.span_of(out.pc, instruction.size)
+        parked_at, branch = self._notes + _PARKED_AT, self._notes + _BRANCH
+        has_moved = span.address != span.old_address
+        is_call = instruction.flow in (Flow.CALL, Flow.INDIRECT_CALL)
+        gives_pc = is_call or instruction.mnemonic == "s_getpc_b64"
+        is_suspect = not self._map.is_copy(span, instruction) or (gives_pc and has_moved)
+        is_last = out.pc + instruction.size == span.end
+        if is_call and span.old_size and has_moved and is_last:
+            self._add_return(span.old_address + span.old_size, out.pc + instruction.size)
+        if is_suspect:
+            self.stores.observe(out, instruction)
+        if not span.old_size and instruction.mnemonic.startswith(_LOADS_OF_ARGUMENTS):
+            self._show_tool_buffers(out)
+        if span.is_one_for_one and runs_at_once(out, instruction):
+            self._keep_pointers(out)
+            out.emit("park", parked_at, 0)
+        with out.inserting_at(0):
+            if span.old_size and out.pc == span.address:
+                out.emit("park", parked_at, span.old_address)
+            if instruction.flow is not Flow.NEXT:
+                out.emit("s_mov_b64", branch, out.constant(out.pc))
+            if is_suspect:
+                self._sign(out, instruction)
+
+    def last_branch(self, candidate: int) -> int | None:
+        return int(struct_view(candidate + self._notes, NOTES)["branch"]) or None
+
+    def last_writer(self, candidate: int, register: Register, lane: int) -> int | None:
+        if (place := place_of(self._config, register)) is None:
+            return None
+        site = struct_view(candidate + self._writers + place + 4 * lane, _DWORD)["value"]
+        return self._sites[site - 1] if site else None
+
+    def source_of(self, candidate: int, pc: int, dword: int, dwords: int, lane: int) -> int | None:
+        """The host address from which the load at `pc` has just taken one of its `dwords`."""
+        if not (count := self._piece_counts.get(pc)):
+            return None
+        piece, within = divmod(dword, max(dwords // count, 1))
+        place = self._pointers + piece * _POINTERS.itemsize
+        if piece >= count - 1:
+            place = offset_of("pointers", WAVE)
+        return int(struct_view(candidate + place, _POINTERS)["lanes"][lane]) + 4 * within
+
+    def _show_tool_buffers(self, out: Emitter) -> None:
+        for slot, own, tool in self._host_slots:
+            with out.inserting_at(0):
+                out.emit("copy", slot, out.constant(tool), 8)
+            out.emit("copy", slot, out.constant(own), 8)
+
+    def _keep_pointers(self, out: Emitter) -> None:
+        """Each piece's addresses take the place of those of the piece before."""
+        found = list(pieces(out))
+        self._piece_counts[out.pc] = len(found)
+        for number, piece in reversed(list(enumerate(found[:-1]))):
+            with out.inserting_at(piece.following):
+                place = self._pointers + number * _POINTERS.itemsize
+                out.emit("copy", place, offset_of("pointers", WAVE), _POINTERS.itemsize)
+
+    def _sign(self, out: Emitter, instruction: Instruction) -> None:
+        self._sites.append(out.pc)
+        site = len(self._sites)
+        for register in sorted(instruction.writes):
+            if (place := place_of(self._config, register)) is None:
+                continue
+            writer = self._writers + place
+            if instruction.mnemonic == "v_writelane_b32":
+                lane = out.scalar(instruction.sources[1])
+                out.emit("v_writelane_b32", writer, out.constant(site), lane)
+            elif is_vector(register):
+                out.emit("v_mov_b32", writer, out.constant_row(site))
+            else:
+                out.emit("s_mov_b32", writer, out.constant(site))
+
+    def _add_return(self, ours: int, theirs: int) -> None:
+        """Functions that share code each have a copy of it, so one address may have several."""
+        self.return_addresses[ours] = theirs
+        self._returns.append((ours, theirs))
+        self._table = table = np.array(self._returns, np.int64)
+        self._link["returns"], self._link["return_count"] = table.ctypes.data, len(table)

@@ -1,0 +1,67 @@
+"""What lockstep adds to the original: the steps that run each wave's candidate, and look at it."""
+
+import numpy as np
+
+from gcnsim.api.launch import Launch
+from gcnsim.check.usage import lanes_used
+from gcnsim.codeobject import Descriptor
+from gcnsim.compare.candidate import is_ambient, runs_at_once
+from gcnsim.compare.operands import Operands
+from gcnsim.engine.emitter import Emitter
+from gcnsim.engine.observer import Observer
+from gcnsim.isa import Instruction, Register
+from gcnsim.semantics.state import ROW_BYTES, Status
+
+_STOPS = {"s_barrier": Status.AT_BARRIER, "s_endpgm": Status.ENDED}
+
+
+class Reference(Observer):
+    def __init__(self, first: Launch, second: Launch, link: np.ndarray) -> None:
+        self._link, self._their_chip = int(link.ctypes.data), second.config
+        self._candidate = first.space.reserve(8)
+        descriptor = first.descriptor
+        self._given_to_candidate = [
+            (ours, theirs, ROW_BYTES if register.file == "v" else 4)
+            for register in sorted(_initial(second.descriptor) - _initial(descriptor))
+            if (ours := first.config.place(register)) and (theirs := second.config.place(register))
+        ]
+        has_flat_scratch = "flat_scratch_init" in descriptor.user_sgprs
+        self.operands = Operands(
+            first.config, second.config, has_flat_scratch and first.resources.frame_size > 0
+        )
+
+    def enter(self, out: Emitter) -> None:
+        out.emit("start_candidate", self._link, self._candidate)
+        # Correct code computes on undefined registers, so these must hold the same on both sides.
+        for ours, theirs, size in self._given_to_candidate:
+            out.emit("take_from_candidate", self._link, self._candidate, theirs, ours, size)
+
+    def observe(self, out: Emitter, instruction: Instruction) -> None:
+        here = self._link, self._candidate, out.pc
+        if runs_at_once(out, instruction):
+            out.emit("bring_candidate", *here, Status.RUNNING)
+            if is_ambient(instruction):
+                self._share_result(out, instruction)
+            elif instruction.writes and not instruction.mnemonic.startswith("v_"):
+                out.emit("compare_loaded", *here, self.operands.loaded(instruction))
+        with out.inserting_at(0):
+            reads = self.operands.reads(instruction, out.mode)
+            # DPP and the permutes take nothing from a lane that is not active.
+            out.emit("meet_candidate", *here, reads, lanes_used(out, instruction))
+            if instruction.mnemonic in _STOPS:
+                out.emit("bring_candidate", *here, _STOPS[instruction.mnemonic])
+
+    def _share_result(self, out: Emitter, instruction: Instruction) -> None:
+        for register in instruction.writes:
+            ours, theirs = out.config.place(register), self._their_chip.place(register)
+            if ours and theirs:
+                out.emit("give_candidate", self._link, self._candidate, theirs, ours)
+
+
+def _initial(descriptor: Descriptor) -> set[Register]:
+    """The registers that hardware sets."""
+    counts = {
+        "s": descriptor.user_sgpr_count + len(descriptor.system_sgprs),
+        "v": descriptor.workitem_id_dimensions,
+    }
+    return {Register(file, index) for file, count in counts.items() for index in range(count)}

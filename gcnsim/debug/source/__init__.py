@@ -1,0 +1,1 @@
+"""Relate machine code to its functions and source lines."""

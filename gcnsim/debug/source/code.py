@@ -1,0 +1,120 @@
+"""The loaded code: its functions, source lines and frames."""
+
+import functools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import PureWindowsPath
+from typing import NamedTuple
+
+from gcnsim import isa
+from gcnsim.codeobject.names import short_name
+from gcnsim.debug.source.inlining import KERNEL_BODY, InlinedCall, Inlining
+from gcnsim.debug.source.origins import Origins
+from gcnsim.device.loader import Image, Images
+from gcnsim.errors import Error
+
+_DEBUG_TRAP = isa.encode(isa.build("s_trap", 3))
+
+
+@dataclass(frozen=True)
+class Frame:
+    function: str
+    pc: int
+    """In an outer frame, that of the call."""
+    path: str | None
+    line: int | None
+    inlined: bool
+    """Whether the function was inlined into the next frame's."""
+
+
+class Scope(NamedTuple):
+    """A function, real or inlined, and the line of it that an instruction belongs to."""
+
+    call: InlinedCall | None
+    line: tuple[str, int] | None
+
+
+class Code:
+    """A pc here is a device address."""
+
+    def __init__(self, images: Images) -> None:
+        self.images = images
+        self.inlining, self._origins = functools.cache(Inlining), functools.cache(Origins)
+        self.scopes = functools.cache(self._scopes)
+        self.has_lines = functools.cache(self._has_lines)
+        self._instructions = functools.cache(self._decoded)
+
+    def function_around(self, pc: int) -> dict[int, isa.Instruction | None]:
+        """Its instructions by pc. Without a symbol, those from `pc` to the end of the segment."""
+        image = self.image_of(pc)
+        code, address = image.code, pc - image.base
+        name, _, offset = code.locate(address).rpartition("+")
+        start = address - int(offset, 16) if name else address
+        end = next(segment.end for segment in code.segments if address < segment.end)
+        if name and code.symbols[name].address <= address < code._end_of(code.symbols[name]):
+            end = code._end_of(code.symbols[name])
+        return self._instructions(image, start, end)
+
+    def frames(self, pc: int, levels: int | None = None) -> Iterator[Frame]:
+        """The innermost first."""
+        image = self.image_of(pc)
+        symbol = short_name(image.code.locate(pc - image.base).partition("+")[0])
+        symbol = symbol.removeprefix(KERNEL_BODY)
+        for call, line in reversed(self.scopes(pc)[:levels]):
+            path, number = line or (None, None)
+            function = short_name(call.symbol) if call else symbol
+            yield Frame(function, pc - image.base, path, number, bool(call))
+
+    def line_at(self, pc: int) -> tuple[str, int]:
+        """Or that of the next instruction that has one."""
+        later = (each for each in self.function_around(pc) if each >= pc)
+        if line := next(filter(None, (self.scopes(each)[-1].line for each in later)), None):
+            return line
+        raise Error("this code has no source lines; build it with -g")
+
+    def debug_traps(self) -> Iterator[int]:
+        """A literal may look like one too, but no wave stops at a literal."""
+        for image in self.images.loaded:
+            for match in re.finditer(re.escape(_DEBUG_TRAP), image.initial):
+                if match.start() % 4 == 0 and self.images.fetch(image.base + match.start()):
+                    yield image.base + match.start()
+
+    def origin(self, pc: int) -> int:
+        """Where its work was done before any instrumentation."""
+        image = self.image_of(pc)
+        return image.base + self._origins(image.code).of(pc - image.base)
+
+    def with_copies(self, pc: int) -> list[int]:
+        image = self.image_of(pc)
+        return [
+            image.base + each for each in self._origins(image.code).with_copies(pc - image.base)
+        ]
+
+    def image_of(self, pc: int) -> Image:
+        image = self.images.holding(pc)
+        assert image is not None
+        return image
+
+    def _has_lines(self, pc: int) -> bool:
+        """Whether the function around it has any."""
+        image, pcs = self.image_of(pc), self.function_around(pc)
+        return any(image.code._lines.within(min(pcs) - image.base, max(pcs) + 4 - image.base))
+
+    def _scopes(self, pc: int) -> list[Scope]:
+        """The outermost first."""
+        image = self.image_of(pc)
+        address = self.origin(pc) - image.base
+        line = next(image.code._lines.within(address, address + 1), None)
+        calls = list(self.inlining(image.code).at(address))
+        lines = [*((call.path, call.line) for call in calls), line and (line.path, line.number)]
+        return list(map(Scope, [None, *calls], lines))
+
+    def _decoded(self, image: Image, start: int, end: int) -> dict[int, isa.Instruction | None]:
+        processor = image.code.target.processor
+        listing = isa.disassemble(bytes(image.initial[start:end]), image.base + start, processor)
+        return {pc: instruction for pc, instruction, _ in listing}
+
+
+def file_name(path: str) -> str:
+    return PureWindowsPath(path).name  # which takes either slash

@@ -1,0 +1,97 @@
+"""Which functions were inlined where, from DWARF."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from elftools.dwarf.ranges import BaseAddressEntry
+
+from gcnsim.codeobject import CodeObject
+from gcnsim.codeobject.dwarf.lines import debug_sections, dwarf_of, file_paths
+
+# From version 21, clang makes an OpenCL kernel a stub that calls a function with this prefix.
+KERNEL_BODY = "__clang_ocl_kern_imp_"
+
+
+class InlinedCall(NamedTuple):
+    symbol: str
+    path: str  # of the call
+    line: int
+    code: tuple[range, ...]
+    inner: tuple["InlinedCall", ...]
+
+
+class Inlining:
+    def __init__(self, code: CodeObject) -> None:
+        sections = dict(debug_sections(code._elf, code._layout))
+        try:
+            units = dwarf_of(sections).iter_CUs() if ".debug_info" in sections else ()
+            self._outermost = [call for unit in units for call in _Unit(unit).calls()]
+        except Exception as error:  # pyelftools has no one type for the ways that DWARF is corrupt
+            raise code._elf.file.error(f"corrupt DWARF: {error!r}") from None
+
+    def at(self, pc: int) -> Iterator[InlinedCall]:
+        """The outermost first."""
+        calls: Any = self._outermost
+        while call := next((c for c in calls if any(pc in span for span in c.code)), None):
+            yield call
+            calls = call.inner
+
+    def all(self) -> Iterator[tuple[InlinedCall, int]]:
+        """Each with the number of functions that it is in, itself and the real one included."""
+        pending = [(call, 2) for call in self._outermost]
+        for call, level in pending:
+            yield call, level
+            pending += [(inner, level + 1) for inner in call.inner]
+
+
+class _Unit:
+    def __init__(self, unit: Any) -> None:
+        self._unit = unit
+
+    def calls(self, parent: Any = None) -> Iterator[InlinedCall]:
+        for entry in (parent or self._unit.get_top_DIE()).iter_children():
+            if entry.tag != "DW_TAG_inlined_subroutine" or _is_kernel_body(entry):
+                yield from self.calls(entry)
+                continue
+            path = self._paths.get(_value(entry, "call_file", -1), "")
+            line, code = _value(entry, "call_line", 0), tuple(self._code(entry))
+            symbol = _inherited(entry, "linkage_name") or _inherited(entry, "name") or "?"
+            yield InlinedCall(symbol, path, line, code, tuple(self.calls(entry)))
+
+    @functools.cached_property
+    def _paths(self) -> dict[int, str]:
+        return file_paths(self._unit, self._unit.dwarfinfo.line_program_for_CU(self._unit))
+
+    def _code(self, entry: Any) -> Iterator[range]:
+        if end := entry.attributes.get("DW_AT_high_pc"):
+            start = _value(entry, "low_pc")
+            yield range(start, end.value + (0 if end.form.startswith("DW_FORM_addr") else start))
+        elif (offset := _value(entry, "ranges")) is not None:
+            base = _value(self._unit.get_top_DIE(), "low_pc", 0)
+            lists = self._unit.dwarfinfo.range_lists()
+            for each in lists.get_range_list_at_offset(offset, self._unit):
+                if isinstance(each, BaseAddressEntry):
+                    base = each.base_address
+                else:
+                    origin = 0 if each.is_absolute else base
+                    yield range(origin + each.begin_offset, origin + each.end_offset)
+
+
+def _value(entry: Any, name: str, default: Any = None) -> Any:
+    attribute = entry.attributes.get(f"DW_AT_{name}")
+    return attribute.value if attribute else default
+
+
+def _is_kernel_body(entry: Any) -> bool:
+    return _inherited(entry, "linkage_name").startswith(KERNEL_BODY)
+
+
+def _inherited(entry: Any, name: str) -> str:
+    """A text that is the entry's own, or that of the declaration which it refers to."""
+    if text := _value(entry, name):
+        return str(text.decode(errors="replace"))
+    for link in ("DW_AT_abstract_origin", "DW_AT_specification"):
+        if link in entry.attributes:
+            return _inherited(entry.get_DIE_from_attribute(link), name)
+    return ""

@@ -1,0 +1,234 @@
+"""From a location as users write it, such as "vadd+0x2c" or "vadd.cl:5", to pcs."""
+
+import functools
+import re
+from collections.abc import Iterable, Iterator
+
+from gcnsim import isa
+from gcnsim.codeobject.dwarf.lines import Line
+from gcnsim.codeobject.names import matching, resolve_name
+from gcnsim.debug.source.code import Code, file_name
+from gcnsim.debug.source.inlining import InlinedCall
+from gcnsim.device.loader import Image
+from gcnsim.errors import Error
+from gcnsim.suggestions import suggestion
+
+_NUMBER = r"0x[0-9a-fA-F]{1,16}|\d{1,18}"
+_LINE = re.compile(r"(?:(?P<file>.+):)?(?P<line>\d{1,9})")
+_ADDRESS = re.compile(rf"\*? *(?P<base>.+?) *(?:(?P<sign>[-+]) *(?P<offset>{_NUMBER}))?")
+_STRETCH = re.compile(r"(.+?)\.\.([^./\\].*)")
+_AROUND = 6  # instructions on either side
+_GOES_ON = isa.Flow.NEXT, isa.Flow.BRANCH, isa.Flow.CALL, isa.Flow.INDIRECT_CALL
+
+
+class Locations:
+    """A pc here is a device address, but one that the user gives counts from `home`."""
+
+    def __init__(self, code: Code, home: Image) -> None:
+        self._code, self._images, self._home = code, code.images, home
+
+    def resolve(self, location: int | str, here: int) -> dict[int, int | None]:
+        """Its pcs, each with how many of the scopes there it speaks of, or None for all.
+
+        A line without a file is one of the file that `here` is in.
+        """
+        named = self._named(_as_text(location), here)
+        return {copy: levels for pc, levels in named.items() for copy in self._code.with_copies(pc)}
+
+    def nearest(self, location: str, here: int) -> int:
+        """Of its pcs. The others may well be in other kernels."""
+        return min(self.resolve(location, here), key=lambda pc: abs(pc - here))
+
+    def covered(self, place: int | str | range, here: int) -> Iterable[int]:
+        """All the pcs of a function, a line or a range, or from one location to another: "a..b"."""
+        if isinstance(place, range):
+            base, end = self._home.base, min(place.stop, self._home.memory.size)
+            return range(base + max(place.start + -place.start % 4, 0), base + end, 4)
+        text = _as_text(place)
+        if match := _STRETCH.fullmatch(text):
+            return self._stretches(text, *({*self.covered(end, here)} for end in match.groups()))
+        pcs = set()
+        for start, levels in self.resolve(text, here).items():
+            function, scope = (
+                self._code.function_around(start),
+                self._code.scopes(start)[(levels or 0) - 1],
+            )
+            if _LINE.fullmatch(text):
+                pcs |= {
+                    pc for pc in function if scope.line in (s.line for s in self._code.scopes(pc))
+                }
+            elif levels and (
+                scope.call or self._code.origin(start) == self._code.origin(min(function))
+            ):
+                pcs |= {
+                    pc for pc in function if scope.call in (s.call for s in self._code.scopes(pc))
+                }
+            else:
+                pcs.add(start)
+        return pcs
+
+    def listing(self, where: int | str, here: int) -> list[int]:
+        """The instructions that it covers. If that is only one, those around it."""
+        covered = [
+            pc for pc in sorted(self.covered(where, here)) if pc in self._code.function_around(pc)
+        ]
+        if len(covered) != 1:
+            return covered
+        pcs = list(self._code.function_around(covered[0]))
+        index = pcs.index(covered[0])
+        return pcs[max(index - _AROUND, 0) : index + _AROUND + 1]
+
+    def source_line(self, location: str, here: int) -> tuple[str, int]:
+        """The path and the line of any location."""
+        if not (match := _LINE.fullmatch(location)):
+            return self._code.line_at(self.nearest(location, here))
+        if not match["file"]:
+            return self._code.line_at(here)[0], int(match["line"])
+        paths = {line.path for _, line in self._all_lines()}
+        wanted = _with_slashes(match["file"]).removeprefix("./")
+        found = sorted(path for path in paths if f"/{_with_slashes(path)}".endswith(f"/{wanted}"))
+        if len(found) > 1:
+            raise Error(f"{wanted} could be any of {', '.join(found)}")
+        if not found:
+            names = sorted(map(file_name, paths))
+            hint = suggestion(wanted, names) or f"the files are {', '.join(names)}"
+            raise Error(f"no code comes from {wanted}; {hint if paths else 'build it with -g'}")
+        return found[0], int(match["line"])
+
+    def _named(self, text: str, here: int) -> dict[int, int | None]:
+        if _LINE.fullmatch(text):
+            return self._starts_of_line(*self.source_line(text, here))
+        if not (match := _ADDRESS.fullmatch(text)):
+            raise Error("give a location: a pc such as 0x1a2c, a symbol, symbol+0x2c or file:line")
+        base = match["base"]
+        if base == "$pc":
+            pc = here
+        elif re.fullmatch(_NUMBER, base):
+            pc = self._home.base + _number(base)
+        elif not match["offset"]:
+            return self._entries_of(base)
+        else:
+            pc = self._symbols[resolve_name("function", base, self._symbols)][0]
+        pc += _number(match["offset"] or "0") * (-1 if match["sign"] == "-" else 1)
+        if not self._images.fetch(pc):
+            raise Error(f"there is no code at {text}")
+        if pc % 4 or pc not in self._code.function_around(pc):
+            raise Error(f"{text} is in the middle of an instruction")
+        return {pc: None}
+
+    def _stretches(self, text: str, starts: set[int], ends: set[int]) -> list[int]:
+        """One in each function that has both ends, as a template's instances do. Or else one."""
+        functions = {min(f): f.keys() for f in map(self._code.function_around, starts)}.values()
+        pairs = [(starts & pcs, ends & pcs) for pcs in functions if ends & pcs] or [(starts, ends)]
+        found = [
+            pc
+            for first, last in ((min(first), max(last)) for first, last in pairs)
+            if self._code.image_of(first) is self._code.image_of(last)
+            for pc in range(first, last + 4, 4)
+        ]
+        if not found:
+            raise Error(f"{text} ends before it begins, or in another code object")
+        return found
+
+    def _starts_of_line(self, path: str, number: int) -> dict[int, int | None]:
+        """Its first instruction in each basic block, so that no wave runs any of it unseen.
+        A line without code stands for the next that has some. A call that was inlined is code.
+        """
+        starts: dict[int, list[int]] = {}
+        for image, span in self._all_lines():
+            for _, line in self._code.scopes(image.base + span.start):
+                if line and line[0] == path and line[1] >= number:
+                    starts.setdefault(line[1], []).append(image.base + span.start)
+        if not starts:
+            raise Error(f"no code comes from line {number} of {path}, or from a later one")
+        line, found = (path, min(starts)), dict[int, int | None]()
+        for function in {
+            id(f): f for f in map(self._code.function_around, starts[line[1]])
+        }.values():
+            for block in _basic_blocks(function):
+                for pc in block:
+                    if line in (lines := [scope.line for scope in self._code.scopes(pc)]):
+                        found[pc] = lines.index(line) + 1
+                        break
+        return found
+
+    def _entries_of(self, name: str) -> dict[int, int | None]:
+        """Of a label, or of each function of that name and each place where one was inlined."""
+        found: dict[int, int | None] = {
+            pc: level
+            for image in self._images.loaded
+            for call, level in self._code.inlining(image.code).all()
+            if matching(name, [call.symbol]) and call.code
+            for pc in self._ways_into(call, image)
+        }
+        symbols = matching(name, self._symbols)
+        if not found and not symbols:
+            resolve_name("function", name, self._symbols)  # which says what there is instead
+        return found | {pc: 1 for symbol in symbols for pc in self._symbols[symbol]}
+
+    def _ways_into(self, call: InlinedCall, image: Image) -> set[int]:
+        """Its first instruction on each path. The compiler may have split it among branches."""
+        lowest = image.base + min(span.start for span in call.code)
+        if not self._images.fetch(lowest):  # the linker drops unused code
+            return set()
+        function = self._code.function_around(lowest)
+        own = {pc for pc in function if any(pc - image.base in span for span in call.code)}
+        pending, reached = [min(function)], set[int]()
+        for pc in pending:
+            if pc not in reached and (instruction := function.get(pc)):
+                reached.add(pc)
+                pending += () if pc in own else _successors(pc, instruction)
+        return reached & own or {lowest}
+
+    @functools.cached_property
+    def _symbols(self) -> dict[str, list[int]]:
+        """Each object may have its own of a name. That of `home` is the first."""
+        found: dict[str, list[int]] = {}
+        for image in dict.fromkeys([self._home, *self._images.loaded]):
+            kernels = image.code.kernels
+            for name, symbol in image.code.symbols.items():
+                if symbol.kind != "object" and self._images.fetch(image.base + symbol.address):
+                    address = kernels[name].entry if name in kernels else symbol.address
+                    found.setdefault(name, []).append(image.base + address)
+        return found
+
+    def _all_lines(self) -> Iterator[tuple[Image, Line]]:
+        for image in self._images.loaded:
+            for line in image.code._lines.within(0, image.memory.size):
+                pc = image.base + line.start
+                if (
+                    self._images.fetch(pc) and self._code.origin(pc) == pc
+                ):  # not dropped, and no copy
+                    yield image, line
+
+
+def _successors(pc: int, instruction: isa.Instruction) -> list[int]:
+    following = pc + instruction.size if instruction.flow in _GOES_ON else None
+    return [each for each in (following, instruction.branch_target(pc)) if each is not None]
+
+
+def _basic_blocks(function: dict[int, isa.Instruction | None]) -> Iterator[list[int]]:
+    """Each has one way in, at its start. It may have several ways out."""
+    targets = {each.branch_target(pc) for pc, each in function.items() if each}
+    block: list[int] = []
+    for pc, instruction in function.items():
+        if pc in targets:
+            yield block
+            block = []
+        block.append(pc)
+        if not instruction or instruction.flow not in _GOES_ON:
+            yield block
+            block = []
+    yield block
+
+
+def _as_text(location: int | str) -> str:
+    return location.strip() if isinstance(location, str) else f"*{location}"
+
+
+def _number(text: str) -> int:
+    return int(text, 16 if "x" in text else 10)
+
+
+def _with_slashes(path: str) -> str:
+    return path.replace("\\", "/")

@@ -1,0 +1,1 @@
+"""Trace the instructions that run, with what each writes."""

@@ -1,0 +1,1 @@
+"""The simulated device: its memory, its loader, and the dispatches that run on it."""

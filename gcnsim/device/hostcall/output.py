@@ -1,0 +1,25 @@
+"""What a kernel has printed, on either stream."""
+
+from gcnsim.device.hostcall.errors import BadRequest
+from gcnsim.device.hostcall.formats import Arguments, render
+
+MOST_OUTPUT = 32 << 20  # bytes
+
+
+class Output:
+    def __init__(self) -> None:
+        self._bytes = bytearray()
+
+    def printf(self, template: bytes, arguments: Arguments) -> int:
+        """Prints all or nothing, and gives the number of bytes."""
+        line = bytearray()
+        for piece in render(template, arguments):
+            line += piece
+            if len(self._bytes) + len(line) > MOST_OUTPUT:
+                raise BadRequest(f"the kernel prints more than {MOST_OUTPUT >> 20} MiB")
+        self._bytes += line
+        return len(line)
+
+    @property
+    def text(self) -> str:
+        return self._bytes.decode(errors="backslashreplace")

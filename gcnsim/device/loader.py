@@ -1,0 +1,142 @@
+"""A module's code objects in device memory, each loaded when something first needs it."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from gcnsim.codeobject import CodeObject, Segment, Symbol
+from gcnsim.codeobject.instrumentation import Copies
+from gcnsim.device.memory import address_space
+from gcnsim.device.memory.buffers import Buffer
+
+_PAGE = 4096
+_LONGEST_INSTRUCTION = 8
+
+
+class Image:
+    def __init__(self, code: CodeObject, base: int | None) -> None:
+        self.code = code
+        end = max((segment.end for segment in code.segments), default=0)
+        self.memory = np.zeros(-(-end // _PAGE) * _PAGE, np.uint8)
+        self.base = base or address_space.place_code(self.memory, _PAGE)
+        self.initial = memoryview(b"")
+        self.imports: list[Image] = []
+        self._buffers = [self._buffer(segment) for segment in code.segments]
+
+    @cached_property
+    def copies(self) -> Copies:
+        return Copies(self.code)
+
+    def buffers(self) -> Sequence[Buffer]:
+        return self._buffers
+
+    def _buffer(self, segment: Segment) -> Buffer:
+        array = self.memory[segment.address :][: segment.size]
+        array.flags.writeable = segment.writable
+        kind = "code" if segment.executable else "data" if segment.writable else "constants"
+        return Buffer(f"the {kind} of {self.code.origin}", self.base + segment.address, array)
+
+    def point_at_managed_variables(self) -> None:
+        """Fill in the pointer to each `__managed__` variable, as HIP's runtime does."""
+        for pointer, storage in _managed(self.code).items():
+            place = slice(pointer.address, pointer.address + pointer.size)
+            address = (self.base + storage.address).to_bytes(pointer.size, "little")
+            self.initial[place] = self.memory.data[place] = address
+
+    def reachable_code(self) -> Iterator[CodeObject]:
+        """Its own object, and all that it refers to, directly or not."""
+        images = [self]
+        for image in images:
+            yield image.code
+            images += [other for other in image.imports if other not in images]
+
+    def is_writable(self, symbol: Symbol) -> bool:
+        return any(
+            segment.writable and 0 <= symbol.address - segment.address < segment.size
+            for segment in self.code.segments
+        )
+
+
+class Images:
+    def __init__(self, objects: Sequence[CodeObject]) -> None:
+        self.objects = objects
+        self.bases: dict[CodeObject, int] = {}  # for those that must be loaded at some address
+        self._loaded: dict[CodeObject, Image] = {}
+        self._code: list[tuple[int, int, memoryview]] = []  # each executable segment
+        self._lock = threading.RLock()
+
+    @property
+    def loaded(self) -> list[Image]:
+        with self._lock:
+            return list(self._loaded.values())
+
+    def load(self, code: CodeObject) -> Image:
+        with self._lock:
+            if code not in self._loaded:
+                before = dict(self._loaded), list(self._code)
+                # Registered first, because two objects may refer to each other.
+                image = self._loaded[code] = Image(code, self.bases.get(code))
+                try:
+                    image.initial = code.image(image.base, partial(self._import, image))
+                except BaseException:
+                    self._loaded, self._code = before
+                    raise
+                image.point_at_managed_variables()
+                for segment in code.segments:
+                    stored = slice(segment.address, segment.address + len(segment.data))
+                    image.memory[stored] = image.initial[stored]
+                    if segment.executable:
+                        span = image.base + stored.start, image.base + stored.stop
+                        self._code.append((*span, image.initial[stored]))
+            return self._loaded[code]
+
+    def holding(self, address: int) -> Image | None:
+        return next((i for i in self.loaded if 0 <= address - i.base < i.memory.size), None)
+
+    def fetch(self, pc: int) -> bytes:
+        """The zeros that fill up a segment are no code, though they would decode without end."""
+        for start, end, code in self._code:
+            if start <= pc < end:
+                return bytes(code[pc - start : pc - start + _LONGEST_INSTRUCTION])
+        return b""
+
+    def original_pc(self, pc: int) -> int:
+        """Where an instruction was before it was instrumented. The old code is still there."""
+        image = self.holding(pc)
+        return image.base + image.copies.original_of(pc - image.base) if image else pc
+
+    def _import(self, importer: Image, name: str) -> int | None:
+        for code in self.objects:
+            if (symbol := code.symbols.get(name)) and symbol.exported:
+                image = self.load(code)
+                if image not in importer.imports:
+                    importer.imports.append(image)
+                return image.base + symbol.address
+        return None
+
+
+def variables(code: CodeObject) -> Iterator[Symbol]:
+    for symbol in code.symbols.values():
+        if symbol.kind == "object" and symbol.size and not symbol.name.endswith(".kd"):
+            yield symbol
+
+
+def declared_variables(code: CodeObject) -> Iterator[Symbol]:
+    """Yield the variables as the source has them: a `__managed__` one's name is for its value."""
+    managed = _managed(code)
+    storage = set(managed.values())
+    for symbol in variables(code):
+        if symbol not in storage:
+            yield replace(managed[symbol], name=symbol.name) if symbol in managed else symbol
+
+
+def _managed(code: CodeObject) -> dict[Symbol, Symbol]:
+    """For `__managed__ int x`, clang makes a null pointer `x` and a value `x.managed`."""
+    return {
+        pointer: storage
+        for pointer in variables(code)
+        if pointer.size == 8 and (storage := code.symbols.get(f"{pointer.name}.managed"))
+    }

@@ -1,0 +1,132 @@
+"""The device memory that one launch can reach."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gcnsim.device.memory import address_space
+from gcnsim.device.memory.host_arrays import (
+    extent_of,
+    first_element_offset,
+    host_bytes,
+    overlapping,
+)
+from gcnsim.device.memory.zones import RUNTIME, Slot
+from gcnsim.engine.regions import Region, Regions
+
+_SMALL = 1 << 20  # the runtime's buffers of one name and up to this size have one address
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Host memory at a device address. A strided array's buffer includes the gaps in it."""
+
+    name: str  # for messages
+    address: int  # of the lowest byte
+    array: np.ndarray
+
+    def __post_init__(self) -> None:
+        self.extent = extent_of(self.array)
+        self.size = self.extent.size
+        self.end = self.address + self.size
+        self.writable = self.array.flags.writeable
+        self.region = Region(self.address, self.end, self.extent.start, self.writable)
+
+    @property
+    def pointer(self) -> int:
+        """The device address of the array's first element."""
+        return self.address + first_element_offset(self.array)
+
+    @property
+    def bytes(self) -> np.ndarray:
+        return host_bytes(self.array, self.extent.start, self.size, self.writable)
+
+    def laid_over(self, data: np.ndarray) -> np.ndarray:
+        """Return other bytes as an array with this one's type, shape and strides."""
+        array = self.array
+        return np.ndarray(
+            array.shape, array.dtype, data, self.pointer - self.address, array.strides
+        )
+
+
+class Addresses:
+    """Places the runtime's own memory. Launches that share one see the same device addresses."""
+
+    def __init__(self, beside: "Addresses | None" = None) -> None:
+        """`beside` is another that the same launch uses."""
+        self._slots: dict[str, Slot] = {}
+        self._taken: set[int] = {*beside._taken} if beside else set()
+        self._reserved: dict[tuple[str, int], int] = {}
+
+    def reserve(self, name: str, size: int) -> int:
+        """Sizes may differ from launch to launch, as when a kernel takes more arguments."""
+        if name not in self._slots:
+            self._slots[name] = RUNTIME.slot(self._taken)
+            self._taken.add(self._slots[name].middle)
+        address = self._slots[name].address_for(size)
+        return self._reserved.setdefault((name, max(size, _SMALL)), address)
+
+    def buffer(self, name: str, array: np.ndarray) -> Buffer:
+        return Buffer(name, self.reserve(name, array.nbytes), array)
+
+    def constant(self, name: str, data: bytes | bytearray) -> Buffer:
+        return self.buffer(name, np.frombuffer(bytes(data), np.uint8))
+
+
+def exposed_buffers(passed: Iterable[Buffer]) -> list[Buffer]:
+    """Arrays whose address was taken. Where a view is passed, its bounds hold instead."""
+    spans = [(buffer.address, buffer.end) for buffer in passed]
+    return [
+        Buffer(f"the array at {address:#x}", address, array)
+        for address, array in address_space.exposed()
+        if not any(start < address + array.nbytes and address < end for start, end in spans)
+    ]
+
+
+def private_copies(buffers: list[Buffer]) -> list[Buffer]:
+    """The same device addresses on new host memory, in which what aliased still does."""
+    copies = list(buffers)
+    for whole, members in overlapping([buffer.extent for buffer in buffers]):
+        if any(buffers[n].writable for n in members):
+            block = host_bytes(buffers, whole.start, whole.size, writable=False).copy()
+            for n in members:
+                array = buffers[n].laid_over(block[buffers[n].extent.start - whole.start :])
+                array.flags.writeable = buffers[n].writable
+                copies[n] = replace(buffers[n], array=array)
+    return copies
+
+
+class Memory:
+    def __init__(self, buffers: Iterable[Buffer]) -> None:
+        self._buffers = list(buffers)
+        self._regions: Regions | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def regions(self) -> Regions:
+        with self._lock:
+            if self._regions is None:
+                self._regions = Regions([buffer.region for buffer in self._buffers], self._buffers)
+            return self._regions
+
+    def add(self, *buffers: Buffer) -> None:
+        """Safe while waves run."""
+        with self._lock:
+            self._buffers += buffers
+            if self._regions:
+                self._regions.replace([buffer.region for buffer in self._buffers])
+
+    def view(self, address: int, size: int) -> np.ndarray | None:
+        """The bytes at a device address, if one buffer holds them all."""
+        buffer = self.nearest(address)
+        if buffer is None or not buffer.address <= address <= buffer.end - size:
+            return None
+        return buffer.bytes[address - buffer.address :][:size]
+
+    def nearest(self, address: int) -> Buffer | None:
+        def distance(buffer: Buffer) -> tuple[int, int]:
+            return max(buffer.address - address, address + 1 - buffer.end, 0), buffer.address
+
+        return min(self._buffers, key=distance, default=None)

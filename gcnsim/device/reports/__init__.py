@@ -1,0 +1,1 @@
+"""Put faults and findings into words."""

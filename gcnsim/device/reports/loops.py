@@ -1,0 +1,82 @@
+"""The loop that a hung wave is in, found by letting a copy of it run on."""
+
+from collections import Counter
+
+import numpy as np
+
+from gcnsim.device.reports.places import Places, labelled
+from gcnsim.engine.execute.stepper import Stepper
+from gcnsim.isa import EXEC, Instruction, Register
+
+_MOST_STEPS, _TRIPS = 3000, 9
+_MOST_LINES, _MOST_REGISTERS = 16, 8
+_Snapshot = dict[Register, np.ndarray]
+
+
+def describe_loop(stepper: Stepper, places: Places) -> list[str]:
+    """Nothing, if the wave ends, faults or does not come round."""
+    # The first pass may begin before the loop, or while lanes are still leaving it.
+    loop = _follow(stepper) and _follow(stepper)
+    if not loop:
+        return []
+    used = {register for each in loop.values() for register in each.reads | each.writes}
+    trips = _snapshots(stepper, min(loop), sorted({*used, *EXEC.dwords()}))
+    if len(trips) < 2:
+        return []
+    last = trips[-1]
+    lanes = int(last[Register("exec", 1)][0]) << 32 | int(last[Register("exec")][0])
+    changing = [r for r in last if any(not np.array_equal(trip[r], last[r]) for trip in trips)]
+    still = [r for r in last if r not in changing and r.file not in ("exec", "scc", "vcc")]
+    still.sort(key=lambda register: register.file != "v")
+    exec_changes = any(register.file == "exec" for register in changing)
+
+    lines = [
+        places.line("" if n else "loop", pc) for n, pc in enumerate(sorted(loop)[:_MOST_LINES])
+    ]
+    if len(loop) > _MOST_LINES:
+        lines.append(labelled("", f"and {len(loop) - _MOST_LINES} more instructions"))
+    trend = "and changing" if exec_changes else "on every trip"
+    lines.append(labelled("EXEC", f"{lanes:#018x} {trend}"))
+    lines.append(labelled("still", _listed([_shown(r, last[r], lanes) for r in still])))
+    lines.append(labelled("moving", _listed([str(register) for register in changing])))
+    return lines
+
+
+def _follow(stepper: Stepper) -> dict[int, Instruction]:
+    """The instructions that it runs more than once."""
+    visits: Counter[int] = Counter()
+    seen = {}
+    for _ in range(_MOST_STEPS):
+        pc, instruction = stepper.pc, stepper.step()
+        if instruction is None:
+            return {}
+        seen[pc] = instruction
+        visits[pc] += 1
+        if visits[pc] > 8 * _TRIPS:
+            break
+    return {pc: instruction for pc, instruction in seen.items() if visits[pc] > 1}
+
+
+def _snapshots(stepper: Stepper, head: int, registers: list[Register]) -> list[_Snapshot]:
+    trips: list[_Snapshot] = []
+    for _ in range(_MOST_STEPS):
+        if stepper.pc == head:
+            values = {register: stepper.value(register) for register in registers}
+            trips.append(
+                {register: value for register, value in values.items() if value is not None}
+            )
+        if len(trips) == _TRIPS or stepper.step() is None:
+            break
+    return trips
+
+
+def _shown(register: Register, value: np.ndarray, lanes: int) -> str:
+    if len(value) == 1 or not lanes:
+        return f"{register} = {value[0]:#x}"
+    lane = (lanes & -lanes).bit_length() - 1
+    return f"{register}[lane {lane}] = {value[lane]:#x}"
+
+
+def _listed(items: list[str]) -> str:
+    more = [f"and {len(items) - _MOST_REGISTERS} more"] if len(items) > _MOST_REGISTERS else []
+    return ", ".join(items[:_MOST_REGISTERS] + more) or "no register"

@@ -1,0 +1,72 @@
+"""How reports name an instruction, a wave and its lanes."""
+
+import re
+from collections.abc import Sequence
+
+from gcnsim import isa
+from gcnsim.codeobject import CodeObject
+from gcnsim.codeobject.names import short_name
+from gcnsim.device.loader import Image, Images
+
+_MOST_RUNS = 6
+
+
+def labelled(label: str, text: str) -> str:
+    return f"  {label:7} {text}"
+
+
+def lanes_in(mask: int) -> str:
+    """Such as "lanes 0-3, 8"."""
+    runs = [match.span() for match in re.finditer("1+", f"{mask:064b}"[::-1])]
+    names = [str(start) if end == start + 1 else f"{start}-{end - 1}" for start, end in runs]
+    if len(names) > _MOST_RUNS:
+        return f"lanes {mask:#018x}"
+    return ("lane " if mask.bit_count() == 1 else "lanes ") + ", ".join(names)
+
+
+def coordinates_of(workgroup: int, groups: Sequence[int]) -> tuple[int, int, int]:
+    rows, x = divmod(workgroup, groups[0])
+    z, y = divmod(rows, groups[1])
+    return x, y, z
+
+
+class Places:
+    """A pc here is a device address."""
+
+    def __init__(self, images: Images, groups: tuple[int, ...]) -> None:
+        self.images, self._groups = images, groups
+
+    def relative(self, pc: int) -> int:
+        """The address in its code object."""
+        return pc - self._image(pc).base
+
+    def in_object(self, pc: int) -> tuple[CodeObject, int]:
+        """Return the code object that holds the instruction, and its address there."""
+        return self._image(pc).code, self.relative(pc)
+
+    def text(self, pc: int) -> str:
+        code = self.images.fetch(pc)
+        try:
+            return str(isa.decode(code, target=self._image(pc).code.target.processor))
+        except isa.DecodeError:
+            return f".long {int.from_bytes(code[:4], 'little'):#010x}"
+
+    def name(self, pc: int) -> str:
+        """Such as "vadd+0x2c"."""
+        symbol, plus, offset = self._image(pc).code.locate(self.relative(pc)).partition("+")
+        return f"{short_name(symbol)}{plus}{offset}"
+
+    def line(self, label: str, pc: int) -> str:
+        code, address = self.in_object(pc)
+        parts = f"{self.name(pc)} (pc {address:#x})", code.source_line(address), self.text(pc)
+        return labelled(label, "  ".join(filter(None, parts)))
+
+    def wave(self, workgroup: int, index: int) -> str:
+        return "workgroup ({},{},{}) wave {}".format(
+            *coordinates_of(workgroup, self._groups), index
+        )
+
+    def _image(self, pc: int) -> Image:
+        image = self.images.holding(pc)
+        assert image is not None
+        return image

@@ -1,0 +1,55 @@
+"""How much LDS and scratch a workgroup gets, and how many workgroups the device holds at once."""
+
+import math
+
+from gcnsim.codeobject import KernelInfo, Occupancy, Target, occupancy
+from gcnsim.device.geometry import Geometry
+from gcnsim.engine.resources import Resources
+from gcnsim.errors import LaunchError
+from gcnsim.isa.hardware import LANES, LDS_GRANULE, LDS_SIZE, SIMDS, WAVES_PER_SIMD
+
+WAVE_SLOTS = SIMDS * WAVES_PER_SIMD  # of a compute unit
+MOST_SCRATCH = 131_056  # bytes a lane: a wave has at most 8191 KiB
+DEFAULT_STACK = 1024  # bytes a lane: HIP's hipLimitStackSize, unless the host raises it
+_SCRATCH_GRANULE = 1024 // LANES
+_ALL_SCRATCH = 1 << 32  # a wave's offset has 32 bits
+
+
+def resources_for(
+    kernel: KernelInfo, target: Target, geometry: Geometry, lds: int, stack: int | None, units: int
+) -> Resources:
+    """`units` is the number of compute units."""
+    descriptor, items = kernel.descriptor, math.prod(geometry.block)
+    if lds > LDS_SIZE:
+        raise LaunchError(f"{kernel.name} needs {lds:,} bytes of LDS, and there are {LDS_SIZE:,}")
+    if stack is None:
+        stack = DEFAULT_STACK if descriptor.dynamic_stack else 0
+    frame = max(descriptor.scratch_size, stack)  # as in ROCm, the stack includes the fixed part
+    if frame > MOST_SCRATCH:
+        raise LaunchError(
+            f"{kernel.name} needs {frame:,} bytes of scratch a lane,"
+            f" and the limit is {MOST_SCRATCH:,}"
+        )
+    fit = occupancy(target, descriptor, items, lds - descriptor.lds_size)
+    assert fit is not None
+    if not fit.workgroups_per_cu:
+        raise LaunchError(
+            f"a block of {items} work-items of {kernel.name} does not fit a compute unit:"
+            f" it needs too many {fit.limiter}"
+        )
+    frame += -frame % _SCRATCH_GRANULE
+    waves = -(-items // LANES)
+    group_scratch = frame * waves * LANES
+    room = min(units * fit.workgroups_per_cu, _ALL_SCRATCH // max(group_scratch, 1))
+    if (per_unit := -(-room // units)) < fit.workgroups_per_cu:
+        fit = Occupancy(-(-per_unit * waves // SIMDS), per_unit, "scratch")
+    return Resources(
+        requested_lds=lds,
+        lds_size=lds + -lds % LDS_GRANULE,
+        frame_size=frame,
+        frame_stride=frame,
+        dynamic_stack=descriptor.dynamic_stack,
+        waves_per_group=waves,
+        resident_groups=min(room, math.prod(geometry.groups)),
+        occupancy=fit,
+    )

@@ -1,0 +1,1 @@
+"""Compile handlers to machine code for the host, and cache it."""

@@ -1,0 +1,60 @@
+"""From a handler's Python function to the LLVM IR of the C function that runs its records.
+
+numba compiles the function alone. The code built here goes around it.
+"""
+
+from collections.abc import Callable
+
+import llvmlite.binding as llvm
+import numba
+
+from gcnsim.engine.codegen.builder import I64, Builder, llvm_type, numba_ir, register_type
+from gcnsim.engine.codegen.lanes import build_vector
+from gcnsim.semantics.handlers import Handler, Shape
+from gcnsim.semantics.state import NEXT, Wave
+
+
+def _build_scalar(b: Builder) -> None:
+    count = len(b.handler.results)
+    values = b.meaning([b.read_scalar(*operand) for operand in b.operands[count:]])
+    for (kind, address), value in zip(b.operands[:count], values, strict=True):
+        b.write(b.to_bits(kind, value, register_type(kind)), address)
+    b.go_on()
+
+
+def _build_helper(b: Builder) -> None:
+    arguments = [b.read_scalar(*operand) for operand in b.operands]
+    if Wave in b.handler.parameters.values():  # always first
+        arguments.insert(0, b.inttoptr(b.wave, llvm_type(Wave)))
+    (flow,) = b.meaning(arguments)
+    if b.handler.is_terminator:
+        b.ret(b.select(b.icmp_signed("==", flow, I64(NEXT)), b.following, flow))
+    else:
+        b.go_on()
+
+
+_BUILDERS = {
+    Shape.VECTOR: build_vector,
+    Shape.SCALAR: _build_scalar,
+    Shape.HELPER: _build_helper,
+}
+
+
+def handler_module(handler: Handler) -> llvm.ModuleRef:
+    """A module that defines the handler under its own name."""
+    builder = Builder(handler)
+    _BUILDERS[handler.shape](builder)
+    module = llvm.parse_assembly(builder.libraries[0])
+    for text in (*builder.libraries[1:], str(builder.module)):
+        part = llvm.parse_assembly(text)
+        part.triple, part.data_layout = module.triple, module.data_layout
+        module.link_in(part)
+    return module
+
+
+def function_module(function: Callable[[int, int], int]) -> llvm.ModuleRef:
+    """A module that defines a function of two addresses under its own name."""
+    text, name = numba_ir(function, numba.int64(numba.int64, numba.int64), "inlinehint")
+    module = llvm.parse_assembly(text)
+    module.get_function(name).name = function.__name__
+    return module

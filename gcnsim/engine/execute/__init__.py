@@ -1,0 +1,1 @@
+"""Run a translated program: start waves, schedule them, and say why they halted."""

@@ -1,0 +1,270 @@
+"""Run one dispatch: give each worker its memory, and drive the workers slice by slice."""
+
+import contextlib
+import ctypes
+import itertools
+import math
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from gcnsim.engine.codegen.native import C_FUNCTION, callable_for, callback_address
+from gcnsim.engine.execute import scheduler
+from gcnsim.engine.execute.dispatch import Dispatch
+from gcnsim.engine.execute.halts import Cause, Halt, HaltedWave
+from gcnsim.engine.execute.scheduler import Outcome
+from gcnsim.engine.execute.workers import GROUP, LAUNCH, UNUSED, WORKER
+from gcnsim.engine.float_environment import float_environment
+from gcnsim.engine.raw_memory import SMALL, first_line, new_struct, struct_view, zeroed_memory
+from gcnsim.engine.regions import Regions
+from gcnsim.semantics.state import (
+    CONTEXT,
+    JUMP,
+    JUMP_CACHE_ENTRIES,
+    LANES,
+    NEXT,
+    POISON,
+    REGISTERS,
+    ROW_BYTES,
+    SGPRS,
+    VGPRS,
+    WAVE,
+    Request,
+    Status,
+    offset_of,
+)
+
+_MODE, _SCC, _TRAP_STATUS = (offset_of(name) // 4 for name in ("mode", "scc", "trap_status"))
+_NO_REGIONS = Regions()
+_QUIET_SECONDS = 2  # before a run shows its progress
+
+
+class _Requests:
+    """Serves waves, on their workers' threads. No exception may unwind into compiled code."""
+
+    def __init__(self, dispatch: Dispatch) -> None:
+        self._program, self.dispatch = dispatch.program, dispatch
+        self.error: BaseException | None = None
+
+    def serve(self, address: int, request: int) -> int:
+        try:
+            wave = struct_view(address, WAVE)
+            pc = int(wave["request_pc"])
+            if request == Request.INTERRUPT:
+                self.dispatch.serve_host()
+                wave["reply"] = NEXT
+            elif self._program.is_code(pc):
+                wave["reply"] = self._program.record_at(pc, int(wave["mode"]))
+            else:
+                wave["status"], wave["fault_address"] = Status.BAD_JUMP, pc
+        except BaseException as error:
+            self.error = error
+        return 0
+
+
+class Execution:
+    def __init__(self, dispatch: Dispatch) -> None:
+        self.dispatch, self._program = dispatch, dispatch.program
+        self._requests = _Requests(dispatch)
+        self._host = C_FUNCTION(self._requests.serve)
+        self._wave_bytes = dispatch.program.space.size
+        self._memory: list[np.ndarray] = []
+        resident = dispatch.resources.resident_groups
+        threads = min(dispatch.threads, resident)
+        shares = [resident * n // threads for n in range(threads + 1)]
+        self._launch = self._new_launch()
+        self._workers = [self._new_worker(range(*share)) for share in itertools.pairwise(shares)]
+        self._at_the_start = {s.ctypes.data: s.tobytes() for s in (self._launch, *self._workers)}
+        self._launch_address, *self._worker_addresses = self._at_the_start
+        self.is_small = all(block.size < SMALL for block in self._memory)
+
+    def let_go(self) -> None:
+        """Of the finished dispatch's memory and host, so as to wait for a `restart`."""
+        self.dispatch.regions, self.dispatch.serve_host = _NO_REGIONS, lambda: False
+
+    def restart(self, dispatch: Dispatch) -> bool:
+        """Become as new, for a dispatch that differs at most in its memory and its host."""
+        if dispatch != self.dispatch:
+            return False
+        self.dispatch = self._requests.dispatch = dispatch
+        for block in self._memory:
+            block.fill(0)
+        for address, original in self._at_the_start.items():
+            ctypes.memmove(address, original, len(original))
+        for worker in self._workers:
+            worker["context"]["regions"] = dispatch.regions.address
+        return True
+
+    def run(self) -> int:
+        """Gives the number of instructions run, or raises `Halt`."""
+        helpers = len(self._workers) - 1
+        with ThreadPoolExecutor(helpers) if helpers else contextlib.nullcontext() as pool:
+            if not self.run_slice(pool):
+                self._run_long(pool)
+        return self.instructions
+
+    def _run_long(self, pool: ThreadPoolExecutor | None) -> None:
+        from gcnsim.progress import progress_bar  # which a short run need not import
+
+        groups = int(self._launch["group_count"])
+        with progress_bar(
+            total=groups, unit=" workgroups", delay=_QUIET_SECONDS, miniters=0
+        ) as bar:
+            while not self.run_slice(pool):
+                bar.set_postfix_str(f"{self.instructions:,} instructions", refresh=False)
+                bar.update(min(int(self._launch["next_group"]), groups) - self._resident - bar.n)
+
+    @property
+    def _resident(self) -> int:
+        return sum(int(worker["resident"]) for worker in self._workers)
+
+    @property
+    def instructions(self) -> int:
+        return sum(int(worker["instructions"]) for worker in self._workers)
+
+    @property
+    def _register_bytes(self) -> int:
+        rows = self._program.config.vgpr_count * (2 if self._program.uses_agprs else 1)
+        return VGPRS - REGISTERS + rows * ROW_BYTES
+
+    def run_slice(self, pool: ThreadPoolExecutor | None = None) -> bool:
+        """Says whether the dispatch has finished. `pool` runs all workers but the first."""
+        budget = self.dispatch.max_instructions
+        launch, workers = self._launch, self._workers
+        launch["pause"], launch["register_bytes"] = False, self._register_bytes
+        left = budget - self.instructions
+        for worker in workers:
+            worker["limit"] = int(worker["instructions"]) + left
+
+        others = (
+            pool.map(float_environment()(self._work), self._worker_addresses[1:]) if pool else ()
+        )
+        outcomes = [self._work(self._worker_addresses[0]), *others]
+        if Outcome.FAULTED in outcomes:
+            raise self._fault()
+        served = self.dispatch.serve_host()
+        finished = set(outcomes) == {Outcome.FINISHED}
+        if self.instructions + (not finished) > budget:
+            raise Halt(Cause.LAUNCH_BUDGET, self.live_waves() or self._last_wave())
+        if Outcome.OVER_BUDGET in outcomes:
+            raise self._over_budget(workers[outcomes.index(Outcome.OVER_BUDGET)])
+        progressed = served or any(worker["progressed"] for worker in workers)
+        if not finished and not progressed and Outcome.PAUSED not in outcomes:
+            raise Halt(Cause.DEADLOCK, self.live_waves())
+        return finished
+
+    def _work(self, worker: int) -> Outcome:
+        """One worker's share of a slice."""
+        return Outcome(callable_for(scheduler.work)(worker, self._launch_address))
+
+    def _over_budget(self, worker: np.ndarray) -> Halt:
+        return Halt(Cause.GROUP_BUDGET, self.live_waves([int(worker["culprit"])]))
+
+    def _fault(self) -> BaseException:
+        culprits = [int(worker["culprit"]) for worker in self._workers if worker["culprit"]]
+        waves = [self._halted(address) for address in culprits if address not in self.groups()]
+        if any(wave.state["status"] == Status.HOST_FAILED for wave in waves):
+            return self._requests.error or KeyboardInterrupt()  # one that came before the `try`
+        return Halt(Cause.FAULT, sorted(waves, key=lambda wave: int(wave.state["workgroup"])))
+
+    def _halted(self, address: int) -> HaltedWave:
+        state = struct_view(address, WAVE).copy()
+        record = state["record" if state["status"] == Status.RUNNING else "stopped_at"]
+        return HaltedWave(self._program.pc_of(int(record)), state, address)
+
+    def groups(self) -> Iterator[int]:
+        """The address of each resident GROUP."""
+        for worker in self._workers:
+            places = np.dtype([("groups", "i8", (int(worker["capacity"]),))])
+            yield from struct_view(int(worker["places"]), places)["groups"][
+                : worker["resident"]
+            ].tolist()
+
+    def live_waves(self, groups: list[int] | None = None) -> list[HaltedWave]:
+        """Those that run on come before those that only wait."""
+        waves = [
+            self._halted(int(group["waves"]) + index * self._wave_bytes)
+            for group in (struct_view(address, GROUP) for address in groups or self.groups())
+            for index in range(group["wave_count"])
+        ]
+        live = [wave for wave in waves if wave.state["status"] != Status.ENDED]
+        order = ("status", "spinning", "workgroup", "index")
+        return sorted(live, key=lambda wave: [int(wave.state[name]) for name in order])
+
+    def _last_wave(self) -> list[HaltedWave]:
+        """Several workers can overrun the budget together, and finish as they do."""
+        worker = next(worker for worker in self._workers if worker["instructions"])
+        group = ctypes.c_int64.from_address(int(worker["places"])).value
+        return [self._halted(int(struct_view(group, GROUP)["waves"]))]
+
+    def _allocate(self, size: int) -> int:
+        self._memory.append(block := zeroed_memory(size))
+        return first_line(block)
+
+    def _allocate_arena(self, size: int) -> int:
+        """For resident workgroups, of which a worker normally has only one."""
+        return self._allocate(size)
+
+    def _initial_registers(self) -> int:
+        dispatch = self.dispatch
+        self._initial = block = np.full(self._program.space.own_size // 4, POISON, np.uint32)
+        block[_MODE], block[_SCC], block[_TRAP_STATUS] = dispatch.mode, 0, 0
+        block[SGPRS // 4 :].put([*dispatch.user_sgprs], [*dispatch.user_sgprs.values()])
+        block[VGPRS // 4 :][: dispatch.id_dimensions * LANES] = 0
+        return int(block.ctypes.data) + REGISTERS
+
+    def _new_launch(self) -> np.ndarray:
+        dispatch, system = self.dispatch, self.dispatch.system_sgprs
+        resources = dispatch.resources
+        return new_struct(
+            LAUNCH,
+            group_count=math.prod(dispatch.groups),
+            groups=dispatch.groups,
+            block=dispatch.block,
+            size=dispatch.size,
+            entry=self._program.entry(dispatch.entry, dispatch.mode),
+            initial=self._initial_registers(),
+            wave_bytes=self._wave_bytes,
+            waves_per_group=resources.waves_per_group,
+            id_dimensions=dispatch.id_dimensions,
+            group_id_sgprs=[system.get(f"workgroup_id_{axis}", UNUSED) for axis in "xyz"],
+            group_info_sgpr=system.get("workgroup_info", UNUSED),
+            frame_offset_sgpr=system.get("private_segment_wavefront_offset", UNUSED),
+            scratch=self._allocate(resources.frames * LANES * resources.frame_pitch),
+            scratch_address=dispatch.scratch_address,
+            frame_stride=resources.frame_stride,
+            turn=dispatch.schedule.turn,
+            backwards=dispatch.schedule.backwards,
+            group_budget=dispatch.group_budget,
+        )
+
+    def _new_worker(self, places: range) -> np.ndarray:
+        dispatch, resources, config = self.dispatch, self.dispatch.resources, self._program.config
+        group_bytes = (
+            GROUP.itemsize + resources.lds_size + resources.waves_per_group * self._wave_bytes
+        )
+        context = new_struct(
+            CONTEXT,
+            regions=dispatch.regions.address,
+            host=callback_address(self._host),
+            jumps=self._allocate(JUMP_CACHE_ENTRIES * JUMP.itemsize),
+            lds_size=resources.lds_size,
+            frame_size=resources.frame_size,
+            frame_pitch=resources.frame_pitch,
+            waves_per_group=resources.waves_per_group,
+            sgpr_count=config.sgpr_count,
+            vgpr_count=config.vgpr_count,
+        )
+        return new_struct(
+            WORKER,
+            context=context,
+            places=self._allocate(8 * len(places)),
+            first_place=places.start,
+            arena=self._allocate_arena(len(places) * group_bytes),
+            group_bytes=group_bytes,
+            snapshot=self._allocate(self._wave_bytes),
+            capacity=len(places),
+            window=min(dispatch.schedule.window, len(places)),
+            stall_timeout=dispatch.schedule.stall_timeout,
+        )

@@ -1,0 +1,1 @@
+"""Translate instructions into micro-ops, and link those into a program."""

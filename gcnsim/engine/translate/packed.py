@@ -1,0 +1,93 @@
+"""Records for packed, mixed-precision and dot-product instructions.
+
+A packed opcode is its 16-bit namesake run twice, and a mixed one is an f32 opcode between
+conversions, so neither has a handler of its own.
+"""
+
+from gcnsim.engine.emitter import Emitter, Refusal
+from gcnsim.engine.translate.arithmetic import apply, high_half, insert, source_types, with_sign
+from gcnsim.engine.translate.vector import from_other_lanes, keeping_exec, result_rows, source_rows
+from gcnsim.isa import Instruction
+from gcnsim.semantics import HANDLERS
+from gcnsim.semantics.types import f16
+
+_LOW_BYTES, _HIGH_BYTES = 0x0100, 0x0302  # v_perm_b32's selectors for a half
+
+
+def lower(out: Emitter, instruction: Instruction) -> None:
+    sources = [source_rows(out, each, n) for n, each in enumerate(instruction.sources)]
+    name = instruction.mnemonic
+    family = _packed if name.startswith("v_pk_") else _mixed if "_mix" in name else _dot
+    if instruction.modifiers.get("neg") or instruction.modifiers.get("abs"):
+        raise Refusal("what neg and abs do to a pair of halves is not documented")
+    with keeping_exec(out, instruction), result_rows(out, instruction.operands["vdst"]) as result:
+        if "dpp_ctrl" in instruction.modifiers:
+            sources[0] = from_other_lanes(out, instruction, sources[0])
+        family(out, instruction, sources, result)
+
+
+def _flags(instruction: Instruction, position: int) -> tuple[int, ...]:
+    """A source's op_sel, op_sel_hi, neg_lo and neg_hi."""
+    defaults = {"op_sel": 0, "op_sel_hi": 0b111, "neg_lo": 0, "neg_hi": 0}
+    return tuple(instruction.modifiers.get(*each) >> position & 1 for each in defaults.items())
+
+
+def _refuse_negation(instruction: Instruction) -> None:
+    if instruction.modifiers.get("neg_lo") or instruction.modifiers.get("neg_hi"):
+        raise Refusal("what neg_lo and neg_hi do to integers is not documented")
+
+
+def _packed(out: Emitter, instruction: Instruction, sources: list[int], result: int) -> None:
+    name = instruction.mnemonic.replace("v_pk_", "v_")
+    if name == "v_fmac_f16":
+        name, sources = "v_fma_f16", [*sources, result]
+    handler = HANDLERS[name]
+    if f16 not in source_types(handler):
+        _refuse_negation(instruction)
+    halves = out.temporary(), out.temporary()
+    for high, half in enumerate(halves):
+        inputs = []
+        for position, row in enumerate(sources):
+            takes_high, negate = _flags(instruction, position)[high::2]
+            inputs.append(with_sign(out, high_half(out, row) if takes_high else row, 16, negate, 0))
+        apply(out, handler, [half], inputs, instruction.modifiers)
+    out.emit("v_lshl_or_b32", result, halves[1], out.constant_row(16), halves[0])
+
+
+def _mixed(out: Emitter, instruction: Instruction, sources: list[int], result: int) -> None:
+    """op_sel_hi marks a source as a half, op_sel says which, and neg_hi stands for abs."""
+    inputs = []
+    for position, row in enumerate(sources):
+        takes_high, is_half, negate, absolute = _flags(instruction, position)
+        if is_half:
+            half, row = high_half(out, row) if takes_high else row, out.temporary()
+            apply(out, HANDLERS["v_cvt_f32_f16"], [row], [half], {})
+        inputs.append(with_sign(out, row, 32, negate, absolute))
+    operation, _, destination = instruction.mnemonic.partition("_mix")
+    handler = HANDLERS[f"{operation}_f32"]
+    if destination == "_f32":
+        apply(out, handler, [result], inputs, instruction.modifiers)
+        return
+    value = out.temporary()
+    apply(out, handler, [value], inputs, {})
+    apply(out, HANDLERS["v_cvt_f16_f32"], [value], [value], instruction.modifiers)
+    insert(out, result, value, 16 if destination == "hi_f16" else 0, 16, result)
+
+
+def _dot(out: Emitter, instruction: Instruction, sources: list[int], result: int) -> None:
+    *pairs, addend = sources
+    if not instruction.mnemonic.endswith("f16"):
+        _refuse_negation(instruction)
+    for position, row in enumerate(pairs):
+        low, high, negate_low, negate_high = _flags(instruction, position)
+        if (low, high) != (0, 1):
+            selectors = (_HIGH_BYTES if high else _LOW_BYTES) << 16 | (
+                _HIGH_BYTES if low else _LOW_BYTES
+            )
+            row = out.compute("v_perm_b32", row, row, out.constant_row(selectors))
+        pairs[position] = with_sign(out, with_sign(out, row, 16, negate_low, 0), 32, negate_high, 0)
+    _, _, negate, negate_high = _flags(instruction, 2)
+    if negate_high and not negate:  # LLVM sets both to negate it
+        raise Refusal("what neg_hi alone does to the 32-bit addend is not documented")
+    inputs = [*pairs, with_sign(out, addend, 32, negate, 0)]
+    apply(out, HANDLERS[instruction.mnemonic], [result], inputs, instruction.modifiers)

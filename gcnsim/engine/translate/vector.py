@@ -1,0 +1,243 @@
+"""Records for vector ALU instructions.
+
+Every encoding of an opcode runs the same handler. SDWA, DPP, op_sel, sign modifiers and GPR
+indexing are steps before and after it, which pass values through temporary rows.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from gcnsim.engine.emitter import Emitter, Refusal
+from gcnsim.engine.translate.arithmetic import (
+    TOWARD_ZERO,
+    apply,
+    high_half,
+    insert,
+    source_types,
+    with_sign,
+)
+from gcnsim.isa import EXEC, Instruction, Operand, Register
+from gcnsim.isa.symbols import SELECT_DWORD, UNUSED_PRESERVE, UNUSED_SEXT
+from gcnsim.semantics import HANDLERS
+from gcnsim.semantics.alu.cross_lane import dpp_enabled, dpp_sources
+from gcnsim.semantics.matrix import BLOCKS
+from gcnsim.semantics.state import GPR_INDEXING, ROW_BYTES
+from gcnsim.semantics.types import Type, bit, dwords_of
+
+# The first bit and the size of each SDWA selection.
+_SELECTIONS = ((0, 8), (8, 8), (16, 8), (24, 8), (0, 16), (16, 16), (0, 32))
+# A 16-bit result clears the other half, except in these and in the forms that have op_sel.
+_KEEP_HIGH_HALF = ("v_mac_f16", "v_madak_f16", "v_madmk_f16")
+_DESTINATION = 3  # its bit in op_sel, and in M0's indexing mode
+
+
+def lower(out: Emitter, instruction: Instruction) -> None:
+    name = instruction.mnemonic
+    if name in _SPECIAL:
+        _SPECIAL[name](out, instruction)
+    else:
+        _lanewise(out, instruction)
+
+
+def source_rows(out: Emitter, operand: Operand, position: int, dwords: int = 1) -> int:
+    if out.mode & GPR_INDEXING and isinstance(operand, Register) and operand.file == "v":
+        return out.compute(
+            "read_indexed", operand.index, operand.count, position, rows=operand.count
+        )
+    return out.rows(operand, dwords)
+
+
+@contextmanager
+def result_rows(out: Emitter, register: Operand, position: int = _DESTINATION) -> Iterator[int]:
+    """Where to write a result. The rows start with the register's value."""
+    assert isinstance(register, Register)
+    if out.mode & GPR_INDEXING and register.file == "v":
+        rows = source_rows(out, register, position)
+        yield rows
+        out.emit("write_indexed", rows, register.index, register.count, position)
+    else:
+        yield out.destination(register)
+
+
+@contextmanager
+def keeping_exec(out: Emitter, instruction: Instruction) -> Iterator[None]:
+    """Give EXEC back after DPP has narrowed it to the lanes that write a result."""
+    exec_place = out.destination(EXEC)
+    saved = out.compute("s_mov_b64", exec_place) if "dpp_ctrl" in instruction.modifiers else None
+    yield
+    if saved is not None:
+        out.emit("s_mov_b64", exec_place, saved)
+
+
+def _lanewise(out: Emitter, instruction: Instruction) -> None:
+    modifiers, destinations = instruction.modifiers, instruction.destinations
+    handler = HANDLERS[instruction.mnemonic.replace("v_cmpx_", "v_cmp_")]
+    if any(_is_out_of_range(out, register) for register in destinations):
+        out.emit("v_nop")
+        return
+    roles = [role for role in instruction.operands if role not in ("vdst", "sdst")]
+    kinds = source_types(handler)
+    with keeping_exec(out, instruction):
+        sources = [_source(out, instruction, *each) for each in zip(roles, kinds, strict=True)]
+        kind, others = handler.results[0], [out.destination(each) for each in destinations[1:]]
+        with result_rows(out, destinations[0]) as result:
+            whole = kind is bit or _placement(instruction, kind) is None
+            value = result if whole else out.temporary()
+            apply(out, handler, [value, *others], sources, modifiers, old=result)
+            if not whole:
+                _place(out, instruction, kind, value, result)
+    if instruction.mnemonic.startswith("v_cmpx_"):
+        out.emit("s_mov_b64", out.destination(EXEC), result)
+
+
+def _is_out_of_range(out: Emitter, register: Operand) -> bool:
+    assert isinstance(register, Register)
+    return register.file in ("s", "v", "a") and out.config.place(register) is None
+
+
+def _source(out: Emitter, instruction: Instruction, role: str, kind: Type) -> int:
+    operand, modifiers = instruction.operands[role], instruction.modifiers
+    if kind is bit:
+        return out.scalar(operand, 2)
+    if role == "literal":
+        return out.rows(operand)
+    position = int(role[-1])
+    indexed_as = 2 if position == 1 and instruction.mnemonic.startswith("v_madmk") else position
+    rows = source_rows(out, operand, indexed_as, dwords_of(kind))
+
+    def flag(name: str) -> int:
+        return modifiers.get(name, 0) >> position & 1
+
+    if position == 0 and "dpp_ctrl" in modifiers:
+        rows = from_other_lanes(out, instruction, rows)
+    if (selection := modifiers.get(f"{role}_sel", SELECT_DWORD)) != SELECT_DWORD:
+        extract = "v_bfe_i32" if flag("sext") else "v_bfe_u32"
+        rows = out.compute(extract, rows, *map(out.constant_row, _SELECTIONS[selection]))
+    if flag("op_sel") and kind.bitwidth == 16:
+        rows = high_half(out, rows)
+    if position < 2 and instruction.mnemonic == "v_dot2c_f32_f16" and (flag("neg") or flag("abs")):
+        raise Refusal("what neg and abs do to a pair of halves is not documented")
+    return with_sign(out, rows, kind.bitwidth, flag("neg"), flag("abs"))
+
+
+def from_other_lanes(out: Emitter, instruction: Instruction, row: int) -> int:
+    modifiers = instruction.modifiers
+    sources = dpp_sources(modifiers["dpp_ctrl"])
+    assert sources is not None  # a reserved control does not decode
+    enabled = out.constant(dpp_enabled(modifiers["row_mask"], modifiers["bank_mask"]))
+    return out.compute("dpp_fetch", row, out.table(sources), enabled, modifiers["bound_ctrl"])
+
+
+def _placement(instruction: Instruction, kind: Type) -> tuple[int, int, int] | None:
+    """For a result that fills part of a register: its first bit, its size, and the rest's fate."""
+    modifiers = instruction.modifiers
+    if modifiers.get("dst_sel", SELECT_DWORD) != SELECT_DWORD:
+        return *_SELECTIONS[modifiers["dst_sel"]], modifiers["dst_unused"]
+    if kind.bitwidth == 16 and ("op_sel" in modifiers or instruction.mnemonic in _KEEP_HIGH_HALF):
+        return 16 * (modifiers.get("op_sel", 0) >> _DESTINATION & 1), 16, UNUSED_PRESERVE
+    return None
+
+
+def _place(out: Emitter, instruction: Instruction, kind: Type, value: int, result: int) -> None:
+    placement = _placement(instruction, kind)
+    assert placement is not None
+    start, size, unused = placement
+    if unused == UNUSED_SEXT:
+        value = out.compute("v_bfe_i32", value, out.constant_row(0), out.constant_row(size))
+        out.emit("v_lshlrev_b32", result, out.constant_row(start), value)
+    else:
+        base = result if unused == UNUSED_PRESERVE else out.constant_row(0)
+        insert(out, result, value, start, size, base)
+
+
+def _read_lane(out: Emitter, instruction: Instruction) -> None:
+    operands = instruction.operands
+    result, source = out.destination(operands["sdst"]), source_rows(out, operands["src0"], 0)
+    out.emit(instruction.mnemonic, result, source, out.scalar(operands.get("src1", EXEC)))
+
+
+def _write_lane(out: Emitter, instruction: Instruction) -> None:
+    with result_rows(out, instruction.operands["vdst"]) as result:
+        out.emit("v_writelane_b32", result, *map(out.scalar, instruction.sources))
+
+
+def _swap(out: Emitter, instruction: Instruction) -> None:
+    first, second = instruction.operands["vdst"], instruction.operands["src0"]
+    if _is_out_of_range(out, first) or _is_out_of_range(out, second):
+        out.emit("v_nop")
+        return
+    with result_rows(out, first) as a, result_rows(out, second, 0) as b:
+        held = out.compute("v_mov_b32", a)
+        out.emit("v_mov_b32", a, b)
+        out.emit("v_mov_b32", b, held)
+
+
+def _quad_masked_sad(out: Emitter, instruction: Instruction) -> None:
+    """Its 128-bit result is four v_msad_u8, on a window that slides by a byte."""
+    window, reference, sums = (
+        source_rows(out, operand, position, dwords)
+        for position, (operand, dwords) in enumerate(
+            zip(instruction.sources, (2, 1, 4), strict=True)
+        )
+    )
+    totals = out.temporary(4)
+    for n in range(4):
+        part = out.compute("v_alignbyte_b32", window + ROW_BYTES, window, out.constant_row(n))
+        sources = part, reference, sums + n * ROW_BYTES
+        apply(out, HANDLERS["v_msad_u8"], [totals + n * ROW_BYTES], sources, instruction.modifiers)
+    with result_rows(out, instruction.operands["vdst"]) as result:
+        for n in range(4):
+            out.emit("v_mov_b32", result + n * ROW_BYTES, totals + n * ROW_BYTES)
+
+
+def _pack(out: Emitter, instruction: Instruction, name: str, rounding: int | None = None) -> None:
+    """One half from each source. As for any packed result, omod is ignored."""
+    handler, clamp = HANDLERS[name], {"clamp": instruction.modifiers["clamp"]}
+    low, high = halves = out.temporary(), out.temporary()
+    for role, half in zip(("src0", "src1"), halves, strict=True):
+        source = _source(out, instruction, role, *source_types(handler))
+        apply(out, handler, [half], [source], clamp, rounding=rounding)
+    with result_rows(out, instruction.operands["vdst"]) as result:
+        out.emit("v_lshl_or_b32", result, high, out.constant_row(16), low)
+
+
+def lower_matrix(out: Emitter, instruction: Instruction) -> None:
+    cbsz, abid = instruction.modifiers["cbsz"], instruction.modifiers["abid"]
+    if not abid < 1 << cbsz <= BLOCKS[instruction.mnemonic]:
+        raise Refusal(f"cbsz:{cbsz} abid:{abid} broadcasts a block that does not exist")
+    d, a, b, c = instruction.operands.values()
+    assert isinstance(c, Register)
+    assert isinstance(d, Register)
+    if _is_out_of_range(out, d):
+        out.emit("v_nop")
+        return
+    # The handler accumulates in place, so C is first copied unless it is D.
+    size, result = d.count * ROW_BYTES, out.destination(d)
+    total = result
+    if c != d:
+        total = out.temporary(d.count)
+        for n, part in enumerate(c.dwords()):
+            first = Register("a") if _is_out_of_range(out, part) else part
+            out.emit("copy", total + n * ROW_BYTES, out.rows(first), ROW_BYTES)
+    controls = (instruction.modifiers[name] for name in ("cbsz", "abid", "blgp"))
+    out.emit(instruction.mnemonic, total, source_rows(out, a, 0), source_rows(out, b, 1), *controls)
+    if total != result:
+        out.emit("copy", result, total, size)
+
+
+def _nothing(out: Emitter, instruction: Instruction) -> None:
+    out.emit("v_nop")
+
+
+_SPECIAL: dict[str, Callable[[Emitter, Instruction], None]] = {
+    "v_nop": _nothing,
+    "v_clrexcp": _nothing,
+    "v_readlane_b32": _read_lane,
+    "v_readfirstlane_b32": _read_lane,
+    "v_writelane_b32": _write_lane,
+    "v_swap_b32": _swap,
+    "v_pack_b32_f16": partial(_pack, name="move_f16"),
+    "v_cvt_pkrtz_f16_f32": partial(_pack, name="v_cvt_f16_f32", rounding=TOWARD_ZERO),
+    "v_mqsad_u32_u8": _quad_masked_sad,
+}

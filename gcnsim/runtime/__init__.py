@@ -1,1 +1,0 @@
-"""Modules, kernels and launches: everything between NumPy and the engine."""

@@ -1,0 +1,1 @@
+"""What the scalar and vector ALUs compute."""

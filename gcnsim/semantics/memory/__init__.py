@@ -1,0 +1,1 @@
+"""What memory instructions do: form addresses, translate them, and move data."""

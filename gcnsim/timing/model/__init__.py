@@ -1,0 +1,1 @@
+"""The compiled model of the chip, which decides when each instruction issues."""

@@ -1,0 +1,56 @@
+"""The compiled loop of a timed launch.
+
+Compute units affect each other only through L2 and the dispatcher, which are both far away. So
+each runs on its own for a short step, which keeps its waves in the host's caches. Steps in which
+no wave could issue are skipped.
+"""
+
+from typing import Any
+
+from gcnsim.engine.execute.scheduler import SLICE, Outcome
+from gcnsim.engine.execute.workers import launch_at, worker_at
+from gcnsim.semantics.primitives import at, compiled
+from gcnsim.semantics.types import i64
+from gcnsim.timing.model.deadlock import is_deadlocked
+from gcnsim.timing.model.issue import run_until
+from gcnsim.timing.model.state import NEVER, chip_at, nth_unit
+from gcnsim.timing.model.workgroups import dispatch
+
+_STEP = 128  # cycles; a dispatch latency that is shorter may be stretched to this
+_STRIDE = 1031  # a prime above any number of compute units
+
+
+@compiled
+def _step(chip: Any, units: int) -> None:
+    wakes, earliest = at(i64, chip.wakes), NEVER
+    for number in range(units):
+        earliest = min(earliest, wakes[number])
+    chip.now.horizon = horizon = earliest + _STEP
+    # Whichever runs first has the first pick of shared units, so that is another one each time.
+    chip.now.steps += 1
+    first = chip.now.steps * _STRIDE % units
+    for turn in range(first, first + units):
+        number = turn if turn < units else turn - units
+        if wakes[number] < horizon:
+            wakes[number] = run_until(chip, nth_unit(chip.compute_units, number), horizon)
+
+
+def advance(chip_address: int, _: int) -> int:
+    """Run for one slice, and return an `Outcome`."""
+    chip = chip_at(chip_address)
+    now, worker, launch = chip.now, worker_at(chip.now.worker), launch_at(chip.now.launch)
+    until, now.halted = worker.instructions + SLICE, False
+    while not now.halted and worker.instructions < until:
+        dispatch(chip, now.horizon)
+        if not now.resident:
+            break
+        _step(chip, min(worker.capacity, chip.spec.chip_compute_units))
+    if worker.culprit:
+        return Outcome.FAULTED.value
+    if not now.resident and launch.next_group == launch.group_count:
+        return Outcome.FINISHED.value
+    if is_deadlocked(chip):
+        return Outcome.STUCK.value
+    if worker.instructions - worker.last_change > launch.group_budget:
+        return Outcome.OVER_BUDGET.value
+    return Outcome.PAUSED.value

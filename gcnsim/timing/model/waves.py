@@ -1,0 +1,68 @@
+"""One wave: run it up to its next instruction, and work out when that could issue."""
+
+from typing import Any
+
+from gcnsim.engine.execute.record_loop import execute
+from gcnsim.engine.execute.workers import worker_at
+from gcnsim.engine.records import HEADER
+from gcnsim.semantics.primitives import address_of, at, compiled
+from gcnsim.semantics.state import STOP, Status, Wave, wave_at
+from gcnsim.semantics.types import i64
+from gcnsim.timing.model.queues import drained_to, enqueue
+from gcnsim.timing.model.scalar_memory import fetch
+from gcnsim.timing.model.state import NEVER, Stall, Unit, operation_at
+from gcnsim.timing.parameters import LINE, TURN
+
+_HEADER_BYTES = HEADER.itemsize
+_REASONS = 16  # a wait counter's queue holds a time and a reason in each entry
+
+
+@compiled
+def resume(chip: Any, wave: Wave) -> bool:
+    """Run to the next `pause`. False if the wave ends, faults or meets a barrier instead."""
+    worker = worker_at(chip.now.worker)
+    wave.status = Status.SLEEPING
+    while wave.status == Status.SLEEPING:  # a sleep is only a stall
+        wave.status = Status.RUNNING
+        worker.instructions += execute(wave, NEVER, STOP)
+    if wave.status > Status.ENDED and not worker.culprit:
+        worker.culprit, chip.now.halted = address_of(wave), True
+    return wave.status == Status.RUNNING
+
+
+@compiled
+def stall(slot: Any, until: int, reason: int) -> None:
+    """Hold the wave until its first turn from then on, and blame its current instruction."""
+    if until > slot.ready:
+        cycles = until - slot.ready + TURN - 1 & -TURN
+        operation_at(slot.operation).spent.stalls[reason] += cycles
+        slot.ready += cycles
+
+
+@compiled
+def count_until(counter: Any, finish: int, reason: int) -> None:
+    enqueue(counter, finish * _REASONS + reason)
+
+
+@compiled
+def _wait_for(slot: Any, counter: Any, outstanding: int) -> None:
+    entry = drained_to(counter, outstanding)
+    stall(slot, entry // _REASONS, entry % _REASONS)
+
+
+@compiled
+def take_next(chip: Any, unit: Any, slot: Any) -> None:
+    """Make the instruction before which the wave has paused its current one."""
+    address = at(i64, wave_at(slot.wave).stopped_at + _HEADER_BYTES)[0]
+    operation = operation_at(address)
+    if slot.operation and operation_at(slot.operation).next_pc != operation.pc:
+        stall(slot, slot.ready - TURN + chip.spec.issue_taken_branch, Stall.FETCH.value)
+    slot.operation, slot.unit = address, operation.unit
+    if operation.pc // LINE != slot.line:
+        slot.line = operation.pc // LINE
+        stall(slot, fetch(chip, unit, slot.line, slot.ready), Stall.FETCH.value)
+    if operation.unit == Unit.SCALAR or operation.unit == Unit.BRANCH:
+        stall(slot, slot.scalars_ready, Stall.DEPENDENCY.value)
+    if operation.unit >= Unit.SCALAR:
+        _wait_for(slot, slot.vm, operation.vmcnt)
+        _wait_for(slot, slot.lgkm, operation.lgkmcnt)
