@@ -38,6 +38,9 @@ class Globals(Mapping[str, np.ndarray]):
         code, symbol = self._symbols[resolve_name("global", name, self._symbols)]
         if self._start:
             self._start(code)
+        return self._bytes_of(code, symbol)
+
+    def _bytes_of(self, code: CodeObject, symbol: Symbol) -> np.ndarray:
         image = self._images.load(code)
         address = image.base + symbol.address
         as_run = self._memory.view(address, symbol.size) if self._memory else None
@@ -54,8 +57,8 @@ class Globals(Mapping[str, np.ndarray]):
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle copies, and only of the objects that are loaded: a library may have hundreds."""
         loaded = {image.code for image in self._images.loaded}
-        names = (name for name, (code, _) in self._symbols.items() if code in loaded)
-        return _Copies, ({name: self[name].copy() for name in names},)
+        found = (each for each in self._symbols.items() if each[1][0] in loaded)
+        return _Copies, ({name: self._bytes_of(*where).copy() for name, where in found},)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._symbols)

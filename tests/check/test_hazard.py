@@ -300,3 +300,24 @@ def test_with_xnack_a_clause_keeps_its_sources(first, second):
 def test_an_access_of_another_type_ends_a_clause():
     scalar = "s_load_dword s8, s[0:1], 0"
     assert findings(LOAD, scalar, OVERWRITES_V1, target="gfx908:xnack+") == []
+
+
+WIDE_MFMA = "v_mfma_f32_16x16x4f32 a[{0}:{0}+3], v0, v1, a[{0}:{0}+3]".format  # takes 8 passes
+
+
+@pytest.mark.parametrize(
+    ("lines", "is_sound"),
+    [
+        ([WRITE_M0, "buffer_load_dword off, s[12:15], 0 lds"], True),
+        ([WRITE_V4, WIDE_MFMA(8), MFMA], True),
+        ([WRITE_V4, "s_nop 0", MFMA], False),
+        ([WRITE_V4, WIDE_MFMA(8), "v_accvgpr_write_b32 a20, v4"], False),
+        ([WIDE_MFMA(0), WIDE_MFMA(4), WIDE_MFMA(4), AGPR_READ], True),
+        ([WIDE_MFMA(0), WIDE_MFMA(4), "s_nop 1", AGPR_READ], True),
+        ([WIDE_MFMA(0), WIDE_MFMA(4), "s_nop 0", AGPR_READ], False),
+    ],
+    ids=range(7),
+)
+def test_what_tensile_s_gemms_leave_unpadded(lines, is_sound):
+    """An MFMA issues only once the passes of the one before it are over."""
+    assert bool(checked([*SETUP, *lines], "hazard")) != is_sound

@@ -64,7 +64,7 @@ _SPAN = np.dtype(
 _SPACING_BYTES, _SPAN_BYTES = _SPACING.itemsize, _SPAN.itemsize
 _PACK_SPAN = struct.Struct("<3i7bx").pack
 _NOT_INDEXED = -1
-_SALU_WRITE = int(Cause.SALU_WRITE)
+_SALU_WRITE, _MFMA_WRITE = int(Cause.SALU_WRITE), int(Cause.MFMA_WRITE)
 # A report's detail: the numbers of the need and the mark, what M0 added to the registers of each,
 # the distance between them, and the history's `last_nop` and `long_nop` where they bear on it.
 _DETAIL = struct.Struct("<6BH")
@@ -204,6 +204,25 @@ def _moved_by(span: Any, m0: int) -> int:
 
 
 @compiled
+def _stalls(history: Any, spacing: Any, distance: int) -> int:
+    """Return the wait states that MFMAs spent on the matrix unit since the one at `distance`.
+
+    An MFMA cannot issue until the passes of the one before it are over. AMD's GEMMs count on that
+    where another MFMA lies between two instructions.
+    """
+    stalls, later = 0, -1  # the distance of the next MFMA; -1 is the current instruction
+    has_later = spacing.causes & _MFMA_WRITE != 0
+    for each in range(distance + 1):
+        earlier = spacing_at(history.spacings[_place(history, each)])
+        if address_of(earlier) and earlier.causes & _MFMA_WRITE:
+            if has_later and (each < distance or later >= 0):
+                passes = max(8 * earlier.shape, 2)  # 2, 8 and 16, by MFMA_SHAPES
+                stalls += max(passes - (each - later), 0)
+            has_later, later = True, each
+    return stalls
+
+
+@compiled
 def _shortfall(history: Any, spacing: Any, need: Any, m0: int) -> tuple[int, int, int]:
     """Return how many wait states a need lacks, how many it has, and its latest mark's number."""
     start, end = need.start + _moved_by(need, m0), need.end + _moved_by(need, m0)
@@ -223,7 +242,10 @@ def _shortfall(history: Any, spacing: Any, need: Any, m0: int) -> tuple[int, int
                 matches = mark.start == start and mark.end == end and earlier.shape == spacing.shape
                 if need.unless_forwarded and matches:
                     return 0, 0, 0
-                return need.wait_states[earlier.shape] - distance, distance, n
+                missing = need.wait_states[earlier.shape] - distance
+                if missing > _stalls(history, spacing, distance):
+                    return missing, distance, n
+                return 0, 0, 0
     return 0, 0, 0
 
 

@@ -94,7 +94,9 @@ def marks_of(instruction: Instruction) -> Iterator[Mark]:
 
 def needs_of(instruction: Instruction, config: WaveConfig) -> Iterator[Need]:
     name = instruction.mnemonic
-    if name.startswith(_READS_M0_EARLY) or instruction.modifiers.get("lds"):
+    # The manual's list leaves out a buffer load into LDS, and Tensile does not pad it.
+    reaches_lds = instruction.modifiers.get("lds") and not name.startswith("buffer_load")
+    if name.startswith(_READS_M0_EARLY) or reaches_lds:
         yield Need(Cause.SALU_WRITE, M0, 1)
     if name.startswith("s_"):
         yield from _scalar_needs(instruction)
