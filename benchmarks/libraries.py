@@ -17,7 +17,7 @@ from tests.instrument.same_graph import differences
 
 @functools.lru_cache(1)
 def objects_of(library):
-    return gcnsim.load(library)._objects
+    return gcnsim.load(library).objects
 
 
 def measure(library, number, tool):
@@ -36,10 +36,10 @@ def measure(library, number, tool):
                 "with more scratch": after.scratch > before.scratch,
                 "lose occupancy": after.occupancy < before.occupancy,
                 "bytes of code before": original.kernels[name].size,
-                "bytes of code after": kernel._info.size,
+                "bytes of code after": kernel.info.size,
             }
         )
-    wrong = [*differences(original, patched._objects[0])]
+    wrong = [*differences(original, patched.objects[0])]
     for each in wrong[:3]:
         click.echo(each)
     figures["differences in control flow"] = len(wrong)

@@ -12,7 +12,7 @@ Rewriter = Callable[[CodeObject, Iterable[str]], CodeObject]
 
 
 def code_of(kernel: Kernel) -> CodeObject:
-    return kernel._code
+    return kernel.code
 
 
 def rewrite_module(module: Module, names: Iterable[str] | None, rewrite: Rewriter) -> Module:
@@ -20,10 +20,10 @@ def rewrite_module(module: Module, names: Iterable[str] | None, rewrite: Rewrite
     kernels = module.kernels.values() if names is None else [module[name] for name in names]
     chosen: dict[CodeObject, set[str]] = {}
     for kernel in kernels:
-        chosen.setdefault(kernel._code, set()).add(kernel.name)
+        chosen.setdefault(kernel.code, set()).add(kernel.name)
     if not chosen:
-        raise CodeObjectError(f"{module._objects[0].origin}: there is no kernel to instrument")
-    kept = module._objects if names is None else _with_dependencies(module, chosen)
+        raise CodeObjectError(f"{module.objects[0].origin}: there is no kernel to instrument")
+    kept = module.objects if names is None else _with_dependencies(module, chosen)
 
     from gcnsim.progress import progress_bar  # which is slow to import
 
@@ -33,7 +33,7 @@ def rewrite_module(module: Module, names: Iterable[str] | None, rewrite: Rewrite
             bar.update()
 
     with progress_bar(total=sum(map(len, chosen.values())), unit="kernel", delay=1) as bar:
-        return module._with(
+        return module.with_objects(
             [rewrite(code, counted(code)) if code in chosen else code for code in kept]
         )
 
@@ -47,9 +47,9 @@ def _with_dependencies(module: Module, roots: Iterable[CodeObject]) -> list[Code
             continue
         needed.add(code)
         for name in {each.symbol for each in code.relocations if each.symbol_address is None}:
-            exporter = next((each for each in module._objects if _exports(each, name)), None)
+            exporter = next((each for each in module.objects if _exports(each, name)), None)
             pending += [exporter] if exporter else []
-    return [code for code in module._objects if code in needed]
+    return [code for code in module.objects if code in needed]
 
 
 def _exports(code: CodeObject, name: str) -> bool:
@@ -58,7 +58,7 @@ def _exports(code: CodeObject, name: str) -> bool:
 
 def read_variable(kernel: Kernel, run: Run, name: str) -> np.ndarray | None:
     """The variable of the kernel's own object. Objects may repeat a name: the second is name#2."""
-    objects = kernel._module._objects
-    earlier = sum(name in code.symbols for code in objects[: objects.index(kernel._code)])
+    objects = kernel.module.objects
+    earlier = sum(name in code.symbols for code in objects[: objects.index(kernel.code)])
     key = f"{name}#{earlier + 1}" if earlier else name
     return run.globals[key] if key in set(run.globals) else None

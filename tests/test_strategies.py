@@ -18,7 +18,7 @@ def run_of(graph):
     kernel, out = graph.module["k"], np.zeros(192, np.uint32)
     run = kernel.launch(out, grid=1, block=64, count=True, check=True, max_instructions=10_000)
     assert not run.findings
-    return {pc - kernel._info.entry: count for pc, count in run.counts.items()}, out
+    return {pc - kernel.info.entry: count for pc, count in run.counts.items()}, out
 
 
 def executed(graph, mnemonic):

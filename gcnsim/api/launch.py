@@ -65,10 +65,10 @@ class Launch:
         addresses: Addresses | None = None,
     ) -> None:
         validate(options)
-        self._kernel, self.info, self._options = kernel, kernel._info, options
+        self._kernel, self.info, self._options = kernel, kernel.info, options
         self._isolated, self._addresses = isolated, addresses
         self.checking = checking_of(options)
-        self.target = target = kernel._target
+        self.target = target = kernel.target
         self._kept = kernel._kept
         self.descriptor = descriptor = self.info.descriptor
         if target.processor not in isa.TARGETS:
@@ -84,7 +84,7 @@ class Launch:
         with float_environment():
             self._arguments = pack(self.info, arguments, descriptor.lds_size + (shared or 0))
         timing = options.get("timing")
-        self._machine = timing if isinstance(timing, Machine) else kernel._module._machine
+        self._machine = timing if isinstance(timing, Machine) else kernel.module._machine
         units = int(self._machine.parameters["chip.compute_units"])
         self._wave_slots = units * WAVE_SLOTS
         self.resources = self._kept.resources(self.geometry, self._arguments.lds_size, stack, units)
@@ -94,7 +94,7 @@ class Launch:
         self.space = WaveSpace(self.config)
         self._scratch_skew = 0
 
-        self.images = kernel._module._images
+        self.images = kernel.module.images
         self.image = kernel._load(options)
         self.places = Places(self.images, self.geometry.groups)
         self.checking.require_lines(self.image.reachable_code())
@@ -104,7 +104,7 @@ class Launch:
         buffers = private_copies(buffers) if isolated else buffers
         self.buffers = buffers[: len(buffers) - len(segments)]
         self._reachable, self.memory = buffers, Memory(buffers)
-        heap = heap_of((heap_from or kernel)._module._images)
+        heap = heap_of((heap_from or kernel).module.images)
         self._heap = heap.private_copy() if isolated else heap
         self._heap.attach(self.memory)
 
@@ -203,7 +203,7 @@ class Launch:
             return Globals(self.images, self.memory)
         if self.image.copies:  # a tool's report is of this run, whatever runs later
             return Globals(self.images, Memory(private_copies([*self.image.buffers()])))
-        return self._kernel._module.globals
+        return self._kernel.module.globals
 
     @property
     def log(self) -> Log | None:

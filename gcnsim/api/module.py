@@ -33,24 +33,29 @@ class Kernel:
 
     def __init__(self, module: "Module", code: CodeObject, name: str) -> None:
         self.name = name
-        self._module, self._code = module, code
+        self.module, self.code = module, code
 
     def __repr__(self) -> str:
         return f"<Kernel {self.name}>"
 
     @cached_property
-    def _info(self) -> KernelInfo:
-        info, convention = self._code.kernels[self.name], self._module._conventions.get(self.name)
-        return convention.applied_to(info) if convention else with_types(self._code, info)
+    def info(self) -> KernelInfo:
+        info, convention = self.code.kernels[self.name], self.module._conventions.get(self.name)
+        return convention.applied_to(info) if convention else with_types(self.code, info)
 
     @cached_property
-    def _target(self) -> Target:
+    def target(self) -> Target:
         """The settings that it runs with."""
-        return self._code.target.on(self._module._device)
+        return self.code.target.on(self.module._device)
+
+    @property
+    def image(self) -> Image:
+        """Its code object in device memory."""
+        return self.module.images.load(self.code)
 
     @cached_property
     def _defects(self) -> str:
-        return "; ".join(self._info.defects())
+        return "; ".join(self.info.defects())
 
     @cached_property
     def _kept(self) -> "Kept":
@@ -62,31 +67,31 @@ class Kernel:
         """Run the kernel to its end. Arrays are device buffers, and are updated in place."""
         from gcnsim.api.launch import Launch
 
-        launch, lifetime = Launch(self, arguments, options), self._module._lifetime
-        if self._info.kind != "normal":
+        launch, lifetime = Launch(self, arguments, options), self.module.lifetime
+        if self.info.kind != "normal":
             run = launch.run()
-            lifetime.note_run(self._code, self.name)
+            lifetime.note_run(self.code, self.name)
             return run
         if not (earlier := lifetime.take_unreported()):
             return launch.run()
         with following(earlier):
             return joined(launch.run(), before=earlier)
 
-    def _launch_and_unload(self, arguments: Sequence[Any], options: LaunchOptions) -> Run:
+    def launch_and_unload(self, arguments: Sequence[Any], options: LaunchOptions) -> Run:
         """Run it as a whole program would, with the module's fini kernels after it."""
         run = self.launch(*arguments, **options)
         with following([run]):
-            return joined(run, after=self._module._lifetime.unload(options))
+            return joined(run, after=self.module.lifetime.unload(options))
 
     def _load(self, options: LaunchOptions) -> Image:
         """Make it ready for a launch with these options, or refuse one that could not start."""
-        lifetime = self._module._lifetime
+        lifetime = self.module.lifetime
         lifetime.require_loaded(self.name)
         if self._defects:
             raise LaunchError(f"a GPU could not start {short_name(self.name)}: {self._defects}")
-        if self._info.kind != "init":
-            lifetime.start(self._code, options)
-        return self._module._images.load(self._code)
+        if self.info.kind != "init":
+            lifetime.start(self.code, options)
+        return self.image
 
 
 class Module:
@@ -98,27 +103,27 @@ class Module:
         conventions: Iterable[Convention] = (),
         device: Target | None = None,
     ) -> None:
-        self._objects, self._device = objects, device
+        self.objects, self._device = objects, device
         self._conventions = {each.name: each for each in conventions}
-        self._images = Images(objects)
-        self._lifetime = Lifetime(self._images, self._launch)
-        self.globals = Globals(self._images, start=self._lifetime.start)
+        self.images = Images(objects)
+        self.lifetime = Lifetime(self.images, self._launch)
+        self.globals = Globals(self.images, start=self.lifetime.start)
 
     def __repr__(self) -> str:
-        return f"<Module {self._objects[0].origin}>"
+        return f"<Module {self.objects[0].origin}>"
 
-    def _with(self, objects: Sequence[CodeObject]) -> "Module":
+    def with_objects(self, objects: Sequence[CodeObject]) -> "Module":
         """A module of the same objects, or of rewritten ones, whose kernels are called alike."""
         return Module(objects, self._conventions.values(), self._device)
 
     def _launch(self, code: CodeObject, name: str, options: LaunchOptions) -> Run:
         return Kernel(self, code, name).launch(**options)
 
-    def _sole_kernel(self) -> Kernel | None:
+    def sole_kernel(self) -> Kernel | None:
         """Return the only kernel that is neither an init nor a fini kernel, if there is one."""
         kernels = list(self.kernels.values())
         if len(kernels) > 1:
-            kernels = [*islice((k for k in kernels if k._code.kernels[k.name].kind == "normal"), 2)]
+            kernels = [*islice((k for k in kernels if k.code.kernels[k.name].kind == "normal"), 2)]
         return kernels[0] if len(kernels) == 1 else None
 
     @cached_property
@@ -128,7 +133,7 @@ class Module:
     @cached_property
     def kernels(self) -> Mapping[str, Kernel]:
         """By symbol name."""
-        kernels = (Kernel(self, code, name) for code in self._objects for name in code.kernels)
+        kernels = (Kernel(self, code, name) for code in self.objects for name in code.kernels)
         return MappingProxyType(numbered((kernel.name, kernel) for kernel in kernels))
 
     def __getitem__(self, name: str) -> Kernel:
@@ -141,15 +146,15 @@ class Module:
     def unload(self, **options: Unpack[LaunchOptions]) -> list[Run]:
         """Run the fini kernels, and return their runs. Nothing can be launched after this."""
         validate(options)
-        return self._lifetime.unload(options)
+        return self.lifetime.unload(options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the module's code object."""
-        if len(self._objects) > 1:
+        if len(self.objects) > 1:
             raise CodeObjectError(
-                f"one file holds one code object, and this module has {len(self._objects)}"
+                f"one file holds one code object, and this module has {len(self.objects)}"
             )
-        write_atomically(Path(path), self._objects[0].data)
+        write_atomically(Path(path), self.objects[0].data)
 
 
 def load(

@@ -55,7 +55,7 @@ def _run(inputs: Inputs) -> Work:
 
     def work() -> Outcome:
         before = digests()
-        run = kernel._launch_and_unload(request.arguments, request.options)
+        run = kernel.launch_and_unload(request.arguments, request.options)
         after = digests()
         changed = [n for n, each in enumerate(after) if each != before[n]]
         report = {"kernel": kernel.name, "fault": None, **run_json(run)}

@@ -44,7 +44,7 @@ class Inputs:
         how = settings.get("target"), settings.get("cflags", ""), settings.get("compiler")
         module, digests = _load(tuple(paths), *how, (self._session, threading.get_ident()))
         self.depend_on(digests, *filter(None, [settings.get("target")]))
-        return module._with(module._objects)
+        return module.with_objects(module.objects)
 
     def launch(self) -> LaunchRequest:
         """Jobs run side by side, so each has one thread unless it asks."""
@@ -69,7 +69,7 @@ class Inputs:
 
 
 def chosen_kernel(module: Module, name: str | None) -> Kernel:
-    if (kernel := module._sole_kernel() if name is None else module[name]) is None:
+    if (kernel := module.sole_kernel() if name is None else module[name]) is None:
         raise CodeObjectError(f"the job must name one of the kernels: {listed(list(module))}")
     return kernel
 
@@ -83,4 +83,4 @@ def _load(
     except ValueError as error:
         raise LaunchError(f"cflags: {error}") from None
     module = load(*paths, target=target, options=options, compiler=compiler)
-    return module, [hashlib.sha256(code.data).hexdigest() for code in module._objects]
+    return module, [hashlib.sha256(code.data).hexdigest() for code in module.objects]

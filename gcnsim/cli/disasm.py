@@ -22,10 +22,10 @@ def disasm(file: Path, names: tuple[str, ...], loader: Loader, as_json: bool) ->
     """Print each kernel's and function's instructions, as LLVM does."""
     module = loader.load(file)
     if names:
-        chosen = ((k._code, k._code.kernels[k.name]) for k in kernels_named(module, names))
+        chosen = ((k.code, k.code.kernels[k.name]) for k in kernels_named(module, names))
         spans = [(code, info.name, info.entry, info.size) for code, info in chosen]
     else:
-        spans = [(code, *span) for code in module._objects for span in _functions(code)]
+        spans = [(code, *span) for code in module.objects for span in _functions(code)]
     listings = (_listing(*span) for span in with_progress(spans, "function", as_json))
     if as_json:
         say_json({"functions": list(listings)})

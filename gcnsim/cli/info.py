@@ -39,7 +39,7 @@ def info(
     """Print each kernel's arguments, grants, occupancy and descriptor."""
     module = loader.survey(file)
     symbols = {module[name].name for name in names}
-    objects = [code for code in module._objects if not names or symbols & code.kernels.keys()]
+    objects = [code for code in module.objects if not names or symbols & code.kernels.keys()]
     reports = (_object(code, symbols, block) for code in with_progress(objects, "object", as_json))
     if as_json:
         say_json({"objects": list(reports)})

@@ -48,7 +48,7 @@ def run(
 ) -> None:
     """Run a kernel, and show the buffers that it changed."""
     kernel = one_kernel(loader.load(file), request.kernel)
-    names = dict(enumerate(argument.name for argument in explicit_arguments(kernel._info)))
+    names = dict(enumerate(argument.name for argument in explicit_arguments(kernel.info)))
     buffers = {
         n: value for n, value in enumerate(request.arguments) if isinstance(value, np.ndarray)
     }
@@ -60,7 +60,7 @@ def run(
         result = unless_it_faults(
             kernel.name,
             as_json,
-            lambda: kernel._launch_and_unload(request.arguments, request.options),
+            lambda: kernel.launch_and_unload(request.arguments, request.options),
         )
     except KernelFault:
         _point_at_debugger()

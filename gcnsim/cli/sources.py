@@ -79,7 +79,7 @@ def with_loader(command: Callable[..., None]) -> Callable[..., None]:
 def one_kernel(module: Module, name: str | None, option: str = "--kernel") -> Kernel:
     if name is not None:
         return module[name]
-    if (kernel := module._sole_kernel()) is None:
+    if (kernel := module.sole_kernel()) is None:
         raise CodeObjectError(
             f"choose a kernel with {option}; the kernels are: {listed(list(module.kernels))}"
         )

@@ -50,22 +50,22 @@ class AddressMap:
 def map_between(original: Kernel, other: Kernel) -> AddressMap | None:
     """None unless `other` has a map that this release can read, and was made from `original`."""
     try:
-        records = kernel_records(other._code).get(other.name, ())
+        records = kernel_records(other.code).get(other.name, ())
         maps = [kernel_map(record) for _, record in records]
     except CodeObjectError:
         return None
-    since = [*itertools.dropwhile(lambda each: each.original_entry != original._info.entry, maps)]
+    since = [*itertools.dropwhile(lambda each: each.original_entry != original.info.entry, maps)]
     if not since or not _contains(other, original):
         return None
     found = functools.reduce(_composed, since)
     if len(since) > 1:  # the first tool's probes are no part of the original
-        end = max(segment.end for segment in original._code.segments)
+        end = max(segment.end for segment in original.code.segments)
         spans = [
             each._replace(old_size=0) if each.old_address >= end else each for each in found.spans
         ]
         found = replace(found, spans=spans)
-    images = original._module._images
-    base = images.load(original._code).base
+    images = original.module.images
+    base = images.load(original.code).base
     return AddressMap(found, base, images) if _is_sound(found, original, other) else None
 
 
@@ -109,7 +109,7 @@ def _cut(span: Span, middle: list[Span]) -> Iterator[tuple[Span, Span | None]]:
 
 def _contains(other: Kernel, original: Kernel) -> bool:
     """Whether the original's code and variables are all still where they were."""
-    old, new = original._code, other._code
+    old, new = original.code, other.code
     code = (slice(each.address, each.end) for each in old.segments if each.executable)
     kept = [(symbol, new.symbols.get(symbol.name)) for symbol in variables(old)]
     old_bytes, new_bytes = (each.image(0, lambda _: 0) for each in (old, new))
@@ -122,12 +122,12 @@ def _contains(other: Kernel, original: Kernel) -> bool:
 
 def _is_sound(found: KernelMap, original: Kernel, other: Kernel) -> bool:
     def is_code(kernel: Kernel, address: int, size: int) -> bool:
-        segments = (each for each in kernel._code.segments if each.executable)
+        segments = (each for each in kernel.code.segments if each.executable)
         return any(each.address <= address <= address + size <= each.end for each in segments)
 
     spans = sorted(found.spans)
     return (
-        span_holding(spans, other._info.entry) is not None
+        span_holding(spans, other.info.entry) is not None
         and all(a.end <= b.address for a, b in itertools.pairwise(spans))
         and all(is_code(other, span.address, span.size) for span in spans)
         and all(is_code(original, s.old_address, s.old_size) for s in spans if s.old_size)

@@ -36,7 +36,7 @@ def runs_at_once(out: Emitter, instruction: Instruction) -> bool:
 
 
 class Candidate(Observer):
-    """A candidate's notes are followed by a second register file, which names each dword's last writer.
+    """The observer that parks the second kernel's waves, and notes who last wrote each register.
 
     Copies of original instructions leave no name. Given the same operands they give the same
     result, so none of them can be where a difference began.

@@ -30,15 +30,15 @@ class Counterparts:
         self.return_addresses: dict[int, int] = {}  # those that moved, once lockstep has met them
         for kernel in (original, other):
             kernel._load(options)
-        theirs = other._module._images.loaded
-        if original._module is other._module and not overlaid:
+        theirs = other.module.images.loaded
+        if original.module is other.module and not overlaid:
             namesakes = {image: image.code for image in theirs}
         else:
             namesakes = _namesakes(original, other)
 
-        module = other._module._with(other._module._objects)
-        module._lifetime.assume_started()
-        self.second, images = Kernel(module, other._code, other.name), module._images
+        module = other.module.with_objects(other.module.objects)
+        module.lifetime.assume_started()
+        self.second, images = Kernel(module, other.code, other.name), module.images
         if overlaid:
             images.bases = {code: image.base for image, code in namesakes.items()}
         else:
@@ -96,13 +96,13 @@ class Counterparts:
 
 def _namesakes(original: Kernel, other: Kernel) -> dict[Image, CodeObject]:
     """The kernels' own objects answer to each other, and the rest by the names that they share."""
-    images = original._module._images
-    found = {images.load(original._code): other._code}
+    images = original.module.images
+    found = {images.load(original.code): other.code}
     candidates = [
         (len(image.code.symbols.keys() & code.symbols.keys()), image, code)
         for image in images.loaded
         if image not in found
-        for code in other._module._objects
+        for code in other.module.objects
     ]
     for shared, image, code in sorted(candidates, key=lambda candidate: -candidate[0]):
         if shared and image not in found and code not in found.values():

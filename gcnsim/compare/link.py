@@ -128,7 +128,7 @@ def _agree(link: Any, wave: int, candidate: int, operands: int, lanes: int) -> b
     return True
 
 
-# Steps of the original. `shared` is the address of the LINK, and `candidate` that of the wave's candidate.
+# Micro-ops of the original. `shared` is the LINK's address, and `candidate` that of the other wave.
 
 
 @helper

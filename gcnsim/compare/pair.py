@@ -35,7 +35,7 @@ class Input:
 
     def of_the_original(self) -> "Input":
         """Without the second kernel's extra arguments, which only metadata can tell apart."""
-        own, info = copy.copy(self), self.original._info
+        own, info = copy.copy(self), self.original.info
         if info.arguments is not None:
             own.arguments = self.arguments[: len(explicit_arguments(info))]
         return own

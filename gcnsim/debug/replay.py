@@ -50,7 +50,7 @@ class Script:
         options = options | LaunchOptions(threads=1)
         self.launch = Launch(kernel, arguments, options, isolated=True, addresses=_ADDRESSES)
         self.grid = Grid(self.launch.geometry.groups, self.launch.resources.waves_per_group)
-        body = kernel._code.symbols.get(KERNEL_BODY + kernel.name)
+        body = kernel.code.symbols.get(KERNEL_BODY + kernel.name)
         self.body = self.launch.image.base + body.address if body else None
         self._recording = Recording(self.launch.services)
 

@@ -103,7 +103,7 @@ def run_snippet(
     for register, buffer in zip(pointers, launch.buffers, strict=False):
         values |= zip(register.dwords(), _dwords(register, buffer.pointer), strict=True)
     exchange = _Exchange(
-        launch.image.base + kernel._code.symbols["code"].address - 4,
+        launch.image.base + kernel.code.symbols["code"].address - 4,
         {register_storage(r, launch.config).offset: dwords for r, dwords in values.items()},
         launch.space.own_size - REGISTERS,
     )

@@ -19,7 +19,7 @@ class Kept:
     """The last of each. A setup is taken while in use, as launches may run side by side."""
 
     def __init__(self, kernel: "Kernel") -> None:
-        info, target = kernel._info, kernel._target
+        info, target = kernel.info, kernel.target
         grants = info.descriptor.sgpr_grant, info.descriptor.vgpr_grant
         self.config = WaveConfig(target.processor, target.sramecc is not False, *grants)
         self.resources = lru_cache(1)(partial(resources_for, info, target))

@@ -34,8 +34,8 @@ class Entry:
 
 def listing_of(kernel: Kernel, costs: Mapping[int, InstructionCost]) -> list[Entry]:
     """In address order: every function of which a part ran, and what ran outside any."""
-    code, ran = kernel._code, sorted(costs)
-    images = kernel._module._images
+    code, ran = kernel.code, sorted(costs)
+    images = kernel.module.images
     base, disassembler = images.load(code).base, Disassembler(code)
 
     def entry_at(pc: int, function: str | None) -> Entry:
@@ -62,4 +62,4 @@ def _functions(kernel: Kernel, code: CodeObject) -> Iterator[tuple[str, int, int
     for symbol in code.symbols.values():
         if symbol.kind == "function" and symbol.name != kernel.name:
             yield symbol.name, symbol.address, symbol.address + symbol.size
-    yield kernel.name, kernel._info.entry, kernel._info.entry + kernel._info.size
+    yield kernel.name, kernel.info.entry, kernel.info.entry + kernel.info.size

@@ -47,7 +47,7 @@ class Profile(_Report):
     def __init__(self, kernel: Kernel, options: LaunchOptions, run: Run) -> None:
         assert run.timing is not None
         assert run.cycles is not None
-        self._name, self._geometry = short_name(kernel.name), geometry_of(options, kernel._info)
+        self._name, self._geometry = short_name(kernel.name), geometry_of(options, kernel.info)
         self._timing, self._cycles = run.timing, run.cycles
         self.run = run
         self.listing: Sequence[Entry] = listing_of(kernel, run.timing.instructions)

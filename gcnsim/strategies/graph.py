@@ -63,8 +63,8 @@ class Graph:
     def code(self) -> bytes:
         """The kernel's instructions alone. They start at the entry, and may be moved as a whole."""
         kernel = self.module["k"]
-        image = kernel._code.image(0, lambda name: None)
-        return bytes(image[kernel._info.entry :][: kernel._info.size])
+        image = kernel.code.image(0, lambda name: None)
+        return bytes(image[kernel.info.entry :][: kernel.info.size])
 
     def with_code(self, code: bytes) -> Module:
         """The same kernel with other instructions, and with every SGPR and VGPR granted."""

@@ -132,7 +132,7 @@ def test_a_fault_keeps_ignored_findings_apart():
 def test_a_place_in_the_original_covers_its_instrumented_copy():
     kernel, x = faulty(), np.ones(64, np.float32)
     ignore = [f"{each.kind}@{each.pc}" for each in launch(kernel, check=True).findings]
-    patched = instrument.apply(kernel._module, "block-count")["missing_wait"]
+    patched = instrument.apply(kernel.module, "block-count")["missing_wait"]
     verdict = gcnsim.compare(kernel, patched, x, **SHAPE, ignore=ignore)
     assert verdict.equivalent
     assert kinds(verdict.other.ignored) == ["waitcnt", "hazard"]

@@ -13,7 +13,7 @@ def findings_of(kind, *lines, block=128, lds=1024, **options):
     start = "v_lshlrev_b32 v1, 2, v0", "v_xor_b32 v2, 256, v1", "v_mov_b32 v3, 0"
     kernel = assembly("\n".join([*start, *lines, "s_endpgm"]), group_segment_fixed_size=lds)
     run = kernel.launch(grid=3, block=block, check=True, **options)
-    labels = {symbol.address: name for name, symbol in kernel._code.symbols.items()}
+    labels = {symbol.address: name for name, symbol in kernel.code.symbols.items()}
     return [
         (f, {labels.get(f.pc), labels.get(f.related_pc)}) for f in run.findings if f.kind == kind
     ]

@@ -32,7 +32,7 @@ def findings_of(*lines, size=1024, grid=1):
     )
     run = kernel.launch(np.zeros(size, np.uint8), grid=grid, block=64, check=True, threads=1)
     found = [finding for finding in run.findings if finding.kind == "uninitialized"]
-    assert all(finding.pc == kernel._code.symbols["here"].address for finding in found)
+    assert all(finding.pc == kernel.code.symbols["here"].address for finding in found)
     return found
 
 

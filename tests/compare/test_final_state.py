@@ -142,7 +142,7 @@ def test_the_store_of_the_differing_element_is_named_on_each_side(arguments):
     kernels = example("vadd.cl"), divergent_with("v_add_f32", "v_sub_f32")
     found = gcnsim.compare(*kernels, *arguments, **SHAPE).divergence
     for kernel, pc in zip(kernels, (found.original_pc, found.pc), strict=True):
-        code = kernel._code.image(0, lambda _: 0)
+        code = kernel.code.image(0, lambda _: 0)
         assert isa.decode(bytes(code[pc : pc + 8])).mnemonic == "global_store_dword"
     assert found.message.count("workgroup (1,0,0) wave 0 lane 6") == 2
 

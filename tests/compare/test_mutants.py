@@ -28,7 +28,7 @@ def mutant(kernel, counters, generator):
     pc = generator.choice(counters)
     file = generator.choice("sv")
     victim = isa.Register(file, generator.randrange(12))
-    data = bytearray(kernel._code.data)
+    data = bytearray(kernel.code.data)
     (offset,) = ELFFile(io.BytesIO(data)).address_offsets(pc)
     data[offset : offset + 4] = isa.encode(isa.build(f"{file}_mov_b32", victim, 37))
     return gcnsim.load(data)[kernel.name], pc

@@ -19,7 +19,7 @@ def stops(debugger, **options):
 
 def test_it_starts_before_the_first_instruction(divergent):
     assert (divergent.stop.reason, divergent.instructions) == ("start", 0)
-    assert divergent.wave.pc == example("divergent.s")._info.entry
+    assert divergent.wave.pc == example("divergent.s").info.entry
     assert [wave.number for wave in divergent.waves] == [0, 1, 2, 3]
     assert divergent.waves[2]["v0"].tolist() == list(range(128, 192))
 

@@ -74,7 +74,7 @@ def test_a_label_is_found_in_the_instrumented_copy():
     original = assembly(
         "s_mov_b32 s2, 2\nagain: s_sub_u32 s2, s2, 1\ns_cbranch_scc0 again\ns_endpgm"
     )
-    patched = instrument.apply(original._module, "block-count")["k"]
+    patched = instrument.apply(original.module, "block-count")["k"]
     with gcnsim.debug(patched, grid=1, block=64) as debugger:
         assert [debugger.wave["s2"] for _ in visits(debugger, "again")] == [2, 1, 0]
 

@@ -15,7 +15,7 @@ PROMPT = "(gcnsim) "
 
 def test_a_session(tmp_path):
     kernel = assembly("s_mov_b32 s4, 0\nagain: s_add_u32 s4, s4, 1\ns_branch again")
-    kernel._module.save(path := tmp_path / "endless.hsaco")
+    kernel.module.save(path := tmp_path / "endless.hsaco")
     launch = ["--grid", "1", "--block", "64", "--max-instructions", str(1 << 60)]
     terminal = pexpect.spawn(
         sys.executable,

@@ -67,7 +67,7 @@ def test_filters(abc, filters, waves, offsets):
 
 
 def test_filters_by_number_function_and_line(abc):
-    entry = example("divergent.s")._info.entry
+    entry = example("divergent.s").info.entry
     assert len(list(divergent(abc, waves=0, pcs=[entry, range(entry + 1, entry + 17)]))) == 3
     kernel, data = opencl(CALLS, "-g", "-O2")["calls"], np.arange(64, dtype=np.int32)
 
@@ -96,7 +96,7 @@ def test_text_and_json(abc):
     assert json.loads(json.dumps(entry.to_json())) == {
         "version": 1,
         "wave": 7,
-        "pc": example("divergent.s")._info.entry + 0x58,
+        "pc": example("divergent.s").info.entry + 0x58,
         "location": "divergent+0x58",
         "text": "v_add_u32_e32 v4, 1, v4",
         "exec": "0x000fffffffffffff",

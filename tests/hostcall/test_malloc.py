@@ -85,7 +85,7 @@ def test_the_heap_belongs_to_its_module_and_ends_with_it():
     blocks = allocate(module, [8192])
     with pytest.raises(gcnsim.KernelFault, match="memory-fault"):
         release(load(), blocks, [8192])
-    reference = weakref.ref(heap_of(module._images))
+    reference = weakref.ref(heap_of(module.images))
     del module
     gc.collect()
     assert reference() is None

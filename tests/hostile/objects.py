@@ -81,7 +81,7 @@ def _samples():
         paths |= {"host": host, "archive": Path(folder, "library.a")}
         samples = {name: path.read_bytes() for name, path in paths.items()}
     patched = instrument.apply(gcnsim.load(samples["v5"]), "block-count")
-    return samples | {"instrumented": bytes(patched._objects[0].data)}
+    return samples | {"instrumented": bytes(patched.objects[0].data)}
 
 
 @functools.cache
@@ -217,8 +217,8 @@ def case(trial, seed):
     with trial.step("load"):
         loaded = gcnsim.load(data)
         for kernel in loaded.kernels.values():
-            kernel._code.locate(kernel._info.entry)
-            kernel._code.source_line(kernel._info.entry)
+            kernel.code.locate(kernel.info.entry)
+            kernel.code.source_line(kernel.info.entry)
         module = loaded
     if module is not None:
         _use(trial, chance, sample, module, data)

@@ -49,7 +49,7 @@ def _blank(target):
         user_sgpr_flat_scratch_init=1,
         system_sgpr_private_segment_wavefront_offset=1,
     )
-    data, descriptor = bytes(kernel._code.data), kernel._info.descriptor
+    data, descriptor = bytes(kernel.code.data), kernel.info.descriptor
     return data, descriptor, data.index(descriptor.data), data.index(_ROOM)
 
 

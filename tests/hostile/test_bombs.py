@@ -106,7 +106,7 @@ def test_a_name_that_would_overflow_the_demanglers_stack():
 
 
 def test_a_wave_that_runs_into_a_segments_zeros_faults():
-    data = bytearray(assembly("s_nop 0")._code.data)
+    data = bytearray(assembly("s_nop 0").code.data)
     tables = elf.Elf(Region(memoryview(bytes(data)), "k"))
     for index, header in enumerate(tables.program_headers()):
         at = tables.header.program_headers_offset + 56 * index

@@ -152,14 +152,14 @@ def check_k(module, tool="block-count"):
 
 
 def spans(patched):
-    return note.read(patched._code)[patched.name][-1][1].spans
+    return note.read(patched.code)[patched.name][-1][1].spans
 
 
 def listing(kernel):
     """A kernel's instructions, by address. If it is instrumented, its callees' follow."""
-    info, notes = kernel._info, note.read(kernel._code).get(kernel.name)
+    info, notes = kernel.info, note.read(kernel.code).get(kernel.name)
     size = sum(span.size for span in spans(kernel)) if notes else info.size
-    code = kernel._code.image(0, lambda name: 0)[info.entry : info.entry + size]
+    code = kernel.code.image(0, lambda name: 0)[info.entry : info.entry + size]
     return {pc: instruction for pc, instruction, _ in isa.disassemble(bytes(code), info.entry)}
 
 

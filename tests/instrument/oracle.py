@@ -73,7 +73,7 @@ def _witnessing(original):
     def witness(scope):
         if not is_first(scope):
             return Observer()
-        witnesses.append(Witness(scope.entry - original._info.entry))
+        witnesses.append(Witness(scope.entry - original.info.entry))
         return witnesses[0]
 
     def unless_first(check):

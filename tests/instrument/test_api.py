@@ -52,7 +52,7 @@ def test_a_report_of_a_saved_object(tmp_path):
     instrument.apply(module, "block-count").save(path)
     kernel = gcnsim.load(path)["k"]
     report = instrument.report(kernel, kernel.launch(0, grid=1200, block=64))
-    entry = module["k"]._info.entry
+    entry = module["k"].info.entry
     assert (
         json.loads(json.dumps(report.to_json()))
         == report.to_json()
@@ -86,22 +86,22 @@ def test_kernels_that_are_not_named_are_left_alone():
     patched = instrument.apply(module, "block-count", kernels=["second", "second"])
     out = np.ones(3, np.int32)
     verified(module["second"], patched["second"], out, grid=1, block=1)
-    assert patched["first"]._info == module["first"]._info
+    assert patched["first"].info == module["first"].info
     with pytest.raises(gcnsim.CodeObjectError, match="first is not instrumented"):
         instrument.report(patched["first"], patched["first"].launch(out, grid=1, block=1))
 
 
 def test_narrowing_keeps_the_objects_that_a_kernel_needs():
-    caller = assembled(CALLS_THE_LIBRARY, linker="-z,undefs")._objects[0].data
+    caller = assembled(CALLS_THE_LIBRARY, linker="-z,undefs").objects[0].data
     module = gcnsim.load(two_kernels(), caller, built(LIBRARY, ".s"))
     patched = instrument.apply(module, "block-count", kernels=["k"])
-    assert (list(patched), len(patched._objects)) == (["k"], 2)
+    assert (list(patched), len(patched.objects)) == (["k"], 2)
     verdict = compare_k(module, patched)
     assert verdict.equivalent
     report = instrument.report(patched["k"], verdict.other)
     assert str(report).endswith("2 calls went to code that is not instrumented.")
-    assert len(instrument.apply(module, "block-count", kernels=["first"])._objects) == 1
-    assert len(instrument.apply(module, "block-count")._objects) == 3
+    assert len(instrument.apply(module, "block-count", kernels=["first"]).objects) == 1
+    assert len(instrument.apply(module, "block-count").objects) == 3
 
 
 def test_kernels_of_one_name_have_their_own_counters():
@@ -112,7 +112,7 @@ def test_kernels_of_one_name_have_their_own_counters():
 
 
 def test_one_refusal_refuses_all():
-    module = gcnsim.load(two_kernels(), assembled("s_setpc_b64 s[0:1]")._objects[0].data)
+    module = gcnsim.load(two_kernels(), assembled("s_setpc_b64 s[0:1]").objects[0].data)
     with pytest.raises(gcnsim.CodeObjectError, match="cannot instrument k at"):
         instrument.apply(module, "block-count")
 

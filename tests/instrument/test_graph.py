@@ -105,7 +105,7 @@ def test_a_tail_call_leaves_one_function_and_enters_another(between):
 def test_a_branch_to_the_function_that_follows():
     callees = function("f", "s_nop 0\ns_branch g") + function("g", f"s_add_u32 s2, s2, 1\n{RETURN}")
     module = assembled(f"s_call_b64 s[30:31], f\n{publish(['s2'])}", callees)
-    once = check_k(module)._module
+    once = check_k(module).module
     assert check_k(once, "instruction-count")
     assert counted(once, lambda kernel: [[each.exit] for each in kernel.functions]) == [1, 1, 1]
     check_k(assembled("s_branch f", function("f", publish([]))))

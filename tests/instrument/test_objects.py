@@ -55,7 +55,7 @@ def objects(request):
     name, first = request.param
     module = MODULES[name]()
     patched = instrument.apply(module, FIRST_TOOLS[first]) if first else module
-    return module._objects[0], instrument.apply(patched, "block-count")._objects[0]
+    return module.objects[0], instrument.apply(patched, "block-count").objects[0]
 
 
 def llvm(tool, *arguments):
@@ -158,7 +158,7 @@ def test_the_new_code_has_the_old_source_lines(options, tmp_path):
     ]
     assert len({line for line, _ in known}) > 5
     assert all(ours == theirs for ours, theirs in known)
-    before, after = module._objects[0], patched._objects[0]
+    before, after = module.objects[0], patched.objects[0]
     assert [*map(after.source_line, new)] == [*map(before.source_line, old)]
     patched.save(tmp_path / "object.hsaco")
     assert "No errors" in llvm("llvm-dwarfdump-19", "--verify", tmp_path / "object.hsaco")
@@ -175,8 +175,8 @@ def test_it_survives_llvm_strip(tmp_path):
 def test_the_note_is_as_documented():
     module = assembled("s_cbranch_execz 1\ns_nop 0\ns_endpgm")
     patched = instrument.apply(module, "block-count")["k"]
-    old, new = module["k"]._info.entry, patched._info.entry
-    section = ELFFile(io.BytesIO(patched._code.data)).get_section_by_name(".note.gcnsim")
+    old, new = module["k"].info.entry, patched.info.entry
+    section = ELFFile(io.BytesIO(patched.code.data)).get_section_by_name(".note.gcnsim")
     (note,) = section.iter_notes()
     assert (note["n_name"], note["n_type"]) == ("gcnsim", 0x494E5354)
     spans = [
@@ -186,7 +186,7 @@ def test_the_note_is_as_documented():
     ]
     kernel = {
         "original_entry": old,
-        "original_descriptor": bytes(module["k"]._info.descriptor),
+        "original_descriptor": bytes(module["k"].info.descriptor),
         "spans": spans,
         "functions": [],
         "scratch_shift": 0,
@@ -212,7 +212,7 @@ def test_the_note_is_as_documented():
     ],
 )
 def test_a_note_that_is_not_understood_is_refused(old, new, cause):
-    data = bytes(instrument.apply(assembled("s_endpgm"), "block-count")._objects[0].data)
+    data = bytes(instrument.apply(assembled("s_endpgm"), "block-count").objects[0].data)
     assert data.count(old) == 1
     kernel = gcnsim.load(data.replace(old, new))["k"]
     with pytest.raises(gcnsim.CodeObjectError, match=cause):
@@ -247,7 +247,7 @@ def test_code_that_the_loader_patches_is_refused():
 
 
 def test_a_damaged_file_is_instrumented_or_refused():
-    data = bytes(assembled("s_cbranch_execz 1\ns_nop 0\ns_endpgm")._objects[0].data)
+    data = bytes(assembled("s_cbranch_execz 1\ns_nop 0\ns_endpgm").objects[0].data)
     random = np.random.default_rng(0)
     outcomes = set()
     for _ in range(500):

@@ -55,7 +55,7 @@ def test_a_back_edge_that_lands_four_bytes_late_hangs():
     assert str(code[decrement]) == "v_add_u32_e32 v4, -1, v4"
 
     def compared_with_back_edge_to(target):
-        data, edge = bytes(kernel._code.data), isa.encode(code[pc])
+        data, edge = bytes(kernel.code.data), isa.encode(code[pc])
         assert data.count(edge) == 1
         moved = gcnsim.load(data.replace(edge, isa.encode(code[pc].retarget(pc, target))))
         arguments = floats(64), floats(64), floats(64), 64

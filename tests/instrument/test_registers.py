@@ -51,11 +51,11 @@ def test_the_grant_rises_only_to_clear_the_special_registers(
     live, setup, xnack, expected, sgpr_count, grant
 ):
     module = holding(live, setup, sgprs=28 if xnack == "+" else 32, target=f"gfx908:xnack{xnack}")
-    assert module["k"]._info.descriptor.sgpr_grant == 32
+    assert module["k"].info.descriptor.sgpr_grant == 32
     patched = check_k(module)
     assert borrowed(patched) == set(expected)
-    assert patched._info.descriptor.sgpr_grant == grant
-    assert patched._info.metadata[".sgpr_count"] == sgpr_count
+    assert patched.info.descriptor.sgpr_grant == grant
+    assert patched.info.metadata[".sgpr_count"] == sgpr_count
 
 
 def test_vcc_is_not_borrowed_from_a_kernel_that_uses_its_place():
@@ -69,8 +69,8 @@ def test_the_last_four_sgprs_can_be_borrowed():
 
 
 def test_a_counter_takes_live_registers_only_when_none_is_dead():
-    assert not check_k(holding(sgprs(2, 98), sgprs=98))._info.descriptor.scratch_size
-    assert check_k(holding(sgprs(2, 100), sgprs=100))._info.descriptor.scratch_size
+    assert not check_k(holding(sgprs(2, 98), sgprs=98)).info.descriptor.scratch_size
+    assert check_k(holding(sgprs(2, 100), sgprs=100)).info.descriptor.scratch_size
 
 
 @pytest.mark.parametrize(

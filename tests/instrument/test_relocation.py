@@ -204,11 +204,11 @@ def test_a_path_that_never_returns_is_not_followed_and_still_stops(ending):
 
 def test_the_address_map_covers_the_new_code_without_gaps():
     patched = instrument.apply(data_beside_the_code(), "block-count")["k"]
-    address = patched._info.entry
+    address = patched.info.entry
     for span in spans(patched):
         assert span.address == address
         address += span.size
-    assert address == patched._info.entry + patched._info.size
+    assert address == patched.info.entry + patched.info.size
 
 
 @pytest.mark.parametrize(

@@ -190,8 +190,8 @@ def test_hidden_arguments_lie_where_llvm_puts_them():
     source = """extern "C" __global__ void k(long *out) {
         *out = (long)__builtin_amdgcn_implicitarg_ptr();
     }"""
-    compiled = {(a.kind, a.offset, a.size) for a in hip(source)["k"]._info.arguments}
-    added = instrument.apply(assembled("s_endpgm"), "hostcall-trace")["k"]._info.arguments
+    compiled = {(a.kind, a.offset, a.size) for a in hip(source)["k"].info.arguments}
+    added = instrument.apply(assembled("s_endpgm"), "hostcall-trace")["k"].info.arguments
     assert len(added) == 15
     assert {(each.kind, each.offset, each.size) for each in added} <= compiled
 

@@ -83,7 +83,7 @@ def test_a_small_kernel_with_a_callee_of_32_sgprs_gets_48():
     assert (before.sgprs, after.sgprs, after.occupancy) == (16, 48, 10)
     named = {r for piece in inserted(patched) for each in piece for r in each.reads | each.writes}
     assert max(register.index for register in named if register.file == "s") < 48 - 6
-    assert patched._info.metadata[".private_segment_fixed_size"] == after.scratch > 0
+    assert patched.info.metadata[".private_segment_fixed_size"] == after.scratch > 0
 
 
 @pytest.mark.parametrize("lanes", [0, 1, "0xff00", -1])
@@ -133,7 +133,7 @@ def test_a_dynamic_stack_keeps_its_room_where_scratch_is_sized_as_in_hip():
 
 
 def test_a_second_tool_shares_flat_scratch_with_the_first():
-    once = check_k(crowded(96, 8, frame="flat", size=64), "hostcall-trace")._module
+    once = check_k(crowded(96, 8, frame="flat", size=64), "hostcall-trace").module
     check_k(once, "branch-divergence")
 
 
@@ -141,7 +141,7 @@ def test_the_metadata_says_when_large_workgroups_no_longer_fit():
     tool = Inserting(lambda kernel: kernel.insert(kernel.entry, Code("v_mov_b32 v70, 0")))
     source = "__attribute__(({})) kernel void k() {{}}"
     patched = instrument.apply(opencl(source.format("amdgpu_flat_work_group_size(1, 1024)")), tool)
-    assert patched["k"]._info.max_workgroup_size == 256 // 72 * 4 * 64
+    assert patched["k"].info.max_workgroup_size == 256 // 72 * 4 * 64
     with pytest.raises(gcnsim.CodeObjectError, match=r"workgroups of 1024, .* only 768"):
         instrument.apply(opencl(source.format("reqd_work_group_size(1024, 1, 1)")), tool)
 

@@ -106,7 +106,7 @@ def test_dwarf_gives_the_types(tmp_path, suffix, flags):
     module = gcnsim.load(
         without_signatures(tmp_path, built(SOURCES[suffix], suffix, *flags.split()))
     )
-    assert not module._objects[0].signatures
+    assert not module.objects[0].signatures
     assert_knows_its_types(module["k"])
 
 
@@ -125,12 +125,12 @@ def test_recording_the_types_changes_nothing_that_is_loaded(tmp_path):
         "kernel void k(global real *x, int n) { *x = t[n]; }"
     )
     clang = oracles.program("clang-19")
-    ours = gcnsim.load(path, compiler=clang)._objects[0]
+    ours = gcnsim.load(path, compiler=clang).objects[0]
     flags = (
         "--target=amdgcn-amd-amdhsa -mcpu=gfx908 -O2 -cl-std=CL2.0 -cl-kernel-arg-info -nogpulib"
     )
     subprocess.run([clang, *flags.split(), path, "-o", tmp_path / "k.co"], check=True)
-    theirs = gcnsim.load(tmp_path / "k.co")._objects[0]
+    theirs = gcnsim.load(tmp_path / "k.co").objects[0]
 
     def code_of(code):
         return [(each.size, bytes(each.data)) for each in code.segments if each.executable]
@@ -143,7 +143,7 @@ def test_a_mangled_name_gives_the_types():
     text = """__global__ void k(float a, unsigned b, const double *__restrict__ c, float2 *d) {
         d->x = a; }"""
     kernel = hip(text)["k"]
-    assert not kernel._code.signatures
+    assert not kernel.code.signatures
     out = np.zeros(2, np.float32)
     kernel.launch(2, 0, None, out, **ONE)
     assert out[0] == 2

@@ -186,7 +186,7 @@ def test_warm_builds_what_is_missing_for_any_user_to_read(tmp_path):
 def test_warm_knows_all_that_launches_compile():
     """Including those of every test that this process has run so far."""
     kernel = example("vadd.cl")
-    patched = instrument.apply(kernel._module, "block-count")["vadd"]
+    patched = instrument.apply(kernel.module, "block-count")["vadd"]
     arguments = *np.ones((3, 64), np.float32), 64
     gcnsim.compare(kernel, patched, *arguments, grid=1, block=64, timing=True)
     assembly("v_add_u32_e64 v0, v0, v0 clamp\ns_endpgm").launch(grid=1, block=1)

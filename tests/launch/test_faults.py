@@ -71,7 +71,7 @@ def test_a_dropped_carry_faults():
 def test_the_fault_is_at_the_instruction(code, kind, message):
     kernel = assembly(f"s_nop 0\n{code}\ns_endpgm")
     fault = fault_of(kernel)
-    assert (fault.kind, fault.pc) == (kind, kernel._info.entry + 4)
+    assert (fault.kind, fault.pc) == (kind, kernel.info.entry + 4)
     assert message in str(fault)
 
 

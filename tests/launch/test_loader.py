@@ -100,8 +100,8 @@ def test_a_faulting_init_kernel_stops_every_use_and_leaves_no_trace():
     for use in (lambda: module["k"].launch(**ONE), lambda: value(module)):
         with pytest.raises(gcnsim.KernelFault, match=r"amdgcn\.device\.init"):
             use()
-    code = module._objects[0]
-    assert module._images.load(code).memory[code.symbols["counter"].address] == 0
+    code = module.objects[0]
+    assert module.images.load(code).memory[code.symbols["counter"].address] == 0
 
 
 def test_comparing_instrumenting_and_debugging_start_from_initialised_variables():
@@ -157,14 +157,14 @@ def test_a_misaligned_kernel_can_be_inspected_but_not_launched(tmp_path, padding
 
 def test_a_descriptor_field_that_must_be_zero_is_named():
     kernel = assembly("s_endpgm")
-    old = kernel._info.descriptor
-    data = bytes(kernel._code.data).replace(bytes(old), bytes(old.replace(priority=2)))
+    old = kernel.info.descriptor
+    data = bytes(kernel.code.data).replace(bytes(old), bytes(old.replace(priority=2)))
     with pytest.raises(gcnsim.LaunchError, match="descriptor's priority must be 0, and is 2"):
         gcnsim.load(data)["k"].launch(**ONE)
 
 
 def test_the_bits_that_must_be_zero_are_those_that_llvm_does_not_disassemble(tmp_path):
-    sound = assembly("s_endpgm")._info.descriptor
+    sound = assembly("s_endpgm").info.descriptor
     flipped = [
         (int.from_bytes(sound.data, "little") | 1 << n).to_bytes(64, "little") for n in range(512)
     ]
@@ -235,7 +235,7 @@ def test_code_for_any_setting_runs_with_the_devices():
         s_waitcnt 0
         global_store_dword v0, v1, s[0:1]
         s_endpgm"""
-    )._code.data
+    ).code.data
 
     def outcome(target):
         out = np.zeros(1, np.uint32)

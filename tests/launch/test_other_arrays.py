@@ -146,7 +146,7 @@ def test_it_keeps_its_address_and_can_be_reached_through_it(make):
 @each_kind
 def test_compare_leaves_it_alone_and_profile_updates_it(make):
     kernel, given = store_own_address(), make(ramp())
-    patched = instrument.apply(kernel._module, "block-count")["k"]
+    patched = instrument.apply(kernel.module, "block-count")["k"]
     assert gcnsim.compare(kernel, patched, given, **ONE).equivalent
     assert gcnsim.compare(kernel, store_own_address(), given, **ONE).equivalent
     assert not gcnsim.compare(kernel, assembly("s_endpgm"), given, **ONE).equivalent

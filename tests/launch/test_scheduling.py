@@ -111,7 +111,7 @@ def test_ctrl_c_ends_a_run(request, timing):
 
 def test_a_long_run_shows_its_progress_on_a_terminal(tmp_path):
     loop = "s_mov_b32 s8, 0\n1: s_add_u32 s8, s8, 1\ns_bitcmp0_b32 s8, 20\ns_cbranch_scc1 1b"
-    assembly(f"{loop}\ns_endpgm")._module.save(tmp_path / "k")
+    assembly(f"{loop}\ns_endpgm").module.save(tmp_path / "k")
     script = (
         "import gcnsim.engine.execute.execution as engine, gcnsim; engine._QUIET_SECONDS = 0\n"
         "gcnsim.load('k')['k'].launch(grid=3, block=64, threads=1)"
@@ -158,4 +158,4 @@ def test_a_budget_ends_at_its_own_instruction_in_straight_code(budget):
     kernel = assembly("s_mov_b32 s8, 1\nv_mov_b32 v1, s8\n" * 50 + "s_endpgm")
     with pytest.raises(gcnsim.KernelFault) as caught:
         kernel.launch(grid=1, block=64, max_instructions=budget)
-    assert caught.value.pc == kernel._info.entry + 4 * budget
+    assert caught.value.pc == kernel.info.entry + 4 * budget

@@ -30,7 +30,7 @@ def _with_every_tool(request, monkeypatch):
     launch = gcnsim.Kernel.launch
 
     def instrumented_first(kernel, *arguments, **options):
-        module = kernel._module
+        module = kernel.module
         if kernel not in _TRIED:
             _TRIED.add(kernel)
             (key,) = (key for key, each in module.kernels.items() if each is kernel)

@@ -14,7 +14,7 @@ from tests.instrument.same_graph import differences
 def test_rocrand_keeps_its_control_flow_and_its_occupancy(rocrand, reach, monkeypatch):
     monkeypatch.setattr(layout, "_REACH", range(-reach, reach))
     patched = instrument.apply(rocrand, "block-count")
-    assert [*differences(rocrand._objects[0], patched._objects[0])] == []
+    assert [*differences(rocrand.objects[0], patched.objects[0])] == []
     footprints = [*map(instrument.footprints, patched.kernels.values())]
     assert len(footprints) == 80
     assert all(before.occupancy == after.occupancy for before, after in footprints)
@@ -23,12 +23,12 @@ def test_rocrand_keeps_its_control_flow_and_its_occupancy(rocrand, reach, monkey
 def test_a_branch_that_leads_elsewhere_is_a_difference(rocrand):
     name = next(iter(rocrand))
     patched = instrument.apply(rocrand, "block-count", [name])
-    code, info = patched._objects[0], patched[name]._info
+    code, info = patched.objects[0], patched[name].info
     text = bytes(code.image(0, lambda _: 0)[info.entry :][: info.size])
     pc, branch, old = next(e for e in gcnsim.isa.disassemble(text) if "cbranch" in e[1].mnemonic)
     wrong = text[:pc] + gcnsim.isa.encode(branch.retarget(pc, 0)) + text[pc + len(old) :]
-    damaged = gcnsim.load(bytes(code.data).replace(text, wrong))._objects[0]
-    assert len([*differences(rocrand._objects[0], damaged)]) == 1
+    damaged = gcnsim.load(bytes(code.data).replace(text, wrong)).objects[0]
+    assert len([*differences(rocrand.objects[0], damaged)]) == 1
 
 
 @pytest.mark.parametrize("tool", instrument.TOOLS)

@@ -150,7 +150,7 @@ def test_code_that_only_the_other_kernel_runs_is_not_lost():
 
 def test_every_cycle_of_an_instrumented_kernel_is_attributed_once():
     kernel = example("divergent.cl", "-g")
-    patched = instrument.apply(kernel._module, "block-count")["divergent"]
+    patched = instrument.apply(kernel.module, "block-count")["divergent"]
     pair = gcnsim.profile_pair(kernel, patched, *vectors(), **VADD)
     parts = pair.attribution
     assert pair.overhead == pair.other.run.cycles - pair.original.run.cycles > 0
@@ -172,7 +172,7 @@ def test_a_fault_says_which_kernel_it_is_in():
 def test_refusals():
     kernel = assembly("s_endpgm")
     with pytest.raises(gcnsim.LaunchError, match="takes a kernel"):
-        gcnsim.profile(kernel._module, **ONE_WAVE)
+        gcnsim.profile(kernel.module, **ONE_WAVE)
     with pytest.raises(gcnsim.LaunchError, match="takes two kernels"):
         gcnsim.profile_pair(kernel, np.zeros(1), **ONE_WAVE)
     with pytest.raises(gcnsim.LaunchError, match="always timed"):

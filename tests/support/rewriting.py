@@ -52,7 +52,7 @@ class Rewritten:
 
     def _address(self, copy, text):
         (number,) = (n for n, line in enumerate(self.lines) if text in line)
-        return self.other._code.symbols[f"{copy}{number}"].address
+        return self.other.code.symbols[f"{copy}{number}"].address
 
 
 def rewritten(
@@ -81,11 +81,11 @@ def rewritten(
     original = load(True)
 
     def extent(name, n):
-        start, end = (original._code.symbols[f"{name}{m}"].address for m in (n, n + 1))
+        start, end = (original.code.symbols[f"{name}{m}"].address for m in (n, n + 1))
         return start, end - start
 
     spans = [[*extent("new", n), *extent("old", n)] for n in range(len(lines))]
-    kernel = {"original_entry": original._info.entry, "spans": [s for s in spans if s[1]]}
+    kernel = {"original_entry": original.info.entry, "spans": [s for s in spans if s[1]]}
     note = {"version": 1, "tool": "by hand", "kernels": {"k": kernel} if has_map else {}}
     edit_note(note)
     return Rewritten(original, load(False, _section(msgpack.packb(note))), lines)

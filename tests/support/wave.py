@@ -171,8 +171,8 @@ class _Bench:
 
     def __init__(self, shape, agprs):
         self.kernel = gcnsim.load(_blank_kernel(shape._replace(sets_mode=True)))["bench"]
-        self._image = self.kernel._module._images.load(self.kernel._code)
-        self._free = self.kernel._info.entry
+        self._image = self.kernel.module.images.load(self.kernel.code)
+        self._free = self.kernel.info.entry
         self._end = self._free + _ROOM
         self._write(_prologue(shape, agprs))
         self._epilogue = self._write(_epilogue(shape, agprs))

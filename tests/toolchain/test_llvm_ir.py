@@ -77,7 +77,7 @@ def test_bitcode_runs(tmp_path):
 
 def test_the_code_is_llcs_unless_optimisation_is_asked_for(load, tmp_path):
     def sizes(module):
-        symbols = module._objects[0].symbols.values()
+        symbols = module.objects[0].symbols.values()
         return {each.name: each.size for each in symbols if each.kind == "function"}
 
     clang = oracles.program("clang-19")
@@ -85,14 +85,14 @@ def test_the_code_is_llcs_unless_optimisation_is_asked_for(load, tmp_path):
     llc = subprocess.check_output([*command, "-filetype=obj"], input=ADD.encode())
     ours, theirs = load(ADD, compiler=clang), gcnsim.load(llc)
     assert sizes(ours) == sizes(theirs)
-    assert ours["k"]._info.metadata == theirs["k"]._info.metadata
+    assert ours["k"].info.metadata == theirs["k"].info.metadata
     assert list(sizes(load(ADD, compiler=clang, options=["-O2"]))) == ["k"]
 
 
 def test_the_files_processor_is_taken_unless_another_is_asked_for(load):
-    assert load(for_processor("gfx906"))._objects[0].target.processor == "gfx906"
+    assert load(for_processor("gfx906")).objects[0].target.processor == "gfx906"
     module = load(for_processor("gfx942", "+gfx90a-insts,+gfx940-insts"), target="gfx908")
-    assert module._objects[0].target.processor == "gfx908"
+    assert module.objects[0].target.processor == "gfx908"
     assert adds(module)
 
 
