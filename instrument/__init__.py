@@ -1,6 +1,6 @@
 """Rewrite AMD GPU code objects so that their kernels report on themselves."""
 
-from instrument.analysis.graph import Block, Edge, Function, Loop, Point, Step
+from gcnsim.analysis.graph import Block, Edge, Function, Loop, Point, Step
 from instrument.kernel_code import KernelCode
 from instrument.snippets.kinds import Call, Code, Count
 from instrument.snippets.probes import Probes

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 import numpy.typing as npt
 
+from gcnsim.analysis.errors import Refusal
+from gcnsim.analysis.graph import Block, Edge, Function, Loop, Point, Step, When
+from gcnsim.analysis.program import Program
 from gcnsim.codeobject import CodeObject, KernelInfo
 from gcnsim.codeobject.instrumentation import HOST_LOG
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Flow
-from instrument.analysis.graph import Block, Edge, Function, Loop, Point, Step, When
-from instrument.analysis.program import Program
-from instrument.errors import Refusal
 from instrument.snippets.kinds import Snippet
 from instrument.snippets.values import Address, Variable, WaveVariable, array_shape
 
@@ -127,7 +127,7 @@ class KernelCode:
                 if ends_the_wave or (
                     function == last.function and last.instruction.flow is not Flow.TRAP
                 ):
-                    yield last._exit
+                    yield last.exit
         elif when is When.AFTER and (function, pc) in self._block_ending_at:
             block = self._block_ending_at[function, pc]
             if not block.successors:

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gcnsim import isa
+from gcnsim.analysis.errors import Refusal
+from gcnsim.analysis.program import Catalogue
 from gcnsim.codeobject import CodeObject
 from gcnsim.errors import CodeObjectError
 from gcnsim.garbage import without_collection
-from instrument.analysis.program import Catalogue
-from instrument.errors import Refusal
 from instrument.kernel_code import KernelCode
 from instrument.objects import note
 from instrument.objects.note import KernelNote

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gcnsim.analysis.program import target_of
 from gcnsim.codeobject import elf as e
 from gcnsim.errors import CodeObjectError
-from instrument.analysis.program import target_of
 from instrument.objects.elf import RELOCATION, ElfEditor
 from instrument.objects.note import Stored
 from instrument.objects.symbol_tables import Place, Symbols

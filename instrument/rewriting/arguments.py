@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gcnsim.analysis import registers
+from gcnsim.analysis.registers import RegisterSet, members, set_of, vgpr
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Register
-from instrument.analysis import registers
-from instrument.analysis.registers import RegisterSet, members, set_of, vgpr
 from instrument.assembly import Listing, load_address, op
 from instrument.rewriting import frame, memory_addresses
 from instrument.rewriting.trampolines import Trampoline

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from gcnsim import isa
+from gcnsim.analysis.errors import Refusal
 from gcnsim.codeobject import Descriptor
 from gcnsim.codeobject.region import align_up
 from gcnsim.device.resources import DEFAULT_STACK, MOST_SCRATCH
 from gcnsim.isa import Register
 from gcnsim.isa.hardware import LANES
 from instrument.assembly import WAIT_FOR_SCALARS, Listing, add_to, op
-from instrument.errors import Refusal
 
 ALIGNMENT = 16
 _IMMEDIATE = 4096  # offsets below it fit MUBUF, and scratch_* beside an SGPR

@@ -7,15 +7,10 @@ FLAT_SCRATCH. They move up when the grant grows, so a numbered register never ov
 import math
 
 from gcnsim import isa
-from gcnsim.codeobject import Descriptor, KernelInfo, occupancy
-from gcnsim.codeobject.descriptor import SGPR_UNIT
-from gcnsim.codeobject.region import align_up
-from gcnsim.isa import Register
-from gcnsim.isa.hardware import BELOW_TOP, HIGHEST_SGPR_TOP, LANES, SGPR_GRANULE, VGPR_GRANULE
-from gcnsim.isa.registers import NUMBERED_SGPRS
-from instrument.analysis import registers
-from instrument.analysis.program import Program
-from instrument.analysis.registers import (
+from gcnsim.analysis import registers
+from gcnsim.analysis.errors import Refusal
+from gcnsim.analysis.program import Program
+from gcnsim.analysis.registers import (
     NUMBERED,
     Effects,
     RegisterSet,
@@ -24,7 +19,12 @@ from instrument.analysis.registers import (
     set_of,
     sgpr,
 )
-from instrument.errors import Refusal
+from gcnsim.codeobject import Descriptor, KernelInfo, occupancy
+from gcnsim.codeobject.descriptor import SGPR_UNIT
+from gcnsim.codeobject.region import align_up
+from gcnsim.isa import Register
+from gcnsim.isa.hardware import BELOW_TOP, HIGHEST_SGPR_TOP, LANES, SGPR_GRANULE, VGPR_GRANULE
+from gcnsim.isa.registers import NUMBERED_SGPRS
 
 _DEPTHS = {first(2, special): depth for special, depth in BELOW_TOP.items()}
 _PAIRS = {

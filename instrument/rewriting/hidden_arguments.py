@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
+from gcnsim.analysis.errors import Refusal
 from gcnsim.codeobject import KernelInfo
 from gcnsim.codeobject.region import align_up
-from instrument.errors import Refusal
 
 Slots = Mapping[str, tuple[int, int]]  # offset in the block, and size, by kind
 

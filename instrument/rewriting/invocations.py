@@ -3,12 +3,13 @@
 from functools import cached_property
 
 from gcnsim import isa
+from gcnsim.analysis import registers
+from gcnsim.analysis.errors import Refusal
+from gcnsim.analysis.registers import RegisterSet, set_of, vgpr
 from gcnsim.codeobject import CodeObject
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Register
 from gcnsim.isa.hardware import LANES
-from instrument.analysis import registers
-from instrument.analysis.registers import RegisterSet, set_of, vgpr
 from instrument.assembly import (
     ALL_LANES_ON,
     SETTLE,
@@ -18,7 +19,6 @@ from instrument.assembly import (
     restore_scc,
     skipping,
 )
-from instrument.errors import Refusal
 from instrument.rewriting import frame
 from instrument.rewriting.arguments import Evaluation, lay_out
 from instrument.rewriting.sites import Site

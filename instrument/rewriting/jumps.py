@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from gcnsim.analysis.cfg import ABORT
+from gcnsim.analysis.errors import Refusal
+from gcnsim.analysis.registers import set_of
 from gcnsim.isa import Register
-from instrument.analysis.cfg import ABORT
-from instrument.analysis.registers import set_of
 from instrument.assembly import (
     Datum,
     Distance,
@@ -19,7 +20,6 @@ from instrument.assembly import (
     save_scc,
     skipping,
 )
-from instrument.errors import Refusal
 from instrument.rewriting.counters import Counter
 from instrument.rewriting.sites import Site
 

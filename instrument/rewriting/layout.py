@@ -5,10 +5,10 @@ from itertools import accumulate
 from typing import Protocol
 
 from gcnsim import isa
+from gcnsim.analysis.graph import CALLS, Block, Function, Point, Step, When
+from gcnsim.analysis.liveness import Liveness
+from gcnsim.analysis.registers import register_operand
 from gcnsim.isa import Flow
-from instrument.analysis.graph import CALLS, Block, Function, Point, Step, When
-from instrument.analysis.liveness import Liveness
-from instrument.analysis.registers import register_operand
 from instrument.assembly import Datum, Label, Listing, skipping
 from instrument.rewriting import jumps
 from instrument.rewriting.routines import Branch, Piece, Routine, branch_by
@@ -93,7 +93,7 @@ class _Layout:
             has_points = step.pc in self._steps_with_points
             if has_points:
                 yield from _copy_all(copied)
-                yield from (*self._inserted(step.before), *self._inserted(step._exit))
+                yield from (*self._inserted(step.before), *self._inserted(step.exit))
             if replacement := self._replacement(function, block, step, detours):
                 yield from (*_copy_all(copied), replacement)
             else:
@@ -107,8 +107,8 @@ class _Layout:
     ) -> Piece | Branch | None:
         pc, instruction, _ = step
         is_last = step is block.steps[-1]
-        if pc in function._callees:
-            return self._call(step, function._callees[pc])
+        if pc in function.callees:
+            return self._call(step, function.callees[pc])
         if is_last and block.target is not None:
             target = Label(function.pc, block.target)
             if on_the_edge := self._inserted(block.edges[0].point):

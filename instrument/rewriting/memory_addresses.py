@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import cached_property
 
 from gcnsim import isa
+from gcnsim.analysis import registers
+from gcnsim.analysis.registers import RegisterSet, register_operand, set_of
 from gcnsim.isa import Constant, Register
 from gcnsim.isa.hardware import LANES
-from instrument.analysis import registers
-from instrument.analysis.registers import RegisterSet, register_operand, set_of
 from instrument.assembly import Listing, Operand, op
 from instrument.rewriting.trampolines import Trampoline
 from instrument.snippets.values import Address

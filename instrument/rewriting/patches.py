@@ -6,10 +6,10 @@ from functools import cache, partial
 from typing import Any
 
 from gcnsim import isa
+from gcnsim.analysis import registers
+from gcnsim.analysis.liveness import Liveness, Place
+from gcnsim.analysis.registers import RegisterSet
 from gcnsim.codeobject import Descriptor, KernelInfo
-from instrument.analysis import registers
-from instrument.analysis.liveness import Liveness, Place
-from instrument.analysis.registers import RegisterSet
 from instrument.assembly import Datum
 from instrument.kernel_code import MISSED_CALLS, KernelCode
 from instrument.rewriting import scratch

@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from gcnsim import isa
+from gcnsim.analysis.registers import SCC, RegisterSet, first, sgpr, vgpr
 from gcnsim.codeobject import Descriptor
 from gcnsim.codeobject.descriptor import USER_SGPRS
 from gcnsim.isa import Register
 from gcnsim.isa.hardware import LANES
-from instrument.analysis.registers import SCC, RegisterSet, first, sgpr, vgpr
 from instrument.assembly import Distance, Listing, add_to, op
 from instrument.rewriting import frame
 from instrument.rewriting.frame import Frame

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from itertools import count, islice
 
 from gcnsim import isa
+from gcnsim.analysis import registers
+from gcnsim.analysis.registers import AGPRS, VGPRS, RegisterSet, members, set_of
 from gcnsim.isa import Register
 from gcnsim.isa.hardware import LANES
-from instrument.analysis import registers
-from instrument.analysis.registers import AGPRS, VGPRS, RegisterSet, members, set_of
 from instrument.assembly import SETTLE, TWO_WAIT_STATES, WAIT_FOR_ALL, Layer, Listing, op
 from instrument.rewriting.sites import Site
 

@@ -1,14 +1,14 @@
 """Chooses how inserted code reaches scratch in a given kernel."""
 
 from gcnsim import isa
+from gcnsim.analysis import registers
+from gcnsim.analysis.errors import Refusal
+from gcnsim.analysis.program import Program
+from gcnsim.analysis.registers import RegisterSet, effects, extent, sgpr
 from gcnsim.codeobject import Descriptor
 from gcnsim.codeobject.region import align_up
 from gcnsim.isa import Constant, Operand, Register
 from gcnsim.isa.registers import NUMBERED_SGPRS
-from instrument.analysis import registers
-from instrument.analysis.program import Program
-from instrument.analysis.registers import RegisterSet, effects, extent, sgpr
-from instrument.errors import Refusal
 from instrument.rewriting.trampolines import MOST_PAIRS
 
 _MOST_INITIAL_SGPRS = 21
@@ -64,7 +64,7 @@ def _sets_flat_scratch_as_compilers_do(descriptor: Descriptor, program: Program)
         origins = {key: value for key, value in origins.items() if key not in instruction.writes}
         if instruction.mnemonic == "s_mov_b32" and (origin := sources.pop()):
             origins[instruction.destinations[0]] = origin
-        if instruction.indexed or pc in root._callees:
+        if instruction.indexed or pc in root.callees:
             break
     return all(
         (function is root and step.pc in proper)

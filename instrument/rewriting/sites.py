@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from gcnsim import isa
+from gcnsim.analysis import registers
+from gcnsim.analysis.errors import Refusal
+from gcnsim.analysis.program import Program
+from gcnsim.analysis.registers import RegisterSet, set_of
 from gcnsim.isa import Register
-from instrument.analysis import registers
-from instrument.analysis.program import Program
-from instrument.analysis.registers import RegisterSet, set_of
 from instrument.assembly import WAIT_FOR_ALL, WAIT_FOR_SCALARS, Layer, add_to
-from instrument.errors import Refusal
 from instrument.rewriting.frame import Frame, NeedsFrame
 from instrument.rewriting.grants import Grant
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from gcnsim import isa
+from gcnsim.analysis import registers
+from gcnsim.analysis.errors import Refusal
+from gcnsim.analysis.registers import NUMBERED, VGPRS, RegisterSet, members, set_of
 from gcnsim.isa import Register
-from instrument.analysis import registers
-from instrument.analysis.registers import NUMBERED, VGPRS, RegisterSet, members, set_of
 from instrument.assembly import (
     ALL_LANES_ON,
     SETTLE,
@@ -19,7 +20,6 @@ from instrument.assembly import (
     restore_scc,
     save_scc,
 )
-from instrument.errors import Refusal
 from instrument.rewriting.frame import Move
 from instrument.rewriting.saves import Saves
 from instrument.rewriting.sites import Site

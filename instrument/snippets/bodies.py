@@ -8,12 +8,12 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from gcnsim import isa
+from gcnsim.analysis import registers
+from gcnsim.analysis.registers import RegisterSet
 from gcnsim.codeobject import CodeObject
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Flow, Instruction
 from gcnsim.toolchain import compile_source
-from instrument.analysis import registers
-from instrument.analysis.registers import RegisterSet
 from instrument.assembly import Listing
 from instrument.snippets.signatures import Signature
 

@@ -1,6 +1,6 @@
 """What the prologue captures for inserted code, and where in the frame it keeps it."""
 
-from instrument.analysis.registers import sgpr, vgpr
+from gcnsim.analysis.registers import sgpr, vgpr
 
 # Scalars share one row, a lane each. These have the lanes of the SGPRs in which the calling
 # convention passes them to a function.

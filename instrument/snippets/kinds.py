@@ -7,10 +7,10 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from gcnsim.analysis import registers
 from gcnsim.codeobject import CodeObject
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Instruction, Register
-from instrument.analysis import registers
 from instrument.snippets.bodies import Body, body_of
 from instrument.snippets.probes import Probe
 from instrument.snippets.values import Argument, Variable, WaveVariable

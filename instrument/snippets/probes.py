@@ -8,20 +8,20 @@ from functools import cached_property
 from io import BytesIO
 from pathlib import Path
 
+from gcnsim.analysis import registers
+from gcnsim.analysis.cfg import RETURN_ADDRESS
+from gcnsim.analysis.errors import Refusal
+from gcnsim.analysis.graph import Function
+from gcnsim.analysis.liveness import Liveness
+from gcnsim.analysis.program import Catalogue, Program
+from gcnsim.analysis.registers import RegisterSet, extent, first, set_of
 from gcnsim.codeobject import CodeObject
 from gcnsim.codeobject.names import resolve_name
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Constant
 from gcnsim.isa.hardware import LANES
 from gcnsim.toolchain import compile_source
-from instrument.analysis import registers
-from instrument.analysis.cfg import RETURN_ADDRESS
-from instrument.analysis.graph import Function
-from instrument.analysis.liveness import Liveness
-from instrument.analysis.program import Catalogue, Program
-from instrument.analysis.registers import RegisterSet, extent, first, set_of
 from instrument.assembly import Datum, load_address, op
-from instrument.errors import Refusal
 from instrument.snippets import context
 from instrument.snippets.bodies import Body, selects_by_m0
 from instrument.snippets.signatures import signature_of
@@ -139,8 +139,8 @@ class Library:
             if entry in callers or entry not in self._frame_sizes:
                 return math.inf
             function = program.functions[entry]
-            callees = {each for each in function._callees.values() if each is not None}
-            callees.update(program.candidates if None in function._callees.values() else ())
+            callees = {each for each in function.callees.values() if each is not None}
+            callees.update(program.candidates if None in function.callees.values() else ())
             own = self._frame_sizes[entry] + _realignment(function) // scale
             return own + max((depth(each, (*callers, entry)) for each in callees), default=0)
 
@@ -167,7 +167,7 @@ def _realignment(function: Function) -> int:
     """The most that it skips to align its frame pointer, which recorded sizes leave out."""
     masks = (
         each.operands["src1"]
-        for each in function._instructions
+        for each in function.instructions
         if each.mnemonic == "s_and_b32" and each.operands["sdst"] == context.FRAME_POINTER
     )
     return max((-mask.bits % (1 << 32) for mask in masks if isinstance(mask, Constant)), default=0)

@@ -7,9 +7,9 @@ from operator import index
 import numpy as np
 import numpy.typing as npt
 
+from gcnsim.analysis.graph import Step
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Register
-from instrument.analysis.graph import Step
 from instrument.assembly import Datum
 
 

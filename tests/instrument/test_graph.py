@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import gcnsim
 import instrument
+from gcnsim.analysis.loops import nested_cycles
 from gcnsim.strategies.assembly import publish
 from instrument import Count
-from instrument.analysis.loops import nested_cycles
 from tests.instrument.clobbering import Inserting
 from tests.instrument.harness import assembled, check_k, compare_k
 from tests.instrument.oracle import verified

@@ -5,9 +5,9 @@ import pytest
 import gcnsim
 import instrument
 from gcnsim import isa
+from gcnsim.analysis import registers
+from gcnsim.analysis.liveness import Liveness
 from gcnsim.strategies.assembly import fill, publish, sgprs
-from instrument.analysis import registers
-from instrument.analysis.liveness import Liveness
 from tests.instrument.harness import assembled, check_k, compare_k, inserted
 
 SPLIT = "s_branch 0"  # a block begins after it

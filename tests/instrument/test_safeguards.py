@@ -9,9 +9,9 @@ import pytest
 import gcnsim
 import instrument
 from gcnsim import isa
+from gcnsim.analysis import liveness, registers
 from gcnsim.strategies.assembly import publish
 from instrument import Call, Code
-from instrument.analysis import liveness, registers
 from instrument.assembly import op
 from instrument.rewriting import (
     frame,
@@ -122,7 +122,7 @@ def a_write_in_some_lanes_taken_for_all():
 
 def a_callees_callee():
     text = "s_call_b64 s[4:5], 1f\ns_branch 2f\n1: s_mov_b32 s9, 0\ns_setpc_b64 s[4:5]\n2:"
-    sabotage = probes, "_clobbered", lambda program: program.root._effects.writes
+    sabotage = probes, "_clobbered", lambda program: program.root.effects.writes
     return (crowded(12, 8), at_the_site(Call(assembly_probe(text))), sabotage, DIFFERS)
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from gcnsim.analysis.registers import RegisterSet, effects, register_operand, set_of
 from gcnsim.isa import Constant, Flow, Instruction, Operand, Register
-from instrument.analysis.registers import RegisterSet, effects, register_operand, set_of
 
 # What follows an s_getpc_b64, and whether it adds or subtracts. The last is our own, and keeps SCC.
 _IDIOMS: dict[tuple[str, ...], int] = {

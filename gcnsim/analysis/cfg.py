@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
+from gcnsim.analysis import addresses
+from gcnsim.analysis.errors import Refusal
+from gcnsim.analysis.graph import CALLS, Block, Function, Step
+from gcnsim.analysis.registers import sgpr
 from gcnsim.codeobject import CodeObject, Symbol
 from gcnsim.isa import DecodeError, Flow, Instruction, decode
-from instrument.analysis import addresses
-from instrument.analysis.graph import CALLS, Block, Function, Step
-from instrument.analysis.registers import sgpr
-from instrument.errors import Refusal
 
 ABORT = 2  # the s_trap that ends a dispatch; a debugger resumes after the others
 RETURN_ADDRESS = sgpr(30, 2)

@@ -6,10 +6,10 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
+from gcnsim.analysis.loops import nested_cycles
+from gcnsim.analysis.registers import Effects, effects_of_all
 from gcnsim.isa import Flow, Instruction
 from gcnsim.isa.accesses import Access, access_of
-from instrument.analysis.loops import nested_cycles
-from instrument.analysis.registers import Effects, effects_of_all
 
 CALLS = (Flow.CALL, Flow.INDIRECT_CALL)
 
@@ -56,7 +56,7 @@ class Step(NamedTuple):
         return Point(When.AFTER, self.function, self.pc, self.end)
 
     @property
-    def _exit(self) -> Point:
+    def exit(self) -> Point:
         return Point(When.EXIT, self.function, self.pc, self.pc)
 
     @property
@@ -130,10 +130,10 @@ class Function:
     """From the entry on. Compilers let a path that cannot be taken run off the end of a function,
     so that address may be a successor without being a block.
     """
-    _callees: Mapping[int, int | None] = field(repr=False)
+    callees: Mapping[int, int | None] = field(repr=False)
     """By the pc of each call or tail call, where it goes; None if that is not certain."""
-    _computed: frozenset[int] = field(repr=False)
-    _given_away: frozenset[int] = field(repr=False)
+    computed: frozenset[int] = field(repr=False)
+    given_away: frozenset[int] = field(repr=False)
 
     @property
     def steps(self) -> Iterator[Step]:
@@ -169,9 +169,9 @@ class Function:
         ]
 
     @cached_property
-    def _instructions(self) -> frozenset[Instruction]:
+    def instructions(self) -> frozenset[Instruction]:
         return frozenset(step.instruction for step in self.steps)
 
     @cached_property
-    def _effects(self) -> Effects:
-        return effects_of_all(self._instructions)
+    def effects(self) -> Effects:
+        return effects_of_all(self.instructions)

@@ -13,12 +13,12 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
+from gcnsim.analysis import registers
+from gcnsim.analysis.graph import CALLS, Block, Function, Step
+from gcnsim.analysis.program import Program
+from gcnsim.analysis.registers import VECTORS, RegisterSet
 from gcnsim.isa import EXEC, Flow, Instruction
 from gcnsim.isa.symbols import HardwareRegister
-from instrument.analysis import registers
-from instrument.analysis.graph import CALLS, Block, Function, Step
-from instrument.analysis.program import Program
-from instrument.analysis.registers import VECTORS, RegisterSet
 
 Place = tuple[int, int]  # a function's entry, and a pc
 _RETURN, _UNKNOWN_CALLEE = (-1, 0), (-1, 1)
@@ -103,11 +103,11 @@ class Liveness:
             self._nodes[function.pc, block.steps[start].pc], start = node, stop
 
     def _successors(self, function: Function, block: Block, last: Step) -> Iterator[Place]:
-        if last.pc not in function._callees:
+        if last.pc not in function.callees:
             yield from ((function.pc, pc) for pc in block.successors)
             if last.instruction.flow is Flow.INDIRECT_JUMP and block.target is None:
                 yield _RETURN
-        elif (callee := function._callees[last.pc]) is not None:
+        elif (callee := function.callees[last.pc]) is not None:
             yield callee, callee
         else:
             yield from ((each, each) for each in self._program.candidates)

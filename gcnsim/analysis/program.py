@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+from gcnsim.analysis.cfg import Descent
+from gcnsim.analysis.errors import Refusal
+from gcnsim.analysis.graph import Function
+from gcnsim.analysis.registers import Effects, effects, register_operand, set_of, union
 from gcnsim.codeobject import CodeObject, Symbol
 from gcnsim.codeobject.relocations import Relocation
 from gcnsim.isa import Instruction
-from instrument.analysis.cfg import Descent
-from instrument.analysis.graph import Function
-from instrument.analysis.registers import Effects, effects, register_operand, set_of, union
-from instrument.errors import Refusal
 
 _PC_ARITHMETIC = ("s_getpc_b64", "s_add_u32", "s_addc_u32")
 
@@ -29,11 +29,11 @@ class Program:
 
     @cached_property
     def calls_through_pointers(self) -> bool:
-        return any(None in each._callees.values() for each in self.functions.values())
+        return any(None in each.callees.values() for each in self.functions.values())
 
     @cached_property
     def instructions(self) -> frozenset[Instruction]:
-        return frozenset().union(*(each._instructions for each in self.functions.values()))
+        return frozenset().union(*(each.instructions for each in self.functions.values()))
 
     @cached_property
     def mnemonics(self) -> frozenset[str]:
@@ -45,7 +45,7 @@ class Program:
 
     @cached_property
     def effects(self) -> Effects:
-        reads, writes = zip(*(each._effects for each in self.functions.values()), strict=True)
+        reads, writes = zip(*(each.effects for each in self.functions.values()), strict=True)
         return Effects(union(reads), union(writes))
 
 
@@ -83,9 +83,9 @@ class Catalogue:
         return Program(functions, candidates)
 
     def _pointed_at(self, functions: Collection[Function]) -> set[int]:
-        computed = {address for function in functions for address in function._computed}
+        computed = {address for function in functions for address in function.computed}
         is_local = all(map(_calls_only_what_it_computes, functions))
-        return computed if is_local else computed | self._stored | self._given_away
+        return computed if is_local else computed | self._stored | self.given_away
 
     def _reached_from(self, root: int) -> dict[int, Function]:
         functions: dict[int, Function] = {}
@@ -94,7 +94,7 @@ class Catalogue:
             if (entry := pending.pop()) in functions:
                 continue
             function = functions[entry] = self._function(entry)
-            for pc, callee in function._callees.items():
+            for pc, callee in function.callees.items():
                 if callee in self._kernels:
                     raise Refusal(f"it calls the kernel {self._kernels[callee]}", pc)
                 pending += [] if callee is None else [callee]
@@ -124,10 +124,8 @@ class Catalogue:
         """Addresses that some code may store: it uses them as data, or cannot be calling them."""
         found: set[int] = set()
         for function in self._all_functions():
-            called = {*function._callees.values()}
-            found |= function._given_away | (
-                set() if None in called else function._computed - called
-            )
+            called = {*function.callees.values()}
+            found |= function.given_away | (set() if None in called else function.computed - called)
         return found
 
     def _all_functions(self) -> Iterator[Function]:
@@ -138,9 +136,9 @@ class Catalogue:
 
 def _calls_only_what_it_computes(function: Function) -> bool:
     """As when the address of a callee is worked out once, ahead of a loop."""
-    unproved = [s for s in function.steps if function._callees.get(s.pc, 0) is None]
+    unproved = [s for s in function.steps if function.callees.get(s.pc, 0) is None]
     pointers = union(set_of(register_operand(step.instruction, "src0")) for step in unproved)
-    writers = [each for each in function._instructions if effects(each).writes & pointers]
+    writers = [each for each in function.instructions if effects(each).writes & pointers]
     written = union(effects(each).writes for each in writers)
     return not pointers & ~written and all(each.mnemonic in _PC_ARITHMETIC for each in writers)
 
