@@ -69,13 +69,13 @@ class Launch:
         self._isolated, self._addresses = isolated, addresses
         self.checking = checking_of(options)
         self.target = target = kernel.target
-        self._kept = kernel._kept
         self.descriptor = descriptor = self.info.descriptor
         if target.processor not in isa.TARGETS:
             runnable = ", ".join(isa.TARGETS)
             raise LaunchError(
                 f"{kernel.name} is for {target.processor}; only {runnable} code can run"
             )
+        self._kept = kernel._kept
         self._threads = optional_number(options, "threads", 1) or (1 if isolated else _cores())
         self._max_instructions = optional_number(options, "max_instructions", 1)
         self.services = user_services(options.get("services"))

@@ -93,7 +93,9 @@ class PartingReport:
         return None, [labelled("written", hint)]
 
     def _in_memory(self, register: isa.Register, lane: int) -> tuple[int | None, list[str]]:
-        load = isa.decode(self._first.images.fetch(self._ours), target=self._first.config.processor)
+        load = isa.decode(
+            self._first.images.fetch(self._ours), target=self._first.config.processor.name
+        )
         loaded = sorted(load.writes)
         dword = loaded.index(register)
         address, pointer = int(self._wave["addresses"][lane]), int(self._wave["pointers"][lane])

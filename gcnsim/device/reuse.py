@@ -9,6 +9,7 @@ from gcnsim.device.memory.buffers import Addresses
 from gcnsim.device.resources import resources_for
 from gcnsim.device.setups import Setup
 from gcnsim.engine.emitter import WaveConfig
+from gcnsim.isa.processors import processor_named
 
 if TYPE_CHECKING:
     from gcnsim.api.module import Kernel
@@ -21,7 +22,9 @@ class Kept:
     def __init__(self, kernel: "Kernel") -> None:
         info, target = kernel.info, kernel.target
         grants = info.descriptor.sgpr_grant, info.descriptor.vgpr_grant
-        self.config = WaveConfig(target.processor, target.sramecc is not False, *grants)
+        self.config = WaveConfig(
+            processor_named(target.processor), target.sramecc is not False, *grants
+        )
         self.resources = lru_cache(1)(partial(resources_for, info, target))
         # A repeated launch finds its arguments and its scratch where they were, as caches see.
         self.abi = lru_cache(1)(lambda *shape: Abi(info, Addresses(), *shape))

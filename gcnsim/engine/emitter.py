@@ -11,7 +11,7 @@ import numpy as np
 
 from gcnsim.errors import FaultKind
 from gcnsim.isa import EXEC, VCC, Constant, Operand, Register
-from gcnsim.isa.hardware import BELOW_TOP, HIGHEST_SGPR_TOP
+from gcnsim.isa.processors import Processor
 from gcnsim.semantics import HANDLERS, Handler
 from gcnsim.semantics.state import (
     LANES,
@@ -40,7 +40,7 @@ _ALIGNMENT, _BLOCK_BYTES = 64, 1 << 14  # of constants
 class WaveConfig:
     """What translation needs to know of the device and of a kernel's share of it."""
 
-    processor: str
+    processor: Processor
     sram_ecc: bool
     sgpr_count: int
     vgpr_count: int
@@ -54,8 +54,10 @@ class WaveConfig:
             return VGPRS + row * ROW_BYTES if end <= self.vgpr_count else None
         if file == "s":
             return SGPRS + 4 * index if end <= self.sgpr_count else None
-        if file in BELOW_TOP:
-            return SGPRS + 4 * (min(self.sgpr_count, HIGHEST_SGPR_TOP) - BELOW_TOP[file] + index)
+        files = self.processor.registers
+        if file in files.below_top:
+            top = min(self.sgpr_count, files.highest_sgpr_top)
+            return SGPRS + 4 * (top - files.below_top[file] + index)
         return _FIXED[file] + 4 * index if file in _FIXED else None
 
 

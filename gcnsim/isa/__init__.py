@@ -6,9 +6,9 @@ from gcnsim.isa.decoder import decode, disassemble
 from gcnsim.isa.errors import DecodeError, EncodeError
 from gcnsim.isa.form import Flow
 from gcnsim.isa.instruction import Instruction, encode
+from gcnsim.isa.processors import TARGETS, forms
 from gcnsim.isa.registers import EXEC, FLAT_SCRATCH, M0, MODE, SCC, VCC, Register
 from gcnsim.isa.slots import Operand
-from gcnsim.isa.targets import TARGETS, forms
 
 __all__ = [
     "EXEC",

@@ -8,12 +8,14 @@ from gcnsim.isa.assembler import Value, assemble
 from gcnsim.isa.errors import EncodeError
 from gcnsim.isa.form import Form
 from gcnsim.isa.instruction import Instruction, from_word
-from gcnsim.isa.targets import table
+from gcnsim.isa.processors import DEFAULT_TARGET, processor_named
 
 _SUFFIXES = ("_e32", "_e64", "_sdwa", "_dpp")  # in order of preference
 
 
-def build(mnemonic: str, *operands: Value, target: str = "gfx908", **modifiers: int) -> Instruction:
+def build(
+    mnemonic: str, *operands: Value, target: str = DEFAULT_TARGET, **modifiers: int
+) -> Instruction:
     """An instruction from its operands in printed order, with None for "off".
 
     Without a suffix, the first of e32, e64, SDWA and DPP that fits is taken. A number becomes an
@@ -46,7 +48,8 @@ def _suffix(form: Form) -> str:
 @cache
 def _by_name(target: str) -> dict[str, list[Form]]:
     names = defaultdict(list)
-    for form in sorted(table(target).values(), key=lambda form: _SUFFIXES.index(_suffix(form))):
+    forms = processor_named(target).forms.values()
+    for form in sorted(forms, key=lambda form: _SUFFIXES.index(_suffix(form))):
         names[form.mnemonic].append(form)
         if form.mnemonic.startswith("v_"):
             names[form.mnemonic + _suffix(form)].append(form)

@@ -8,7 +8,7 @@ from gcnsim.isa.errors import DecodeError
 from gcnsim.isa.form import Form
 from gcnsim.isa.instruction import Instruction, from_word
 from gcnsim.isa.layouts import MATCH_ORDER
-from gcnsim.isa.targets import table
+from gcnsim.isa.processors import DEFAULT_TARGET, processor_named
 
 _DWORD = Struct("<I")
 _QWORD = Struct("<Q")
@@ -18,7 +18,7 @@ _CACHE_SIZE = 1 << 16
 _instruction = lru_cache(_CACHE_SIZE)(from_word)
 
 
-def decode(code: bytes | memoryview, offset: int = 0, target: str = "gfx908") -> Instruction:
+def decode(code: bytes | memoryview, offset: int = 0, target: str = DEFAULT_TARGET) -> Instruction:
     """The instruction that starts at `offset`."""
     available = len(code) - offset
     if offset < 0 or available < 4:
@@ -34,7 +34,7 @@ def decode(code: bytes | memoryview, offset: int = 0, target: str = "gfx908") ->
 
 @lru_cache(_CACHE_SIZE)
 def _identify(dword: int, target: str) -> tuple[Form, int]:
-    forms = table(target)
+    forms = processor_named(target).forms
     for layout in MATCH_ORDER:
         if dword & layout.mask == layout.match:
             opcode = layout["op"].get(dword)
@@ -45,7 +45,7 @@ def _identify(dword: int, target: str) -> tuple[Form, int]:
 
 
 def disassemble(
-    code: bytes | memoryview, address: int = 0, target: str = "gfx908"
+    code: bytes | memoryview, address: int = 0, target: str = DEFAULT_TARGET
 ) -> Iterator[tuple[int, Instruction | None, bytes]]:
     """Each address with its instruction and bytes. A dword that does not decode gives None."""
     offset = 0

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gcnsim.isa.layouts import bits
+from gcnsim.isa.layouts import Field, bits
 
 SELECT_DWORD = 6  # of SDWA's dst_sel and src_sel
 UNUSED_SEXT, UNUSED_PRESERVE = 1, 2  # of its dst_unused
@@ -29,7 +29,27 @@ _WHOLE_DPP_CONTROLS = {
 _GEOMETRY_MESSAGES = {2: "GS", 3: "GS_DONE"}
 _GEOMETRY_OPERATIONS = {1: "CUT", 2: "EMIT", 3: "EMIT_CUT"}
 _SYSTEM_OPERATIONS = {1: "ECC_ERR_INTERRUPT", 2: "REG_RD", 4: "TTRACE_PC"}
-_COUNTERS = {"vmcnt": bits(0, 3) + bits(14, 15), "expcnt": bits(4, 6), "lgkmcnt": bits(8, 11)}
+
+
+class WaitCounters(NamedTuple):
+    """Where each counter lies in the operand of s_waitcnt."""
+
+    vmcnt: Field
+    expcnt: Field
+    lgkmcnt: Field
+
+    def counts(self, simm16: int) -> tuple[int, int]:
+        """Return the vmcnt and lgkmcnt of an s_waitcnt."""
+        return self.vmcnt.get(simm16), self.lgkmcnt.get(simm16)
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The highest vmcnt and lgkmcnt. A count at its limit waits for nothing."""
+        return self.counts(0xFFFF)
+
+
+GFX9_WAIT_COUNTERS = WaitCounters(bits(0, 3) + bits(14, 15), bits(4, 6), bits(8, 11))
+_COUNTERS = GFX9_WAIT_COUNTERS._asdict()
 
 
 class HardwareRegister(NamedTuple):

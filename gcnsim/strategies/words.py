@@ -11,20 +11,20 @@ from hypothesis.errors import InvalidArgument
 from gcnsim.isa import DecodeError, EncodeError, Instruction, decode, encode
 from gcnsim.isa.form import Form
 from gcnsim.isa.layouts import bits
+from gcnsim.isa.processors import DEFAULT_TARGET, processor_named
 from gcnsim.isa.slots import Immediate, Modifier, Slot
-from gcnsim.isa.targets import table
 
 _LITERAL, _MEANS_LITERAL = bits(32, 63), 255
 # Such as look like an inline constant at one width or another.
 _AWKWARD = [0, 64, 0xFFF0, 0x3C00, 0xFFFF3C00, 0x3F800000, 0x3FF00000, 0x80000000, 0xFFFFFFFF]
 
 
-def instructions(*families: str, target: str = "gfx908") -> st.SearchStrategy[Instruction]:
+def instructions(*families: str, target: str = DEFAULT_TARGET) -> st.SearchStrategy[Instruction]:
     """Valid instructions, with any operands and modifiers. They need not make sense to run.
 
     A family is an encoding or a mnemonic, with the shell's wildcards: "SOP*", "v_mfma_*".
     """
-    forms = list(table(target).values())
+    forms = list(processor_named(target).forms.values())
     for family in families:
         if not any(_belongs(form, family) for form in forms):
             raise InvalidArgument(f"{target} has no encoding or mnemonic {family!r}")

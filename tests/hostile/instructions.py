@@ -6,8 +6,8 @@ from collections import defaultdict
 
 from gcnsim import isa
 from gcnsim.isa import Register
+from gcnsim.isa.processors import processor_named
 from gcnsim.isa.slots import Coded, Immediate
-from gcnsim.isa.targets import table
 from tests.opcodes.specimens import refusal
 
 # Where a program keeps values with which an access may succeed, so that the program goes on.
@@ -28,7 +28,7 @@ _HARDWARE_REGISTERS = (1, 1, 1, 2, 3, 4, 5, 6, 7, 15)
 @functools.cache
 def _forms(target):
     by_encoding = defaultdict(list)
-    for (encoding, _), form in sorted(table(target).items()):
+    for (encoding, _), form in sorted(processor_named(target).forms.items()):
         by_encoding[encoding].append(form)
     return list(by_encoding.values()), [_WEIGHTS.get(encoding, 4) for encoding in by_encoding]
 

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from gcnsim.isa import decode
-from gcnsim.isa.targets import table
+from gcnsim.isa.processors import processor_named
 from gcnsim.strategies.words import decodable_codes
 from tests.support import oracles
 
@@ -115,7 +115,7 @@ def samples():
         rng = random.Random(target)
         return [
             (code, decode(code, 0, target))
-            for form in table(target).values()
+            for form in processor_named(target).forms.values()
             for code in itertools.islice(decodable_codes(form, rng, target), 6)
         ]
 

@@ -12,8 +12,8 @@ import pytest
 from gcnsim.engine.emitter import Chip, Constants, Emitter, Refusal
 from gcnsim.engine.translate.lowering import lower
 from gcnsim.isa import VCC, Constant, DecodeError, EncodeError, Register, build, decode, encode
+from gcnsim.isa.processors import processor_named
 from gcnsim.isa.slots import VGPR, Coded
-from gcnsim.isa.targets import table
 from gcnsim.strategies.words import decodable_codes
 from tests.isa.conftest import llvm_lacks
 
@@ -74,7 +74,7 @@ def is_printed_exactly(instruction):
 def sweep(target, seed, rounds):
     """Instructions of every form that LLVM has, by their text."""
     rng, found = random.Random(seed), {}
-    for form in table(target).values():
+    for form in processor_named(target).forms.values():
         # Comparisons differ only in their names.
         if re.match(r"v_cmpx?_(?!lt|class)", form.mnemonic):
             continue

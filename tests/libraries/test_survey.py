@@ -15,6 +15,7 @@ from gcnsim.engine.codegen import native
 from gcnsim.engine.emitter import Constants, Emitter, Refusal, WaveConfig
 from gcnsim.engine.records import operand_types
 from gcnsim.engine.translate.lowering import lower
+from gcnsim.isa.processors import processor_named
 from tests.support import libraries, oracles
 
 LABEL = re.compile(r"\n\n[0-9a-f]{16} <(.+)>:")
@@ -78,7 +79,9 @@ class Survey:
 
     def _try_new(self, lines, target, descriptor):
         ecc, constants = target.sramecc is not False, Constants()
-        config = WaveConfig(target.processor, ecc, descriptor.sgpr_grant, descriptor.vgpr_grant)
+        config = WaveConfig(
+            processor_named(target.processor), ecc, descriptor.sgpr_grant, descriptor.vgpr_grant
+        )
         seen = self._seen.setdefault(descriptor.mode, set())
         for text, dwords in set(lines) - seen:
             try:

@@ -8,8 +8,8 @@ from gcnsim import isa
 from gcnsim.isa import FLAT_SCRATCH, M0, VCC, Constant, Register
 from gcnsim.isa.assembler import assemble
 from gcnsim.isa.instruction import from_word
+from gcnsim.isa.processors import processor_named
 from gcnsim.isa.slots import Immediate, ImpliedVcc, TrailingLiteral
-from gcnsim.isa.targets import table
 
 # What no kernel may execute, with a word from the reason that it is given.
 REFUSED = {
@@ -58,7 +58,7 @@ def forms_by_mnemonic():
     """Each mnemonic's forms, with the newest target that has them."""
     found = {}
     for target in reversed(isa.TARGETS):
-        for form in table(target).values():
+        for form in processor_named(target).forms.values():
             newest, forms = found.setdefault(form.mnemonic, (target, []))
             if newest == target:
                 forms.append(form)

@@ -15,7 +15,7 @@ class Idioms:
     def __init__(self, context: CheckContext) -> None:
         self._context = context
         self._decode = functools.cache(
-            lambda pc: isa.decode(context.fetch(pc), target=context.config.processor)
+            lambda pc: isa.decode(context.fetch(pc), target=context.config.processor.name)
         )
 
     def is_poll(self, load: Site) -> bool:

@@ -110,7 +110,7 @@ class Trace:
 
 
 def _describe(launch: Launch, pc: int, mode: int) -> tuple[int, str, str, Writes]:
-    instruction = isa.decode(launch.images.fetch(pc), target=launch.config.processor)
+    instruction = isa.decode(launch.images.fetch(pc), target=launch.config.processor.name)
     writes = Writes(instruction, launch.config, mode)
     return launch.places.relative(pc), launch.places.name(pc), str(instruction), writes
 

@@ -77,7 +77,7 @@ class Stepper:
         """None if the wave ends or faults. It does not wait at barriers."""
         out = Emitter(self.config, self._constants, self.pc, int(self._wave["mode"]))
         try:
-            instruction = isa.decode(self._fetch(self.pc), target=self.config.processor)
+            instruction = isa.decode(self._fetch(self.pc), target=self.config.processor.name)
             lower(out, instruction)
         except (isa.DecodeError, Refusal):
             return None

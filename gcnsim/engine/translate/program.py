@@ -113,7 +113,7 @@ class Program:
     def _instruction(self, pc: int, mode: int) -> tuple[Emitter, int]:
         out = Emitter(self.config, self._constants, pc, mode)
         try:
-            instruction = isa.decode(self.fetch(pc), target=self.config.processor)
+            instruction = isa.decode(self.fetch(pc), target=self.config.processor.name)
             lower(out, instruction)
         except (isa.DecodeError, Refusal) as error:
             out.micro_ops = [
