@@ -166,7 +166,7 @@ class Launch:
         context = context_of(self) if self.checking.kinds else None
         kept = None if others else self._kept.take(self.config, context, hooks)
         self._setup: Setup = kept or Setup(self, context, others, hooks)
-        self._setup.begin(self.buffers)
+        self._setup.begin(self.resources.resident_groups, self.buffers)
         code = self.image.reachable_code()
         logs = HostLogs(self._kernel.name, self.image, self.memory)
         abi = self._abi()

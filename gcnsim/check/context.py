@@ -1,29 +1,80 @@
-"""What the checks of one launch are given."""
+"""The facts about a launch that its checks depend on, and the state that they share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
 
 from gcnsim.check.log import Log
 from gcnsim.engine.emitter import WaveConfig
 from gcnsim.engine.observer import WaveSpace
-from gcnsim.engine.regions import Regions
-from gcnsim.engine.resources import Resources
+from gcnsim.engine.raw_memory import untouched_memory
+from gcnsim.engine.regions import Region, Regions
 from gcnsim.engine.translate.program import Fetch
+
+
+class GroupSpace:
+    """Arrays in which checks keep state for each resident workgroup.
+
+    They grow with the grid, so translated code finds them through a pointer.
+    """
+
+    def __init__(self) -> None:
+        self._reserved: list[tuple[int, np.ndarray]] = []
+        self._arrays: list[np.ndarray] = []
+        self._capacity = 0
+
+    def reserve(self, size: int, pointer: np.ndarray) -> None:
+        """Keep in `pointer` the address of an array of `size` bytes a workgroup.
+
+        A workgroup finds there what an earlier one left, or else zeros.
+        """
+        self._reserved.append((size, pointer))
+
+    def grow(self, groups: int) -> None:
+        if groups > self._capacity:
+            self._arrays = [untouched_memory(groups * size) for size, _ in self._reserved]
+            self._capacity = groups
+            for (_, pointer), array in zip(self._reserved, self._arrays, strict=True):
+                pointer[()] = array.ctypes.data
 
 
 @dataclass(frozen=True, kw_only=True)
 class CheckContext:
-    """Launches of a kernel whose scopes are equal can use the same checked program, in turn."""
+    """The facts that a checked translation depends on, and the state that its checks share.
 
-    kinds: tuple[str, ...]  # of the findings that are wanted
+    Launches whose contexts are equal can use one translation in turn, whatever their grids.
+    """
+
+    kinds: tuple[str, ...]  # the kinds of finding to look for
     config: WaveConfig
     space: WaveSpace = field(compare=False)
     fetch: Fetch
-    original_pc: Callable[[int], int]
-    entry: int
+    original_pc: Callable[[int], int]  # maps an instrumented instruction's pc to its original's
     xnack: bool | None  # None if the code must run either way
-    initial_sgprs: frozenset[int]  # those that hold something as a wave starts
-    id_dimensions: int
-    resources: Resources
-    user_buffers: Regions = field(default_factory=Regions, compare=False)
-    log: Log = field(default_factory=Log, compare=False)
+    initial_sgprs: frozenset[int]  # the SGPRs that hold a value as a wave starts
+    id_dimensions: int  # how many VGPRs start with a work-item id
+    waves_per_group: int
+    requested_lds: int  # bytes that a workgroup asks for
+    lds_size: int  # bytes that it gets
+    frame_pitch: int  # host bytes from one lane's scratch to the next; 0 without scratch
+
+    @cached_property
+    def log(self) -> Log:
+        return Log()
+
+    @cached_property
+    def groups(self) -> GroupSpace:
+        return GroupSpace()
+
+    @cached_property
+    def user_buffers(self) -> Regions:
+        return Regions()
+
+    def begin(self, resident_groups: int, user_buffers: Iterable[Region]) -> None:
+        """Prepare for a launch. Call it each time, after the checks have been created."""
+        self.log.clear()
+        self.groups.grow(resident_groups)
+        self.user_buffers.clear()
+        self.user_buffers.replace(user_buffers)

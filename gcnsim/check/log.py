@@ -59,7 +59,7 @@ class Explanation(NamedTuple):
 Explain = Callable[[int, int], Explanation | None]
 
 
-class Answer(NamedTuple):
+class LogEntry(NamedTuple):
     site: Site
     explanation: Explanation
     count: int  # type: ignore[assignment]
@@ -124,12 +124,12 @@ class Log:
 
     def clear(self) -> None:
         """Forget the answers, and keep the questions."""
-        for entries in self._entries():
+        for entries in self._tables():
             entries[entries["key"] != 0] = 0
         self._table[ENTRIES] = 0
 
     @property
-    def novelties(self) -> int:
+    def count_address(self) -> int:
         """The address of a number that grows with each answer that was not given before."""
         return self._address + _NOVELTIES
 
@@ -138,14 +138,14 @@ class Log:
         """Whether there were too many different answers to keep."""
         return bool(self._table[ENTRIES]["count"])
 
-    def answers(self) -> Iterator[Answer]:
-        given = (row for each in self._entries() for row in each[each["key"] != 0].tolist())
+    def entries(self) -> Iterator[LogEntry]:
+        given = (row for each in self._tables() for row in each[each["key"] != 0].tolist())
         for key, count, workgroup, wave, lanes, detail in given:
             site, explain = self._questions[(key >> 32) - 1]
             if explanation := explain(key & 0xFFFF_FFFF, detail):
-                yield Answer(site, explanation, count, workgroup, wave, lanes)
+                yield LogEntry(site, explanation, count, workgroup, wave, lanes)
 
-    def _entries(self) -> list[Any]:
+    def _tables(self) -> list[Any]:
         """Return the arrays of entries that hold answers. A sound launch has none to search."""
         if not (taken := self._table[ENTRIES]["detail"]):
             return []

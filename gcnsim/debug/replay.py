@@ -82,7 +82,7 @@ class Replay:
         self.outcome: Run | BaseException | None = None
         self._execution = _Execution(self.dispatch)
         self._control, log = self.probes.control, self.launch.log
-        self._control["novelties"] = log.novelties if log else ctypes.addressof(_NO_NOVELTIES)
+        self._control["novelties"] = log.count_address if log else ctypes.addressof(_NO_NOVELTIES)
         self._is_closed = False
         self._current = 0  # the address of the wave that is about to begin an instruction
         self._residents: dict[int, Resident] = {}

@@ -17,20 +17,22 @@ if TYPE_CHECKING:
 
 
 def context_of(launch: "Launch") -> CheckContext:
-    descriptor = launch.descriptor
+    descriptor, resources = launch.descriptor, launch.resources
     return CheckContext(
         kinds=launch.checking.kinds,
         config=launch.config,
         space=launch.space,
         fetch=launch.images.fetch,
         original_pc=launch.images.original_pc,
-        entry=launch.image.base + launch.info.entry,
         xnack=launch.target.xnack,
         initial_sgprs=frozenset(
             {*range(descriptor.user_sgpr_count), *descriptor.system_sgprs.values()}
         ),
         id_dimensions=descriptor.workitem_id_dimensions,
-        resources=launch.resources,
+        waves_per_group=resources.waves_per_group,
+        requested_lds=resources.requested_lds,
+        lds_size=resources.lds_size,
+        frame_pitch=resources.frame_pitch if resources.frame_size else 0,
     )
 
 
@@ -50,11 +52,9 @@ class Setup:
         self.program = Program(launch.config, launch.images.fetch, launch.space, observers)
         self._idle: Execution | None = None
 
-    def begin(self, user_buffers: Iterable[Buffer]) -> None:
+    def begin(self, resident_groups: int, user_buffers: Iterable[Buffer]) -> None:
         if self.context:
-            self.context.log.clear()
-            self.context.user_buffers.clear()
-            self.context.user_buffers.replace(buffer.region for buffer in user_buffers)
+            self.context.begin(resident_groups, (buffer.region for buffer in user_buffers))
 
     def execution_for(self, dispatch: Dispatch) -> Execution:
         idle, self._idle = self._idle, None

@@ -1,7 +1,6 @@
 """Run one dispatch on a modelled chip."""
 
 import math
-from typing import cast
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from gcnsim.engine.execute.execution import Execution
 from gcnsim.engine.execute.halts import Cause, Halt
 from gcnsim.engine.execute.scheduler import Outcome
 from gcnsim.engine.raw_memory import CACHE_LINE, first_line, new_struct
-from gcnsim.timing.device import Device, array_of
+from gcnsim.timing.chip import ChipState, array_of
 from gcnsim.timing.machine import Machine
 from gcnsim.timing.model import clock
 from gcnsim.timing.model.state import PLACE, PROGRESS, SLOT, SPAN
@@ -25,34 +24,31 @@ MOST_SPANS = 4096
 class TimedExecution(Execution):
     """The dispatch has one thread, and `hooks` is the last observer of its program.
 
-    The machine's device is taken while it is in use, and a launch that fails does not give it back.
+    The machine's state is taken while it is in use, and a launch that fails does not give it back.
     """
 
     def __init__(self, dispatch: Dispatch, machine: Machine, hooks: IssueHooks) -> None:
         super().__init__(dispatch)
         self._machine, self._hooks, self.cycles = machine, hooks, 0
-        try:
-            self._device = device = cast(Device, machine._devices.pop())
-        except IndexError:
-            self._device = device = Device(machine.parameters)
+        self._state = state = machine.take_caches(ChipState)
         hooks.clear()
-        self._began = device.begin()
-        device.chip["now"] = self._new_progress()
-        self._progress = device.chip["now"]
+        self._began = state.begin()
+        state.chip["now"] = self._new_progress()
+        self._progress = state.chip["now"]
 
     def run(self) -> int:
         instructions = super().run()
-        self._device.clock = int(self._device.engines["last_end"].max())
-        self.cycles = self._device.clock - self._began
+        self._state.clock = int(self._state.engines["last_end"].max())
+        self.cycles = self._state.clock - self._began
         return instructions
 
     def timing(self, code: range) -> Timing:
         """Once it has run. `code` is where the kernel's own object is loaded."""
         spans, occupancy = self._spans[self._spans["end"] > 0], self.dispatch.resources.occupancy
         timing = timing_of(
-            self._machine, self._device, self._hooks, spans, self.cycles, occupancy, code
+            self._machine, self._state, self._hooks, spans, self.cycles, occupancy, code
         )
-        self._machine._devices[:] = [self._device]
+        self._machine.give_back(self._state)
         return timing
 
     @property
@@ -60,7 +56,7 @@ class TimedExecution(Execution):
         return int(self._progress["resident"])
 
     def _work(self, worker: int) -> Outcome:
-        return Outcome(callable_for(clock.advance)(self._device.chip.ctypes.data, 0))
+        return Outcome(callable_for(clock.advance)(self._state.chip.ctypes.data, 0))
 
     def _over_budget(self, _: np.ndarray) -> Halt:
         return Halt(Cause.CHIP_BUDGET, self.live_waves())

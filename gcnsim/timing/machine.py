@@ -1,10 +1,10 @@
 """The public `Machine`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from gcnsim.isa.hardware import LANES, SIMDS
 from gcnsim.timing.parameters import (
@@ -15,6 +15,8 @@ from gcnsim.timing.parameters import (
     TURN,
     read_parameters,
 )
+
+_Caches = TypeVar("_Caches")
 
 
 class Machine:
@@ -32,21 +34,32 @@ class Machine:
         self.file = MI100 if file is None else Path(file)
         self.name, parameters = read_parameters(self.file, changes or {})
         self.parameters: Mapping[str, float] = MappingProxyType(parameters)
-        self._devices: list[object] = []  # at most one, which a launch takes while it runs
+        self._caches: list[object] = []  # at most one; a list, because `pop` is atomic
 
     def __repr__(self) -> str:
         return f"<Machine {self.name}>"
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, or a pickle, has the same parameters and empty caches."""
-        return vars(self) | {"parameters": dict(self.parameters), "_devices": []}
+        return vars(self) | {"parameters": dict(self.parameters), "_caches": []}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, parameters=MappingProxyType(state["parameters"]))
 
     def reset(self) -> None:
         """Empty every cache."""
-        self._devices.clear()
+        self._caches.clear()
+
+    def take_caches(self, create: Callable[[Mapping[str, float]], _Caches]) -> _Caches:
+        """Hand the caches to a timed launch, or `create` empty ones if the machine has none."""
+        try:
+            return cast(_Caches, self._caches.pop())
+        except IndexError:
+            return create(self.parameters)
+
+    def give_back(self, caches: object) -> None:
+        """Keep the caches of a launch that has finished, for the next one."""
+        self._caches[:] = [caches]
 
     @property
     def peak_flops(self) -> Mapping[str, float]:

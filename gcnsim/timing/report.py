@@ -8,7 +8,7 @@ import numpy as np
 from gcnsim.codeobject import Occupancy
 from gcnsim.isa.hardware import SIMDS
 from gcnsim.semantics.state import LANES, Access
-from gcnsim.timing.device import Device
+from gcnsim.timing.chip import ChipState
 from gcnsim.timing.machine import Machine
 from gcnsim.timing.model.state import Stall, Unit
 from gcnsim.timing.observer import IssueHooks
@@ -61,14 +61,14 @@ class _Totals:
 
 def timing_of(
     machine: Machine,
-    device: Device,
+    state: ChipState,
     hooks: IssueHooks,
     spans: np.ndarray,
     cycles: int,
     occupancy: Occupancy,
     code: range,
 ) -> Timing:
-    given, counts = machine.parameters, device.chip["now"]["counts"]
+    given, counts = machine.parameters, state.chip["now"]["counts"]
     totals, units = _Totals(machine, hooks, code), given["chip.compute_units"]
     busy_and_count = {
         "VALU": (totals.valu_cycles, units * SIMDS),
@@ -76,9 +76,9 @@ def timing_of(
         "scalar": (totals.busy[Unit.SCALAR], units * SIMDS),
         "LDS": (counts["lds_busy"], units),
         "L1": (counts["l1_busy"], units),
-        "L2": (device.channels["slice"]["busy"].sum(), len(device.channels)),
-        "HBM": (device.channels["bus"]["busy"].sum(), len(device.channels)),
-        "dispatch": (counts["dispatch_busy"], len(device.engines)),
+        "L2": (state.channels["slice"]["busy"].sum(), len(state.channels)),
+        "HBM": (state.channels["bus"]["busy"].sum(), len(state.channels)),
+        "dispatch": (counts["dispatch_busy"], len(state.engines)),
         "host": (counts["host_busy"], 1),
     }
     return Timing(
@@ -100,14 +100,14 @@ def timing_of(
             "L2": LINE * int(counts["l2_requests"].sum()),
             "HBM": LINE * int(counts["hbm_reads"] + counts["hbm_writes"]),
         },
-        counters={name: int(n) for name, n in _counters(totals, counts, device, cycles).items()},
+        counters={name: int(n) for name, n in _counters(totals, counts, state, cycles).items()},
         instructions=totals.instructions,
         waves=tuple(map(WaveSpan._make, spans.tolist())),
         waves_left_out=int(counts["waves"]) - len(spans),
     )
 
 
-def _counters(totals: _Totals, counts: Any, device: Device, cycles: int) -> dict[str, Any]:
+def _counters(totals: _Totals, counts: Any, state: ChipState, cycles: int) -> dict[str, Any]:
     stalled = sum(totals.stalls.values())
     unissued = totals.stalls["pipe busy"] + totals.stalls["memory queue"]
     to_l2, in_l2 = counts["l1_requests"], counts["l2_requests"]
@@ -116,7 +116,7 @@ def _counters(totals: _Totals, counts: Any, device: Device, cycles: int) -> dict
         "SQ_WAVES": counts["waves"],
         "SQ_INSTS": totals.executions,
         **{f"SQ_INSTS_{name}": count for name, count in totals.classes.items()},
-        "SQ_BUSY_CYCLES": (device.engines["last_end"] - device.engines["first_start"]).sum(),
+        "SQ_BUSY_CYCLES": (state.engines["last_end"] - state.engines["first_start"]).sum(),
         # These six count turns of four cycles.
         "SQ_WAVE_CYCLES": counts["wave_cycles"] // TURN,
         "SQ_WAIT_ANY": (stalled - unissued) // TURN,

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import gcnsim
+from gcnsim.check.lds.races import LdsRaces
 from tests.support.kernels import EXAMPLES, assembly, built, hip
 
 WAIT = "s_waitcnt lgkmcnt(0)"
@@ -274,3 +275,17 @@ def test_tensile_may_mask_a_store_with_its_address_out_of_range(address, access,
 
 def test_a_read_may_be_widened_to_its_alignment():
     assert not findings_of("lds-bounds", "ds_read_b128 v[4:7], v3", block=64, lds=12)
+
+
+def test_one_translation_checks_grids_of_any_size(monkeypatch):
+    code = "v_mov_b32 v1, 0\nds_write_b32 v1, v0\nds_write_b32 v5, v0\ns_endpgm"
+    kernel = assembly(code, group_segment_fixed_size=1024)
+
+    def counts(grid):
+        run = kernel.launch(grid=grid, block=128, check=["lds-race", "uninitialized"], threads=2)
+        return {finding.kind: finding.count / grid for finding in run.findings}
+
+    alone = counts(1)
+    monkeypatch.delattr(LdsRaces, "__init__")
+    assert len(alone) == 2
+    assert counts(500) == counts(3) == alone

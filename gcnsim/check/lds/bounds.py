@@ -53,14 +53,14 @@ class LdsBounds(Observer):
             if step.checked_by in REACH_LDS:
                 explain = functools.partial(self._explain, instruction, step)
                 question = self._context.log.ask(Site(out.pc, instruction), explain)
-                end, flat = self._context.resources.requested_lds, step.checked_by == "check_flat"
+                end, flat = self._context.requested_lds, step.checked_by == "check_flat"
                 with out.inserting_at(step.position):
                     out.emit("judge_lds_bounds", step.size, step.access, end, flat, question)
 
     def _explain(
         self, instruction: Instruction, step: MemoryStep, _: int, offset: int
     ) -> Explanation:
-        signed, requested = offset - (offset >> 31 << 32), self._context.resources.requested_lds
+        signed, requested = offset - (offset >> 31 << 32), self._context.requested_lds
         summary = (
             f"{instruction.mnemonic} {step.verb} {step.size} bytes at offset {signed} of LDS,"
             f" and the workgroup asked for {requested}"

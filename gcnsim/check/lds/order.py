@@ -18,7 +18,7 @@ from gcnsim.semantics.bits import low_mask
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import address_of, at, compiled, struct_at
 from gcnsim.semantics.state import Wave
-from gcnsim.semantics.types import Immediate, Row, i64
+from gcnsim.semantics.types import Immediate, Row, i64, u64
 
 WAVES = 16
 LGKM, VM = 0, 1  # the counters, by which a wave's streams go
@@ -76,10 +76,10 @@ def ahead(order: Any, which: int) -> int:
 
 @helper
 def start_order(
-    wave: Wave, state: Row, groups: Immediate, group_bytes: Immediate, waves: Immediate
+    wave: Wave, state: Row, groups: u64, group_bytes: Immediate, waves: Immediate
 ) -> None:
     order = order_at(address_of(state))
-    order.group = groups + wave.slot // waves * group_bytes
+    order.group = i64(groups) + wave.slot // waves * group_bytes
     order.barriers = order.took_lock = 0
     for counter in (LGKM, VM):
         order.issued[counter] = order.completed[counter] = 0

@@ -2,6 +2,8 @@
 
 import functools
 
+import numpy as np
+
 from gcnsim.check.context import CheckContext
 from gcnsim.check.lds import order
 from gcnsim.check.lds.history import (
@@ -20,7 +22,6 @@ from gcnsim.check.waits.waitcnt import counts_of, queue_of
 from gcnsim.check.waits.waitcnt_counters import Queue
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.observer import Observer
-from gcnsim.engine.raw_memory import untouched_memory
 from gcnsim.engine.translate.lowering import is_skipped
 from gcnsim.isa import Instruction
 from gcnsim.semantics.state import Access
@@ -44,16 +45,15 @@ def _fix(*sites: Site) -> str:
 class LdsRaces(Observer):
     def __init__(self, context: CheckContext) -> None:
         self._context, self._idioms = context, Idioms(context)
-        resources = context.resources
-        self._possible = resources.waves_per_group > 1 and resources.lds_size > 0
+        self._possible = context.waves_per_group > 1 and context.lds_size > 0
         self._state = context.space.reserve(order.WAVE_BYTES)
-        self._group_bytes = history_bytes(resources.lds_size, resources.waves_per_group)
-        self._groups = untouched_memory(resources.resident_groups * self._group_bytes)
+        self._group_bytes = history_bytes(context.lds_size, context.waves_per_group)
+        self._groups = np.zeros((), np.int64)
+        context.groups.reserve(self._group_bytes, self._groups)
 
     def enter(self, out: Emitter) -> None:
         if self._possible:
-            waves = self._context.resources.waves_per_group
-            layout = self._groups.ctypes.data, self._group_bytes, waves
+            layout = self._groups.ctypes.data, self._group_bytes, self._context.waves_per_group
             out.emit("start_order", self._state, *layout)
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:

@@ -12,7 +12,7 @@ from gcnsim.check.undefined.shadow_memory import MEMORY, SLACK
 from gcnsim.check.undefined.shadow_plans import Plans, plain_words
 from gcnsim.engine.emitter import Emitter, MicroOp
 from gcnsim.engine.observer import Observer
-from gcnsim.engine.raw_memory import new_struct, untouched_memory
+from gcnsim.engine.raw_memory import new_struct
 from gcnsim.engine.records import WAVE_LIMIT
 from gcnsim.isa import EXEC, M0, SCC, VCC, Instruction, Register
 from gcnsim.semantics.definedness import ADDRESSES, CONDITIONS, DEFINED_SCALARS, JUMPS, MOVES
@@ -38,12 +38,9 @@ class Uninitialized(Observer):
         self._context = context
         self._mirrors = Mirrors.reserve(context.space)
         self._plans = Plans(self._mirrors)
-        resources = context.resources
-        lds_span = resources.lds_size + SLACK
-        frame_span = LANES * resources.frame_pitch + SLACK if resources.frame_size else 0
+        lds_span = context.lds_size + SLACK
+        frame_span = LANES * context.frame_pitch + SLACK if context.frame_pitch else 0
         self._arrays = {
-            "lds": untouched_memory(resources.resident_groups * (SLACK + 2 * lds_span)),
-            "frames": untouched_memory(resources.resident_waves * (SLACK + 2 * frame_span)),
             "initial_bits": self._initial_bits(),
             "initial_origins": self._initial_origins(),
         }
@@ -52,13 +49,16 @@ class Uninitialized(Observer):
             "initial_size": VGPRS - REGISTERS + context.config.vgpr_count * ROW_BYTES,
             "id_dimensions": context.id_dimensions,
             "lds_span": lds_span,
-            "lds_dwords": -(-resources.requested_lds // 4),
+            "lds_dwords": -(-context.requested_lds // 4),
             "frame_span": frame_span,
-            "waves_per_group": resources.waves_per_group,
+            "waves_per_group": context.waves_per_group,
             "user_buffers": context.user_buffers.address,
         }
         self._memory = new_struct(MEMORY, **fields)
         self._memory_address = int(self._memory.ctypes.data)
+        frames_size = context.waves_per_group * (SLACK + 2 * frame_span)
+        context.groups.reserve(SLACK + 2 * lds_span, self._memory["lds"])
+        context.groups.reserve(frames_size, self._memory["frames"])
 
     def _initial_bits(self) -> np.ndarray:
         bits = np.full(self._context.space.own_size // 4, ONES, np.uint32)

@@ -32,7 +32,7 @@ def array_of(struct: np.dtype[Any] | type, count: int) -> np.ndarray:
     return untouched_memory(size)[:size].view(struct)
 
 
-class Device:
+class ChipState:
     def __init__(self, parameters: Mapping[str, float]) -> None:
         self.chip = chip = new_struct(CHIP)
         self.clock = _FIRST_CYCLE
