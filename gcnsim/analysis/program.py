@@ -151,7 +151,7 @@ def target_of(pointer: Relocation) -> int | None:
 
 def _pointers_in_data(code: CodeObject) -> tuple[dict[int, int], set[int]]:
     """The global offset table, and what the loader's other pointers lead to in this object."""
-    elf = code._elf
+    elf = code.elf
     tables = [range(s.address, s.address + s.size) for s in elf.sections if elf.name(s) == ".got"]
     slots, stored = {}, set()
     for relocation in code.relocations:

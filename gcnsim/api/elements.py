@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gcnsim.codeobject.parameters.parameter_types import ParameterType
+from gcnsim.codeobject.parameters.types import ParameterType
 
 _16_BIT_FLOATS = ("float16", "bfloat16")
 

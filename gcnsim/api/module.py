@@ -13,7 +13,7 @@ from gcnsim.api.lifetime import Lifetime, following, joined
 from gcnsim.api.triton import CompiledKernel, Convention
 from gcnsim.codeobject import CodeObject, KernelInfo, Target
 from gcnsim.codeobject.names import numbered, resolve_name, short_name
-from gcnsim.codeobject.parameters.argument_types import with_types
+from gcnsim.codeobject.parameters.inference import with_types
 from gcnsim.device.globals import Globals
 from gcnsim.device.loader import Image, Images
 from gcnsim.device.options import LaunchOptions, validate

@@ -11,7 +11,7 @@ import numpy as np
 
 from gcnsim.api.elements import holds
 from gcnsim.codeobject import Argument
-from gcnsim.codeobject.parameters.parameter_types import ParameterType, parse_type
+from gcnsim.codeobject.parameters.types import ParameterType, parse_type
 from gcnsim.device.memory.host_arrays import as_array, is_array
 
 _FRACTION_BITS = {("bfloat", 2): 7, ("float", 2): 10, ("float", 4): 23, ("float", 8): 52}

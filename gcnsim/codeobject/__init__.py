@@ -1,7 +1,7 @@
 """Reads AMDGPU code objects, and the containers that they come in."""
 
 from gcnsim.codeobject.codeobject import CodeObject
-from gcnsim.codeobject.containers.files import read
+from gcnsim.codeobject.containers.reader import read
 from gcnsim.codeobject.descriptor import Descriptor
 from gcnsim.codeobject.kernels import Argument, KernelInfo
 from gcnsim.codeobject.layout import Segment

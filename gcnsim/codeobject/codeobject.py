@@ -9,11 +9,15 @@ from gcnsim.codeobject import elf as e
 from gcnsim.codeobject.descriptor import Descriptor
 from gcnsim.codeobject.descriptor_layouts import DESCRIPTOR_SIZE, KERNEL_CODE_SIZE
 from gcnsim.codeobject.kernels import MAX_KERNARG_SIZE, KernelInfo, KernelTable, describe_kernel
-from gcnsim.codeobject.layout import Layout, Segment
+from gcnsim.codeobject.layout import ImageLayout, Segment
 from gcnsim.codeobject.metadata import read_metadata
-from gcnsim.codeobject.parameters.signatures import Signature, read_signatures, with_signatures
+from gcnsim.codeobject.parameters.signature_section import (
+    Signature,
+    read_signatures,
+    with_signatures,
+)
 from gcnsim.codeobject.record import Record
-from gcnsim.codeobject.region import Region
+from gcnsim.codeobject.region import FileRegion
 from gcnsim.codeobject.relocations import Linker, Relocation, Resolver
 from gcnsim.codeobject.symbols import Symbol, read_symbols
 from gcnsim.codeobject.target import Target, read_target
@@ -49,18 +53,18 @@ class CodeObject:
 
     @cached_property
     def version(self) -> int:
-        version = self._elf.header.abi_version + _VERSIONS.start
+        version = self.elf.header.abi_version + _VERSIONS.start
         if version not in _VERSIONS:
-            raise self._elf.file.error(f"code object v{version} is not supported; v2 to v6 are")
+            raise self.elf.file.error(f"code object v{version} is not supported; v2 to v6 are")
         return version
 
     @cached_property
     def target(self) -> Target:
-        return read_target(self._elf, self.version)
+        return read_target(self.elf, self.version)
 
     @property
     def linked(self) -> bool:
-        return self._elf.header.type != e.ET_REL
+        return self.elf.header.type != e.ET_REL
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -77,19 +81,19 @@ class CodeObject:
     @cached_property
     def signatures(self) -> Mapping[str, Signature]:
         """The types of each kernel's parameters, if gcnsim compiled it and had to record them."""
-        return read_signatures(self._elf)
+        return read_signatures(self.elf)
 
     @cached_property
     def dwarf_signatures(self) -> Mapping[str, Signature]:
         """The types of each function's parameters, if the object was built with -g."""
-        if not self._elf.section_named(".debug_info"):
+        if not self.elf.section_named(".debug_info"):
             return {}
-        from gcnsim.codeobject.dwarf.dwarf_signatures import read_dwarf_signatures  # slow to import
+        from gcnsim.codeobject.dwarf.signatures import read_dwarf_signatures  # slow to import
 
-        return read_dwarf_signatures(self._elf, self._layout)
+        return read_dwarf_signatures(self.elf, self.layout)
 
     def with_signatures(self, signatures: Mapping[str, Signature]) -> "CodeObject":
-        return CodeObject(with_signatures(self._elf, signatures), self.origin)
+        return CodeObject(with_signatures(self.elf, signatures), self.origin)
 
     def kernels_of_kind(self, kind: str) -> list[str]:
         """Return the names of the "init" or the "fini" kernels, in address order."""
@@ -121,7 +125,7 @@ class CodeObject:
     def locate(self, address: int) -> str:
         """Such as "vadd+0x2c". A kernel's offsets count from its first instruction."""
         index = bisect_right(self._landmarks, address, key=lambda symbol: symbol.address)
-        if index and address < self._end_of(symbol := self._landmarks[index - 1]):
+        if index and address < self.end_of(symbol := self._landmarks[index - 1]):
             start = symbol.address
             if self.version == 2 and symbol.name in self.kernels:
                 start = self.kernels[symbol.name].entry
@@ -130,15 +134,15 @@ class CodeObject:
 
     def source_line(self, address: int) -> str | None:
         """Such as "vadd.cl:14"; None unless the object was built with -g."""
-        return next(map(str, self._lines.within(address, address + 1)), None)
+        return next(map(str, self.lines.within(address, address + 1)), None)
 
     @property
     def has_source_lines(self) -> bool:
-        return any(self._lines.within(0, 1 << 64))
+        return any(self.lines.within(0, 1 << 64))
 
     @cached_property
-    def _elf(self) -> e.Elf:
-        elf = e.Elf(Region(memoryview(self.data), self.origin))
+    def elf(self) -> e.Elf:
+        elf = e.Elf(FileRegion(memoryview(self.data), self.origin))
         if elf.header.machine != e.EM_AMDGPU:
             raise elf.file.error(f"not a code object: it is for ELF machine {elf.header.machine}")
         if elf.header.os_abi != _ELFOSABI_AMDGPU_HSA:
@@ -147,16 +151,16 @@ class CodeObject:
         return elf
 
     @cached_property
-    def _layout(self) -> Layout:
-        return Layout(self._elf)
+    def layout(self) -> ImageLayout:
+        return ImageLayout(self.elf)
 
     @cached_property
     def _linker(self) -> Linker:
-        return Linker(self._elf, self._layout)
+        return Linker(self.elf, self.layout)
 
     @cached_property
     def _symbols(self) -> list[Symbol]:
-        return read_symbols(self._elf, self._layout)
+        return read_symbols(self.elf, self.layout)
 
     @cached_property
     def _landmarks(self) -> list[Symbol]:
@@ -165,7 +169,7 @@ class CodeObject:
 
     @cached_property
     def _boundaries(self) -> list[int]:
-        ends = (segment.end for segment in self._layout.segments)
+        ends = (segment.end for segment in self.layout.segments)
         return sorted([*ends, *(symbol.address for symbol in self._landmarks)])
 
     @cached_property
@@ -174,20 +178,20 @@ class CodeObject:
 
     @cached_property
     def _metadata(self) -> Record:
-        return read_metadata(self._elf)
+        return read_metadata(self.elf)
 
     @cached_property
-    def _lines(self) -> "LineTable":
+    def lines(self) -> "LineTable":
         from gcnsim.codeobject.dwarf.lines import LineTable  # pyelftools is slow to import
 
-        return LineTable(self._elf, self._layout)
+        return LineTable(self.elf, self.layout)
 
     @cached_property
     def _descriptor_symbols(self) -> dict[str, e.SymbolEntry]:
         """By kernel name, in address order."""
         found = [
             (name.removesuffix(".kd"), entry)
-            for name, entry in self._elf.defined_symbols()
+            for name, entry in self.elf.defined_symbols()
             if (entry.type == e.STT_AMDGPU_HSA_KERNEL if self.version == 2 else name[-3:] == ".kd")
         ]
         return dict(sorted(found, key=lambda pair: (pair[1].section, pair[1].value)))
@@ -198,20 +202,20 @@ class CodeObject:
         return {record.get(".symbol", str).removesuffix(".kd"): record for record in records}
 
     def _describe(self, name: str) -> KernelInfo:
-        file = self._elf.file
-        address = self._layout.address_of(self._descriptor_symbols[name])
+        file = self.elf.file
+        address = self.layout.address_of(self._descriptor_symbols[name])
         if address is None:
             raise file.error(f"corrupt: the descriptor of {name} is in no loaded section")
         descriptor = self._read_descriptor(name, address)
         entry = address + descriptor.fields["kernel_code_entry_byte_offset"]
-        segment = self._layout.segment_at(entry, 4, f"the first instruction of {name}")
+        segment = self.layout.segment_at(entry, 4, f"the first instruction of {name}")
         if entry % 4 or not segment.executable:
             raise file.error(f"corrupt: {name} begins at {entry:#x}, where no instruction can")
 
         symbol = self.symbols.get(name)
         if symbol is None or not symbol.address <= entry < symbol.address + symbol.size:
             symbol = Symbol(name, entry, 0, "function", exported=False)
-        code = range(entry, min(self._end_of(symbol), segment.end))
+        code = range(entry, min(self.end_of(symbol), segment.end))
         record = self._kernel_records.get(name, Record({}, file))
         kernel = describe_kernel(name, code, address, descriptor, record)
         size = max(kernel.kernarg_size, sum(each.size for each in kernel.arguments or ()))
@@ -223,20 +227,20 @@ class CodeObject:
 
     def _read_descriptor(self, name: str, address: int) -> Descriptor:
         if not self.target.generation:
-            raise self._elf.file.error(f"the processor {self.target.processor} is not supported")
+            raise self.elf.file.error(f"the processor {self.target.processor} is not supported")
         size = KERNEL_CODE_SIZE if self.version == 2 else DESCRIPTOR_SIZE
-        data = self._layout.read(address, size, f"the descriptor of {name}")
+        data = self.layout.read(address, size, f"the descriptor of {name}")
         descriptor = Descriptor(bytes(data.view), self.target)
         # Until it is linked, the distance from a descriptor to its code is left to a relocation.
         relocation = None if self.linked else self._relocated.get(address + _ENTRY_OFFSET_FIELD)
         if relocation is None:
             return descriptor
         if relocation.symbol_address is None:
-            raise self._elf.file.error(f"the code of {name} is not defined")
+            raise self.elf.file.error(f"the code of {name} is not defined")
         offset = relocation.symbol_address + relocation.addend - relocation.address
         return descriptor.replace(kernel_code_entry_byte_offset=offset)
 
-    def _end_of(self, symbol: Symbol) -> int:
+    def end_of(self, symbol: Symbol) -> int:
         """Hand-written assembly often gives no size: it then runs on to the next function."""
         if symbol.size:
             return symbol.address + symbol.size

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
 
-from gcnsim.codeobject.descriptor_layouts import KERNEL_CODE_SIZE, Field, layout
+from gcnsim.codeobject.descriptor_layouts import KERNEL_CODE_SIZE, HeaderField, layout
 from gcnsim.codeobject.region import align_up
 from gcnsim.codeobject.target import CDNA2_AND_LATER, CDNA3_AND_LATER, Target
 from gcnsim.errors import CodeObjectError
@@ -178,7 +178,7 @@ class Descriptor:
         return sum(self._get(name) << bit for name, bit in _MODE_BITS.items())
 
     @cached_property
-    def _layout(self) -> dict[str, Field]:
+    def _layout(self) -> dict[str, HeaderField]:
         return layout(len(self.data), self.target.processor)
 
     def _own_name(self, name: str) -> str:
@@ -189,7 +189,7 @@ class Descriptor:
         return self.fields.get(self._own_name(name), 0)
 
 
-def _extract(bits: int, field: Field) -> int:
+def _extract(bits: int, field: HeaderField) -> int:
     value = bits >> field.first_bit & (1 << field.width) - 1
     negative = field.signed and value >> field.width - 1
     return value - (1 << field.width) if negative else value

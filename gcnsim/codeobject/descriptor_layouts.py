@@ -22,7 +22,7 @@ _GFX11_PLUS = ("gfx11", *_GFX12)
 _GFX10_PLUS = ("gfx10", *_GFX11_PLUS)
 
 
-class Field(NamedTuple):
+class HeaderField(NamedTuple):
     name: str
     first_bit: int
     width: int
@@ -30,92 +30,92 @@ class Field(NamedTuple):
     signed: bool = False
 
 
-def _at(byte: int, fields: Iterable[Field]) -> list[Field]:
+def _at(byte: int, fields: Iterable[HeaderField]) -> list[HeaderField]:
     return [field._replace(first_bit=8 * byte + field.first_bit) for field in fields]
 
 
-def _integer(name: str, byte: int, size: int, signed: bool = False) -> Field:
-    return Field(name, 8 * byte, 8 * size, signed=signed)
+def _integer(name: str, byte: int, size: int, signed: bool = False) -> HeaderField:
+    return HeaderField(name, 8 * byte, 8 * size, signed=signed)
 
 
 _RSRC1 = [
-    Field("granulated_workitem_vgpr_count", 0, 6),
-    Field("granulated_wavefront_sgpr_count", 6, 4),
-    Field("priority", 10, 2),
-    Field("float_round_mode_32", 12, 2),
-    Field("float_round_mode_16_64", 14, 2),
-    Field("float_denorm_mode_32", 16, 2),
-    Field("float_denorm_mode_16_64", 18, 2),
-    Field("priv", 20, 1),
-    Field("enable_dx10_clamp", 21, 1, _GFX6_GFX11),
-    Field("enable_wg_rr_en", 21, 1, _GFX12),
-    Field("debug_mode", 22, 1),
-    Field("enable_ieee_mode", 23, 1, _GFX6_GFX11),
-    Field("disable_perf", 23, 1, _GFX12),
-    Field("bulky", 24, 1),
-    Field("cdbg_user", 25, 1),
-    Field("fp16_ovfl", 26, 1, ("gfx9", *_GFX10_PLUS)),
-    Field("flat_scratch_is_nv", 27, 1, _GFX125),
-    Field("wgp_mode", 29, 1, _GFX10_PLUS),
-    Field("mem_ordered", 30, 1, _GFX10_PLUS),
-    Field("fwd_progress", 31, 1, _GFX10_PLUS),
+    HeaderField("granulated_workitem_vgpr_count", 0, 6),
+    HeaderField("granulated_wavefront_sgpr_count", 6, 4),
+    HeaderField("priority", 10, 2),
+    HeaderField("float_round_mode_32", 12, 2),
+    HeaderField("float_round_mode_16_64", 14, 2),
+    HeaderField("float_denorm_mode_32", 16, 2),
+    HeaderField("float_denorm_mode_16_64", 18, 2),
+    HeaderField("priv", 20, 1),
+    HeaderField("enable_dx10_clamp", 21, 1, _GFX6_GFX11),
+    HeaderField("enable_wg_rr_en", 21, 1, _GFX12),
+    HeaderField("debug_mode", 22, 1),
+    HeaderField("enable_ieee_mode", 23, 1, _GFX6_GFX11),
+    HeaderField("disable_perf", 23, 1, _GFX12),
+    HeaderField("bulky", 24, 1),
+    HeaderField("cdbg_user", 25, 1),
+    HeaderField("fp16_ovfl", 26, 1, ("gfx9", *_GFX10_PLUS)),
+    HeaderField("flat_scratch_is_nv", 27, 1, _GFX125),
+    HeaderField("wgp_mode", 29, 1, _GFX10_PLUS),
+    HeaderField("mem_ordered", 30, 1, _GFX10_PLUS),
+    HeaderField("fwd_progress", 31, 1, _GFX10_PLUS),
 ]
 
 _RSRC2 = [
-    Field("enable_private_segment", 0, 1),
-    Field("user_sgpr_count", 1, 5, _GFX6_GFX11 + _GFX120),
-    Field("user_sgpr_count", 1, 6, _GFX125),
-    Field("enable_trap_handler", 6, 1, _GFX6_GFX11),
-    Field("enable_dynamic_vgpr", 6, 1, _GFX120),
-    Field("enable_sgpr_workgroup_id_x", 7, 1),
-    Field("enable_sgpr_workgroup_id_y", 8, 1),
-    Field("enable_sgpr_workgroup_id_z", 9, 1),
-    Field("enable_sgpr_workgroup_info", 10, 1),
-    Field("enable_vgpr_workitem_id", 11, 2),
-    Field("enable_exception_address_watch", 13, 1),
-    Field("enable_exception_memory", 14, 1),
-    Field("granulated_lds_size", 15, 9),
-    Field("enable_exception_ieee_754_fp_invalid_operation", 24, 1),
-    Field("enable_exception_fp_denormal_source", 25, 1),
-    Field("enable_exception_ieee_754_fp_division_by_zero", 26, 1),
-    Field("enable_exception_ieee_754_fp_overflow", 27, 1),
-    Field("enable_exception_ieee_754_fp_underflow", 28, 1),
-    Field("enable_exception_ieee_754_fp_inexact", 29, 1),
-    Field("enable_exception_int_divide_by_zero", 30, 1),
+    HeaderField("enable_private_segment", 0, 1),
+    HeaderField("user_sgpr_count", 1, 5, _GFX6_GFX11 + _GFX120),
+    HeaderField("user_sgpr_count", 1, 6, _GFX125),
+    HeaderField("enable_trap_handler", 6, 1, _GFX6_GFX11),
+    HeaderField("enable_dynamic_vgpr", 6, 1, _GFX120),
+    HeaderField("enable_sgpr_workgroup_id_x", 7, 1),
+    HeaderField("enable_sgpr_workgroup_id_y", 8, 1),
+    HeaderField("enable_sgpr_workgroup_id_z", 9, 1),
+    HeaderField("enable_sgpr_workgroup_info", 10, 1),
+    HeaderField("enable_vgpr_workitem_id", 11, 2),
+    HeaderField("enable_exception_address_watch", 13, 1),
+    HeaderField("enable_exception_memory", 14, 1),
+    HeaderField("granulated_lds_size", 15, 9),
+    HeaderField("enable_exception_ieee_754_fp_invalid_operation", 24, 1),
+    HeaderField("enable_exception_fp_denormal_source", 25, 1),
+    HeaderField("enable_exception_ieee_754_fp_division_by_zero", 26, 1),
+    HeaderField("enable_exception_ieee_754_fp_overflow", 27, 1),
+    HeaderField("enable_exception_ieee_754_fp_underflow", 28, 1),
+    HeaderField("enable_exception_ieee_754_fp_inexact", 29, 1),
+    HeaderField("enable_exception_int_divide_by_zero", 30, 1),
 ]
 
 _RSRC3 = [
-    Field("accum_offset", 0, 6, CDNA2_AND_LATER),
-    Field("tg_split", 16, 1, CDNA2_AND_LATER),
-    Field("shared_vgpr_count", 0, 4, ("gfx10", "gfx11")),
-    Field("inst_pref_size", 4, 6, ("gfx11",)),
-    Field("inst_pref_size", 4, 8, _GFX12),
-    Field("trap_on_start", 10, 1, ("gfx11",)),
-    Field("trap_on_end", 11, 1, ("gfx11",)),
-    Field("glg_en", 13, 1, _GFX12),
-    Field("named_bar_cnt", 14, 3, _GFX125),
-    Field("enable_dynamic_vgpr", 17, 1, _GFX125),
-    Field("tcp_split", 18, 3, _GFX125),
-    Field("enable_didt_throttle", 21, 1, _GFX125),
-    Field("image_op", 31, 1, _GFX11_PLUS),
+    HeaderField("accum_offset", 0, 6, CDNA2_AND_LATER),
+    HeaderField("tg_split", 16, 1, CDNA2_AND_LATER),
+    HeaderField("shared_vgpr_count", 0, 4, ("gfx10", "gfx11")),
+    HeaderField("inst_pref_size", 4, 6, ("gfx11",)),
+    HeaderField("inst_pref_size", 4, 8, _GFX12),
+    HeaderField("trap_on_start", 10, 1, ("gfx11",)),
+    HeaderField("trap_on_end", 11, 1, ("gfx11",)),
+    HeaderField("glg_en", 13, 1, _GFX12),
+    HeaderField("named_bar_cnt", 14, 3, _GFX125),
+    HeaderField("enable_dynamic_vgpr", 17, 1, _GFX125),
+    HeaderField("tcp_split", 18, 3, _GFX125),
+    HeaderField("enable_didt_throttle", 21, 1, _GFX125),
+    HeaderField("image_op", 31, 1, _GFX11_PLUS),
 ]
 
 _USER_SGPR_ENABLES = [
-    Field("enable_sgpr_private_segment_buffer", 0, 1),
-    Field("enable_sgpr_dispatch_ptr", 1, 1),
-    Field("enable_sgpr_queue_ptr", 2, 1),
-    Field("enable_sgpr_kernarg_segment_ptr", 3, 1),
-    Field("enable_sgpr_dispatch_id", 4, 1),
-    Field("enable_sgpr_flat_scratch_init", 5, 1),
-    Field("enable_sgpr_private_segment_size", 6, 1),
+    HeaderField("enable_sgpr_private_segment_buffer", 0, 1),
+    HeaderField("enable_sgpr_dispatch_ptr", 1, 1),
+    HeaderField("enable_sgpr_queue_ptr", 2, 1),
+    HeaderField("enable_sgpr_kernarg_segment_ptr", 3, 1),
+    HeaderField("enable_sgpr_dispatch_id", 4, 1),
+    HeaderField("enable_sgpr_flat_scratch_init", 5, 1),
+    HeaderField("enable_sgpr_private_segment_size", 6, 1),
 ]
 
 _DESCRIPTOR_PROPERTIES = [
     *_USER_SGPR_ENABLES,
-    Field("enable_wavefront_size32", 10, 1, _GFX10_PLUS),
-    Field("uses_dynamic_stack", 11, 1),
-    Field("kernarg_preload_spec_length", 16, 7, CDNA2_AND_LATER + _GFX125),
-    Field("kernarg_preload_spec_offset", 23, 9, CDNA2_AND_LATER + _GFX125),
+    HeaderField("enable_wavefront_size32", 10, 1, _GFX10_PLUS),
+    HeaderField("uses_dynamic_stack", 11, 1),
+    HeaderField("kernarg_preload_spec_length", 16, 7, CDNA2_AND_LATER + _GFX125),
+    HeaderField("kernarg_preload_spec_offset", 23, 9, CDNA2_AND_LATER + _GFX125),
 ]
 
 _DESCRIPTOR = [
@@ -131,16 +131,16 @@ _DESCRIPTOR = [
 
 _KERNEL_CODE_PROPERTIES = [
     *_USER_SGPR_ENABLES,
-    Field("enable_sgpr_grid_workgroup_count_x", 7, 1),
-    Field("enable_sgpr_grid_workgroup_count_y", 8, 1),
-    Field("enable_sgpr_grid_workgroup_count_z", 9, 1),
-    Field("enable_wavefront_size32", 10, 1, _GFX10_PLUS),
-    Field("enable_ordered_append_gds", 16, 1),
-    Field("private_element_size", 17, 2),
-    Field("is_ptr64", 19, 1),
-    Field("is_dynamic_callstack", 20, 1),
-    Field("is_debug_enabled", 21, 1),
-    Field("is_xnack_enabled", 22, 1),
+    HeaderField("enable_sgpr_grid_workgroup_count_x", 7, 1),
+    HeaderField("enable_sgpr_grid_workgroup_count_y", 8, 1),
+    HeaderField("enable_sgpr_grid_workgroup_count_z", 9, 1),
+    HeaderField("enable_wavefront_size32", 10, 1, _GFX10_PLUS),
+    HeaderField("enable_ordered_append_gds", 16, 1),
+    HeaderField("private_element_size", 17, 2),
+    HeaderField("is_ptr64", 19, 1),
+    HeaderField("is_dynamic_callstack", 20, 1),
+    HeaderField("is_debug_enabled", 21, 1),
+    HeaderField("is_xnack_enabled", 22, 1),
 ]
 
 _KERNEL_CODE = [
@@ -181,7 +181,7 @@ _KERNEL_CODE = [
 
 
 @cache
-def layout(size: int, processor: str) -> dict[str, Field]:
+def layout(size: int, processor: str) -> dict[str, HeaderField]:
     """The fields that a processor has in a header of that size, in address order."""
     fields = {DESCRIPTOR_SIZE: _DESCRIPTOR, KERNEL_CODE_SIZE: _KERNEL_CODE}[size]
     return {field.name: field for field in fields if processor.startswith(field.processors)}

@@ -31,7 +31,7 @@ class Disassembler:
             yield Statement(pc, raw, text, target, *self._source(pc))
 
     def _source(self, pc: int) -> tuple[str | None, str | None]:
-        if not (line := next(self._code._lines.within(pc, pc + 1), None)):
+        if not (line := next(self._code.lines.within(pc, pc + 1), None)):
             return None, None
         lines = self._lines_of(line.path)
         text = lines[line.number - 1] if 0 < line.number <= len(lines) else ""

@@ -9,7 +9,7 @@ from functools import cached_property
 from struct import Struct, pack_into
 from typing import NamedTuple
 
-from gcnsim.codeobject.region import Region, align_up
+from gcnsim.codeobject.region import FileRegion, align_up
 
 MAGIC = b"\x7fELF"
 EM_AMDGPU = 224
@@ -92,11 +92,11 @@ class SymbolEntry(NamedTuple):
 class Note(NamedTuple):
     owner: bytes
     type: int
-    contents: Region
+    contents: FileRegion
 
 
 class StringTable:
-    def __init__(self, region: Region) -> None:
+    def __init__(self, region: FileRegion) -> None:
         self._region = region
         self._text = bytes(region.view)
         self._names: dict[int, str] = {}
@@ -115,7 +115,7 @@ class StringTable:
 
 
 class Elf:
-    def __init__(self, file: Region) -> None:
+    def __init__(self, file: FileRegion) -> None:
         if not file.startswith(MAGIC):
             raise file.error("not a code object: it does not begin as an ELF file does")
         self.file = file
@@ -171,7 +171,7 @@ class Elf:
         pack_into("<H", data, _SECTION_COUNT_AT, len(self.sections) + 1)
         return bytes(data + table)  # HIP works out a file's size from the table, so it comes last
 
-    def contents(self, section: Section) -> Region:
+    def contents(self, section: Section) -> FileRegion:
         if section.type == SHT_NOBITS:
             return self.file.part(0, 0, "a section")
         return self.file.part(section.offset, section.size, "a section")
@@ -206,7 +206,7 @@ class Elf:
                 yield from notes_in(self.contents(section))
 
 
-def notes_in(rest: Region) -> Iterator[Note]:
+def notes_in(rest: FileRegion) -> Iterator[Note]:
     while rest:
         owner_size, size, kind = rest.unpack(NOTE, 0, "a note")
         owner = bytes(rest.part(NOTE.size, owner_size, "a note's owner").view)

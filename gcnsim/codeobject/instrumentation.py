@@ -14,7 +14,7 @@ import msgpack
 
 from gcnsim.codeobject.codeobject import CodeObject
 from gcnsim.codeobject.record import Record
-from gcnsim.codeobject.region import Region
+from gcnsim.codeobject.region import FileRegion
 from gcnsim.errors import CodeObjectError
 
 OWNER, TYPE = b"gcnsim", 0x494E5354
@@ -76,7 +76,7 @@ class KernelMap:
 def kernel_records(code: CodeObject) -> dict[str, list[tuple[str, NoteRecord]]]:
     """By kernel, each tool that it was instrumented with and what that noted, oldest first."""
     records: dict[str, list[tuple[str, NoteRecord]]] = {}
-    for note in code._elf.notes():
+    for note in code.elf.notes():
         if (note.owner, note.type) == (OWNER, TYPE):
             document = _unpack(note.contents)
             tool, kernels = document.get("tool", str), document.child("kernels")
@@ -115,7 +115,7 @@ class Copies:
         return address
 
 
-def _unpack(contents: Region) -> NoteRecord:
+def _unpack(contents: FileRegion) -> NoteRecord:
     try:
         document = NoteRecord(msgpack.unpackb(contents.view, strict_map_key=False), contents)
     except (TypeError, ValueError, msgpack.UnpackException) as error:

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 
 from gcnsim.codeobject import elf as e
-from gcnsim.codeobject.region import Region, align_up
+from gcnsim.codeobject.region import FileRegion, align_up
 
 MAX_IMAGE_SIZE = 1 << 30
 
@@ -24,7 +24,7 @@ class Segment:
         return self.address + self.size
 
 
-class Layout:
+class ImageLayout:
     """A linked object's own segments; for an unlinked one, its sections one after another."""
 
     def __init__(self, elf: e.Elf) -> None:
@@ -50,9 +50,9 @@ class Layout:
             return self.segments[index - 1]
         raise self._elf.file.error(f"corrupt: {what} at {address:#x} is outside every segment")
 
-    def read(self, address: int, size: int, what: str) -> Region:
+    def read(self, address: int, size: int, what: str) -> FileRegion:
         segment = self.segment_at(address, size, what)
-        contents = Region(segment.data, self._elf.file.origin)
+        contents = FileRegion(segment.data, self._elf.file.origin)
         return contents.part(address - segment.address, size, what)
 
     def _load_segments(self) -> list[Segment]:

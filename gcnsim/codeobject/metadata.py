@@ -4,7 +4,7 @@ import msgpack
 
 from gcnsim.codeobject.elf import Elf
 from gcnsim.codeobject.record import Record
-from gcnsim.codeobject.region import Region
+from gcnsim.codeobject.region import FileRegion
 
 MESSAGEPACK_NOTE = b"AMDGPU", 32
 _YAML_NOTE = b"AMD", 10
@@ -29,7 +29,7 @@ def read_metadata(elf: Elf) -> Record:
     return merged
 
 
-def _from_messagepack(note: Region) -> Record:
+def _from_messagepack(note: FileRegion) -> Record:
     try:
         return Record(msgpack.unpackb(note.view, unicode_errors="replace"), note)
     except (ValueError, msgpack.UnpackException) as error:

@@ -3,7 +3,7 @@
 import reprlib
 from typing import Any, TypeVar
 
-from gcnsim.codeobject.region import Region
+from gcnsim.codeobject.region import FileRegion
 
 _T = TypeVar("_T")
 _REQUIRED: Any = object()
@@ -12,7 +12,7 @@ _REQUIRED: Any = object()
 class Record:
     """A map from the metadata, whose values are checked as they are taken out."""
 
-    def __init__(self, entries: object, file: Region) -> None:
+    def __init__(self, entries: object, file: FileRegion) -> None:
         if not isinstance(entries, dict):
             raise file.error(f"corrupt metadata: a {type(entries).__name__} where a map belongs")
         self.entries: dict[Any, Any] = entries

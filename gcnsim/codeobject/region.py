@@ -13,7 +13,7 @@ def align_up(value: int, alignment: int) -> int:
 
 
 @dataclass(frozen=True)
-class Region:
+class FileRegion:
     """A view of part of a file, which knows what to call that file in an error."""
 
     view: memoryview
@@ -28,19 +28,19 @@ class Region:
     def startswith(self, magic: bytes) -> bool:
         return self.view[: len(magic)] == magic
 
-    def part(self, offset: int, size: int, what: str) -> "Region":
+    def part(self, offset: int, size: int, what: str) -> "FileRegion":
         if not 0 <= offset <= offset + size <= len(self):
             raise self.error(
                 f"truncated or corrupt: {what} needs {size:,} bytes at offset {offset:,}"
                 f" of {len(self):,}"
             )
-        return Region(self.view[offset : offset + size], self.origin)
+        return FileRegion(self.view[offset : offset + size], self.origin)
 
-    def after(self, offset: int) -> "Region":
-        return Region(self.view[offset:], self.origin)
+    def after(self, offset: int) -> "FileRegion":
+        return FileRegion(self.view[offset:], self.origin)
 
-    def called(self, origin: str) -> "Region":
-        return Region(self.view, origin)
+    def called(self, origin: str) -> "FileRegion":
+        return FileRegion(self.view, origin)
 
     def unpack(self, layout: Struct, offset: int, what: str) -> tuple[Any, ...]:
         return layout.unpack(self.part(offset, layout.size, what).view)

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gcnsim.codeobject import elf as e
-from gcnsim.codeobject.layout import Layout, Segment
-from gcnsim.codeobject.region import Region, align_up
+from gcnsim.codeobject.layout import ImageLayout, Segment
+from gcnsim.codeobject.region import FileRegion, align_up
 
 Resolver = Callable[[str], int | None]
 
@@ -63,7 +63,7 @@ class Linker:
     One is laid out after the last section, with a relocation for each slot as a linker would make.
     """
 
-    def __init__(self, elf: e.Elf, layout: Layout) -> None:
+    def __init__(self, elf: e.Elf, layout: ImageLayout) -> None:
         self._file = elf.file
         self.segments = list(layout.segments)
         self.relocations = list(_loaded_relocations(elf, layout))
@@ -126,7 +126,9 @@ class Linker:
             self.segments.append(Segment(start, size, memoryview(bytes(size)), False, False))
 
 
-def relocate_debug_section(elf: e.Elf, layout: Layout, index: int, contents: Region) -> bytearray:
+def relocate_debug_section(
+    elf: e.Elf, layout: ImageLayout, index: int, contents: FileRegion
+) -> bytearray:
     """An unlinked object's debug section, with the addresses and offsets in it filled in."""
     data = bytearray(contents.view)
     for table in elf.sections:
@@ -141,19 +143,19 @@ def relocate_debug_section(elf: e.Elf, layout: Layout, index: int, contents: Reg
     return data
 
 
-class _Entry(NamedTuple):
+class _RelocationRow(NamedTuple):
     offset: int
     kind: str
     symbol: e.SymbolEntry
     explicit_addend: int | None
 
-    def addend(self, field: Region) -> int:
+    def addend(self, field: FileRegion) -> int:
         if self.explicit_addend is None:
             return int.from_bytes(field.view, "little", signed=True)
         return self.explicit_addend
 
 
-def _entries(elf: e.Elf, table: e.Section) -> Iterator[_Entry]:
+def _entries(elf: e.Elf, table: e.Section) -> Iterator[_RelocationRow]:
     rows = elf.contents(table).rows(_ROWS[table.type], "a relocation table")
     for offset, number, symbol_index, *addend in rows:
         if number == _R_AMDGPU_NONE:
@@ -161,10 +163,10 @@ def _entries(elf: e.Elf, table: e.Section) -> Iterator[_Entry]:
         if number not in _KIND_NAMES:
             raise elf.file.error(f"relocation type {number} at {offset:#x} is not supported")
         symbol = elf.symbol(elf.section(table.link), symbol_index)
-        yield _Entry(offset, _KIND_NAMES[number], symbol, addend[0] if addend else None)
+        yield _RelocationRow(offset, _KIND_NAMES[number], symbol, addend[0] if addend else None)
 
 
-def _loaded_relocations(elf: e.Elf, layout: Layout) -> Iterator[Relocation]:
+def _loaded_relocations(elf: e.Elf, layout: ImageLayout) -> Iterator[Relocation]:
     for table in elf.sections:
         if table.type not in _ROWS:
             continue

@@ -6,7 +6,7 @@ from typing import Literal
 import pycxxfilt
 
 from gcnsim.codeobject import elf as e
-from gcnsim.codeobject.layout import Layout
+from gcnsim.codeobject.layout import ImageLayout
 
 SymbolKind = Literal["function", "object", "other"]
 
@@ -27,7 +27,7 @@ class Symbol:
     exported: bool  # other code objects may refer to it
 
 
-def read_symbols(elf: e.Elf, layout: Layout) -> list[Symbol]:
+def read_symbols(elf: e.Elf, layout: ImageLayout) -> list[Symbol]:
     """In address order. Local symbols may share a name."""
     symbols = set()
     for name, entry in elf.defined_symbols():

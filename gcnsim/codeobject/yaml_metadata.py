@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from gcnsim.codeobject.record import Record
-from gcnsim.codeobject.region import Region, align_up
+from gcnsim.codeobject.region import FileRegion, align_up
 
 # Every other v2 key is its v3 key in CamelCase.
 _V2_KEYS = {
@@ -40,7 +40,7 @@ class _Loader(yaml.BaseLoader):
         return super().construct_scalar(node).encode().decode()  # refuses half a surrogate pair
 
 
-def from_yaml(note: Region) -> Record:
+def from_yaml(note: FileRegion) -> Record:
     try:
         document = yaml.load(bytes(note.view).rstrip(b"\0"), _Loader)
     except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
@@ -55,7 +55,7 @@ def from_yaml(note: Region) -> Record:
     return Record(metadata, note)
 
 
-def _v2_kernel(kernel: Record, note: Region) -> dict[str, Any]:
+def _v2_kernel(kernel: Record, note: FileRegion) -> dict[str, Any]:
     arguments = [_v2_map(argument.entries) for argument in kernel.records("Args")]
     end = 0
     for argument in arguments:

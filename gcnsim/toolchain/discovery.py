@@ -59,7 +59,7 @@ _ZIG_HOST_FLAGS = (
 
 
 @dataclass(frozen=True)
-class Rocm:
+class RocmInstallation:
     root: Path
     bitcode: Path
 
@@ -68,7 +68,7 @@ class Rocm:
 class Toolchain:
     clang: tuple[str, ...]
     linker: tuple[str, ...]
-    rocm: Rocm | None = None  # without it, our own headers stand in
+    rocm: RocmInstallation | None = None  # without it, our own headers stand in
     host_flags: tuple[str, ...] = ()  # how HIP finds the C and C++ libraries' headers
 
     @property
@@ -153,8 +153,8 @@ def _linker_for(clang: Path) -> str | None:
     return found and str(Path(found).absolute())
 
 
-def _rocm_installations(clang: Path) -> Iterator[Rocm]:
+def _rocm_installations(clang: Path) -> Iterator[RocmInstallation]:
     for root in dict.fromkeys([*_rocm_roots(), clang.parent.parent, Path("/usr")]):
         for pattern in _BITCODE_FOLDERS:
             for library in _matches(root, f"{pattern}/ocml.bc"):
-                yield Rocm(root, library.parent)
+                yield RocmInstallation(root, library.parent)

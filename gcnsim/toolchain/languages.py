@@ -10,7 +10,7 @@ from pathlib import Path
 from gcnsim.codeobject.containers.bundles import BITCODE_MAGIC
 from gcnsim.errors import CodeObjectError
 from gcnsim.toolchain import llvm_ir
-from gcnsim.toolchain.discovery import Rocm, Toolchain
+from gcnsim.toolchain.discovery import RocmInstallation, Toolchain
 from gcnsim.toolchain.options import Options
 from gcnsim.toolchain.prelude import opencl_headers
 from gcnsim.toolchain.process import as_argument, check, run
@@ -49,7 +49,7 @@ def _contents(path: Path) -> bytes:
     return path.read_bytes().removeprefix(codecs.BOM_UTF8)
 
 
-def _rocm_flags(rocm: Rocm) -> list[str]:
+def _rocm_flags(rocm: RocmInstallation) -> list[str]:
     return [f"--rocm-path={rocm.root}", f"--rocm-device-lib-path={rocm.bitcode}"]
 
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from gcnsim.codeobject.dwarf.debug_types import type_name
-from gcnsim.codeobject.parameters.signatures import Signature
+from gcnsim.codeobject.dwarf.type_names import type_name
+from gcnsim.codeobject.parameters.signature_section import Signature
 
 TRIPLE = re.compile(r'^[ \t]*target\s+triple\s*=\s*"([^"]+)"', re.MULTILINE)
 DATA_LAYOUT = re.compile(r'^target datalayout = ".*"', re.MULTILINE)
@@ -51,7 +51,7 @@ def signatures(text: str) -> dict[str, Signature]:
     for kernel in _KERNEL.finditer(text):
         own = [_type_of(parameter) for parameter in _parameters(kernel["rest"])]
         subprogram = re.search(r" !dbg (![0-9]+)", kernel["rest"])
-        declared = _Node(nodes, subprogram[1]).parameter_types() if subprogram else []
+        declared = _DebugNode(nodes, subprogram[1]).parameter_types() if subprogram else []
         found[kernel["name"] or kernel["quoted"]] = declared if len(declared) == len(own) else own
     return found
 
@@ -78,7 +78,7 @@ def _type_of(parameter: str) -> str | None:
 
 
 @dataclass
-class _Node:
+class _DebugNode:
     """A node of debug metadata, such as `!DIBasicType(name: "int", size: 32, ...)`."""
 
     nodes: Mapping[str, str]
@@ -97,7 +97,7 @@ class _Node:
         return int(bits) // 8 if bits.isdigit() else 0
 
     @property
-    def base(self) -> "_Node | None":
+    def base(self) -> "_DebugNode | None":
         return self._child("baseType")
 
     def parameter_types(self) -> Signature:
@@ -106,10 +106,10 @@ class _Node:
         listed = function._fields.get("types", "") if function else ""
         numbers = re.findall(r"![0-9]+|null", self.nodes.get(listed, ""))
         try:
-            return [type_name(_Node(self.nodes, number)) for number in numbers[1:]]
+            return [type_name(_DebugNode(self.nodes, number)) for number in numbers[1:]]
         except RecursionError:  # IR that was written by hand may define a type by itself
             return []
 
-    def _child(self, field: str) -> "_Node | None":
+    def _child(self, field: str) -> "_DebugNode | None":
         number = self._fields.get(field, "null")
-        return None if number == "null" else _Node(self.nodes, number)
+        return None if number == "null" else _DebugNode(self.nodes, number)

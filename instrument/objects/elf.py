@@ -9,7 +9,7 @@ from dataclasses import astuple, dataclass
 from struct import Struct
 
 from gcnsim.codeobject import elf as e
-from gcnsim.codeobject.region import Region, align_up
+from gcnsim.codeobject.region import FileRegion, align_up
 
 SHT_PROGBITS, SHT_HASH, SHT_DYNAMIC, SHT_GNU_HASH = 1, 5, 6, 0x6FFFFFF6
 _PT_DYNAMIC, _PT_NOTE, _PT_PHDR = 2, 4, 6
@@ -75,7 +75,7 @@ def _padded(data: bytes) -> bytes:
 
 
 class ElfEditor:
-    def __init__(self, file: Region) -> None:
+    def __init__(self, file: FileRegion) -> None:
         self.file = file
         self._data = bytearray(file.view)
         header = self._header = _Header(*file.unpack(_HEADER, 0, "the ELF header"))
@@ -93,14 +93,14 @@ class ElfEditor:
     def indices(self, *types: int) -> list[int]:
         return [index for index, section in enumerate(self.sections) if section.type in types]
 
-    def contents(self, index: int) -> Region:
+    def contents(self, index: int) -> FileRegion:
         if index in self._resized:
-            return Region(memoryview(self._resized[index]), self.file.origin)
+            return FileRegion(memoryview(self._resized[index]), self.file.origin)
         if index >= len(self.sections):
             raise self.file.error(f"corrupt: it refers to section {index} of {len(self.sections)}")
         section = self.sections[index]
         data = self._data[section.offset : section.offset + section.size]
-        return Region(memoryview(data), self.file.origin)
+        return FileRegion(memoryview(data), self.file.origin)
 
     def replace(self, index: int, contents: bytes) -> None:
         """Give a table new contents. Only a table may move: no instruction knows its address."""

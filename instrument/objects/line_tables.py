@@ -30,7 +30,7 @@ def add_lines(elf: ElfEditor, code: CodeObject, spans: Sequence[Span]) -> None:
         return
     from gcnsim.codeobject.dwarf.lines import debug_sections  # pyelftools is slow to import
 
-    sections = dict(debug_sections(code._elf, code._layout))
+    sections = dict(debug_sections(code.elf, code.layout))
     lines, abbreviations, _ = old = [sections[name].stream.read() for name in _SECTIONS]
     start, end = spans[0].address, spans[-1].end
     unit = struct.pack("<HIBB", _VERSION, len(abbreviations), 8, 1) + b"instrumented code\0"
@@ -47,7 +47,7 @@ def _rows(code: CodeObject, spans: Sequence[Span]) -> Iterator[Row]:
         address, size, old_address, _ = span
         yield address, None, 0
         old_end = old_address + (size if span.is_one_for_one else 1)
-        for line in code._lines.within(old_address, old_end):
+        for line in code.lines.within(old_address, old_end):
             yield address + max(line.start - old_address, 0), line.path, line.number
             if line.end < old_end:
                 yield address + line.end - old_address, None, 0

@@ -155,7 +155,7 @@ class Library:
         """By a function's address, as the compiler has recorded them."""
         from elftools.common.construct_utils import ULEB128
 
-        elf = self.code._elf
+        elf = self.code.elf
         sections = (each for each in elf.sections if elf.name(each) == ".stack_sizes")
         stream, sizes = BytesIO(b"".join(elf.contents(each).view for each in sections)), {}
         while address := stream.read(8):

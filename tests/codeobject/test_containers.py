@@ -1,7 +1,7 @@
 import pytest
 
 from gcnsim.codeobject import read
-from gcnsim.codeobject.containers import files
+from gcnsim.codeobject.containers import reader
 from gcnsim.errors import CodeObjectError
 from tests.support.binaries import compressed_bundle
 
@@ -117,7 +117,7 @@ def test_a_small_file_may_be_overwritten_once_it_is_read(tmp_path, bundle, parts
 
 
 def test_a_large_file_is_mapped(tmp_path, monkeypatch, bundle, parts):
-    monkeypatch.setattr(files, "MAP_THRESHOLD", 1)
+    monkeypatch.setattr(reader, "MAP_THRESHOLD", 1)
     path = tmp_path / "large"
     path.write_bytes(bundle)
     objects = read(path)

@@ -15,7 +15,7 @@ import gcnsim
 import instrument
 from gcnsim.cli import main
 from gcnsim.codeobject import elf
-from gcnsim.codeobject.region import Region
+from gcnsim.codeobject.region import FileRegion
 from tests.codeobject.conftest import Llvm
 from tests.support.binaries import compressed_bundle, note
 
@@ -90,7 +90,7 @@ def _original():
 
 
 def _tables(data):
-    return elf.Elf(Region(memoryview(data), "the sample"))
+    return elf.Elf(FileRegion(memoryview(data), "the sample"))
 
 
 @functools.cache

@@ -9,7 +9,7 @@ import gcnsim
 from gcnsim.codeobject import demangle, elf, read
 from gcnsim.codeobject.containers import bundles
 from gcnsim.codeobject.instrumentation import OWNER, TYPE, Copies, NoteRecord, kernel_map
-from gcnsim.codeobject.region import Region
+from gcnsim.codeobject.region import FileRegion
 from tests.support.binaries import compressed_bundle, elf_file, note
 from tests.support.kernels import assembly
 
@@ -49,7 +49,7 @@ def test_nor_may_sections():
 
 
 def test_names_may_share_their_ends_only_so_far():
-    names = elf.StringTable(Region(memoryview(b"x" * 10_000 + b"\0"), "table"))
+    names = elf.StringTable(FileRegion(memoryview(b"x" * 10_000 + b"\0"), "table"))
     assert {names[0] for _ in range(1000)} == {"x" * 10_000}
     with pytest.raises(gcnsim.CodeObjectError, match="names overlap"):
         [names[offset] for offset in range(1000)]
@@ -95,7 +95,7 @@ def test_a_note_that_maps_code_onto_itself(span, original):
 def test_a_note_that_moves_scratch_out_of_the_address_space():
     kernel = {"original_entry": 0, "spans": [], "scratch_shift": 2**60}
     with pytest.raises(gcnsim.CodeObjectError, match="no scratch moves by"):
-        kernel_map(NoteRecord(kernel, Region(memoryview(b""), "note")))
+        kernel_map(NoteRecord(kernel, FileRegion(memoryview(b""), "note")))
 
 
 def test_a_name_that_would_overflow_the_demanglers_stack():
@@ -107,7 +107,7 @@ def test_a_name_that_would_overflow_the_demanglers_stack():
 
 def test_a_wave_that_runs_into_a_segments_zeros_faults():
     data = bytearray(assembly("s_nop 0").code.data)
-    tables = elf.Elf(Region(memoryview(bytes(data)), "k"))
+    tables = elf.Elf(FileRegion(memoryview(bytes(data)), "k"))
     for index, header in enumerate(tables.program_headers()):
         at = tables.header.program_headers_offset + 56 * index
         if header.type == elf.PT_LOAD and header.flags & elf.PF_X:

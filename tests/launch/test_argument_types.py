@@ -15,7 +15,7 @@ import gcnsim
 import instrument
 from gcnsim.api.scalars import scalar_bytes
 from gcnsim.codeobject import Argument
-from gcnsim.codeobject.parameters.signatures import SECTION
+from gcnsim.codeobject.parameters.signature_section import SECTION
 from tests.support import oracles
 from tests.support.kernels import assembly, built, hip, opencl
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gcnsim.codeobject.codeobject import CodeObject
 from gcnsim.codeobject.containers.compression import Allowance, inflate
-from gcnsim.codeobject.region import Region
+from gcnsim.codeobject.region import FileRegion
 from gcnsim.codeobject.target import Target
 
 MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
@@ -28,7 +28,7 @@ _AMDGPU_ENTRY_ID = re.compile(r"\w+-amdgcn-amd-amdhsa-*(?:unknown-*)?(.*)")
 _NOT_PADDING = re.compile(rb"[^\0]")
 
 
-class _Entry(NamedTuple):
+class _BundleEntry(NamedTuple):
     id: str
     offset: int
     size: int
@@ -40,7 +40,7 @@ def target_id(entry_id: str) -> str | None:
     return match[1] if match else None
 
 
-def refuse_bitcode(contents: Region) -> None:
+def refuse_bitcode(contents: FileRegion) -> None:
     if contents.startswith(BITCODE_MAGIC):
         raise contents.error(
             "it holds LLVM bitcode, not machine code: link it first (-fgpu-rdc),"
@@ -48,12 +48,12 @@ def refuse_bitcode(contents: Region) -> None:
         )
 
 
-def code_object(contents: Region) -> CodeObject:
+def code_object(contents: FileRegion) -> CodeObject:
     refuse_bitcode(contents)
     return CodeObject(contents.view, contents.origin, bundled=True)
 
 
-def unbundle(region: Region, allowance: Allowance) -> Iterator[CodeObject]:
+def unbundle(region: FileRegion, allowance: Allowance) -> Iterator[CodeObject]:
     """The code objects of any number of bundles, with zeros between them."""
     rest = region
     number = 0
@@ -66,7 +66,7 @@ def unbundle(region: Region, allowance: Allowance) -> Iterator[CodeObject]:
         rest = rest.after(size)
 
 
-def _directory(bundle: Region) -> tuple[list[_Entry], int]:
+def _directory(bundle: FileRegion) -> tuple[list[_BundleEntry], int]:
     """A bundle's entries, and where the list of them ends."""
     if not bundle.startswith(MAGIC):
         raise bundle.error("corrupt: it does not begin as an offload bundle does")
@@ -80,14 +80,14 @@ def _directory(bundle: Region) -> tuple[list[_Entry], int]:
         if position > MAX_DIRECTORY_SIZE:
             raise bundle.error(f"corrupt: {what} is past the limit of {MAX_DIRECTORY_SIZE:,} bytes")
         entry_id = bundle.part(position - id_size, id_size, what).view
-        entries.append(_Entry(str(entry_id, "ascii", "replace"), offset, size))
+        entries.append(_BundleEntry(str(entry_id, "ascii", "replace"), offset, size))
     spans = sorted((entry.offset, entry.offset + entry.size) for entry in entries if entry.size)
     if any(start < end for (_, end), (start, _) in pairwise(spans)):
         raise bundle.error("corrupt: two of the bundle's entries overlap")
     return entries, position
 
 
-def _read_plain(bundle: Region) -> tuple[list[CodeObject], int]:
+def _read_plain(bundle: FileRegion) -> tuple[list[CodeObject], int]:
     entries, end = _directory(bundle)
     objects = []
     for entry in entries:
@@ -98,7 +98,7 @@ def _read_plain(bundle: Region) -> tuple[list[CodeObject], int]:
     return objects, end
 
 
-def _read_compressed(bundle: Region, allowance: Allowance) -> tuple[list[CodeObject], int]:
+def _read_compressed(bundle: FileRegion, allowance: Allowance) -> tuple[list[CodeObject], int]:
     what = "the compressed bundle's header"
     version, method_number = bundle.unpack(_COMPRESSED_PREFIX, 0, what)
     if version not in _COMPRESSED_HEADERS:
@@ -113,14 +113,14 @@ def _read_compressed(bundle: Region, allowance: Allowance) -> tuple[list[CodeObj
     )
     packed = bundle.part(header.size, packed_size, "the compressed bundle")
 
-    def extract(entry: _Entry) -> Region:
+    def extract(entry: _BundleEntry) -> FileRegion:
         data, _ = inflate(packed, method, size)
         if hashlib.md5(data, usedforsecurity=False).digest()[:8] != digest:
             raise bundle.error("corrupt: the decompressed bundle does not match its hash")
-        return Region(memoryview(data), bundle.origin).part(entry.offset, entry.size, entry.id)
+        return FileRegion(memoryview(data), bundle.origin).part(entry.offset, entry.size, entry.id)
 
     beginning, _ = inflate(packed, method, size, enough=MAX_DIRECTORY_SIZE)
-    entries, _ = _directory(Region(memoryview(beginning), bundle.origin))
+    entries, _ = _directory(FileRegion(memoryview(beginning), bundle.origin))
     objects: list[CodeObject] = [
         _CompressedObject(f"{bundle.origin} ({target})", target, entry, extract)
         for entry in entries
@@ -133,7 +133,11 @@ class _CompressedObject(CodeObject):
     """Takes its target from the directory, so that other targets' objects stay compressed."""
 
     def __init__(
-        self, origin: str, target: str, entry: _Entry, extract: Callable[[_Entry], Region]
+        self,
+        origin: str,
+        target: str,
+        entry: _BundleEntry,
+        extract: Callable[[_BundleEntry], FileRegion],
     ) -> None:
         super().__init__(b"", origin, bundled=True)
         if target:

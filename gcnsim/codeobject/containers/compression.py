@@ -4,7 +4,7 @@ import zlib
 
 import zstandard
 
-from gcnsim.codeobject.region import Region
+from gcnsim.codeobject.region import FileRegion
 
 MAX_INFLATED_SIZE = 1 << 31
 _MOST_EXPANSION, _FREE_EXPANSION = 1000, 64 << 20  # times a file's size, and bytes beyond that
@@ -16,7 +16,7 @@ _CHUNK_SIZE = 1024
 class Allowance:
     """How much all the streams of one file may hold, so that a bomb is refused unopened."""
 
-    def __init__(self, file: Region) -> None:
+    def __init__(self, file: FileRegion) -> None:
         self._file = file
         self._left = self._limit = _MOST_EXPANSION * len(file) + _FREE_EXPANSION
 
@@ -34,7 +34,7 @@ class Allowance:
 
 
 def inflate(
-    packed: Region, method: str, size: int, enough: int | None = None
+    packed: FileRegion, method: str, size: int, enough: int | None = None
 ) -> tuple[bytearray, int]:
     """The `size` bytes that a stream holds, and the stream's own length.
 

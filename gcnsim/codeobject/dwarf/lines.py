@@ -14,8 +14,8 @@ from elftools.dwarf.enums import DW_FORM_raw2name
 
 from gcnsim.codeobject import elf as e
 from gcnsim.codeobject.containers.compression import Allowance, inflate
-from gcnsim.codeobject.layout import Layout
-from gcnsim.codeobject.region import Region
+from gcnsim.codeobject.layout import ImageLayout
+from gcnsim.codeobject.region import FileRegion
 from gcnsim.codeobject.relocations import relocate_debug_section
 
 _COMPRESSION_HEADER = Struct("<I4xQ8x")
@@ -36,7 +36,7 @@ class Line(NamedTuple):
 
 
 class LineTable:
-    def __init__(self, elf: e.Elf, layout: Layout) -> None:
+    def __init__(self, elf: e.Elf, layout: ImageLayout) -> None:
         sections = dict(debug_sections(elf, layout))
         try:
             self._spans = sorted(_spans(sections)) if ".debug_info" in sections else []
@@ -50,7 +50,7 @@ class LineTable:
         return (span for span in self._spans[first:last] if span.end > start)
 
 
-def debug_sections(elf: e.Elf, layout: Layout) -> Iterator[tuple[str, DebugSectionDescriptor]]:
+def debug_sections(elf: e.Elf, layout: ImageLayout) -> Iterator[tuple[str, DebugSectionDescriptor]]:
     allowance = Allowance(elf.file)
     for index, section in enumerate(elf.sections):
         name = elf.name(section)
@@ -62,10 +62,10 @@ def debug_sections(elf: e.Elf, layout: Layout) -> Iterator[tuple[str, DebugSecti
             allowance.spend(size)
             packed = contents.after(_COMPRESSION_HEADER.size)
             data, _ = inflate(packed, _COMPRESSION_METHODS.get(method, str(method)), size)
-            contents = Region(memoryview(data), contents.origin)
+            contents = FileRegion(memoryview(data), contents.origin)
         if not layout.linked:
             data = relocate_debug_section(elf, layout, index, contents)
-            contents = Region(memoryview(data), contents.origin)
+            contents = FileRegion(memoryview(data), contents.origin)
         yield name, DebugSectionDescriptor(BytesIO(contents.view), name, 0, len(contents), 0)
 
 

@@ -52,8 +52,8 @@ class Code:
         name, _, offset = code.locate(address).rpartition("+")
         start = address - int(offset, 16) if name else address
         end = next(segment.end for segment in code.segments if address < segment.end)
-        if name and code.symbols[name].address <= address < code._end_of(code.symbols[name]):
-            end = code._end_of(code.symbols[name])
+        if name and code.symbols[name].address <= address < code.end_of(code.symbols[name]):
+            end = code.end_of(code.symbols[name])
         return self._instructions(image, start, end)
 
     def frames(self, pc: int, levels: int | None = None) -> Iterator[Frame]:
@@ -99,13 +99,13 @@ class Code:
     def _has_lines(self, pc: int) -> bool:
         """Whether the function around it has any."""
         image, pcs = self.image_of(pc), self.function_around(pc)
-        return any(image.code._lines.within(min(pcs) - image.base, max(pcs) + 4 - image.base))
+        return any(image.code.lines.within(min(pcs) - image.base, max(pcs) + 4 - image.base))
 
     def _scopes(self, pc: int) -> list[Scope]:
         """The outermost first."""
         image = self.image_of(pc)
         address = self.origin(pc) - image.base
-        line = next(image.code._lines.within(address, address + 1), None)
+        line = next(image.code.lines.within(address, address + 1), None)
         calls = list(self.inlining(image.code).at(address))
         lines = [*((call.path, call.line) for call in calls), line and (line.path, line.number)]
         return list(map(Scope, [None, *calls], lines))

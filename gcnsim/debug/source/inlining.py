@@ -23,12 +23,12 @@ class InlinedCall(NamedTuple):
 
 class Inlining:
     def __init__(self, code: CodeObject) -> None:
-        sections = dict(debug_sections(code._elf, code._layout))
+        sections = dict(debug_sections(code.elf, code.layout))
         try:
             units = dwarf_of(sections).iter_CUs() if ".debug_info" in sections else ()
             self._outermost = [call for unit in units for call in _Unit(unit).calls()]
         except Exception as error:  # pyelftools has no one type for the ways that DWARF is corrupt
-            raise code._elf.file.error(f"corrupt DWARF: {error!r}") from None
+            raise code.elf.file.error(f"corrupt DWARF: {error!r}") from None
 
     def at(self, pc: int) -> Iterator[InlinedCall]:
         """The outermost first."""

@@ -194,7 +194,7 @@ class Locations:
 
     def _all_lines(self) -> Iterator[tuple[Image, Line]]:
         for image in self._images.loaded:
-            for line in image.code._lines.within(0, image.memory.size):
+            for line in image.code.lines.within(0, image.memory.size):
                 pc = image.base + line.start
                 if (
                     self._images.fetch(pc) and self._code.origin(pc) == pc

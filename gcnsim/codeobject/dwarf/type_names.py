@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from gcnsim.codeobject.parameters.parameter_types import Kind, name_of, parse_type
+from gcnsim.codeobject.parameters.types import Kind, name_of, parse_type
 
 _KINDS: dict[str, Kind] = {
     "DW_ATE_boolean": "bool",

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from gcnsim.codeobject.codeobject import CodeObject
 from gcnsim.codeobject.kernels import Argument, KernelInfo
-from gcnsim.codeobject.parameters.parameter_types import is_complete, parse_type
-from gcnsim.codeobject.parameters.signatures import Signature
+from gcnsim.codeobject.parameters.signature_section import Signature
+from gcnsim.codeobject.parameters.types import is_complete, parse_type
 from gcnsim.codeobject.symbols import demangle, split_signature
 
 # Assembly often has the wrong sign here, as for a divisor's magic number, so no sign is taken.

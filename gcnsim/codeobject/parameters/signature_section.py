@@ -9,7 +9,7 @@ import msgpack
 
 from gcnsim.codeobject import elf as e
 from gcnsim.codeobject.record import Record
-from gcnsim.codeobject.region import Region
+from gcnsim.codeobject.region import FileRegion
 
 Signature = Sequence[str | None]  # each parameter's type, as `parse_type` reads it, if it is known
 
@@ -29,7 +29,7 @@ def read_signatures(elf: e.Elf) -> dict[str, Signature]:
     return _unpack(elf.contents(section)) if section else {}
 
 
-def _unpack(contents: Region) -> dict[str, Signature]:
+def _unpack(contents: FileRegion) -> dict[str, Signature]:
     try:
         document = Record(msgpack.unpackb(contents.view), contents)
     except (ValueError, msgpack.UnpackException) as error:

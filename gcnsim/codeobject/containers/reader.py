@@ -10,7 +10,7 @@ from gcnsim.codeobject import elf as e
 from gcnsim.codeobject.codeobject import CodeObject
 from gcnsim.codeobject.containers import bundles
 from gcnsim.codeobject.containers.compression import Allowance
-from gcnsim.codeobject.region import Region, align_up
+from gcnsim.codeobject.region import FileRegion, align_up
 from gcnsim.errors import CodeObjectError
 
 # A mapped file changes under its reader when it is overwritten, so only large ones are mapped.
@@ -39,27 +39,27 @@ def read(source: Path | bytes) -> list[CodeObject]:
     return objects
 
 
-def _in_memory(data: bytes) -> Region:
-    return Region(memoryview(bytes(data)), "<bytes>")
+def _in_memory(data: bytes) -> FileRegion:
+    return FileRegion(memoryview(bytes(data)), "<bytes>")
 
 
-def _open(path: Path) -> Region:
+def _open(path: Path) -> FileRegion:
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise CodeObjectError(f"{path}: not a regular file")
         if status.st_size < MAP_THRESHOLD:
-            return Region(memoryview(path.read_bytes()), str(path))
+            return FileRegion(memoryview(path.read_bytes()), str(path))
         with path.open("rb") as file:
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        return Region(memoryview(mapped), str(path))
+        return FileRegion(memoryview(mapped), str(path))
     except OSError as error:
         raise CodeObjectError(f"{path}: {error.strerror}") from None
     except ValueError as error:
         raise CodeObjectError(f"{str(path)!r} is no file name: {error}") from None
 
 
-def _in_elf(file: Region, allowance: Allowance) -> Iterator[CodeObject]:
+def _in_elf(file: FileRegion, allowance: Allowance) -> Iterator[CodeObject]:
     elf = e.Elf(file)
     if elf.header.machine == e.EM_AMDGPU:
         yield CodeObject(file.view, file.origin)
@@ -73,7 +73,7 @@ def _in_elf(file: Region, allowance: Allowance) -> Iterator[CodeObject]:
             yield bundles.code_object(elf.contents(section).called(f"{file.origin} ({target})"))
 
 
-def _in_archive(file: Region, allowance: Allowance) -> Iterator[CodeObject]:
+def _in_archive(file: FileRegion, allowance: Allowance) -> Iterator[CodeObject]:
     position = len(_ARCHIVE_MAGIC)
     while position < len(file):
         (size,) = file.unpack(_ARCHIVE_MEMBER, position, "an archive member's header")

@@ -8,22 +8,22 @@ from elftools.dwarf.die import DIE
 from elftools.dwarf.enums import ENUM_DW_ATE
 
 from gcnsim.codeobject import elf as e
-from gcnsim.codeobject.dwarf.debug_types import type_name
 from gcnsim.codeobject.dwarf.lines import debug_sections, dwarf_of
-from gcnsim.codeobject.layout import Layout
-from gcnsim.codeobject.parameters.signatures import Signature
+from gcnsim.codeobject.dwarf.type_names import type_name
+from gcnsim.codeobject.layout import ImageLayout
+from gcnsim.codeobject.parameters.signature_section import Signature
 
 _ENCODINGS = {number: name for name, number in ENUM_DW_ATE.items()}
 
 
-def read_dwarf_signatures(elf: e.Elf, layout: Layout) -> dict[str, Signature]:
+def read_dwarf_signatures(elf: e.Elf, layout: ImageLayout) -> dict[str, Signature]:
     """Return them by symbol name."""
     sections = dict(debug_sections(elf, layout))
     try:
         return {
             function.symbol: [type_name(each.base) for each in function.parameters()]
             for unit in dwarf_of(sections).iter_CUs()
-            for function in map(_Entry, unit.iter_DIEs())
+            for function in map(_Die, unit.iter_DIEs())
             if function.tag == "DW_TAG_subprogram" and "DW_AT_low_pc" in function.die.attributes
         }
     except Exception as error:  # pyelftools has no one type for the ways that DWARF is corrupt
@@ -31,7 +31,7 @@ def read_dwarf_signatures(elf: e.Elf, layout: Layout) -> dict[str, Signature]:
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _Die:
     """A DIE, with the attributes that it inherits from its declaration."""
 
     die: DIE
@@ -67,21 +67,21 @@ class _Entry:
         return "DW_AT_GNU_vector" in self.die.attributes
 
     @property
-    def base(self) -> "_Entry | None":
+    def base(self) -> "_Die | None":
         holder = self._holder("DW_AT_type")
-        return _Entry(holder.get_DIE_from_attribute("DW_AT_type")) if holder else None
+        return _Die(holder.get_DIE_from_attribute("DW_AT_type")) if holder else None
 
-    def parameters(self) -> Iterator["_Entry"]:
+    def parameters(self) -> Iterator["_Die"]:
         return self._children("DW_TAG_formal_parameter")
 
-    def _children(self, tag: str) -> Iterator["_Entry"]:
+    def _children(self, tag: str) -> Iterator["_Die"]:
         end = self.die.offset
         for child in self.die.iter_children():
             if child.offset <= end:
                 raise ValueError("an entry's sibling lies before it")
             end = child.offset
             if child.tag == tag:
-                yield _Entry(child)
+                yield _Die(child)
 
     def _value(self, attribute: str, default: Any) -> Any:
         holder = self._holder(attribute)
@@ -92,5 +92,5 @@ class _Entry:
             return self.die
         for link in ("DW_AT_abstract_origin", "DW_AT_specification"):
             if link in self.die.attributes:
-                return _Entry(self.die.get_DIE_from_attribute(link))._holder(attribute)
+                return _Die(self.die.get_DIE_from_attribute(link))._holder(attribute)
         return None
