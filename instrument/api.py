@@ -10,18 +10,16 @@ import numpy as np
 from gcnsim import CodeObjectError, Kernel, Module, Run
 from gcnsim.codeobject.instrumentation import HOST_LOG, HOST_LOG_WORDS
 from gcnsim.codeobject.names import resolve_name
-from instrument import modules, pipeline
 from instrument.footprint import Footprint, footprint_of
 from instrument.kernel_code import MISSED_CALLS
 from instrument.objects import note
-from instrument.objects.note import KernelNote, Stored
+from instrument.objects.note import KernelNote, StoredVariable
+from instrument.pipeline import rewrite_module
 from instrument.tool import Report, Results, Tool, report_of_variables
 from instrument.tools import BUILT_IN
 
-_TOOLS = {tool.name: tool for tool in BUILT_IN}
-
 TOOLS: Mapping[str, str] = MappingProxyType(
-    {name: (tool.__doc__ or "").splitlines()[0].rstrip(".") for name, tool in _TOOLS.items()}
+    {name: (tool.__doc__ or "").splitlines()[0].rstrip(".") for name, tool in BUILT_IN.items()}
 )
 """What each built-in tool does, by name."""
 
@@ -35,10 +33,9 @@ def apply(module: Module, tool: str | Tool, kernels: Iterable[str] | None = None
         raise CodeObjectError(f"apply takes a module from gcnsim.load, not {type(module).__name__}")
     if isinstance(kernels, str):
         raise CodeObjectError(f"kernels takes a list of names, such as [{kernels!r}]")
-    chosen = _TOOLS[resolve_name("tool", tool, _TOOLS)] if isinstance(tool, str) else _checked(tool)
-    return modules.rewrite_module(
-        module, kernels, lambda code, names: pipeline.rewrite(code, chosen, names)
-    )
+    if isinstance(tool, str):
+        tool = BUILT_IN[resolve_name("tool", tool, BUILT_IN)]
+    return rewrite_module(module, _checked(tool), kernels)
 
 
 def report(kernel: Kernel, run: Run, tool: str | Tool | None = None) -> Report:
@@ -58,15 +55,15 @@ def report(kernel: Kernel, run: Run, tool: str | Tool | None = None) -> Report:
     log = np.zeros((0, HOST_LOG_WORDS), np.uint64)
     if variables.pop(HOST_LOG, None) is not None:
         log = run.host_logs.get(record.variables[HOST_LOG].symbol, log)
-    with _blaming_the_note(kernel, name):
+    with _as_bad_note(kernel, name):
         (missed,) = map(int, variables.pop(MISSED_CALLS, [0]))
     results = Results(name, kernel.name, record.facts, variables, log, missed)
     if isinstance(tool, Tool):
         return tool.report(results)
-    with _blaming_the_note(kernel, name):
-        if name not in _TOOLS:
+    with _as_bad_note(kernel, name):
+        if name not in BUILT_IN:
             return report_of_variables(results)
-        found = _TOOLS[name].report(results)
+        found = BUILT_IN[name].report(results)
         str(found), json.dumps(record.facts)  # it holds the facts, and has not yet used them
         return found
 
@@ -74,12 +71,12 @@ def report(kernel: Kernel, run: Run, tool: str | Tool | None = None) -> Report:
 def footprints(kernel: Kernel) -> tuple[Footprint, Footprint]:
     """The registers, scratch and occupancy of an instrumented kernel: at first, and now."""
     (_, first), *_ = _notes_of(kernel)
-    info = modules.code_of(kernel).kernels[kernel.name]
+    info = kernel.code.kernels[kernel.name]
     return footprint_of(info, first.descriptor_of(info)), footprint_of(info, info.descriptor)
 
 
 @contextmanager
-def _blaming_the_note(kernel: Kernel, tool: str) -> Iterator[None]:
+def _as_bad_note(kernel: Kernel, tool: str) -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
@@ -99,17 +96,17 @@ def _notes_of(kernel: Kernel) -> list[tuple[str, KernelNote]]:
         raise CodeObjectError(
             f'give an instrumented kernel, such as module["name"], not {kernel!r}'
         )
-    code = modules.code_of(kernel)
-    if notes := note.read(code).get(kernel.name):
+    if notes := note.read(kernel.code).get(kernel.name):
         return notes
-    raise CodeObjectError(f"{code.origin}: {kernel.name} is not instrumented")
+    raise CodeObjectError(f"{kernel.code.origin}: {kernel.name} is not instrumented")
 
 
-def _read(kernel: Kernel, run: Run, variable: Stored) -> np.ndarray:
-    data = modules.read_variable(kernel, run, variable.symbol)
+def _read(kernel: Kernel, run: Run, variable: StoredVariable) -> np.ndarray:
+    """Read the variable of the kernel's own object. If objects repeat a name, the second is #2."""
+    name, objects = variable.symbol, kernel.module.objects
+    earlier = sum(name in code.symbols for code in objects[: objects.index(kernel.code)])
+    key = f"{name}#{earlier + 1}" if earlier else name
     size = variable.length * variable.dtype.itemsize
-    if data is None or data.size < size:
-        raise CodeObjectError(
-            f"the run is not of the instrumented {kernel.name}: it has no {variable.symbol}"
-        )
+    if key not in set(run.globals) or (data := run.globals[key]).size < size:
+        raise CodeObjectError(f"the run is not of the instrumented {kernel.name}: it has no {name}")
     return data[:size].view(variable.dtype)

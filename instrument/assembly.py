@@ -10,14 +10,14 @@ from gcnsim.isa import Constant, Register
 Operand = Register | Constant | int | None
 
 
-class Datum(NamedTuple):
+class DataLabel(NamedTuple):
     """A byte of something that the instrumenter adds to the object, by that thing's key."""
 
     key: object
     offset: int = 0
 
 
-class Label(NamedTuple):
+class CodeLabel(NamedTuple):
     """A place in the new code of a kernel."""
 
     function: int
@@ -25,11 +25,13 @@ class Label(NamedTuple):
     purpose: object = None  # none for the start of the block at `pc`
 
 
-Destination = Datum | Label | int  # an int is an address in the original, where nothing moves
+Destination = (
+    DataLabel | CodeLabel | int
+)  # an int is an address in the original, where nothing moves
 Resolver = Callable[[Destination], int]
 
 
-class Distance(NamedTuple):
+class Fixup(NamedTuple):
     """The last dword of an instruction: how far `end` lies after `start`, or one half of that."""
 
     end: Destination
@@ -42,7 +44,7 @@ class Distance(NamedTuple):
         return (resolve(self.end) - start >> 32 * self.is_high & 0xFFFF_FFFF).to_bytes(4, "little")
 
 
-Listing = list[bytes | Distance]
+Listing = list[bytes | Fixup]
 
 
 def size_of(listing: Listing) -> int:
@@ -97,7 +99,7 @@ def skipping(branch: str, listing: Listing) -> Listing:
 
 def load_address(pair: Register, destination: Destination, keep_scc: bool = False) -> Listing:
     add_low, add_high, rest = _address_arithmetic(pair, keep_scc)
-    return [add_low, Distance(destination, None), add_high, Distance(destination, None, True), rest]
+    return [add_low, Fixup(destination, None), add_high, Fixup(destination, None, True), rest]
 
 
 @cache

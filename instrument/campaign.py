@@ -10,9 +10,9 @@ from gcnsim.campaign import Runner
 from gcnsim.campaign.commands import COMMANDS, Command, Outcome, Work, outcome_of
 from gcnsim.campaign.inputs import Inputs, chosen_kernel
 from gcnsim.campaign.jobs import LAUNCH_KEYS, SOURCE_KEYS, Keys
-from instrument import Tool, api
+from instrument import api
 from instrument.choice import choose_tool, is_file
-from instrument.modules import code_of
+from instrument.tool import Tool
 
 _KEYS: Keys = {**SOURCE_KEYS, "tool": (str,), "set": (list,)}
 
@@ -40,7 +40,7 @@ def _patcher(inputs: Inputs, module: Module, tool: Tool, name: str | None) -> Ca
     if not is_file(inputs.settings["tool"]):
         return patch
     patched = patch()
-    objects = dict.fromkeys(map(code_of, patched.kernels.values()))
+    objects = dict.fromkeys(kernel.code for kernel in patched.kernels.values())
     inputs.depend_on(*(bytes(code.data) for code in objects))
     return lambda: patched
 

@@ -12,13 +12,13 @@ from pathlib import Path
 from gcnsim import Error
 from gcnsim.codeobject.names import listed, resolve_name
 from gcnsim.suggestions import suggestion
-from instrument import Tool
+from instrument.tool import Tool
 from instrument.tools import BUILT_IN
 
 
 def choose_tool(name: str, settings: Iterable[str]) -> Tool:
     """`name` is a built-in tool's, or the path of a Python file, which is run."""
-    kinds = {tool.name: type(tool) for tool in BUILT_IN}
+    kinds = {key: type(tool) for key, tool in BUILT_IN.items()}
     kind = _defined_in(Path(name)) if is_file(name) else kinds[resolve_name("tool", name, kinds)]
     options = dict(map(_setting, settings))
     try:
@@ -41,7 +41,7 @@ def options_of(kind: type[Tool]) -> dict[str, object]:
 
 
 @contextmanager
-def blaming(name: str) -> Iterator[None]:
+def reporting_failures(name: str) -> Iterator[None]:
     """An exception that comes through a tool's own file is bad input, and keeps its traceback."""
     try:
         yield

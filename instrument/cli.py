@@ -24,9 +24,8 @@ from gcnsim.formats.launches import LaunchRequest
 from gcnsim.profile.figures import counted
 from instrument import Tool
 from instrument.campaign import RUNNER
-from instrument.choice import blaming, choose_tool, is_file, options_of
+from instrument.choice import choose_tool, is_file, options_of, reporting_failures
 from instrument.footprint import Footprint
-from instrument.modules import code_of
 from instrument.tools import BUILT_IN
 
 _MOST_ROWS = 20
@@ -48,7 +47,7 @@ def with_tool(command: Callable[..., None]) -> Callable[..., None]:
     def wrapped(tool: str, settings: tuple[str, ...], **rest: Any) -> None:
         if is_file(tool):
             protect(Path(tool))
-        with blaming(tool):
+        with reporting_failures(tool):
             command(tool=choose_tool(tool, settings), **rest)
 
     return wrapped
@@ -72,7 +71,7 @@ main.add_command(
 @json_option
 def tools(as_json: bool) -> None:
     """List the built-in tools, and the defaults of their options."""
-    options = {tool.name: options_of(type(tool)) for tool in BUILT_IN}
+    options = {name: options_of(type(tool)) for name, tool in BUILT_IN.items()}
     if as_json:
         say_json({"tools": dict(instrument.TOOLS), "options": options})
     else:
@@ -97,7 +96,7 @@ def apply(
     check_outputs(output)
     module = loader.load(file)
     chosen = [module[name] for name in names or module]
-    if (count := len(set(map(code_of, chosen)))) > 1:
+    if (count := len({kernel.code for kernel in chosen})) > 1:
         raise Error(f"the kernels are in {count} code objects; choose those of one with --kernel")
     patched = instrument.apply(module, tool, kernels=names or None)
     patched.save(output)

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import numpy.typing as npt
 
+from gcnsim.analysis.call_graph import CallGraph
 from gcnsim.analysis.errors import Refusal
 from gcnsim.analysis.graph import Block, Edge, Function, Loop, Point, Step, When
-from gcnsim.analysis.program import Program
 from gcnsim.codeobject import CodeObject, KernelInfo
 from gcnsim.codeobject.instrumentation import HOST_LOG
 from gcnsim.errors import CodeObjectError
@@ -21,18 +22,31 @@ MISSED_CALLS = "missed_calls"  # a variable of each kernel that calls through po
 _EVERY_FUNCTION = -1
 
 
+@dataclass
+class Plan:
+    """What a tool has asked for in one kernel. `KernelCode` fills it in for the rewriter."""
+
+    code: CodeObject
+    info: KernelInfo
+    graph: CallGraph
+    snippets: dict[Point, list[Snippet]] = field(default_factory=dict)
+    variables: dict[str, Variable] = field(default_factory=dict)
+    wave_variables: int = 0
+
+    def reserved_variable(self, name: str) -> Variable:
+        variable = Variable(name, np.dtype(np.uint64), 1, self.info.name)
+        return self.variables.setdefault(name, variable)
+
+
 class KernelCode:
     """A kernel, and each function that it may call. It gets its own copy of those."""
 
-    def __init__(self, code: CodeObject, info: KernelInfo, program: Program) -> None:
-        self._code, self._info, self._program = code, info, program
-        self._variables: dict[str, Variable] = {}
-        self._wave_variables = 0
-        self._snippets: dict[Point, list[Snippet]] = {}
-        self.name = info.name
-        self.functions: Sequence[Function] = [*program.functions.values()]
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self.name = plan.info.name
+        self.functions: Sequence[Function] = [*plan.graph.functions.values()]
         """The kernel's own code comes first."""
-        self.entry = program.root.entry
+        self.entry = plan.graph.root.entry
         self.exit = Point(When.EXIT, _EVERY_FUNCTION, 0, 0)
         """Before each `s_endpgm`, in whichever function."""
 
@@ -51,11 +65,11 @@ class KernelCode:
     def locate(self, place: Step | Block) -> str:
         """Such as "vadd+0x2c"."""
         step = place.steps[0] if isinstance(place, Block) else place
-        return f"{self._program.functions[step.function].name}{step.pc - step.function:+#x}"
+        return f"{self._plan.graph.functions[step.function].name}{step.pc - step.function:+#x}"
 
     def source_line(self, place: Step | Block) -> str | None:
         """Such as "vadd.cl:14"; None unless the object was built with -g."""
-        return self._code.source_line(place.pc)
+        return self._plan.code.source_line(place.pc)
 
     def variable(
         self, name: str, count: int = 1, dtype: npt.DTypeLike = np.uint64, shared: bool = False
@@ -65,25 +79,22 @@ class KernelCode:
             raise CodeObjectError(f"a variable's name is an identifier, and cannot be {name!r}")
         if name in (HOST_LOG, MISSED_CALLS):
             raise CodeObjectError(f"the name {name} is reserved")
-        if name in self._variables:
+        if name in self._plan.variables:
             raise CodeObjectError(f"{self.name} already has a variable {name}")
         try:
             shape = array_shape(dtype, count)
         except (TypeError, ValueError):
             raise CodeObjectError(f"{name} cannot be {count!r} elements of {dtype!r}") from None
         variable = Variable(name, *shape, None if shared else self.name)
-        return self._variables.setdefault(name, variable)
+        return self._plan.variables.setdefault(name, variable)
 
     def wave_variable(self) -> WaveVariable:
-        self._wave_variables += 1
-        return WaveVariable(self.name, self._wave_variables - 1)
+        self._plan.wave_variables += 1
+        return WaveVariable(self.name, self._plan.wave_variables - 1)
 
     def host_log(self) -> Variable:
         """Where the host puts the address of a function for ROCm's function call service."""
-        return self._reserved(HOST_LOG)
-
-    def _reserved(self, name: str) -> Variable:
-        return self._variables.setdefault(name, Variable(name, np.dtype(np.uint64), 1, self.name))
+        return self._plan.reserved_variable(HOST_LOG)
 
     def insert(self, point: Point | Edge, *snippets: Snippet) -> None:
         """Those at one point run in the order in which they were inserted."""
@@ -96,20 +107,20 @@ class KernelCode:
         for snippet in snippets:
             self._check(snippet, point)
         for each in self._resolved(point):
-            self._snippets.setdefault(each, []).extend(snippets)
+            self._plan.snippets.setdefault(each, []).extend(snippets)
 
     def _check(self, snippet: Snippet, point: Point) -> None:
         if not isinstance(snippet, Snippet):
             raise CodeObjectError(f"a snippet is a Count, a Call or a Code, not {snippet!r}")
-        for value in snippet._values:
+        for value in snippet.values:
             if isinstance(value, Address) and value.step.before != point:
                 raise Refusal("an Address is known only before its own instruction", value.step.pc)
             if isinstance(value, Variable | WaveVariable) and not self._owns(value):
                 raise Refusal("a snippet uses a variable of another kernel")
 
     def _owns(self, variable: Variable | WaveVariable) -> bool:
-        is_declared = isinstance(variable, WaveVariable) or variable.name in self._variables
-        return is_declared and variable._kernel in (self.name, None)
+        is_declared = isinstance(variable, WaveVariable) or variable.name in self._plan.variables
+        return is_declared and variable.kernel in (self.name, None)
 
     @cached_property
     def _block_ending_at(self) -> dict[tuple[int, int], Block]:
@@ -118,7 +129,7 @@ class KernelCode:
     def _resolved(self, point: Point) -> Iterator[Point]:
         """The places at which code really goes."""
         when, function, pc, _ = point
-        if function != _EVERY_FUNCTION and function not in self._program.functions:
+        if function != _EVERY_FUNCTION and function not in self._plan.graph.functions:
             raise Refusal("a point belongs to another kernel", pc)
         if when is When.EXIT:
             for block in (each for each in self.blocks if not each.successors):

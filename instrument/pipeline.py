@@ -1,25 +1,67 @@
 """One code object through a tool, and then through the rewriter."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from gcnsim import isa
+from gcnsim import Module, isa
+from gcnsim.analysis.call_graph import Catalogue
 from gcnsim.analysis.errors import Refusal
-from gcnsim.analysis.program import Catalogue
-from gcnsim.codeobject import CodeObject
+from gcnsim.analysis.graph import Block
+from gcnsim.codeobject import CodeObject, KernelInfo
 from gcnsim.errors import CodeObjectError
 from gcnsim.garbage import without_collection
-from instrument.kernel_code import KernelCode
+from instrument.kernel_code import KernelCode, Plan
 from instrument.objects import note
 from instrument.objects.note import KernelNote
-from instrument.objects.writer import Writer
-from instrument.rewriting.grants import misfit
+from instrument.objects.writer import ObjectWriter
+from instrument.rewriting.grants import grant_violation
 from instrument.rewriting.patches import Patch, Patcher
 from instrument.tool import Tool
 
 
+def rewrite_module(module: Module, tool: Tool, names: Iterable[str] | None) -> Module:
+    """With `names`, only the objects that hold those kernels are kept, and those that they need."""
+    kernels = module.kernels.values() if names is None else [module[name] for name in names]
+    chosen: dict[CodeObject, set[str]] = {}
+    for kernel in kernels:
+        chosen.setdefault(kernel.code, set()).add(kernel.name)
+    if not chosen:
+        raise CodeObjectError(f"{module.objects[0].origin}: there is no kernel to instrument")
+    kept = module.objects if names is None else _with_dependencies(module, chosen)
+
+    from gcnsim.progress import progress_bar  # which is slow to import
+
+    def counted(code: CodeObject) -> Iterator[str]:
+        for name in filter(chosen[code].__contains__, code.kernels):
+            yield name
+            bar.update()
+
+    with progress_bar(total=sum(map(len, chosen.values())), unit="kernel", delay=1) as bar:
+        return module.with_objects(
+            [_rewrite(code, tool, counted(code)) if code in chosen else code for code in kept]
+        )
+
+
+def _with_dependencies(module: Module, roots: Iterable[CodeObject]) -> list[CodeObject]:
+    needed = set()
+    pending = list(roots)
+    while pending:
+        code = pending.pop()
+        if code in needed:
+            continue
+        needed.add(code)
+        for name in {each.symbol for each in code.relocations if each.symbol_address is None}:
+            exporter = next((each for each in module.objects if _exports(each, name)), None)
+            pending += [exporter] if exporter else []
+    return [code for code in module.objects if code in needed]
+
+
+def _exports(code: CodeObject, name: str) -> bool:
+    return bool(name) and name in code.symbols and code.symbols[name].exported
+
+
 @without_collection()
-def rewrite(code: CodeObject, tool: Tool, names: Iterable[str]) -> CodeObject:
+def _rewrite(code: CodeObject, tool: Tool, names: Iterable[str]) -> CodeObject:
     _refuse_unsupported(code)
     catalogue, earlier = Catalogue(code), note.read(code)
     patches = []
@@ -31,7 +73,7 @@ def rewrite(code: CodeObject, tool: Tool, names: Iterable[str]) -> CodeObject:
         except Refusal as refusal:
             raise refusal.explained(f"{code.origin}: cannot instrument {name}", code) from None
         patches.append(patch)
-    data = Writer(code, patches).write(tool.name, facts)
+    data = ObjectWriter(code, patches).write(tool.name, facts)
     return CodeObject(data, f"{code.origin} with {tool.name}")
 
 
@@ -42,13 +84,15 @@ def _patch(
     info = code.kernels[name]
     # An earlier tool leads calls through pointers to its own copies of the functions.
     copies = [address for address, _ in notes[-1].functions] if notes else []
-    program = catalogue.program(info.entry, copies, lambda used: not misfit(info.descriptor, used))
-    kernel = KernelCode(code, info, program)
-    _refuse_relocations(kernel)
+    graph = catalogue.call_graph(
+        info.entry, copies, lambda used: not grant_violation(info.descriptor, used)
+    )
+    kernel = KernelCode(plan := Plan(code, info, graph))
+    _refuse_relocations(code, info, kernel.blocks)
     facts = tool.instrument(kernel)
     compiled = notes[0].descriptor_of(info) if notes else info.descriptor
     is_steady = notes[-1].steady_flat_scratch if notes else None
-    return facts, Patcher(kernel, compiled, is_steady).patch()
+    return facts, Patcher(plan, compiled, is_steady).patch()
 
 
 def _refuse_unsupported(code: CodeObject) -> None:
@@ -63,10 +107,9 @@ def _refuse_unsupported(code: CodeObject) -> None:
     raise CodeObjectError(f"cannot instrument {code.origin}: {cause}")
 
 
-def _refuse_relocations(kernel: KernelCode) -> None:
+def _refuse_relocations(code: CodeObject, info: KernelInfo, blocks: Iterable[Block]) -> None:
     """The loader would patch the old code and not the copy, or undo the descriptor's change."""
-    code, info = kernel._code, kernel._info
-    spans = [range(block.pc, block.steps[-1].end) for block in kernel.blocks]
+    spans = [range(block.pc, block.steps[-1].end) for block in blocks]
     spans.append(
         range(info.descriptor_address, info.descriptor_address + len(info.descriptor.data))
     )

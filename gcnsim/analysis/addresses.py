@@ -15,17 +15,17 @@ _IDIOMS: dict[tuple[str, ...], int] = {
 _KEEPING = ("s_mov_b64", "s_mov_b32", "v_writelane_b32")  # in the wave's own registers
 
 
-class Addresses(NamedTuple):
+class AddressUses(NamedTuple):
     targets: dict[int, int]
     """By pc, where each indirect jump or call goes, if that is certain."""
     computed: set[int]
-    given_away: set[int]
+    escaped: set[int]
     """Those that are used as data, and so may be stored."""
 
 
-def trace(pc: int, instructions: Sequence[Instruction], slots: Mapping[int, int]) -> Addresses:
+def trace(pc: int, instructions: Sequence[Instruction], slots: Mapping[int, int]) -> AddressUses:
     """`slots` gives the contents of the global offset table, by address."""
-    found = Addresses({}, set(), set())
+    found = AddressUses({}, set(), set())
     known: dict[Operand | None, int] = {}
     resume = 0
     for index, instruction in enumerate(instructions):
@@ -38,7 +38,7 @@ def trace(pc: int, instructions: Sequence[Instruction], slots: Mapping[int, int]
             found.targets[here] = source
         elif instruction.mnemonic not in _KEEPING:
             read = effects(instruction).reads
-            found.given_away.update(at for pair, at in known.items() if _overlaps(pair, read))
+            found.escaped.update(at for pair, at in known.items() if _overlaps(pair, read))
         known = _surviving(known, instruction)
         address = None
         match instruction.mnemonic:

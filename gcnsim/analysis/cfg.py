@@ -14,7 +14,7 @@ ABORT = 2  # the s_trap that ends a dispatch; a debugger resumes after the other
 RETURN_ADDRESS = sgpr(30, 2)
 
 
-class Descent:
+class CfgBuilder:
     """`symbols` has the functions' by address, and `slots` the global offset table."""
 
     def __init__(
@@ -36,20 +36,18 @@ class Descent:
         for first, second in pairwise(sorted(steps)):
             if steps[first].end > second:
                 raise Refusal(f"a branch lands inside {steps[first].instruction}", first)
-        blocks, callees, computed, given_away = [], {}, set(), set()
+        blocks, callees, computed, escaped = [], {}, set(), set()
         for pc in sorted(self._leaders & steps.keys(), key=lambda pc: (pc < self._entry, pc)):
             run = self._run_from(pc)
             found = self._trace(run)
             blocks.append(block := self._close(run, found.targets))
             computed |= found.computed
-            given_away |= found.given_away
+            escaped |= found.escaped
             calls = [step for step in run if step.instruction.flow in CALLS]
             calls += run[-1:] if _ends_in_a_tail_call(block, found.targets) else ()
             for at, call, _ in calls:
                 callees[at] = found.targets.get(at, call.branch_target(at))
-        return Function(
-            name, self._entry, blocks, callees, frozenset(computed), frozenset(given_away)
-        )
+        return Function(name, self._entry, blocks, callees, frozenset(computed), frozenset(escaped))
 
     def _descend(self) -> None:
         """Find every reachable instruction, and the addresses at which blocks begin."""
@@ -93,7 +91,7 @@ class Descent:
             run.append(step := self._steps[pc])
         return run
 
-    def _trace(self, run: Sequence[Step]) -> addresses.Addresses:
+    def _trace(self, run: Sequence[Step]) -> addresses.AddressUses:
         return addresses.trace(run[0].pc, [step.instruction for step in run], self._slots)
 
     def _close(self, steps: Sequence[Step], targets: Mapping[int, int]) -> Block:

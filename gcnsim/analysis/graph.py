@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gcnsim.analysis.loops import nested_cycles
-from gcnsim.analysis.registers import Effects, effects_of_all
+from gcnsim.analysis.registers import RegisterEffects, combined, effects
 from gcnsim.isa import Flow, Instruction
 from gcnsim.isa.accesses import Access, access_of
 
@@ -133,7 +133,7 @@ class Function:
     callees: Mapping[int, int | None] = field(repr=False)
     """By the pc of each call or tail call, where it goes; None if that is not certain."""
     computed: frozenset[int] = field(repr=False)
-    given_away: frozenset[int] = field(repr=False)
+    escaped: frozenset[int] = field(repr=False)
 
     @property
     def steps(self) -> Iterator[Step]:
@@ -173,5 +173,5 @@ class Function:
         return frozenset(step.instruction for step in self.steps)
 
     @cached_property
-    def effects(self) -> Effects:
-        return effects_of_all(self.instructions)
+    def effects(self) -> RegisterEffects:
+        return combined(map(effects, self.instructions))

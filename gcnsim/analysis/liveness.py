@@ -1,4 +1,4 @@
-"""Which registers hold a value that the program may still read.
+"""Which registers hold a value that the graph may still read.
 
 A vector instruction writes only the active lanes, so each vector register has two bits: one for the
 lanes that are active, which a write clears, and one for the others, which nothing does. Where EXEC
@@ -14,8 +14,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gcnsim.analysis import registers
+from gcnsim.analysis.call_graph import CallGraph
 from gcnsim.analysis.graph import CALLS, Block, Function, Step
-from gcnsim.analysis.program import Program
 from gcnsim.analysis.registers import VECTORS, RegisterSet
 from gcnsim.isa import EXEC, Flow, Instruction
 from gcnsim.isa.symbols import HardwareRegister
@@ -31,7 +31,7 @@ _ACROSS_LANES = (
 _GPR_INDEXING_BIT, _VSKIP_BIT = 27, 28
 
 
-class _Lanes(Enum):
+class _ExecChange(Enum):
     """What an instruction may do to EXEC."""
 
     KEEPS = auto()
@@ -42,17 +42,17 @@ class _Lanes(Enum):
 class _Transfer(NamedTuple):
     reads: int
     kills: int = 0
-    lanes: _Lanes = _Lanes.KEEPS
+    lanes: _ExecChange = _ExecChange.KEEPS
 
     def back(self, live: int) -> int:
-        if self.lanes is not _Lanes.KEEPS:
+        if self.lanes is not _ExecChange.KEEPS:
             live |= live >> _INACTIVE
-            if self.lanes is _Lanes.CHANGES:
+            if self.lanes is _ExecChange.CHANGES:
                 live = _in_all_lanes(live)
         return self.reads | live & ~self.kills
 
 
-class _Node(NamedTuple):
+class _FlowNode(NamedTuple):
     """A block, or its part up to or after a call."""
 
     steps: Sequence[Step]
@@ -62,25 +62,25 @@ class _Node(NamedTuple):
 class Liveness:
     def __init__(
         self,
-        program: Program,
+        graph: CallGraph,
         indexable: RegisterSet,
         foreign: RegisterSet,
-        wanted: Mapping[Place, RegisterSet],
+        extra_reads: Mapping[Place, RegisterSet],
     ) -> None:
         """An access through M0 may read any of `indexable`, and an unknown callee any of `foreign`.
-        `wanted` has what inserted code reads before each instruction.
+        `extra_reads` has what inserted code reads before each instruction.
         """
-        self._program, self._wanted = program, wanted
+        self._graph, self._extra_reads = graph, extra_reads
         self._indexable, self._foreign = indexable, foreign
-        self._may_skip = _may_set_mode_bit(program, _VSKIP_BIT, "s_setvskip")
-        self._may_index = _may_set_mode_bit(program, _GPR_INDEXING_BIT, "s_set_gpr_idx_on")
-        self._nodes: dict[Place, _Node] = {_RETURN: _Node([], [])}
-        self._nodes[_UNKNOWN_CALLEE] = _Node([], [_RETURN])
-        for function in program.functions.values():
+        self._may_skip = _may_set_mode_bit(graph, _VSKIP_BIT, "s_setvskip")
+        self._may_index = _may_set_mode_bit(graph, _GPR_INDEXING_BIT, "s_set_gpr_idx_on")
+        self._nodes: dict[Place, _FlowNode] = {_RETURN: _FlowNode([], [])}
+        self._nodes[_UNKNOWN_CALLEE] = _FlowNode([], [_RETURN])
+        for function in graph.functions.values():
             for block in function.blocks:
                 self._split(function, block)
         self._live: dict[Place, int] = defaultdict(int)
-        self._live.update((place, _in_all_lanes(reads)) for place, reads in wanted.items())
+        self._live.update((place, _in_all_lanes(reads)) for place, reads in extra_reads.items())
         self._solve()
         self._is_detailed = False
 
@@ -99,7 +99,7 @@ class Liveness:
                 continue
             if is_call:
                 self._nodes[_RETURN].successors.append((function.pc, step.end))
-            node = _Node(block.steps[start:stop], [*self._successors(function, block, step)])
+            node = _FlowNode(block.steps[start:stop], [*self._successors(function, block, step)])
             self._nodes[function.pc, block.steps[start].pc], start = node, stop
 
     def _successors(self, function: Function, block: Block, last: Step) -> Iterator[Place]:
@@ -110,7 +110,7 @@ class Liveness:
         elif (callee := function.callees[last.pc]) is not None:
             yield callee, callee
         else:
-            yield from ((each, each) for each in self._program.candidates)
+            yield from ((each, each) for each in self._graph.pointer_targets)
             yield _UNKNOWN_CALLEE
 
     def _solve(self) -> None:
@@ -132,7 +132,7 @@ class Liveness:
                 self._live[place] = live
                 pending.update(dict.fromkeys(predecessors[place]))
 
-    def _after(self, node: _Node) -> int:
+    def _after(self, node: _FlowNode) -> int:
         return registers.union(self._live[successor] for successor in node.successors)
 
     def _detail(self) -> None:
@@ -145,9 +145,9 @@ class Liveness:
     def _summary(self, steps: Sequence[Step]) -> list[_Transfer]:
         """Last first, with one transfer for each stretch in which EXEC stays as it is."""
         summary = []
-        reads, kills, lanes = 0, 0, _Lanes.KEEPS
+        reads, kills, lanes = 0, 0, _ExecChange.KEEPS
         for transfer in map(self._transfer, reversed(steps)):
-            if transfer.lanes is _Lanes.KEEPS:
+            if transfer.lanes is _ExecChange.KEEPS:
                 reads, kills = transfer.reads | reads & ~transfer.kills, kills | transfer.kills
             else:
                 summary.append(_Transfer(reads, kills, lanes))
@@ -157,7 +157,7 @@ class Liveness:
     def _transfer(self, step: Step) -> _Transfer:
         instruction = step.instruction
         transfer = _plain_transfer(instruction)
-        unusual = self._wanted.get((step.function, step.pc), 0)
+        unusual = self._extra_reads.get((step.function, step.pc), 0)
         if instruction.indexed:
             unusual |= self._indexable & registers.NUMBERED
         if self._may_index and instruction.mnemonic.startswith("v_"):
@@ -182,7 +182,9 @@ def _plain_transfer(instruction: Instruction) -> _Transfer:
         reads = _in_all_lanes(reads)
     if not writes & registers.EXEC:
         return _Transfer(reads, writes)
-    return _Transfer(reads, writes, _Lanes.NARROWS if _narrows(instruction) else _Lanes.CHANGES)
+    return _Transfer(
+        reads, writes, _ExecChange.NARROWS if _narrows(instruction) else _ExecChange.CHANGES
+    )
 
 
 def _narrows(instruction: Instruction) -> bool:
@@ -192,14 +194,14 @@ def _narrows(instruction: Instruction) -> bool:
     return name.startswith("v_cmpx") or (name == "s_and_saveexec_b64" and operands["sdst"] != EXEC)
 
 
-def _may_set_mode_bit(program: Program, bit: int, setter: str) -> bool:
+def _may_set_mode_bit(graph: CallGraph, bit: int, setter: str) -> bool:
     def covers(instruction: Instruction) -> bool:
         simm16 = instruction.operands["simm16"]
         assert isinstance(simm16, int)
         field = HardwareRegister.unpack(simm16)
         return field.name == "MODE" and field.offset <= bit < field.offset + field.size
 
-    if not program.effects.writes & registers.MODE:
+    if not graph.effects.writes & registers.MODE:
         return False
-    writers = (each for each in program.instructions if each.mnemonic.startswith("s_setreg"))
-    return setter in program.mnemonics or any(map(covers, writers))
+    writers = (each for each in graph.instructions if each.mnemonic.startswith("s_setreg"))
+    return setter in graph.mnemonics or any(map(covers, writers))

@@ -1,7 +1,8 @@
 """Sets of registers, as the bits of an int, and what an instruction does to them."""
 
 from collections.abc import Iterable, Iterator
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
+from operator import or_
 from typing import NamedTuple
 
 from gcnsim.isa import Instruction, Register
@@ -47,10 +48,7 @@ def extent(registers: RegisterSet, file: str) -> int:
 
 
 def union(sets: Iterable[RegisterSet]) -> RegisterSet:
-    result = 0
-    for each in sets:
-        result |= each
-    return result
+    return reduce(or_, sets, 0)
 
 
 NUMBERED, FLAT_SCRATCH, XNACK_MASK, VCC, EXEC, M0, SCC, MODE, VGPRS, AGPRS = (
@@ -61,7 +59,7 @@ SCALAR_DATA = NUMBERED | FLAT_SCRATCH | VCC | M0
 """Those that s_mov_b32 can save and restore with no other effect."""
 
 
-class Effects(NamedTuple):
+class RegisterEffects(NamedTuple):
     reads: RegisterSet
     writes: RegisterSet
 
@@ -71,16 +69,12 @@ class Effects(NamedTuple):
 
 
 @lru_cache(1 << 16)
-def effects(instruction: Instruction) -> Effects:
-    return Effects(set_of(*instruction.reads), set_of(*instruction.writes))
+def effects(instruction: Instruction) -> RegisterEffects:
+    return RegisterEffects(set_of(*instruction.reads), set_of(*instruction.writes))
 
 
-def effects_of_all(instructions: Iterable[Instruction]) -> Effects:
-    reads = writes = 0
-    for each in map(effects, instructions):
-        reads |= each.reads
-        writes |= each.writes
-    return Effects(reads, writes)
+def combined(all_effects: Iterable[RegisterEffects]) -> RegisterEffects:
+    return RegisterEffects(*map(union, zip(RegisterEffects(0, 0), *all_effects, strict=True)))
 
 
 def sgpr(index: int, count: int = 1) -> Register:

@@ -11,7 +11,7 @@ from struct import Struct
 from gcnsim.codeobject import elf as e
 from gcnsim.codeobject.region import FileRegion, align_up
 
-SHT_PROGBITS, SHT_HASH, SHT_DYNAMIC, SHT_GNU_HASH = 1, 5, 6, 0x6FFFFFF6
+SHT_HASH, SHT_DYNAMIC, SHT_GNU_HASH = 5, 6, 0x6FFFFFF6
 _PT_DYNAMIC, _PT_NOTE, _PT_PHDR = 2, 4, 6
 _PF_R = 4
 _PAGE = 0x1000
@@ -40,7 +40,7 @@ class _Header:
 
 
 @dataclass
-class Section:
+class SectionHeader:
     name_offset: int
     type: int
     flags: int
@@ -83,7 +83,7 @@ class ElfEditor:
             raise file.error("a section table with extended numbering cannot be rewritten")
         sections = self._table(_SECTION, header.sections_offset, header.section_count)
         segments = self._table(_SEGMENT, header.segments_offset, header.segment_count)
-        self.sections = [Section(*row) for row in sections]
+        self.sections = [SectionHeader(*row) for row in sections]
         self._segments = [_Segment(*row) for row in segments]
         self._resized: dict[int, bytes] = {}  # by section
         for section in self.sections:
@@ -137,27 +137,27 @@ class ElfEditor:
             _Segment(e.PT_LOAD, permissions, offset, address, address, stored, size, _PAGE)
         )
         self._data += data.ljust(stored, b"\0")
-        kind, alignment = SHT_PROGBITS if data else e.SHT_NOBITS, min(address & -address, 256)
-        section = Section(self._name(name), kind, flags | e.SHF_ALLOC, address, offset, size)
+        kind, alignment = e.SHT_PROGBITS if data else e.SHT_NOBITS, min(address & -address, 256)
+        section = SectionHeader(self._name(name), kind, flags | e.SHF_ALLOC, address, offset, size)
         section.alignment = alignment
         self.sections.append(section)
         return len(self.sections) - 1
 
-    def add_table(self, name: str, section: Section, contents: bytes) -> None:
+    def add_table(self, name: str, section: SectionHeader, contents: bytes) -> None:
         section.name_offset = self._name(name)
         self.sections.append(section)
         self._resized[len(self.sections) - 1] = contents
 
     def add_notes(self, name: str, notes: bytes) -> None:
         """They are loaded, so that stripping the file keeps them."""
-        self.add_table(name, Section(0, e.SHT_NOTE, e.SHF_ALLOC, alignment=4), notes)
+        self.add_table(name, SectionHeader(0, e.SHT_NOTE, e.SHF_ALLOC, alignment=4), notes)
 
     def add_relocations(self, entries: bytes) -> None:
         if (index := self._dynamic_relocations()) is not None:
             self.replace(index, bytes(self.contents(index).view) + entries)
             return
         (symbols,), (dynamic,) = self.indices(e.SHT_DYNSYM), self.indices(SHT_DYNAMIC)
-        table = Section(0, e.SHT_RELA, e.SHF_ALLOC, link=symbols, alignment=8)
+        table = SectionHeader(0, e.SHT_RELA, e.SHF_ALLOC, link=symbols, alignment=8)
         table.entry_size = RELOCATION.size
         self.add_table(".rela.dyn", table, entries)
         tags = {_DT_RELA: 0, _DT_RELASZ: 0, _DT_RELAENT: RELOCATION.size}

@@ -4,51 +4,51 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gcnsim.analysis.program import target_of
+from gcnsim.analysis.call_graph import target_of
+from gcnsim.codeobject import CodeObject
 from gcnsim.codeobject import elf as e
 from gcnsim.errors import CodeObjectError
 from instrument.objects.elf import RELOCATION, ElfEditor
-from instrument.objects.note import Stored
-from instrument.objects.symbol_tables import Place, Symbols
-from instrument.snippets.probes import Library
+from instrument.objects.note import StoredVariable
+from instrument.objects.symbol_tables import SymbolEditor, SymbolPlace
 
 _R_AMDGPU_RELATIVE64 = 13
 
 
-class Linked(NamedTuple):
+class LinkedLibrary(NamedTuple):
     base: int
-    variables: dict[str, Stored]
+    variables: dict[str, StoredVariable]
 
 
-def link(elf: ElfEditor, symbols: Symbols, library: Library) -> Linked:
+def link(elf: ElfEditor, symbols: SymbolEditor, library: CodeObject) -> LinkedLibrary:
     """Its segments keep their distances, which its code relies on."""
-    code, base = library.code, elf.next_page
-    linked = Linked(base, {})
-    for segment in code.segments:
+    base = elf.next_page
+    linked = LinkedLibrary(base, {})
+    for segment in library.segments:
         flags = e.SHF_WRITE * segment.writable | e.SHF_EXECINSTR * segment.executable
         kind = "text" if segment.executable else "data" if segment.writable else "rodata"
         address, data = base + segment.address, bytes(segment.data)
         section = elf.add_segment(f".{kind}.probes", flags, address, segment.size, data)
-        for name, symbol in code.symbols.items():
+        for name, symbol in library.symbols.items():
             if not symbol.size or not segment.address <= symbol.address < segment.end:
                 continue
-            place = Place(section, base + symbol.address, symbol.size)
+            place = SymbolPlace(section, base + symbol.address, symbol.size)
             if segment.executable:
                 symbols.add_function(name, place)
             elif segment.writable and not name.startswith("__"):
                 exported = symbols.add_variable(name, place)
-                linked.variables[name] = Stored(exported, np.dtype(np.uint8), symbol.size)
+                linked.variables[name] = StoredVariable(exported, np.dtype(np.uint8), symbol.size)
     if entries := b"".join(_relocations(library, base)):
         elf.add_relocations(entries)
     return linked
 
 
-def _relocations(library: Library, base: int) -> list[bytes]:
+def _relocations(library: CodeObject, base: int) -> list[bytes]:
     """A probe refers only to what is its own, so each pointer is a distance from the base."""
     entries = []
-    for each in library.code.relocations:
+    for each in library.relocations:
         if each.kind not in ("R_AMDGPU_RELATIVE64", "R_AMDGPU_ABS64"):
-            raise CodeObjectError(f"{library.code.origin}: an {each.kind} cannot be linked")
+            raise CodeObjectError(f"{library.origin}: an {each.kind} cannot be linked")
         if (target := target_of(each)) is not None:  # or it is weak and undefined, and stays null
             entry = base + each.address, _R_AMDGPU_RELATIVE64, 0, base + target
             entries.append(RELOCATION.pack(*entry))

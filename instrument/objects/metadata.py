@@ -49,10 +49,10 @@ def _new_printf_formats(code: CodeObject, patches: Sequence[Patch]) -> list[str]
     formats = [*code.printf_formats]
     for library in libraries_of(patches):
         taken = {each.partition(":")[0] for each in formats} - {"0"}
-        added = [each for each in library.code.printf_formats if each not in formats]
+        added = [each for each in library.printf_formats if each not in formats]
         if any(each.partition(":")[0] in taken for each in added):
             raise CodeObjectError(
-                f"{code.origin} and {library.code.origin} both have OpenCL's printf, and their"
+                f"{code.origin} and {library.origin} both have OpenCL's printf, and their"
                 " formats have the same numbers; write the probe in HIP"
             )
         formats += added

@@ -26,7 +26,7 @@ from instrument.snippets.values import array_shape
 SECTION = ".note.gcnsim"
 
 
-class Stored(NamedTuple):
+class StoredVariable(NamedTuple):
     """A device variable."""
 
     symbol: str
@@ -42,7 +42,7 @@ class KernelNote:
     functions: Sequence[tuple[int, int]]  # the address of each callee's copy, and its old one
     scratch_shift: int
     steady_flat_scratch: bool
-    variables: Mapping[str, Stored]  # by the name that the tool knows
+    variables: Mapping[str, StoredVariable]  # by the name that the tool knows
     facts: Any
 
     def descriptor_of(self, kernel: KernelInfo) -> Descriptor:
@@ -97,9 +97,9 @@ def _kernel(code: CodeObject, record: NoteRecord) -> KernelNote:
     )
 
 
-def _stored(code: CodeObject, record: NoteRecord) -> Stored:
+def _stored(code: CodeObject, record: NoteRecord) -> StoredVariable:
     try:
         shape = array_shape(descr_to_dtype(record.entries["type"]), record.get("length", int))
     except (LookupError, TypeError, ValueError) as error:
         raise CodeObjectError(f"{code.origin}: corrupt instrumentation note: {error!r}") from None
-    return Stored(record.get("symbol", str), *shape)
+    return StoredVariable(record.get("symbol", str), *shape)

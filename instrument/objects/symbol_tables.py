@@ -16,7 +16,7 @@ _STB_GLOBAL, _STV_PROTECTED = 1, 3
 _BLOOM_SHIFT = 26
 
 
-class Place(NamedTuple):
+class SymbolPlace(NamedTuple):
     section: int
     address: int
     size: int
@@ -27,24 +27,24 @@ class _Symbol(NamedTuple):
     entry: e.SymbolEntry
 
 
-class Symbols:
+class SymbolEditor:
     """Changes to an object's symbols. `taken` are the names that it has."""
 
     def __init__(self, taken: Iterable[str]) -> None:
         self._taken = set(taken)
-        self._variables: dict[str, Place] = {}
-        self._functions: dict[str, Place] = {}
-        self._kernels: dict[str, tuple[Place, str]] = {}
+        self._variables: dict[str, SymbolPlace] = {}
+        self._functions: dict[str, SymbolPlace] = {}
+        self._kernels: dict[str, tuple[SymbolPlace, str]] = {}
 
-    def add_variable(self, name: str, place: Place) -> str:
+    def add_variable(self, name: str, place: SymbolPlace) -> str:
         """Exports it, and gives its name, which is numbered if need be."""
         self._variables[name := self._unused(name)] = place
         return name
 
-    def add_function(self, name: str, place: Place) -> None:
+    def add_function(self, name: str, place: SymbolPlace) -> None:
         self._functions[self._unused(name)] = place
 
-    def move_kernel(self, name: str, place: Place) -> None:
+    def move_kernel(self, name: str, place: SymbolPlace) -> None:
         """Its old code becomes "name.original"."""
         self._kernels[name] = place, self._unused(f"{name}.original")
 
@@ -79,12 +79,12 @@ class _Table:
             name: number for number, (name, entry) in enumerate(self._symbols) if entry.in_section
         }
 
-    def add(self, name: str, kind: int, visibility: int, place: Place) -> None:
+    def add(self, name: str, kind: int, visibility: int, place: SymbolPlace) -> None:
         entry = e.SymbolEntry(len(self._names), _STB_GLOBAL << 4 | kind, visibility, *place)
         self._names += name.encode() + b"\0"
         self._symbols.append(self._named(entry))
 
-    def move(self, name: str, place: Place) -> Place | None:
+    def move(self, name: str, place: SymbolPlace) -> SymbolPlace | None:
         """Where the symbol was; None if this table does not define it."""
         number = self._defined.get(name.encode())
         if number is None:
@@ -92,7 +92,7 @@ class _Table:
         old = self._symbols[number].entry
         new = old._replace(section=place.section, value=place.address, size=place.size)
         self._symbols[number] = self._named(new)
-        return Place(old.section, old.value, old.size)
+        return SymbolPlace(old.section, old.value, old.size)
 
     def store(self) -> None:
         elf = self._elf

@@ -18,21 +18,21 @@ from instrument.objects.elf import ElfEditor
 from instrument.objects.line_tables import add_lines
 from instrument.objects.linker import link
 from instrument.objects.metadata import update_metadata
-from instrument.objects.note import KernelNote, Stored
-from instrument.objects.symbol_tables import Place, Symbols
+from instrument.objects.note import KernelNote, StoredVariable
+from instrument.objects.symbol_tables import SymbolEditor, SymbolPlace
 from instrument.rewriting.patches import Patch, libraries_of
 
 _KERNEL_ALIGNMENT = 256
 _CACHE_LINE = 64
 
 
-class Writer:
+class ObjectWriter:
     def __init__(self, code: CodeObject, patches: Sequence[Patch]) -> None:
         self._code, self._patches = code, patches
         self._elf = ElfEditor(FileRegion(memoryview(code.data), code.origin))
-        self._symbols = Symbols(code.symbols)
-        self._addresses: dict[object, int] = {}  # by the key of a Datum
-        self._stored: dict[object, Stored] = {}
+        self._symbols = SymbolEditor(code.symbols)
+        self._addresses: dict[object, int] = {}  # by the key of a DataLabel
+        self._stored: dict[object, StoredVariable] = {}
         libraries = libraries_of(patches)
         self._linked = {each: link(self._elf, self._symbols, each) for each in libraries}
         self._addresses |= {library: linked.base for library, linked in self._linked.items()}
@@ -60,15 +60,15 @@ class Writer:
     def _add_variables(self) -> None:
         start = address = self._elf.next_page
         for variable in (each for patch in self._patches for each in patch.variables):
-            key, shape = variable._datum.key, (variable.dtype, variable.count)
+            key, shape = variable.label.key, (variable.dtype, variable.count)
             if key in self._stored:
                 if self._stored[key][1:] != shape:
                     raise CodeObjectError(f"kernels disagree on the size of {variable.name}")
                 continue
             size = max(variable.count, 1) * variable.dtype.itemsize
-            name = ".".join(filter(None, (variable._kernel, variable.name)))
-            place = Place(len(self._elf.sections), address, size)
-            self._stored[key] = Stored(self._symbols.add_variable(name, place), *shape)
+            name = ".".join(filter(None, (variable.kernel, variable.name)))
+            place = SymbolPlace(len(self._elf.sections), address, size)
+            self._stored[key] = StoredVariable(self._symbols.add_variable(name, place), *shape)
             self._addresses[key] = address
             address += align_up(size, _CACHE_LINE)
         if address > start:
@@ -81,13 +81,13 @@ class Writer:
         for patch in self._patches:
             kernel, entry = patch.kernel, start + len(text)
             entries.append(entry)
-            text += patch.routine.encode(entry, self._addresses)
+            text += patch.new_code.encode(entry, self._addresses)
             text += op("s_nop", 0) * (-len(text) % _KERNEL_ALIGNMENT // 4)
             offset = entry - kernel.descriptor_address
             descriptor = patch.descriptor.replace(kernel_code_entry_byte_offset=offset)
             self._elf.write(kernel.descriptor_address, bytes(descriptor))
-            for function, extent in patch.routine.extents.items():
-                place = Place(section, entry + extent.start, len(extent))
+            for function, extent in patch.new_code.extents.items():
+                place = SymbolPlace(section, entry + extent.start, len(extent))
                 if function == kernel.entry:
                     self._symbols.move_kernel(kernel.name, place)
                 else:
@@ -96,15 +96,15 @@ class Writer:
         return entries
 
     def _note(self, patch: Patch, entry: int, facts: Any) -> KernelNote:
-        kernel, extents = patch.kernel, patch.routine.extents
+        kernel, extents = patch.kernel, patch.new_code.extents
         variables = {
             k: v for each in patch.libraries for k, v in self._linked[each].variables.items()
         }
-        variables |= {each.name: self._stored[each._datum.key] for each in patch.variables}
+        variables |= {each.name: self._stored[each.label.key] for each in patch.variables}
         return KernelNote(
             original_entry=kernel.entry,
             original_descriptor=bytes(kernel.descriptor),
-            spans=patch.routine.spans(entry),
+            spans=patch.new_code.spans(entry),
             functions=[
                 (entry + at.start, old) for old, at in extents.items() if old != kernel.entry
             ],

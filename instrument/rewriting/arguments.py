@@ -22,7 +22,7 @@ _FLOAT_CODES = {2: "<e", 4: "<f", 8: "<d"}
 _READABLE = registers.SCALAR_DATA | registers.VECTORS | registers.EXEC | registers.SCC
 
 
-class Passed(NamedTuple):
+class PassedArgument(NamedTuple):
     value: Register | Variable | WaveVariable | Captured | Address | bytes
     place: Register
 
@@ -35,7 +35,7 @@ class Passed(NamedTuple):
 
 def lay_out(
     callee: str, arguments: Sequence[Argument], parameters: Sequence[Parameter] | None
-) -> list[Passed]:
+) -> list[PassedArgument]:
     """Without `parameters`, each argument has its own size, and a Python number 32 bits."""
     if parameters is not None and len(parameters) != len(arguments):
         raise CodeObjectError(f"{callee} takes {len(parameters)} arguments, not {len(arguments)}")
@@ -49,7 +49,7 @@ def lay_out(
                 _check_fit(argument, own, parameter)
         except ValueError as error:
             raise CodeObjectError(f"argument {position} of {callee} {error}") from None
-        passed.append(Passed(value, vgpr(used, parameter.dwords)))
+        passed.append(PassedArgument(value, vgpr(used, parameter.dwords)))
         used += parameter.dwords
     if used > context.PACKED_IDS.index:
         limit = context.PACKED_IDS.index
@@ -99,8 +99,8 @@ def _bits(number: Number, parameter: Parameter) -> bytes:
     raise ValueError(f"is {kind} of {size} bytes, which cannot hold {number}")
 
 
-class Evaluation:
-    def __init__(self, trampoline: Trampoline, passed: Sequence[Passed]) -> None:
+class ArgumentLoader:
+    def __init__(self, trampoline: Trampoline, passed: Sequence[PassedArgument]) -> None:
         self._trampoline, self._passed = trampoline, passed
         self._loads: list[frame.Move] = []
         places = [each.place for each in passed]
@@ -139,7 +139,7 @@ class Evaluation:
 
     def _evaluate(self, value: object, place: Register) -> Listing:
         if isinstance(value, Address):
-            calculation = memory_addresses.Calculation(
+            calculation = memory_addresses.AddressCalculation(
                 self._trampoline, self._current, vgpr(place.index, 2)
             )
             return calculation.of(value)
@@ -153,10 +153,10 @@ class Evaluation:
                 move = "v_accvgpr_read_b32" if value.file == "a" else "v_mov_b32"
                 listing += [op(move, next(dwords), self._current(d)) for d in value.dwords()]
             case Variable():
-                listing += load_address(self._pair, value._datum)
+                listing += load_address(self._pair, value.label)
                 listing += [op("v_mov_b32", next(dwords), half) for half in self._pair.dwords()]
             case WaveVariable():
-                offset = self._trampoline.site.frame.variable(value._number)
+                offset = self._trampoline.site.frame.variable(value.number)
                 self._loads += [(next(dwords), offset), (next(dwords), offset + 4)]
             case Captured():
                 listing += self._captured(value.value, dwords)

@@ -11,7 +11,7 @@ from gcnsim import isa
 from gcnsim.isa import Register
 from instrument.assembly import (
     WAIT_FOR_SCALARS,
-    Datum,
+    DataLabel,
     Listing,
     load_address,
     nested,
@@ -19,14 +19,14 @@ from instrument.assembly import (
     restore_scc,
     save_scc,
 )
-from instrument.rewriting.sites import Site
+from instrument.rewriting.sites import PatchSite
 
 
 class Counter(NamedTuple):
-    place: Datum
+    place: DataLabel
     amount: int | None = 1  # None for the number of active lanes
 
-    def listing(self, site: Site) -> Listing:
+    def listing(self, site: PatchSite) -> Listing:
         (address, data), loan = site.borrow(2)
         return nested([loan], self.using(address, data, site.scc_is_live))
 

@@ -27,16 +27,16 @@ Move = tuple[Register, int]  # a VGPR, and its offset
 
 
 class NeedsFrame(Exception):
-    """Raised by the first piece of code that cannot do without scratch."""
+    """Raised by the first fragment of code that cannot do without scratch."""
 
 
 @dataclass
-class Frame:
+class ScratchFrame:
     descriptor: Descriptor  # the kernel's, as it was
     buffer: Register | None  # our own scratch descriptor for MUBUF, or None to use scratch_*
     variables: int
     stack_size: int
-    slots: int  # for spills
+    slots: int = 0  # for spills
 
     def variable(self, number: int) -> int:
         return _VARIABLES + 8 * number

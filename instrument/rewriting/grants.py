@@ -8,11 +8,11 @@ import math
 
 from gcnsim import isa
 from gcnsim.analysis import registers
+from gcnsim.analysis.call_graph import CallGraph
 from gcnsim.analysis.errors import Refusal
-from gcnsim.analysis.program import Program
 from gcnsim.analysis.registers import (
     NUMBERED,
-    Effects,
+    RegisterEffects,
     RegisterSet,
     extent,
     first,
@@ -37,10 +37,10 @@ _WITH_AGPRS = ("gfx908",)
 class Grant:
     """`compiled` is the kernel's descriptor from before it was ever instrumented."""
 
-    def __init__(self, descriptor: Descriptor, compiled: Descriptor, program: Program) -> None:
+    def __init__(self, descriptor: Descriptor, compiled: Descriptor, graph: CallGraph) -> None:
         self._sgpr_grant, self._vgpr_grant = descriptor.sgpr_grant, descriptor.vgpr_grant
-        effects = program.effects
-        if cause := misfit(descriptor, effects):
+        effects = graph.effects
+        if cause := grant_violation(descriptor, effects):
             raise Refusal(cause)
         self._vector_files = "va" if descriptor.target.processor in _WITH_AGPRS else "v"
         self._needed = self.pinned = 0
@@ -53,13 +53,13 @@ class Grant:
         """What a callee that is not known may use."""
         self.held = effects.named
         """All that the kernel may use."""
-        if program.calls_through_pointers:
+        if graph.calls_through_pointers:
             self.held |= self.foreign
-        if any(each.indexed for each in program.instructions):
+        if any(each.indexed for each in graph.instructions):
             self.held |= self.indexable
 
         specials = effects.named
-        if program.calls_through_pointers:
+        if graph.calls_through_pointers:
             specials |= registers.FLAT_SCRATCH
         if descriptor.target.xnack is not False:
             specials |= registers.XNACK_MASK  # hardware writes it when it replays an access
@@ -150,7 +150,7 @@ def _depth(used: RegisterSet) -> int:
     return max((depth for special, depth in _DEPTHS.items() if used & special), default=0)
 
 
-def misfit(descriptor: Descriptor, effects: Effects) -> str | None:
+def grant_violation(descriptor: Descriptor, effects: RegisterEffects) -> str | None:
     """Such a number means another register once the grant has grown, and misleads liveness."""
     top, vgprs = min(descriptor.sgpr_grant, HIGHEST_SGPR_TOP), descriptor.vgpr_grant
     for file, granted in (("s", top), ("v", vgprs), ("a", vgprs)):

@@ -14,18 +14,18 @@ def _by_axis(stem: str, offset: int, size: int) -> dict[str, tuple[int, int]]:
     return {f"hidden_{stem}_{axis}": (offset + n * size, size) for n, axis in enumerate("xyz")}
 
 
-class _Layout(NamedTuple):
+class _HiddenBlock(NamedTuple):
     size: int
     always: Slots
     on_demand: Slots
 
 
-_BEFORE_V5 = _Layout(
+_BEFORE_V5 = _HiddenBlock(
     56,
     _by_axis("global_offset", 0, 8),
     {"hidden_printf_buffer": (24, 8), "hidden_hostcall_buffer": (24, 8)},
 )
-_FROM_V5 = _Layout(
+_FROM_V5 = _HiddenBlock(
     256,
     {
         **_by_axis("block_count", 0, 4),

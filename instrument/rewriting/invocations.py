@@ -20,8 +20,8 @@ from instrument.assembly import (
     skipping,
 )
 from instrument.rewriting import frame
-from instrument.rewriting.arguments import Evaluation, lay_out
-from instrument.rewriting.sites import Site
+from instrument.rewriting.arguments import ArgumentLoader, lay_out
+from instrument.rewriting.sites import PatchSite
 from instrument.rewriting.trampolines import Trampoline
 from instrument.snippets import context
 from instrument.snippets.kinds import Call, Code
@@ -32,10 +32,10 @@ _RESULT = vgpr(0, 2)
 
 class Invocation:
     def __init__(self, snippet: Call | Code, host: CodeObject) -> None:
-        self.body = body = snippet._body(host)
-        self._lanes, self._result, self._changed = snippet._lanes, snippet._result, snippet._changed
+        self.body = body = snippet.body(host)
+        self._lanes, self._result, self.changed = snippet.lanes, snippet.result, snippet.changed
         signature = body.signature
-        self._passed = lay_out(body.name, snippet._arguments, signature and signature.parameters)
+        self._passed = lay_out(body.name, snippet.arguments, signature and signature.parameters)
         self._result_dwords = _RESULT.count
         if self._result and signature:
             if signature.result is None:
@@ -64,41 +64,43 @@ class Invocation:
         ids = context.WORKITEM_IDS if self.body.takes_workitem_ids else ()
         return {*asked, *ids, *self.body.passed, *["flat_scratch_init"] * bool(self.body.stack)}
 
-    def listing(self, site: Site) -> Listing:
+    def listing(self, site: PatchSite) -> Listing:
         body, clobbered = self.body, self.clobbered
         if clobbered & site.setting.grant.pinned:
             raise Refusal("inserted code may not write FLAT_SCRATCH", site.pc)
         sets_flat_scratch = bool(body.stack and site.frame.buffer)
         clobbered |= registers.FLAT_SCRATCH if sets_flat_scratch else 0
-        trampoline = Trampoline(site, clobbered, self.read, self._changed)
+        trampoline = Trampoline(site, clobbered, self.read, self.changed)
         trampoline.reserve(*[context.PACKED_IDS] * body.takes_workitem_ids)
-        evaluation = Evaluation(trampoline, self._passed)
+        loader = ArgumentLoader(trampoline, self._passed)
 
         lanes = {"active": trampoline.saved_exec, "first": 1, "all": -1}[self._lanes]
         start: Listing = [op("s_mov_b64", isa.EXEC, lanes)]
         if body.read & registers.SCC:
             start.append(restore_scc(trampoline.saved_scc))
-        start += self._convention(site, evaluation, sets_flat_scratch)
+        start += self._convention(site, loader, sets_flat_scratch)
         run = [*SETTLE, *body.listing]
         if self._result:
             run += self._keep_result(trampoline, self._result)
         if body.library and self._lanes == "active":  # compiled code counts on having a lane
             run = skipping("s_cbranch_execz", run)
-        return trampoline.around(evaluation.listing(start, run), body.has_mfma)
+        return trampoline.around(loader.listing(start, run), body.has_mfma)
 
-    def _convention(self, site: Site, evaluation: Evaluation, sets_flat_scratch: bool) -> Listing:
+    def _convention(
+        self, site: PatchSite, loader: ArgumentLoader, sets_flat_scratch: bool
+    ) -> Listing:
         """What a function is given beside its arguments."""
         body = self.body
         inputs: dict[str, Register] = {name: context.PASSED[name] for name in sorted(body.passed)}
         if sets_flat_scratch:
             inputs["flat_scratch_init"] = isa.FLAT_SCRATCH
         listing: Listing = [
-            op("v_readlane_b32", dword, evaluation.scalars, lane)
+            op("v_readlane_b32", dword, loader.scalars, lane)
             for name, register in inputs.items()
             for dword, lane in zip(register.dwords(), context.LANES_OF[name], strict=True)
         ]
         if body.takes_workitem_ids:
-            evaluation.loaded(context.PACKED_IDS, frame.WORKITEM_IDS)
+            loader.loaded(context.PACKED_IDS, frame.WORKITEM_IDS)
         if body.stack:
             top = (site.frame.origin + site.frame.stack) * (1 if body.has_flat_stack else LANES)
             listing.append(op("s_mov_b32", context.STACK_POINTER, top))
@@ -107,7 +109,7 @@ class Invocation:
     def _keep_result(self, trampoline: Trampoline, variable: WaveVariable) -> Listing:
         dwords = _RESULT.dwords()
         values = [*trampoline.pair().dwords()[: self._result_dwords], 0]
-        offset = trampoline.site.frame.variable(variable._number)
+        offset = trampoline.site.frame.variable(variable.number)
         return [
             WAIT_FOR_ALL,
             *(op("v_readfirstlane_b32", s, v) for s, v in zip(values[:-1], dwords, strict=False)),

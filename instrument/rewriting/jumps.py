@@ -7,9 +7,9 @@ from gcnsim.analysis.errors import Refusal
 from gcnsim.analysis.registers import set_of
 from gcnsim.isa import Register
 from instrument.assembly import (
-    Datum,
-    Distance,
-    Label,
+    CodeLabel,
+    DataLabel,
+    Fixup,
     Layer,
     Listing,
     before_literal,
@@ -21,27 +21,27 @@ from instrument.assembly import (
     skipping,
 )
 from instrument.rewriting.counters import Counter
-from instrument.rewriting.sites import Site
+from instrument.rewriting.sites import PatchSite
 
-START, END = Label(0, 0, "start"), Label(0, 0, "end")  # of all the new code of a kernel
-
-
-def function_entry(function: int) -> Label:
-    return Label(function, function, "entry")
+START, END = CodeLabel(0, 0, "start"), CodeLabel(0, 0, "end")  # of all the new code of a kernel
 
 
-def original_pc(site: Site, pair: Register) -> Listing:
+def function_entry(function: int) -> CodeLabel:
+    return CodeLabel(function, function, "entry")
+
+
+def original_pc(site: PatchSite, pair: Register) -> Listing:
     """For an s_getpc_b64. With the value that it used to give, any arithmetic that follows still
     finds its data, and a function pointer is what it was.
     """
     return load_address(pair, site.pc + 4, site.scc_is_live)
 
 
-def far_call(site: Site, callee: Label, link: Register) -> Listing:
+def far_call(site: PatchSite, callee: CodeLabel, link: Register) -> Listing:
     return [*load_address(link, callee, site.scc_is_live), op("s_swappc_b64", link, link)]
 
 
-def far_jump(site: Site, target: Label, landing: Label) -> Layer:
+def far_jump(site: PatchSite, target: CodeLabel, landing: CodeLabel) -> Layer:
     """If it has to take live registers, it goes by way of `landing`, where they are put back."""
     (pair,), (enter, leave) = site.borrow(1)
     load = load_address(pair, landing if leave else target, site.scc_is_live)
@@ -49,7 +49,11 @@ def far_jump(site: Site, target: Label, landing: Label) -> Layer:
 
 
 def through_pointer(
-    site: Site, pointer: Register, link: Register | None, candidates: Sequence[int], missed: Datum
+    site: PatchSite,
+    pointer: Register,
+    link: Register | None,
+    pointer_targets: Sequence[int],
+    missed: DataLabel,
 ) -> Listing:
     """A call, or without `link` a jump, to the copy of the function that `pointer` leads to.
 
@@ -70,15 +74,15 @@ def through_pointer(
         op("s_cselect_b32", offset, offset, -1),  # in no segment of this object
         op("s_mov_b32", shift, 0),
     ]
-    for function in candidates:
+    for function in pointer_targets:
         search.append(op("s_cmp_eq_u32", offset, function))
-        search += before_literal("s_cmov_b32", shift), Distance(function_entry(function), function)
+        search += before_literal("s_cmov_b32", shift), Fixup(function_entry(function), function)
     search += [
         op("s_add_u32", result.dwords()[0], low, shift),
         op("s_addc_u32", result.dwords()[1], high, 0),
         op("s_add_u32", offset, offset, shift),
-        *(before_literal("s_sub_u32", offset, offset), Distance(START, 0)),
-        *(before_literal("s_cmp_lt_u32", offset), Distance(END, START)),
+        *(before_literal("s_sub_u32", offset, offset), Fixup(START, 0)),
+        *(before_literal("s_cmp_lt_u32", offset), Fixup(END, START)),
         *skipping("s_cbranch_scc1", Counter(missed).using(place, spare, keep_scc=False)),
     ]
     jump = op("s_swappc_b64", link, result) if link else op("s_setpc_b64", result)

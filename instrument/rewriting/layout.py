@@ -2,70 +2,56 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
-from typing import Protocol
 
 from gcnsim import isa
 from gcnsim.analysis.graph import CALLS, Block, Function, Point, Step, When
 from gcnsim.analysis.liveness import Liveness
 from gcnsim.analysis.registers import register_operand
 from gcnsim.isa import Flow
-from instrument.assembly import Datum, Label, Listing, skipping
+from instrument.assembly import CodeLabel, DataLabel, Listing, skipping
 from instrument.rewriting import jumps
-from instrument.rewriting.routines import Branch, Piece, Routine, branch_by
-from instrument.rewriting.sites import Setting, Site
+from instrument.rewriting.counters import Counter
+from instrument.rewriting.invocations import Invocation
+from instrument.rewriting.new_code import Branch, Fragment, NewCode, branch_by
+from instrument.rewriting.sites import KernelSetting, PatchSite
 
 _REACH = range(-0x20000, 0x20000)  # of a branch, in bytes from the instruction after it
 _JUMP = isa.build("s_branch", 0)
 _AT_STEPS = (When.BEFORE, When.EXIT, When.AFTER)
 
-
-class Insertion(Protocol):
-    def listing(self, site: Site) -> Listing: ...
-
-
-_Part = Piece | Branch | Label
+Insertion = Counter | Invocation
+_Part = Fragment | Branch | CodeLabel
 
 
-def lay_out(
-    setting: Setting,
-    liveness: Liveness,
-    insertions: Mapping[Point, Sequence[Insertion]],
-    prologue: Listing,
-    missed: Datum,
-) -> Routine:
-    """`missed` counts the calls that reach a function of which there is no copy."""
-    return _Layout(setting, liveness, insertions, missed).routine(prologue)
-
-
-class _Layout:
+class CodeLayout:
     def __init__(
         self,
-        setting: Setting,
+        setting: KernelSetting,
         liveness: Liveness,
         insertions: Mapping[Point, Sequence[Insertion]],
-        missed: Datum,
+        missed: DataLabel,
     ) -> None:
         self._setting, self._liveness = setting, liveness
         self._insertions, self._missed = insertions, missed
         self._steps_with_points = {point.pc for point in insertions if point.when in _AT_STEPS}
 
-    def routine(self, prologue: Listing) -> Routine:
-        functions = self._setting.program.functions
-        parts: list[_Part] = [jumps.START, Piece(self._setting.program.root.pc, 0, prologue)]
+    def lay_out(self, prologue: Listing) -> NewCode:
+        functions = self._setting.graph.functions
+        parts: list[_Part] = [jumps.START, Fragment(self._setting.graph.root.pc, 0, prologue)]
         for function in functions.values():
             parts += self._function(function)
         parts, labels = self._relaxed([*parts, jumps.END])
         callees = [labels[jumps.function_entry(function)] for function in functions][1:]
         extents = map(range, [0, *callees], [*callees, labels[jumps.END]])
-        pieces = [part for part in parts if not isinstance(part, Label) and part.size]
-        return Routine(pieces, labels, dict(zip(functions, extents, strict=True)))
+        fragments = [part for part in parts if not isinstance(part, CodeLabel) and part.size]
+        return NewCode(fragments, labels, dict(zip(functions, extents, strict=True)))
 
-    def _site(self, function: int, pc: int) -> Site:
-        return Site(pc, self._liveness.before(function, pc), self._setting)
+    def _site(self, function: int, pc: int) -> PatchSite:
+        return PatchSite(pc, self._liveness.before(function, pc), self._setting)
 
-    def _inserted(self, point: Point) -> list[Piece]:
+    def _inserted(self, point: Point) -> list[Fragment]:
         return [
-            Piece(point.following, 0, each.listing(self._site(point.function, point.following)))
+            Fragment(point.following, 0, each.listing(self._site(point.function, point.following)))
             for each in self._insertions.get(point, ())
         ]
 
@@ -80,13 +66,13 @@ class _Layout:
             if (following := block.fallthrough) is not None:
                 yield from self._inserted(block.edges[-1].point)
                 if following != follower:
-                    yield Branch(following, 0, _JUMP, Label(function.pc, following))
+                    yield Branch(following, 0, _JUMP, CodeLabel(function.pc, following))
         for pc in sorted(off_the_end):
-            yield from (Label(function.pc, pc), Piece(pc, 0, jumps.abort()))
+            yield from (CodeLabel(function.pc, pc), Fragment(pc, 0, jumps.abort()))
         yield from detours
 
     def _block(self, function: Function, block: Block, detours: list[_Part]) -> Iterator[_Part]:
-        yield Label(function.pc, block.pc)
+        yield CodeLabel(function.pc, block.pc)
         yield from self._inserted(block.entry)
         copied: list[Step] = []
         for step in block.steps:
@@ -104,41 +90,43 @@ class _Layout:
 
     def _replacement(
         self, function: Function, block: Block, step: Step, detours: list[_Part]
-    ) -> Piece | Branch | None:
+    ) -> Fragment | Branch | None:
         pc, instruction, _ = step
         is_last = step is block.steps[-1]
         if pc in function.callees:
             return self._call(step, function.callees[pc])
         if is_last and block.target is not None:
-            target = Label(function.pc, block.target)
+            target = CodeLabel(function.pc, block.target)
             if on_the_edge := self._inserted(block.edges[0].point):
                 onwards = Branch(block.target, 0, _JUMP, target)
                 detours += [target := target._replace(purpose=("from", pc)), *on_the_edge, onwards]
             branch = instruction if instruction.flow is Flow.BRANCH else _JUMP
             return Branch(pc, instruction.size, branch, target)
         if is_last and block.fallthrough is None and instruction.flow is Flow.TRAP:
-            return Piece(pc, instruction.size, jumps.abort())
+            return Fragment(pc, instruction.size, jumps.abort())
         if instruction.mnemonic == "s_getpc_b64":
             pair = register_operand(instruction, "sdst")
-            return Piece(pc, 4, jumps.original_pc(self._site(function.pc, pc), pair))
+            return Fragment(pc, 4, jumps.original_pc(self._site(function.pc, pc), pair))
         return None
 
-    def _call(self, step: Step, callee: int | None) -> Piece | Branch:
+    def _call(self, step: Step, callee: int | None) -> Fragment | Branch:
         pc, instruction, function = step
         link = register_operand(instruction, "sdst") if instruction.flow in CALLS else None
         if callee is not None:
             direct = isa.build("s_call_b64", link, 0) if link else _JUMP
             return Branch(pc, instruction.size, direct, jumps.function_entry(callee))
         site, pointer = self._site(function, pc), register_operand(instruction, "src0")
-        candidates = self._setting.program.candidates
-        listing = jumps.through_pointer(site, pointer, link, candidates, self._missed)
-        return Piece(pc, instruction.size, listing)
+        pointer_targets = self._setting.graph.pointer_targets
+        listing = jumps.through_pointer(site, pointer, link, pointer_targets, self._missed)
+        return Fragment(pc, instruction.size, listing)
 
-    def _relaxed(self, parts: list[_Part]) -> tuple[list[_Part], dict[Label, int]]:
+    def _relaxed(self, parts: list[_Part]) -> tuple[list[_Part], dict[CodeLabel, int]]:
         """With branches lengthened until all reach, and where each label then is."""
         while True:
-            ends = [*accumulate(0 if isinstance(part, Label) else part.size for part in parts)]
-            labels = {p: end for p, end in zip(parts, ends, strict=True) if isinstance(p, Label)}
+            ends = [*accumulate(0 if isinstance(part, CodeLabel) else part.size for part in parts)]
+            labels = {
+                p: end for p, end in zip(parts, ends, strict=True) if isinstance(p, CodeLabel)
+            }
             too_far = [
                 index
                 for index, part in enumerate(parts)
@@ -146,36 +134,40 @@ class _Layout:
             ]
             if not too_far:
                 return parts, labels
-            landings: dict[Label, list[_Part]] = {}
+            landings: dict[CodeLabel, list[_Part]] = {}
             for index in too_far:
                 parts[index] = self._lengthened(parts[index], landings, (len(parts), index))
             parts = [each for part in parts for each in _with_landings(part, landings)]
 
-    def _lengthened(self, branch: _Part, landings: dict[Label, list[_Part]], key: object) -> Piece:
+    def _lengthened(
+        self, branch: _Part, landings: dict[CodeLabel, list[_Part]], key: object
+    ) -> Fragment:
         assert isinstance(branch, Branch)
         target, instruction = branch.target, branch.instruction
         site = self._site(target.function, target.pc)
         if instruction.flow is Flow.CALL:
             listing = jumps.far_call(site, target, register_operand(instruction, "sdst"))
-            return Piece(branch.old_address, branch.old_size, listing)
+            return Fragment(branch.old_address, branch.old_size, listing)
         landing = target._replace(purpose=("landing", key))
         listing, restore = jumps.far_jump(site, target, landing)
         if restore:
             onwards = Branch(target.pc, 0, _JUMP, target)
-            landings.setdefault(target, []).extend([onwards, landing, Piece(target.pc, 0, restore)])
+            landings.setdefault(target, []).extend(
+                [onwards, landing, Fragment(target.pc, 0, restore)]
+            )
         if instruction.flow is Flow.BRANCH:
             # Not every condition has an opposite, so the branch hops over a jump to what follows.
             listing = [branch_by(instruction, 8), *skipping("s_branch", listing)]
-        return Piece(branch.old_address, branch.old_size, listing)
+        return Fragment(branch.old_address, branch.old_size, listing)
 
 
-def _with_landings(part: _Part, landings: Mapping[Label, list[_Part]]) -> list[_Part]:
-    return [*landings.get(part, ()), part] if isinstance(part, Label) else [part]
+def _with_landings(part: _Part, landings: Mapping[CodeLabel, list[_Part]]) -> list[_Part]:
+    return [*landings.get(part, ()), part] if isinstance(part, CodeLabel) else [part]
 
 
-def _copy_all(steps: list[Step]) -> Iterator[Piece]:
+def _copy_all(steps: list[Step]) -> Iterator[Fragment]:
     """Empties the list."""
     if steps:
         code = b"".join(isa.encode(step.instruction) for step in steps)
-        yield Piece(steps[0].pc, len(code), [code])
+        yield Fragment(steps[0].pc, len(code), [code])
         steps.clear()

@@ -28,7 +28,7 @@ def _field(start: int, width: int) -> int:
     return width << 16 | start
 
 
-class Calculation:
+class AddressCalculation:
     """`current` says where a dword of the kernel's is now. `result` is a pair of VGPRs."""
 
     def __init__(

@@ -9,21 +9,20 @@ from gcnsim import isa
 from gcnsim.analysis import registers
 from gcnsim.analysis.liveness import Liveness, Place
 from gcnsim.analysis.registers import RegisterSet
-from gcnsim.codeobject import Descriptor, KernelInfo
-from instrument.assembly import Datum
-from instrument.kernel_code import MISSED_CALLS, KernelCode
+from gcnsim.codeobject import CodeObject, Descriptor, KernelInfo
+from instrument.assembly import DataLabel
+from instrument.kernel_code import MISSED_CALLS, Plan
 from instrument.rewriting import scratch
 from instrument.rewriting.counters import Counter
-from instrument.rewriting.frame import Frame, NeedsFrame
+from instrument.rewriting.frame import NeedsFrame, ScratchFrame
 from instrument.rewriting.grants import Grant, largest_workgroup
 from instrument.rewriting.hidden_arguments import with_hidden_arguments
 from instrument.rewriting.invocations import Invocation
-from instrument.rewriting.layout import Insertion, lay_out
+from instrument.rewriting.layout import CodeLayout, Insertion
+from instrument.rewriting.new_code import NewCode
 from instrument.rewriting.prologue import Prologue
-from instrument.rewriting.routines import Routine
-from instrument.rewriting.sites import Setting
+from instrument.rewriting.sites import KernelSetting
 from instrument.snippets.kinds import Count, Snippet
-from instrument.snippets.probes import Library
 from instrument.snippets.values import Variable
 
 
@@ -32,7 +31,7 @@ class Patch:
     """All that changes for one kernel."""
 
     kernel: KernelInfo
-    routine: Routine
+    new_code: NewCode
     functions: Mapping[int, str]  # the names of those that were copied, by their old addresses
     descriptor: Descriptor
     at_least: Mapping[str, int]  # figures in its metadata that may have to rise
@@ -41,36 +40,36 @@ class Patch:
     scratch_shift: int
     steady_flat_scratch: bool
     variables: Sequence[Variable]
-    libraries: Sequence[Library]
+    libraries: Sequence[CodeObject]
 
 
-def libraries_of(patches: Sequence[Patch]) -> list[Library]:
+def libraries_of(patches: Sequence[Patch]) -> list[CodeObject]:
     return [*dict.fromkeys(library for patch in patches for library in patch.libraries)]
 
 
 class Patcher:
-    def __init__(self, kernel: KernelCode, compiled: Descriptor, is_steady: bool | None) -> None:
+    def __init__(self, plan: Plan, compiled: Descriptor, is_steady: bool | None) -> None:
         """An earlier tool noted the descriptor as `compiled`, and if FLAT_SCRATCH `is_steady`."""
-        self._kernel, self._program = kernel, kernel._program
-        self._descriptor = kernel._info.descriptor
-        self._new_grant = partial(Grant, self._descriptor, compiled, self._program)
+        self._plan, self._graph = plan, plan.graph
+        self._descriptor = plan.info.descriptor
+        self._new_grant = partial(Grant, self._descriptor, compiled, self._graph)
         self._is_steady = (
-            scratch.is_steady(self._descriptor, self._program) if is_steady is None else is_steady
+            scratch.is_steady(self._descriptor, self._graph) if is_steady is None else is_steady
         )
         bind = cache(self._bind)
         self._invocations: list[Invocation] = []
-        self._insertions = {at: [*map(bind, found)] for at, found in kernel._snippets.items()}
+        self._insertions = {at: [*map(bind, found)] for at, found in plan.snippets.items()}
         self._bodies = [*dict.fromkeys(each.body for each in self._invocations)]
         self._named = registers.union(each.clobbered | each.read for each in self._invocations)
         self._captured = {name for each in self._invocations for name in each.captured}
         self._hidden = None
         if "hidden_arguments" in self._captured:
             services = {kind for body in self._bodies for kind in body.services}
-            self._hidden = with_hidden_arguments(kernel._info, kernel._code.version, services)
-        if self._program.calls_through_pointers:
-            kernel._reserved(MISSED_CALLS)
+            self._hidden = with_hidden_arguments(plan.info, plan.code.version, services)
+        if self._graph.calls_through_pointers:
+            plan.reserved_variable(MISSED_CALLS)
         grant = self._new_grant()
-        self._liveness = Liveness(self._program, grant.indexable, grant.foreign, self._wanted())
+        self._liveness = Liveness(self._graph, grant.indexable, grant.foreign, self._reads())
 
     def patch(self) -> Patch:
         """Scratch is turned on only once it has proved necessary."""
@@ -85,33 +84,32 @@ class Patcher:
 
     def _bind(self, snippet: Snippet) -> Insertion:
         if isinstance(snippet, Count):
-            return Counter(snippet._counter._datum, snippet._amount)
-        self._invocations.append(Invocation(snippet, self._kernel._code))
+            return Counter(snippet.counter.label, snippet.amount)
+        self._invocations.append(Invocation(snippet, self._plan.code))
         return self._invocations[-1]
 
-    def _wanted(self) -> dict[Place, RegisterSet]:
+    def _reads(self) -> dict[Place, RegisterSet]:
         """What a snippet reads must stay intact until then, even if the kernel is done with it."""
-        wanted: dict[Place, RegisterSet] = {}
+        reads: dict[Place, RegisterSet] = {}
         for point, insertions in self._insertions.items():
             if read := registers.union(i.read for i in insertions if isinstance(i, Invocation)):
                 place = point.function, point.following
-                wanted[place] = wanted.get(place, 0) | read
-        return wanted
+                reads[place] = reads.get(place, 0) | read
+        return reads
 
-    def _new_frame(self) -> Frame:
+    def _new_frame(self) -> ScratchFrame:
         used = self._new_grant().held | self._named
-        return Frame(
+        return ScratchFrame(
             self._descriptor,
-            scratch.own_buffer(self._descriptor, self._program, used, self._is_steady),
-            self._kernel._wave_variables,
+            scratch.own_buffer(self._descriptor, self._graph, used, self._is_steady),
+            self._plan.wave_variables,
             max((body.stack for body in self._bodies), default=0),
-            slots=0,
         )
 
-    def _attempt(self, frame: Frame | None) -> Patch:
-        kernel, descriptor, hidden = self._kernel, self._descriptor, self._hidden
+    def _attempt(self, frame: ScratchFrame | None) -> Patch:
+        kernel, descriptor, hidden = self._plan.info, self._descriptor, self._hidden
         grant = self._new_grant()
-        setting = Setting(self._program, grant, frame, descriptor.mode)
+        setting = KernelSetting(self._graph, grant, frame, descriptor.mode)
         if frame or self._invocations:
             grant.reserve_specials()
             grant.claim(self._named)
@@ -119,11 +117,10 @@ class Patcher:
         if frame:
             grant.pin(frame.buffer or isa.FLAT_SCRATCH)
             prologue = Prologue(descriptor, frame, self._captured, hidden.offset if hidden else 0)
-            entry = kernel._info.entry
-            start = prologue.listing(setting, entry, self._liveness.before(entry, entry))
+            start = prologue.listing(setting, self._liveness.before(kernel.entry, kernel.entry))
             descriptor = prologue.descriptor
-        missed = Datum((kernel.name, MISSED_CALLS))
-        routine = lay_out(setting, self._liveness, self._insertions, start, missed)
+        missed = DataLabel((kernel.name, MISSED_CALLS))
+        new_code = CodeLayout(setting, self._liveness, self._insertions, missed).lay_out(start)
 
         if frame:
             descriptor = descriptor.replace(private_segment_fixed_size=frame.total_size())
@@ -140,15 +137,15 @@ class Patcher:
         writes_it = any(body.clobbered & registers.FLAT_SCRATCH for body in self._bodies)
         moves_it = writes_it or (frame and frame.moves_flat_scratch)
         return Patch(
-            kernel=kernel._info,
-            routine=routine,
-            functions={function.pc: function.name for function in kernel.functions},
+            kernel=kernel,
+            new_code=new_code,
+            functions={pc: function.name for pc, function in self._graph.functions.items()},
             descriptor=descriptor,
-            largest_workgroup=largest_workgroup(kernel._info, descriptor),
+            largest_workgroup=largest_workgroup(kernel, descriptor),
             steady_flat_scratch=self._is_steady and not moves_it,
             at_least=at_least,
             arguments=hidden and hidden.entries,
             scratch_shift=frame.shift if frame else 0,
-            variables=[*kernel._variables.values()],
+            variables=[*self._plan.variables.values()],
             libraries=[*dict.fromkeys(body.library for body in self._bodies if body.library)],
         )

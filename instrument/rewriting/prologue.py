@@ -12,10 +12,10 @@ from gcnsim.codeobject import Descriptor
 from gcnsim.codeobject.descriptor import USER_SGPRS
 from gcnsim.isa import Register
 from gcnsim.isa.hardware import LANES
-from instrument.assembly import Distance, Listing, add_to, op
+from instrument.assembly import Fixup, Listing, add_to, op
 from instrument.rewriting import frame
-from instrument.rewriting.frame import Frame
-from instrument.rewriting.sites import Setting, Site
+from instrument.rewriting.frame import ScratchFrame
+from instrument.rewriting.sites import KernelSetting, PatchSite
 from instrument.rewriting.trampolines import Trampoline
 from instrument.snippets import context
 
@@ -27,7 +27,7 @@ class Prologue:
     """`captured` are keys of `context`. The hidden arguments begin at kernarg's `hidden_offset`."""
 
     def __init__(
-        self, original: Descriptor, own: Frame, captured: Collection[str], hidden_offset: int
+        self, original: Descriptor, own: ScratchFrame, captured: Collection[str], hidden_offset: int
     ) -> None:
         self._old, self._frame, self._hidden_offset = original, own, hidden_offset
         self._captured = {*captured} - (set() if own.buffer else {"flat_scratch_init"})
@@ -46,13 +46,13 @@ class Prologue:
         count = sum(USER_SGPRS[name] for name in new.user_sgprs)
         return new.replace(user_sgpr_count=max(count, self._old.user_sgpr_count))
 
-    def listing(self, setting: Setting, entry: int, live: RegisterSet) -> Listing:
+    def listing(self, setting: KernelSetting, live: RegisterSet) -> Listing:
         new = self.descriptor
         initial = first(new.user_sgpr_count + len(new.system_sgprs), "s")
         initial |= first(new.workitem_id_dimensions, "v")
         setting.grant.claim(initial)
         # SCC has no value yet, whatever liveness fears.
-        site = Site(entry, (live | initial) & ~SCC, setting)
+        site = PatchSite(setting.graph.root.pc, (live | initial) & ~SCC, setting)
         return [*self._reach_scratch(), *self._capture(site, initial), *self._move_back()]
 
     def _reach_scratch(self) -> Listing:
@@ -72,7 +72,7 @@ class Prologue:
             *(op("s_mov_b32", *each) for each in rest),
         ]
 
-    def _capture(self, site: Site, initial: RegisterSet) -> Listing:
+    def _capture(self, site: PatchSite, initial: RegisterSet) -> Listing:
         if not self._captured and not self._frame.variables:
             return []
         trampoline = Trampoline(site, 0, initial)
@@ -92,7 +92,7 @@ class Prologue:
             body += [op("v_mov_b32", row, 0), *trampoline.store([(row, each) for each in zeros])]
         return trampoline.around(body)
 
-    def _into_lanes(self, name: str, row: Register, pair: Register) -> Iterator[bytes | Distance]:
+    def _into_lanes(self, name: str, row: Register, pair: Register) -> Iterator[bytes | Fixup]:
         dwords = [*_place(self.descriptor, _source_of(name)).dwords()]
         if name in _SCRATCH_BASES:
             yield from self._for_this_wave(pair, name)

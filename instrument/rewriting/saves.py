@@ -13,7 +13,7 @@ from gcnsim.analysis.registers import AGPRS, VGPRS, RegisterSet, members, set_of
 from gcnsim.isa import Register
 from gcnsim.isa.hardware import LANES
 from instrument.assembly import SETTLE, TWO_WAIT_STATES, WAIT_FOR_ALL, Layer, Listing, op
-from instrument.rewriting.sites import Site
+from instrument.rewriting.sites import PatchSite
 
 
 class Saves:
@@ -23,7 +23,7 @@ class Saves:
 
     def __init__(
         self,
-        site: Site,
+        site: PatchSite,
         saved: RegisterSet,
         spare: RegisterSet,
         expendable: Iterator[Register],

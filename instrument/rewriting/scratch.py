@@ -2,8 +2,8 @@
 
 from gcnsim import isa
 from gcnsim.analysis import registers
+from gcnsim.analysis.call_graph import CallGraph
 from gcnsim.analysis.errors import Refusal
-from gcnsim.analysis.program import Program
 from gcnsim.analysis.registers import RegisterSet, effects, extent, sgpr
 from gcnsim.codeobject import Descriptor
 from gcnsim.codeobject.region import align_up
@@ -14,21 +14,21 @@ from instrument.rewriting.trampolines import MOST_PAIRS
 _MOST_INITIAL_SGPRS = 21
 
 
-def is_steady(descriptor: Descriptor, program: Program) -> bool:
+def is_steady(descriptor: Descriptor, graph: CallGraph) -> bool:
     """Whether FLAT_SCRATCH never holds anything but the base of the wave's scratch."""
-    is_written = program.effects.writes & registers.FLAT_SCRATCH
-    return not is_written or _sets_flat_scratch_as_compilers_do(descriptor, program)
+    is_written = graph.effects.writes & registers.FLAT_SCRATCH
+    return not is_written or _sets_flat_scratch_as_compilers_do(descriptor, graph)
 
 
 def own_buffer(
-    descriptor: Descriptor, program: Program, used: RegisterSet, is_usable: bool
+    descriptor: Descriptor, graph: CallGraph, used: RegisterSet, is_usable: bool
 ) -> Register | None:
     """Four SGPRs above those `used`, for MUBUF; or None for `scratch_*`.
 
     MUBUF suits a kernel that uses it for its own frame, or whose FLAT_SCRATCH is not usable. With
     a dynamic stack it saves moving FLAT_SCRATCH at every site.
     """
-    sets_flat_scratch = program.effects.writes & registers.FLAT_SCRATCH
+    sets_flat_scratch = graph.effects.writes & registers.FLAT_SCRATCH
     prefers_mubuf = descriptor.dynamic_stack or (descriptor.scratch_size and not sets_flat_scratch)
     start = align_up(max(extent(used, "s"), _MOST_INITIAL_SGPRS), 4)
     has_room = start + 4 + 2 * MOST_PAIRS <= NUMBERED_SGPRS
@@ -42,11 +42,11 @@ def own_buffer(
     return None
 
 
-def _sets_flat_scratch_as_compilers_do(descriptor: Descriptor, program: Program) -> bool:
+def _sets_flat_scratch_as_compilers_do(descriptor: Descriptor, graph: CallGraph) -> bool:
     """Whether each write only puts there what the prologue has: the base plus the wave's offset."""
     base = descriptor.user_sgprs.get("flat_scratch_init")
     offset = descriptor.system_sgprs.get("private_segment_wavefront_offset")
-    first, root = program.root.blocks[0], program.root
+    first, root = graph.root.blocks[0], graph.root
     if base is None or offset is None or any(root.pc in each.successors for each in root.blocks):
         return False
     low, high = isa.FLAT_SCRATCH.dwords()
@@ -69,6 +69,6 @@ def _sets_flat_scratch_as_compilers_do(descriptor: Descriptor, program: Program)
     return all(
         (function is root and step.pc in proper)
         or not effects(step.instruction).writes & registers.FLAT_SCRATCH
-        for function in program.functions.values()
+        for function in graph.functions.values()
         for step in function.steps
     )

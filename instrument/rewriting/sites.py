@@ -4,37 +4,37 @@ from dataclasses import dataclass
 
 from gcnsim import isa
 from gcnsim.analysis import registers
+from gcnsim.analysis.call_graph import CallGraph
 from gcnsim.analysis.errors import Refusal
-from gcnsim.analysis.program import Program
 from gcnsim.analysis.registers import RegisterSet, set_of
 from gcnsim.isa import Register
 from instrument.assembly import WAIT_FOR_ALL, WAIT_FOR_SCALARS, Layer, add_to
-from instrument.rewriting.frame import Frame, NeedsFrame
+from instrument.rewriting.frame import NeedsFrame, ScratchFrame
 from instrument.rewriting.grants import Grant
 
 
 @dataclass(frozen=True)
-class Setting:
+class KernelSetting:
     """What all sites of one kernel have in common."""
 
-    program: Program
+    graph: CallGraph
     grant: Grant
-    frame: Frame | None
+    frame: ScratchFrame | None
     initial_mode: int
 
 
 @dataclass(frozen=True)
-class Site:
+class PatchSite:
     pc: int
     live: RegisterSet
-    setting: Setting
+    setting: KernelSetting
 
     @property
     def scc_is_live(self) -> bool:
         return bool(self.live & registers.SCC)
 
     @property
-    def frame(self) -> Frame:
+    def frame(self) -> ScratchFrame:
         if self.setting.frame is None:
             raise NeedsFrame
         return self.setting.frame

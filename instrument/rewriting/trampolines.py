@@ -22,7 +22,7 @@ from instrument.assembly import (
 )
 from instrument.rewriting.frame import Move
 from instrument.rewriting.saves import Saves
-from instrument.rewriting.sites import Site
+from instrument.rewriting.sites import PatchSite
 
 MOST_PAIRS = 3  # that it borrows: for EXEC, for SCC and a scratch address, and for MODE
 _WHOLE_MODE = 31 << 11 | 1  # as s_getreg_b32 names it
@@ -34,11 +34,11 @@ class Trampoline:
     """
 
     def __init__(
-        self, site: Site, clobbered: RegisterSet, read: RegisterSet, changed: RegisterSet = 0
+        self, site: PatchSite, clobbered: RegisterSet, read: RegisterSet, changed: RegisterSet = 0
     ) -> None:
         self.site, self._grant = site, site.setting.grant
         self._clobbered, self._kept = clobbered & ~changed, read | changed
-        keeps_mode = bool((site.setting.program.effects.writes | clobbered) & registers.MODE)
+        keeps_mode = bool((site.setting.graph.effects.writes | clobbered) & registers.MODE)
         pairs, self._loan = site.borrow(2 + keeps_mode, self._kept, clobbered, for_vectors=True)
         self.saved_exec = pairs[0]
         self.saved_scc, self._address = pairs[1].dwords()
@@ -74,7 +74,7 @@ class Trampoline:
         Nothing inserted is outstanding when the kernel goes on, so its wait counts stay true, and
         no wait state is owed across either end.
         """
-        settle = SETTLE_MFMA if has_mfma or self.site.setting.program.has_mfma else SETTLE
+        settle = SETTLE_MFMA if has_mfma or self.site.setting.graph.has_mfma else SETTLE
         layers = [
             Layer([], SETTLE),
             self._loan,

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 from gcnsim import isa
 from gcnsim.analysis import registers
@@ -16,9 +15,6 @@ from gcnsim.isa import Flow, Instruction
 from gcnsim.toolchain import compile_source
 from instrument.assembly import Listing
 from instrument.snippets.signatures import Signature
-
-if TYPE_CHECKING:
-    from instrument.snippets.probes import Library
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -32,7 +28,7 @@ class Body:
 
     # The rest is for probes.
     signature: Signature | None = None
-    library: "Library | None" = None
+    library: CodeObject | None = None
     passed: frozenset[str] = frozenset()
     """The keys of `context.PASSED` that it reads."""
     takes_workitem_ids: bool = False
@@ -50,7 +46,7 @@ def body_of(source: str | tuple[Instruction, ...], target: str) -> Body:
     decoded = [*isa.disassemble(data, 0, processor)]
     starts = {len(data), *(pc for pc, _, _ in decoded)}
     instructions = [_checked(*each, starts) for each in decoded]
-    effects = registers.effects_of_all(instructions)
+    effects = registers.combined(map(registers.effects, instructions))
     return Body(
         name="the code",
         listing=[data],

@@ -27,11 +27,11 @@ class Count:
             raise CodeObjectError(f"Count takes a variable of 64-bit integers, not {counter!r}")
         if by != "lanes" and not (isinstance(by, int | np.integer) and 0 <= by < 1 << 31):
             raise CodeObjectError(f'Count adds "lanes" or a number below 2**31, not {by!r}')
-        self._counter, self._amount = counter, None if by == "lanes" else index(by)
-        self._values: Sequence[object] = [counter]
+        self.counter, self.amount = counter, None if by == "lanes" else index(by)
+        self.values: Sequence[object] = [counter]
 
 
-class _Routine(ABC):
+class _TrampolineSnippet(ABC):
     def __init__(
         self,
         arguments: tuple[Argument, ...],
@@ -43,15 +43,15 @@ class _Routine(ABC):
             raise CodeObjectError(f"lanes is one of {', '.join(_LANES)}, not {lanes!r}")
         if not isinstance(result, WaveVariable | None):
             raise CodeObjectError(f"a result goes to a wave variable, not to {result!r}")
-        self._arguments, self._lanes, self._result = arguments, lanes, result
-        self._values: Sequence[object] = [*arguments, result]
-        self._changed = registers.union(map(_changeable, _each(changes)))
+        self.arguments, self.lanes, self.result = arguments, lanes, result
+        self.values: Sequence[object] = [*arguments, result]
+        self.changed = registers.union(map(_changeable, _each(changes)))
 
     @abstractmethod
-    def _body(self, host: CodeObject) -> Body: ...
+    def body(self, host: CodeObject) -> Body: ...
 
 
-class Call(_Routine):
+class Call(_TrampolineSnippet):
     """Calls a probe in the "active" lanes, if there are any; in lane 0, the "first"; or in "all".
 
     `result` is given what the probe returns in the first of those lanes.
@@ -69,11 +69,11 @@ class Call(_Routine):
         super().__init__(arguments, lanes, result)
         self._probe = probe
 
-    def _body(self, host: CodeObject) -> Body:
-        return self._probe._source._library_for(host).body(self._probe.name)
+    def body(self, host: CodeObject) -> Body:
+        return self._probe.source.library_for(host).body(self._probe.name)
 
 
-class Code(_Routine):
+class Code(_TrampolineSnippet):
     """Runs instructions, which may be given as assembly text, on the kernel's own registers.
 
     Whatever they write is put back afterwards, except for `changes`. Arguments arrive in v0 and
@@ -93,7 +93,7 @@ class Code(_Routine):
         if not isinstance(self._source, str) and {*map(type, self._source)} - {Instruction}:
             raise CodeObjectError("Code takes assembly text, or instructions from gcnsim.isa")
 
-    def _body(self, host: CodeObject) -> Body:
+    def body(self, host: CodeObject) -> Body:
         return body_of(self._source, str(host.target))
 
 

@@ -9,11 +9,11 @@ from io import BytesIO
 from pathlib import Path
 
 from gcnsim.analysis import registers
+from gcnsim.analysis.call_graph import CallGraph, Catalogue
 from gcnsim.analysis.cfg import RETURN_ADDRESS
 from gcnsim.analysis.errors import Refusal
 from gcnsim.analysis.graph import Function
 from gcnsim.analysis.liveness import Liveness
-from gcnsim.analysis.program import Catalogue, Program
 from gcnsim.analysis.registers import RegisterSet, extent, first, set_of
 from gcnsim.codeobject import CodeObject
 from gcnsim.codeobject.names import resolve_name
@@ -21,7 +21,7 @@ from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Constant
 from gcnsim.isa.hardware import LANES
 from gcnsim.toolchain import compile_source
-from instrument.assembly import Datum, load_address, op
+from instrument.assembly import DataLabel, load_address, op
 from instrument.snippets import context
 from instrument.snippets.bodies import Body, selects_by_m0
 from instrument.snippets.signatures import signature_of
@@ -52,13 +52,13 @@ class Probes:
             raise CodeObjectError(f"stack is a number of bytes, and cannot be {stack!r}")
         self._path, self._options = Path(path).absolute(), options
         self._compiler, self._stack = compiler, stack
-        self._libraries: dict[tuple[str, int], Library] = {}
+        self._libraries: dict[tuple[str, int], ProbeLibrary] = {}
 
     def __getitem__(self, name: str) -> "Probe":
         """By symbol name, or by an unambiguous demangled one."""
         return Probe(self, name)
 
-    def _library_for(self, host: CodeObject) -> "Library":
+    def library_for(self, host: CodeObject) -> "ProbeLibrary":
         # Hidden arguments have one layout up to v4, and another from v5 on.
         key = target, version = str(host.target), 4 if host.version <= 4 else 5
         if key not in self._libraries:
@@ -66,17 +66,17 @@ class Probes:
             flags += () if self._path.suffix in (".cl", ".s", ".S") else _KEEP_UNUSED_HIP_FUNCTIONS
             code = CodeObject(compile_source(self._path, flags, self._compiler), self._path.name)
             has_flat_stack = "+enable-flat-scratch" in self._options
-            self._libraries[key] = Library(code, self._stack, has_flat_stack)
+            self._libraries[key] = ProbeLibrary(code, self._stack, has_flat_stack)
         return self._libraries[key]
 
 
 @dataclass(frozen=True)
 class Probe:
-    _source: Probes
+    source: Probes
     name: str
 
 
-class Library:
+class ProbeLibrary:
     """Compiled probes. The whole image is linked into an object that calls any of them."""
 
     def __init__(self, code: CodeObject, stack: int | None, has_flat_stack: bool) -> None:
@@ -91,60 +91,60 @@ class Library:
             callable_ = {k: v for k, v in functions.items() if k not in self.code.kernels}
             symbol = callable_[resolve_name(f"function in {self.code.origin}", name, callable_)]
             try:
-                program = self._catalogue.program(symbol.address)
-                self._bodies[name] = self._body(symbol.name, program)
+                graph = self._catalogue.call_graph(symbol.address)
+                self._bodies[name] = self._body(symbol.name, graph)
             except Refusal as refusal:
                 raise refusal.explained(f"cannot call the probe {name}", self.code) from None
         return self._bodies[name]
 
-    def _body(self, name: str, program: Program) -> Body:
-        entry = program.root.pc
-        clobbered = _clobbered(program) | set_of(RETURN_ADDRESS)
-        inputs = Liveness(program, clobbered, 0, {}).before(entry, entry)
+    def _body(self, name: str, graph: CallGraph) -> Body:
+        entry = graph.root.pc
+        clobbered = _clobbered(graph) | set_of(RETURN_ADDRESS)
+        inputs = Liveness(graph, clobbered, 0, {}).before(entry, entry)
         passed = {key for key, place in context.PASSED.items() if inputs & set_of(place)}
-        is_flat = self._has_flat_stack or any(m.startswith("scratch_") for m in program.mnemonics)
-        stack = self._stack_size(program, inputs, 1 if is_flat else LANES)
+        is_flat = self._has_flat_stack or any(m.startswith("scratch_") for m in graph.mnemonics)
+        stack = self._stack_size(graph, inputs, 1 if is_flat else LANES)
         if is_flat or not stack:
             passed.discard("private_segment_buffer")
         return Body(
             name=name,
             listing=[
-                *load_address(RETURN_ADDRESS, Datum(self, entry)),
+                *load_address(RETURN_ADDRESS, DataLabel(self.code, entry)),
                 op("s_swappc_b64", RETURN_ADDRESS, RETURN_ADDRESS),
             ],
             clobbered=clobbered,
-            has_mfma=program.has_mfma,
+            has_mfma=graph.has_mfma,
             signature=signature_of(self.code, name, self.code.origin.endswith(".cl")),
-            library=self,
+            library=self.code,
             passed=frozenset(passed),
             takes_workitem_ids=bool(inputs & set_of(context.PACKED_IDS)),
             stack=stack,
             has_flat_stack=is_flat,
-            services=frozenset(self._services(program) if "hidden_arguments" in passed else ()),
+            services=frozenset(self._services(graph) if "hidden_arguments" in passed else ()),
         )
 
-    def _services(self, program: Program) -> list[str]:
+    def _services(self, graph: CallGraph) -> list[str]:
         """Hidden arguments that make the runtime do work, and so are asked for only if used."""
         used = {
-            "hidden_hostcall_buffer": "s_sendmsg" in program.mnemonics,
+            "hidden_hostcall_buffer": "s_sendmsg" in graph.mnemonics,
             "hidden_printf_buffer": bool(self.code.printf_formats),
             "hidden_heap_v1": any(name.startswith("__ockl_dm_") for name in self.code.symbols),
         }
         return [kind for kind, is_used in used.items() if is_used]
 
-    def _stack_size(self, program: Program, inputs: RegisterSet, scale: int) -> int:
+    def _stack_size(self, graph: CallGraph, inputs: RegisterSet, scale: int) -> int:
         """`scale` is what the stack pointer counts for each byte of a lane."""
 
         def depth(entry: int, callers: tuple[int, ...]) -> float:
             if entry in callers or entry not in self._frame_sizes:
                 return math.inf
-            function = program.functions[entry]
+            function = graph.functions[entry]
             callees = {each for each in function.callees.values() if each is not None}
-            callees.update(program.candidates if None in function.callees.values() else ())
+            callees.update(graph.pointer_targets if None in function.callees.values() else ())
             own = self._frame_sizes[entry] + _realignment(function) // scale
             return own + max((depth(each, (*callers, entry)) for each in callees), default=0)
 
-        if math.isfinite(known := depth(program.root.pc, ())):
+        if math.isfinite(known := depth(graph.root.pc, ())):
             return int(known)
         if self._stack is None and inputs & set_of(context.STACK_POINTER):
             raise Refusal("its stack has no known bound; give Probes a stack size")
@@ -173,9 +173,9 @@ def _realignment(function: Function) -> int:
     return max((-mask.bits % (1 << 32) for mask in masks if isinstance(mask, Constant)), default=0)
 
 
-def _clobbered(program: Program) -> RegisterSet:
+def _clobbered(graph: CallGraph) -> RegisterSet:
     """Whatever it or a callee writes. It is not trusted to restore any of them."""
-    written = program.effects.writes
-    for file in "sv" if any(map(selects_by_m0, program.instructions)) else "":
-        written |= first(extent(program.effects.named, file) + _WIDEST_TUPLE, file)
+    written = graph.effects.writes
+    for file in "sv" if any(map(selects_by_m0, graph.instructions)) else "":
+        written |= first(extent(graph.effects.named, file) + _WIDEST_TUPLE, file)
     return written & ~registers.EXEC

@@ -10,7 +10,7 @@ import numpy.typing as npt
 from gcnsim.analysis.graph import Step
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Register
-from instrument.assembly import Datum
+from instrument.assembly import DataLabel
 
 
 def array_shape(dtype: npt.DTypeLike, count: int) -> tuple[np.dtype[np.generic], int]:
@@ -28,27 +28,27 @@ class Variable:
     name: str
     dtype: np.dtype[np.generic]
     count: int
-    _kernel: str | None = field(repr=False)  # None if the object's kernels share it
-    _offset: int = field(default=0, repr=False)
+    kernel: str | None = field(repr=False)  # None if the object's kernels share it
+    offset: int = field(default=0, repr=False)
 
     def __getitem__(self, element: int) -> "Variable":
         """The part that begins with this element."""
         if not isinstance(element, int | np.integer) or not 0 <= element < self.count:
             raise CodeObjectError(f"{self.name} has {self.count} elements, and so no [{element}]")
-        offset = self._offset + index(element) * self.dtype.itemsize
-        return replace(self, count=self.count - index(element), _offset=offset)
+        offset = self.offset + index(element) * self.dtype.itemsize
+        return replace(self, count=self.count - index(element), offset=offset)
 
     @property
-    def _datum(self) -> Datum:
-        return Datum((self._kernel, self.name), self._offset)
+    def label(self) -> DataLabel:
+        return DataLabel((self.kernel, self.name), self.offset)
 
 
 @dataclass(frozen=True)
 class WaveVariable:
     """64 bits that each wave has to itself, and that start as zero. It is passed by value."""
 
-    _kernel: str
-    _number: int
+    kernel: str
+    number: int
 
 
 class Captured(Enum):

@@ -1,6 +1,5 @@
 """The built-in tools. They use only what `instrument` exports."""
 
-from instrument import Tool
 from instrument.tools.block_count import BlockCount
 from instrument.tools.branch_divergence import BranchDivergence
 from instrument.tools.hostcall_trace import HostcallTrace
@@ -9,10 +8,5 @@ from instrument.tools.memory_trace import MemoryTrace
 
 __all__ = ["BlockCount", "BranchDivergence", "HostcallTrace", "InstructionCount", "MemoryTrace"]
 
-BUILT_IN: list[Tool] = [
-    BlockCount(),
-    InstructionCount(),
-    BranchDivergence(),
-    MemoryTrace(),
-    HostcallTrace(),
-]
+_TOOLS = BlockCount(), InstructionCount(), BranchDivergence(), MemoryTrace(), HostcallTrace()
+BUILT_IN = {tool.name: tool for tool in _TOOLS}

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from instrument import Count, KernelCode, Report, Results, Tool
+from instrument.interface import Count, KernelCode, Report, Results, Tool
 
 
 @dataclass(frozen=True)
-class Entered:
+class CountedBlock:
     pc: int
     """The block's address in the original object."""
     location: str
@@ -18,7 +18,7 @@ class Entered:
 
 @dataclass(frozen=True)
 class BlockReport(Report):
-    blocks: Sequence[Entered]
+    blocks: Sequence[CountedBlock]
 
     def summary(self) -> str:
         return f"{sum(each.instructions * each.count for each in self.blocks):,} wave-instructions"
@@ -42,4 +42,6 @@ class BlockCount(Tool):
 
     def report(self, results: Results) -> BlockReport:
         rows = zip(results.facts, results.variables["block_counts"].tolist(), strict=True)
-        return BlockReport.of(results, [Entered(pc, at, size, n) for (pc, at, size), n in rows])
+        return BlockReport.of(
+            results, [CountedBlock(pc, at, size, n) for (pc, at, size), n in rows]
+        )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gcnsim import isa
-from instrument import Block, Call, Count, KernelCode, Probes, Report, Results, Step, Tool
+from instrument.interface import Block, Call, Count, KernelCode, Probes, Report, Results, Step, Tool
 from instrument.tools.common import writes_exec
 
 _PROBES = Probes(Path(__file__).with_suffix(".cl"))

@@ -1,7 +1,7 @@
 """What several of the built-in tools need."""
 
 from gcnsim import isa
-from instrument import Captured
+from instrument.interface import Captured
 
 WORKITEM = Captured.WORKITEM_X, Captured.WORKITEM_Y, Captured.WORKITEM_Z  # for probes.h's wave_of
 

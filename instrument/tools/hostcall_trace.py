@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gcnsim import isa
-from instrument import Call, KernelCode, Probes, Report, Results, Tool
+from instrument.interface import Call, KernelCode, Probes, Report, Results, Tool
 from instrument.tools.common import WORKITEM
 
 _PROBES = Probes(Path(__file__).with_suffix(".cl"))

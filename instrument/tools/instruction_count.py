@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gcnsim import isa
-from instrument import Block, Count, KernelCode, Report, Results, Step, Tool
+from instrument.interface import Block, Count, KernelCode, Report, Results, Step, Tool
 from instrument.tools.common import writes_exec
 
 
 @dataclass(frozen=True)
-class Opcode:
+class OpcodeCount:
     mnemonic: str
     count: int
     """Wave-instructions."""
@@ -21,7 +21,7 @@ class Opcode:
 @dataclass(frozen=True)
 class InstructionReport(Report):
     instructions: int
-    opcodes: Sequence[Opcode]
+    opcodes: Sequence[OpcodeCount]
     """The most frequent first."""
 
     def summary(self) -> str:
@@ -55,7 +55,7 @@ class InstructionCount(Tool):
             return +total
 
         counts, lanes = totals("stretch_waves"), totals("stretch_lanes")
-        opcodes = [Opcode(name, count, lanes[name]) for name, count in counts.most_common()]
+        opcodes = [OpcodeCount(name, count, lanes[name]) for name, count in counts.most_common()]
         return InstructionReport.of(results, counts.total(), opcodes)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gcnsim import CodeObjectError, isa
-from instrument import Address, Call, KernelCode, Probes, Report, Results, Tool
+from instrument.interface import Address, Call, KernelCode, Probes, Report, Results, Tool
 from instrument.tools import memory_costs
 from instrument.tools.common import WORKITEM
 
@@ -26,7 +26,7 @@ _RECORD = np.dtype(
 
 
 @dataclass
-class Site:
+class AccessSite:
     """A memory instruction, or one of the two accesses of such as `ds_read2_b32`."""
 
     pc: int
@@ -46,7 +46,7 @@ class Site:
 
 @dataclass(frozen=True)
 class MemoryReport(Report):
-    sites: Sequence[Site]
+    sites: Sequence[AccessSite]
     dropped: int
     """Accesses for which the buffer had no room."""
     records: np.ndarray
@@ -102,7 +102,9 @@ class MemoryTrace(Tool):
     def report(self, results: Results) -> MemoryReport:
         (kernel_pc, facts), variables = results.facts, results.variables
         counts = variables["access_counts"].tolist()
-        sites = [Site(*[*each, executed]) for each, executed in zip(facts, counts, strict=True)]
+        sites = [
+            AccessSite(*[*each, executed]) for each, executed in zip(facts, counts, strict=True)
+        ]
         records = variables["memory_records"][: variables["memory_records_used"][0]]
         records = records[records["kernel_pc"] == kernel_pc]
         for _, number, _, _, lanes, lds, private, addresses in records.tolist():
@@ -114,7 +116,7 @@ def _of_lanes(addresses: np.ndarray, mask: int) -> dict[int, int]:
     return {lane: at for lane, at in enumerate(addresses.tolist()) if mask >> lane & 1}
 
 
-def _add_costs(site: Site, addresses: np.ndarray, lanes: int, lds: int, private: int) -> None:
+def _add_costs(site: AccessSite, addresses: np.ndarray, lanes: int, lds: int, private: int) -> None:
     """A flat access may reach memory, scratch and LDS at once."""
     lds = lanes if site.space == "lds" else lds
     scratch = memory_costs.in_scratch(_of_lanes(addresses, private))

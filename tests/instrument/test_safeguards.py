@@ -122,7 +122,7 @@ def a_write_in_some_lanes_taken_for_all():
 
 def a_callees_callee():
     text = "s_call_b64 s[4:5], 1f\ns_branch 2f\n1: s_mov_b32 s9, 0\ns_setpc_b64 s[4:5]\n2:"
-    sabotage = probes, "_clobbered", lambda program: program.root.effects.writes
+    sabotage = probes, "_clobbered", lambda graph: graph.root.effects.writes
     return (crowded(12, 8), at_the_site(Call(assembly_probe(text))), sabotage, DIFFERS)
 
 
@@ -139,11 +139,11 @@ def a_long_jump_through_the_return_address():
 
     callee = "f: s_cbranch_execnz 1f\n.fill 40, 4, 0xbf800000\n1: s_setpc_b64 s[30:31]"
     module = assembled(f"s_call_b64 s[30:31], f\n{publish([])}", callee)
-    return module, at_the_site(), (sites.Site, "dead_pairs", through_s30), DIFFERS
+    return module, at_the_site(), (sites.PatchSite, "dead_pairs", through_s30), DIFFERS
 
 
 def a_frame_too_small_for_the_callee():
-    sabotage = probes.Library, "_stack_size", lambda *_: 64
+    sabotage = probes.ProbeLibrary, "_stack_size", lambda *_: 64
     return crowded(12, 8), at_the_site(with_a_stack(100)), sabotage, "aperture-violation"
 
 
@@ -177,7 +177,7 @@ def an_offset_past_the_immediate():
 
 def a_frame_above_a_dynamic_stack():
     module = crowded(12, 8, 8, frame="mubuf", size=16, top=32, uses_dynamic_stack=1)
-    sabotage = frame.Frame, "shift", 0
+    sabotage = frame.ScratchFrame, "shift", 0
     return module, calling(vgprs=range(8)), sabotage, "loads v"
 
 
@@ -222,13 +222,13 @@ def compared(module, tool):
 @pytest.fixture(autouse=True)
 def fresh_probes(monkeypatch):
     """The analysis of a probe is kept, and a sabotaged one must neither be skipped nor kept."""
-    body = probes.Library.body
+    body = probes.ProbeLibrary.body
 
     def afresh(library, name):
         with mock.patch.object(library, "_bodies", {}):
             return body(library, name)
 
-    monkeypatch.setattr(probes.Library, "body", afresh)
+    monkeypatch.setattr(probes.ProbeLibrary, "body", afresh)
 
 
 @pytest.mark.parametrize("case", CASES)

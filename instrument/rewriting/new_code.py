@@ -9,11 +9,11 @@ from gcnsim import isa
 from gcnsim.codeobject.instrumentation import Span
 from gcnsim.isa import Instruction
 from instrument import assembly
-from instrument.assembly import Datum, Destination, Label, Listing
+from instrument.assembly import CodeLabel, DataLabel, Destination, Listing
 
 
 @dataclass(slots=True)
-class Piece:
+class Fragment:
     old_address: int
     old_size: int
     listing: Listing
@@ -28,45 +28,45 @@ class Branch:
     old_address: int
     old_size: int
     instruction: Instruction
-    target: Label
+    target: CodeLabel
     size: int = 4
 
 
-class Routine(NamedTuple):
-    pieces: Sequence[Piece | Branch]
-    labels: Mapping[Label, int]
+class NewCode(NamedTuple):
+    fragments: Sequence[Fragment | Branch]
+    labels: Mapping[CodeLabel, int]
     extents: Mapping[int, range]
-    """Where in the routine each function lies, by its old address."""
+    """Where in the new_code each function lies, by its old address."""
 
     def encode(self, base: int, data: Mapping[object, int]) -> bytes:
-        """`data` has the address for the key of each `Datum`."""
+        """`data` has the address for the key of each `DataLabel`."""
 
         def resolve(destination: Destination) -> int:
-            if isinstance(destination, Datum):
+            if isinstance(destination, DataLabel):
                 return data[destination.key] + destination.offset
-            if isinstance(destination, Label):
+            if isinstance(destination, CodeLabel):
                 return base + self.labels[destination]
             return destination
 
         code = bytearray()
-        for piece in self.pieces:
+        for fragment in self.fragments:
             pc = base + len(code)
-            if isinstance(piece, Branch):
-                code += branch_by(piece.instruction, resolve(piece.target) - pc)
+            if isinstance(fragment, Branch):
+                code += branch_by(fragment.instruction, resolve(fragment.target) - pc)
             else:
-                code += assembly.encode(piece.listing, pc, resolve)
+                code += assembly.encode(fragment.listing, pc, resolve)
         return bytes(code)
 
     def spans(self, base: int) -> list[Span]:
         spans: list[Span] = []
-        for piece in self.pieces:
-            span = Span(base, piece.size, piece.old_address, piece.old_size)
+        for fragment in self.fragments:
+            span = Span(base, fragment.size, fragment.old_address, fragment.old_size)
             if spans and _continues(spans[-1], span):
                 start = spans.pop()
                 size = start.size + span.size
                 span = Span(start.address, size, start.old_address, size)
             spans.append(span)
-            base += piece.size
+            base += fragment.size
         return spans
 
 

@@ -5,10 +5,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from gcnsim.analysis.cfg import Descent
+from gcnsim.analysis.cfg import CfgBuilder
 from gcnsim.analysis.errors import Refusal
 from gcnsim.analysis.graph import Function
-from gcnsim.analysis.registers import Effects, effects, register_operand, set_of, union
+from gcnsim.analysis.registers import (
+    RegisterEffects,
+    combined,
+    effects,
+    register_operand,
+    set_of,
+    union,
+)
 from gcnsim.codeobject import CodeObject, Symbol
 from gcnsim.codeobject.relocations import Relocation
 from gcnsim.isa import Instruction
@@ -17,10 +24,10 @@ _PC_ARITHMETIC = ("s_getpc_b64", "s_add_u32", "s_addc_u32")
 
 
 @dataclass(frozen=True)
-class Program:
+class CallGraph:
     functions: Mapping[int, Function]
     """By entry. The root comes first."""
-    candidates: Sequence[int]
+    pointer_targets: Sequence[int]
     """The functions that a call through a pointer is expected to reach."""
 
     @property
@@ -44,9 +51,8 @@ class Program:
         return any(name.startswith("v_mfma") for name in self.mnemonics)
 
     @cached_property
-    def effects(self) -> Effects:
-        reads, writes = zip(*(each.effects for each in self.functions.values()), strict=True)
-        return Effects(union(reads), union(writes))
+    def effects(self) -> RegisterEffects:
+        return combined(each.effects for each in self.functions.values())
 
 
 class Catalogue:
@@ -60,32 +66,32 @@ class Catalogue:
         self._functions: dict[int, Function] = {}
         self._slots, self._stored = _pointers_in_data(code)
 
-    def program(
+    def call_graph(
         self,
         entry: int,
-        known_candidates: Iterable[int] = (),
-        fits: Callable[[Effects], bool] = lambda _: True,
-    ) -> Program:
+        known_targets: Iterable[int] = (),
+        fits: Callable[[RegisterEffects], bool] = lambda _: True,
+    ) -> CallGraph:
         """A function whose registers do not fit cannot be what a pointer leads to."""
         functions = self._reached_from(entry)
-        if not Program(functions, []).calls_through_pointers:
-            return Program(functions, [])
+        if not CallGraph(functions, []).calls_through_pointers:
+            return CallGraph(functions, [])
         tried: set[int] = set()
-        candidates: list[int] = []
-        while untried := sorted({*known_candidates, *self._pointed_at(functions.values())} - tried):
+        pointer_targets: list[int] = []
+        while untried := sorted({*known_targets, *self._pointed_at(functions.values())} - tried):
             tried.update(untried)
             for address in filter(self._may_be_a_function, untried):
                 with suppress(Refusal):
                     added = self._reached_from(address)
-                    if fits(Program(functions | added, []).effects):
+                    if fits(CallGraph(functions | added, []).effects):
                         functions |= added
-                        candidates.append(address)
-        return Program(functions, candidates)
+                        pointer_targets.append(address)
+        return CallGraph(functions, pointer_targets)
 
     def _pointed_at(self, functions: Collection[Function]) -> set[int]:
         computed = {address for function in functions for address in function.computed}
         is_local = all(map(_calls_only_what_it_computes, functions))
-        return computed if is_local else computed | self._stored | self.given_away
+        return computed if is_local else computed | self._stored | self._escaped
 
     def _reached_from(self, root: int) -> dict[int, Function]:
         functions: dict[int, Function] = {}
@@ -105,7 +111,9 @@ class Catalogue:
             return self._functions[entry]
         is_kernel, symbol = entry in self._kernels, self._symbols.get(entry)
         name = self._kernels.get(entry) or (symbol.name if symbol else f"{entry:#x}")
-        function = Descent(self._code, entry, is_kernel, self._symbols, self._slots).function(name)
+        function = CfgBuilder(self._code, entry, is_kernel, self._symbols, self._slots).function(
+            name
+        )
         if not is_kernel:  # a library's kernels would fill the memory, and each is needed once
             self._functions[entry] = function
         return function
@@ -120,12 +128,12 @@ class Catalogue:
         )
 
     @cached_property
-    def _given_away(self) -> set[int]:
+    def _escaped(self) -> set[int]:
         """Addresses that some code may store: it uses them as data, or cannot be calling them."""
         found: set[int] = set()
         for function in self._all_functions():
             called = {*function.callees.values()}
-            found |= function.given_away | (set() if None in called else function.computed - called)
+            found |= function.escaped | (set() if None in called else function.computed - called)
         return found
 
     def _all_functions(self) -> Iterator[Function]:
