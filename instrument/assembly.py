@@ -6,6 +6,11 @@ from typing import NamedTuple
 
 from gcnsim import isa
 from gcnsim.isa import Constant, Register
+from gcnsim.isa.processors import DEFAULT_PROCESSOR, PROCESSORS
+
+# Inserted code is assembled for the default processor, so it suits only those of that one's family.
+# Its only optional opcodes are the AGPR moves, and AGPRs are lent only where they exist.
+SUPPORTED = [name for name, each in PROCESSORS.items() if each.family == DEFAULT_PROCESSOR.family]
 
 Operand = Register | Constant | int | None
 
@@ -60,7 +65,7 @@ def encode(listing: Listing, pc: int, resolve: Resolver) -> bytes:
 
 @lru_cache(1 << 16)
 def op(mnemonic: str, *operands: Operand, **modifiers: int) -> bytes:
-    return isa.encode(isa.build(mnemonic, *operands, target="gfx908", **modifiers))
+    return isa.encode(isa.build(mnemonic, *operands, target=DEFAULT_PROCESSOR.name, **modifiers))
 
 
 def before_literal(mnemonic: str, *operands: Operand) -> bytes:

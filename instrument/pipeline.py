@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from gcnsim import Module, isa
+from gcnsim import Module
 from gcnsim.analysis.call_graph import Catalogue
 from gcnsim.analysis.errors import Refusal
 from gcnsim.analysis.graph import Block
 from gcnsim.codeobject import CodeObject, KernelInfo
 from gcnsim.errors import CodeObjectError
 from gcnsim.garbage import without_collection
+from instrument.assembly import SUPPORTED
 from instrument.kernel_code import KernelCode, Plan
 from instrument.objects import note
 from instrument.objects.note import KernelNote
@@ -100,8 +101,8 @@ def _refuse_unsupported(code: CodeObject) -> None:
         cause = "it is a code object v2; v3 to v6 are supported"
     elif not code.linked:
         cause = "it is not linked; link it with ld.lld -shared"
-    elif code.target.processor not in isa.TARGETS:
-        cause = f"it is for {code.target.processor}; {', '.join(isa.TARGETS)} are supported"
+    elif code.target.processor not in SUPPORTED:
+        cause = f"it is for {code.target.processor}; {', '.join(SUPPORTED)} are supported"
     else:
         return
     raise CodeObjectError(f"cannot instrument {code.origin}: {cause}")

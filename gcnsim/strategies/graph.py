@@ -8,12 +8,13 @@ import numpy as np
 
 from gcnsim.api.module import Module, load
 from gcnsim.compare import Verdict, compare
+from gcnsim.isa.processors import DEFAULT_TARGET
 from gcnsim.isa.registers import MOST_VGPRS, NUMBERED_SGPRS
 from gcnsim.strategies.assembly import OUTPUT_DWORDS
 
 _VGPRS = 8
 _KERNEL = """\
-.amdgcn_target "amdgcn-amd-amdhsa--gfx908:xnack-"
+.amdgcn_target "amdgcn-amd-amdhsa--{target}:xnack-"
 .globl k
 .protected k
 .p2align 8
@@ -36,7 +37,7 @@ amdhsa.version: [1, 2]
 amdhsa.kernels:
   - {{.name: k, .symbol: k.kd, .kernarg_segment_size: 8, .kernarg_segment_align: 8,
      .group_segment_fixed_size: 0, .private_segment_fixed_size: 0, .wavefront_size: 64,
-     .sgpr_count: {sgprs_with_vcc}, .vgpr_count: {vgprs}, .max_flat_workgroup_size: 64,
+     .sgpr_count: {total}, .vgpr_count: {vgprs}, .max_flat_workgroup_size: 64,
      .args: [{{.name: out, .offset: 0, .size: 8, .value_kind: global_buffer,
               .address_space: global}}]}}
 ...
@@ -79,7 +80,9 @@ class Graph:
 
 
 def _file(body: str, sgprs: int, vgprs: int) -> str:
-    return _KERNEL.format(body=body, sgprs=sgprs, sgprs_with_vcc=sgprs + 2, vgprs=vgprs)
+    return _KERNEL.format(
+        body=body, sgprs=sgprs, total=sgprs + 2, vgprs=vgprs, target=DEFAULT_TARGET
+    )
 
 
 def _assembled(source: str) -> Module:

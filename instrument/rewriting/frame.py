@@ -13,7 +13,7 @@ from gcnsim.codeobject import Descriptor
 from gcnsim.codeobject.region import align_up
 from gcnsim.device.resources import DEFAULT_STACK, MOST_SCRATCH
 from gcnsim.isa import Register
-from gcnsim.isa.hardware import LANES
+from gcnsim.isa.processors import LANES
 from instrument.assembly import WAIT_FOR_SCALARS, Listing, add_to, op
 
 ALIGNMENT = 16

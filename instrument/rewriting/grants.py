@@ -10,28 +10,18 @@ from gcnsim import isa
 from gcnsim.analysis import registers
 from gcnsim.analysis.call_graph import CallGraph
 from gcnsim.analysis.errors import Refusal
-from gcnsim.analysis.registers import (
-    NUMBERED,
-    RegisterEffects,
-    RegisterSet,
-    extent,
-    first,
-    set_of,
-    sgpr,
-)
+from gcnsim.analysis.registers import NUMBERED, RegisterSet, extent, first, set_of, sgpr
 from gcnsim.codeobject import Descriptor, KernelInfo, occupancy
 from gcnsim.codeobject.descriptor import SGPR_UNIT
 from gcnsim.codeobject.region import align_up
 from gcnsim.isa import Register
-from gcnsim.isa.hardware import BELOW_TOP, HIGHEST_SGPR_TOP, LANES, SGPR_GRANULE, VGPR_GRANULE
+from gcnsim.isa.processors import LANES, Processor, processor_named
 from gcnsim.isa.registers import NUMBERED_SGPRS
 
-_DEPTHS = {first(2, special): depth for special, depth in BELOW_TOP.items()}
 _PAIRS = {
     pair: set_of(pair)
     for pair in (*(sgpr(index, 2) for index in range(0, NUMBERED_SGPRS, 2)), isa.VCC)
 }
-_WITH_AGPRS = ("gfx908",)
 
 
 class Grant:
@@ -42,7 +32,7 @@ class Grant:
         effects = graph.effects
         if cause := grant_violation(descriptor, effects):
             raise Refusal(cause)
-        self._vector_files = "va" if descriptor.target.processor in _WITH_AGPRS else "v"
+        self._processor = processor_named(descriptor.target.processor)
         self._needed = self.pinned = 0
 
         self.indexable = self._granted_by(descriptor, effects.writes)
@@ -63,20 +53,23 @@ class Grant:
             specials |= registers.FLAT_SCRATCH
         if descriptor.target.xnack is not False:
             specials |= registers.XNACK_MASK  # hardware writes it when it replays an access
-        self._reserved = _depth(specials)
+        self._reserved = self._depth(specials)
         # A kernel that never writes VCC may be using those two registers by their numbers.
         self._vcc = registers.VCC if effects.writes & registers.VCC else 0
 
     def _granted_by(self, descriptor: Descriptor, written: RegisterSet) -> RegisterSet:
-        numbered = first(min(descriptor.sgpr_grant, HIGHEST_SGPR_TOP) - _depth(written), "s")
-        return numbered | self._vectors_up_to(descriptor.vgpr_grant)
+        top = min(descriptor.sgpr_grant, self._processor.registers.highest_sgpr_top)
+        return first(top - self._depth(written), "s") | self._vectors_up_to(descriptor.vgpr_grant)
+
+    def _depth(self, used: RegisterSet) -> int:
+        return max((depth for each, depth in _depths(self._processor) if used & each), default=0)
 
     def _vectors_up_to(self, count: int) -> RegisterSet:
-        return registers.union(first(count, file) for file in self._vector_files)
+        return first(count, "v") | first(count if self._processor.registers.has_agprs else 0, "a")
 
     def reserve_specials(self) -> None:
         """Let inserted code use all six."""
-        self._reserved, self._vcc = max(_DEPTHS.values()), registers.VCC
+        self._reserved, self._vcc = self._depth(~0), registers.VCC
         self.claim(self.held & NUMBERED)
 
     def claim(self, needed: RegisterSet) -> None:
@@ -90,12 +83,14 @@ class Grant:
     @property
     def scalars(self) -> RegisterSet:
         """Those that can be lent without raising the grant any further."""
-        top = min(max(self._sgpr_grant, align_up(self.sgpr_count, SGPR_GRANULE)), HIGHEST_SGPR_TOP)
+        needed = align_up(self.sgpr_count, self._processor.family.sgpr_granule)
+        top = min(max(self._sgpr_grant, needed), self._processor.registers.highest_sgpr_top)
         return (first(top - self._reserved, "s") | self._vcc) & ~self.pinned
 
     @property
     def vectors(self) -> RegisterSet:
-        return self._vectors_up_to(max(self._vgpr_grant, align_up(self.vgpr_count, VGPR_GRANULE)))
+        needed = align_up(self.vgpr_count, self._processor.family.vgpr_granule)
+        return self._vectors_up_to(max(self._vgpr_grant, needed))
 
     def lend_pairs(self, count: int, *preferences: RegisterSet) -> list[Register]:
         """Up to `count` aligned pairs, from the first of the sets that has any left, and so on."""
@@ -125,9 +120,10 @@ class Grant:
         return max(extent(self._needed, "v"), self.agpr_count)
 
     def applied_to(self, descriptor: Descriptor) -> Descriptor:
+        vgpr_unit = self._processor.family.vgpr_granule
         needed = {
             "granulated_wavefront_sgpr_count": (self.sgpr_count - 1) // SGPR_UNIT,
-            "granulated_workitem_vgpr_count": (self.vgpr_count - 1) // VGPR_GRANULE,
+            "granulated_workitem_vgpr_count": (self.vgpr_count - 1) // vgpr_unit,
         }
         return descriptor.replace(**{k: max(descriptor.fields[k], v) for k, v in needed.items()})
 
@@ -146,17 +142,19 @@ def largest_workgroup(kernel: KernelInfo, descriptor: Descriptor) -> int:
     return most
 
 
-def _depth(used: RegisterSet) -> int:
-    return max((depth for special, depth in _DEPTHS.items() if used & special), default=0)
+def _depths(processor: Processor) -> list[tuple[RegisterSet, int]]:
+    """List each special register, with how far below the top of the SGPR grant it begins."""
+    return [(first(2, name), depth) for name, depth in processor.registers.below_top.items()]
 
 
-def grant_violation(descriptor: Descriptor, effects: RegisterEffects) -> str | None:
+def grant_violation(descriptor: Descriptor, effects: registers.RegisterEffects) -> str | None:
     """Such a number means another register once the grant has grown, and misleads liveness."""
-    top, vgprs = min(descriptor.sgpr_grant, HIGHEST_SGPR_TOP), descriptor.vgpr_grant
+    processor, vgprs = processor_named(descriptor.target.processor), descriptor.vgpr_grant
+    top = min(descriptor.sgpr_grant, processor.registers.highest_sgpr_top)
     for file, granted in (("s", top), ("v", vgprs), ("a", vgprs)):
         if (end := extent(effects.named, file)) > granted:
             return f"it uses {file}{end - 1}, and its grant has only {granted} {file.upper()}GPRs"
-    for special, depth in _DEPTHS.items():
+    for special, depth in _depths(processor):
         alias = effects.named & NUMBERED & 0b11 << top - depth
         if alias and effects.writes & special:
             return (

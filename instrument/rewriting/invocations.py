@@ -9,7 +9,7 @@ from gcnsim.analysis.registers import RegisterSet, set_of, vgpr
 from gcnsim.codeobject import CodeObject
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Register
-from gcnsim.isa.hardware import LANES
+from gcnsim.isa.processors import LANES
 from instrument.assembly import (
     ALL_LANES_ON,
     SETTLE,

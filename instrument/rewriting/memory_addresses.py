@@ -7,7 +7,7 @@ from gcnsim import isa
 from gcnsim.analysis import registers
 from gcnsim.analysis.registers import RegisterSet, register_operand, set_of
 from gcnsim.isa import Constant, Register
-from gcnsim.isa.hardware import LANES
+from gcnsim.isa.processors import LANES
 from instrument.assembly import Listing, Operand, op
 from instrument.rewriting.trampolines import Trampoline
 from instrument.snippets.values import Address

@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from gcnsim import isa
-from gcnsim.analysis.registers import SCC, RegisterSet, first, sgpr, vgpr
+from gcnsim.analysis.registers import SCC, RegisterSet, first, set_of, sgpr, vgpr
 from gcnsim.codeobject import Descriptor
 from gcnsim.codeobject.descriptor import USER_SGPRS
 from gcnsim.isa import Register
-from gcnsim.isa.hardware import LANES
+from gcnsim.isa.processors import LANES, processor_named
 from instrument.assembly import Fixup, Listing, add_to, op
 from instrument.rewriting import frame
 from instrument.rewriting.frame import ScratchFrame
@@ -30,6 +30,7 @@ class Prologue:
         self, original: Descriptor, own: ScratchFrame, captured: Collection[str], hidden_offset: int
     ) -> None:
         self._old, self._frame, self._hidden_offset = original, own, hidden_offset
+        self._id_vgprs = processor_named(original.target.processor).workitem_id_vgprs
         self._captured = {*captured} - (set() if own.buffer else {"flat_scratch_init"})
 
     @cached_property
@@ -49,7 +50,7 @@ class Prologue:
     def listing(self, setting: KernelSetting, live: RegisterSet) -> Listing:
         new = self.descriptor
         initial = first(new.user_sgpr_count + len(new.system_sgprs), "s")
-        initial |= first(new.workitem_id_dimensions, "v")
+        initial |= set_of(*map(vgpr, self._id_vgprs[: new.workitem_id_dimensions]))
         setting.grant.claim(initial)
         # SCC has no value yet, whatever liveness fears.
         site = PatchSite(setting.graph.root.pc, (live | initial) & ~SCC, setting)
@@ -82,11 +83,10 @@ class Prologue:
             body += [part for name in scalars for part in self._into_lanes(name, row, pair)]
             body += trampoline.store([(row, frame.CONTEXT)])
         if self._captured.intersection(context.WORKITEM_IDS):
-            body.append(op("v_mov_b32", row, vgpr(0)))
-            for axis in range(1, self.descriptor.workitem_id_dimensions):
-                body.append(
-                    op("v_lshl_or_b32", row, vgpr(axis), axis * context.WORKITEM_ID_BITS, row)
-                )
+            x, *others = map(vgpr, self._id_vgprs[: self.descriptor.workitem_id_dimensions])
+            body.append(op("v_mov_b32", row, x))
+            for axis, ids in enumerate(others, 1):
+                body.append(op("v_lshl_or_b32", row, ids, axis * context.WORKITEM_ID_BITS, row))
             body += trampoline.store([(row, frame.WORKITEM_IDS)])
         if zeros := range(self._frame.variable(0), self._frame.variable(self._frame.variables), 4):
             body += [op("v_mov_b32", row, 0), *trampoline.store([(row, each) for each in zeros])]

@@ -11,7 +11,7 @@ from gcnsim import isa
 from gcnsim.analysis import registers
 from gcnsim.analysis.registers import AGPRS, VGPRS, RegisterSet, members, set_of
 from gcnsim.isa import Register
-from gcnsim.isa.hardware import LANES
+from gcnsim.isa.processors import LANES
 from instrument.assembly import SETTLE, TWO_WAIT_STATES, WAIT_FOR_ALL, Layer, Listing, op
 from instrument.rewriting.sites import PatchSite
 

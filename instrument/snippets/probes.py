@@ -19,7 +19,7 @@ from gcnsim.codeobject import CodeObject
 from gcnsim.codeobject.names import resolve_name
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Constant
-from gcnsim.isa.hardware import LANES
+from gcnsim.isa.processors import LANES
 from gcnsim.toolchain import compile_source
 from instrument.assembly import DataLabel, load_address, op
 from instrument.snippets import context
