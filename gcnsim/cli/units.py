@@ -8,7 +8,7 @@ import numba
 import gcnsim
 from gcnsim.check.undefined import shadow_flow, shadow_trials
 from gcnsim.check.waits import waitcnt_and_hazard
-from gcnsim.engine.codegen.native import Unit, function_unit, handler_unit
+from gcnsim.engine.codegen.native import CompilationUnit, function_unit, handler_unit
 from gcnsim.engine.execute import scheduler
 from gcnsim.semantics import HANDLERS, Handler, Shape
 from gcnsim.semantics.memory import host_atomics
@@ -27,7 +27,7 @@ _FUNCTIONS = (
 )
 
 
-def all_units() -> list[Unit]:
+def all_units() -> list[CompilationUnit]:
     for module in pkgutil.walk_packages(gcnsim.__path__, "gcnsim."):
         if module.name != "gcnsim.__main__":
             importlib.import_module(module.name)  # which registers its handlers

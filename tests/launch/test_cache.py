@@ -1,5 +1,6 @@
 """Whatever is in the cache folder, a process ends up with the right machine code."""
 
+import importlib.util
 import json
 import os
 import signal
@@ -179,7 +180,8 @@ def test_warm_builds_what_is_missing_for_any_user_to_read(tmp_path):
         return json.loads(subprocess.check_output(**python(tmp_path, WARM_TWO), umask=0o022))
 
     assert [warm()["compiled"], warm()["compiled"]] == [2, 0]
-    assert [path.stat().st_mode & 0o777 for path in tmp_path.glob("*/*")] == [0o644] * 2
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.glob("*/*.o")] == [0o644] * 2
+    assert {path.stat().st_mode & 0o777 for path in tmp_path.glob("*/*.txt")} == {0o644}
     subprocess.run(**python(tmp_path, USE_ONE), check=True)
 
 
@@ -194,17 +196,76 @@ def test_warm_knows_all_that_launches_compile():
     assert {"work", "advance", "v_add_u32.saturating"} <= native._addresses.keys() <= known
 
 
+@pytest.fixture
+def digest_of(tmp_path, monkeypatch):
+    """A function that writes files into a stand-in for gcnsim, and digests one of its modules."""
+    monkeypatch.setenv("GCNSIM_CACHE_DIR", str(tmp_path / "cache"))
+
+    def digest(module, files):
+        for name, text in files.items():
+            (path := tmp_path / "gcnsim" / name).parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+        fresh = importlib.util.module_from_spec(sources.__spec__)  # as in a new process
+        sources.__spec__.loader.exec_module(fresh)
+        fresh._ROOT = tmp_path
+        return fresh.digest(module)
+
+    return digest
+
+
+@pytest.mark.parametrize(
+    ("statement", "matters"),
+    [
+        ("from gcnsim.alu.helper import X", True),
+        ("from gcnsim.alu import (\n    helper as other,\n)", True),
+        ("import gcnsim.alu.helper", True),
+        ("import os, gcnsim.alu.helper as other", True),
+        ("from . import helper", True),
+        ("from .helper import X", True),
+        ("from ..alu.helper import *", True),
+        ("def later():\n    from gcnsim.alu.helper import X", True),
+        ("from gcnsim.between import X", True),
+        ("from gcnsim.alu import X", True),
+        ("from gcnsim import REGISTRY", False),
+        ("'''\nfrom gcnsim.alu.helper import X\n'''", False),
+    ],
+)
+def test_the_key_follows_every_kind_of_import(digest_of, statement, matters):
+    files = {
+        "__init__.py": "from gcnsim.alu import helper  # to register it\nREGISTRY = {}",
+        "between.py": "from gcnsim.alu.helper import X",
+        "alu/__init__.py": "from .helper import X",
+        "alu/handler.py": statement,
+    }
+    keys = {digest_of("gcnsim.alu.handler", files | {"alu/helper.py": f"X = {n}"}) for n in (1, 2)}
+    assert len(keys) == 1 + matters
+
+
+def test_the_key_ignores_prose_but_not_strings(digest_of):
+    plain = digest_of("gcnsim.a", {"a.py": "def f():\n    return 'x'"})
+    prose = "'Module.'\n\ndef f():\n    'Function.'\n    return 'x'  # comment"
+    assert digest_of("gcnsim.a", {"a.py": prose}) == plain
+    assert digest_of("gcnsim.a", {"a.py": "def f():\n    return 'y'"}) != plain
+
+
+def test_a_warm_start_parses_no_source(digest_of, monkeypatch):
+    cold = digest_of("gcnsim.a", {"a.py": "X = 1"})
+    with monkeypatch.context() as patch:
+        patch.delattr("ast.parse")
+        assert digest_of("gcnsim.a", {}) == cold
+
+
 @pytest.mark.parametrize(
     ("changed", "matters"),
     [("check/lds/order.py", True), ("semantics/types.py", True), ("cli/run.py", False)],
 )
 def test_the_key_follows_imports(tmp_path, changed, matters):
-    """lds.py imports the first as a module, and the second only through others."""
+    """races.py imports the first as a module, and the second only through others."""
     script = f"""
 from pathlib import Path
 from gcnsim.engine.codegen import sources
-read = Path.read_text
-Path.read_text = lambda path, *rest: read(path, *rest) + "#" * path.match({changed!r})
+read = Path.read_bytes
+Path.read_bytes = lambda path: read(path) + b"pass" * path.match({changed!r})
 print(sources.digest("gcnsim.check.lds.races"), end="")
 """
     digest = subprocess.check_output(**python(tmp_path, script), text=True)

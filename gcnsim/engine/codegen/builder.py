@@ -1,4 +1,4 @@
-"""Builds the IR of a handler's C function: it finds a record's operands, and calls Python."""
+"""Emit the IR that all handlers share: find a record's operands, and call compiled Python."""
 
 import functools
 from collections.abc import Callable
@@ -21,9 +21,9 @@ I8, I32, I64 = (ir.IntType(bits) for bits in (8, 32, 64))
 
 @functools.lru_cache(maxsize=16)
 def numba_ir(function: Callable[..., Any], signature: Any, inlining: str) -> tuple[str, str]:
-    """The IR in which numba defines a C function, and that function's name.
+    """Compile a Python function with numba, and return its IR and its symbol's name.
 
-    `inlining` is the LLVM attribute that it and its helpers get, in place of not being optimised.
+    numba leaves it and its callees `optnone noinline`. They get the attribute `inlining` instead.
     """
     # Projects set NUMBA_DISABLE_JIT to measure their own coverage, but handlers need compiling.
     was_disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
@@ -36,7 +36,7 @@ def numba_ir(function: Callable[..., Any], signature: Any, inlining: str) -> tup
 
 
 def _value_type(kind: Type) -> Type:
-    """The numba type in which a function sees an operand."""
+    """Return the numba type in which a handler's function sees an operand."""
     return f64 if kind is f16 else i64 if kind is Immediate else kind
 
 
@@ -49,12 +49,14 @@ def register_type(kind: Type) -> Any:
 
 
 class Builder(ir.IRBuilder):  # type: ignore[misc]
+    """An IR builder for one handler's C function, `next record = handler(wave, record)`."""
+
     def __init__(self, handler: Handler) -> None:
         function = ir.Function(ir.Module(), ir.FunctionType(I64, [I64, I64]), handler.name)
         super().__init__(function.append_basic_block())
         self.handler = handler
         self.wave, self.record = function.args
-        self.libraries: list[str] = []
+        self.libraries: list[str] = []  # the IR of each Python function that is called
         self.following = self.add(self.record, I64(record_size(handler)))
         self.operands = [self._operand(*each) for each in enumerate(operand_types(handler))]
 
@@ -67,8 +69,8 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         in_wave = self.icmp_unsigned("<", word, I64(WAVE_LIMIT))
         return kind, self.add(word, self.select(in_wave, self.wave, I64(0)))
 
-    def go_on(self) -> None:
-        """To the following record: at once if this one is chained to it, or else by the loop."""
+    def continue_to_next(self) -> None:
+        """Tail-call the next record's handler if the two are chained, or return to the loop."""
         then = self.read(self.function.type, self.add(self.record, I64(offset_of("then", HEADER))))
         with self.if_then(self.icmp_unsigned("!=", then, then.type(None))):
             self.ret(self.call(then, [self.wave, self.following], tail="musttail"))
@@ -80,8 +82,8 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
     def write(self, value: Value, address: Value) -> None:
         self.store(value, self.inttoptr(address, value.type.as_pointer()), align=4)
 
-    def python(self, function: Callable[..., Any], signature: Any, *arguments: Value) -> Value:
-        """Call a Python function."""
+    def call_python(self, function: Callable[..., Any], signature: Any, *arguments: Value) -> Value:
+        """Compile a Python function, and emit an inlined call to it."""
         text, name = numba_ir(function, signature, "alwaysinline")
         if name not in self.module.globals:
             void = signature.return_type == numba.void
@@ -90,8 +92,8 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
             self.libraries.append(text)
         return self.call(self.module.globals[name], arguments, attrs=["alwaysinline"])
 
-    def meaning(self, arguments: list[Value]) -> list[Value]:
-        """Call the handler's own function, and give its results."""
+    def call_handler(self, arguments: list[Value]) -> list[Value]:
+        """Call the handler's own function, and return its results."""
         handler = self.handler
         results = [_value_type(kind) for kind in handler.results]
         parameters = [_value_type(kind) for kind in handler.parameters.values()]
@@ -103,7 +105,7 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         if widened:
             results[0] = i64
         returned = numba.types.Tuple(results) if results[1:] else (*results, numba.void)[0]
-        value = self.python(handler.function, returned(*parameters), *arguments)
+        value = self.call_python(handler.function, returned(*parameters), *arguments)
         values = (
             [self.extract_value(value, n) for n in range(len(results))] if results[1:] else [value]
         )
@@ -117,18 +119,18 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         return self.trunc(value, llvm_type(kind))
 
     def from_bits(self, kind: Type, bits: Value) -> Value:
-        """The value in the low bits of an integer."""
+        """Reinterpret the low bits of an integer as a value of type `kind`."""
         if kind is bit:
             return self.icmp_unsigned("!=", bits, bits.type(0))
         bits = self.trunc(bits, ir.IntType(kind.bitwidth))
         if kind is f16:
-            return self.python(from_half, numba.float64(numba.uint16), bits)
+            return self.call_python(from_half, numba.float64(numba.uint16), bits)
         return self.bitcast(bits, llvm_type(kind))
 
     def to_bits(self, kind: Type, value: Value, integer: Any) -> Value:
         if kind is f16:
             narrowed = to_finite_half if self.handler.saturates else to_half
-            value = self.python(narrowed, numba.uint16(numba.float64), value)
+            value = self.call_python(narrowed, numba.uint16(numba.float64), value)
         elif kind is not bit:
             value = self.bitcast(value, ir.IntType(kind.bitwidth))
         return self.zext(value, integer)

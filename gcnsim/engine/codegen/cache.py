@@ -1,7 +1,7 @@
-"""Object files, kept in the user's cache folder.
+"""Keep object files, and summaries of the sources, in the user's cache folder.
 
-Processes share it without a lock: a file appears whole, and two that build one build the same.
-Other CPUs and other releases may share it too, so their code is deleted only after long disuse.
+Processes share it without a lock: files are written atomically, and two writers of one name agree.
+Other CPUs and other releases may share it too, so their files are deleted only after long disuse.
 """
 
 import contextlib
@@ -20,28 +20,35 @@ _KEY = "[0-9a-f]" * 16  # a pattern for a folder's name, and for the digest in a
 _LONGEST_DISUSE = 30 * 24 * 3600  # seconds
 
 
+def short_hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
 class Cache:
+    """The subfolder that belongs to one key. Its files are named `<name>.<short hash>.<suffix>`."""
+
     def __init__(self, key: str) -> None:
         root = os.environ.get("GCNSIM_CACHE_DIR") or platformdirs.user_cache_dir("gcnsim")
-        self.folder = Path(root, hashlib.sha256(key.encode()).hexdigest()[:16])
+        self.folder = Path(root, short_hash(key.encode()))
+        _mark_used(self.folder)
 
     def prune(self) -> None:
-        """Mark this folder as used, and delete the folders that have long not been."""
-        _mark_used(self.folder)
+        """Delete the folders of other keys that have long been unused."""
         for folder in list(self.folder.parent.glob(_KEY)):
             with contextlib.suppress(OSError):
                 if folder == self.folder or not _is_disused(folder):
                     continue
-                for file in [*folder.glob(f"*.{_KEY}.o"), *folder.glob(f".{_KEY}.partial")]:
-                    file.unlink()
+                for pattern in (f"*.{_KEY}.o", f"*.{_KEY}.txt", f".{_KEY}.partial"):
+                    for file in list(folder.glob(pattern)):
+                        file.unlink()
                 folder.rmdir()  # which fails if it holds anything that is not ours
 
     def read(self, name: str) -> bytes | None:
         with contextlib.suppress(OSError):
-            stored = (self.folder / name).read_bytes()
+            stored = (path := self.folder / name).read_bytes()
             digest, code = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
             if digest == self._digest(name, code):
-                _mark_used(self.folder / name)
+                _mark_used(path)
                 return code
         return None
 
@@ -52,12 +59,16 @@ class Cache:
             raise Error(f"cannot make {self.folder}: {error.strerror}") from None
         write_atomically(self.folder / name, self._digest(name, code) + code)
         with contextlib.suppress(OSError):
-            builds = self.folder.glob(f"{name.rsplit('.', 2)[0]}.{_KEY}.o")
+            builds = self.folder.glob(f"{name.rsplit('.', 2)[0]}.{_KEY}.*")
             for outdated in filter(_is_disused, list(builds)):
                 outdated.unlink()
 
+    def try_write(self, name: str, code: bytes) -> None:
+        with contextlib.suppress(Error):  # without a cache, the next run is only slower
+            self.write(name, code)
+
     def _digest(self, name: str, code: bytes) -> bytes:
-        """An object that is damaged, or under another's name, would crash the process."""
+        """Checksum a file with its name: damaged or misplaced code would crash the process."""
         return hashlib.sha256(f"{self.folder.name}/{name}".encode() + code).digest()
 
 

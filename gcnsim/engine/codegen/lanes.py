@@ -1,4 +1,4 @@
-"""The loop that applies a vector handler to a wave's lanes, and EXEC to its results.
+"""Emit the loop that applies a vector handler to a wave's lanes, and EXEC to its results.
 
 It is written as IR because the vectoriser needs exactly this shape. Lanes go in groups of eight:
 a group's operands are copied to private vectors, which alias nothing, a loop with no branches runs
@@ -23,16 +23,16 @@ _VECTORISED_THEN_UNROLLED: list[list[object]] = [
     ["llvm.loop.unroll.disable"],
     ["llvm.loop.vectorize.followup_vectorized", ["llvm.loop.isvectorized", I32(1)]],
 ]
-# In this order of lanes, one x86 shuffle joins the halves of four 64-bit values, or parts them.
+# In this order of lanes, one x86 shuffle joins the halves of four 64-bit values, or splits them.
 _WIDE_ORDER = 0, 1, 4, 5, 2, 3, 6, 7
 
 
 def build_vector(b: Builder) -> None:
-    _Lanes(b).build()
+    _LaneLoop(b).build()
 
 
-class _Lanes:
-    """If any operand has 64 bits, all of them are widened to that inside a group."""
+class _LaneLoop:
+    """Emit one handler's lane loop. If any operand has 64 bits, a group widens them all to that."""
 
     def __init__(self, b: Builder) -> None:
         self._b, count = b, len(b.handler.results)
@@ -55,7 +55,7 @@ class _Lanes:
         for kind, address in self._results:
             if kind is bit:
                 b.write(b.and_(b.load(self._mask), exec_mask), address)
-        b.go_on()
+        b.continue_to_next()
 
     def _run_group(self, first: Value, blend: bool) -> None:
         b = self._b
@@ -66,7 +66,7 @@ class _Lanes:
                 b.from_bits(kind, b.load(self._lane_of(vector, lane)))
                 for (kind, _), vector in zip(self._sources, inputs, strict=True)
             ]
-            values = zip(b.handler.results, b.meaning(arguments), outputs, strict=True)
+            values = zip(b.handler.results, b.call_handler(arguments), outputs, strict=True)
             for kind, value, vector in values:
                 bits = b.to_bits(kind, value, self._element)
                 b.store(b.neg(bits) if kind is bit else bits, self._lane_of(vector, lane))
@@ -76,7 +76,7 @@ class _Lanes:
                 bits = b.shl(self._packed(b.load(vector)), first)
                 b.store(b.or_(b.load(self._mask), bits), self._mask)
                 continue
-            rows = self._parted(b.load(vector))
+            rows = self._split(b.load(vector))
             for place, row in zip(self._places(kind, address, first), rows, strict=False):
                 b.write(self._blended(row, place, enabled) if blend else row, place)
 
@@ -98,7 +98,7 @@ class _Lanes:
         return [b.add(start, I64(n * ROW_BYTES)) for n in range(dwords_of(kind))]
 
     def _spread(self, mask: Value, first: Value) -> Value:
-        """A group's bits of the mask at an address."""
+        """Expand a group's bits of the mask at an address into a vector of booleans."""
         b = self._b
         byte = b.read(ir.VectorType(I8, 1), b.add(mask, b.udiv(first, I64(_GROUP))), align=1)
         copies = b.bitcast(self._shuffled([0] * 4 * _GROUP, byte), _DWORDS)
@@ -119,7 +119,7 @@ class _Lanes:
         order = [lane + half for lane in _WIDE_ORDER for half in (0, _GROUP)]
         return self._b.bitcast(self._shuffled(order, low, high), self._vector)
 
-    def _parted(self, vector: Value) -> list[Value]:
+    def _split(self, vector: Value) -> list[Value]:
         if not self._is_wide:
             return [vector]
         dwords = self._b.bitcast(vector, ir.VectorType(I32, 2 * _GROUP))
@@ -158,7 +158,7 @@ class _Lanes:
 
     @contextmanager
     def _groups_in(self, mask: Value) -> Iterator[Value]:
-        """The first lane of each group that has a lane in the mask, and perhaps of others."""
+        """Loop over at least the groups that have a lane in the mask, yielding each first lane."""
         if self._is_cheap:  # then a group costs less than the branch that would skip it
             with self._each_group() as first:
                 yield first

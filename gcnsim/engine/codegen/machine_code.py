@@ -1,20 +1,22 @@
-"""From LLVM IR to an object file for this CPU."""
+"""Optimise LLVM IR, and compile it to an object file for the host's CPU."""
 
 import llvmlite
 import llvmlite.binding as llvm
 import numba
 
-# A hint for a loop. LLVM's own would unroll it first, and then vectorise each copy of its body.
+# This loop hint unrolls after vectorising. LLVM's own unrolls first, and vectorises each copy.
 UNROLL_LAST = "gcnsim.unroll.last"
 _RUNTIME = ("numba_", "NRT_", "Py")
 
 
 def symbol_of(name: str) -> str:
-    """A prefix keeps a handler's name apart from those of the C library."""
+    """Return a handler's symbol, whose prefix keeps it apart from the C library's names."""
     return f"gcnsim.{name}"
 
 
 class Compiler:
+    """LLVM, set up for the host. `identity` names the CPU and versions that its code depends on."""
+
     def __init__(self) -> None:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
@@ -25,7 +27,7 @@ class Compiler:
         self.identity = " ".join([target.triple, cpu, features, *versions])
 
     def compile(self, module: llvm.ModuleRef, name: str) -> bytes:
-        """An object that defines only `symbol_of(name)`."""
+        """Return an object file that exports only `symbol_of(name)`."""
         module.get_function(name).name = symbol = symbol_of(name)
         for value in (*module.functions, *module.global_variables):
             if not value.is_declaration and value.name != symbol:

@@ -1,6 +1,6 @@
-"""From a handler's Python function to the LLVM IR of the C function that runs its records.
+"""Generate the LLVM IR of the C function that runs a handler's records.
 
-numba compiles the function alone. The code built here goes around it.
+numba compiles only the handler's Python function. The IR here moves its operands and results.
 """
 
 from collections.abc import Callable
@@ -16,21 +16,21 @@ from gcnsim.semantics.state import NEXT, Wave
 
 def _build_scalar(b: Builder) -> None:
     count = len(b.handler.results)
-    values = b.meaning([b.read_scalar(*operand) for operand in b.operands[count:]])
+    values = b.call_handler([b.read_scalar(*operand) for operand in b.operands[count:]])
     for (kind, address), value in zip(b.operands[:count], values, strict=True):
         b.write(b.to_bits(kind, value, register_type(kind)), address)
-    b.go_on()
+    b.continue_to_next()
 
 
 def _build_helper(b: Builder) -> None:
     arguments = [b.read_scalar(*operand) for operand in b.operands]
-    if Wave in b.handler.parameters.values():  # always first
+    if Wave in b.handler.parameters.values():  # the wave is always the first parameter
         arguments.insert(0, b.inttoptr(b.wave, llvm_type(Wave)))
-    (flow,) = b.meaning(arguments)
+    (flow,) = b.call_handler(arguments)
     if b.handler.is_terminator:
         b.ret(b.select(b.icmp_signed("==", flow, I64(NEXT)), b.following, flow))
     else:
-        b.go_on()
+        b.continue_to_next()
 
 
 _BUILDERS = {
@@ -41,7 +41,7 @@ _BUILDERS = {
 
 
 def handler_module(handler: Handler) -> llvm.ModuleRef:
-    """A module that defines the handler under its own name."""
+    """Return an LLVM module that defines the handler under its own name."""
     builder = Builder(handler)
     _BUILDERS[handler.shape](builder)
     module = llvm.parse_assembly(builder.libraries[0])
@@ -53,7 +53,7 @@ def handler_module(handler: Handler) -> llvm.ModuleRef:
 
 
 def function_module(function: Callable[[int, int], int]) -> llvm.ModuleRef:
-    """A module that defines a function of two addresses under its own name."""
+    """Return an LLVM module that defines a function of two addresses under its own name."""
     text, name = numba_ir(function, numba.int64(numba.int64, numba.int64), "inlinehint")
     module = llvm.parse_assembly(text)
     module.get_function(name).name = function.__name__
