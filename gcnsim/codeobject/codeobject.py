@@ -1,4 +1,4 @@
-"""One AMDGPU ELF file."""
+"""The code object: one AMDGPU ELF file, with its kernels, symbols and loadable image."""
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
@@ -32,7 +32,7 @@ _ENTRY_OFFSET_FIELD = 16  # the byte at which both headers keep kernel_code_entr
 
 
 class CodeObject:
-    """Nothing is parsed until it is asked for, so any property may raise `CodeObjectError`.
+    """One AMDGPU ELF file. It is parsed lazily, so any property may raise `CodeObjectError`.
 
     Addresses count from the load address, as a disassembler prints them.
     """
@@ -42,7 +42,7 @@ class CodeObject:
     ) -> None:
         self._data = data if isinstance(data, memoryview) else bytes(data)
         self.origin = origin
-        self.bundled = bundled  # one of a HIP binary's, which are loaded only when they are used
+        self.bundled = bundled  # it is part of a HIP binary, so is loaded only when it is used
 
     def __repr__(self) -> str:
         return f"<CodeObject {self.origin}>"
@@ -103,7 +103,7 @@ class CodeObject:
 
     @cached_property
     def symbols(self) -> Mapping[str, Symbol]:
-        """By name. An exported symbol hides a local one of the same name."""
+        """The symbols by name. An exported symbol hides a local one of the same name."""
         symbols = {symbol.name: symbol for symbol in self._symbols}
         return symbols | {symbol.name: symbol for symbol in self._symbols if symbol.exported}
 
@@ -116,14 +116,14 @@ class CodeObject:
         return self._linker.relocations
 
     def image(self, base: int, resolve: Resolver) -> memoryview:
-        """The memory that results from loading at `base`.
+        """Return the memory that results from loading at `base`.
 
         `resolve` gives the absolute address of a symbol that is defined elsewhere, or None.
         """
         return self._linker.image(base, resolve)
 
     def locate(self, address: int) -> str:
-        """Such as "vadd+0x2c". A kernel's offsets count from its first instruction."""
+        """Name an address, as "vadd+0x2c". Offsets count from a kernel's first instruction."""
         index = bisect_right(self._landmarks, address, key=lambda symbol: symbol.address)
         if index and address < self.end_of(symbol := self._landmarks[index - 1]):
             start = symbol.address
@@ -133,7 +133,7 @@ class CodeObject:
         return f"{address:#x}"
 
     def source_line(self, address: int) -> str | None:
-        """Such as "vadd.cl:14"; None unless the object was built with -g."""
+        """Return an address's line, as "vadd.cl:14", or None if the object was built without -g."""
         return next(map(str, self.lines.within(address, address + 1)), None)
 
     @property
@@ -188,7 +188,7 @@ class CodeObject:
 
     @cached_property
     def _descriptor_symbols(self) -> dict[str, e.SymbolEntry]:
-        """By kernel name, in address order."""
+        """The symbol of each kernel's descriptor, by kernel name and in address order."""
         found = [
             (name.removesuffix(".kd"), entry)
             for name, entry in self.elf.defined_symbols()
@@ -226,7 +226,7 @@ class CodeObject:
         return kernel
 
     def _read_descriptor(self, name: str, address: int) -> Descriptor:
-        if not self.target.generation:
+        if not self.target.info:
             raise self.elf.file.error(f"the processor {self.target.processor} is not supported")
         size = KERNEL_CODE_SIZE if self.version == 2 else DESCRIPTOR_SIZE
         data = self.layout.read(address, size, f"the descriptor of {name}")
@@ -241,7 +241,7 @@ class CodeObject:
         return descriptor.replace(kernel_code_entry_byte_offset=offset)
 
     def end_of(self, symbol: Symbol) -> int:
-        """Hand-written assembly often gives no size: it then runs on to the next function."""
+        """Return where a symbol ends. One without a size runs on to the next function."""
         if symbol.size:
             return symbol.address + symbol.size
         index = bisect_right(self._boundaries, symbol.address)

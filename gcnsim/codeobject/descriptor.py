@@ -1,4 +1,4 @@
-"""The header that tells hardware how to start a kernel's waves."""
+"""The kernel descriptor, which tells hardware how to start a kernel's waves."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,13 +7,14 @@ from types import MappingProxyType
 
 from gcnsim.codeobject.descriptor_layouts import KERNEL_CODE_SIZE, HeaderField, layout
 from gcnsim.codeobject.region import align_up
-from gcnsim.codeobject.target import CDNA2_AND_LATER, CDNA3_AND_LATER, Target
+from gcnsim.codeobject.target import Target
 from gcnsim.errors import CodeObjectError
-from gcnsim.isa.hardware import SGPR_GRANULE, VGPR_GRANULE
+from gcnsim.isa.processors import KNOWN_PROCESSORS
+from gcnsim.isa.processors.description import Family
 
-SGPR_UNIT = 8  # in which a descriptor counts them
+SGPR_UNIT = 8  # a descriptor counts SGPRs in eights
 
-# How many registers each takes, in the order that hardware fills them.
+# Each user SGPR has its size in registers, and they stand in the order that hardware fills them.
 USER_SGPRS = {
     "private_segment_buffer": 4,
     "dispatch_ptr": 2,
@@ -28,7 +29,7 @@ USER_SGPRS = {
 }
 _SYSTEM_SGPRS = ("workgroup_id_x", "workgroup_id_y", "workgroup_id_z", "workgroup_info")
 
-# The bit of the MODE register that each field initialises.
+# Each of these fields initialises the MODE register, from this bit up.
 _MODE_BITS = {
     "float_round_mode_32": 0,
     "float_round_mode_16_64": 2,
@@ -47,16 +48,16 @@ _MODE_BITS = {
     "fp16_ovfl": 23,
 }
 
-# The command processor fills these in.
+# The command processor fills these in, so a kernel must leave them zero.
 _MUST_BE_ZERO_IN_V2 = (
     *("priority", "priv", "debug_mode", "bulky", "cdbg_user"),
     *("enable_exception_address_watch", "enable_exception_memory"),
 )
-# Kernels of v2's time set these two themselves, and ran.
+# The last two are allowed in v2, because kernels of that time set them and still ran.
 _MUST_BE_ZERO = (*_MUST_BE_ZERO_IN_V2, "enable_trap_handler", "granulated_lds_size")
 _RSRC_BITS = range(8 * 48, 8 * 56)  # RSRC1 and RSRC2, whose layout both headers share
 
-# What amd_kernel_code_t calls the descriptor's fields.
+# amd_kernel_code_t has other names for these fields of the descriptor.
 _KERNEL_CODE_NAMES = {
     "group_segment_fixed_size": "workgroup_group_segment_byte_size",
     "private_segment_fixed_size": "workitem_private_segment_byte_size",
@@ -81,7 +82,7 @@ class Descriptor:
         return MappingProxyType({name: _extract(bits, at) for name, at in self._layout.items()})
 
     def replace(self, **fields: int) -> "Descriptor":
-        """A copy with those fields changed. A field that both headers have answers to v3's name."""
+        """Return a copy with those fields changed. v3's names serve for v2's header too."""
         bits = int.from_bytes(self.data, "little")
         for name, value in fields.items():
             field = self._layout.get(self._own_name(name))
@@ -112,7 +113,7 @@ class Descriptor:
 
     @cached_property
     def scratch_size(self) -> int:
-        """Bytes a lane, without the dynamic stack."""
+        """The bytes of scratch for each lane, without the dynamic stack."""
         return self._get("private_segment_fixed_size")
 
     @cached_property
@@ -127,19 +128,12 @@ class Descriptor:
     def sgpr_grant(self) -> int:
         """The SGPRs that a wave gets, VCC and the other special registers included."""
         count = SGPR_UNIT * (self._get("granulated_wavefront_sgpr_count") + 1)
-        if self.target.generation >= 10:
-            return 128
-        if self.target.generation >= 8:
-            return align_up(count, SGPR_GRANULE)
-        return count
+        return align_up(count, self._family.sgpr_granule)
 
     @cached_property
     def vgpr_grant(self) -> int:
-        """The VGPRs that a wave gets. gfx908 adds as many AGPRs; later chips count them in."""
-        is_doubled = self.target.processor.startswith((*CDNA2_AND_LATER, "gfx125"))
-        granule = VGPR_GRANULE * (2 if is_doubled else 1)
-        if self._get("enable_wavefront_size32"):
-            granule *= 2
+        """The VGPRs that a wave gets. AGPRs count only where they share the VGPRs' file."""
+        granule = self._family.vgpr_granule * (2 if self._get("enable_wavefront_size32") else 1)
         return granule * (self._get("granulated_workitem_vgpr_count") + 1)
 
     @cached_property
@@ -161,10 +155,7 @@ class Descriptor:
     def system_sgprs(self) -> dict[str, int]:
         """The register of each enabled system SGPR."""
         names = [name for name in _SYSTEM_SGPRS if self._get(f"enable_sgpr_{name}")]
-        hardware_sets_flat_scratch = (
-            self.target.generation >= 11 or self.target.processor.startswith(CDNA3_AND_LATER)
-        )
-        if self._get("enable_private_segment") and not hardware_sets_flat_scratch:
+        if self._get("enable_private_segment") and not self._family.architected_flat_scratch:
             names.append("private_segment_wavefront_offset")
         return {name: index for index, name in enumerate(names, self.user_sgpr_count)}
 
@@ -177,15 +168,19 @@ class Descriptor:
         """The MODE register as a wave starts."""
         return sum(self._get(name) << bit for name, bit in _MODE_BITS.items())
 
+    @property
+    def _family(self) -> Family:
+        return KNOWN_PROCESSORS[self.target.processor].family
+
     @cached_property
     def _layout(self) -> dict[str, HeaderField]:
-        return layout(len(self.data), self.target.processor)
+        return layout(len(self.data), self._family)
 
     def _own_name(self, name: str) -> str:
         return _KERNEL_CODE_NAMES.get(name, name) if len(self.data) == KERNEL_CODE_SIZE else name
 
     def _get(self, name: str) -> int:
-        """A field's value; zero where this header or generation lacks the field."""
+        """Return a field's value, or zero if this header or family lacks the field."""
         return self.fields.get(self._own_name(name), 0)
 
 

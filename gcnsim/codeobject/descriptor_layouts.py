@@ -1,32 +1,32 @@
-"""Where each field of a kernel descriptor lies, for every generation.
+"""The bit layout of the kernel descriptor and of `amd_kernel_code_t`, for every family.
 
-Names are those of LLVM's AMDHSAKernelDescriptor.h and of `amd_kernel_code_t`, in lower case.
-Reserved bits have no field.
+Field names are those of LLVM's headers, in lower case. Reserved bits have no field.
 """
 
 from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
-from gcnsim.codeobject.target import CDNA2_AND_LATER
+from gcnsim.isa.processors import families as f
+from gcnsim.isa.processors.description import Family
 
 DESCRIPTOR_SIZE = 64
 KERNEL_CODE_SIZE = 256
 
-# Processors that have a field, by how their names begin.
-_GFX6_GFX11 = ("gfx6", "gfx7", "gfx8", "gfx9", "gfx10", "gfx11")
-_GFX120 = ("gfx120", "gfx12-")
-_GFX125 = ("gfx125",)
-_GFX12 = ("gfx12",)
-_GFX11_PLUS = ("gfx11", *_GFX12)
-_GFX10_PLUS = ("gfx10", *_GFX11_PLUS)
+# These are the sets of families that have a field.
+_CDNA2_PLUS = {f.CDNA2, f.CDNA3}
+_GFX12 = {f.GFX120, f.GFX125}
+_GFX10_PLUS = {f.GFX10, f.GFX11, *_GFX12}
+_GFX6_GFX11 = {f.GFX6, f.GFX7, f.GFX8, f.GFX9, *_CDNA2_PLUS, f.GFX10, f.GFX11}
 
 
 class HeaderField(NamedTuple):
+    """A run of bits in either header."""
+
     name: str
     first_bit: int
     width: int
-    processors: tuple[str, ...] = ("gfx",)
+    families: set[Family] | None = None  # those that have it, or None for all
     signed: bool = False
 
 
@@ -54,8 +54,8 @@ _RSRC1 = [
     HeaderField("disable_perf", 23, 1, _GFX12),
     HeaderField("bulky", 24, 1),
     HeaderField("cdbg_user", 25, 1),
-    HeaderField("fp16_ovfl", 26, 1, ("gfx9", *_GFX10_PLUS)),
-    HeaderField("flat_scratch_is_nv", 27, 1, _GFX125),
+    HeaderField("fp16_ovfl", 26, 1, {f.GFX9, *_CDNA2_PLUS, *_GFX10_PLUS}),
+    HeaderField("flat_scratch_is_nv", 27, 1, {f.GFX125}),
     HeaderField("wgp_mode", 29, 1, _GFX10_PLUS),
     HeaderField("mem_ordered", 30, 1, _GFX10_PLUS),
     HeaderField("fwd_progress", 31, 1, _GFX10_PLUS),
@@ -63,10 +63,10 @@ _RSRC1 = [
 
 _RSRC2 = [
     HeaderField("enable_private_segment", 0, 1),
-    HeaderField("user_sgpr_count", 1, 5, _GFX6_GFX11 + _GFX120),
-    HeaderField("user_sgpr_count", 1, 6, _GFX125),
+    HeaderField("user_sgpr_count", 1, 5, {*_GFX6_GFX11, f.GFX120}),
+    HeaderField("user_sgpr_count", 1, 6, {f.GFX125}),
     HeaderField("enable_trap_handler", 6, 1, _GFX6_GFX11),
-    HeaderField("enable_dynamic_vgpr", 6, 1, _GFX120),
+    HeaderField("enable_dynamic_vgpr", 6, 1, {f.GFX120}),
     HeaderField("enable_sgpr_workgroup_id_x", 7, 1),
     HeaderField("enable_sgpr_workgroup_id_y", 8, 1),
     HeaderField("enable_sgpr_workgroup_id_z", 9, 1),
@@ -85,19 +85,19 @@ _RSRC2 = [
 ]
 
 _RSRC3 = [
-    HeaderField("accum_offset", 0, 6, CDNA2_AND_LATER),
-    HeaderField("tg_split", 16, 1, CDNA2_AND_LATER),
-    HeaderField("shared_vgpr_count", 0, 4, ("gfx10", "gfx11")),
-    HeaderField("inst_pref_size", 4, 6, ("gfx11",)),
+    HeaderField("accum_offset", 0, 6, _CDNA2_PLUS),
+    HeaderField("tg_split", 16, 1, _CDNA2_PLUS),
+    HeaderField("shared_vgpr_count", 0, 4, {f.GFX10, f.GFX11}),
+    HeaderField("inst_pref_size", 4, 6, {f.GFX11}),
     HeaderField("inst_pref_size", 4, 8, _GFX12),
-    HeaderField("trap_on_start", 10, 1, ("gfx11",)),
-    HeaderField("trap_on_end", 11, 1, ("gfx11",)),
+    HeaderField("trap_on_start", 10, 1, {f.GFX11}),
+    HeaderField("trap_on_end", 11, 1, {f.GFX11}),
     HeaderField("glg_en", 13, 1, _GFX12),
-    HeaderField("named_bar_cnt", 14, 3, _GFX125),
-    HeaderField("enable_dynamic_vgpr", 17, 1, _GFX125),
-    HeaderField("tcp_split", 18, 3, _GFX125),
-    HeaderField("enable_didt_throttle", 21, 1, _GFX125),
-    HeaderField("image_op", 31, 1, _GFX11_PLUS),
+    HeaderField("named_bar_cnt", 14, 3, {f.GFX125}),
+    HeaderField("enable_dynamic_vgpr", 17, 1, {f.GFX125}),
+    HeaderField("tcp_split", 18, 3, {f.GFX125}),
+    HeaderField("enable_didt_throttle", 21, 1, {f.GFX125}),
+    HeaderField("image_op", 31, 1, {f.GFX11, *_GFX12}),
 ]
 
 _USER_SGPR_ENABLES = [
@@ -114,8 +114,8 @@ _DESCRIPTOR_PROPERTIES = [
     *_USER_SGPR_ENABLES,
     HeaderField("enable_wavefront_size32", 10, 1, _GFX10_PLUS),
     HeaderField("uses_dynamic_stack", 11, 1),
-    HeaderField("kernarg_preload_spec_length", 16, 7, CDNA2_AND_LATER + _GFX125),
-    HeaderField("kernarg_preload_spec_offset", 23, 9, CDNA2_AND_LATER + _GFX125),
+    HeaderField("kernarg_preload_spec_length", 16, 7, {*_CDNA2_PLUS, f.GFX125}),
+    HeaderField("kernarg_preload_spec_offset", 23, 9, {*_CDNA2_PLUS, f.GFX125}),
 ]
 
 _DESCRIPTOR = [
@@ -181,7 +181,7 @@ _KERNEL_CODE = [
 
 
 @cache
-def layout(size: int, processor: str) -> dict[str, HeaderField]:
-    """The fields that a processor has in a header of that size, in address order."""
+def layout(size: int, family: Family) -> dict[str, HeaderField]:
+    """Return the fields that a family has in a header of that size, in address order."""
     fields = {DESCRIPTOR_SIZE: _DESCRIPTOR, KERNEL_CODE_SIZE: _KERNEL_CODE}[size]
-    return {field.name: field for field in fields if processor.startswith(field.processors)}
+    return {each.name: each for each in fields if not each.families or family in each.families}

@@ -1,4 +1,4 @@
-"""A code object's instructions as text, beside their source."""
+"""Disassembles a code object's instructions, and finds the source line of each."""
 
 import functools
 from collections.abc import Iterator
@@ -12,15 +12,19 @@ _LONGEST_LINE = 200  # characters
 
 
 class Statement(NamedTuple):
+    """One line of a disassembly."""
+
     pc: int
     data: bytes
     text: str
-    target: int | None
-    source: str | None
+    target: int | None  # of a branch
+    source: str | None  # such as "vadd.cl:14"
     source_text: str | None
 
 
 class Disassembler:
+    """Turns a code object's bytes into statements. It reads each source file once."""
+
     def __init__(self, code: CodeObject) -> None:
         self._code, self._lines_of = code, functools.cache(source_text)
 

@@ -1,4 +1,4 @@
-"""The tables of a 64-bit little-endian ELF file.
+"""Reads the tables of a 64-bit little-endian ELF file.
 
 pyelftools builds an object for each entry. That is too slow for libraries with a million symbols,
 so the few fixed layouts are unpacked here.
@@ -23,17 +23,20 @@ STB_LOCAL, STB_WEAK = 0, 2
 STT_OBJECT, STT_FUNC, STT_SECTION, STT_AMDGPU_HSA_KERNEL = 1, 2, 3, 10
 STV_INTERNAL, STV_HIDDEN = 1, 2
 
-_MOST_SHARING = 64  # names to a byte of a string table, where one may be the end of another
+_MOST_SHARING = 64  # names may overlap in a string table, up to this many times its size
 _CLASS_64_LITTLE_ENDIAN = b"\x02\x01"
 _HEADER = Struct("<4x2sxBB7xHH12xQQI4xH2xHH")
 _SECTION = Struct("<IIQQQQIIQ8x")
-_SECTIONS_OFFSET_AT, _SECTION_COUNT_AT, _SECTION_EXTENT_AT = 40, 60, 24  # bytes into those two
+_SECTIONS_OFFSET_AT, _SECTION_COUNT_AT = 40, 60  # in the ELF header
+_SECTION_EXTENT_AT = 24  # of the offset and the size, in a section's entry
 _PROGRAM_HEADER = Struct("<IIQQ8xQQ8x")
 SYMBOL = Struct("<IBBHQQ")
 NOTE = Struct("<III")
 
 
 class Header(NamedTuple):
+    """The fields of the ELF header that are used here."""
+
     format: bytes
     os_abi: int
     abi_version: int
@@ -48,6 +51,8 @@ class Header(NamedTuple):
 
 
 class Section(NamedTuple):
+    """An entry of the section table."""
+
     name_offset: int
     type: int
     flags: int
@@ -60,6 +65,8 @@ class Section(NamedTuple):
 
 
 class ProgramHeader(NamedTuple):
+    """An entry of the program header table, which describes a segment."""
+
     type: int
     flags: int
     offset: int
@@ -69,6 +76,8 @@ class ProgramHeader(NamedTuple):
 
 
 class SymbolEntry(NamedTuple):
+    """An entry of a symbol table, as it is stored."""
+
     name_offset: int
     info: int
     visibility: int
@@ -90,12 +99,16 @@ class SymbolEntry(NamedTuple):
 
 
 class Note(NamedTuple):
+    """An ELF note, whose owner and type say what its contents mean."""
+
     owner: bytes
     type: int
     contents: FileRegion
 
 
 class StringTable:
+    """A section of NUL-terminated names, indexed by offset."""
+
     def __init__(self, region: FileRegion) -> None:
         self._region = region
         self._text = bytes(region.view)
@@ -115,6 +128,8 @@ class StringTable:
 
 
 class Elf:
+    """An ELF file, whose tables are unpacked when they are first used."""
+
     def __init__(self, file: FileRegion) -> None:
         if not file.startswith(MAGIC):
             raise file.error("not a code object: it does not begin as an ELF file does")
@@ -191,7 +206,7 @@ class Elf:
         return SymbolEntry(*self.contents(table).unpack(SYMBOL, index * SYMBOL.size, "a symbol"))
 
     def defined_symbols(self) -> Iterator[tuple[str, SymbolEntry]]:
-        """Named symbols that lie in a section. An exported one may come from both tables."""
+        """Yield the named symbols that lie in a section. An exported one may come twice."""
         for table in self.sections:
             if table.type in (SHT_SYMTAB, SHT_DYNSYM):
                 names = self.strings(table.link)

@@ -1,4 +1,4 @@
-"""The note that an instrumented object carries, as far as it maps new code to old.
+"""Reads the map from new code to old in the note that an instrumented object carries.
 
 docs/formats.md specifies the format. Files that have been written must open for ever.
 """
@@ -10,21 +10,19 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-import msgpack
-
 from gcnsim.codeobject.codeobject import CodeObject
 from gcnsim.codeobject.record import Record
-from gcnsim.codeobject.region import FileRegion
 from gcnsim.errors import CodeObjectError
 
 OWNER, TYPE = b"gcnsim", 0x494E5354
 VERSION = 1
-HOST_LOG = "host_log"  # the name, after its kernel's, of a variable that the host fills in
-HOST_LOG_WORDS = 7  # that a call to it passes
+_WHAT = "instrumentation note"
+HOST_LOG = "host_log"  # ends the name of the variable in which the host logs a kernel's calls
+HOST_LOG_WORDS = 7  # the words that each such call passes
 
 
 class Span(NamedTuple):
-    """New code, and the original code whose work it does. Inserted code has an `old_size` of 0."""
+    """A stretch of new code, and the original that it replaces. If inserted, `old_size` is 0."""
 
     address: int
     size: int
@@ -37,7 +35,7 @@ class Span(NamedTuple):
 
     @property
     def is_one_for_one(self) -> bool:
-        """Whether it has the same instructions at the same offsets."""
+        """Whether the span has the original's instructions, at the same offsets."""
         return self.size == self.old_size
 
     def old_address_of(self, address: int) -> int:
@@ -45,40 +43,38 @@ class Span(NamedTuple):
 
 
 def span_holding(spans: Sequence[Span], address: int) -> Span | None:
-    """`spans` are sorted."""
+    """Return the one of the sorted `spans` that holds an address, if any does."""
     index = bisect_right(spans, address, key=itemgetter(0))
     return spans[index - 1] if index and address < spans[index - 1].end else None
 
 
 class NoteRecord(Record):
-    def child(self, key: str) -> "NoteRecord":
-        return NoteRecord(self.get(key, dict), self._file)
+    """A map in the instrumentation note."""
 
     def rows(self, key: str, width: int) -> list[Any]:
-        """A table of integers."""
+        """Return a table of integers that has `width` columns."""
         table = self.get(key, list)
         for row in table:
             if not isinstance(row, list) or [type(value) for value in row] != [int] * width:
-                raise self._file.error(
-                    f"corrupt instrumentation note: {key} holds {reprlib.repr(row)}"
-                )
+                raise self.file.error(f"corrupt {_WHAT}: {key} holds {reprlib.repr(row)}")
         return [tuple(row) for row in table]
 
 
 @dataclass(frozen=True)
 class KernelMap:
+    """How one tool's version of a kernel corresponds to the kernel that it was given."""
+
     original_entry: int
     spans: list[Span]
-    scratch_shift: int
-    """By how many bytes a lane the kernel's own scratch has moved up."""
+    scratch_shift: int  # how far the kernel's own scratch has moved up, in bytes a lane
 
 
 def kernel_records(code: CodeObject) -> dict[str, list[tuple[str, NoteRecord]]]:
-    """By kernel, each tool that it was instrumented with and what that noted, oldest first."""
+    """Return for each kernel the tools that instrumented it and their notes, oldest first."""
     records: dict[str, list[tuple[str, NoteRecord]]] = {}
     for note in code.elf.notes():
         if (note.owner, note.type) == (OWNER, TYPE):
-            document = _unpack(note.contents)
+            document = NoteRecord.unpack(note.contents, _WHAT, VERSION, strict_map_key=False)
             tool, kernels = document.get("tool", str), document.child("kernels")
             for name in kernels.entries:
                 records.setdefault(name, []).append((tool, kernels.child(name)))
@@ -88,12 +84,12 @@ def kernel_records(code: CodeObject) -> dict[str, list[tuple[str, NoteRecord]]]:
 def kernel_map(kernel: NoteRecord) -> KernelMap:
     spans = [Span(*row) for row in kernel.rows("spans", 4)]
     if (shift := kernel.get("scratch_shift", int, 0)) >> 32:
-        raise kernel._file.error(f"corrupt instrumentation note: no scratch moves by {shift:,}")
+        raise kernel.file.error(f"corrupt {_WHAT}: no scratch moves by {shift:,}")
     return KernelMap(kernel.get("original_entry", int), spans, shift)
 
 
 class Copies:
-    """The original instructions of which an object has copies. A damaged note knows of none."""
+    """Maps an object's copied instructions to their originals. A damaged note maps none."""
 
     def __init__(self, code: CodeObject) -> None:
         try:
@@ -113,16 +109,3 @@ class Copies:
         while span := span_holding(self._spans, address):
             address = span.old_address_of(address)
         return address
-
-
-def _unpack(contents: FileRegion) -> NoteRecord:
-    try:
-        document = NoteRecord(msgpack.unpackb(contents.view, strict_map_key=False), contents)
-    except (TypeError, ValueError, msgpack.UnpackException) as error:
-        raise contents.error(f"corrupt instrumentation note: {error}") from None
-    if (version := document.get("version", int)) != VERSION:
-        raise contents.error(
-            f"its instrumentation note has format version {version}, and this release reads only"
-            f" version {VERSION}"
-        )
-    return document

@@ -1,4 +1,4 @@
-"""What a code object says about each of its kernels."""
+"""Describes each kernel of a code object, from its descriptor and its metadata."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -15,6 +15,8 @@ _USUAL_WORKGROUP_SIZE = 256
 
 @dataclass(frozen=True)
 class Argument:
+    """A kernel argument as the metadata describes it. `offset` is into the kernarg segment."""
+
     name: str | None
     type_name: str | None
     offset: int
@@ -30,6 +32,8 @@ class Argument:
 
 @dataclass(frozen=True)
 class KernelInfo:
+    """Everything that a code object says about one kernel."""
+
     name: str
     entry: int  # the address of the first instruction
     size: int  # bytes of code
@@ -44,7 +48,7 @@ class KernelInfo:
 
     @property
     def kind(self) -> str:
-        """The loader runs an "init" or a "fini" kernel, and the user a "normal" one."""
+        """The kernel's kind: "init" or "fini", which the loader runs, or else "normal"."""
         return str(self.metadata.get(".kind", "normal"))
 
     def defects(self) -> Iterator[str]:
@@ -63,7 +67,7 @@ class KernelInfo:
 
     @property
     def usual_workgroup_size(self) -> int:
-        """For occupancy, where no launch gives one."""
+        """The workgroup size to assume for occupancy, where no launch gives one."""
         if self.required_workgroup_size:
             return max(math.prod(self.required_workgroup_size), 1)
         return min(self.max_workgroup_size or _USUAL_WORKGROUP_SIZE, _USUAL_WORKGROUP_SIZE)
@@ -72,7 +76,7 @@ class KernelInfo:
 def describe_kernel(
     name: str, code: range, descriptor_address: int, descriptor: Descriptor, record: Record
 ) -> KernelInfo:
-    """`record` is the kernel's metadata, and is empty if it has none."""
+    """Describe a kernel. `record` is its metadata, and is empty if it has none."""
     arguments = tuple(_argument(argument) for argument in record.records(".args"))
     declared_size = record.get(".kernarg_segment_size", int, descriptor.kernarg_size)
     return KernelInfo(
@@ -103,7 +107,7 @@ def _argument(record: Record) -> Argument:
 
 
 class KernelTable(Mapping[str, KernelInfo]):
-    """Knows every name at once, and describes a kernel when it is first looked up."""
+    """Maps names to kernels, and describes each kernel only when it is first looked up."""
 
     def __init__(self, names: list[str], describe: Callable[[str], KernelInfo]) -> None:
         self._kernels: dict[str, KernelInfo | None] = dict.fromkeys(names)

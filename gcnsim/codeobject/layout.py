@@ -1,4 +1,4 @@
-"""Where a code object's contents lie in memory, counted from its load address."""
+"""Works out where a code object's contents lie in memory, counted from its load address."""
 
 from bisect import bisect_right
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ MAX_IMAGE_SIZE = 1 << 30
 
 @dataclass(frozen=True)
 class Segment:
-    """`size` bytes of memory, which begin with `data` and are zero after it."""
+    """A loaded range of `size` bytes, which begins with `data` and is zero after it."""
 
     address: int
     size: int
@@ -25,7 +25,7 @@ class Segment:
 
 
 class ImageLayout:
-    """A linked object's own segments; for an unlinked one, its sections one after another."""
+    """The segments of a code object. An unlinked one gets a segment for each section, in order."""
 
     def __init__(self, elf: e.Elf) -> None:
         self._elf = elf
@@ -39,7 +39,7 @@ class ImageLayout:
             )
 
     def address_of(self, symbol: e.SymbolEntry) -> int | None:
-        """None for a symbol that is undefined, or whose section is not loaded."""
+        """Return a symbol's address, or None if it is undefined or its section is not loaded."""
         if not symbol.in_section or not self._elf.section(symbol.section).flags & e.SHF_ALLOC:
             return None
         return symbol.value + self.section_addresses.get(symbol.section, 0)

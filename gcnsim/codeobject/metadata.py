@@ -1,4 +1,4 @@
-"""The compiler's notes on kernels and their arguments, under the key names of v3 and later."""
+"""Reads the compiler's metadata on kernels and arguments, under the key names of v3 and later."""
 
 import msgpack
 
@@ -11,7 +11,7 @@ _YAML_NOTE = b"AMD", 10
 
 
 def read_metadata(elf: Elf) -> Record:
-    """Linking several objects leaves a note from each, so their lists are joined."""
+    """Merge all the metadata notes, since linking several objects leaves a note from each."""
     merged = Record({}, elf.file)
     for note in elf.notes():
         if (note.owner, note.type) == MESSAGEPACK_NOTE:

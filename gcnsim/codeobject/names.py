@@ -1,4 +1,4 @@
-"""Finding a kernel or a variable by what the user calls it."""
+"""Finds a kernel or a variable by what the user calls it, and shortens symbols for reports."""
 
 import functools
 from collections import Counter
@@ -16,11 +16,13 @@ _LONGEST_LINE = 200
 
 
 class UnknownName(CodeObjectError, KeyError):
+    """Raised for a name that matches no symbol, or several."""
+
     __str__ = CodeObjectError.__str__  # KeyError would quote the message
 
 
 def numbered(items: Iterable[tuple[str, _Value]]) -> dict[str, _Value]:
-    """A library's objects may repeat a name. The second is then "name#2", and so on."""
+    """Make repeated names unique, as a library needs: the second is "name#2", and so on."""
     seen: Counter[str] = Counter()
     result = {}
     for name, value in items:
@@ -30,13 +32,13 @@ def numbered(items: Iterable[tuple[str, _Value]]) -> dict[str, _Value]:
 
 
 def _stem(name: str) -> str:
-    """Without a namespace, template arguments or parameters."""
+    """Return a name without its namespace, template arguments or parameters."""
     return split_signature(name)[0].partition("<")[0].rpartition("::")[2]
 
 
 @functools.lru_cache(1 << 15)  # more than the largest libraries have kernels
 def _spellings(symbol: str) -> set[str]:
-    """With and without its parameters, its template arguments and its namespace."""
+    """Spell a symbol with and without its parameters, template arguments and namespace."""
     mangled, clone = _split_clone(symbol)
     signature = demangle(mangled)
     name = split_signature(signature)[0]
@@ -46,7 +48,7 @@ def _spellings(symbol: str) -> set[str]:
 
 
 def matching(name: str, symbols: Collection[str]) -> list[str]:
-    """All that it may mean. A clone, such as "f.original", counts only if nothing else does."""
+    """Return the symbols that a name may mean. A clone ("f.original") is the last resort."""
     if name in symbols:
         return [name]
     spelling = str(name).replace(" ", "")
@@ -83,7 +85,7 @@ def listed(symbols: list[str]) -> str:
 
 @functools.lru_cache(1 << 10)
 def short_name(symbol: str) -> str:
-    """For reports: a template's symbol runs to hundreds of characters."""
+    """Return a symbol's demangled name without its parameters, for reports."""
     mangled, clone = _split_clone(symbol)
     return split_signature(demangle(mangled))[0] + clone
 

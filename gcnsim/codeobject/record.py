@@ -1,7 +1,9 @@
-"""Untrusted maps, read with every type checked."""
+"""Reads maps from an untrusted file, and checks the type of every value."""
 
 import reprlib
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
+
+import msgpack
 
 from gcnsim.codeobject.region import FileRegion
 
@@ -10,18 +12,35 @@ _REQUIRED: Any = object()
 
 
 class Record:
-    """A map from the metadata, whose values are checked as they are taken out."""
+    """A map from a note or from the metadata, whose values are checked as they are taken out."""
 
     def __init__(self, entries: object, file: FileRegion) -> None:
         if not isinstance(entries, dict):
             raise file.error(f"corrupt metadata: a {type(entries).__name__} where a map belongs")
         self.entries: dict[Any, Any] = entries
-        self._file = file
+        self.file = file
+
+    @classmethod
+    def unpack(cls, contents: FileRegion, what: str, version: int, **options: bool) -> Self:
+        """Read a MessagePack map that gcnsim wrote, and refuse any other format version."""
+        try:
+            document = cls(msgpack.unpackb(contents.view, **options), contents)
+        except (TypeError, ValueError, msgpack.UnpackException) as error:
+            raise contents.error(f"corrupt {what}: {error}") from None
+        if (found := document.get("version", int)) != version:
+            raise contents.error(
+                f"its {what} has format version {found}, and this release reads only"
+                f" version {version}"
+            )
+        return document
+
+    def child(self, key: str) -> Self:
+        return type(self)(self.get(key, dict), self.file)
 
     def get(self, key: str, kind: type[_T], default: _T = _REQUIRED) -> _T:
         if key not in self.entries:
             if default is _REQUIRED:
-                raise self._file.error(f"corrupt metadata: {key} is missing")
+                raise self.file.error(f"corrupt metadata: {key} is missing")
             return default
         return self._checked(key, self.entries[key], kind)
 
@@ -32,18 +51,18 @@ class Record:
         return [self._checked(key, item, kind) for item in self.get(key, list, [])]
 
     def triple(self, key: str) -> tuple[int, int, int] | None:
-        """None if it is absent or all zeros."""
+        """Return three numbers, or None if they are absent or all zero."""
         match self.list_of(key, int):
             case [] | [0, 0, 0]:
                 return None
             case [x, y, z]:
                 return x, y, z
-        raise self._file.error(f"corrupt metadata: {key} does not have three numbers")
+        raise self.file.error(f"corrupt metadata: {key} does not have three numbers")
 
     def records(self, key: str) -> list["Record"]:
-        return [Record(item, self._file) for item in self.get(key, list, [])]
+        return [Record(item, self.file) for item in self.get(key, list, [])]
 
     def _checked(self, key: str, value: object, kind: type[_T]) -> _T:
         if not isinstance(value, kind) or (isinstance(value, int) and value < 0):
-            raise self._file.error(f"corrupt metadata: {key} cannot be {reprlib.repr(value)}")
+            raise self.file.error(f"corrupt metadata: {key} cannot be {reprlib.repr(value)}")
         return value

@@ -1,4 +1,4 @@
-"""Untrusted bytes, read with every bound checked."""
+"""Reads the bytes of an untrusted file, and checks every bound."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ def align_up(value: int, alignment: int) -> int:
 
 @dataclass(frozen=True)
 class FileRegion:
-    """A view of part of a file, which knows what to call that file in an error."""
+    """A view of part of a file. `origin` is what an error calls that file."""
 
     view: memoryview
     origin: str

@@ -1,4 +1,4 @@
-"""The places in a code object that depend on where it, and what it refers to, are loaded."""
+"""Applies relocations, which fill in the addresses that depend on where things are loaded."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _POINTER_SIZE = 8
 
 
 class _Kind(NamedTuple):
-    """How to work out a field: `start + addend`, less the field's own address if `relative`."""
+    """A relocation type. Its value is `start + addend`, less its own address if `relative`."""
 
     number: int
     size: int
@@ -48,6 +48,8 @@ _R_AMDGPU_NONE = 0
 
 @dataclass(frozen=True)
 class Relocation:
+    """A field of the image that is filled in when the code object is loaded."""
+
     address: int
     kind: str  # such as "R_AMDGPU_ABS64"
     symbol: str  # empty if there is none
@@ -129,7 +131,7 @@ class Linker:
 def relocate_debug_section(
     elf: e.Elf, layout: ImageLayout, index: int, contents: FileRegion
 ) -> bytearray:
-    """An unlinked object's debug section, with the addresses and offsets in it filled in."""
+    """Return an unlinked object's debug section, with its addresses and offsets filled in."""
     data = bytearray(contents.view)
     for table in elf.sections:
         if table.type in _ROWS and table.info == index:

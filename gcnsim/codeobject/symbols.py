@@ -1,4 +1,4 @@
-"""The names that a code object defines."""
+"""Reads the symbols that a code object defines, and demangles C++ names."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -20,6 +20,8 @@ _KINDS: dict[int, SymbolKind] = {
 
 @dataclass(frozen=True)
 class Symbol:
+    """A name that a code object defines, and where it is loaded."""
+
     name: str
     address: int
     size: int
@@ -28,7 +30,7 @@ class Symbol:
 
 
 def read_symbols(elf: e.Elf, layout: ImageLayout) -> list[Symbol]:
-    """In address order. Local symbols may share a name."""
+    """Return the loaded symbols in address order. Local symbols may share a name."""
     symbols = set()
     for name, entry in elf.defined_symbols():
         address = layout.address_of(entry)
@@ -44,7 +46,7 @@ def read_symbols(elf: e.Elf, layout: ImageLayout) -> list[Symbol]:
 
 
 def demangle(name: str) -> str:
-    """A C++ name as its source has it. Any other name is returned as it is."""
+    """Return a C++ name as its source has it, and any other name as it is."""
     # A kernel called "f" is not the type float.
     if not name.startswith("_Z") or len(name) > _LONGEST_MANGLED_NAME:
         return name
@@ -55,7 +57,7 @@ def demangle(name: str) -> str:
 
 
 def split_signature(demangled: str) -> tuple[str, list[str]]:
-    """A C++ function's name, and its parameters' types."""
+    """Split a demangled C++ function into its name and its parameters' types."""
     if not demangled.endswith(")"):
         return demangled, []
     parameters: list[str] = []
@@ -72,7 +74,7 @@ def split_signature(demangled: str) -> tuple[str, list[str]]:
 
 
 def _without_result(name: str) -> str:
-    """A template's name follows its result's type."""
+    """Strip the result type that precedes a demangled template's name."""
     depth = 0
     for index in reversed(range(len(name) if name.endswith(">") else 0)):
         depth += (name[index] in ")>") - (name[index] in "(<")

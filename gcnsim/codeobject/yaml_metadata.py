@@ -1,4 +1,4 @@
-"""Code object v2's metadata, which is YAML, under the key names of v3 and later."""
+"""Converts code object v2's metadata, which is YAML, to the key names of v3 and later."""
 
 import re
 from typing import Any

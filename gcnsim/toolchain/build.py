@@ -1,4 +1,4 @@
-"""From a source file to a linked code object."""
+"""Compiles and links a source file, with the first toolchain that works."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -25,7 +25,7 @@ SUFFIXES = tuple(RECIPES)
 def compile_source(
     path: Path, options: Sequence[str] = (), compiler: str | None = None, target: str | None = None
 ) -> bytes:
-    """Return a linked code object, for the target id in -mcpu, or `target`, or else gfx908.
+    """Return a linked code object, for the target id in -mcpu, or `target`, or the default.
 
     `options` are clang's, and override the defaults. `compiler`, or else the GCNSIM_COMPILER
     variable, is "ziglang" or the path of a clang; without either, the best one installed is used.
@@ -46,13 +46,13 @@ def _build_with_first_that_works(
 ) -> bytes:
     errors = []
     for toolchain in candidates:
-        build = None  # IR that one clang cannot even read may be of another's version
+        build = None  # stays None if this clang cannot read the IR, which another may
         try:
             build = Build.of(path, toolchain, options)
             return build.code_object()
         except CodeObjectError as error:
             if build and build.toolchain_works():
-                raise  # so the source is at fault
+                raise  # the toolchain works, so the source is at fault
             errors.append(error)
     raise errors[0] if errors else CodeObjectError(f"{path} needs a compiler: {INSTALL_HINT}")
 
@@ -75,11 +75,11 @@ class Build:
         """Compile and link the file, and record the parameter types that its metadata lacks."""
         with self._folder() as folder, ThreadPoolExecutor(1) as pool:
             if self.recipe.is_assembly:
-                return self._linked(folder)
+                return self.linked(folder)
             read_ir: Callable[[], bytes] = partial(self._ir, folder)
-            if self.recipe.hides_types:  # so it can as well be made meanwhile
+            if self.recipe.hides_types:  # the IR will be needed, so make it while linking
                 read_ir = pool.submit(read_ir).result
-            code = CodeObject(self._linked(folder), str(self.path))
+            code = CodeObject(self.linked(folder), str(self.path))
             if not all(map(names_all_types, code.kernels.values())):
                 code = code.with_signatures(llvm_ir.signatures(os.fsdecode(read_ir())))
             return bytes(code.data)
@@ -93,7 +93,7 @@ class Build:
         recipe = replace(self.recipe, text=f"{self.recipe.probe}\n".encode())
         try:
             with self._folder() as folder:
-                replace(self, path=Path("probe"), recipe=recipe)._linked(folder)
+                replace(self, path=Path("probe"), recipe=recipe).linked(folder)
         except CodeObjectError:
             return False
         return True
@@ -113,7 +113,7 @@ class Build:
         source = as_argument(self.path) if recipe.text is None else "-"
         return run([*command, *self.options.compiler, *last, source], recipe.text or b"")
 
-    def _linked(self, folder: Path) -> bytes:
+    def linked(self, folder: Path) -> bytes:
         unlinked = Path(f"{self.path.stem}.o")  # the linker's messages show this name
         check(self._clang(folder, *self.recipe.output, "-o", str(folder / unlinked)), self.path)
         link = [*self.toolchain.linker, "-shared", "--no-undefined", *self.options.linker]
@@ -121,5 +121,5 @@ class Build:
         return (folder / "linked").read_bytes()
 
     def _ir(self, folder: Path) -> bytes:
-        """The front end runs a second time for this, because -g can change the machine code."""
+        """Return IR with debug types, from a second run, because -g can change the machine code."""
         return self.recipe.text or check(self._clang(folder, "-g", "-nogpulib", *AS_IR), self.path)

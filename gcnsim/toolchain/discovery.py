@@ -14,7 +14,7 @@ from gcnsim.toolchain.process import run
 
 INSTALL_HINT = "install one with `pip install ziglang`"
 
-# Under an installation's root: where AMD, conda-forge, Debian and Fedora keep the device libraries.
+# AMD, conda-forge, Debian and Fedora keep the device libraries here, under an installation's root.
 _BITCODE_FOLDERS = (
     "amdgcn/bitcode",
     "lib/amdgcn/bitcode",
@@ -33,6 +33,10 @@ _ZIG_HEADERS = (
     "libc/include/x86-linux-any",
     "libc/include/any-linux-any",
 )
+_LIBCPP_FEATURES = (
+    *("FILESYSTEM", "LOCALIZATION", "MONOTONIC_CLOCK", "MUSL_LIBC", "RANDOM_DEVICE", "THREADS"),
+    *("UNICODE", "WIDE_CHARACTERS"),
+)
 _ZIG_HOST_FLAGS = (
     "--target=x86_64-linux-musl",
     "-nostdinc",
@@ -42,30 +46,22 @@ _ZIG_HOST_FLAGS = (
     "-D_LIBCPP_HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE",
     "-D_LIBCPP_ASSERTION_SEMANTIC_DEFAULT=_LIBCPP_ASSERTION_SEMANTIC_IGNORE",
     "-D_LIBCPP_PSTL_BACKEND_SERIAL",
-    *(
-        f"-D_LIBCPP_HAS_{feature}=1"
-        for feature in (
-            "FILESYSTEM",
-            "LOCALIZATION",
-            "MONOTONIC_CLOCK",
-            "MUSL_LIBC",
-            "RANDOM_DEVICE",
-            "THREADS",
-            "UNICODE",
-            "WIDE_CHARACTERS",
-        )
-    ),
+    *(f"-D_LIBCPP_HAS_{feature}=1" for feature in _LIBCPP_FEATURES),
 )
 
 
 @dataclass(frozen=True)
 class RocmInstallation:
+    """A ROCm installation, and the folder of its device libraries."""
+
     root: Path
     bitcode: Path
 
 
 @dataclass(frozen=True)
 class Toolchain:
+    """The commands that run one clang and its linker, and the libraries to use with them."""
+
     clang: tuple[str, ...]
     linker: tuple[str, ...]
     rocm: RocmInstallation | None = None  # without it, our own headers stand in
@@ -84,13 +80,14 @@ def _is_before_15(clang: tuple[str, ...]) -> bool:
 
 
 def toolchains(forced: str | None) -> list[Toolchain]:
-    """Candidates, best first. Whether one's parts work together shows only when it is run."""
+    """Return the candidates, best first. Only running one shows whether its parts match."""
     forced = forced or os.environ.get("GCNSIM_COMPILER")
     if forced == "ziglang":
         if not (zig := _ziglang()):
             raise CodeObjectError(f"there is no ziglang compiler: {INSTALL_HINT}")
         return zig
-    clangs = [_forced_clang(forced)] if forced else _installed_clangs()
+    found = [_forced_clang(forced)] if forced else _installed("clang")
+    clangs = [Path(each).resolve() for each in found]
     linkers = {clang: linker for clang in clangs if (linker := _linker_for(clang))}
     if forced and not linkers:
         raise CodeObjectError(f"there is no ld.lld beside the compiler {forced}, or on PATH")
@@ -120,11 +117,11 @@ def _ziglang() -> list[Toolchain]:
     return [Toolchain((zig, "clang"), (zig, "ld.lld"), host_flags=tuple(host_flags))]
 
 
-def _forced_clang(name: str) -> Path:
+def _forced_clang(name: str) -> str:
     found = shutil.which(name)
     if found is None:
         raise CodeObjectError(f'the compiler {name} is neither "ziglang" nor a program')
-    return Path(found).resolve()
+    return found
 
 
 def _rocm_roots() -> list[Path]:
@@ -142,10 +139,6 @@ def _installed(program: str) -> list[str]:
     names = [str(root / "llvm/bin" / program) for root in _rocm_roots()]
     names += [program, *(f"{program}-{version}" for version in sorted(versions, reverse=True))]
     return [found for name in names if (found := shutil.which(name))]
-
-
-def _installed_clangs() -> list[Path]:
-    return [Path(found).resolve() for found in _installed("clang")]
 
 
 def _linker_for(clang: Path) -> str | None:

@@ -1,4 +1,4 @@
-"""How to make clang compile each language for the GPU."""
+"""Chooses the flags that make clang compile each language for the GPU."""
 
 import codecs
 import os
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gcnsim.codeobject.containers.bundles import BITCODE_MAGIC
 from gcnsim.errors import CodeObjectError
+from gcnsim.isa.processors import DEFAULT_TARGET
 from gcnsim.toolchain import llvm_ir
 from gcnsim.toolchain.discovery import RocmInstallation, Toolchain
 from gcnsim.toolchain.options import Options
@@ -17,7 +18,6 @@ from gcnsim.toolchain.process import as_argument, check, run
 
 _HEADERS = Path(__file__).with_name("include")
 _TRIPLE = "--target=amdgcn-amd-amdhsa"
-_DEFAULT_TARGET = "gfx908"
 _TARGET_DIRECTIVE = re.compile(r'^[ \t]*\.amdgcn_target\s+"amdgcn-amd-amdhsa--(\S+)"', re.MULTILINE)
 _WITHOUT_MIDDLE_END = ("-Xclang", "-disable-llvm-passes")
 AS_IR = ("-S", "-emit-llvm", *_WITHOUT_MIDDLE_END, "-o", "-")  # prints what the front end makes
@@ -25,12 +25,14 @@ AS_IR = ("-S", "-emit-llvm", *_WITHOUT_MIDDLE_END, "-o", "-")  # prints what the
 
 @dataclass(frozen=True)
 class Recipe:
+    """How to compile one file with one toolchain."""
+
     flags: list[str]
     probe: str  # a source that compiles with these flags if the toolchain works at all
     headers: Sequence[str] = ()  # to include first
     text: bytes | None = None  # to compile in place of the file
     output: Sequence[str] = ("-c",)  # the flags that ask for an object file
-    is_assembly: bool = False  # whose kernels have no types but those in their metadata
+    is_assembly: bool = False  # if so, its kernels have only the types in their metadata
     hides_types: bool = False  # whether its kernels' symbols are likely to name no types
 
 
@@ -41,11 +43,11 @@ def _common_flags(options: Options) -> list[str]:
 
 
 def _target(options: Options) -> str:
-    return options.target or options.device or _DEFAULT_TARGET
+    return options.target or options.device or DEFAULT_TARGET
 
 
 def _contents(path: Path) -> bytes:
-    """LLVM's assembler and its parser of IR choke on a byte-order mark."""
+    """Read a file without its byte-order mark, which LLVM's assembler and IR parser refuse."""
     return path.read_bytes().removeprefix(codecs.BOM_UTF8)
 
 
@@ -116,11 +118,11 @@ def _preprocessed_assembly(path: Path, toolchain: Toolchain, options: Options) -
 
 
 def _llvm_ir(path: Path, toolchain: Toolchain, options: Options) -> Recipe:
-    """Compile as llc does. Raises `CodeObjectError` if this clang cannot read the file."""
+    """Return a recipe that compiles as llc does, or raise if this clang cannot read the file."""
     flags = ["-x", "ir", _TRIPLE, "-Wno-override-module", "-fno-discard-value-names"]
     flags += _common_flags(options)
     text = _as_llvm_prints_it(path, [*toolchain.clang, *flags, "-nogpulib", *AS_IR, "-"])
-    target = options.target or options.device or llvm_ir.processor_of(text) or _DEFAULT_TARGET
+    target = options.target or options.device or llvm_ir.processor_of(text) or DEFAULT_TARGET
     text = llvm_ir.for_processor(text, target.partition(":")[0])
     flags += [f"-mcpu={target}"]
     if not any(option.startswith("-O") for option in options.compiler):

@@ -57,7 +57,7 @@ def signatures(text: str) -> dict[str, Signature]:
 
 
 def _parameters(rest: str) -> Iterator[str]:
-    """`rest` follows the list's opening parenthesis."""
+    """Split a parameter list, given the text after its opening parenthesis."""
     rest = re.sub(r'"[^"]*"', "", rest)
     depth = start = 0
     for index, character in enumerate(rest):
@@ -70,7 +70,7 @@ def _parameters(rest: str) -> Iterator[str]:
 
 
 def _type_of(parameter: str) -> str | None:
-    """IR does not say what a pointer points at."""
+    """Name a parameter's type, or return None for a pointer, whose pointee IR does not state."""
     match = _VALUE_TYPE.match(parameter)
     if match is None or "*" in parameter:
         return None
@@ -101,7 +101,7 @@ class _DebugNode:
         return self._child("baseType")
 
     def parameter_types(self) -> Signature:
-        """A subprogram's type lists its result and then its parameters."""
+        """Return a subprogram's parameter types, which its own type lists after the result."""
         function = self._child("type")
         listed = function._fields.get("types", "") if function else ""
         numbers = re.findall(r"![0-9]+|null", self.nodes.get(listed, ""))

@@ -1,4 +1,4 @@
-"""The user's options, sorted by what they are for."""
+"""Parses the user's compiler options."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +9,8 @@ from gcnsim.errors import CodeObjectError
 
 @dataclass
 class Options:
+    """The user's options, sorted by what they are for."""
+
     target: str | None = None  # from -mcpu
     device: str | None = None  # the target to compile for where neither -mcpu nor the file insists
     version: str | None = None  # of the code object

@@ -1,4 +1,4 @@
-"""The text that is included ahead of a user's source."""
+"""Writes the prelude, the text that is included ahead of a user's source."""
 
 import re
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ _OPENCL_HEADERS = {
 
 
 def opencl_headers(source: str) -> list[str]:
-    """Our own headers that preprocessed OpenCL C source needs."""
+    """Return those of our own headers that a preprocessed OpenCL C source needs."""
     return ["opencl/workitems.h"] + [
         f"opencl/{header}"
         for header, names in _OPENCL_HEADERS.items()
@@ -30,7 +30,7 @@ def opencl_headers(source: str) -> list[str]:
 
 
 def prelude(headers: Iterable[str], user_macros: Iterable[str]) -> str:
-    """Includes the headers, out of reach of a -Dn=64 that would rename their variables."""
+    """Return text that includes the headers, shielded from a macro such as -Dn=64."""
     hidden = [name for name in user_macros if name[0].islower()]
     lines = [f'#pragma push_macro("{name}")\n#undef {name}' for name in hidden]
     lines += [f"#include <{header}>" for header in headers]

@@ -36,5 +36,5 @@ def check(result: Result, source: Path) -> bytes:
 
 
 def as_argument(path: Path) -> str:
-    """Spelled so that it cannot be taken for an option or a response file."""
+    """Spell a path so that it cannot be taken for an option or a response file."""
     return f"./{path}" if str(path).startswith(("-", "@")) else str(path)

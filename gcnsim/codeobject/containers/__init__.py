@@ -1,1 +1,1 @@
-"""Find the code objects in bundles, host binaries and archives."""
+"""Finds the code objects in bundles, host binaries and archives."""

@@ -1,4 +1,4 @@
-"""clang's offload bundles, which hold a code object for each of several targets."""
+"""Reads clang's offload bundles, which hold a code object for each of several targets."""
 
 import hashlib
 import re
@@ -21,7 +21,7 @@ MAX_DIRECTORY_SIZE = 1 << 16
 _COUNT = Struct("<Q")
 _ENTRY = Struct("<QQQ")
 _COMPRESSED_PREFIX = Struct("<4xHH")
-# By version: the total size (from version 2), the decompressed size, and half of its MD5 hash.
+# Each version's header has the total size (from 2 on), the decompressed size, and half an MD5 hash.
 _COMPRESSED_HEADERS = {1: Struct("<8xI8s"), 2: Struct("<8xII8s"), 3: Struct("<8xQQ8s")}
 _COMPRESSION_METHODS = {0: "zlib", 1: "zstd"}
 _AMDGPU_ENTRY_ID = re.compile(r"\w+-amdgcn-amd-amdhsa-*(?:unknown-*)?(.*)")
@@ -35,7 +35,7 @@ class _BundleEntry(NamedTuple):
 
 
 def target_id(entry_id: str) -> str | None:
-    """The "gfx908:xnack-" of "hipv4-amdgcn-amd-amdhsa--gfx908:xnack-"; None for the host's."""
+    """Return the target id that ends a bundle entry's id, or None for the host's entry."""
     match = _AMDGPU_ENTRY_ID.fullmatch(entry_id)
     return match[1] if match else None
 
@@ -54,7 +54,7 @@ def code_object(contents: FileRegion) -> CodeObject:
 
 
 def unbundle(region: FileRegion, allowance: Allowance) -> Iterator[CodeObject]:
-    """The code objects of any number of bundles, with zeros between them."""
+    """Yield the code objects of consecutive bundles, which may have zeros between them."""
     rest = region
     number = 0
     while start := _NOT_PADDING.search(rest.view):
@@ -67,7 +67,7 @@ def unbundle(region: FileRegion, allowance: Allowance) -> Iterator[CodeObject]:
 
 
 def _directory(bundle: FileRegion) -> tuple[list[_BundleEntry], int]:
-    """A bundle's entries, and where the list of them ends."""
+    """Return a bundle's entries, and the offset at which the list of them ends."""
     if not bundle.startswith(MAGIC):
         raise bundle.error("corrupt: it does not begin as an offload bundle does")
     what = "the bundle's directory"
@@ -130,7 +130,7 @@ def _read_compressed(bundle: FileRegion, allowance: Allowance) -> tuple[list[Cod
 
 
 class _CompressedObject(CodeObject):
-    """Takes its target from the directory, so that other targets' objects stay compressed."""
+    """A code object that stays compressed until it is used. The directory gives its target."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Decompression that never produces much more than its input declared."""
+"""Decompresses streams, without ever producing much more than they declare."""
 
 import zlib
 
@@ -7,14 +7,14 @@ import zstandard
 from gcnsim.codeobject.region import FileRegion
 
 MAX_INFLATED_SIZE = 1 << 31
-_MOST_EXPANSION, _FREE_EXPANSION = 1000, 64 << 20  # times a file's size, and bytes beyond that
+_MOST_EXPANSION, _FREE_EXPANSION = 1000, 64 << 20  # a factor, and bytes on top of it
 
 # zstd can expand its input 32,768 times, so this bounds how far a lying size can be overrun.
 _CHUNK_SIZE = 1024
 
 
 class Allowance:
-    """How much all the streams of one file may hold, so that a bomb is refused unopened."""
+    """The number of bytes that one file may still decompress to. It stops a compression bomb."""
 
     def __init__(self, file: FileRegion) -> None:
         self._file = file
@@ -36,7 +36,7 @@ class Allowance:
 def inflate(
     packed: FileRegion, method: str, size: int, enough: int | None = None
 ) -> tuple[bytearray, int]:
-    """The `size` bytes that a stream holds, and the stream's own length.
+    """Return the `size` bytes that a stream holds, and the stream's own length.
 
     With `enough`, it stops as soon as it has that many bytes.
     """

@@ -1,4 +1,4 @@
-"""Finds the code objects in a file of any kind."""
+"""Opens a file of any supported kind, and finds the code objects in it."""
 
 import mmap
 import stat
@@ -21,8 +21,8 @@ _ARCHIVE_MEMBER = Struct("48x10s2x")
 
 
 def read(source: Path | bytes) -> list[CodeObject]:
-    """Every AMDGPU code object in a file, in file order. There is at least one."""
-    file = _open(source) if isinstance(source, Path) else _in_memory(source)
+    """Return every AMDGPU code object in a file, in file order. There is at least one."""
+    file = _open(source)
     allowance = Allowance(file)
     if file.startswith(e.MAGIC):
         objects = list(_in_elf(file, allowance))
@@ -39,24 +39,22 @@ def read(source: Path | bytes) -> list[CodeObject]:
     return objects
 
 
-def _in_memory(data: bytes) -> FileRegion:
-    return FileRegion(memoryview(bytes(data)), "<bytes>")
-
-
-def _open(path: Path) -> FileRegion:
+def _open(source: Path | bytes) -> FileRegion:
+    if not isinstance(source, Path):
+        return FileRegion(memoryview(bytes(source)), "<bytes>")
     try:
-        status = path.stat()
+        status = source.stat()
         if not stat.S_ISREG(status.st_mode):
-            raise CodeObjectError(f"{path}: not a regular file")
+            raise CodeObjectError(f"{source}: not a regular file")
         if status.st_size < MAP_THRESHOLD:
-            return FileRegion(memoryview(path.read_bytes()), str(path))
-        with path.open("rb") as file:
+            return FileRegion(memoryview(source.read_bytes()), str(source))
+        with source.open("rb") as file:
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        return FileRegion(memoryview(mapped), str(path))
+        return FileRegion(memoryview(mapped), str(source))
     except OSError as error:
-        raise CodeObjectError(f"{path}: {error.strerror}") from None
+        raise CodeObjectError(f"{source}: {error.strerror}") from None
     except ValueError as error:
-        raise CodeObjectError(f"{str(path)!r} is no file name: {error}") from None
+        raise CodeObjectError(f"{str(source)!r} is no file name: {error}") from None
 
 
 def _in_elf(file: FileRegion, allowance: Allowance) -> Iterator[CodeObject]:

@@ -1,1 +1,1 @@
-"""Read source lines and types from DWARF."""
+"""Reads source lines and types from DWARF."""

@@ -1,4 +1,4 @@
-"""Source lines, from DWARF."""
+"""Reads the debug sections, and the line table that maps addresses to source lines."""
 
 import posixpath
 from bisect import bisect_right
@@ -23,7 +23,7 @@ _COMPRESSION_METHODS = {1: "zlib", 2: "zstd"}
 
 
 class Line(NamedTuple):
-    """A stretch of code, and where it comes from."""
+    """A range of addresses, and the source line that it comes from."""
 
     start: int
     end: int
@@ -36,6 +36,8 @@ class Line(NamedTuple):
 
 
 class LineTable:
+    """The source lines of a code object, in address order. It is empty without DWARF."""
+
     def __init__(self, elf: e.Elf, layout: ImageLayout) -> None:
         sections = dict(debug_sections(elf, layout))
         try:
@@ -44,7 +46,7 @@ class LineTable:
             raise elf.file.error(f"corrupt DWARF line table: {error!r}") from None
 
     def within(self, start: int, end: int) -> Iterator[Line]:
-        """Those that overlap these addresses."""
+        """Yield the lines whose code overlaps these addresses."""
         first = max(bisect_right(self._spans, start, key=lambda span: span.start) - 1, 0)
         last = bisect_right(self._spans, end - 1, key=lambda span: span.start)
         return (span for span in self._spans[first:last] if span.end > start)
@@ -97,7 +99,7 @@ def _spans(sections: dict[str, DebugSectionDescriptor]) -> Iterator[Line]:
 
 
 def _refuse_endless_header(structs: Any, stream: IO[bytes], start: int) -> None:
-    """In DWARF 5, folders and files can take no bytes, and pyelftools would list any number."""
+    """Refuse a DWARF 5 header whose entries take no bytes: pyelftools would list any number."""
 
     def read(field: Any) -> Any:
         return field("").parse_stream(stream)
@@ -119,7 +121,7 @@ def _refuse_endless_header(structs: Any, stream: IO[bytes], start: int) -> None:
 
 
 def file_paths(unit: Any, program: Any) -> dict[int, str]:
-    """By number. Before DWARF 5, files and folders count from 1."""
+    """Return a unit's source paths by file number. Before DWARF 5, numbers count from 1."""
     compilation_folder = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
     root = compilation_folder.value if compilation_folder else b""
     first = 0 if program["version"] >= 5 else 1

@@ -1,4 +1,4 @@
-"""The types of each function's parameters, from DWARF."""
+"""Reads the types of each function's parameters from DWARF."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _ENCODINGS = {number: name for name, number in ENUM_DW_ATE.items()}
 
 
 def read_dwarf_signatures(elf: e.Elf, layout: ImageLayout) -> dict[str, Signature]:
-    """Return them by symbol name."""
+    """Return the parameter types of each function that has code, by symbol name."""
     sections = dict(debug_sections(elf, layout))
     try:
         return {
@@ -32,7 +32,7 @@ def read_dwarf_signatures(elf: e.Elf, layout: ImageLayout) -> dict[str, Signatur
 
 @dataclass(frozen=True)
 class _Die:
-    """A DIE, with the attributes that it inherits from its declaration."""
+    """A debugging information entry, with the attributes that it inherits from its declaration."""
 
     die: DIE
 
@@ -42,25 +42,25 @@ class _Die:
 
     @property
     def name(self) -> str:
-        return str(self._value("DW_AT_name", b""), errors="replace")
+        return str(self.value("DW_AT_name", b""), errors="replace")
 
     @property
     def symbol(self) -> str:
-        return str(self._value("DW_AT_linkage_name", b""), errors="replace") or self.name
+        return str(self.value("DW_AT_linkage_name", b""), errors="replace") or self.name
 
     @property
     def size(self) -> int:
-        """A vector gives its length in a child."""
-        if stated := self._value("DW_AT_byte_size", 0):
+        """The size in bytes. A vector states only its length, in a child."""
+        if stated := self.value("DW_AT_byte_size", 0):
             return int(stated)
         size = self.base.size if self.base else 0
         for child in self._children("DW_TAG_subrange_type"):
-            size *= int(child._value("DW_AT_count", 0))
+            size *= int(child.value("DW_AT_count", 0))
         return size
 
     @property
     def encoding(self) -> str:
-        return _ENCODINGS.get(self._value("DW_AT_encoding", 0), "")
+        return _ENCODINGS.get(self.value("DW_AT_encoding", 0), "")
 
     @property
     def is_vector(self) -> bool:
@@ -68,7 +68,7 @@ class _Die:
 
     @property
     def base(self) -> "_Die | None":
-        holder = self._holder("DW_AT_type")
+        holder = self.holder("DW_AT_type")
         return _Die(holder.get_DIE_from_attribute("DW_AT_type")) if holder else None
 
     def parameters(self) -> Iterator["_Die"]:
@@ -83,14 +83,14 @@ class _Die:
             if child.tag == tag:
                 yield _Die(child)
 
-    def _value(self, attribute: str, default: Any) -> Any:
-        holder = self._holder(attribute)
+    def value(self, attribute: str, default: Any) -> Any:
+        holder = self.holder(attribute)
         return holder.attributes[attribute].value if holder else default
 
-    def _holder(self, attribute: str) -> DIE | None:
+    def holder(self, attribute: str) -> DIE | None:
         if attribute in self.die.attributes:
             return self.die
         for link in ("DW_AT_abstract_origin", "DW_AT_specification"):
             if link in self.die.attributes:
-                return _Die(self.die.get_DIE_from_attribute(link))._holder(attribute)
+                return _Die(self.die.get_DIE_from_attribute(link)).holder(attribute)
         return None

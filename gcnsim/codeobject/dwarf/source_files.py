@@ -1,4 +1,4 @@
-"""The text of the source files that a line table names."""
+"""Reads the source files that a line table names."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +12,7 @@ _LARGEST = 16 << 20  # bytes
 
 
 def source_text(path: str) -> list[str]:
-    """The file's lines as it is now, or none if it is not source that can be read here."""
+    """Return a file's present lines, or none if it is not source that can be read here."""
     file = Path(path)
     with suppress(OSError):
         if file.suffix.lower() in _SUFFIXES and file.is_file() and file.stat().st_size <= _LARGEST:

@@ -57,7 +57,7 @@ def type_name(entry: DebugType | None) -> str | None:
 
 
 def _array_name(entry: DebugType) -> str | None:
-    """An array that is no vector is only ever pointed at, and so stands for its elements."""
+    """Name a vector. Any other array is only ever pointed at, so its element's name serves."""
     name = type_name(entry.base)
     element = parse_type(name)
     if not entry.is_vector or not element or not element.size:

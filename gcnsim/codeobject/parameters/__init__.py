@@ -1,1 +1,1 @@
-"""Work out the types of a kernel's parameters."""
+"""Works out the types of a kernel's parameters."""

@@ -1,4 +1,4 @@
-"""Finds the types of a kernel's parameters, in whatever its code object has that tells them."""
+"""Infers the types of a kernel's parameters from its metadata, its symbol and its DWARF."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,16 +10,16 @@ from gcnsim.codeobject.parameters.signature_section import Signature
 from gcnsim.codeobject.parameters.types import is_complete, parse_type
 from gcnsim.codeobject.symbols import demangle, split_signature
 
-# Assembly often has the wrong sign here, as for a divisor's magic number, so no sign is taken.
+# Assembly often gives `.value_type` the wrong sign, so the sign is ignored.
 _VALUE_TYPES = {
     **{f"{sign}{bits}": f"i{bits}" for sign in "iu" for bits in (8, 16, 32, 64)},
     **{"f16": "half", "f32": "float", "f64": "double"},
 }
-_OPENCLS_VECTOR = re.compile(r"^float(8|16)\b")  # which in C++ is someone's small float
+_NOT_VECTORS = re.compile(r"^float(8|16)\b")  # in C++, these name small floats, not vectors
 
 
 def with_types(code: CodeObject, kernel: KernelInfo) -> KernelInfo:
-    """Return the kernel with the most telling name that is known for each argument's type."""
+    """Return the kernel with the most precise name that is known for each argument's type."""
     return _typed(kernel, _signatures(code, kernel))
 
 
@@ -45,7 +45,7 @@ def _typed(kernel: KernelInfo, signatures: Iterable[Signature]) -> KernelInfo:
 
 
 def _signatures(code: CodeObject, kernel: KernelInfo) -> Iterator[Signature]:
-    """DWARF is slow to read, so it is asked only for what the others leave open."""
+    """Yield each source's version of the types. DWARF is slow to read, so it comes late."""
     yield code.signatures.get(kernel.name, ())
     yield _mangled_types(kernel)
     yield code.dwarf_signatures.get(kernel.name, ())
@@ -54,11 +54,11 @@ def _signatures(code: CodeObject, kernel: KernelInfo) -> Iterator[Signature]:
 
 def _mangled_types(kernel: KernelInfo) -> Signature:
     names = split_signature(demangle(kernel.name))[1]
-    return [_OPENCLS_VECTOR.sub(r"struct \g<0>", name) for name in names]
+    return [_NOT_VECTORS.sub(r"struct \g<0>", name) for name in names]
 
 
 def _value_types(kernel: KernelInfo) -> Signature:
-    """Older metadata has these. A pointer's is not taken: generators write f32 for any."""
+    """Read older metadata's `.value_type`, but not a pointer's: generators write f32 for any."""
     return [
         _VALUE_TYPES.get(str(record.get(".value_type"))) if argument.kind == "by_value" else None
         for argument, record in zip(kernel.arguments or (), kernel.metadata[".args"], strict=True)
@@ -67,7 +67,7 @@ def _value_types(kernel: KernelInfo) -> Signature:
 
 
 def _merit(argument: Argument, name: str | None) -> int:
-    """A name that tells nothing is still worth showing, unless it contradicts the metadata."""
+    """Rank a type's name. An unparsed one beats none, and one that cannot fit comes last."""
     if (parsed := parse_type(name)) is None:
         return int(name is not None)
     return 2 + is_complete(name) if parsed.fits(argument) else -1

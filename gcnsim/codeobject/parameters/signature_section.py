@@ -9,7 +9,6 @@ import msgpack
 
 from gcnsim.codeobject import elf as e
 from gcnsim.codeobject.record import Record
-from gcnsim.codeobject.region import FileRegion
 
 Signature = Sequence[str | None]  # each parameter's type, as `parse_type` reads it, if it is known
 
@@ -24,20 +23,8 @@ def with_signatures(elf: e.Elf, signatures: Mapping[str, Signature]) -> bytes:
 
 
 def read_signatures(elf: e.Elf) -> dict[str, Signature]:
-    """Return them by kernel."""
-    section = elf.section_named(SECTION)
-    return _unpack(elf.contents(section)) if section else {}
-
-
-def _unpack(contents: FileRegion) -> dict[str, Signature]:
-    try:
-        document = Record(msgpack.unpackb(contents.view), contents)
-    except (ValueError, msgpack.UnpackException) as error:
-        raise contents.error(f"corrupt {SECTION} section: {error}") from None
-    if (version := document.get("version", int)) != VERSION:
-        raise contents.error(
-            f"its {SECTION} section has format version {version}, and this release reads only"
-            f" version {VERSION}"
-        )
-    kernels = Record(document.get("kernels", dict), contents)
+    """Return the signatures in the file's section, by kernel name."""
+    if not (section := elf.section_named(SECTION)):
+        return {}
+    kernels = Record.unpack(elf.contents(section), f"{SECTION} section", VERSION).child("kernels")
     return {name: [each or None for each in kernels.list_of(name, str)] for name in kernels.entries}

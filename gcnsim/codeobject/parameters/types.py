@@ -1,4 +1,4 @@
-"""The type of a kernel's parameter, read from its name in C++, OpenCL C, LLVM IR or Triton."""
+"""Parses the name of a parameter's type, as C++, OpenCL C, LLVM IR or Triton spells it."""
 
 import functools
 import re
@@ -12,7 +12,7 @@ Kind = Literal["signed", "unsigned", "integer", "bool", "float", "bfloat", "opaq
 
 @dataclass(frozen=True)
 class ParameterType:
-    """`kind` and `size` describe a number, a vector's element, or what a pointer points at.
+    """A parameter's type. `kind` and `size` are those of a number, an element or a pointee.
 
     An "integer" has no known sign, as in LLVM IR. "opaque" is a structure, or raw memory.
     """
@@ -70,7 +70,7 @@ def name_of(kind: Kind, size: int) -> str | None:
 
 @functools.lru_cache(1 << 10)
 def parse_type(name: str | None) -> ParameterType | None:
-    """Return the type that a name stands for, or None if it does not say, as a typedef's does."""
+    """Return the type that a name stands for, or None for an unknown name such as a typedef."""
     name = " ".join(_QUALIFIER.sub("", name or "").split())
     if not (pointer := _POINTER.fullmatch(name)):
         return _value_type(name)

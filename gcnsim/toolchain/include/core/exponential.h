@@ -147,7 +147,7 @@ __FUNCTION double __core_atanh(double x) {
 
 #define __INVERSE_ROOT_PI 0.56418958354775628695
 
-// For |x| < 1.
+// This series is used for |x| < 1.
 __FUNCTION double __erf_series(double x) {
     double series = 0;
 #pragma unroll
@@ -156,7 +156,7 @@ __FUNCTION double __erf_series(double x) {
     return 2 * __INVERSE_ROOT_PI * __builtin_fma(series, x, x);
 }
 
-// For x >= 1, by Laplace's continued fraction taken two steps at a time.
+// For x >= 1, this sums Laplace's continued fraction, two steps at a time.
 __FUNCTION double __erfc_fraction(double x) {
     if (!(x < 28))
         return x != x ? x : 0;

@@ -6,7 +6,7 @@ typedef struct {
     __uint32 used, capacity;
 } __printf_header;
 
-// Room for one record, or null when the buffer is full.
+// Returns room for one record, or null when the buffer is full.
 __FUNCTION __GLOBAL char *__printf_reserve(__uint32 size) {
     __GLOBAL __printf_header *header =
         (__GLOBAL __printf_header *)__HIDDEN_ARGUMENTS[__HIDDEN_PRINTF_BUFFER];

@@ -45,7 +45,7 @@ __SIGNS(long)
         return __builtin_astype(bits, T##N);                                                       \
     }
 
-// From M elements, or twice as many, to N.
+// A shuffle picks N elements out of M, or out of twice as many.
 #define __SHUFFLE(M, N, T, U)                                                                      \
     __FUNCTION T##N shuffle(T##M x, U##N from) __ELEMENTS(N, T, x[from[i] % M])                    \
     __FUNCTION T##N shuffle2(T##M x, T##M y, U##N from)                                            \

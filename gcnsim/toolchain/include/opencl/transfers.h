@@ -2,7 +2,7 @@
 #pragma once
 #include "workitems.h"
 
-// N elements of type Stored, `stride` apart from the next N, as a vector of T.
+// These move a vector of T as N elements of type Stored. Vectors lie `stride` elements apart.
 #define __LOAD(Space, name, N, T, Stored, stride)                                                  \
     __FUNCTION T##N name(size_t index, const Space Stored *p)                                      \
         __ELEMENTS(N, T, p[index * (stride) + i])
