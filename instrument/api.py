@@ -1,4 +1,4 @@
-"""Applying a tool to a module, and reading what it has recorded."""
+"""Applies a tool to a module, and reads what the tool has recorded."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -25,7 +25,7 @@ TOOLS: Mapping[str, str] = MappingProxyType(
 
 
 def apply(module: Module, tool: str | Tool, kernels: Iterable[str] | None = None) -> Module:
-    """A new module in which every kernel, or each that is named, is instrumented with `tool`.
+    """Return a new module in which every kernel, or each that is named, is instrumented.
 
     If any of them cannot be, `CodeObjectError` says why.
     """
@@ -39,7 +39,7 @@ def apply(module: Module, tool: str | Tool, kernels: Iterable[str] | None = None
 
 
 def report(kernel: Kernel, run: Run, tool: str | Tool | None = None) -> Report:
-    """What an instrumented kernel has recorded in the device variables that `run` used.
+    """Report what an instrumented kernel has recorded in the device variables that `run` used.
 
     `tool` is needed if it is your own, or is not the last with which the kernel was instrumented.
     """
@@ -64,12 +64,12 @@ def report(kernel: Kernel, run: Run, tool: str | Tool | None = None) -> Report:
         if name not in BUILT_IN:
             return report_of_variables(results)
         found = BUILT_IN[name].report(results)
-        str(found), json.dumps(record.facts)  # it holds the facts, and has not yet used them
+        str(found), json.dumps(record.facts)  # so that bad facts fail here, and not later
         return found
 
 
 def footprints(kernel: Kernel) -> tuple[Footprint, Footprint]:
-    """The registers, scratch and occupancy of an instrumented kernel: at first, and now."""
+    """Return an instrumented kernel's registers, scratch and occupancy: at first, and now."""
     (_, first), *_ = _notes_of(kernel)
     info = kernel.code.kernels[kernel.name]
     return footprint_of(info, first.descriptor_of(info)), footprint_of(info, info.descriptor)

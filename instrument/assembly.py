@@ -1,4 +1,4 @@
-"""Machine code whose size is known, while the addresses in it are not yet."""
+"""Builds listings: machine code whose size is known, while the addresses in it are not yet."""
 
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
@@ -16,18 +16,18 @@ Operand = Register | Constant | int | None
 
 
 class DataLabel(NamedTuple):
-    """A byte of something that the instrumenter adds to the object, by that thing's key."""
+    """An address within a variable or a probe library that is added to the object."""
 
     key: object
     offset: int = 0
 
 
 class CodeLabel(NamedTuple):
-    """A place in the new code of a kernel."""
+    """An address within the new code of a kernel."""
 
     function: int
     pc: int
-    purpose: object = None  # none for the start of the block at `pc`
+    purpose: object = None  # None for the start of the block at `pc`
 
 
 Destination = (
@@ -37,11 +37,10 @@ Resolver = Callable[[Destination], int]
 
 
 class Fixup(NamedTuple):
-    """The last dword of an instruction: how far `end` lies after `start`, or one half of that."""
+    """An instruction's literal, filled in later with one half of the distance `end - start`."""
 
     end: Destination
-    start: Destination | None
-    """None for the pc that the s_getpc_b64 of a `load_address` gives."""
+    start: Destination | None  # None for the pc that the s_getpc_b64 of a `load_address` gives
     is_high: bool = False
 
     def encode(self, pc: int, resolve: Resolver) -> bytes:
@@ -65,11 +64,12 @@ def encode(listing: Listing, pc: int, resolve: Resolver) -> bytes:
 
 @lru_cache(1 << 16)
 def op(mnemonic: str, *operands: Operand, **modifiers: int) -> bytes:
+    """Assemble one instruction."""
     return isa.encode(isa.build(mnemonic, *operands, target=DEFAULT_PROCESSOR.name, **modifiers))
 
 
 def before_literal(mnemonic: str, *operands: Operand) -> bytes:
-    """The first dword of a scalar instruction whose last operand follows it."""
+    """Assemble a scalar instruction without its literal, for a `Fixup` to follow."""
     return op(mnemonic, *operands, Constant(0, literal=True))[:4]
 
 
@@ -77,7 +77,7 @@ WAIT_FOR_SCALARS = op("s_waitcnt", 0xC07F)  # lgkmcnt(0), with the others at the
 WAIT_FOR_ALL = op("s_waitcnt", 0x0070)  # vmcnt(0) lgkmcnt(0)
 
 
-# Wait states. No rule asks for more than 5, or 18 between an MFMA and a move of its result.
+# No hazard needs more than 5 wait states, or 18 between an MFMA and a move of its result.
 TWO_WAIT_STATES = op("s_nop", 1)
 SETTLE: Listing = [op("s_nop", 4)]
 SETTLE_MFMA: Listing = [op("s_nop", 15), op("s_nop", 1)]
@@ -86,7 +86,7 @@ ALL_LANES_ON = op("s_mov_b64", isa.EXEC, -1)
 
 
 class Layer(NamedTuple):
-    """Code that does something on the way in, and undoes it on the way out."""
+    """Code that does something on the way into a body, and undoes it on the way out."""
 
     enter: Listing
     leave: Listing
@@ -98,7 +98,7 @@ def nested(layers: Sequence[Layer], body: Listing) -> Listing:
 
 
 def skipping(branch: str, listing: Listing) -> Listing:
-    """`listing`, unless the branch is taken."""
+    """Put a branch before `listing` that skips it when taken."""
     return [op(branch, size_of(listing) // 4), *listing]
 
 
@@ -133,7 +133,7 @@ def _addition(keep_scc: bool) -> str:
 
 
 def _scc_from(low: Register) -> bytes:
-    """SCC was carried into a sum of even numbers, so it needs no register: it is the lowest bit."""
+    """Restore SCC after it was carried into a sum of even numbers, whose lowest bit it became."""
     return op("s_bitcmp1_b32", low, 0) + op("s_bitset0_b32", low, 0)
 
 

@@ -1,4 +1,4 @@
-"""Campaigns that can also apply tools, and verify the result."""
+"""Adds the commands `apply` and `verify` to campaigns."""
 
 import functools
 import inspect
@@ -35,7 +35,7 @@ def _tool(inputs: Inputs) -> Tool:
 
 
 def _patcher(inputs: Inputs, module: Module, tool: Tool, name: str | None) -> Callable[[], Module]:
-    """A user's tool may read any file, so only its output can tell whether it has changed."""
+    """Prepare to apply a tool. A user's may read any file, so the job depends on its output."""
     patch = functools.partial(api.apply, module, tool, kernels=None if name is None else [name])
     if not is_file(inputs.settings["tool"]):
         return patch
@@ -46,7 +46,7 @@ def _patcher(inputs: Inputs, module: Module, tool: Tool, name: str | None) -> Ca
 
 
 def _apply(inputs: Inputs) -> Work:
-    """Nothing is written: the job shows that the kernels take the tool."""
+    """Plan a job that shows that the kernels accept the tool. It writes nothing."""
     module, tool, name = inputs.module(), _tool(inputs), inputs.settings.get("kernel")
     patch = _patcher(inputs, module, tool, name)
 

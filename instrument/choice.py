@@ -1,4 +1,4 @@
-"""From the command line's words to a tool."""
+"""Makes a tool from its name or file, and its settings, as a command or a campaign gives them."""
 
 import ast
 import inspect
@@ -17,7 +17,7 @@ from instrument.tools import BUILT_IN
 
 
 def choose_tool(name: str, settings: Iterable[str]) -> Tool:
-    """`name` is a built-in tool's, or the path of a Python file, which is run."""
+    """Make the built-in tool of that name, or run a Python file and make the tool it defines."""
     kinds = {key: type(tool) for key, tool in BUILT_IN.items()}
     kind = _defined_in(Path(name)) if is_file(name) else kinds[resolve_name("tool", name, kinds)]
     options = dict(map(_setting, settings))
@@ -36,13 +36,13 @@ def is_file(name: str) -> bool:
 
 
 def options_of(kind: type[Tool]) -> dict[str, object]:
-    """With their defaults."""
+    """Return a tool's options, with their defaults."""
     return {name: each.default for name, each in inspect.signature(kind).parameters.items()}
 
 
 @contextmanager
 def reporting_failures(name: str) -> Iterator[None]:
-    """An exception that comes through a tool's own file is bad input, and keeps its traceback."""
+    """Report an exception from a tool's own file as bad input, with its traceback."""
     try:
         yield
     except Error:

@@ -114,7 +114,7 @@ def apply(
 
 
 def _described(footprints: Mapping[str, tuple[Footprint, Footprint]]) -> str:
-    """Those that lose most occupancy come first."""
+    """Tabulate the footprints, starting with the kernels that lose most occupancy."""
     losses = {name: old.occupancy - new.occupancy for name, (old, new) in footprints.items()}
     rows = [
         [*map(_change, *map(astuple, footprints[name])), short_name(name)]

@@ -7,12 +7,12 @@ from gcnsim.codeobject import Descriptor, KernelInfo, occupancy
 
 @dataclass(frozen=True)
 class Footprint:
+    """The resources that a kernel is granted, and the occupancy that they allow."""
+
     sgprs: int
     vgprs: int
-    scratch: int
-    """Bytes a lane, without any dynamic stack."""
-    occupancy: int
-    """Waves a SIMD, in workgroups of the kernel's required size, or else of up to 256."""
+    scratch: int  # bytes a lane, without any dynamic stack
+    occupancy: int  # waves a SIMD, in workgroups of the required size, or else of up to 256
 
 
 def footprint_of(kernel: KernelInfo, descriptor: Descriptor) -> Footprint:

@@ -1,4 +1,4 @@
-"""One kernel as a tool is given it: to look through, and to insert snippets into."""
+"""The view of one kernel that a tool inspects and inserts snippets into."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -39,16 +39,14 @@ class Plan:
 
 
 class KernelCode:
-    """A kernel, and each function that it may call. It gets its own copy of those."""
+    """A kernel and each function that it may call. The kernel gets its own copy of those."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self.name = plan.info.name
-        self.functions: Sequence[Function] = [*plan.graph.functions.values()]
-        """The kernel's own code comes first."""
+        self.functions: Sequence[Function] = [*plan.graph.functions.values()]  # its own is first
         self.entry = plan.graph.root.entry
-        self.exit = Point(When.EXIT, _EVERY_FUNCTION, 0, 0)
-        """Before each `s_endpgm`, in whichever function."""
+        self.exit = Point(When.EXIT, _EVERY_FUNCTION, 0, 0)  # before each s_endpgm, in any function
 
     @cached_property
     def blocks(self) -> Sequence[Block]:
@@ -63,18 +61,18 @@ class KernelCode:
         return [loop for function in self.functions for loop in function.loops]
 
     def locate(self, place: Step | Block) -> str:
-        """Such as "vadd+0x2c"."""
+        """Name a place by its function and offset, such as "vadd+0x2c"."""
         step = place.steps[0] if isinstance(place, Block) else place
         return f"{self._plan.graph.functions[step.function].name}{step.pc - step.function:+#x}"
 
     def source_line(self, place: Step | Block) -> str | None:
-        """Such as "vadd.cl:14"; None unless the object was built with -g."""
+        """Return a line such as "vadd.cl:14", or None unless the object was built with -g."""
         return self._plan.code.source_line(place.pc)
 
     def variable(
         self, name: str, count: int = 1, dtype: npt.DTypeLike = np.uint64, shared: bool = False
     ) -> Variable:
-        """A `shared` one is the same for all kernels of a code object."""
+        """Declare an array in device memory. A `shared` one serves all kernels of the object."""
         if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
             raise CodeObjectError(f"a variable's name is an identifier, and cannot be {name!r}")
         if name in (HOST_LOG, MISSED_CALLS):
@@ -89,15 +87,16 @@ class KernelCode:
         return self._plan.variables.setdefault(name, variable)
 
     def wave_variable(self) -> WaveVariable:
+        """Declare 64 bits that each wave has to itself."""
         self._plan.wave_variables += 1
         return WaveVariable(self.name, self._plan.wave_variables - 1)
 
     def host_log(self) -> Variable:
-        """Where the host puts the address of a function for ROCm's function call service."""
+        """Return the variable in which the host puts the address of a function for hostcalls."""
         return self._plan.reserved_variable(HOST_LOG)
 
     def insert(self, point: Point | Edge, *snippets: Snippet) -> None:
-        """Those at one point run in the order in which they were inserted."""
+        """Insert snippets. Those at one point run in the order in which they were inserted."""
         point = point.point if isinstance(point, Edge) else point
         if not isinstance(point, Point):
             raise CodeObjectError(
@@ -127,7 +126,7 @@ class KernelCode:
         return {(block.steps[-1].function, block.steps[-1].pc): block for block in self.blocks}
 
     def _resolved(self, point: Point) -> Iterator[Point]:
-        """The places at which code really goes."""
+        """Expand a point that stands for several, such as an exit, into those that get code."""
         when, function, pc, _ = point
         if function != _EVERY_FUNCTION and function not in self._plan.graph.functions:
             raise Refusal("a point belongs to another kernel", pc)

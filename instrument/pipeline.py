@@ -1,4 +1,4 @@
-"""One code object through a tool, and then through the rewriter."""
+"""Takes each chosen kernel of a module through a tool, the rewriter and the object writer."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -21,7 +21,7 @@ from instrument.tool import Tool
 
 
 def rewrite_module(module: Module, tool: Tool, names: Iterable[str] | None) -> Module:
-    """With `names`, only the objects that hold those kernels are kept, and those that they need."""
+    """Instrument a module. With `names`, keep only their objects and those that they import."""
     kernels = module.kernels.values() if names is None else [module[name] for name in names]
     chosen: dict[CodeObject, set[str]] = {}
     for kernel in kernels:
@@ -81,7 +81,7 @@ def _rewrite(code: CodeObject, tool: Tool, names: Iterable[str]) -> CodeObject:
 def _patch(
     code: CodeObject, catalogue: Catalogue, tool: Tool, name: str, notes: Sequence[KernelNote]
 ) -> tuple[Any, Patch]:
-    """`notes` are those of earlier tools. Gives what the tool returns, too."""
+    """Return the tool's facts and the patch for one kernel. `notes` are from earlier tools."""
     info = code.kernels[name]
     # An earlier tool leads calls through pointers to its own copies of the functions.
     copies = [address for address, _ in notes[-1].functions] if notes else []
@@ -109,7 +109,7 @@ def _refuse_unsupported(code: CodeObject) -> None:
 
 
 def _refuse_relocations(code: CodeObject, info: KernelInfo, blocks: Iterable[Block]) -> None:
-    """The loader would patch the old code and not the copy, or undo the descriptor's change."""
+    """Refuse relocations, which would patch only the old code or undo the descriptor's change."""
     spans = [range(block.pc, block.steps[-1].end) for block in blocks]
     spans.append(
         range(info.descriptor_address, info.descriptor_address + len(info.descriptor.data))

@@ -1,4 +1,4 @@
-"""What a tool is, what it is given after a run, and what it gives back."""
+"""The base class of tools, the results that a tool is given after a run, and its report."""
 
 import json
 from abc import ABC, abstractmethod
@@ -17,34 +17,30 @@ from instrument.kernel_code import KernelCode
 
 @dataclass(frozen=True)
 class Results:
-    """What one kernel has recorded."""
+    """The raw data that one kernel has recorded, from which a tool makes its report."""
 
     tool: str
     kernel: str
-    facts: Any
-    """What the tool's `instrument` returned, with lists for tuples."""
-    variables: Mapping[str, np.ndarray]
-    """The tool's own by the names that it gave them, and those of its probes as bytes."""
-    host_log: np.ndarray
-    """The seven words of each call that the host got in this run, oldest first."""
+    facts: Any  # what the tool's `instrument` returned, with lists for tuples
+    variables: Mapping[str, np.ndarray]  # the tool's own by name, and its probes' as bytes
+    host_log: np.ndarray  # the seven words of each call that the host got in this run, oldest first
     missed_calls: int
 
 
 @dataclass(frozen=True)
 class Report:
-    """A tool's own subclass adds fields, and says what its text is."""
+    """What a tool says of one kernel. A subclass adds fields, a `summary` and a `table`."""
 
     tool: str
     kernel: str
-    missed_calls: int
-    """How often waves called a function that is not instrumented, such as another object's."""
+    missed_calls: int  # how often waves called code that is not instrumented
 
     @classmethod
     def of(cls, results: Results, *fields: Any) -> Self:
         return cls(results.tool, results.kernel, results.missed_calls, *fields)
 
     def short(self, location: str) -> str:
-        """Such as "+0x2c" in the kernel, and "helper+0x10" in a function."""
+        """Shorten a location to "+0x2c" in the kernel, or to "helper+0x10" in a function."""
         function, plus, offset = location.rpartition("+")
         return ("" if function == self.kernel else short_name(function)) + plus + offset
 
@@ -52,7 +48,7 @@ class Report:
         return "no results"
 
     def table(self) -> Iterable[Sequence[object]]:
-        """Rows, after one of headings."""
+        """List a row of headings, and then the rows."""
         return []
 
     def to_json(self) -> dict[str, Any]:
@@ -82,8 +78,9 @@ class _Variables(Report):
 
 
 class Tool(ABC):
-    name: str
-    """By which a saved object finds the tool for its report."""
+    """The base class of instrumentation tools."""
+
+    name: str  # saved in the object, to find the tool again for its report
 
     @abstractmethod
     def instrument(self, kernel: KernelCode) -> Any:
@@ -94,6 +91,6 @@ class Tool(ABC):
 
 
 def report_of_variables(results: Results) -> Report:
-    # By way of JSON, which turns the records of a structured array into lists as well.
+    # JSON turns the records of a structured array into lists as well.
     plain = json.loads(json.dumps({**results.variables}, default=np.ndarray.tolist))
     return _Variables.of(results, plain)

@@ -1,1 +1,1 @@
-"""Reads machine code: its graph, its loops, its callees and its live registers."""
+"""Static analysis of machine code: control flow, loops, calls and live registers."""

@@ -6,25 +6,25 @@ from typing import NamedTuple
 from gcnsim.analysis.registers import RegisterSet, effects, register_operand, set_of
 from gcnsim.isa import Constant, Flow, Instruction, Operand, Register
 
-# What follows an s_getpc_b64, and whether it adds or subtracts. The last is our own, and keeps SCC.
+# The idioms that follow an s_getpc_b64, with their signs. The instrumenter's, last, keeps SCC.
 _IDIOMS: dict[tuple[str, ...], int] = {
     ("s_add_u32", "s_addc_u32"): 1,
     ("s_sub_u32", "s_subb_u32"): -1,
     ("s_addc_u32", "s_addc_u32", "s_bitcmp1_b32", "s_bitset0_b32"): 1,
 }
-_KEEPING = ("s_mov_b64", "s_mov_b32", "v_writelane_b32")  # in the wave's own registers
+_KEEPING = ("s_mov_b64", "s_mov_b32", "v_writelane_b32")  # these let no address escape
 
 
 class AddressUses(NamedTuple):
-    targets: dict[int, int]
-    """By pc, where each indirect jump or call goes, if that is certain."""
+    """What a run of instructions does with the addresses that it makes from its pc."""
+
+    targets: dict[int, int]  # by pc, where each indirect jump or call goes, if that is certain
     computed: set[int]
-    escaped: set[int]
-    """Those that are used as data, and so may be stored."""
+    escaped: set[int]  # the computed addresses that are used as data, and so may be stored
 
 
 def trace(pc: int, instructions: Sequence[Instruction], slots: Mapping[int, int]) -> AddressUses:
-    """`slots` gives the contents of the global offset table, by address."""
+    """Follow the addresses in a run at `pc`. `slots` is the global offset table, by address."""
     found = AddressUses({}, set(), set())
     known: dict[Operand | None, int] = {}
     resume = 0
@@ -66,7 +66,7 @@ def _overlaps(pair: Operand | None, registers: RegisterSet) -> bool:
 
 
 def _displacement(instructions: Sequence[Instruction]) -> tuple[int, int] | None:
-    """The constant by which the result of an s_getpc_b64 is changed, and in how many steps."""
+    """Return the constant that is added to an s_getpc_b64's result, and the idiom's length."""
     get_pc, *rest = instructions
     halves = register_operand(get_pc, "sdst").dwords()
     for mnemonics, sign in _IDIOMS.items():
@@ -81,7 +81,7 @@ def _displacement(instructions: Sequence[Instruction]) -> tuple[int, int] | None
 
 
 def _constant_step(instruction: Instruction, register: Operand) -> int | None:
-    """The constant by which an instruction changes `register` in place, if it does."""
+    """Return the constant by which an instruction changes `register` in place, if it does."""
     operands = instruction.operands
     amount = operands["src1"]
     in_place = operands["sdst"] == operands["src0"] == register

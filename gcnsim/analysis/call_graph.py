@@ -1,4 +1,4 @@
-"""All the code that can run from one entry: its own function, and each that it may call."""
+"""Finds all the code that can run from one entry: its own function, and each that it may call."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -25,10 +25,10 @@ _PC_ARITHMETIC = ("s_getpc_b64", "s_add_u32", "s_addc_u32")
 
 @dataclass(frozen=True)
 class CallGraph:
-    functions: Mapping[int, Function]
-    """By entry. The root comes first."""
-    pointer_targets: Sequence[int]
-    """The functions that a call through a pointer is expected to reach."""
+    """A root function, and every function that it may call."""
+
+    functions: Mapping[int, Function]  # by entry address, with the root first
+    pointer_targets: Sequence[int]  # the functions that a call through a pointer may reach
 
     @property
     def root(self) -> Function:
@@ -72,7 +72,7 @@ class Catalogue:
         known_targets: Iterable[int] = (),
         fits: Callable[[RegisterEffects], bool] = lambda _: True,
     ) -> CallGraph:
-        """A function whose registers do not fit cannot be what a pointer leads to."""
+        """Find what `entry` may call. Pointers lead only to functions that `fits` accepts."""
         functions = self._reached_from(entry)
         if not CallGraph(functions, []).calls_through_pointers:
             return CallGraph(functions, [])
@@ -119,7 +119,7 @@ class Catalogue:
         return function
 
     def _may_be_a_function(self, address: int) -> bool:
-        """Otherwise it is data, or a label. A call that reaches it anyway is counted as missed."""
+        """Tell a function's address from that of data, of a kernel or of a label."""
         segments, symbols = self._code.segments, self._symbols.values()
         return (
             address not in self._kernels
@@ -129,7 +129,7 @@ class Catalogue:
 
     @cached_property
     def _escaped(self) -> set[int]:
-        """Addresses that some code may store: it uses them as data, or cannot be calling them."""
+        """Addresses that some function may store: it uses them as data, or never calls them."""
         found: set[int] = set()
         for function in self._all_functions():
             called = {*function.callees.values()}
@@ -143,7 +143,7 @@ class Catalogue:
 
 
 def _calls_only_what_it_computes(function: Function) -> bool:
-    """As when the address of a callee is worked out once, ahead of a loop."""
+    """Tell whether it makes all its call pointers from its own pc, as it may ahead of a loop."""
     unproved = [s for s in function.steps if function.callees.get(s.pc, 0) is None]
     pointers = union(set_of(register_operand(step.instruction, "src0")) for step in unproved)
     writers = [each for each in function.instructions if effects(each).writes & pointers]
@@ -152,13 +152,13 @@ def _calls_only_what_it_computes(function: Function) -> bool:
 
 
 def target_of(pointer: Relocation) -> int | None:
-    """None if it is not in the pointer's own object."""
+    """Return the address that a relocation points at, or None if that is in another object."""
     base = 0 if pointer.kind == "R_AMDGPU_RELATIVE64" else pointer.symbol_address
     return None if base is None else base + pointer.addend
 
 
 def _pointers_in_data(code: CodeObject) -> tuple[dict[int, int], set[int]]:
-    """The global offset table, and what the loader's other pointers lead to in this object."""
+    """Return the global offset table, and the targets of the object's other relocations."""
     elf = code.elf
     tables = [range(s.address, s.address + s.size) for s in elf.sections if elf.name(s) == ".got"]
     slots, stored = {}, set()

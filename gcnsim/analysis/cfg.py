@@ -1,4 +1,4 @@
-"""A function's control-flow graph, by recursive descent from its entry."""
+"""Builds a function's control-flow graph, by recursive descent from its entry."""
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -15,7 +15,7 @@ RETURN_ADDRESS = sgpr(30, 2)
 
 
 class CfgBuilder:
-    """`symbols` has the functions' by address, and `slots` the global offset table."""
+    """Builds one function. `symbols` has all functions by address, and `slots` is the GOT."""
 
     def __init__(
         self,
@@ -121,7 +121,7 @@ def _ends_block(instruction: Instruction) -> bool:
 
 
 def _ends_in_a_tail_call(block: Block, targets: Mapping[int, int]) -> bool:
-    """Or a return through other registers than the convention's, which is handled alike."""
+    """A return through other registers than the convention's also counts as a tail call."""
     pc, jump, _ = block.steps[-1]
     leaves = jump.flow in (Flow.JUMP, Flow.INDIRECT_JUMP) and block.target is None
     return leaves and (pc in targets or jump.operands.get("src0") != RETURN_ADDRESS)

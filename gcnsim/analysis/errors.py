@@ -1,11 +1,11 @@
-"""The one way in which a stage of the pipeline gives up."""
+"""The error for code that cannot be analysed or rewritten safely."""
 
 from gcnsim.codeobject import CodeObject
 from gcnsim.errors import CodeObjectError
 
 
 class Refusal(CodeObjectError):
-    """What cannot be rewritten safely. Whoever catches it says what was being attempted."""
+    """A reason to give up on some code, and where. Whoever catches it adds what was attempted."""
 
     def __init__(self, cause: str, pc: int | None = None) -> None:
         super().__init__(cause)

@@ -1,4 +1,4 @@
-"""Machine code as a tool sees it: functions, blocks, instructions, and the points between them."""
+"""The parts of a control-flow graph: functions, loops, blocks, edges, steps and program points."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ CALLS = (Flow.CALL, Flow.INDIRECT_CALL)
 
 
 class When(Enum):
-    """In the order in which they come around one instruction."""
+    """The kinds of program point, in the order in which they come around one instruction."""
 
     FUNCTION_ENTRY = auto()
     BLOCK_ENTRY = auto()
@@ -27,16 +27,16 @@ class When(Enum):
 
 
 class Point(NamedTuple):
-    """A place at which code can be inserted."""
+    """A program point: a place between instructions, at which code can be inserted."""
 
     when: When
-    function: int  # its entry; functions that share code each get their own copy of it
+    function: int  # its entry address; code that functions share has points in each of them
     pc: int
     following: int  # the instruction that runs next
 
 
 class Step(NamedTuple):
-    """An instruction in its place."""
+    """An instruction, with its address and the entry address of its function."""
 
     pc: int
     instruction: Instruction
@@ -52,7 +52,7 @@ class Step(NamedTuple):
 
     @property
     def after(self) -> Point:
-        """After a call is when it has returned, and after a branch is on both of its edges."""
+        """The point after it. It follows a call's return, and lies on both edges of a branch."""
         return Point(When.AFTER, self.function, self.pc, self.end)
 
     @property
@@ -61,26 +61,25 @@ class Step(NamedTuple):
 
     @property
     def access(self) -> Access | None:
-        """None unless it reads or writes memory."""
+        """The memory access that it makes, if any."""
         return access_of(self.instruction)
 
 
 class Edge(NamedTuple):
-    source: int
-    """The address of the block that it leaves."""
+    """A way in which control passes from one block to another."""
+
+    source: int  # the address of the block that it leaves
     target: int
-    taken: bool
-    """Whether a branch or jump leads along it. Otherwise control falls through."""
+    taken: bool  # true for a branch or jump, and false if control falls through
     point: Point
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Instructions that are entered only at the first. A call does not end a block."""
+    """A basic block, which is entered only at its first instruction. A call does not end it."""
 
     steps: Sequence[Step] = field(repr=False)
-    target: int | None
-    """Where the last instruction branches to."""
+    target: int | None  # where its last instruction branches to
     fallthrough: int | None
 
     @property
@@ -108,13 +107,11 @@ class Block:
 
 @dataclass(frozen=True, eq=False)
 class Loop:
-    """Blocks that can all reach each other. They include those of inner loops."""
+    """A set of blocks that can all reach each other, including those of its inner loops."""
 
-    header: Block
-    """Where it is entered; the first such block, if there are several."""
+    header: Block  # where it is entered; the first such block, if there are several
     blocks: Sequence[Block]
-    depth: int
-    """1 for an outermost loop."""
+    depth: int  # 1 for an outermost loop
     entries: Sequence[Edge]
     back_edges: Sequence[Edge]
     exits: Sequence[Edge]
@@ -122,18 +119,18 @@ class Loop:
 
 @dataclass(frozen=True, eq=False)
 class Function:
-    """A kernel's own code, or a device function."""
+    """A kernel's own code, or a device function.
+
+    Compilers let a path that cannot be taken run off the end of a function, so that address may be
+    a successor without being a block.
+    """
 
     name: str
     pc: int
-    blocks: Sequence[Block] = field(repr=False)
-    """From the entry on. Compilers let a path that cannot be taken run off the end of a function,
-    so that address may be a successor without being a block.
-    """
-    callees: Mapping[int, int | None] = field(repr=False)
-    """By the pc of each call or tail call, where it goes; None if that is not certain."""
-    computed: frozenset[int] = field(repr=False)
-    escaped: frozenset[int] = field(repr=False)
+    blocks: Sequence[Block] = field(repr=False)  # the entry block comes first
+    callees: Mapping[int, int | None] = field(repr=False)  # by call site; None if not certain
+    computed: frozenset[int] = field(repr=False)  # the addresses that it makes from its pc
+    escaped: frozenset[int] = field(repr=False)  # those that it uses as data, and so may store
 
     @property
     def steps(self) -> Iterator[Step]:
@@ -142,17 +139,17 @@ class Function:
 
     @property
     def entry(self) -> Point:
-        """Once a call, even if a loop leads back to the first instruction."""
+        """The point that each call passes once, even if a loop returns to the first block."""
         return Point(When.FUNCTION_ENTRY, self.pc, self.pc, self.pc)
 
     @property
     def exit(self) -> Point:
-        """Before each return, tail call and `s_endpgm`."""
+        """The point before each return, tail call and `s_endpgm`."""
         return Point(When.EXIT, self.pc, self.pc, self.pc)
 
     @cached_property
     def loops(self) -> Sequence[Loop]:
-        """Each is followed by those inside it."""
+        """Its loops, each followed by those inside it."""
         blocks = {block.pc: block for block in self.blocks}
         edges = [edge for block in self.blocks for edge in block.edges]
         successors = {pc: block.successors for pc, block in blocks.items()}

@@ -1,10 +1,10 @@
-"""Which registers hold a value that the graph may still read.
+"""Liveness analysis: which registers hold a value that the code may still read.
 
 A vector instruction writes only the active lanes, so each vector register has two bits: one for the
 lanes that are active, which a write clears, and one for the others, which nothing does. Where EXEC
 changes, lanes pass from one group to the other.
 
-Every return is taken to lead to after every call.
+The analysis is context-insensitive: any return may lead to the instruction after any call.
 """
 
 from collections import defaultdict
@@ -40,6 +40,8 @@ class _ExecChange(Enum):
 
 
 class _Transfer(NamedTuple):
+    """The effect of some instructions on the live set, which `back` applies backwards."""
+
     reads: int
     kills: int = 0
     lanes: _ExecChange = _ExecChange.KEEPS
@@ -53,13 +55,19 @@ class _Transfer(NamedTuple):
 
 
 class _FlowNode(NamedTuple):
-    """A block, or its part up to or after a call."""
+    """A node of the data-flow graph: a block, or its part up to or after a call."""
 
     steps: Sequence[Step]
     successors: list[Place]
 
 
 class Liveness:
+    """The live registers before each instruction of a call graph.
+
+    An access indexed by M0 may read any of `indexable`, and an unknown callee any of `foreign`.
+    `extra_reads` adds reads before instructions, such as those of inserted code.
+    """
+
     def __init__(
         self,
         graph: CallGraph,
@@ -67,9 +75,6 @@ class Liveness:
         foreign: RegisterSet,
         extra_reads: Mapping[Place, RegisterSet],
     ) -> None:
-        """An access through M0 may read any of `indexable`, and an unknown callee any of `foreign`.
-        `extra_reads` has what inserted code reads before each instruction.
-        """
         self._graph, self._extra_reads = graph, extra_reads
         self._indexable, self._foreign = indexable, foreign
         self._may_skip = _may_set_mode_bit(graph, _VSKIP_BIT, "s_setvskip")
@@ -85,7 +90,7 @@ class Liveness:
         self._is_detailed = False
 
     def before(self, function: int, pc: int) -> RegisterSet:
-        """What is live in any lane."""
+        """Return the registers that are live in any lane before an instruction."""
         if (function, pc) not in self._nodes and not self._is_detailed:
             self._detail()
         live = self._live[function, pc]
@@ -136,6 +141,7 @@ class Liveness:
         return registers.union(self._live[successor] for successor in node.successors)
 
     def _detail(self) -> None:
+        """Extend the solution from the starts of nodes to every instruction."""
         for node in self._nodes.values():
             live = self._after(node)
             for step in reversed(node.steps):
@@ -143,7 +149,7 @@ class Liveness:
         self._is_detailed = True
 
     def _summary(self, steps: Sequence[Step]) -> list[_Transfer]:
-        """Last first, with one transfer for each stretch in which EXEC stays as it is."""
+        """Merge the steps into one transfer for each run under one EXEC, the last run first."""
         summary = []
         reads, kills, lanes = 0, 0, _ExecChange.KEEPS
         for transfer in map(self._transfer, reversed(steps)):

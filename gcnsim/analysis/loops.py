@@ -7,13 +7,15 @@ Graph = Mapping[int, Sequence[int]]
 
 
 class Cycle(NamedTuple):
+    """A loop, as the numbers of its nodes."""
+
     nodes: set[int]
-    headers: set[int]  # those at which it is entered
+    headers: set[int]  # the nodes at which it is entered
     depth: int
 
 
 def nested_cycles(graph: Graph, entry: int) -> Iterator[Cycle]:
-    """A loop is a strongly connected component. Its inner loops remain without its headers."""
+    """List the strongly connected components, and within each those left without its headers."""
     predecessors: dict[int, list[int]] = {node: [] for node in graph}
     for node, successors in graph.items():
         for successor in filter(graph.__contains__, successors):
@@ -34,7 +36,7 @@ def nested_cycles(graph: Graph, entry: int) -> Iterator[Cycle]:
 
 
 def _components(successors: Graph, predecessors: Graph, nodes: set[int]) -> Iterator[set[int]]:
-    """Kosaraju's algorithm."""
+    """Find the strongly connected components among `nodes`, by Kosaraju's algorithm."""
     order, unassigned = [*_postorder(successors, sorted(nodes), set(nodes))], set(nodes)
     for node in reversed(order):
         if node in unassigned:
@@ -42,7 +44,7 @@ def _components(successors: Graph, predecessors: Graph, nodes: set[int]) -> Iter
 
 
 def _postorder(graph: Graph, roots: Iterable[int], unseen: set[int]) -> Iterator[int]:
-    """Takes each node that it visits out of `unseen`."""
+    """Walk depth first through `unseen`, and remove each node that is visited from it."""
     path: list[int] = []
     choices = [iter(roots)]
     while choices:

@@ -1,4 +1,4 @@
-"""Sets of registers, as the bits of an int, and what an instruction does to them."""
+"""Sets of registers, held as the bits of an int, and the sets that an instruction touches."""
 
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache, reduce
@@ -21,7 +21,7 @@ _FIRST_BITS = {file: _DWORDS.index(Register(file)) for file in _SIZES}
 
 
 def set_of(*registers: Register) -> RegisterSet:
-    """What a kernel cannot write, such as the trap handler's registers, is left out."""
+    """Make a set. It leaves out what a kernel cannot write, such as a trap handler's registers."""
     members = 0
     for register in registers:
         if register.file in _FIRST_BITS:
@@ -31,11 +31,12 @@ def set_of(*registers: Register) -> RegisterSet:
 
 @cache
 def first(count: int, file: str) -> RegisterSet:
+    """Return the set of a file's first `count` registers."""
     return set_of(Register(file, 0, min(count, _SIZES[file])))
 
 
 def members(registers: RegisterSet) -> Iterator[Register]:
-    """Single dwords: SGPRs, special registers, VGPRs and AGPRs, each in rising order."""
+    """List a set dword by dword: SGPRs, special registers, VGPRs and AGPRs, in rising order."""
     while registers:
         lowest = registers & -registers
         yield _DWORDS[lowest.bit_length() - 1]
@@ -43,7 +44,7 @@ def members(registers: RegisterSet) -> Iterator[Register]:
 
 
 def extent(registers: RegisterSet, file: str) -> int:
-    """One more than the highest number that the set has in a file."""
+    """Return one more than the highest number that the set has in a file."""
     return ((registers & first(_SIZES[file], file)) >> _FIRST_BITS[file]).bit_length()
 
 
@@ -55,11 +56,12 @@ NUMBERED, FLAT_SCRATCH, XNACK_MASK, VCC, EXEC, M0, SCC, MODE, VGPRS, AGPRS = (
     first(size, file) for file, size in _SIZES.items()
 )
 VECTORS = VGPRS | AGPRS
-SCALAR_DATA = NUMBERED | FLAT_SCRATCH | VCC | M0
-"""Those that s_mov_b32 can save and restore with no other effect."""
+SCALAR_DATA = NUMBERED | FLAT_SCRATCH | VCC | M0  # s_mov_b32 copies these with no other effect
 
 
 class RegisterEffects(NamedTuple):
+    """The registers that some code reads, and those that it writes."""
+
     reads: RegisterSet
     writes: RegisterSet
 

@@ -14,7 +14,7 @@ def fill(registers: Sequence[str]) -> str:
 
 
 def publish(registers: Sequence[str], vgpr: str = "v0") -> str:
-    """Ends a kernel: each lane stores `vgpr`, then two rows that hold `registers`, one a lane."""
+    """End a kernel by storing three rows: `vgpr`, and then `registers`, one to a lane."""
     lanes = (
         f"v_writelane_b32 v{2 + n // 64}, {name}, {n % 64}" for n, name in enumerate(registers)
     )
@@ -35,7 +35,7 @@ def publish(registers: Sequence[str], vgpr: str = "v0") -> str:
 
 
 def long_branch(label: str) -> str:
-    """As LLVM writes one. It overwrites s[4:5] and SCC."""
+    """Write a long branch as LLVM does. It overwrites s[4:5] and SCC."""
     return "\n".join(
         [
             "s_getpc_b64 s[4:5]",

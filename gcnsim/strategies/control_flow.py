@@ -1,4 +1,4 @@
-"""Control-flow graphs of any shape, irreducible ones included.
+"""A strategy for control-flow graphs of any shape, irreducible ones included.
 
 s[0:1] points at the arguments, s2 counts the back edges that may still be taken, s3 and v1 record
 the path of the wave and of each lane, and s[4:5] is for long branches. The rest hold values.
@@ -42,7 +42,7 @@ def graphs(
     data: bool = False,
     crowded: bool = False,
 ) -> Graph:
-    """Kernels with loops and divergence.
+    """Draw kernels with loops and divergence.
 
     `long_branches` jump through `s_getpc_b64` and `s_setpc_b64`. `far` adds 128 KiB of code, so
     that branches across it only just reach. `data` that does not decode follows each jump. A
@@ -75,7 +75,7 @@ def graphs(
 
 
 def _start_of(block: int) -> list[str]:
-    """Leaves a mark, and SCC as it is. A branch that lands late, or elsewhere, then shows."""
+    """Begin a block with a mark that keeps SCC, so that a branch that lands elsewhere shows."""
     return [
         f".L{block}:",
         f"s_mulk_i32 s3, {0x101 + 2 * block}",
@@ -94,7 +94,7 @@ def _endings(target: str, long_branches: bool, data: bool) -> list[list[str]]:
 
 
 def _padding(end: str, slack: int) -> list[str]:
-    """Makes the graph `slack` dwords shorter than a branch can reach.
+    """Pad the graph until it is `slack` dwords shorter than a branch can reach.
 
     Only a debugger's flag leads into it. A rewriter must keep it, and yet the run is short.
     """

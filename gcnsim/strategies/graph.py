@@ -46,7 +46,7 @@ amdhsa.kernels:
 
 
 class Graph:
-    """The kernel `k`, which always ends, and whose output depends on the path of every lane."""
+    """A drawn kernel `k`, which always ends, and whose output depends on the path of every lane."""
 
     def __init__(self, prologue: str, blocks: str, epilogue: str, sgprs: int) -> None:
         self._blocks = blocks
@@ -68,13 +68,13 @@ class Graph:
         return bytes(image[kernel.info.entry :][: kernel.info.size])
 
     def with_code(self, code: bytes) -> Module:
-        """The same kernel with other instructions, and with every SGPR and VGPR granted."""
+        """Return the same kernel with other instructions, and with every SGPR and VGPR granted."""
         lines = (code[start : start + 4096] for start in range(0, len(code), 4096))
         body = "\n".join(f".byte {','.join(map(str, line))}" for line in lines)
         return _assembled(_file(body, NUMBERED_SGPRS, MOST_VGPRS))
 
     def compare(self, rewritten: Module) -> Verdict:
-        """`gcnsim.compare`, with the launch that the kernel needs."""
+        """Run `gcnsim.compare` against a rewritten module, with the launch that `k` needs."""
         out = np.zeros(OUTPUT_DWORDS, np.uint32)
         return compare(self.module["k"], rewritten["k"], out, grid=1, block=64)
 

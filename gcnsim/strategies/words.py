@@ -1,4 +1,4 @@
-"""Single instructions."""
+"""A strategy for single instructions."""
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -15,12 +15,12 @@ from gcnsim.isa.processors import DEFAULT_TARGET, processor_named
 from gcnsim.isa.slots import Immediate, Modifier, Slot
 
 _LITERAL, _MEANS_LITERAL = bits(32, 63), 255
-# Such as look like an inline constant at one width or another.
+# These literals look like an inline constant at one width or another.
 _AWKWARD = [0, 64, 0xFFF0, 0x3C00, 0xFFFF3C00, 0x3F800000, 0x3FF00000, 0x80000000, 0xFFFFFFFF]
 
 
 def instructions(*families: str, target: str = DEFAULT_TARGET) -> st.SearchStrategy[Instruction]:
-    """Valid instructions, with any operands and modifiers. They need not make sense to run.
+    """Draw valid instructions, with any operands and modifiers. They need not make sense to run.
 
     A family is an encoding or a mnemonic, with the shell's wildcards: "SOP*", "v_mfma_*".
     """
@@ -38,9 +38,8 @@ def _belongs(form: Form, family: str) -> bool:
 
 @st.composite
 def _of_form(draw: st.DrawFn, form: Form, target: str) -> Instruction:
-    """Fields depend on each other, so it starts from a whole instruction that is valid.
-
-    Each field is then drawn anew, and so can shrink, wherever that leaves it valid.
+    """Draw an instruction of one form. Its fields depend on each other, so this starts from a valid
+    one, and redraws each field (which lets it shrink) wherever that keeps it valid.
     """
     codes = decodable_codes(form, Random(draw(st.integers(0, 2**32))), target)
     instruction = next(each for code in codes if (each := _valid(form, code, target)))
@@ -56,7 +55,7 @@ def _of_form(draw: st.DrawFn, form: Form, target: str) -> Instruction:
 
 @cache
 def _values(width: int) -> st.SearchStrategy[int]:
-    """With the ends of the range, taken as signed or not."""
+    """Draw a field's value, favouring the ends of its signed and unsigned ranges."""
     end = 1 << width
     return st.integers(0, end - 1) | st.sampled_from([max(end // 2 - 1, 0), end // 2, end - 1])
 
@@ -67,7 +66,7 @@ def _changed(old: Instruction, value: int, mask: int, target: str) -> Instructio
 
 
 def _valid(form: Form, code: bytes, target: str) -> Instruction | None:
-    """The encoder is the stricter: it also refuses what hardware forbids."""
+    """Decode an instruction of this form, if the encoder, which knows what is illegal, takes it."""
     try:
         instruction = decode(code, 0, target)
         return instruction.replace() if instruction._form is form else None

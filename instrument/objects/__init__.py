@@ -1,1 +1,1 @@
-"""Writes the result into the code object."""
+"""Writes rewritten kernels, their variables and their probes into a code object's ELF file."""

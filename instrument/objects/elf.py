@@ -41,6 +41,8 @@ class _Header:
 
 @dataclass
 class SectionHeader:
+    """An editable entry of the section table."""
+
     name_offset: int
     type: int
     flags: int
@@ -75,6 +77,8 @@ def _padded(data: bytes) -> bytes:
 
 
 class ElfEditor:
+    """A copy of an ELF file, to which sections are added and whose tables are replaced."""
+
     def __init__(self, file: FileRegion) -> None:
         self.file = file
         self._data = bytearray(file.view)
@@ -121,11 +125,11 @@ class ElfEditor:
 
     @property
     def next_page(self) -> int:
-        """The first after the end of the image."""
+        """The address of the first page after the end of the image."""
         return align_up(max(load.address + load.memory_size for load in self._loads()), _PAGE)
 
     def add_segment(self, name: str, flags: int, address: int, size: int, data: bytes) -> int:
-        """The index of a new section that is loaded. What `data` does not fill is zero."""
+        """Add a loaded section, and return its index. What `data` does not fill is zero."""
         permissions = _PF_R
         permissions |= e.PF_W if flags & e.SHF_WRITE else 0
         permissions |= e.PF_X if flags & e.SHF_EXECINSTR else 0
@@ -149,7 +153,7 @@ class ElfEditor:
         self._resized[len(self.sections) - 1] = contents
 
     def add_notes(self, name: str, notes: bytes) -> None:
-        """They are loaded, so that stripping the file keeps them."""
+        """Add a section of notes. It is loaded, so that stripping the file keeps it."""
         self.add_table(name, SectionHeader(0, e.SHT_NOTE, e.SHF_ALLOC, alignment=4), notes)
 
     def add_relocations(self, entries: bytes) -> None:
@@ -223,7 +227,7 @@ class ElfEditor:
         self._data += contents
 
     def _put_loaded_sections_first(self) -> None:
-        """llvm-strip removes the others, and does not renumber the sections of dynamic symbols."""
+        """Sort the sections, as llvm-strip drops the rest without renumbering dynamic symbols."""
         order = sorted(
             range(len(self.sections)),
             key=lambda index: index > 0 and not self.sections[index].flags & e.SHF_ALLOC,
@@ -270,5 +274,5 @@ class ElfEditor:
 
 
 def _view(kind: int, offset: int, address: int, size: int, alignment: int) -> _Segment:
-    """A program header that points into a loaded segment."""
+    """Make a program header that points into a loaded segment."""
     return _Segment(kind, _PF_R, offset, address, address, size, size, alignment)

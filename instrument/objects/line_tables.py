@@ -42,7 +42,7 @@ def add_lines(elf: ElfEditor, code: CodeObject, spans: Sequence[Span]) -> None:
 
 
 def _rows(code: CodeObject, spans: Sequence[Span]) -> Iterator[Row]:
-    """A later row for an address overrides an earlier one."""
+    """List the new code's rows. A later row for an address overrides an earlier one."""
     for span in spans:
         address, size, old_address, _ = span
         yield address, None, 0
@@ -76,6 +76,6 @@ def _sized(contents: bytes) -> bytes:
 
 @lru_cache(1 << 12)
 def _leb128(number: int) -> bytes:
-    """Signed. For a number that is not negative it is a valid unsigned one too."""
+    """Encode a signed LEB128, which is also a valid unsigned one unless it is negative."""
     groups = [number >> shift & 0x7F for shift in range(0, number.bit_length() + 1, 7)]
     return bytes([*(group | 0x80 for group in groups[:-1]), groups[-1]])

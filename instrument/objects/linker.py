@@ -16,12 +16,14 @@ _R_AMDGPU_RELATIVE64 = 13
 
 
 class LinkedLibrary(NamedTuple):
+    """Where a probe library was put, and the variables that it brought."""
+
     base: int
     variables: dict[str, StoredVariable]
 
 
 def link(elf: ElfEditor, symbols: SymbolEditor, library: CodeObject) -> LinkedLibrary:
-    """Its segments keep their distances, which its code relies on."""
+    """Add a library's segments. They keep their distances, which its code relies on."""
     base = elf.next_page
     linked = LinkedLibrary(base, {})
     for segment in library.segments:
@@ -44,7 +46,7 @@ def link(elf: ElfEditor, symbols: SymbolEditor, library: CodeObject) -> LinkedLi
 
 
 def _relocations(library: CodeObject, base: int) -> list[bytes]:
-    """A probe refers only to what is its own, so each pointer is a distance from the base."""
+    """Make each pointer relative to the base, since a probe refers only to its own library."""
     entries = []
     for each in library.relocations:
         if each.kind not in ("R_AMDGPU_RELATIVE64", "R_AMDGPU_ABS64"):

@@ -1,4 +1,4 @@
-"""Keeps the compiler's notes on kernels true."""
+"""Updates the compiler's metadata notes to match the rewritten kernels."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -45,7 +45,7 @@ def _update(kernel: dict[str, Any], patch: Patch) -> None:
 
 
 def _new_printf_formats(code: CodeObject, patches: Sequence[Patch]) -> list[str]:
-    """OpenCL numbers the formats of each source from 1. HIP gives all of its own the number 0."""
+    """List the formats that probes add. OpenCL numbers each file's from 1; HIP's are all 0."""
     formats = [*code.printf_formats]
     for library in libraries_of(patches):
         taken = {each.partition(":")[0] for each in formats} - {"0"}

@@ -1,4 +1,4 @@
-"""The note in which an instrumented object says what was done to it."""
+"""Writes and reads the note in which an instrumented object says what was done to it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ SECTION = ".note.gcnsim"
 
 
 class StoredVariable(NamedTuple):
-    """A device variable."""
+    """A device variable, as the note records it."""
 
     symbol: str
     dtype: np.dtype[np.generic]
@@ -36,6 +36,8 @@ class StoredVariable(NamedTuple):
 
 @dataclass(frozen=True)
 class KernelNote:
+    """What one tool did to one kernel. docs/formats.md describes the fields."""
+
     original_entry: int
     original_descriptor: bytes
     spans: Sequence[Span]
@@ -46,7 +48,7 @@ class KernelNote:
     facts: Any
 
     def descriptor_of(self, kernel: KernelInfo) -> Descriptor:
-        """The one that it had before."""
+        """Return the descriptor that the kernel had before this tool."""
         if len(self.original_descriptor) != len(kernel.descriptor.data):
             raise CodeObjectError(f"corrupt instrumentation note: {kernel.name} has no descriptor")
         return Descriptor(self.original_descriptor, kernel.descriptor.target)
@@ -76,7 +78,7 @@ def pack(tool: str, kernels: Mapping[str, KernelNote]) -> bytes:
 
 @lru_cache(4)  # a library's note is large, and each of its kernels asks for it
 def read(code: CodeObject) -> dict[str, list[tuple[str, KernelNote]]]:
-    """By kernel, each tool that it was instrumented with, oldest first."""
+    """Return each kernel's notes with the names of their tools, oldest first."""
     return {
         name: [(tool, _kernel(code, record)) for tool, record in records]
         for name, records in kernel_records(code).items()

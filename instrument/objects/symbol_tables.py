@@ -1,4 +1,4 @@
-"""Adds and moves symbols, and keeps the hash tables and relocations true."""
+"""Adds and moves symbols, and updates the hash tables and relocations to match."""
 
 import struct
 from collections.abc import Iterable, Sequence
@@ -17,6 +17,8 @@ _BLOOM_SHIFT = 26
 
 
 class SymbolPlace(NamedTuple):
+    """The section and the bytes that a symbol names."""
+
     section: int
     address: int
     size: int
@@ -28,7 +30,7 @@ class _Symbol(NamedTuple):
 
 
 class SymbolEditor:
-    """Changes to an object's symbols. `taken` are the names that it has."""
+    """Collects changes to an object's symbols. `taken` are the names that it already has."""
 
     def __init__(self, taken: Iterable[str]) -> None:
         self._taken = set(taken)
@@ -37,7 +39,7 @@ class SymbolEditor:
         self._kernels: dict[str, tuple[SymbolPlace, str]] = {}
 
     def add_variable(self, name: str, place: SymbolPlace) -> str:
-        """Exports it, and gives its name, which is numbered if need be."""
+        """Export a variable, and return its name, which gets a number if it is taken."""
         self._variables[name := self._unused(name)] = place
         return name
 
@@ -45,7 +47,7 @@ class SymbolEditor:
         self._functions[self._unused(name)] = place
 
     def move_kernel(self, name: str, place: SymbolPlace) -> None:
-        """Its old code becomes "name.original"."""
+        """Point a kernel's symbol at its new code, and call the old code "name.original"."""
         self._kernels[name] = place, self._unused(f"{name}.original")
 
     def store(self, elf: ElfEditor) -> None:
@@ -85,7 +87,7 @@ class _Table:
         self._symbols.append(self._named(entry))
 
     def move(self, name: str, place: SymbolPlace) -> SymbolPlace | None:
-        """Where the symbol was; None if this table does not define it."""
+        """Move a symbol, and return where it was, or None if this table does not define it."""
         number = self._defined.get(name.encode())
         if number is None:
             return None
@@ -116,7 +118,7 @@ class _Table:
         return [index for index in self._elf.indices(*types) if sections[index].link == self._index]
 
     def _sort_by_bucket(self, first: int, buckets: int) -> None:
-        """A GNU hash table needs that order from symbol `first` on. Relocations must follow."""
+        """Sort the symbols from `first` on as a GNU hash table needs, and renumber relocations."""
         order = list(range(len(self._symbols)))
         order[first:] = sorted(
             order[first:], key=lambda number: _gnu_hash(self._symbols[number].name) % buckets

@@ -27,6 +27,8 @@ _CACHE_LINE = 64
 
 
 class ObjectWriter:
+    """Builds the instrumented file from a code object and its kernels' patches."""
+
     def __init__(self, code: CodeObject, patches: Sequence[Patch]) -> None:
         self._code, self._patches = code, patches
         self._elf = ElfEditor(FileRegion(memoryview(code.data), code.origin))
@@ -38,7 +40,7 @@ class ObjectWriter:
         self._addresses |= {library: linked.base for library, linked in self._linked.items()}
 
     def write(self, tool: str, facts: Mapping[str, Any]) -> bytes:
-        """`facts` are what the tool wants kept for its report, by kernel."""
+        """Return the new file. `facts` are what the tool keeps for its report, by kernel."""
         elf = self._elf
         self._add_variables()
         entries = self._add_code()
@@ -75,7 +77,7 @@ class ObjectWriter:
             self._elf.add_segment(".bss.gcnsim", e.SHF_WRITE, start, address - start, b"")
 
     def _add_code(self) -> list[int]:
-        """Gives each kernel's new entry."""
+        """Add the new code, and return each kernel's new entry address."""
         start, section = self._elf.next_page, len(self._elf.sections)
         text, entries = bytearray(), []
         for patch in self._patches:

@@ -23,6 +23,8 @@ _READABLE = registers.SCALAR_DATA | registers.VECTORS | registers.EXEC | registe
 
 
 class PassedArgument(NamedTuple):
+    """An argument, and the VGPRs in which it is passed. A number has become its bytes."""
+
     value: Register | Variable | WaveVariable | Captured | Address | bytes
     place: Register
 
@@ -36,7 +38,7 @@ class PassedArgument(NamedTuple):
 def lay_out(
     callee: str, arguments: Sequence[Argument], parameters: Sequence[Parameter] | None
 ) -> list[PassedArgument]:
-    """Without `parameters`, each argument has its own size, and a Python number 32 bits."""
+    """Assign VGPRs. Without `parameters` each keeps its size, and a Python number has 32 bits."""
     if parameters is not None and len(parameters) != len(arguments):
         raise CodeObjectError(f"{callee} takes {len(parameters)} arguments, not {len(arguments)}")
     passed, used = [], 0
@@ -75,7 +77,7 @@ def _parameter_for(argument: object) -> Parameter:
 
 
 def _check_fit(argument: object, own: Parameter, parameter: Parameter) -> None:
-    """Nothing is converted as the kernel runs, except that an integer is extended with zeros."""
+    """Refuse an argument that would need any conversion but zero extension as the kernel runs."""
     if own.size > parameter.size:
         raise ValueError(f"has {parameter.size} bytes, too few for {argument}")
     may_be_a_float = isinstance(argument, Register | WaveVariable) and own.size == parameter.size
@@ -89,7 +91,7 @@ def _bits(number: Number, parameter: Parameter) -> bytes:
         if parameter.is_float:
             return struct.pack(_FLOAT_CODES[size], float(number))
         if is_integer and -(1 << 8 * size - 1) <= int(number) < 1 << 8 * size:
-            # As C converts it. The callee trusts a narrow one to be extended to a whole register.
+            # Convert as C does. The callee expects a narrow value extended to a whole register.
             value = int(bool(number)) if parameter.is_bool else int(number) % (1 << 8 * size)
             is_negative = parameter.is_signed and value >> 8 * size - 1
             return value.to_bytes(size, "little").ljust(4, b"\xff" if is_negative else b"\0")
@@ -100,6 +102,8 @@ def _bits(number: Number, parameter: Parameter) -> bytes:
 
 
 class ArgumentLoader:
+    """Generates the code that puts each argument into its VGPRs."""
+
     def __init__(self, trampoline: Trampoline, passed: Sequence[PassedArgument]) -> None:
         self._trampoline, self._passed = trampoline, passed
         self._loads: list[frame.Move] = []
@@ -110,7 +114,7 @@ class ArgumentLoader:
         self._copies = {register: trampoline.vgpr() for register in members(in_the_way)}
 
     def listing(self, *later: Listing) -> Listing:
-        """`later` follows, and may use `scalars`."""
+        """Load the arguments, and then run the `later` listings, which may use `scalars`."""
         values = [part for each in self._passed for part in self._evaluate(*each)]
         return [
             *(op("v_mov_b32", copy, register) for register, copy in self._copies.items()),
@@ -121,7 +125,7 @@ class ArgumentLoader:
 
     @cached_property
     def scalars(self) -> Register:
-        """The row of captured scalars."""
+        """A VGPR that is loaded with the row of captured scalars."""
         return self.loaded(self._trampoline.vgpr(), frame.CONTEXT)
 
     def loaded(self, register: Register, offset: int) -> Register:

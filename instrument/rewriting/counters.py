@@ -1,4 +1,4 @@
-"""The code of a counter.
+"""Generates the code of a `Count`.
 
 It is all scalar, so it is right under any EXEC or MODE, and leaves vmcnt and the VGPRs alone. It
 can only lengthen the distance between two of the kernel's instructions, so it completes no hazard.
@@ -23,6 +23,8 @@ from instrument.rewriting.sites import PatchSite
 
 
 class Counter(NamedTuple):
+    """An atomic addition to a 64-bit variable."""
+
     place: DataLabel
     amount: int | None = 1  # None for the number of active lanes
 

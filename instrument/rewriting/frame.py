@@ -1,4 +1,4 @@
-"""The part of each lane's scratch that belongs to inserted code, and the way to it.
+"""The frame: the part of each lane's scratch that belongs to inserted code.
 
 It lies above the kernel's own frame. A dynamic stack grows upwards without a known end, so there
 it lies below, and the kernel is given a base that is higher by as much.
@@ -32,11 +32,13 @@ class NeedsFrame(Exception):
 
 @dataclass
 class ScratchFrame:
+    """The layout of the frame, and the code that loads from it and stores to it."""
+
     descriptor: Descriptor  # the kernel's, as it was
     buffer: Register | None  # our own scratch descriptor for MUBUF, or None to use scratch_*
-    variables: int
+    variables: int  # how many wave variables it holds
     stack_size: int
-    slots: int = 0  # for spills
+    slots: int = 0  # how many spill slots have been used so far
 
     def variable(self, number: int) -> int:
         return _VARIABLES + 8 * number
@@ -59,18 +61,18 @@ class ScratchFrame:
 
     @property
     def origin(self) -> int:
-        """Where it begins in a lane's scratch."""
+        """The frame's offset in a lane's scratch."""
         own = self.descriptor.scratch_size
         return 0 if self.descriptor.dynamic_stack else align_up(own, ALIGNMENT)
 
     @property
     def shift(self) -> int:
-        """By how many bytes a lane the kernel's own scratch moves up."""
+        """The bytes a lane by which the kernel's own scratch moves up."""
         return self.size if self.descriptor.dynamic_stack else 0
 
     @property
     def displacement(self) -> int:
-        """By how many bytes FLAT_SCRATCH is lowered while inserted code uses it."""
+        """The bytes by which FLAT_SCRATCH is lowered while inserted code uses it."""
         return 0 if self.buffer else LANES * self.shift
 
     @property
@@ -101,7 +103,7 @@ class ScratchFrame:
         return self._transfer("load", moves, address)
 
     def _transfer(self, verb: str, moves: Iterable[Move], address: Register) -> Listing:
-        """`address` is an SGPR, which is set anew whenever the immediate does not reach."""
+        """Load or store VGPRs. The SGPR `address` is set anew where the immediate falls short."""
         listing: Listing = []
         current = 0 if self.buffer else None  # scratch_* cannot do without a register
         for register, place in moves:
@@ -118,7 +120,7 @@ class ScratchFrame:
         return listing
 
     def park(self, pairs: Sequence[Register], keep_scc: bool) -> Listing:
-        """Frees SGPRs when no register at all is free. It needs neither EXEC nor an address.
+        """Store SGPRs when no register at all is free. This needs neither EXEC nor an address.
 
         With glc a scalar store is written through, so that no s_dcache_inv can drop it.
         """

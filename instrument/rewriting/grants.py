@@ -25,7 +25,7 @@ _PAIRS = {
 
 
 class Grant:
-    """`compiled` is the kernel's descriptor from before it was ever instrumented."""
+    """A kernel's register grant. `compiled` is its descriptor from before any instrumentation."""
 
     def __init__(self, descriptor: Descriptor, compiled: Descriptor, graph: CallGraph) -> None:
         self._sgpr_grant, self._vgpr_grant = descriptor.sgpr_grant, descriptor.vgpr_grant
@@ -35,14 +35,11 @@ class Grant:
         self._processor = processor_named(descriptor.target.processor)
         self._needed = self.pinned = 0
 
-        self.indexable = self._granted_by(descriptor, effects.writes)
-        """What an access through M0 may reach."""
-        self.foreign = (
+        self.indexable = self._granted_by(descriptor, effects.writes)  # what M0 may select
+        self.foreign = (  # what an unknown callee may use
             self._granted_by(compiled, effects.writes) | registers.SCALAR_DATA & ~NUMBERED
         )
-        """What a callee that is not known may use."""
-        self.held = effects.named
-        """All that the kernel may use."""
+        self.held = effects.named  # all that the kernel may use
         if graph.calls_through_pointers:
             self.held |= self.foreign
         if any(each.indexed for each in graph.instructions):
@@ -68,7 +65,7 @@ class Grant:
         return first(count, "v") | first(count if self._processor.registers.has_agprs else 0, "a")
 
     def reserve_specials(self) -> None:
-        """Let inserted code use all six."""
+        """Make room for all the special registers, so that inserted code may use them."""
         self._reserved, self._vcc = self._depth(~0), registers.VCC
         self.claim(self.held & NUMBERED)
 
@@ -82,7 +79,7 @@ class Grant:
 
     @property
     def scalars(self) -> RegisterSet:
-        """Those that can be lent without raising the grant any further."""
+        """The scalar registers that can be lent without raising the grant any further."""
         needed = align_up(self.sgpr_count, self._processor.family.sgpr_granule)
         top = min(max(self._sgpr_grant, needed), self._processor.registers.highest_sgpr_top)
         return (first(top - self._reserved, "s") | self._vcc) & ~self.pinned
@@ -93,7 +90,7 @@ class Grant:
         return self._vectors_up_to(max(self._vgpr_grant, needed))
 
     def lend_pairs(self, count: int, *preferences: RegisterSet) -> list[Register]:
-        """Up to `count` aligned pairs, from the first of the sets that has any left, and so on."""
+        """Lend up to `count` aligned pairs, from each of the sets in turn."""
         pairs: list[Register] = []
         for available in preferences:
             available &= (NUMBERED | self._vcc) & ~self.pinned
@@ -107,7 +104,7 @@ class Grant:
 
     @property
     def sgpr_count(self) -> int:
-        """What the inserted code needs, as metadata counts: with the special registers."""
+        """The SGPRs that inserted code needs. As in metadata, the special registers count."""
         return extent(self._needed, "s") + self._reserved
 
     @property
@@ -116,7 +113,7 @@ class Grant:
 
     @property
     def vgpr_count(self) -> int:
-        """One figure grants both files."""
+        """The VGPRs or AGPRs that inserted code needs, since one figure grants both files."""
         return max(extent(self._needed, "v"), self.agpr_count)
 
     def applied_to(self, descriptor: Descriptor) -> Descriptor:
@@ -129,7 +126,7 @@ class Grant:
 
 
 def largest_workgroup(kernel: KernelInfo, descriptor: Descriptor) -> int:
-    """The most work-items whose registers fit one compute unit."""
+    """Return the most work-items whose registers fit one compute unit."""
     waves = occupancy(descriptor.target, descriptor.replace(group_segment_fixed_size=0), LANES)
     assert waves is not None
     most = LANES * waves.workgroups_per_cu
@@ -148,7 +145,7 @@ def _depths(processor: Processor) -> list[tuple[RegisterSet, int]]:
 
 
 def grant_violation(descriptor: Descriptor, effects: registers.RegisterEffects) -> str | None:
-    """Such a number means another register once the grant has grown, and misleads liveness."""
+    """Describe any register number whose meaning would change if the grant grew."""
     processor, vgprs = processor_named(descriptor.target.processor), descriptor.vgpr_grant
     top = min(descriptor.sgpr_grant, processor.registers.highest_sgpr_top)
     for file, granted in (("s", top), ("v", vgprs), ("a", vgprs)):

@@ -39,17 +39,17 @@ _FROM_V5 = _HiddenBlock(
 
 
 class HiddenArguments(NamedTuple):
-    offset: int
-    """Of the block, in the kernarg segment."""
+    """A kernel's block of hidden arguments, once those for probes are added."""
+
+    offset: int  # of the block, in the kernarg segment
     kernarg_size: int
-    entries: list[dict[str, Any]]
-    """The kernel's new `.args`."""
+    entries: list[dict[str, Any]]  # the kernel's new `.args`
 
 
 def with_hidden_arguments(
     kernel: KernelInfo, version: int, services: Collection[str]
 ) -> HiddenArguments:
-    """The block is the kernel's own, unless that has something else where a probe would look."""
+    """Extend the kernel's own block, or append one if something else is where probes look."""
     if kernel.arguments is None:
         raise Refusal("a probe needs hidden arguments, and the kernel has no metadata to hold them")
     layout = _FROM_V5 if version >= 5 else _BEFORE_V5

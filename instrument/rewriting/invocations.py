@@ -1,4 +1,4 @@
-"""The code of a `Call` or a `Code`: arguments, the body and its result, inside a trampoline."""
+"""Generates a `Call` or a `Code`: its arguments, its body and its result, inside a trampoline."""
 
 from functools import cached_property
 
@@ -31,6 +31,8 @@ _RESULT = vgpr(0, 2)
 
 
 class Invocation:
+    """A `Call` or `Code` that is bound to one code object, and can be placed at any site."""
+
     def __init__(self, snippet: Call | Code, host: CodeObject) -> None:
         self.body = body = snippet.body(host)
         self._lanes, self._result, self.changed = snippet.lanes, snippet.result, snippet.changed
@@ -49,7 +51,7 @@ class Invocation:
 
     @cached_property
     def clobbered(self) -> RegisterSet:
-        """Apart from temporaries, and from FLAT_SCRATCH where that has to be set."""
+        """The registers that it overwrites, apart from temporaries and from FLAT_SCRATCH."""
         body = self.body
         inputs = [each.place for each in self._passed]
         inputs += [context.PASSED[name] for name in body.passed]
@@ -82,14 +84,14 @@ class Invocation:
         run = [*SETTLE, *body.listing]
         if self._result:
             run += self._keep_result(trampoline, self._result)
-        if body.library and self._lanes == "active":  # compiled code counts on having a lane
+        if body.library and self._lanes == "active":  # compiled code assumes an active lane
             run = skipping("s_cbranch_execz", run)
         return trampoline.around(loader.listing(start, run), body.has_mfma)
 
     def _convention(
         self, site: PatchSite, loader: ArgumentLoader, sets_flat_scratch: bool
     ) -> Listing:
-        """What a function is given beside its arguments."""
+        """Pass what the calling convention gives a function beside its arguments."""
         body = self.body
         inputs: dict[str, Register] = {name: context.PASSED[name] for name in sorted(body.passed)}
         if sets_flat_scratch:

@@ -1,4 +1,4 @@
-"""What stands for an instruction whose meaning depends on where it is."""
+"""Replacements for the instructions whose meaning depends on their address."""
 
 from collections.abc import Sequence
 
@@ -31,9 +31,7 @@ def function_entry(function: int) -> CodeLabel:
 
 
 def original_pc(site: PatchSite, pair: Register) -> Listing:
-    """For an s_getpc_b64. With the value that it used to give, any arithmetic that follows still
-    finds its data, and a function pointer is what it was.
-    """
+    """Replace an s_getpc_b64 with its old value, so that pointers made from it stay the same."""
     return load_address(pair, site.pc + 4, site.scc_is_live)
 
 
@@ -42,7 +40,7 @@ def far_call(site: PatchSite, callee: CodeLabel, link: Register) -> Listing:
 
 
 def far_jump(site: PatchSite, target: CodeLabel, landing: CodeLabel) -> Layer:
-    """If it has to take live registers, it goes by way of `landing`, where they are put back."""
+    """Jump beyond a branch's reach. If that takes live registers, `landing` restores them."""
     (pair,), (enter, leave) = site.borrow(1)
     load = load_address(pair, landing if leave else target, site.scc_is_live)
     return Layer([*enter, *load, op("s_setpc_b64", pair)], leave)
@@ -55,7 +53,7 @@ def through_pointer(
     pointer_targets: Sequence[int],
     missed: DataLabel,
 ) -> Listing:
-    """A call, or without `link` a jump, to the copy of the function that `pointer` leads to.
+    """Call the copy of the function that `pointer` leads to, or without `link` jump to it.
 
     A function of which there is no copy runs as it is, and `missed` counts that.
     """
@@ -90,5 +88,5 @@ def through_pointer(
 
 
 def abort() -> Listing:
-    """Without a trap handler s_trap does nothing, so the wave is ended as well."""
+    """Trap and end the wave, since s_trap does nothing without a trap handler."""
     return [op("s_trap", ABORT), op("s_endpgm", 0)]

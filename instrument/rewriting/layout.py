@@ -1,4 +1,4 @@
-"""A copy of a kernel and its callees with snippets in it, and every branch recomputed."""
+"""Lays out a copy of a kernel and its callees with snippets in it, and recomputes every branch."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
@@ -24,6 +24,8 @@ _Part = Fragment | Branch | CodeLabel
 
 
 class CodeLayout:
+    """Lays out one kernel. `missed` counts the calls that reach a function that has no copy."""
+
     def __init__(
         self,
         setting: KernelSetting,
@@ -121,7 +123,7 @@ class CodeLayout:
         return Fragment(pc, instruction.size, listing)
 
     def _relaxed(self, parts: list[_Part]) -> tuple[list[_Part], dict[CodeLabel, int]]:
-        """With branches lengthened until all reach, and where each label then is."""
+        """Lengthen branches until all reach. Return the parts, and each label's offset."""
         while True:
             ends = [*accumulate(0 if isinstance(part, CodeLabel) else part.size for part in parts)]
             labels = {
@@ -166,7 +168,7 @@ def _with_landings(part: _Part, landings: Mapping[CodeLabel, list[_Part]]) -> li
 
 
 def _copy_all(steps: list[Step]) -> Iterator[Fragment]:
-    """Empties the list."""
+    """Encode the steps as one fragment, and empty the list."""
     if steps:
         code = b"".join(isa.encode(step.instruction) for step in steps)
         yield Fragment(steps[0].pc, len(code), [code])

@@ -1,4 +1,4 @@
-"""Code that works out, in each lane, the address that a memory instruction will use."""
+"""Generates code that computes, in each lane, the address that a memory instruction will use."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -29,7 +29,7 @@ def _field(start: int, width: int) -> int:
 
 
 class AddressCalculation:
-    """`current` says where a dword of the kernel's is now. `result` is a pair of VGPRs."""
+    """Computes an address into two VGPRs. `current` finds where a kernel's register is now."""
 
     def __init__(
         self, trampoline: Trampoline, current: Callable[[Register], Register], result: Register
@@ -58,7 +58,7 @@ class AddressCalculation:
         return self._listing
 
     def _scratch(self) -> None:
-        """Scratch interleaves the lanes dword by dword."""
+        """Compute a scratch address. Scratch interleaves the lanes dword by dword."""
         self._add_operands("vaddr", "saddr")
         self._add_constant(self._offset)
         self._emit("v_and_b32", self._temporary, 3, self._low)
@@ -85,7 +85,7 @@ class AddressCalculation:
         self._emit("v_add_u32", self._low, self._offset, self._low)
 
     def _scalar(self) -> None:
-        """The two low bits of each part are ignored."""
+        """Compute a scalar address. Hardware ignores the two low bits of each part."""
         name = self._instruction.mnemonic
         low, high, *_ = self._dwords("sbase")
         self._emit("v_and_b32", self._low, low, -4)
@@ -97,7 +97,7 @@ class AddressCalculation:
         self._add_constant(self._offset & ~3)
 
     def _buffer(self) -> None:
-        """Records are interleaved in groups of 2 to the power `bits`; of 1 if not swizzled."""
+        """Compute a buffer address. Swizzling interleaves records in groups of 2 ** `bits`."""
         instruction, emit = self._instruction, self._emit
         base_low, base_high, _, format_word = self._dwords("srsrc")
         stride, bits = self._trampoline.pair().dwords()
@@ -163,7 +163,7 @@ class AddressCalculation:
             self._add(amount % (1 << 32), amount >> 32)
 
     def _add(self, low: Operand, high: Operand = 0) -> None:
-        """Beside a carry, an instruction has room for neither an SGPR nor a literal."""
+        """Add to the result. Beside a carry, there is room for neither an SGPR nor a literal."""
         carry = self._carry
         self._emit("v_add_co_u32", self._low, carry, self._in_a_vgpr(low), self._low)
         self._emit("v_addc_co_u32", self._high, carry, self._in_a_vgpr(high), self._high, carry)

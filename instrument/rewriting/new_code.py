@@ -1,4 +1,4 @@
-"""The new code of a kernel once its size is settled. It becomes bytes when it has an address."""
+"""Holds a kernel's new code once its size is settled, and encodes it once it has an address."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +14,8 @@ from instrument.assembly import CodeLabel, DataLabel, Destination, Listing
 
 @dataclass(slots=True)
 class Fragment:
+    """A listing, and the bytes of the original that it stands for: none, if it is inserted."""
+
     old_address: int
     old_size: int
     listing: Listing
@@ -25,6 +27,8 @@ class Fragment:
 
 @dataclass(slots=True)
 class Branch:
+    """A short branch to a label, and the bytes of the original that it stands for."""
+
     old_address: int
     old_size: int
     instruction: Instruction
@@ -33,13 +37,14 @@ class Branch:
 
 
 class NewCode(NamedTuple):
+    """The rewritten copy of a kernel and its callees."""
+
     fragments: Sequence[Fragment | Branch]
     labels: Mapping[CodeLabel, int]
-    extents: Mapping[int, range]
-    """Where in the new_code each function lies, by its old address."""
+    extents: Mapping[int, range]  # the offsets that each function covers, by its old address
 
     def encode(self, base: int, data: Mapping[object, int]) -> bytes:
-        """`data` has the address for the key of each `DataLabel`."""
+        """Encode it for the address `base`. `data` has the address for each `DataLabel` key."""
 
         def resolve(destination: Destination) -> int:
             if isinstance(destination, DataLabel):

@@ -1,4 +1,4 @@
-"""One kernel through every stage: liveness, grants, the frame, the prologue and the layout."""
+"""Takes one kernel through every stage: liveness, grants, the frame, the prologue and layout."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ from instrument.snippets.values import Variable
 
 @dataclass(frozen=True)
 class Patch:
-    """All that changes for one kernel."""
+    """Everything that changes in the code object for one kernel."""
 
     kernel: KernelInfo
     new_code: NewCode
@@ -37,7 +37,7 @@ class Patch:
     at_least: Mapping[str, int]  # figures in its metadata that may have to rise
     arguments: list[dict[str, Any]] | None  # its new `.args`, if they change
     largest_workgroup: int
-    scratch_shift: int
+    scratch_shift: int  # bytes a lane by which its own scratch has moved up
     steady_flat_scratch: bool
     variables: Sequence[Variable]
     libraries: Sequence[CodeObject]
@@ -48,8 +48,13 @@ def libraries_of(patches: Sequence[Patch]) -> list[CodeObject]:
 
 
 class Patcher:
+    """Turns a tool's plan for one kernel into a patch.
+
+    `compiled` is the descriptor from before any tool, and `is_steady` is what an earlier tool found
+    with `scratch.is_steady`.
+    """
+
     def __init__(self, plan: Plan, compiled: Descriptor, is_steady: bool | None) -> None:
-        """An earlier tool noted the descriptor as `compiled`, and if FLAT_SCRATCH `is_steady`."""
         self._plan, self._graph = plan, plan.graph
         self._descriptor = plan.info.descriptor
         self._new_grant = partial(Grant, self._descriptor, compiled, self._graph)
@@ -72,14 +77,14 @@ class Patcher:
         self._liveness = Liveness(self._graph, grant.indexable, grant.foreign, self._reads())
 
     def patch(self) -> Patch:
-        """Scratch is turned on only once it has proved necessary."""
+        """Make the patch, with a scratch frame only if an attempt without one fails."""
         try:
             return self._attempt(None)
         except NeedsFrame:
             frame = self._new_frame()
         while True:
             shift, patch = frame.shift, self._attempt(frame)
-            if frame.shift == shift:  # which the code has built in
+            if frame.shift == shift:  # otherwise the code has a stale shift built in
                 return patch
 
     def _bind(self, snippet: Snippet) -> Insertion:
@@ -89,7 +94,7 @@ class Patcher:
         return self._invocations[-1]
 
     def _reads(self) -> dict[Place, RegisterSet]:
-        """What a snippet reads must stay intact until then, even if the kernel is done with it."""
+        """Return what snippets read, which must stay live even if the kernel is done with it."""
         reads: dict[Place, RegisterSet] = {}
         for point, insertions in self._insertions.items():
             if read := registers.union(i.read for i in insertions if isinstance(i, Invocation)):

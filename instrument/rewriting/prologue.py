@@ -1,4 +1,4 @@
-"""Asks hardware for what inserted code needs, and hides from the kernel that it has.
+"""The prologue, which asks hardware for what inserted code needs and hides that from the kernel.
 
 Each user SGPR that is enabled shifts the later ones, so they are moved back to where they were.
 """
@@ -24,7 +24,10 @@ _SCRATCH_BASES = ("private_segment_buffer", "flat_scratch_init")
 
 
 class Prologue:
-    """`captured` are keys of `context`. The hidden arguments begin at kernarg's `hidden_offset`."""
+    """The code that sets up the frame, and stores the `captured` keys of `context` in it.
+
+    `hidden_offset` is where the hidden arguments begin in the kernarg segment.
+    """
 
     def __init__(
         self, original: Descriptor, own: ScratchFrame, captured: Collection[str], hidden_offset: int
@@ -35,7 +38,7 @@ class Prologue:
 
     @cached_property
     def descriptor(self) -> Descriptor:
-        """Without its new grants and sizes."""
+        """The descriptor with the needed registers enabled, but with its old grants and sizes."""
         names = {_source_of(name) for name in self._captured - {*context.WORKITEM_IDS}}
         names.add("private_segment_buffer" if self._frame.buffer else "flat_scratch_init")
         axes = [n for n, name in enumerate(context.WORKITEM_IDS) if name in self._captured]
@@ -52,7 +55,7 @@ class Prologue:
         initial = first(new.user_sgpr_count + len(new.system_sgprs), "s")
         initial |= set_of(*map(vgpr, self._id_vgprs[: new.workitem_id_dimensions]))
         setting.grant.claim(initial)
-        # SCC has no value yet, whatever liveness fears.
+        # SCC has no value yet, even if liveness says that it may be read.
         site = PatchSite(setting.graph.root.pc, (live | initial) & ~SCC, setting)
         return [*self._reach_scratch(), *self._capture(site, initial), *self._move_back()]
 
@@ -63,7 +66,7 @@ class Prologue:
         return [*base, *add_to(isa.FLAT_SCRATCH, self._frame.displacement)]
 
     def _for_this_wave(self, result: Register, name: str) -> Listing:
-        """Hardware gives all waves one base, and each its offset."""
+        """Add the wave's offset to a scratch base, which hardware gives to all waves alike."""
         low, high, *rest = zip(
             result.dwords(), _place(self.descriptor, name).dwords(), strict=False
         )

@@ -1,4 +1,4 @@
-"""Where a trampoline keeps the registers that are both live and clobbered.
+"""Chooses where a trampoline keeps the registers that are both live and clobbered.
 
 An SGPR goes to a dead one, or else to a lane of a VGPR, its carrier. A VGPR goes to a dead VGPR, or
 else to a dead AGPR, or else to scratch. All lanes are on, so that inactive ones are saved too.
@@ -17,8 +17,10 @@ from instrument.rewriting.sites import PatchSite
 
 
 class Saves:
-    """`spare` registers are neither live nor touched by the body. If they are too few,
-    carriers are taken from `expendable`. `address` is an SGPR for scratch accesses.
+    """The code that saves and restores the `saved` registers.
+
+    `spare` registers are neither live nor touched by the body. If they are too few, carriers are
+    taken from `expendable`. `address` is an SGPR for scratch accesses.
     """
 
     def __init__(

@@ -15,7 +15,7 @@ _MOST_INITIAL_SGPRS = 21
 
 
 def is_steady(descriptor: Descriptor, graph: CallGraph) -> bool:
-    """Whether FLAT_SCRATCH never holds anything but the base of the wave's scratch."""
+    """Tell whether FLAT_SCRATCH only ever holds the base of the wave's scratch."""
     is_written = graph.effects.writes & registers.FLAT_SCRATCH
     return not is_written or _sets_flat_scratch_as_compilers_do(descriptor, graph)
 
@@ -23,7 +23,7 @@ def is_steady(descriptor: Descriptor, graph: CallGraph) -> bool:
 def own_buffer(
     descriptor: Descriptor, graph: CallGraph, used: RegisterSet, is_usable: bool
 ) -> Register | None:
-    """Four SGPRs above those `used`, for MUBUF; or None for `scratch_*`.
+    """Choose four SGPRs above `used` for a MUBUF descriptor, or None to use `scratch_*`.
 
     MUBUF suits a kernel that uses it for its own frame, or whose FLAT_SCRATCH is not usable. With
     a dynamic stack it saves moving FLAT_SCRATCH at every site.
@@ -43,14 +43,14 @@ def own_buffer(
 
 
 def _sets_flat_scratch_as_compilers_do(descriptor: Descriptor, graph: CallGraph) -> bool:
-    """Whether each write only puts there what the prologue has: the base plus the wave's offset."""
+    """Tell whether each write stores what the prologue does: the base plus the wave's offset."""
     base = descriptor.user_sgprs.get("flat_scratch_init")
     offset = descriptor.system_sgprs.get("private_segment_wavefront_offset")
     first, root = graph.root.blocks[0], graph.root
     if base is None or offset is None or any(root.pc in each.successors for each in root.blocks):
         return False
     low, high = isa.FLAT_SCRATCH.dwords()
-    # The register in which the wave got each value that is still around.
+    # For each register that still holds an initial value, the register in which that arrived.
     origins: dict[Operand, Operand] = {each: each for each in map(sgpr, (base, base + 1, offset))}
     origins[Constant(0)] = Constant(0)
     proper, has_carry = set(), False

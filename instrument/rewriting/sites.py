@@ -1,4 +1,4 @@
-"""A place at which code is inserted, and the SGPRs that can be had there."""
+"""The places at which code is inserted, and how SGPRs are borrowed there."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from instrument.rewriting.grants import Grant
 
 @dataclass(frozen=True)
 class KernelSetting:
-    """What all sites of one kernel have in common."""
+    """The state that all patch sites of one kernel share."""
 
     graph: CallGraph
     grant: Grant
@@ -25,6 +25,8 @@ class KernelSetting:
 
 @dataclass(frozen=True)
 class PatchSite:
+    """A place at which code is inserted, with the registers that are live there."""
+
     pc: int
     live: RegisterSet
     setting: KernelSetting
@@ -42,7 +44,7 @@ class PatchSite:
     def dead_pairs(
         self, count: int, besides: RegisterSet = 0, clobbered: RegisterSet = 0
     ) -> list[Register]:
-        """As many as there are. The grant is raised only when it has none left."""
+        """Find up to `count` dead SGPR pairs. The grant rises only when it has none left."""
         grant, dead = self.setting.grant, ~self.live & ~besides
         granted = grant.scalars & dead
         return grant.lend_pairs(count, granted & ~clobbered, granted, dead & ~clobbered, dead)
@@ -54,10 +56,9 @@ class PatchSite:
         clobbered: RegisterSet = 0,
         for_vectors: bool = False,
     ) -> tuple[list[Register], Layer]:
-        """Aligned pairs, which are taken from the kernel by force if too few are dead.
+        """Borrow aligned SGPR pairs. If too few are dead, the layer parks live ones in scratch.
 
-        The code begins by waiting for loads. One may be on its way to a register that is to be
-        saved, or to a dead one.
+        The layer first waits for loads, since one may be on its way to a borrowed register.
         """
         pairs = self.dead_pairs(count, besides, clobbered)
         wait = WAIT_FOR_ALL if for_vectors else WAIT_FOR_SCALARS

@@ -1,4 +1,4 @@
-"""Wraps vector code so that the kernel cannot tell that it ran."""
+"""Trampolines, which wrap inserted vector code so that the kernel cannot tell that it ran."""
 
 from collections.abc import Iterator, Sequence
 
@@ -24,13 +24,14 @@ from instrument.rewriting.frame import Move
 from instrument.rewriting.saves import Saves
 from instrument.rewriting.sites import PatchSite
 
-MOST_PAIRS = 3  # that it borrows: for EXEC, for SCC and a scratch address, and for MODE
+MOST_PAIRS = 3  # SGPR pairs borrowed: for EXEC, for SCC and a scratch address, and for MODE
 _WHOLE_MODE = 31 << 11 | 1  # as s_getreg_b32 names it
 
 
 class Trampoline:
-    """The body overwrites `clobbered`. It reads the kernel's values of `read`, and what it leaves
-    in `changed` stays.
+    """Saves and restores the kernel's state around a body, and lends the body temporaries.
+
+    The body overwrites `clobbered` and reads `read`. What it leaves in `changed` stays.
     """
 
     def __init__(
@@ -47,11 +48,11 @@ class Trampoline:
         self._busy = self._kept | set_of(*pairs)
 
     def reserve(self, *reserved: Register) -> None:
-        """They will not be given out as temporaries."""
+        """Keep registers from being lent as temporaries."""
         self._busy |= set_of(*reserved)
 
     def vgpr(self) -> Register:
-        """A temporary for the body."""
+        """Lend the body a temporary VGPR."""
         for choice in self._choices(VGPRS, self._grant.vectors):
             for register in members(choice):
                 return self._take(register)
@@ -69,7 +70,7 @@ class Trampoline:
         return self.site.frame.store(moves, self._address)
 
     def around(self, body: Listing, has_mfma: bool = False) -> Listing:
-        """The body starts with all lanes on.
+        """Wrap a body, which starts with all lanes on.
 
         Nothing inserted is outstanding when the kernel goes on, so its wait counts stay true, and
         no wait state is owed across either end.
@@ -86,7 +87,7 @@ class Trampoline:
         return nested(layers, body)
 
     def _choices(self, file: RegisterSet, granted: RegisterSet) -> list[RegisterSet]:
-        """Those that cost nothing, then those that must be saved, then a larger grant."""
+        """Rank the registers: first the free ones, then those to be saved, then a larger grant."""
         available = file & ~self._busy
         free = self._clobbered | ~self._live
         return [available & granted & free, available & granted, available]
@@ -111,7 +112,7 @@ class Trampoline:
         )
 
     def _ordinary_mode(self) -> Listing:
-        """Without VSKIP or GPR indexing, and with the rounding that the kernel starts with."""
+        """Set MODE as the kernel starts with it, which turns off VSKIP and GPR indexing."""
         mode = op("s_setreg_imm32_b32", _WHOLE_MODE, self.site.setting.initial_mode)
         return [mode, TWO_WAIT_STATES] if self._saved_mode else []
 

@@ -1,1 +1,1 @@
-"""What a tool can insert, and what it can pass to that."""
+"""The snippets that a tool can insert, and the arguments that it can pass to them."""

@@ -1,4 +1,4 @@
-"""What a trampoline runs: a call to a probe, or the user's own instructions."""
+"""Describes what a trampoline runs: a call to a probe, or the user's own instructions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,22 +19,22 @@ from instrument.snippets.signatures import Signature
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Body:
+    """The code inside a trampoline, with the registers and resources that it needs."""
+
     name: str
     listing: Listing
     clobbered: RegisterSet
     has_mfma: bool
-    read: RegisterSet = 0
-    """The kernel's registers that it reads where they are."""
+    read: RegisterSet = 0  # the kernel's registers that it reads in place
 
     # The rest is for probes.
     signature: Signature | None = None
-    library: CodeObject | None = None
-    passed: frozenset[str] = frozenset()
-    """The keys of `context.PASSED` that it reads."""
+    library: CodeObject | None = None  # the compiled file that holds the probe
+    passed: frozenset[str] = frozenset()  # the keys of `context.PASSED` that it reads
     takes_workitem_ids: bool = False
-    stack: int = 0
+    stack: int = 0  # bytes a lane
     has_flat_stack: bool = False
-    services: frozenset[str] = frozenset()
+    services: frozenset[str] = frozenset()  # the on-demand hidden arguments that it needs
 
 
 @lru_cache(1 << 10)
@@ -87,12 +87,12 @@ def _checked(
 
 
 def _inputs(instructions: Sequence[Instruction]) -> RegisterSet:
-    """What it may read before it has written it."""
+    """Return the registers that the code may read before it has written them."""
     inputs = written = 0
     is_certain = True
     for instruction in instructions:
         reads, writes = registers.effects(instruction)
         inputs |= reads & ~written
         is_certain &= instruction.flow is Flow.NEXT
-        written |= writes & ~registers.VECTORS if is_certain else 0  # some lanes may stay
+        written |= writes & ~registers.VECTORS if is_certain else 0  # EXEC may mask vector writes
     return inputs & ~registers.EXEC & ~registers.MODE

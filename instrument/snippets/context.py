@@ -1,9 +1,9 @@
-"""What the prologue captures for inserted code, and where in the frame it keeps it."""
+"""The values that the prologue captures for inserted code, and their places in the frame."""
 
 from gcnsim.analysis.registers import sgpr, vgpr
 
-# Scalars share one row, a lane each. These have the lanes of the SGPRs in which the calling
-# convention passes them to a function.
+# Captured scalars share one 64-lane row of the frame. The calling convention passes these to a
+# function in SGPRs, and each dword has the lane of its SGPR's number.
 PASSED = {
     "private_segment_buffer": sgpr(0, 4),
     "dispatch_ptr": sgpr(4, 2),

@@ -1,4 +1,4 @@
-"""The kinds of snippet."""
+"""The three kinds of snippet: `Count`, `Call` and `Code`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,7 @@ _LANES = get_args(Lanes)
 
 
 class Count:
-    """Adds to a `uint64` once for the wave, whatever EXEC is: a number, or its active lanes."""
+    """Adds a number, or the count of active lanes, to a `uint64`: once a wave, whatever EXEC is."""
 
     def __init__(self, counter: Variable, by: int | Literal["lanes"] = 1) -> None:
         if not isinstance(counter, Variable) or counter.dtype not in (np.uint64, np.int64):
@@ -32,6 +32,8 @@ class Count:
 
 
 class _TrampolineSnippet(ABC):
+    """A snippet that runs a body inside a trampoline."""
+
     def __init__(
         self,
         arguments: tuple[Argument, ...],
@@ -52,7 +54,7 @@ class _TrampolineSnippet(ABC):
 
 
 class Call(_TrampolineSnippet):
-    """Calls a probe in the "active" lanes, if there are any; in lane 0, the "first"; or in "all".
+    """Calls a probe in the "active" lanes if there are any, in the "first" (lane 0), or in "all".
 
     `result` is given what the probe returns in the first of those lanes.
     """
@@ -101,7 +103,7 @@ Snippet = Count | Call | Code
 
 
 def _each(given: Any) -> tuple[Any, ...]:
-    """One thing stands for a list of it."""
+    """Return the items of an iterable, or a single item, as a tuple."""
     return tuple(given) if isinstance(given, Iterable) else (given,)
 
 

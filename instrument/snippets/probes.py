@@ -1,4 +1,4 @@
-"""Functions in HIP, OpenCL C or assembly for inserted code to call, and what each of them needs."""
+"""Compiles probes, the functions that inserted code calls, and finds what each of them needs."""
 
 import math
 import os
@@ -32,7 +32,7 @@ _WIDEST_TUPLE = 32  # registers, from the first that an indexed access names
 
 
 class Probes:
-    """A source file. It is compiled for each kind of code object when that first needs it.
+    """A source file of probes. It is compiled on demand for each kind of code object.
 
     `options` and `compiler` are as for `gcnsim.load`. `stack` is in bytes a lane, for a probe
     whose depth the compiler cannot bound.
@@ -55,7 +55,7 @@ class Probes:
         self._libraries: dict[tuple[str, int], ProbeLibrary] = {}
 
     def __getitem__(self, name: str) -> "Probe":
-        """By symbol name, or by an unambiguous demangled one."""
+        """Return a probe by its symbol name, or by an unambiguous demangled one."""
         return Probe(self, name)
 
     def library_for(self, host: CodeObject) -> "ProbeLibrary":
@@ -72,12 +72,14 @@ class Probes:
 
 @dataclass(frozen=True)
 class Probe:
+    """One function of a `Probes` file."""
+
     source: Probes
     name: str
 
 
 class ProbeLibrary:
-    """Compiled probes. The whole image is linked into an object that calls any of them."""
+    """A compiled `Probes` file. All of it is linked into an object that calls any of its probes."""
 
     def __init__(self, code: CodeObject, stack: int | None, has_flat_stack: bool) -> None:
         self.code, self._stack, self._has_flat_stack = code, stack, has_flat_stack
@@ -124,7 +126,7 @@ class ProbeLibrary:
         )
 
     def _services(self, graph: CallGraph) -> list[str]:
-        """Hidden arguments that make the runtime do work, and so are asked for only if used."""
+        """List the hidden arguments that the probe uses, of those that cost the runtime work."""
         used = {
             "hidden_hostcall_buffer": "s_sendmsg" in graph.mnemonics,
             "hidden_printf_buffer": bool(self.code.printf_formats),
@@ -133,7 +135,7 @@ class ProbeLibrary:
         return [kind for kind, is_used in used.items() if is_used]
 
     def _stack_size(self, graph: CallGraph, inputs: RegisterSet, scale: int) -> int:
-        """`scale` is what the stack pointer counts for each byte of a lane."""
+        """Return its stack in bytes a lane. The stack pointer counts `scale` for each of those."""
 
         def depth(entry: int, callers: tuple[int, ...]) -> float:
             if entry in callers or entry not in self._frame_sizes:
@@ -152,7 +154,7 @@ class ProbeLibrary:
 
     @cached_property
     def _frame_sizes(self) -> dict[int, int]:
-        """By a function's address, as the compiler has recorded them."""
+        """The frame sizes that the compiler has recorded, by function address."""
         from elftools.common.construct_utils import ULEB128
 
         elf = self.code.elf
@@ -164,7 +166,7 @@ class ProbeLibrary:
 
 
 def _realignment(function: Function) -> int:
-    """The most that it skips to align its frame pointer, which recorded sizes leave out."""
+    """Return the most that it skips to align its frame pointer, which recorded sizes leave out."""
     masks = (
         each.operands["src1"]
         for each in function.instructions
@@ -174,7 +176,7 @@ def _realignment(function: Function) -> int:
 
 
 def _clobbered(graph: CallGraph) -> RegisterSet:
-    """Whatever it or a callee writes. It is not trusted to restore any of them."""
+    """Return every register that a probe or its callees write, even if they restore it."""
     written = graph.effects.writes
     for file in "sv" if any(map(selects_by_m0, graph.instructions)) else "":
         written |= first(extent(graph.effects.named, file) + _WIDEST_TUPLE, file)

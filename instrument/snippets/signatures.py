@@ -1,4 +1,4 @@
-"""The parameters of a compiled function, from its DWARF."""
+"""Reads the signature of a compiled probe from its DWARF."""
 
 from collections.abc import Iterator
 from io import BytesIO
@@ -17,6 +17,8 @@ _ALIASES = ("DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type", "DW_T
 
 
 class Parameter(NamedTuple):
+    """The type of a probe's parameter or result. Its size is in bytes."""
+
     size: int
     is_float: bool = False
     is_signed: bool = False
@@ -28,12 +30,14 @@ class Parameter(NamedTuple):
 
 
 class Signature(NamedTuple):
+    """The types that a probe takes and returns."""
+
     parameters: list[Parameter]
     result: Parameter | None
 
 
 def signature_of(code: CodeObject, name: str, has_address_spaces: bool) -> Signature | None:
-    """None for a function that was written in assembly."""
+    """Return a function's signature, or None if it was written in assembly."""
     for function in _functions(code):
         if function.attributes["DW_AT_low_pc"].value == code.symbols[name].address:
             formal = (d for d in function.iter_children() if d.tag == "DW_TAG_formal_parameter")

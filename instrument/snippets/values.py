@@ -1,4 +1,4 @@
-"""What a tool can pass to inserted code, beside numbers and registers."""
+"""The values that a tool can pass to inserted code, beside numbers and registers."""
 
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -14,7 +14,7 @@ from instrument.assembly import DataLabel
 
 
 def array_shape(dtype: npt.DTypeLike, count: int) -> tuple[np.dtype[np.generic], int]:
-    """`TypeError` or `ValueError` unless a variable can have these."""
+    """Check a variable's type and length, and raise `TypeError` or `ValueError` if they are bad."""
     empty = np.empty(0, dtype)
     if index(count) < 0 or empty.dtype.hasobject or empty.ndim > 1 or not empty.itemsize:
         raise ValueError(f"{count} elements of {empty.dtype}")
@@ -32,7 +32,7 @@ class Variable:
     offset: int = field(default=0, repr=False)
 
     def __getitem__(self, element: int) -> "Variable":
-        """The part that begins with this element."""
+        """Return the part of the array that begins with this element."""
         if not isinstance(element, int | np.integer) or not 0 <= element < self.count:
             raise CodeObjectError(f"{self.name} has {self.count} elements, and so no [{element}]")
         offset = self.offset + index(element) * self.dtype.itemsize
@@ -45,14 +45,14 @@ class Variable:
 
 @dataclass(frozen=True)
 class WaveVariable:
-    """64 bits that each wave has to itself, and that start as zero. It is passed by value."""
+    """A 64-bit value that each wave has to itself. It starts as zero, and is passed by value."""
 
     kernel: str
     number: int
 
 
 class Captured(Enum):
-    """What a wave was given when it started, whatever has since become of those registers."""
+    """A value that a wave was given when it started, whatever has since become of its register."""
 
     WORKGROUP_X = "workgroup_id_x"
     WORKGROUP_Y = "workgroup_id_y"
@@ -65,11 +65,10 @@ class Captured(Enum):
 
 @dataclass(frozen=True)
 class Address:
-    """In each lane, the 64-bit address that a memory instruction is about to use."""
+    """The 64-bit address that a memory instruction is about to use, in each lane."""
 
     step: Step
-    second: bool = False
-    """The second of the two that such as `ds_read2_b32` has."""
+    second: bool = False  # choose the second address of an instruction such as ds_read2_b32
 
     def __post_init__(self) -> None:
         if not isinstance(self.step, Step):

@@ -1,4 +1,4 @@
-"""The built-in tools. They use only what `instrument` exports."""
+"""The built-in tools. Of this package they use only `instrument.interface`, as any tool can."""
 
 from instrument.tools.block_count import BlockCount
 from instrument.tools.branch_divergence import BranchDivergence

@@ -1,4 +1,4 @@
-"""The block-count tool."""
+"""The block-count tool, which puts a counter at the entry of each basic block."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,16 +8,18 @@ from instrument.interface import Count, KernelCode, Report, Results, Tool
 
 @dataclass(frozen=True)
 class CountedBlock:
-    pc: int
-    """The block's address in the original object."""
+    """A basic block, and how often it ran."""
+
+    pc: int  # its address in the original object
     location: str
     instructions: int
-    count: int
-    """How many times a wave entered it, whatever EXEC was."""
+    count: int  # how many times a wave entered it, whatever EXEC was
 
 
 @dataclass(frozen=True)
 class BlockReport(Report):
+    """The report of block-count."""
+
     blocks: Sequence[CountedBlock]
 
     def summary(self) -> str:

@@ -1,6 +1,6 @@
 """The branch-divergence tool.
 
-A wave always branches as a whole. Its lanes part where EXEC is narrowed, so that is watched too.
+Branches are wave-wide, so divergence is counted at the instructions that write EXEC.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,21 +19,22 @@ _MASK_LOGIC = ("s_mov_b64", "s_or_saveexec_b64", "s_xor_saveexec_b64")
 
 @dataclass(frozen=True)
 class Decision:
+    """A conditional branch or a write to EXEC, with its counts."""
+
     pc: int
     location: str
     source: str | None
     instruction: str
     executed: int
-    lanes: int
-    """The lanes that were active before it, summed over its executions."""
-    taken: int | None
-    """For a conditional branch."""
-    diverged: int | None
-    """For a write to EXEC: how often some active lanes went on, and some did not."""
+    lanes: int  # the lanes that were active before it, summed over its executions
+    taken: int | None  # for a branch: how often it was taken
+    diverged: int | None  # for a write to EXEC: how often it kept some active lanes, but not all
 
 
 @dataclass(frozen=True)
 class DivergenceReport(Report):
+    """The report of branch-divergence."""
+
     decisions: Sequence[Decision]
 
     def summary(self) -> str:
@@ -85,7 +86,7 @@ class BranchDivergence(Tool):
 
 
 def _decisions(block: Block) -> Iterator[Step]:
-    """Compilers also turn all lanes on to spill, and then put EXEC back. That is no decision."""
+    """List a block's decisions, but not where EXEC is turned all on for a spill and put back."""
     saved = None
     for step in block.steps:
         instruction = step.instruction

@@ -1,4 +1,4 @@
-"""What several of the built-in tools need."""
+"""Definitions that several of the built-in tools share."""
 
 from gcnsim import isa
 from instrument.interface import Captured

@@ -1,4 +1,4 @@
-"""The hostcall-trace tool."""
+"""The hostcall-trace tool, which reports each wave's path to the host as it runs."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,27 +14,29 @@ _PROBES = Probes(Path(__file__).with_suffix(".cl"))
 
 @dataclass(frozen=True)
 class Event:
-    location: str
-    """A block's, or "entry" or "exit"."""
+    """A point at which waves call the host."""
+
+    location: str  # a block's location, or "entry" or "exit"
     pc: int | None
     calls: int
 
 
 @dataclass(frozen=True)
 class WaveTrace:
+    """The path of one wave."""
+
     workgroup: Sequence[int]
     wave: int
-    events: Sequence[int]
-    """Positions in the report's `events`, in the order in which the wave met them."""
-    lanes: Sequence[int]
-    """EXEC at each of them."""
+    events: Sequence[int]  # positions in the report's `events`, in the order of the calls
+    lanes: Sequence[int]  # EXEC at each of those
 
 
 @dataclass(frozen=True)
 class HostcallReport(Report):
+    """The report of hostcall-trace."""
+
     calls: int
-    dropped: int
-    """Calls that the host did not get, or did not keep."""
+    dropped: int  # calls that the host did not get, or did not keep
     events: Sequence[Event]
     waves: Sequence[WaveTrace]
 

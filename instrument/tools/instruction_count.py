@@ -1,4 +1,4 @@
-"""The instruction-count tool."""
+"""The instruction-count tool, which counts each run of instructions under one EXEC."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,18 +11,19 @@ from instrument.tools.common import writes_exec
 
 @dataclass(frozen=True)
 class OpcodeCount:
+    """How often one opcode ran."""
+
     mnemonic: str
-    count: int
-    """Wave-instructions."""
-    lanes: int
-    """The lanes that were active, summed over those."""
+    count: int  # wave-instructions
+    lanes: int  # the lanes that were active, summed over those
 
 
 @dataclass(frozen=True)
 class InstructionReport(Report):
+    """The report of instruction-count."""
+
     instructions: int
-    opcodes: Sequence[OpcodeCount]
-    """The most frequent first."""
+    opcodes: Sequence[OpcodeCount]  # the most frequent first
 
     def summary(self) -> str:
         return f"{self.instructions:,} wave-instructions"
@@ -60,7 +61,7 @@ class InstructionCount(Tool):
 
 
 def _stretches(block: Block) -> Iterator[Sequence[Step]]:
-    """Instructions that run together and under one EXEC. A callee may change it, or not return."""
+    """Split a block into runs under one EXEC. A call ends a run, as it may change EXEC or exit."""
     start = 0
     for stop, (_, instruction, _) in enumerate(block.steps, 1):
         goes_on = instruction.flow is isa.Flow.NEXT and stop < len(block.steps)

@@ -1,4 +1,4 @@
-"""What one wave-instruction's addresses cost in cache lines, and in cycles of the LDS banks."""
+"""Computes what one access's addresses cost in cache lines, and in cycles of the LDS banks."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -10,13 +10,13 @@ Addresses = Mapping[int, int]  # by lane
 
 
 def in_scratch(addresses: Addresses) -> Addresses:
-    """From flat addresses in the private aperture to their places in the wave's scratch."""
+    """Map flat addresses in the private aperture to their places in the wave's scratch."""
     offsets = {lane: address % (1 << 32) for lane, address in addresses.items()}
     return {lane: at // 4 * _SCRATCH_ROW + 4 * lane + at % 4 for lane, at in offsets.items()}
 
 
 def lines(addresses: Addresses, size: int, is_scratch: bool) -> tuple[int, int]:
-    """The cache lines touched, and the fewest that could hold as many bytes."""
+    """Count the cache lines touched, and the fewest that could hold as many bytes."""
     starts = set(addresses.values())
     if is_scratch and size > 4:
         starts = {start + n * _SCRATCH_ROW for start in starts for n in range(size // 4)}
@@ -26,8 +26,8 @@ def lines(addresses: Addresses, size: int, is_scratch: bool) -> tuple[int, int]:
 
 
 def bank_conflicts(addresses: Addresses, size: int, take_turns: bool) -> int:
-    """Cycles beyond the least. As many lanes go together as could fill the banks. A bank gives
-    one word a cycle to all lanes that want it, unless they `take_turns`, as in an atomic.
+    """Count the cycles lost to conflicts. Lanes are served in groups that could fill the banks. A
+    bank gives one word a cycle to all lanes that want it, unless they `take_turns` as atomics do.
     """
     width = 4 if size <= 4 else 8 if size == 8 else 16
     together = 4 * BANKS // width

@@ -1,4 +1,4 @@
-"""The memory-trace tool."""
+"""The memory-trace tool, which calls a probe that records the addresses before each access."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -27,7 +27,7 @@ _RECORD = np.dtype(
 
 @dataclass
 class AccessSite:
-    """A memory instruction, or one of the two accesses of such as `ds_read2_b32`."""
+    """A memory instruction, or one of the two accesses of an instruction such as ds_read2_b32."""
 
     pc: int
     location: str
@@ -37,8 +37,7 @@ class AccessSite:
     kind: str
     size: int
     executed: int
-    recorded: int = 0
-    """The figures below are sums over these."""
+    recorded: int = 0  # the fields below are sums over the recorded accesses
     lines: int = 0
     fewest_lines: int = 0
     bank_conflicts: int = 0
@@ -46,11 +45,11 @@ class AccessSite:
 
 @dataclass(frozen=True)
 class MemoryReport(Report):
+    """The report of memory-trace."""
+
     sites: Sequence[AccessSite]
-    dropped: int
-    """Accesses for which the buffer had no room."""
-    records: np.ndarray
-    """With `site`, a position in `sites`; `workgroup`, `wave`, `lanes` and `addresses`."""
+    dropped: int  # accesses for which the buffer had no room
+    records: np.ndarray  # `site` (a position in `sites`), `workgroup`, `wave`, `lanes`, `addresses`
 
     def summary(self) -> str:
         return f"{len(self.records):,} accesses recorded, {self.dropped:,} dropped"
@@ -117,7 +116,7 @@ def _of_lanes(addresses: np.ndarray, mask: int) -> dict[int, int]:
 
 
 def _add_costs(site: AccessSite, addresses: np.ndarray, lanes: int, lds: int, private: int) -> None:
-    """A flat access may reach memory, scratch and LDS at once."""
+    """Add one record's costs to its site. A flat access may reach memory, scratch and LDS."""
     lds = lanes if site.space == "lds" else lds
     scratch = memory_costs.in_scratch(_of_lanes(addresses, private))
     memory = _of_lanes(addresses, lanes & ~lds & ~private)
