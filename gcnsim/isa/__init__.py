@@ -9,6 +9,7 @@ from gcnsim.isa.instruction import Instruction, encode
 from gcnsim.isa.processors import TARGETS, forms
 from gcnsim.isa.registers import EXEC, FLAT_SCRATCH, M0, MODE, SCC, VCC, Register
 from gcnsim.isa.slots import Operand
+from gcnsim.isa.traits import MatrixShape, MemoryTraits, Trait, Unit
 
 __all__ = [
     "EXEC",
@@ -23,8 +24,12 @@ __all__ = [
     "EncodeError",
     "Flow",
     "Instruction",
+    "MatrixShape",
+    "MemoryTraits",
     "Operand",
     "Register",
+    "Trait",
+    "Unit",
     "build",
     "decode",
     "disassemble",

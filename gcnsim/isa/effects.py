@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gcnsim.isa.form import Form
 from gcnsim.isa.registers import EXEC, M0, MODE, SCC, SOURCES, VCC, Register
-from gcnsim.isa.slots import Access, Immediate, Operand, Slot
+from gcnsim.isa.slots import Use, Immediate, Operand, Slot
 from gcnsim.isa.symbols import SELECT_DWORD, UNUSED_PRESERVE, HardwareRegister
 
 # The state behind a source that is not a register itself. The others have none.
@@ -29,32 +29,32 @@ def effects(form: Form, operands: Mapping[str, Operand], modifiers: Mapping[str,
     for slot in form.slots:
         if slot.role not in operands:
             continue
-        operand, access = operands[slot.role], _access(slot, modifiers)
+        operand, use = operands[slot.role], _use(slot, modifiers)
         if isinstance(slot, Immediate):
             sources.append(operand)
             if slot.style == "hwreg" and isinstance(operand, int):
-                read, written = _hardware_register_effects(operand, access)
+                read, written = _hardware_register_effects(operand, use)
                 reads += read
                 writes += written
             continue
-        if access in (Access.READ, Access.EXCHANGE):
+        if use in (Use.READ, Use.EXCHANGE):
             sources.append(operand)
-        if access is not Access.WRITE:
+        if use is not Use.WRITE:
             reads.append(operand)
-        if access is not Access.READ:
+        if use is not Use.READ:
             destinations.append(operand)
-            writes.append(_returned(form, operand) if access is Access.ATOMIC else operand)
+            writes.append(_returned(form, operand) if use is Use.ATOMIC else operand)
     return Effects(
         tuple(destinations), tuple(sources), frozenset(_state(reads)), frozenset(_state(writes))
     )
 
 
-def _access(slot: Slot, modifiers: Mapping[str, int]) -> Access:
-    if slot.access is Access.ATOMIC and not modifiers["glc"]:
-        return Access.READ
+def _use(slot: Slot, modifiers: Mapping[str, int]) -> Use:
+    if slot.use is Use.ATOMIC and not modifiers["glc"]:
+        return Use.READ
     if slot.role == "vdst" and modifiers.get("dst_unused") == UNUSED_PRESERVE:
-        return Access.WRITE if modifiers["dst_sel"] == SELECT_DWORD else Access.UPDATE
-    return slot.access
+        return Use.WRITE if modifiers["dst_sel"] == SELECT_DWORD else Use.UPDATE
+    return slot.use
 
 
 def _returned(form: Form, data: Operand) -> Operand:
@@ -65,10 +65,10 @@ def _returned(form: Form, data: Operand) -> Operand:
 
 
 def _hardware_register_effects(
-    simm16: int, access: Access
+    simm16: int, use: Use
 ) -> tuple[list[Register], list[Register]]:
     hardware = HardwareRegister.unpack(simm16)
-    if access is Access.READ:
+    if use is Use.READ:
         return _BEHIND_HARDWARE_REGISTER.get(hardware.name, []), []
     if hardware.name == "MODE":  # STATUS cannot be written outside a trap handler
         return [] if hardware.is_whole else [MODE], [MODE]

@@ -10,6 +10,15 @@ from gcnsim.isa.errors import DecodeError, EncodeError, blaming
 from gcnsim.isa.layouts import Layout
 from gcnsim.isa.registers import Register
 from gcnsim.isa.slots import ExportSource, ImpliedVcc, Modifier, Operand, Slot
+from gcnsim.isa.traits import Cost, MatrixShape, MemoryTraits, Trait, Unit
+
+# The unit that runs each encoding, apart from those of the vector ALU.
+_UNITS = {
+    **dict.fromkeys(("SOP1", "SOP2", "SOPC", "SOPK"), Unit.SALU),
+    **dict.fromkeys(("GLOBAL", "SCRATCH", "MUBUF", "MTBUF"), Unit.VMEM),
+    **{"SOPP": Unit.CONTROL, "SMEM": Unit.SMEM, "DS": Unit.LDS, "FLAT": Unit.FLAT},
+    **{"MIMG": Unit.IMAGE, "EXP": Unit.EXPORT},
+}
 
 
 class Flow(Enum):
@@ -28,6 +37,8 @@ class Flow(Enum):
 
 @dataclass(eq=False)
 class Form:
+    """One opcode in one encoding."""
+
     layout: Layout
     opcode: int
     mnemonic: str
@@ -40,6 +51,19 @@ class Form:
     flow: Flow = Flow.NEXT
     indexed: bool = False
     filler: int = 0  # unread bits that assemblers set
+    semantic: str = ""  # the id of what it computes; by default, the mnemonic
+    base_op: str = ""  # the handler that does its arithmetic, as v_add_f16 does for v_pk_add_f16
+    traits: Trait = Trait(0)
+    access: MemoryTraits | None = None
+    matrix: MatrixShape | None = None
+    cost: Cost | None = None  # None unless it is a slow opcode of the vector ALU
+    flops: tuple[str, int] | None = None  # of the vector ALU: their type, and how many a lane
+
+    def __post_init__(self) -> None:
+        self.semantic = self.semantic or self.mnemonic
+        self.base_op = self.base_op or self.semantic
+        unit = _UNITS.get(self.layout.name, Unit.MATRIX if self.matrix else Unit.VALU)
+        self.unit = unit if self.flow is Flow.NEXT else Unit.CONTROL
 
     @cached_property
     def _forbidden(self) -> int:

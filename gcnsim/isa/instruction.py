@@ -12,6 +12,7 @@ from gcnsim.isa.errors import EncodeError
 from gcnsim.isa.form import Flow, Form
 from gcnsim.isa.registers import Register
 from gcnsim.isa.slots import Immediate, Operand
+from gcnsim.isa.traits import MatrixShape, MemoryTraits, Trait, Unit
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,8 +24,8 @@ class Instruction:
     size: int
     operands: Mapping[str, Operand] = field(compare=False)
     modifiers: Mapping[str, int] = field(compare=False)
-    _form: Form = field(compare=False)
-    _word: int
+    form: Form = field(compare=False)
+    word: int  # its bytes, as a little-endian number
 
     def __str__(self) -> str:
         return self._text
@@ -52,29 +53,51 @@ class Instruction:
     @property
     def indexed(self) -> bool:
         """Whether M0 is added to a register's number, so that `reads` and `writes` are a guess."""
-        return self._form.indexed
+        return self.form.indexed
 
     @property
     def flow(self) -> Flow:
-        return self._form.flow
+        return self.form.flow
+
+    @property
+    def semantic(self) -> str:
+        """The id of what it computes: gfx908's mnemonic for that, however its chip spells it."""
+        return self.form.semantic
+
+    @property
+    def unit(self) -> Unit:
+        return self.form.unit
+
+    @property
+    def traits(self) -> Trait:
+        return self.form.traits
+
+    @property
+    def access(self) -> MemoryTraits | None:
+        """What it does to memory, or None if it neither reads nor writes any."""
+        return self.form.access
+
+    @property
+    def matrix(self) -> MatrixShape | None:
+        return self.form.matrix
 
     @cached_property
     def violation(self) -> str | None:
         """The rule that makes a decoded instruction illegal, or None. A built one breaks none."""
-        return legality.violation(self._form, self.operands, self.modifiers)
+        return legality.violation(self.form, self.operands, self.modifiers)
 
     def replace(self, **changes: Value) -> "Instruction":
         """The same form with other operands, by role, or other modifiers."""
-        roles = {slot.role for slot in self._form.slots}
+        roles = {slot.role for slot in self.form.slots}
         values: dict[str, Value] = {**self.operands, **self.modifiers, **changes}
         modifiers = {name: value for name, value in values.items() if name not in roles}
-        return from_word(self._form, assemble(self._form, values, modifiers))
+        return from_word(self.form, assemble(self.form, values, modifiers))
 
     def branch_target(self, pc: int) -> int | None:
         """Where the instruction at `pc` branches to; None unless it holds a displacement."""
         if (slot := self._displacement) is None:
             return None
-        dwords = (slot.read(self._word) ^ 0x8000) - 0x8000
+        dwords = (slot.read(self.word) ^ 0x8000) - 0x8000
         return pc + 4 + 4 * dwords
 
     def retarget(self, pc: int, target: int) -> "Instruction":
@@ -90,18 +113,18 @@ class Instruction:
 
     @property
     def _displacement(self) -> Immediate | None:
-        for slot in self._form.slots:
+        for slot in self.form.slots:
             if isinstance(slot, Immediate) and slot.style == "branch":
                 return slot
         return None
 
     @cached_property
     def _text(self) -> str:
-        return printer.text(self._form, self._word, self.operands, self.modifiers)
+        return printer.text(self.form, self.word, self.operands, self.modifiers)
 
     @cached_property
     def _effects(self) -> Effects:
-        return effects(self._form, self.operands, self.modifiers)
+        return effects(self.form, self.operands, self.modifiers)
 
 
 def from_word(form: Form, word: int) -> Instruction:
@@ -119,4 +142,4 @@ def from_word(form: Form, word: int) -> Instruction:
 
 def encode(instruction: Instruction) -> bytes:
     """The instruction's bytes; for a decoded one, exactly those that it came from."""
-    return instruction._word.to_bytes(instruction.size, "little")
+    return instruction.word.to_bytes(instruction.size, "little")

@@ -11,7 +11,7 @@ from gcnsim.isa.constants import Constant
 from gcnsim.isa.form import Form
 from gcnsim.isa.layouts import GLOBAL, MIMG, MUBUF, SMEM, VOP3A, VOP3P_MAI
 from gcnsim.isa.registers import EXEC, M0, SOURCES, VCC, Register
-from gcnsim.isa.slots import SCALAR_REGISTER, Access, Immediate, Operand
+from gcnsim.isa.slots import SCALAR_REGISTER, Use, Immediate, Operand
 
 Operands = Mapping[str, Operand]
 Modifiers = Mapping[str, int]
@@ -48,7 +48,7 @@ def _immediate(style: str, value: int) -> Iterator[str]:
 
 
 def _vector_alu(form: Form, operands: Operands, modifiers: Modifiers) -> Iterator[str]:
-    sources = {slot.role: operands[slot.role] for slot in form.slots if slot.access is Access.READ}
+    sources = {slot.role: operands[slot.role] for slot in form.slots if slot.use is Use.READ}
     yield from _constant_bus(form, sources)
     yield from _lds_direct(form, sources)
     if operands.get("sdst") == M0:

@@ -49,7 +49,7 @@ B64 = type_named("b64")
 F32 = type_named("f32")
 
 
-class Access(Enum):
+class Use(Enum):
     READ = auto()
     WRITE = auto()
     UPDATE = auto()  # a destination whose old value matters
@@ -64,7 +64,7 @@ class Slot:
     role: str
     field: Field
     type: Type = B32
-    access: Access = Access.READ
+    use: Use = Use.READ
     _: KW_ONLY
     shows_off: bool = False  # an absent operand is printed as "off", not left out
 
@@ -149,14 +149,14 @@ def vgpr(
     role: str,
     field: Field,
     type: Type = B32,
-    access: Access = Access.READ,
+    use: Use = Use.READ,
     *,
     dwords: Callable[[int], int] | None = None,
     shows_off: bool = False,
 ) -> Slot:
     """A field that holds a VGPR's number."""
     return Coded(
-        role, field, type, access, accepts=VGPR, flip=FIRST_VGPR, dwords=dwords, shows_off=shows_off
+        role, field, type, use, accepts=VGPR, flip=FIRST_VGPR, dwords=dwords, shows_off=shows_off
     )
 
 

@@ -62,14 +62,14 @@ def _values(width: int) -> st.SearchStrategy[int]:
 
 def _changed(old: Instruction, value: int, mask: int, target: str) -> Instruction:
     word = int.from_bytes(encode(old), "little") & ~mask | value & mask
-    return _valid(old._form, _code(old._form, word), target) or old
+    return _valid(old.form, _code(old.form, word), target) or old
 
 
 def _valid(form: Form, code: bytes, target: str) -> Instruction | None:
     """Decode an instruction of this form, if the encoder, which knows what is illegal, takes it."""
     try:
         instruction = decode(code, 0, target)
-        return instruction.replace() if instruction._form is form else None
+        return instruction.replace() if instruction.form is form else None
     except (DecodeError, EncodeError):
         return None
 

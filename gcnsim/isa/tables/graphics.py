@@ -1,6 +1,7 @@
 """Images, interpolation and export."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from gcnsim.isa.errors import DecodeError
 from gcnsim.isa.form import Form
@@ -11,7 +12,7 @@ from gcnsim.isa.slots import (
     F32,
     SCALAR,
     VGPR,
-    Access,
+    Use,
     Coded,
     ExportSource,
     Immediate,
@@ -21,6 +22,7 @@ from gcnsim.isa.slots import (
     vgpr,
 )
 from gcnsim.isa.tables.memory import ATOMICS, dwords
+from gcnsim.isa.traits import Trait
 
 # Each family of sampling opcodes comes four times: plain, comparing, offset, and both.
 _SAMPLERS = [
@@ -38,33 +40,33 @@ def forms() -> Iterator[Form]:
         ExportSource(f"src{n}", EXP[f"src{n}"], channel=n, shows_off=True) for n in range(4)
     ]
     slots = [Immediate("tgt", EXP["tgt"], style="export_target"), *channels]
-    yield Form(EXP, 0, "exp", slots, plain(EXP, "done compr vm"), reads=[EXEC])
+    yield Form(EXP, 0, "exp", slots, plain(EXP, "done compr vm"), reads=[EXEC], traits=Trait.GRAPHICS)
 
 
 def _images() -> Iterator[Form]:
     loads = "load load_mip load_pck load_pck_sgn load_mip_pck load_mip_pck_sgn"
     for opcode, name in enumerate(loads.split()):
-        yield _image(opcode, name, Access.WRITE, has_d16="pck" not in name)
+        yield _image(opcode, name, Use.WRITE, has_d16="pck" not in name)
     for opcode, name in enumerate(("store", "store_mip", "store_pck", "store_mip_pck"), 8):
-        yield _image(opcode, name, Access.READ, has_d16="pck" not in name)
-    yield _image(14, "get_resinfo", Access.WRITE, has_d16=False)
-    for opcode, name in enumerate(ATOMICS.split(), 16):
-        yield _image(opcode, f"atomic_{name}", Access.ATOMIC, has_d16=False)
-    yield _image(66, "gather4h", Access.WRITE, samples=True)
-    yield _image(96, "get_lod", Access.WRITE, has_d16=False, samples=True)
+        yield _image(opcode, name, Use.READ, has_d16="pck" not in name)
+    yield _image(14, "get_resinfo", Use.WRITE, has_d16=False)
+    for opcode, name in enumerate(ATOMICS, 16):
+        yield _image(opcode, f"atomic_{name}", Use.ATOMIC, has_d16=False)
+    yield _image(66, "gather4h", Use.WRITE, samples=True)
+    yield _image(96, "get_lod", Use.WRITE, has_d16=False, samples=True)
     for stem, first, distance, variants in _SAMPLERS:
         for n, pattern in enumerate(("{}{}", "{}_c{}", "{}{}_o", "{}_c{}_o")):
             for place, variant in variants.items():
                 name = pattern.format(stem, variant)
-                yield _image(first + n * distance + place, name, Access.WRITE, samples=True)
+                yield _image(first + n * distance + place, name, Use.WRITE, samples=True)
 
 
 def _image(
-    opcode: int, name: str, access: Access, *, has_d16: bool = True, samples: bool = False
+    opcode: int, name: str, use: Use, *, has_d16: bool = True, samples: bool = False
 ) -> Form:
     if name.startswith("gather4"):
         sizes: tuple[int, ...] = (2, 4, 5)
-    elif access is Access.ATOMIC:
+    elif use is Use.ATOMIC:
         sizes = (2, 4) if "cmpswap" in name else (1, 2)
     else:
         sizes = (1, 2, 3, 4, 5)
@@ -79,7 +81,7 @@ def _image(
     # The descriptor decides how long an address is. Like LLVM, show the shortest possible.
     address = 1 + sum(part in ("c", "o", "b", "d", "cd") for part in name.split("_"))
     slots = [
-        vgpr("vdata", MIMG["vdata"], B32, access, dwords=data_dwords),
+        vgpr("vdata", MIMG["vdata"], B32, use, dwords=data_dwords),
         vgpr("vaddr", MIMG["vaddr"], dwords(address)),
         Coded("srsrc", MIMG["srsrc"], dwords(8), accepts=SCALAR, scale=4),
     ]
@@ -90,19 +92,19 @@ def _image(
 
 
 def _interpolation() -> Iterator[Form]:
-    def slots(layout: Layout, access: Access, source: Slot, *rest: Slot) -> list[Slot]:
+    def slots(layout: Layout, use: Use, source: Slot, *rest: Slot) -> list[Slot]:
         attribute = Immediate("attr", layout["attr_chan"] + layout["attr"], style="attribute")
-        return [vgpr("vdst", layout["vdst"], B32, access), source, attribute, *rest]
+        return [vgpr("vdst", layout["vdst"], B32, use), source, attribute, *rest]
 
     def signs(only: int) -> list[Modifier]:
         return [Modifier(name, long[name], only=only) for name in ("neg", "abs")]
 
-    long, reads = VOP3_INTERP, [EXEC, M0, MODE]
+    long, form = VOP3_INTERP, partial(Form, reads=[EXEC, M0, MODE], traits=Trait.GRAPHICS)
     weight = Coded("src1", long["src1"], F32, accepts=VGPR)
     addend = Coded("src2", long["src2"], F32, accepts=VGPR)
     for opcode, step in enumerate(("p1", "p2", "mov")):
         name = f"v_interp_{step}_f32"
-        access = Access.UPDATE if step == "p2" else Access.WRITE
+        use = Use.UPDATE if step == "p2" else Use.WRITE
         modifiers = plain(long, "clamp omod")
         if step == "mov":
             short_source: Slot = Immediate("src1", VINTRP["src1"], style="parameter")
@@ -110,17 +112,17 @@ def _interpolation() -> Iterator[Form]:
         else:
             short_source, long_source = vgpr("src1", VINTRP["src1"]), weight
             modifiers += signs(0b010)
-        operands = slots(VINTRP, access, short_source)
-        yield Form(VINTRP, opcode, name, operands, suffix="_e32", reads=reads)
-        operands = slots(long, access, long_source)
-        yield Form(long, 624 + opcode, name, operands, modifiers, suffix="_e64", reads=reads)
+        operands = slots(VINTRP, use, short_source)
+        yield form(VINTRP, opcode, name, operands, suffix="_e32")
+        operands = slots(long, use, long_source)
+        yield form(long, 624 + opcode, name, operands, modifiers, suffix="_e64")
 
-    for opcode, step, access, rest, flags in (
-        (628, "p1ll", Access.WRITE, [], "high clamp omod"),
-        (629, "p1lv", Access.WRITE, [addend], "high clamp omod"),
-        (630, "p2_legacy", Access.WRITE, [addend], "high clamp"),
-        (631, "p2", Access.UPDATE, [addend], "high clamp"),
+    for opcode, step, use, rest, flags in (
+        (628, "p1ll", Use.WRITE, [], "high clamp omod"),
+        (629, "p1lv", Use.WRITE, [addend], "high clamp omod"),
+        (630, "p2_legacy", Use.WRITE, [addend], "high clamp"),
+        (631, "p2", Use.UPDATE, [addend], "high clamp"),
     ):
-        operands = slots(long, access, weight, *rest)
+        operands = slots(long, use, weight, *rest)
         modifiers = plain(long, flags) + signs(0b110 if rest else 0b010)
-        yield Form(long, opcode, f"v_interp_{step}_f16", operands, modifiers, reads=reads)
+        yield form(long, opcode, f"v_interp_{step}_f16", operands, modifiers)

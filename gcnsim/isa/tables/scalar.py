@@ -15,12 +15,13 @@ from gcnsim.isa.slots import (
     SCALAR,
     SCALAR_REGISTER,
     SCALAR_SOURCE,
-    Access,
+    Use,
     Coded,
     Immediate,
     Slot,
     TrailingLiteral,
 )
+from gcnsim.isa.traits import Trait
 
 _RELATIONS = ("eq", "lg", "gt", "ge", "lt", "le")
 
@@ -42,6 +43,7 @@ def _row(
     updates: Sequence[Register] = (),
     flow: Flow = Flow.NEXT,
     indexed: bool = False,
+    traits: Trait = Trait(0),
 ) -> Iterator[Form]:
     """`operands` are slots, or a signature in which T is the type that ends the name."""
     for opcode, name in enumerate(names.split(), first):
@@ -58,6 +60,7 @@ def _row(
             writes=(*writes, *updates),
             flow=flow,
             indexed=indexed,
+            traits=traits,
         )
 
 
@@ -66,9 +69,9 @@ def _slots(layout: Layout, signature: str) -> list[Slot]:
     result, _, sources = signature.rpartition("=")
     slots: list[Slot] = []
     if result:
-        access = Access.UPDATE if result.endswith("+") else Access.WRITE
+        use = Use.UPDATE if result.endswith("+") else Use.WRITE
         type = type_named(result.strip(" +"))
-        slots.append(Coded("sdst", layout["sdst"], type, access, accepts=SCALAR))
+        slots.append(Coded("sdst", layout["sdst"], type, use, accepts=SCALAR))
     for n, source in enumerate(sources.split()):
         accepts = SCALAR_REGISTER if source.startswith("&") else SCALAR_SOURCE | LITERAL
         type = type_named(source.lstrip("&"))
@@ -85,7 +88,7 @@ def _each(pattern: str, stems: str | Sequence[str]) -> str:
 
 
 def _sop1() -> Iterator[Iterator[Form]]:
-    yield _row(SOP1, 0, _both_widths("mov"), "T = T")
+    yield _row(SOP1, 0, _both_widths("mov"), "T = T", traits=Trait.MOVE)
     yield _row(SOP1, 2, _both_widths("cmov"), "T += T", reads=[SCC])
     yield _row(SOP1, 4, _both_widths("not wqm"), "T = T", writes=[SCC])
     yield _row(SOP1, 8, _both_widths("brev"), "T = T")
@@ -95,9 +98,9 @@ def _sop1() -> Iterator[Iterator[Form]]:
     yield _row(SOP1, 22, "sext_i32_i8 sext_i32_i16", "i32 = b32")
     yield _row(SOP1, 24, _both_widths("bitset0 bitset1"), "T += u32")
     yield _row(SOP1, 28, "getpc_b64", "T =")
-    yield _row(SOP1, 29, "setpc_b64", "&T", flow=Flow.INDIRECT_JUMP)
-    yield _row(SOP1, 30, "swappc_b64", "T = T", flow=Flow.INDIRECT_CALL)
-    yield _row(SOP1, 31, "rfe_b64", "&T", flow=Flow.IRREGULAR)
+    yield _row(SOP1, 29, "setpc_b64", "&T", flow=Flow.INDIRECT_JUMP, traits=Trait.MOVE)
+    yield _row(SOP1, 30, "swappc_b64", "T = T", flow=Flow.INDIRECT_CALL, traits=Trait.MOVE)
+    yield _row(SOP1, 31, "rfe_b64", "&T", flow=Flow.IRREGULAR, traits=Trait.TRAP_HANDLER)
     saveexec = _each("{}_saveexec_b64", "and or xor andn2 orn2 nand nor xnor")
     yield _row(SOP1, 32, saveexec, "T = T", updates=[EXEC], writes=[SCC])
     yield _row(SOP1, 40, _both_widths("quadmask"), "T = T", writes=[SCC])
@@ -106,7 +109,7 @@ def _sop1() -> Iterator[Iterator[Form]]:
     yield _row(SOP1, 44, _both_widths("movreld"), "T += T", reads=[M0], indexed=True)
     yield _row(SOP1, 46, "cbranch_join", "&b32", updates=[EXEC, MODE], flow=Flow.IRREGULAR)
     yield _row(SOP1, 48, "abs_i32", "T = T", writes=[SCC])
-    yield _row(SOP1, 50, "set_gpr_idx_idx", "u32", updates=[M0])
+    yield _row(SOP1, 50, "set_gpr_idx_idx", "u32", updates=[M0], traits=Trait.GPR_INDEX)
     negated = "andn1_saveexec_b64 orn1_saveexec_b64 andn1_wrexec_b64 andn2_wrexec_b64"
     yield _row(SOP1, 51, negated, "T = T", updates=[EXEC], writes=[SCC])
     yield _row(SOP1, 55, "bitreplicate_b64_b32", "b64 = b32")
@@ -116,7 +119,7 @@ def _sop2() -> Iterator[Iterator[Form]]:
     yield _row(SOP2, 0, "add_u32 sub_u32 add_i32 sub_i32", "T = T T", writes=[SCC])
     yield _row(SOP2, 4, "addc_u32 subb_u32", "T = T T", updates=[SCC])
     yield _row(SOP2, 6, "min_i32 min_u32 max_i32 max_u32", "T = T T", writes=[SCC])
-    yield _row(SOP2, 10, _both_widths("cselect"), "T = T T", reads=[SCC])
+    yield _row(SOP2, 10, _both_widths("cselect"), "T = T T", reads=[SCC], traits=Trait.MOVE)
     logic = _both_widths("and or xor andn2 orn2 nand nor xnor")
     yield _row(SOP2, 12, logic, "T = T T", writes=[SCC])
     yield _row(SOP2, 28, _both_widths("lshl lshr"), "T = T u32", writes=[SCC])
@@ -126,7 +129,7 @@ def _sop2() -> Iterator[Iterator[Form]]:
     yield _row(SOP2, 37, "bfe_u32 bfe_i32 bfe_u64 bfe_i64", "T = T u32", writes=[SCC])
     yield _row(SOP2, 41, "cbranch_g_fork", "b64 b64", updates=[EXEC, MODE], flow=Flow.IRREGULAR)
     yield _row(SOP2, 42, "absdiff_i32", "T = T T", writes=[SCC])
-    yield _row(SOP2, 43, "rfe_restore_b64", "b64 b32", flow=Flow.IRREGULAR)
+    yield _row(SOP2, 43, "rfe_restore_b64", "b64 b32", flow=Flow.IRREGULAR, traits=Trait.TRAP_HANDLER)
     yield _row(SOP2, 44, "mul_hi_u32 mul_hi_i32", "T = T T")
     yield _row(SOP2, 46, _each("lshl{}_add_u32", "1 2 3 4"), "T = T T", writes=[SCC])
     yield _row(SOP2, 50, _each("pack_{}_b32_b16", "ll lh hh"), "b32 = b32 b32")
@@ -139,14 +142,14 @@ def _sopc() -> Iterator[Iterator[Form]]:
     yield _row(SOPC, 12, bit_tests, "T u32", writes=[SCC])
     yield _row(SOPC, 16, "setvskip", "b32 u32", updates=[MODE])
     index_and_mode = [*_slots(SOPC, "u32"), Immediate("src1", SOPC["src1"], style="gpr_idx")]
-    yield _row(SOPC, 17, "set_gpr_idx_on", index_and_mode, updates=[M0, MODE])
+    yield _row(SOPC, 17, "set_gpr_idx_on", index_and_mode, updates=[M0, MODE], traits=Trait.GPR_INDEX)
     yield _row(SOPC, 18, "cmp_eq_u64 cmp_lg_u64", "T T", writes=[SCC])
 
 
 def _sopk() -> Iterator[Iterator[Form]]:
-    result = Coded("sdst", SOPK["sdst"], B32, Access.WRITE, accepts=SCALAR)
-    updated = replace(result, access=Access.UPDATE)
-    source = replace(result, role="src0", access=Access.READ)
+    result = Coded("sdst", SOPK["sdst"], B32, Use.WRITE, accepts=SCALAR)
+    updated = replace(result, use=Use.UPDATE)
+    source = replace(result, role="src0", use=Use.READ)
     signed, unsigned, branch, hwreg = (
         Immediate("simm16", SOPK["simm16"], style=style)
         for style in ("signed", "unsigned", "branch", "hwreg")
@@ -159,10 +162,11 @@ def _sopk() -> Iterator[Iterator[Form]]:
     yield _row(SOPK, 15, "mulk_i32", [updated, signed])
     fork = [replace(source, type=B64), branch]
     yield _row(SOPK, 16, "cbranch_i_fork", fork, updates=[EXEC, MODE], flow=Flow.IRREGULAR)
-    yield _row(SOPK, 17, "getreg_b32", [result, hwreg])
-    set_hwreg = replace(hwreg, access=Access.WRITE)
-    yield _row(SOPK, 18, "setreg_b32", [set_hwreg, source])
-    yield _row(SOPK, 20, "setreg_imm32_b32", [set_hwreg, TrailingLiteral("literal", LITERAL_FIELD)])
+    yield _row(SOPK, 17, "getreg_b32", [result, hwreg], traits=Trait.GETREG)
+    set_hwreg = replace(hwreg, use=Use.WRITE)
+    yield _row(SOPK, 18, "setreg_b32", [set_hwreg, source], traits=Trait.SETREG)
+    literal = TrailingLiteral("literal", LITERAL_FIELD)
+    yield _row(SOPK, 20, "setreg_imm32_b32", [set_hwreg, literal], traits=Trait.SETREG)
     yield _row(SOPK, 21, "call_b64", [replace(result, type=B64), branch], flow=Flow.CALL)
 
 
@@ -182,14 +186,14 @@ def _sopp() -> Iterator[Iterator[Form]]:
     yield _row(SOPP, 11, "setkill", number)
     yield _row(SOPP, 12, "waitcnt", waitcnt)
     yield _row(SOPP, 13, "sethalt sleep setprio", number)
-    yield _row(SOPP, 16, "sendmsg sendmsghalt", message, reads=[M0, EXEC])
+    yield _row(SOPP, 16, "sendmsg sendmsghalt", message, reads=[M0, EXEC], traits=Trait.SENDS_M0)
     yield _row(SOPP, 18, "trap", number, flow=Flow.TRAP)
-    yield _row(SOPP, 19, "icache_inv")
+    yield _row(SOPP, 19, "icache_inv", traits=Trait.INVALIDATE)
     yield _row(SOPP, 20, "incperflevel decperflevel", number)
-    yield _row(SOPP, 22, "ttracedata", reads=[M0])
+    yield _row(SOPP, 22, "ttracedata", reads=[M0], traits=Trait.SENDS_M0)
     debug = _each("cbranch_cdbg{}", "sys user sys_or_user sys_and_user")
     yield _row(SOPP, 23, debug, branch, flow=Flow.BRANCH)
-    yield _row(SOPP, 27, "endpgm_saved", flow=Flow.END)
-    yield _row(SOPP, 28, "set_gpr_idx_off", updates=[MODE])
-    yield _row(SOPP, 29, "set_gpr_idx_mode", gpr_idx, updates=[M0])
-    yield _row(SOPP, 30, "endpgm_ordered_ps_done", flow=Flow.END)
+    yield _row(SOPP, 27, "endpgm_saved", flow=Flow.END, traits=Trait.TRAP_HANDLER)
+    yield _row(SOPP, 28, "set_gpr_idx_off", updates=[MODE], traits=Trait.GPR_INDEX)
+    yield _row(SOPP, 29, "set_gpr_idx_mode", gpr_idx, updates=[M0], traits=Trait.GPR_INDEX)
+    yield _row(SOPP, 30, "endpgm_ordered_ps_done", flow=Flow.END, traits=Trait.GRAPHICS)

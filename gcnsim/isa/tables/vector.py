@@ -1,22 +1,22 @@
 """The vector ALU: VOP1, VOP2, VOPC and VOP3.
 
-A row is (first opcode, names, signature, traits). In a signature T is the type that ends the
-name, and "+=" marks a result whose old value matters. `vector_encodings` explains the traits.
+A row is (first opcode, names, signature, words). In a signature T is the type that ends the
+name, and "+=" marks a result whose old value matters. `vector_encodings` explains the words.
 """
 
 from collections.abc import Container, Iterator
 
 from gcnsim.isa.form import Form
 from gcnsim.isa.layouts import VOP1, VOP2, VOP3A, VOPC
-from gcnsim.isa.tables.vector_encodings import Operation, encodings
+from gcnsim.isa.tables.vector_encodings import VectorOpcode, encodings
 
 Row = tuple[int, str, str, str]
 
 # fmt: off
 _VOP1: list[Row] = [
     (0, "nop", "=", "no_sdwa no_suffix"),
-    (1, "mov_b32", "T = T", ""),
-    (2, "readfirstlane_b32", "T = T", "e32_only lane_read"),
+    (1, "mov_b32", "T = T", "move"),
+    (2, "readfirstlane_b32", "T = T", "e32_only lane_read move"),
     (3, "cvt_i32_f64", "i32 = T", "omod"),
     (4, "cvt_f64_i32", "f64 = T", ""),
     (5, "cvt_f32_i32 cvt_f32_u32", "f32 = T", ""),
@@ -31,44 +31,46 @@ _VOP1: list[Row] = [
     (21, "cvt_u32_f64", "u32 = T", "omod"),
     (22, "cvt_f64_u32", "f64 = T", ""),
     (23, "trunc_f64 ceil_f64 rndne_f64 floor_f64", "T = T", ""),
-    (27, "fract_f32 trunc_f32 ceil_f32 rndne_f32 floor_f32 exp_f32 log_f32", "T = T", ""),
-    (34, "rcp_f32 rcp_iflag_f32 rsq_f32 rcp_f64 rsq_f64 sqrt_f32 sqrt_f64", "T = T", ""),
-    (41, "sin_f32 cos_f32 not_b32 bfrev_b32 ffbh_u32 ffbl_b32 ffbh_i32", "T = T", ""),
+    (27, "fract_f32 trunc_f32 ceil_f32 rndne_f32 floor_f32", "T = T", ""),
+    (32, "exp_f32 log_f32 rcp_f32 rcp_iflag_f32 rsq_f32", "T = T", "transcendental flop"),
+    (37, "rcp_f64 rsq_f64 sqrt_f32 sqrt_f64 sin_f32 cos_f32", "T = T", "transcendental flop"),
+    (43, "not_b32 bfrev_b32 ffbh_u32 ffbl_b32 ffbh_i32", "T = T", ""),
     (48, "frexp_exp_i32_f64", "i32 = T", "omod"),
     (49, "frexp_mant_f64 fract_f64", "T = T", ""),
     (51, "frexp_exp_i32_f32", "i32 = T", ""),
     (52, "frexp_mant_f32", "T = T", ""),
     (53, "clrexcp", "=", "no_sdwa no_dpp no_suffix"),
-    (55, "screen_partition_4se_b32", "T = T", ""),
+    (55, "screen_partition_4se_b32", "T = T", "graphics"),
     (57, "cvt_f16_u16 cvt_f16_i16", "f16 = T", ""),
     (59, "cvt_u16_f16 cvt_i16_f16", "b16 = T", "omod"),
-    (61, "rcp_f16 sqrt_f16 rsq_f16 log_f16 exp_f16 frexp_mant_f16", "T = T", ""),
+    (61, "rcp_f16 sqrt_f16 rsq_f16 log_f16 exp_f16", "T = T", "transcendental flop"),
+    (66, "frexp_mant_f16", "T = T", ""),
     (67, "frexp_exp_i16_f16", "i16 = T", "omod"),
-    (68, "floor_f16 ceil_f16 trunc_f16 rndne_f16 fract_f16 sin_f16 cos_f16", "T = T", ""),
-    (75, "exp_legacy_f32 log_legacy_f32", "T = T", ""),
+    (68, "floor_f16 ceil_f16 trunc_f16 rndne_f16 fract_f16", "T = T", ""),
+    (73, "sin_f16 cos_f16 exp_legacy_f32 log_legacy_f32", "T = T", "transcendental flop"),
     (77, "cvt_norm_i16_f16 cvt_norm_u16_f16", "b16 = T", "omod"),
     (79, "sat_pk_u8_i16", "b32 = b32", ""),
     (81, "swap_b32", "T += T", "e32_only swap"),
 ]
 
 _VOP2: list[Row] = [
-    (0, "cndmask_b32", "T = T T", "mask_in select"),
-    (1, "add_f32 sub_f32 subrev_f32 mul_legacy_f32 mul_f32", "T = T T", ""),
+    (0, "cndmask_b32", "T = T T", "mask_in select move"),
+    (1, "add_f32 sub_f32 subrev_f32 mul_legacy_f32 mul_f32", "T = T T", "flop"),
     (6, "mul_i32_i24", "i32 = i32 i32", "clamp"),
     (7, "mul_hi_i32_i24", "i32 = i32 i32", ""),
     (8, "mul_u32_u24", "u32 = u32 u32", "clamp"),
     (9, "mul_hi_u32_u24", "u32 = u32 u32", ""),
     (10, "min_f32 max_f32 min_i32 max_i32 min_u32 max_u32", "T = T T", ""),
     (16, "lshrrev_b32 ashrrev_i32 lshlrev_b32 and_b32 or_b32 xor_b32", "T = T T", ""),
-    (22, "mac_f32", "T += T T", "no_sdwa"),
-    (23, "madmk_f32", "T = T T", "e32_only literal_factor"),
-    (24, "madak_f32", "T = T T", "e32_only literal_addend"),
+    (22, "mac_f32", "T += T T", "no_sdwa fused"),
+    (23, "madmk_f32", "T = T T", "e32_only literal_factor fused"),
+    (24, "madak_f32", "T = T T", "e32_only literal_addend fused"),
     (25, "add_co_u32 sub_co_u32 subrev_co_u32", "T = T T", "clamp mask_out"),
     (28, "addc_co_u32 subb_co_u32 subbrev_co_u32", "T = T T", "clamp mask_out mask_in"),
-    (31, "add_f16 sub_f16 subrev_f16 mul_f16", "T = T T", ""),
-    (35, "mac_f16", "T += T T", "no_sdwa"),
-    (36, "madmk_f16", "T += T T", "e32_only literal_factor"),
-    (37, "madak_f16", "T += T T", "e32_only literal_addend"),
+    (31, "add_f16 sub_f16 subrev_f16 mul_f16", "T = T T", "flop"),
+    (35, "mac_f16", "T += T T", "no_sdwa fused keeps_high_half"),
+    (36, "madmk_f16", "T += T T", "e32_only literal_factor fused keeps_high_half"),
+    (37, "madak_f16", "T += T T", "e32_only literal_addend fused keeps_high_half"),
     (38, "add_u16 sub_u16 subrev_u16", "T = T T", "clamp"),
     (41, "mul_lo_u16 lshlrev_b16 lshrrev_b16 ashrrev_i16", "T = T T", ""),
     (45, "max_f16 min_f16 max_u16 max_i16 min_u16 min_i16", "T = T T", ""),
@@ -78,20 +80,21 @@ _VOP2: list[Row] = [
 
 _VOP2_BY_FEATURE: dict[str, list[Row]] = {
     "dot_accumulate": [
-        (55, "dot2c_f32_f16", "f32 += 2f16 2f16", "no_sdwa"),
+        (55, "dot2c_f32_f16", "f32 += 2f16 2f16", "no_sdwa fused"),
         (56, "dot2c_i32_i16", "i32 += 2i16 2i16", "no_sdwa clamp"),
         (57, "dot4c_i32_i8 dot8c_i32_i4", "i32 += b32 b32", "no_sdwa clamp"),
     ],
-    "fmac": [(59, "fmac_f32", "T += T T", "no_sdwa")],
-    "pk_fmac": [(60, "pk_fmac_f16", "2f16 += 2f16 2f16", "no_sdwa no_e64")],
+    "fmac": [(59, "fmac_f32", "T += T T", "no_sdwa fused")],
+    "pk_fmac": [(60, "pk_fmac_f16", "2f16 += 2f16 2f16", "no_sdwa no_e64 fused packed")],
     "xnor": [(61, "xnor_b32", "T = T T", "")],
 }
 
 _VOP3: list[Row] = [
-    (448, "mad_legacy_f32 mad_f32", "T = T T T", ""),
+    (448, "mad_legacy_f32 mad_f32", "T = T T T", "fused"),
     (450, "mad_i32_i24 mad_u32_u24", "b32 = b32 b32 b32", "clamp"),
     (452, "cubeid_f32 cubesc_f32 cubetc_f32 cubema_f32", "T = T T T", ""),
-    (456, "bfe_u32 bfe_i32 bfi_b32 fma_f32 fma_f64", "T = T T T", ""),
+    (456, "bfe_u32 bfe_i32 bfi_b32", "T = T T T", ""),
+    (459, "fma_f32 fma_f64", "T = T T T", "fused"),
     (461, "lerp_u8 alignbit_b32 alignbyte_b32", "b32 = b32 b32 b32", ""),
     (464, "min3_f32 min3_i32 min3_u32 max3_f32 max3_i32 max3_u32", "T = T T T", ""),
     (470, "med3_f32 med3_i32 med3_u32", "T = T T T", ""),
@@ -99,30 +102,34 @@ _VOP3: list[Row] = [
     (477, "cvt_pk_u8_f32", "b32 = T u32 b32", "sext"),
     (478, "div_fixup_f32 div_fixup_f64", "T = T T T", ""),
     (480, "div_scale_f32 div_scale_f64", "T = T T T", "mask_out"),
-    (482, "div_fmas_f32 div_fmas_f64", "T = T T T", "reads_vcc"),
+    (482, "div_fmas_f32 div_fmas_f64", "T = T T T", "reads_vcc fused"),
     (484, "msad_u8", "u32 = b32 b32 u32", "clamp"),
-    (485, "qsad_pk_u16_u8 mqsad_pk_u16_u8", "b64 = b64 b32 b64", "clamp"),
-    (487, "mqsad_u32_u8", "4u32 = b64 b32 4u32", "clamp"),
-    (488, "mad_u64_u32", "u64 = T T u64", "clamp mask_out"),
-    (489, "mad_i64_i32", "i64 = T T i64", "clamp mask_out"),
-    (490, "mad_legacy_f16 mad_legacy_u16 mad_legacy_i16", "T = T T T", "clamp"),
-    (493, "perm_b32 fma_legacy_f16 div_fixup_legacy_f16", "T = T T T", ""),
+    (485, "qsad_pk_u16_u8 mqsad_pk_u16_u8", "b64 = b64 b32 b64", "clamp wide_multiply"),
+    (487, "mqsad_u32_u8", "4u32 = b64 b32 4u32", "clamp wide_multiply"),
+    (488, "mad_u64_u32", "u64 = T T u64", "clamp mask_out wide_multiply"),
+    (489, "mad_i64_i32", "i64 = T T i64", "clamp mask_out wide_multiply"),
+    (490, "mad_legacy_f16 mad_legacy_u16 mad_legacy_i16", "T = T T T", "clamp fused"),
+    (493, "perm_b32", "T = T T T", ""),
+    (494, "fma_legacy_f16", "T = T T T", "fused"),
+    (495, "div_fixup_legacy_f16", "T = T T T", ""),
     (496, "cvt_pkaccum_u8_f32", "b32 += T u32", "sext"),
     (497, "mad_u32_u16 mad_i32_i16", "b32 = T T b32", "op_sel"),
     (499, "xad_u32", "T = T T T", ""),
     (500, "min3_f16 min3_i16 min3_u16 max3_f16 max3_i16 max3_u16", "T += T T T", "op_sel"),
     (506, "med3_f16 med3_i16 med3_u16", "T += T T T", "op_sel"),
     (509, "lshl_add_u32 add_lshl_u32 add3_u32 lshl_or_b32 and_or_b32 or3_b32", "T = T T T", ""),
-    (515, "mad_f16 mad_u16 mad_i16 fma_f16 div_fixup_f16", "T += T T T", "op_sel"),
-    (640, "add_f64 mul_f64 min_f64 max_f64", "T = T T", ""),
+    (515, "mad_f16 mad_u16 mad_i16 fma_f16", "T += T T T", "op_sel fused"),
+    (519, "div_fixup_f16", "T += T T T", "op_sel"),
+    (640, "add_f64 mul_f64", "T = T T", "flop"),
+    (642, "min_f64 max_f64", "T = T T", ""),
     (644, "ldexp_f64", "T = T i32", "sext"),
-    (645, "mul_lo_u32 mul_hi_u32 mul_hi_i32", "T = T T", ""),
+    (645, "mul_lo_u32 mul_hi_u32 mul_hi_i32", "T = T T", "multiply"),
     (648, "ldexp_f32", "T = T i32", "sext"),
-    (649, "readlane_b32", "T = T u32", "lane_read ignores_exec"),
-    (650, "writelane_b32", "T += T u32", "lane_write ignores_exec"),
+    (649, "readlane_b32", "T = T u32", "lane_read lane_select move"),
+    (650, "writelane_b32", "T += T u32", "lane_write lane_select move"),
     (651, "bcnt_u32_b32 mbcnt_lo_u32_b32 mbcnt_hi_u32_b32", "u32 = T u32", ""),
     (655, "lshlrev_b64 lshrrev_b64 ashrrev_i64", "T = u32 T", ""),
-    (658, "trig_preop_f64", "T = T u32", "sext"),
+    (658, "trig_preop_f64", "T = T u32", "sext transcendental"),
     (659, "bfm_b32", "T = T T", ""),
     (660, "cvt_pknorm_i16_f32 cvt_pknorm_u16_f32", "2b16 = T T", ""),
     (662, "cvt_pkrtz_f16_f32", "2f16 = T T", ""),
@@ -145,19 +152,19 @@ _FIRST_COMPARE = {
 def _compares() -> Iterator[Row]:
     for opcode, type in ((16, "f32"), (18, "f64"), (20, "f16")):
         yield opcode, f"cmp_class_{type}", "b64 = T b32", "compare no_clamp"
-        yield opcode + 1, f"cmpx_class_{type}", "b64 = T b32", "compare no_clamp writes_exec"
+        yield opcode + 1, f"cmpx_class_{type}", "b64 = T b32", "compare no_clamp cmpx"
     for type, first in _FIRST_COMPARE.items():
         relations = _FLOAT_RELATIONS if type.startswith("f") else _INTEGER_RELATIONS
         for opcode, relation in enumerate(relations.split(), first):
             yield opcode, f"cmp_{relation}_{type}", "b64 = T T", "compare"
-            yield opcode + 16, f"cmpx_{relation}_{type}", "b64 = T T", "compare writes_exec"
+            yield opcode + 16, f"cmpx_{relation}_{type}", "b64 = T T", "compare cmpx"
 
 
 def forms(features: Container[str]) -> Iterator[Form]:
     optional = [row for name, rows in _VOP2_BY_FEATURE.items() if name in features for row in rows]
     tables = {VOP1: _VOP1, VOP2: _VOP2 + optional, VOPC: list(_compares()), VOP3A: _VOP3}
     for layout, rows in tables.items():
-        for first, names, signature, traits in rows:
+        for first, names, signature, words in rows:
             for opcode, name in enumerate(names.split(), first):
-                operation = Operation(f"v_{name}", signature, traits)
+                operation = VectorOpcode(f"v_{name}", signature, words)
                 yield from encodings(operation, layout, opcode)

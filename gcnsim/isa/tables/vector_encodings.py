@@ -1,18 +1,17 @@
 """How one vector operation becomes its e32, e64, SDWA and DPP forms.
 
-Most of it follows from the types. Traits state the rest:
+Most of it follows from the types. A row's words state the rest. They are the members of `Trait`,
+in lower case, and these:
 
     clamp, no_clamp   VOP3 has clamp though no operand is a float, or lacks it though one is
     omod              VOP3 has omod though the result is an integer
     op_sel            VOP3 has op_sel, and clamp
     sext              LLVM calls the neg bit of an integer source sext
     select            neg and abs apply, though the sources are bits
-    compare           the result is a lane mask
-    mask_out, mask_in a lane mask is a second result, or the last source
-    lane_read         a VGPR goes to an SGPR; lane_write is the reverse
-    swap              the source is written too
-    literal_factor    a literal stands between the sources; literal_addend, after them
-    reads_vcc, writes_exec, ignores_exec       implicit registers
+    compare, mask_out a lane mask is the result, or a second result
+    literal_addend    a literal follows the sources
+    flop, fused       on floats it counts as one operation, or as two
+    transcendental, multiply, wide_multiply    its cost; 64-bit types alone make it "double"
     e32_only, no_e64, no_sdwa, no_dpp          forms that do not exist
     no_suffix         LLVM prints no _e32 or _e64
 """
@@ -34,7 +33,7 @@ from gcnsim.isa.slots import (
     SCALAR_SOURCE,
     VECTOR_SOURCE,
     VGPR,
-    Access,
+    Use,
     Coded,
     ImpliedVcc,
     Modifier,
@@ -45,6 +44,7 @@ from gcnsim.isa.slots import (
     vgpr,
 )
 from gcnsim.isa.symbols import SELECT_DWORD, UNUSED_PRESERVE
+from gcnsim.isa.traits import Cost, Trait
 
 _FIRST_VOP3_OPCODE = {layouts.VOPC: 0, layouts.VOP2: 256, layouts.VOP1: 320}
 _SDWA = {
@@ -64,31 +64,46 @@ _DPP_CONTROLS = frozenset(
 )
 
 
-class Operation:
-    """A row's entry for one mnemonic."""
+class VectorOpcode:
+    """One opcode of a row, from which each of its forms is made."""
 
-    def __init__(self, mnemonic: str, signature: str, traits: str = "") -> None:
+    def __init__(self, mnemonic: str, signature: str, words: str = "", base_op: str = "") -> None:
         result, _, sources = signature.replace("T", mnemonic.rpartition("_")[2]).partition("=")
-        self.mnemonic = mnemonic
-        self.traits = frozenset(traits.split())
+        self.mnemonic, self.words, self.traits = mnemonic, words.split(), Trait.among(words)
+        self.base_op = base_op or mnemonic.replace("v_cmpx_", "v_cmp_").replace("v_pk_", "v_")
         self.result = type_named(result.strip(" +")) if result else None
-        self.access = Access.UPDATE if result.endswith("+") else Access.WRITE
+        self.use = Use.UPDATE if result.endswith("+") else Use.WRITE
         self.sources = [type_named(name) for name in sources.split()]
         self.float_result = self.result is not None and self.result.is_float
         # Masks over the sources, as neg, abs and sext are.
         self.all_sources = (1 << len(self.sources)) - 1
         floats = sum(type.is_float << n for n, type in enumerate(self.sources))
-        self.signable = self.all_sources if "select" in self.traits else floats
+        self.signable = self.all_sources if "select" in self else floats
         self.uses_floats = self.float_result or floats != 0
 
-    def __contains__(self, trait: str) -> bool:
-        return trait in self.traits
+    def __contains__(self, word: str) -> bool:
+        return word in self.words
+
+    def _cost(self) -> Cost | None:
+        data = self.sources if "compare" in self else [self.result, *self.sources]
+        is_double = "swap" in self or any(type and type.bits == 64 for type in data)
+        if "transcendental" in self:
+            return "double_transcendental" if is_double else "transcendental"
+        if "multiply" in self:
+            return "multiply"
+        return "wide_multiply" if "wide_multiply" in self else "double" if is_double else None
+
+    def _flops(self) -> tuple[str, int] | None:
+        if not self.float_result or not ("flop" in self or "fused" in self):
+            return None
+        source = self.sources[0]
+        return f"f{32 if 'mixed' in self else source.bits}", source.count * (1 + ("fused" in self))
 
     def form(
         self, layout: Layout, opcode: int, slots: list[Slot], modifiers: list[Modifier], suffix: str
     ) -> Form:
         implicit = {
-            EXEC: "ignores_exec" not in self,
+            EXEC: "lane_select" not in self,
             MODE: self.uses_floats,
             VCC: "reads_vcc" in self,
         }
@@ -100,11 +115,15 @@ class Operation:
             [modifier for modifier in modifiers if modifier.only],
             suffix=suffix,
             reads=[register for register, is_read in implicit.items() if is_read],
-            writes=[EXEC] if "writes_exec" in self else [],
+            writes=[EXEC] if "cmpx" in self else [],
+            base_op=self.base_op,
+            traits=self.traits,
+            cost=self._cost(),
+            flops=self._flops(),
         )
 
 
-def encodings(operation: Operation, layout: Layout, opcode: int) -> Iterator[Form]:
+def encodings(operation: VectorOpcode, layout: Layout, opcode: int) -> Iterator[Form]:
     """Every form of an operation whose shortest encoding is `layout`."""
     if layout is layouts.VOP3A:
         yield _e64(operation, opcode, "")
@@ -125,9 +144,9 @@ def encodings(operation: Operation, layout: Layout, opcode: int) -> Iterator[For
         yield _dpp(operation, _DPP[layout], opcode, "" if bare else "_dpp")
 
 
-def _source(operation: Operation, n: int, field: Field, accepts: frozenset[str]) -> Coded:
+def _source(operation: VectorOpcode, n: int, field: Field, accepts: frozenset[str]) -> Coded:
     if "swap" in operation:
-        return Coded(f"src{n}", field, access=Access.EXCHANGE, accepts=VGPR)
+        return Coded(f"src{n}", field, use=Use.EXCHANGE, accepts=VGPR)
     if "lane_read" in operation and n == 0:
         accepts = VGPR | LDS_DIRECT
     elif "lane_read" in operation or "lane_write" in operation:
@@ -137,30 +156,30 @@ def _source(operation: Operation, n: int, field: Field, accepts: frozenset[str])
     return Coded(f"src{n}", field, operation.sources[n], accepts=accepts)
 
 
-def _result(operation: Operation, layout: Layout) -> list[Slot]:
+def _result(operation: VectorOpcode, layout: Layout) -> list[Slot]:
     if operation.result is None:
         return []
     if "compare" in operation or "lane_read" in operation:
-        return [Coded("sdst", layout["vdst"], operation.result, Access.WRITE, accepts=SCALAR)]
-    return [vgpr("vdst", layout["vdst"], operation.result, operation.access)]
+        return [Coded("sdst", layout["vdst"], operation.result, Use.WRITE, accepts=SCALAR)]
+    return [vgpr("vdst", layout["vdst"], operation.result, operation.use)]
 
 
-def _short_slots(operation: Operation, layout: Layout, sources: list[Slot]) -> list[Slot]:
+def _short_slots(operation: VectorOpcode, layout: Layout, sources: list[Slot]) -> list[Slot]:
     """The operands of the encodings in which lane masks are always VCC."""
     slots = [] if "compare" in operation else _result(operation, layout)
     if "compare" in operation or "mask_out" in operation:
-        slots.append(ImpliedVcc("sdst", Field(), B64, Access.WRITE))
+        slots.append(ImpliedVcc("sdst", Field(), B64, Use.WRITE))
     slots += sources
     if "mask_in" in operation:
         slots.append(ImpliedVcc("src2", Field(), B64))
     return slots
 
 
-def _vgpr_sources(operation: Operation, layout: Layout) -> list[Slot]:
+def _vgpr_sources(operation: VectorOpcode, layout: Layout) -> list[Slot]:
     return [vgpr(f"src{n}", layout[f"src{n}"], type) for n, type in enumerate(operation.sources)]
 
 
-def _sign_modifiers(operation: Operation, layout: Layout) -> list[Modifier]:
+def _sign_modifiers(operation: VectorOpcode, layout: Layout) -> list[Modifier]:
     modifiers = [
         Modifier(name, layout[name], only=operation.signable)
         for name in ("neg", "abs")
@@ -174,7 +193,7 @@ def _sign_modifiers(operation: Operation, layout: Layout) -> list[Modifier]:
     return modifiers
 
 
-def _e32(operation: Operation, layout: Layout, opcode: int, suffix: str) -> Form:
+def _e32(operation: VectorOpcode, layout: Layout, opcode: int, suffix: str) -> Form:
     sources = _vgpr_sources(operation, layout)
     if sources:
         sources[0] = _source(operation, 0, layout["src0"], VECTOR_SOURCE | LITERAL)
@@ -184,11 +203,11 @@ def _e32(operation: Operation, layout: Layout, opcode: int, suffix: str) -> Form
     return operation.form(layout, opcode, _short_slots(operation, layout, sources), [], suffix)
 
 
-def _e64(operation: Operation, opcode: int, suffix: str) -> Form:
+def _e64(operation: VectorOpcode, opcode: int, suffix: str) -> Form:
     layout = layouts.VOP3B if "mask_out" in operation else layouts.VOP3A
     slots = _result(operation, layout)
     if "mask_out" in operation:
-        slots.append(Coded("sdst", layout["sdst"], B64, Access.WRITE, accepts=SCALAR))
+        slots.append(Coded("sdst", layout["sdst"], B64, Use.WRITE, accepts=SCALAR))
     for n in range(len(operation.sources)):
         slots.append(_source(operation, n, layout[f"src{n}"], VECTOR_SOURCE))
     if "mask_in" in operation:
@@ -205,7 +224,7 @@ def _e64(operation: Operation, opcode: int, suffix: str) -> Form:
     return operation.form(layout, opcode, slots, modifiers, suffix)
 
 
-def _sdwa(operation: Operation, layout: Layout, opcode: int) -> Form:
+def _sdwa(operation: VectorOpcode, layout: Layout, opcode: int) -> Form:
     def select(name: str) -> Modifier:
         return Modifier(name, layout[name], default=SELECT_DWORD, choices=range(7))
 
@@ -217,7 +236,7 @@ def _sdwa(operation: Operation, layout: Layout, opcode: int) -> Form:
     slots = _short_slots(operation, layout, sources)
     modifiers = _sign_modifiers(operation, layout)
     if "compare" in operation:
-        slots[0] = SdwaCompareResult("sdst", layout["sdst"], B64, Access.WRITE, accepts=SCALAR)
+        slots[0] = SdwaCompareResult("sdst", layout["sdst"], B64, Use.WRITE, accepts=SCALAR)
     else:
         modifiers += plain(layout, "clamp omod" if operation.float_result else "clamp")
         modifiers += [
@@ -228,10 +247,10 @@ def _sdwa(operation: Operation, layout: Layout, opcode: int) -> Form:
     return operation.form(layout, opcode, slots, modifiers, "_sdwa")
 
 
-def _dpp(operation: Operation, layout: Layout, opcode: int, suffix: str) -> Form:
+def _dpp(operation: VectorOpcode, layout: Layout, opcode: int, suffix: str) -> Form:
     slots = _short_slots(operation, layout, _vgpr_sources(operation, layout))
     if slots and "compare" not in operation:
-        slots[0] = replace(slots[0], access=Access.UPDATE)  # lanes with no source keep their value
+        slots[0] = replace(slots[0], use=Use.UPDATE)  # lanes with no source keep their value
     modifiers = [
         *_sign_modifiers(operation, layout),
         Modifier("dpp_ctrl", layout["dpp_ctrl"], default=_DPP_IDENTITY, choices=_DPP_CONTROLS),
