@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from gcnsim.engine.emitter import MicroOp
+from gcnsim.engine.ir import MicroOp
 from gcnsim.semantics.handlers import Shape
 from gcnsim.semantics.state import Access
 

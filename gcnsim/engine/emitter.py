@@ -3,15 +3,16 @@
 import functools
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from gcnsim.engine.ir import MemoryAccess, MicroOp, Word
 from gcnsim.errors import FaultKind
 from gcnsim.isa import EXEC, VCC, Constant, Operand, Register
 from gcnsim.isa.processors import Processor
+from gcnsim.isa.traits import Space
 from gcnsim.semantics import HANDLERS, Handler
 from gcnsim.semantics.state import (
     LANES,
@@ -21,6 +22,7 @@ from gcnsim.semantics.state import (
     SHARED_APERTURE,
     TEMPORARY_ROWS,
     VGPRS,
+    Access,
     offset_of,
 )
 
@@ -69,32 +71,6 @@ class Refusal(Exception):
         self.kind = kind
 
 
-class Label(NamedTuple):
-    """Stands for the address of the first record of the instruction at `pc`."""
-
-    pc: int
-
-
-@dataclass(frozen=True)
-class Ahead:
-    """Stands for the address of a later record of the same instruction."""
-
-    records: int
-
-
-Word: TypeAlias = int | Label | Ahead
-
-
-class MicroOp(NamedTuple):
-    handler: Handler
-    words: tuple[Word, ...]
-
-    @property
-    def named_words(self) -> dict[str, Word]:
-        """A procedure's words, by parameter."""
-        return dict(zip(self.handler.word_names, self.words, strict=True))
-
-
 class Constants:
     """Read-only memory for the constants of one program."""
 
@@ -124,6 +100,7 @@ class Emitter:
     def __init__(self, config: WaveConfig, constants: Constants, pc: int, mode: int) -> None:
         self.config, self.pc, self.mode = config, pc, mode
         self.micro_ops: list[MicroOp] = []
+        self.accesses: list[MemoryAccess] = []  # in the order in which they happen
         self.falls_through = True
         self._constants = constants
         self._rows_used = 0
@@ -140,6 +117,35 @@ class Emitter:
         del self.micro_ops[index:]
         yield
         self.micro_ops += later
+
+    def index_of(self, micro_op: MicroOp) -> int:
+        """Find this very micro-op, wherever insertions have moved it. Others may be equal to it."""
+        return [*map(id, self.micro_ops)].index(id(micro_op))
+
+    def before(self, micro_op: MicroOp) -> AbstractContextManager[None]:
+        return self.inserting_at(self.index_of(micro_op))
+
+    def after(self, micro_op: MicroOp) -> AbstractContextManager[None]:
+        return self.inserting_at(self.index_of(micro_op) + 1)
+
+    def begin_access(
+        self, space: Space, kind: Access, size: int, format_size: int | None = None
+    ) -> None:
+        """Record an access whose addresses the last two micro-ops compute and translate."""
+        address, translation = self.micro_ops[-2:]
+        self.accesses.append(
+            MemoryAccess(space, kind, size, address, translation, translation, format_size)
+        )
+
+    def move_data(self, name: str, *words: Word, signed: bool = False, operation: str = "") -> None:
+        """Emit the micro-op that completes the access which was begun last."""
+        self.emit(name, *words)
+        access = self.accesses[-1]
+        access.move, access.signed, access.operation = self.micro_ops[-1], signed, operation
+
+    def size_of(self, access: MemoryAccess) -> int:
+        """Return a scalar operand that holds the access's size, once it has been translated."""
+        return access.format_size or self.constant(access.size)
 
     def compute(self, handler: str | Handler, *words: Word, rows: int = 1) -> int:
         """Emit a step whose result is a new temporary."""

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gcnsim.engine.emitter import Emitter, Word
+from gcnsim.engine.emitter import Emitter
+from gcnsim.engine.ir import Word
 from gcnsim.semantics.types import Immediate
 
 # The steps after which `wave.pointers` holds the host address of each lane's access.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gcnsim.isa.form import Form
 from gcnsim.isa.registers import EXEC, M0, MODE, SCC, SOURCES, VCC, Register
-from gcnsim.isa.slots import Use, Immediate, Operand, Slot
+from gcnsim.isa.slots import Immediate, Operand, Slot, Use
 from gcnsim.isa.symbols import SELECT_DWORD, UNUSED_PRESERVE, HardwareRegister
 
 # The state behind a source that is not a register itself. The others have none.
@@ -64,9 +64,7 @@ def _returned(form: Form, data: Operand) -> Operand:
     return data
 
 
-def _hardware_register_effects(
-    simm16: int, use: Use
-) -> tuple[list[Register], list[Register]]:
+def _hardware_register_effects(simm16: int, use: Use) -> tuple[list[Register], list[Register]]:
     hardware = HardwareRegister.unpack(simm16)
     if use is Use.READ:
         return _BEHIND_HARDWARE_REGISTER.get(hardware.name, []), []

@@ -53,7 +53,7 @@ class Form:
     filler: int = 0  # unread bits that assemblers set
     semantic: str = ""  # the id of what it computes; by default, the mnemonic
     base_op: str = ""  # the handler that does its arithmetic, as v_add_f16 does for v_pk_add_f16
-    traits: Trait = Trait(0)
+    traits: Trait = Trait.NONE
     access: MemoryTraits | None = None
     matrix: MatrixShape | None = None
     cost: Cost | None = None  # None unless it is a slow opcode of the vector ALU

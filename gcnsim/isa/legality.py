@@ -11,7 +11,7 @@ from gcnsim.isa.constants import Constant
 from gcnsim.isa.form import Form
 from gcnsim.isa.layouts import GLOBAL, MIMG, MUBUF, SMEM, VOP3A, VOP3P_MAI
 from gcnsim.isa.registers import EXEC, M0, SOURCES, VCC, Register
-from gcnsim.isa.slots import SCALAR_REGISTER, Use, Immediate, Operand
+from gcnsim.isa.slots import SCALAR_REGISTER, Immediate, Operand, Use
 
 Operands = Mapping[str, Operand]
 Modifiers = Mapping[str, int]

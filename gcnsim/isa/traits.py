@@ -30,6 +30,7 @@ class Unit(Flag):
 class Trait(Flag):
     """A property that several opcodes share. A table's row names it in lower case."""
 
+    NONE = 0
     MOVE = auto()  # an ALU opcode that passes a source on unchanged, or jumps to it
     LANE_READ = auto()  # copies one lane of a VGPR to an SGPR
     LANE_WRITE = auto()  # copies a scalar to one lane of a VGPR

@@ -129,22 +129,22 @@ def s_branch(target: Immediate) -> Flow:
     return target
 
 
-@helper
+@helper(condition="scc")
 def s_cbranch_scc0(scc: u32, target: Immediate) -> Flow:
     return NEXT if scc else target
 
 
-@helper
+@helper(condition="scc")
 def s_cbranch_scc1(scc: u32, target: Immediate) -> Flow:
     return target if scc else NEXT
 
 
-@helper
+@helper(condition="vcc")
 def s_cbranch_vccz(vcc: u64, target: Immediate) -> Flow:
     return NEXT if vcc else target
 
 
-@helper
+@helper(condition="vcc")
 def s_cbranch_vccnz(vcc: u64, target: Immediate) -> Flow:
     return target if vcc else NEXT
 
@@ -164,18 +164,18 @@ def s_getpc_b64(next_pc: u64) -> u64:
     return next_pc
 
 
-@helper
+@helper(jumps=True)
 def s_setpc_b64(wave: Wave, pc: u64) -> Flow:
     return jump(wave, pc)
 
 
-@helper
+@helper(defines=2, jumps=True)
 def s_swappc_b64(wave: Wave, link: Row, pc: u64, next_pc: u64) -> Flow:
     link[0], link[1] = next_pc, next_pc >> 32
     return jump(wave, pc)
 
 
-@helper
+@helper(defines=2)
 def s_call_b64(link: Row, next_pc: u64, target: Immediate) -> Flow:
     link[0], link[1] = next_pc, next_pc >> 32
     return target

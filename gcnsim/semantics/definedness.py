@@ -5,7 +5,8 @@ shows which bits of its result depend on them. All that is declared here is what
 """
 
 import re
-from typing import NamedTuple
+
+from gcnsim.semantics.handlers import Move as Move
 
 # A result bit of these depends on few source bits. Of any other, whole bytes count as undefined.
 BITWISE = re.compile(
@@ -15,17 +16,6 @@ BITWISE = re.compile(
 
 # Pure handlers that leave every bit as it is.
 COPIES = ("v_mov_b32", "v_accvgpr_read_b32", "v_accvgpr_write_b32", "s_mov_b32", "s_mov_b64")
-
-
-class Move(NamedTuple):
-    """A procedure that only moves bits, so that running it on shadows moves those likewise.
-
-    Each of `rows` and `dwords` names parameters that hold data: vector rows, and scalars.
-    """
-
-    rows: tuple[str, ...] = ()
-    dwords: tuple[str, ...] = ()
-    indexed: bool = False  # it also reaches into the wave's registers, wherever M0 says
 
 
 MOVES = {

@@ -5,8 +5,10 @@ then rounded. That follows a published model of MI100, which hardware has not co
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
+from gcnsim.isa import MatrixShape
+from gcnsim.isa.tables.packed import matrix_forms
 from gcnsim.semantics.floats import from_bfloat16, from_half
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import address_of, at, bits_of, compiled, fma, from_bits
@@ -17,25 +19,17 @@ _ROWS_TOGETHER = 4  # consecutive rows of D lie in consecutive registers
 _UNPACKED = offset_of("unpacked")
 
 
-class _Input(NamedTuple):
-    accumulator: str
-    items: int  # values that a lane holds
-    read: Callable[[Row, int, int], Any]  # (registers, lane, item)
-
-
 def _half(registers: Row, lane: int, item: int) -> float:
     return from_half(registers[item // 2 * LANES + lane] >> item % 2 * 16 & 0xFFFF)
 
 
-_INPUTS = {
-    "f32": _Input("f32", 1, lambda registers, lane, _: from_bits(f32(0), registers[lane])),
-    "f16": _Input("f32", 4, _half),
-    "bf16": _Input("f32", 2, lambda registers, lane, n: from_bfloat16(registers[lane] >> 16 * n)),
-    "i8": _Input("i32", 4, lambda registers, lane, n: i8(registers[lane] >> 8 * n)),
+# How to read a factor of each type, given its registers, a lane, and which of the lane's values.
+_READERS: dict[str, Callable[[Row, int, int], Any]] = {
+    "f32": lambda registers, lane, _: from_bits(f32(0), registers[lane]),
+    "f16": _half,
+    "bf16": lambda registers, lane, n: from_bfloat16(registers[lane] >> 16 * n),
+    "i8": lambda registers, lane, n: i8(registers[lane] >> 8 * n),
 }
-# The side of a block, and how many blocks there are.
-_SHAPES = ((32, 2), (16, 4), (4, 16), (32, 1), (16, 1))
-BLOCKS: dict[str, int] = {}  # by mnemonic
 
 
 @compiled
@@ -64,19 +58,18 @@ def _rearranged(
     return left, right
 
 
-def _define(name: str, kind: _Input, side: int, blocks: int) -> None:
-    items, read = kind.items, compiled(kind.read)
-    dwords = 2 if name == "f16" else 1  # of A, and of B
+def _define(name: str, shape: MatrixShape, dwords: int) -> None:
+    """Define an MFMA whose A and B have `dwords` registers each."""
+    side, blocks, read = shape.side, shape.blocks, compiled(_READERS[shape.factor])
     steps = LANES // (side * blocks)  # groups of lanes along k
+    items = shape.k // steps  # values that a lane holds
     registers = blocks * side * side // LANES
     blocks_across = -(-LANES * _ROWS_TOGETHER // (side * side))  # blocks in one register
     groups_across = LANES // blocks_across // side  # groups of rows in one register
     groups_down = side // (_ROWS_TOGETHER * groups_across)
-    integer, fused = kind.accumulator == "i32", name == "f32"
-    mnemonic = f"v_mfma_{kind.accumulator}_{side}x{side}x{steps * items}{name}"
-    BLOCKS[mnemonic] = blocks
+    integer, fused = shape.accumulator == "i32", shape.factor == "f32"
 
-    @helper(mnemonic)
+    @helper(name, matrix=shape)
     def mfma(
         wave: Wave, d: Row, a: Row, b: Row, cbsz: Immediate, abid: Immediate, blgp: Immediate
     ) -> None:
@@ -111,6 +104,6 @@ def _define(name: str, kind: _Input, side: int, blocks: int) -> None:
                             d[place] = bits_of(f32(total + old))
 
 
-for _name, _kind in _INPUTS.items():
-    for _side, _blocks in _SHAPES:
-        _define(_name, _kind, _side, _blocks)
+for _form in matrix_forms():
+    assert _form.matrix
+    _define(_form.semantic, _form.matrix, _form.slots[1].type.dwords)

@@ -5,7 +5,7 @@ from enum import IntEnum
 from gcnsim.isa.hardware import HIGHEST_SGPR_TOP, SGPR_GRANULE, VGPR_GRANULE
 from gcnsim.semantics.bits import low_mask
 from gcnsim.semantics.control import jump
-from gcnsim.semantics.handlers import helper
+from gcnsim.semantics.handlers import Move, helper
 from gcnsim.semantics.primitives import (
     address_of,
     at,
@@ -102,7 +102,7 @@ def _selection(selector: int) -> tuple[int, int, int]:
     return selector & 63, start, low_mask((selector >> 11) + 1) << start
 
 
-@helper
+@helper(defines=1)
 def s_getreg_b32(wave: Wave, result: Row, selector: u32, vcc: u64) -> None:
     number, start, mask = _selection(selector)
     result[0] = (_hardware_register(wave, number, vcc) & mask) >> start
@@ -125,12 +125,12 @@ def _read_clock(wave: Wave, result: Row, divisor: int) -> None:
     result[0], result[1] = wave.clock // divisor, wave.clock // divisor >> 32
 
 
-@helper
+@helper(defines=2)
 def s_memtime(wave: Wave, result: Row) -> None:
     _read_clock(wave, result, 1)
 
 
-@helper
+@helper(defines=2)
 def s_memrealtime(wave: Wave, result: Row) -> None:
     _read_clock(wave, result, 60)  # 25 MHz beside a 1.5 GHz core
 
@@ -140,14 +140,14 @@ def _sgpr_count(wave: Wave) -> int:
     return min(context_at(wave.context).sgpr_count, HIGHEST_SGPR_TOP)
 
 
-@helper
+@helper(moves=Move(dwords=("result",), indexed=True))
 def read_relative(wave: Wave, result: Row, first: Immediate, count: Immediate) -> None:
     sgprs, first = at(u32, address_of(wave) + SGPRS), first + wave.m0
     for n in range(count):
         result[n] = sgprs[first + n if first + n < _sgpr_count(wave) else 0]
 
 
-@helper
+@helper(moves=Move(dwords=("source",), indexed=True))
 def write_relative(wave: Wave, source: Row, first: Immediate, count: Immediate) -> None:
     sgprs, first = at(u32, address_of(wave) + SGPRS), first + wave.m0
     if first + count <= _sgpr_count(wave):

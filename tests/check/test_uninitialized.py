@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gcnsim.check.spaces import memory_steps
-from gcnsim.engine.emitter import MicroOp
+from gcnsim.engine.ir import MicroOp
 from gcnsim.semantics import HANDLERS, Shape, definedness
 from gcnsim.semantics.types import Row
 from tests.support.kernels import assembly, hip, opencl

@@ -17,7 +17,8 @@ from gcnsim.check.undefined.shadow_flow import (
 )
 from gcnsim.check.undefined.shadow_trials import evaluate_shadow, multiply_shadow
 from gcnsim.engine.codegen import native
-from gcnsim.engine.emitter import Constants, MicroOp
+from gcnsim.engine.emitter import Constants
+from gcnsim.engine.ir import MicroOp
 from gcnsim.engine.records import WAVE_LIMIT, operand_types, pack_record
 from gcnsim.semantics.definedness import BITWISE, COPIES, Move
 from gcnsim.semantics.handlers import HANDLERS, Handler, Shape

@@ -10,7 +10,8 @@ from gcnsim.check.spaces import MemoryStep, Space, memory_steps
 from gcnsim.check.undefined.shadow import ONES, ORIGIN_SHIFT, Mirrors, Origin
 from gcnsim.check.undefined.shadow_memory import MEMORY, SLACK
 from gcnsim.check.undefined.shadow_plans import Plans, plain_words
-from gcnsim.engine.emitter import Emitter, MicroOp
+from gcnsim.engine.emitter import Emitter
+from gcnsim.engine.ir import MicroOp
 from gcnsim.engine.observer import Observer
 from gcnsim.engine.raw_memory import new_struct
 from gcnsim.engine.records import WAVE_LIMIT

@@ -9,9 +9,10 @@ from numpy.lib.array_utils import byte_bounds
 from gcnsim import isa
 from gcnsim.engine.codegen import native
 from gcnsim.engine.codegen.native import C_FUNCTION, callback_address
-from gcnsim.engine.emitter import Constants, Emitter, Label, Refusal, WaveConfig
+from gcnsim.engine.emitter import Constants, Emitter, Refusal, WaveConfig
 from gcnsim.engine.execute.halts import HaltedWave
 from gcnsim.engine.float_environment import float_environment
+from gcnsim.engine.ir import Label, MemoryAccess
 from gcnsim.engine.observer import WaveSpace
 from gcnsim.engine.records import pack_record
 from gcnsim.engine.translate.lowering import lower
@@ -26,12 +27,11 @@ from gcnsim.semantics.state import (
     STOP,
     WAVE,
     WIDEST_ACCESS,
+    Access,
     Layout,
     Request,
     Status,
 )
-
-_WRITERS = ("store_", "atomic_")
 
 
 def _copy_of(address: int, size: int) -> np.ndarray:
@@ -83,9 +83,12 @@ class Stepper:
             return None
         self.pc += instruction.size
         self._wave["lanes"] = 0
-        for handler, words in out.micro_ops:
-            if handler.name.startswith(_WRITERS):
-                self._divert_writes(handler.name)
+        writes = {
+            out.index_of(each.move): each for each in out.accesses if each.kind != Access.READ
+        }
+        for index, (handler, words) in enumerate(out.micro_ops):
+            if index in writes:
+                self._divert_writes(writes[index])
             address = native.handler_address(handler)
             values: list[Any] = [word.pc if isinstance(word, Label) else word for word in words]
             packed = pack_record(handler, address, values)
@@ -106,10 +109,10 @@ class Stepper:
         self._wave[field] = copy.ctypes.data
         return copy
 
-    def _divert_writes(self, name: str) -> None:
+    def _divert_writes(self, access: MemoryAccess) -> None:
         """All but those to its copies of LDS and scratch."""
         wave = self._wave
-        size = int(name[-2:]) // 8 if name.startswith("atomic_") else 0  # that it reads first
+        size = access.size if access.kind is Access.ATOMIC else 0  # that it reads first
         private = [range(*byte_bounds(copy)) for copy in self._private]
         wave["layout"] = Layout.LISTED
         for lane, pointer in enumerate(wave["pointers"].tolist()):

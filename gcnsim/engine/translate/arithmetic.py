@@ -15,16 +15,12 @@ from gcnsim.semantics.state import (
     KEEPS_OUTPUT_DENORMALS,
     LANES,
 )
-from gcnsim.semantics.types import FLOATS, Type, bit, dwords_of, f16, f32, f64
+from gcnsim.semantics.types import FLOATS, Type, dwords_of, f16, f32, f64
 
 _RESERVED_NAMES = ("old", "vcc", "lane", "ieee")
 _OMOD_FACTORS = {1: 2.0, 2: 4.0, 3: 0.5}
 _STRUCT_CODES = {f16: "<e", f32: "<f", f64: "<d"}
 _NEAREST, TOWARD_ZERO = 0, 3
-_APPROXIMATE = ("v_rcp", "v_rsq", "v_sqrt", "v_exp", "v_log", "v_sin", "v_cos")
-# Table look-ups and the dot unit, which the rounding mode does not reach.
-_ALWAYS_NEAREST = (*_APPROXIMATE, "v_trig", "v_dot")
-_BITS = ("_b16", "_b32", "_b64")  # are not numbers, so clamp does not saturate them
 
 
 def source_types(handler: Handler) -> list[Type]:
@@ -54,17 +50,17 @@ def apply(
         raise Refusal("MODE enables floating-point exception traps, which are not simulated")
     arguments = _arguments(out, handler, sources, old)
     if kind not in FLOATS:
-        saturates = clamp and kind is not bit and not handler.name.endswith(_BITS)
+        saturates = clamp and handler.may_saturate
         out.emit(handler.saturating() if saturates else handler, *results, *arguments)
         return
 
     if rounding is None:
         rounding = out.mode >> (0 if kind is f32 else 2) & 3
-    directed = rounding != _NEAREST and not handler.name.startswith(_ALWAYS_NEAREST)
+    directed = rounding != _NEAREST and not (handler.approximate or handler.always_nearest)
     if directed:
         out.emit("round_as", rounding)
     out.emit(_under_fp16_overflow(out, handler), *results, *arguments)
-    if out.config.ulp and handler.name.startswith(_APPROXIMATE):
+    if out.config.ulp and handler.approximate:
         out.emit(
             f"nudge_f{kind.bitwidth}", results[0], results[0], out.constant_row(out.config.ulp)
         )
@@ -91,7 +87,7 @@ def _arguments(out: Emitter, handler: Handler, sources: Sequence[int], old: int)
             word = old if name == "old" else next(remaining)
         flushes = kind in FLOATS and not denormal_mode(out.mode, kind) & KEEPS_INPUT_DENORMALS
         # The last two steps of a division take its intermediate values as they are.
-        if flushes and name != "quotient" and not handler.name.startswith("v_div_fmas"):
+        if flushes and name != "quotient" and not handler.keeps_denormals:
             word = out.compute(f"flush_f{kind.bitwidth}", word, rows=dwords_of(kind))
         words.append(word)
     return words

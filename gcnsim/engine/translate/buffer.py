@@ -1,23 +1,19 @@
-"""Records for MUBUF and MTBUF instructions."""
-
-import re
+"""Lowers buffer instructions, typed and untyped."""
 
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.translate.arithmetic import insert
 from gcnsim.engine.translate.memory import (
-    Transfer,
     begin,
     exchange_with_lds,
-    half_of,
     load_half,
+    memory_traits,
     move_rows,
+    transfer,
     vector_access,
 )
 from gcnsim.isa import Instruction, Register
 from gcnsim.semantics.memory.formats import typed_format
 from gcnsim.semantics.state import ROW_BYTES, Access
-
-_FORMATTED = re.compile(r"_(load|store)_format(?:_d16)?(?:_hi)?_([xyzw]+)$")
 
 
 class _Buffer:
@@ -28,9 +24,9 @@ class _Buffer:
         operands, modifiers = instruction.operands, instruction.modifiers
         self._descriptor = out.scalar(operands["srsrc"], 4)
         self._base = out.scalar(operands["soffset"])
-        self._formatted = "_format_" in instruction.mnemonic
+        self._formatted = bool(memory_traits(instruction).components)
         self.format = self._descriptor + 12
-        if instruction.encoding == "MTBUF":
+        if "dfmt" in modifiers:
             self.format = out.constant(typed_format(modifiers["dfmt"], modifiers["nfmt"]))
         self._indices = self._offsets = out.constant_row(0)
         if isinstance(vaddr := operands.get("vaddr"), Register):
@@ -42,49 +38,47 @@ class _Buffer:
             if modifiers["offen"]:
                 self._offsets = rows
 
-    def locate(self, extra: int, size: int, access: Access) -> None:
-        self._locate(extra, self._out.constant(size), access)
+    def translate(self, extra: int, size: int, kind: Access) -> None:
+        self._address(extra, self._out.constant(size), kind)
+        self._out.begin_access("buffer", kind, size)
 
-    def locate_element(self, access: Access) -> None:
-        """As many bytes as the format has."""
-        self._locate(0, self._out.compute("format_size", self.format, access), access)
+    def translate_element(self, kind: Access) -> None:
+        """Begin an access of as many bytes as the format has."""
+        self._address(0, size := self._out.compute("format_size", self.format, kind), kind)
+        self._out.begin_access("buffer", kind, 0, format_size=size)
 
-    def _locate(self, extra: int, size: int, access: Access) -> None:
+    def _address(self, extra: int, size: int, kind: Access) -> None:
         """`size` is a scalar operand."""
         offset, indexed = self._modifiers["offset"], self._modifiers.get("idxen", 0)
         vectors = self._indices, self._offsets
         controls = offset, extra, indexed, self._formatted, self.format, size
         self._out.emit("address_buffer", self._descriptor, *vectors, self._base, *controls)
-        self._out.emit("check_buffer", self._descriptor, size, access)
+        self._out.emit("check_buffer", self._descriptor, size, kind)
 
 
 def lower(out: Emitter, instruction: Instruction) -> None:
-    if "wbinvl1" in instruction.mnemonic:
-        out.emit(instruction.mnemonic)
-        return
     if not begin(out, instruction):
         return
-    buffer = _Buffer(out, instruction)
-    if instruction.mnemonic == "buffer_store_lds_dword":
-        row = out.temporary()
-        exchange_with_lds(out, instruction, Transfer(True, 4), row)
-        buffer.locate(0, 4, Access.WRITE)
-        Transfer(False, 4).move(out, row)
-    elif match := _FORMATTED.search(instruction.mnemonic):
-        verb, components = match.groups()
-        convert = _load_format if verb == "load" else _store_format
-        convert(out, instruction, buffer, len(components), half_of(instruction.mnemonic))
-    else:  # each dword has its own range check, and its own place when swizzled
-        vector_access(out, instruction, buffer.locate, by_dword=True)
+    buffer, traits = _Buffer(out, instruction), memory_traits(instruction)
+    if traits.kind == "store" and instruction.modifiers.get("lds"):
+        exchange_with_lds(out, instruction, Access.READ, row := out.temporary())
+        buffer.translate(0, 4, Access.WRITE)
+        transfer(out, row)
+    elif traits.components:
+        convert = _load_format if traits.kind == "load" else _store_format
+        convert(out, instruction, buffer, traits.components, traits.half)
+    else:
+        vector_access(out, instruction, buffer.translate)
 
 
 def _load_format(
     out: Emitter, instruction: Instruction, buffer: _Buffer, count: int, half: int | None
 ) -> None:
-    buffer.locate_element(Access.READ)
-    components = out.compute("load_format", buffer.format, count, half is not None, rows=count)
+    buffer.translate_element(Access.READ)
+    components = out.temporary(count)
+    out.move_data("load_format", components, buffer.format, count, half is not None)
     if instruction.modifiers.get("lds"):
-        exchange_with_lds(out, instruction, Transfer(False, 4), components)
+        exchange_with_lds(out, instruction, Access.WRITE, components)
         return
     rows = out.destination(instruction.operands["vdata"])
     if half is None:
@@ -109,5 +103,5 @@ def _store_format(
             out.emit(
                 "v_lshrrev_b32", components + n * ROW_BYTES, shift, packed + n // 2 * ROW_BYTES
             )
-    buffer.locate_element(Access.WRITE)
-    out.emit("store_format", components, buffer.format, count, half is not None)
+    buffer.translate_element(Access.WRITE)
+    out.move_data("store_format", components, buffer.format, count, half is not None)

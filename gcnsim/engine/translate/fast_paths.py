@@ -1,27 +1,22 @@
-"""Puts a shortcut past those steps of a load or store that are apart for the sake of observers."""
+"""Adds a fast path to each plain load and store, in runs that nothing observes."""
 
-from gcnsim.engine.emitter import Ahead, MicroOp
+from gcnsim.engine.emitter import Emitter
+from gcnsim.engine.ir import Ahead
 from gcnsim.semantics import HANDLERS
-from gcnsim.semantics.memory import transfer
+from gcnsim.semantics.state import Access
 
-_SHORTCUTS = {
-    (f"address_{space}", f"check_{space}"): HANDLERS[f"locate_{space}"]
-    for space in ("global", "lds", "buffer")
-}
+_FAST_PATHS = {space: HANDLERS[f"locate_{space}"] for space in ("global", "lds", "buffer")}
 
 
-def with_shortcuts(steps: list[MicroOp]) -> list[MicroOp]:
-    longer: list[MicroOp] = []
-    for step in steps:
-        if step.handler.function.__module__ == transfer.__name__:
-            longer[-2:-2] = _past(*longer[-2:])
-        longer.append(step)
-    return longer
-
-
-def _past(first: MicroOp, second: MicroOp) -> list[MicroOp]:
-    shortcut = _SHORTCUTS.get((first.handler.name, second.handler.name))
-    if shortcut is None:
-        return []
-    words = first.named_words | second.named_words | {"located": Ahead(3)}
-    return [MicroOp(shortcut, tuple(words[name] for name in shortcut.word_names))]
+def add_fast_paths(out: Emitter) -> None:
+    """Put a micro-op before each access that, if all lanes are in bounds, jumps to its move."""
+    for access in out.accesses:
+        handler = _FAST_PATHS.get(access.space)
+        if not handler or access.kind is Access.ATOMIC or access.is_formatted:
+            continue
+        first = out.index_of(access.address)
+        if out.micro_ops[first + 2] is access.move:  # or it would skip what prepares the data
+            words = access.address.named_words | access.translation.named_words
+            words["located"] = Ahead(3)
+            with out.inserting_at(first):
+                out.emit(handler, *(words[name] for name in handler.word_names))

@@ -1,71 +1,44 @@
-"""Records for flat, global and scratch instructions, and what all memory instructions share.
+"""Lowers flat, global and scratch instructions, and holds what all memory instructions share.
 
-Each is three steps: compute the lanes' addresses, check them, and move the data.
+An access is three micro-ops: one computes the lanes' addresses, one checks and translates them, and
+one moves the data. The emitter records each access as a `MemoryAccess`.
 """
 
-import re
 from collections.abc import Callable
-from typing import NamedTuple
 
 from gcnsim.engine.emitter import Emitter, Refusal
 from gcnsim.engine.translate.arithmetic import high_half, insert
-from gcnsim.isa import FLAT_SCRATCH, M0, Instruction, Operand, Register
+from gcnsim.isa import FLAT_SCRATCH, M0, Instruction, MemoryTraits, Operand, Register
 from gcnsim.semantics.state import LANES, ROW_BYTES, Access
 
-# Emits the first two steps, for `size` bytes that lie `extra` bytes past the address.
-Locate = Callable[[int, int, Access], None]
+# A function that begins an access of `size` bytes, `extra` bytes past the instruction's address.
+Translate = Callable[[int, int, Access], None]
 
-_SIZES = {"byte": 1, "short": 2, "dword": 4}
-_TRANSFER = re.compile(r"_(load|store)_([us]?)(byte|short|dword)(?:x(\d+))?")
-_ATOMICS = {
-    "swap": "swap_b", "cmpswap": "cmpst_b", "add": "add_u", "sub": "sub_u",
-    "smin": "min_i", "umin": "min_u", "smax": "max_i", "umax": "max_u",
-    "and": "and_b", "or": "or_b", "xor": "xor_b", "inc": "inc_u", "dec": "dec_u",
-    "add_f32": "add_f", "pk_add_f16": "pk_add_b",
-}  # fmt: skip
+KINDS = {"load": Access.READ, "store": Access.WRITE, "atomic": Access.ATOMIC}
 
 
-class Transfer(NamedTuple):
-    """A load or store of `size` bytes a lane."""
-
-    is_load: bool
-    size: int
-    signed: bool = False
-    half: int | None = None  # the first bit of the register's half, in a d16 form
-
-    @property
-    def access(self) -> Access:
-        return Access.READ if self.is_load else Access.WRITE
-
-    def move(self, out: Emitter, rows: int) -> None:
-        bits = 8 * self.size
-        if not self.is_load:
-            out.emit(f"store_b{bits}", high_half(out, rows) if self.half else rows)
-            return
-        name = f"load_b{bits}" if bits >= 32 else f"load_{'i' if self.signed else 'u'}{bits}"
-        if self.half is None:
-            out.emit(name, rows)
-        else:
-            load_half(out, rows, out.compute(name), self.half)
+def memory_traits(instruction: Instruction) -> MemoryTraits:
+    assert instruction.access
+    return instruction.access
 
 
-def half_of(mnemonic: str) -> int | None:
-    """The first bit of the register half that a d16 form uses."""
-    if "_d16" not in mnemonic:
-        return None
-    return 16 if "_d16_hi" in mnemonic else 0
+def transfer(out: Emitter, rows: int, signed: bool = False, half: int | None = None) -> None:
+    """Complete the load or store that was begun last. `half` is as in `MemoryTraits`."""
+    bits = 8 * out.accesses[-1].size
+    if out.accesses[-1].kind is Access.WRITE:
+        out.move_data(f"store_b{bits}", high_half(out, rows) if half else rows)
+        return
+    loaded = rows if half is None else out.temporary()
+    out.move_data(
+        f"load_{'b' if bits >= 32 else 'i' if signed else 'u'}{bits}", loaded, signed=signed
+    )
+    if half is not None:
+        load_half(out, rows, loaded, half)
 
 
 def load_half(out: Emitter, row: int, value: int, start: int) -> None:
     """With ECC a load writes the whole register, and so clears the other half."""
     insert(out, row, value, start, 16, out.constant_row(0) if out.config.sram_ecc else row)
-
-
-def _transfer(mnemonic: str) -> Transfer:
-    match = _TRANSFER.search(mnemonic)
-    assert match, mnemonic
-    verb, sign, unit, count = match.groups()
-    return Transfer(verb == "load", _SIZES[unit] * int(count or 1), sign == "s", half_of(mnemonic))
 
 
 def nullified(out: Emitter, destination: Operand | None) -> bool:
@@ -76,15 +49,22 @@ def nullified(out: Emitter, destination: Operand | None) -> bool:
     return False
 
 
-def atomic(out: Emitter, mnemonic: str, locate: Locate, data: int) -> tuple[int, int]:
-    """Gives the rows that hold memory's old contents, and how many they are."""
-    operation = mnemonic.partition("_atomic_")[2].removesuffix("_x2")
-    dwords = 2 if mnemonic.endswith("_x2") else 1
-    first = data + dwords * ROW_BYTES if operation == "cmpswap" else data
-    locate(0, 4 * dwords, Access.ATOMIC)
+def apply_atomic(
+    out: Emitter, traits: MemoryTraits, first: int, second: int, denormals: int, rows: int
+) -> int:
+    """Complete the atomic that was begun last, and return the rows of memory's old contents."""
+    old, operation = out.temporary(rows), traits.operation
+    name = f"atomic_{operation}_{traits.element}"
+    out.move_data(name, old, first, second, denormals, signed=traits.signed, operation=operation)
+    return old
+
+
+def atomic(out: Emitter, traits: MemoryTraits, translate: Translate, data: int) -> int:
+    """Emit an atomic outside LDS, and return the rows of memory's old contents."""
+    first = data + traits.size * LANES if traits.operation == "cmpst" else data
+    translate(0, traits.size, Access.ATOMIC)
     # Memory's own adder flushes f32 denormals, whatever MODE says.
-    old = out.compute(f"atomic_{_ATOMICS[operation]}{32 * dwords}", first, data, 0, rows=dwords)
-    return old, dwords
+    return apply_atomic(out, traits, first, data, denormals=0, rows=traits.size // 4)
 
 
 def move_rows(out: Emitter, destination: int, source: int, count: int) -> None:
@@ -92,33 +72,38 @@ def move_rows(out: Emitter, destination: int, source: int, count: int) -> None:
         out.emit("v_mov_b32", destination + offset, source + offset)
 
 
-def vector_access(out: Emitter, instruction: Instruction, locate: Locate, by_dword: bool) -> None:
-    """What flat, global, scratch and unformatted buffer instructions have in common."""
-    destination, data = (*instruction.destinations, None)[0], instruction.operands.get("vdata")
-    if "_atomic_" in instruction.mnemonic:
-        old, dwords = atomic(out, instruction.mnemonic, locate, out.rows(data))
+def vector_access(out: Emitter, instruction: Instruction, translate: Translate) -> None:
+    """Emit a flat, global, scratch or unformatted buffer instruction."""
+    traits, data = memory_traits(instruction), instruction.operands.get("vdata")
+    destination = (*instruction.destinations, None)[0]
+    if traits.kind == "atomic":
+        old = atomic(out, traits, translate, out.rows(data))
         if destination is not None:
-            move_rows(out, out.destination(destination), old, dwords)
+            move_rows(out, out.destination(destination), old, traits.size // 4)
         return
-    transfer = _transfer(instruction.mnemonic)
     if instruction.modifiers.get("lds"):
-        locate(0, transfer.size, Access.READ)
-        rows = out.temporary()
-        transfer.move(out, rows)
-        exchange_with_lds(out, instruction, Transfer(False, 4), rows)
+        translate(0, traits.size, Access.READ)
+        transfer(out, rows := out.temporary(), traits.signed)
+        exchange_with_lds(out, instruction, Access.WRITE, rows)
         return
     rows = out.rows(data) if destination is None else out.destination(destination)
-    piece = transfer._replace(size=min(transfer.size, 4)) if by_dword else transfer
-    for offset in range(0, transfer.size, piece.size):
-        locate(offset, piece.size, piece.access)
-        piece.move(out, rows + offset * LANES)
+    # In a buffer each dword has its own range check, and its own place when swizzled.
+    size = min(traits.size, 4) if traits.space == "buffer" else traits.size
+    for offset in range(0, traits.size, size):
+        translate(offset, size, KINDS[traits.kind])
+        transfer(out, rows + offset * LANES, traits.signed, traits.half)
 
 
-def exchange_with_lds(out: Emitter, instruction: Instruction, transfer: Transfer, row: int) -> None:
-    """Each lane has a dword of LDS, counted from M0."""
-    out.emit("address_lds", lane_addresses(out), instruction.modifiers["offset"])
-    out.emit("check_lds", 4, transfer.access)
-    transfer.move(out, row)
+def translate_lds(out: Emitter, addresses: int, offset: int, size: int, kind: Access) -> None:
+    out.emit("address_lds", addresses, offset)
+    out.emit("check_lds", size, kind)
+    out.begin_access("lds", kind, size)
+
+
+def exchange_with_lds(out: Emitter, instruction: Instruction, kind: Access, row: int) -> None:
+    """Move a row to or from LDS, where each lane has a dword, counted from M0."""
+    translate_lds(out, lane_addresses(out), instruction.modifiers["offset"], 4, kind)
+    transfer(out, row)
 
 
 def m0_address(out: Emitter) -> int:
@@ -130,12 +115,12 @@ def lane_addresses(out: Emitter) -> int:
 
 
 def begin(out: Emitter, instruction: Instruction) -> bool:
-    """False if there is nothing more to emit."""
+    """Emit what precedes any access outside LDS. Return False if the instruction does nothing."""
     if instruction.modifiers.get("tfe"):
         raise Refusal("tfe serves partially resident textures, which are not simulated")
     if nullified(out, (*instruction.destinations, None)[0]):
         return False
-    if instruction.modifiers.get("glc") and "_load_" in instruction.mnemonic:
+    if instruction.modifiers.get("glc") and memory_traits(instruction).kind == "load":
         out.emit("fence")  # such a load must not pass an earlier store
     return True
 
@@ -144,22 +129,23 @@ def lower_flat(out: Emitter, instruction: Instruction) -> None:
     if not begin(out, instruction):
         return
     vaddr, saddr = instruction.operands.get("vaddr"), instruction.operands.get("saddr")
-    offset, segment = instruction.modifiers["offset"], instruction.encoding
-    if segment == "SCRATCH" and saddr is not None and offset < 0:
+    offset, space = instruction.modifiers["offset"], memory_traits(instruction).space
+    if space == "scratch" and saddr is not None and offset < 0:
         reason = "on gfx9 a negative offset beside an SGPR address faults"
         raise Refusal(reason, "aperture-violation")
 
-    def locate(_: int, size: int, access: Access) -> None:
+    def translate(_: int, size: int, kind: Access) -> None:
         low, base = out.rows(vaddr), out.scalar(saddr, 2)
-        if segment == "SCRATCH":
+        if space == "scratch":
             out.emit("address_scratch", low, base, offset, out.scalar(FLAT_SCRATCH))
-            out.emit("check_private", size, access)
-            return
-        high = low + ROW_BYTES if saddr is None else out.constant_row(0)
-        out.emit("address_global", low, high, base, offset)
-        if segment == "FLAT":
-            out.emit("check_flat", out.scalar(FLAT_SCRATCH), offset, size, access)
+            out.emit("check_private", size, kind)
         else:
-            out.emit("check_global", size, access)
+            high = low + ROW_BYTES if saddr is None else out.constant_row(0)
+            out.emit("address_global", low, high, base, offset)
+            if space == "flat":
+                out.emit("check_flat", out.scalar(FLAT_SCRATCH), offset, size, kind)
+            else:
+                out.emit("check_global", size, kind)
+        out.begin_access(space, kind, size)
 
-    vector_access(out, instruction, locate, by_dword=False)
+    vector_access(out, instruction, translate)

@@ -7,17 +7,17 @@ conversions, so neither has a handler of its own.
 from gcnsim.engine.emitter import Emitter, Refusal
 from gcnsim.engine.translate.arithmetic import apply, high_half, insert, source_types, with_sign
 from gcnsim.engine.translate.vector import from_other_lanes, keeping_exec, result_rows, source_rows
-from gcnsim.isa import Instruction
+from gcnsim.isa import Instruction, Trait
 from gcnsim.semantics import HANDLERS
-from gcnsim.semantics.types import f16
+from gcnsim.semantics.types import FLOATS, f16
 
 _LOW_BYTES, _HIGH_BYTES = 0x0100, 0x0302  # v_perm_b32's selectors for a half
 
 
 def lower(out: Emitter, instruction: Instruction) -> None:
     sources = [source_rows(out, each, n) for n, each in enumerate(instruction.sources)]
-    name = instruction.mnemonic
-    family = _packed if name.startswith("v_pk_") else _mixed if "_mix" in name else _dot
+    traits = instruction.traits
+    family = _packed if Trait.PACKED in traits else _mixed if Trait.MIXED in traits else _dot
     if instruction.modifiers.get("neg") or instruction.modifiers.get("abs"):
         raise Refusal("what neg and abs do to a pair of halves is not documented")
     with keeping_exec(out, instruction), result_rows(out, instruction.operands["vdst"]) as result:
@@ -38,7 +38,7 @@ def _refuse_negation(instruction: Instruction) -> None:
 
 
 def _packed(out: Emitter, instruction: Instruction, sources: list[int], result: int) -> None:
-    name = instruction.mnemonic.replace("v_pk_", "v_")
+    name = instruction.form.base_op
     if name == "v_fmac_f16":
         name, sources = "v_fma_f16", [*sources, result]
     handler = HANDLERS[name]
@@ -63,20 +63,20 @@ def _mixed(out: Emitter, instruction: Instruction, sources: list[int], result: i
             half, row = high_half(out, row) if takes_high else row, out.temporary()
             apply(out, HANDLERS["v_cvt_f32_f16"], [row], [half], {})
         inputs.append(with_sign(out, row, 32, negate, absolute))
-    operation, _, destination = instruction.mnemonic.partition("_mix")
-    handler = HANDLERS[f"{operation}_f32"]
-    if destination == "_f32":
+    handler = HANDLERS[instruction.form.base_op]
+    if not instruction.form.slots[0].type.is_half:
         apply(out, handler, [result], inputs, instruction.modifiers)
         return
     value = out.temporary()
     apply(out, handler, [value], inputs, {})
     apply(out, HANDLERS["v_cvt_f16_f32"], [value], [value], instruction.modifiers)
-    insert(out, result, value, 16 if destination == "hi_f16" else 0, 16, result)
+    insert(out, result, value, 16 if Trait.TO_HIGH_HALF in instruction.traits else 0, 16, result)
 
 
 def _dot(out: Emitter, instruction: Instruction, sources: list[int], result: int) -> None:
     *pairs, addend = sources
-    if not instruction.mnemonic.endswith("f16"):
+    handler = HANDLERS[instruction.semantic]
+    if handler.results[0] not in FLOATS:
         _refuse_negation(instruction)
     for position, row in enumerate(pairs):
         low, high, negate_low, negate_high = _flags(instruction, position)
@@ -90,4 +90,4 @@ def _dot(out: Emitter, instruction: Instruction, sources: list[int], result: int
     if negate_high and not negate:  # LLVM sets both to negate it
         raise Refusal("what neg_hi alone does to the 32-bit addend is not documented")
     inputs = [*pairs, with_sign(out, addend, 32, negate, 0)]
-    apply(out, HANDLERS[instruction.mnemonic], [result], inputs, instruction.modifiers)
+    apply(out, handler, [result], inputs, instruction.modifiers)

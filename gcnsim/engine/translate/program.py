@@ -8,12 +8,13 @@ import numpy as np
 
 from gcnsim import isa
 from gcnsim.engine.codegen import native
-from gcnsim.engine.emitter import Ahead, Constants, Emitter, Label, MicroOp, Refusal, WaveConfig
+from gcnsim.engine.emitter import Constants, Emitter, Refusal, WaveConfig
 from gcnsim.engine.float_environment import float_environment
+from gcnsim.engine.ir import Ahead, Label, MicroOp
 from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.records import pack_record, record_size
 from gcnsim.engine.translate.chains import chains
-from gcnsim.engine.translate.fast_paths import with_shortcuts
+from gcnsim.engine.translate.fast_paths import add_fast_paths
 from gcnsim.engine.translate.lowering import lower
 from gcnsim.garbage import without_collection
 from gcnsim.semantics import HANDLERS
@@ -124,8 +125,8 @@ class Program:
         for observer in self._observers:
             observer.observe(out, instruction)
         if not self._observers:
-            out.micro_ops = with_shortcuts(out.micro_ops)
-        self.uses_agprs |= instruction.mnemonic.startswith(("v_mfma", "v_accvgpr"))
+            add_fast_paths(out)
+        self.uses_agprs |= bool(instruction.matrix) or isa.Trait.AGPR_MOVE in instruction.traits
         self.makes_calls |= instruction.flow in (isa.Flow.CALL, isa.Flow.INDIRECT_CALL)
         return out, instruction.size
 

@@ -3,7 +3,11 @@
 A handler's parameters take the instruction's sources in order, except those with a reserved name.
 """
 
-from gcnsim.engine.emitter import Emitter, Label, Refusal, Word
+from collections.abc import Callable
+from functools import partial
+
+from gcnsim.engine.emitter import Emitter, Refusal
+from gcnsim.engine.ir import Label, Word
 from gcnsim.isa import EXEC, SCC, VCC, Flow, Instruction, Register, symbols
 from gcnsim.semantics import HANDLERS, Handler, Shape
 from gcnsim.semantics.state import Wave
@@ -18,13 +22,13 @@ _EXCEPTION_FLAGS = 9  # the low bits of TRAPSTS
 
 
 def lower(out: Emitter, instruction: Instruction) -> None:
-    _SPECIAL.get(instruction.mnemonic, _plain)(out, instruction)
+    _SPECIAL.get(instruction.semantic, _plain)(out, instruction)
     if instruction.flow in (Flow.JUMP, Flow.INDIRECT_JUMP, Flow.END):
         out.falls_through = False
 
 
 def _plain(out: Emitter, instruction: Instruction) -> None:
-    handler = HANDLERS[instruction.mnemonic]
+    handler = HANDLERS[instruction.semantic]
     out.emit(handler, *_results(out, instruction, handler), *_arguments(out, instruction, handler))
     if handler.shape is Shape.HELPER and "next_pc" in handler.parameters:
         out.falls_through = False  # it finds the next record for itself
@@ -66,9 +70,8 @@ def _immediate(instruction: Instruction) -> int:
     return value
 
 
-def _move_relative(out: Emitter, instruction: Instruction) -> None:
+def _move_relative(out: Emitter, instruction: Instruction, reads: bool) -> None:
     destination, source = instruction.operands["sdst"], instruction.operands["src0"]
-    reads = instruction.mnemonic.startswith("s_movrels")
     indexed = source if reads else destination
     if not isinstance(indexed, Register) or indexed.file != "s":
         raise Refusal("only numbered SGPRs can be indexed")
@@ -102,7 +105,7 @@ def _message(out: Emitter, instruction: Instruction) -> None:
 
 
 def _halt(out: Emitter, instruction: Instruction) -> None:
-    if instruction.mnemonic == "s_sendmsghalt" or _immediate(instruction) & 1:
+    if instruction.semantic == "s_sendmsghalt" or _immediate(instruction) & 1:
         raise Refusal("deadlock: the wave halted, and only a debugger could resume it", "hang")
     out.emit("s_nop")
 
@@ -113,10 +116,9 @@ def _kill(out: Emitter, instruction: Instruction) -> None:
     out.emit("s_nop")
 
 
-_SPECIAL = {
-    **dict.fromkeys(
-        ("s_movrels_b32", "s_movrels_b64", "s_movreld_b32", "s_movreld_b64"), _move_relative
-    ),
+_SPECIAL: dict[str, Callable[[Emitter, Instruction], None]] = {
+    **dict.fromkeys(("s_movrels_b32", "s_movrels_b64"), partial(_move_relative, reads=True)),
+    **dict.fromkeys(("s_movreld_b32", "s_movreld_b64"), partial(_move_relative, reads=False)),
     **dict.fromkeys(("s_getreg_b32", "s_setreg_b32", "s_setreg_imm32_b32"), _hardware_register),
     "s_trap": _trap,
     "s_sendmsg": _message,

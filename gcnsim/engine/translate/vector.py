@@ -17,27 +17,20 @@ from gcnsim.engine.translate.arithmetic import (
     source_types,
     with_sign,
 )
-from gcnsim.isa import EXEC, Instruction, Operand, Register
+from gcnsim.isa import EXEC, Instruction, Operand, Register, Trait
 from gcnsim.isa.symbols import SELECT_DWORD, UNUSED_PRESERVE, UNUSED_SEXT
 from gcnsim.semantics import HANDLERS
 from gcnsim.semantics.alu.cross_lane import dpp_enabled, dpp_sources
-from gcnsim.semantics.matrix import BLOCKS
 from gcnsim.semantics.state import GPR_INDEXING, ROW_BYTES
 from gcnsim.semantics.types import Type, bit, dwords_of
 
 # The first bit and the size of each SDWA selection.
 _SELECTIONS = ((0, 8), (8, 8), (16, 8), (24, 8), (0, 16), (16, 16), (0, 32))
-# A 16-bit result clears the other half, except in these and in the forms that have op_sel.
-_KEEP_HIGH_HALF = ("v_mac_f16", "v_madak_f16", "v_madmk_f16")
 _DESTINATION = 3  # its bit in op_sel, and in M0's indexing mode
 
 
 def lower(out: Emitter, instruction: Instruction) -> None:
-    name = instruction.mnemonic
-    if name in _SPECIAL:
-        _SPECIAL[name](out, instruction)
-    else:
-        _lanewise(out, instruction)
+    _SPECIAL.get(instruction.semantic, _lanewise)(out, instruction)
 
 
 def source_rows(out: Emitter, operand: Operand, position: int, dwords: int = 1) -> int:
@@ -72,7 +65,7 @@ def keeping_exec(out: Emitter, instruction: Instruction) -> Iterator[None]:
 
 def _lanewise(out: Emitter, instruction: Instruction) -> None:
     modifiers, destinations = instruction.modifiers, instruction.destinations
-    handler = HANDLERS[instruction.mnemonic.replace("v_cmpx_", "v_cmp_")]
+    handler = HANDLERS[instruction.form.base_op]
     if any(_is_out_of_range(out, register) for register in destinations):
         out.emit("v_nop")
         return
@@ -87,7 +80,7 @@ def _lanewise(out: Emitter, instruction: Instruction) -> None:
             apply(out, handler, [value, *others], sources, modifiers, old=result)
             if not whole:
                 _place(out, instruction, kind, value, result)
-    if instruction.mnemonic.startswith("v_cmpx_"):
+    if Trait.CMPX in instruction.traits:
         out.emit("s_mov_b64", out.destination(EXEC), result)
 
 
@@ -103,7 +96,7 @@ def _source(out: Emitter, instruction: Instruction, role: str, kind: Type) -> in
     if role == "literal":
         return out.rows(operand)
     position = int(role[-1])
-    indexed_as = 2 if position == 1 and instruction.mnemonic.startswith("v_madmk") else position
+    indexed_as = 2 if position == 1 and Trait.LITERAL_FACTOR in instruction.traits else position
     rows = source_rows(out, operand, indexed_as, dwords_of(kind))
 
     def flag(name: str) -> int:
@@ -116,7 +109,7 @@ def _source(out: Emitter, instruction: Instruction, role: str, kind: Type) -> in
         rows = out.compute(extract, rows, *map(out.constant_row, _SELECTIONS[selection]))
     if flag("op_sel") and kind.bitwidth == 16:
         rows = high_half(out, rows)
-    if position < 2 and instruction.mnemonic == "v_dot2c_f32_f16" and (flag("neg") or flag("abs")):
+    if position < 2 and instruction.semantic == "v_dot2c_f32_f16" and (flag("neg") or flag("abs")):
         raise Refusal("what neg and abs do to a pair of halves is not documented")
     return with_sign(out, rows, kind.bitwidth, flag("neg"), flag("abs"))
 
@@ -134,7 +127,10 @@ def _placement(instruction: Instruction, kind: Type) -> tuple[int, int, int] | N
     modifiers = instruction.modifiers
     if modifiers.get("dst_sel", SELECT_DWORD) != SELECT_DWORD:
         return *_SELECTIONS[modifiers["dst_sel"]], modifiers["dst_unused"]
-    if kind.bitwidth == 16 and ("op_sel" in modifiers or instruction.mnemonic in _KEEP_HIGH_HALF):
+    # Any other 16-bit result clears the high half.
+    if kind.bitwidth == 16 and (
+        "op_sel" in modifiers or Trait.KEEPS_HIGH_HALF in instruction.traits
+    ):
         return 16 * (modifiers.get("op_sel", 0) >> _DESTINATION & 1), 16, UNUSED_PRESERVE
     return None
 
@@ -154,7 +150,7 @@ def _place(out: Emitter, instruction: Instruction, kind: Type, value: int, resul
 def _read_lane(out: Emitter, instruction: Instruction) -> None:
     operands = instruction.operands
     result, source = out.destination(operands["sdst"]), source_rows(out, operands["src0"], 0)
-    out.emit(instruction.mnemonic, result, source, out.scalar(operands.get("src1", EXEC)))
+    out.emit(instruction.semantic, result, source, out.scalar(operands.get("src1", EXEC)))
 
 
 def _write_lane(out: Emitter, instruction: Instruction) -> None:
@@ -204,7 +200,8 @@ def _pack(out: Emitter, instruction: Instruction, name: str, rounding: int | Non
 
 def lower_matrix(out: Emitter, instruction: Instruction) -> None:
     cbsz, abid = instruction.modifiers["cbsz"], instruction.modifiers["abid"]
-    if not abid < 1 << cbsz <= BLOCKS[instruction.mnemonic]:
+    assert instruction.matrix
+    if not abid < 1 << cbsz <= instruction.matrix.blocks:
         raise Refusal(f"cbsz:{cbsz} abid:{abid} broadcasts a block that does not exist")
     d, a, b, c = instruction.operands.values()
     assert isinstance(c, Register)
@@ -221,7 +218,7 @@ def lower_matrix(out: Emitter, instruction: Instruction) -> None:
             first = Register("a") if _is_out_of_range(out, part) else part
             out.emit("copy", total + n * ROW_BYTES, out.rows(first), ROW_BYTES)
     controls = (instruction.modifiers[name] for name in ("cbsz", "abid", "blgp"))
-    out.emit(instruction.mnemonic, total, source_rows(out, a, 0), source_rows(out, b, 1), *controls)
+    out.emit(instruction.semantic, total, source_rows(out, a, 0), source_rows(out, b, 1), *controls)
     if total != result:
         out.emit("copy", result, total, size)
 

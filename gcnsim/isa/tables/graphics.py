@@ -12,12 +12,12 @@ from gcnsim.isa.slots import (
     F32,
     SCALAR,
     VGPR,
-    Use,
     Coded,
     ExportSource,
     Immediate,
     Modifier,
     Slot,
+    Use,
     plain,
     vgpr,
 )
@@ -40,7 +40,9 @@ def forms() -> Iterator[Form]:
         ExportSource(f"src{n}", EXP[f"src{n}"], channel=n, shows_off=True) for n in range(4)
     ]
     slots = [Immediate("tgt", EXP["tgt"], style="export_target"), *channels]
-    yield Form(EXP, 0, "exp", slots, plain(EXP, "done compr vm"), reads=[EXEC], traits=Trait.GRAPHICS)
+    yield Form(
+        EXP, 0, "exp", slots, plain(EXP, "done compr vm"), reads=[EXEC], traits=Trait.GRAPHICS
+    )
 
 
 def _images() -> Iterator[Form]:

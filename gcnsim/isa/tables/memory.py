@@ -16,13 +16,13 @@ from gcnsim.isa.slots import (
     SCALAR,
     SCALAR_DATA,
     SCALAR_SOURCE,
-    Use,
     Coded,
     Immediate,
     Modifier,
     ScalarAddress,
     Slot,
     SmemOffset,
+    Use,
     plain,
     vgpr,
 )
@@ -155,7 +155,10 @@ def _smem() -> Iterator[Form]:
         stem = "s_" if family == "plain" else f"s_{family}_"
         for opcode, name, size, use, access in rows:
             data = Coded("sdata", SMEM["sdata"], dwords(size), use, accepts=SCALAR_DATA)
-            slots, modifiers = [data, *address(family == "buffer")], [offset, *plain(SMEM, "glc nv")]
+            slots, modifiers = (
+                [data, *address(family == "buffer")],
+                [offset, *plain(SMEM, "glc nv")],
+            )
             access = access._replace(space="scalar", addressing=family)
             yield Form(SMEM, opcode, stem + name, slots, modifiers, access=access)
     for opcode, name, traits in ((32, "inv", Trait.INVALIDATE), (33, "wb", Trait.WRITE_BACK)):
@@ -269,7 +272,7 @@ def _ds_form(opcode: int, name: str, signature: str, scale: int) -> Form:
     for n, size in enumerate(sources.replace("@", "").split()):
         slots.append(vgpr(f"data{n}", DS[f"data{n}"], dwords(scale * int(size))))
 
-    access, traits = _ds_access(name), Trait(0)
+    access, traits = _ds_access(name), Trait.NONE
     if name.startswith("gws_"):
         traits = Trait.WAVE_SYNC
     elif name.startswith(("permute", "bpermute", "swizzle")):
@@ -285,7 +288,9 @@ def _ds_form(opcode: int, name: str, signature: str, scale: int) -> Form:
     reads = [EXEC] if "@" in sources else [EXEC, M0]  # without an address, M0 is the base
     if name.endswith(("_f32", "_f64")):
         reads.append(MODE)  # for its denormal controls
-    return Form(DS, opcode, f"ds_{name}", slots, modifiers, reads=reads, access=access, traits=traits)
+    return Form(
+        DS, opcode, f"ds_{name}", slots, modifiers, reads=reads, access=access, traits=traits
+    )
 
 
 def _flat(layout: Layout, row: _Row) -> Form:

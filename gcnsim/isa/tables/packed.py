@@ -13,10 +13,10 @@ from gcnsim.isa.slots import (
     INLINE,
     VECTOR_SOURCE,
     VGPR,
-    Use,
     Coded,
     MixedSource,
     Modifier,
+    Use,
     plain,
     vgpr,
 )

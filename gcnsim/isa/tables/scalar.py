@@ -15,11 +15,11 @@ from gcnsim.isa.slots import (
     SCALAR,
     SCALAR_REGISTER,
     SCALAR_SOURCE,
-    Use,
     Coded,
     Immediate,
     Slot,
     TrailingLiteral,
+    Use,
 )
 from gcnsim.isa.traits import Trait
 
@@ -43,7 +43,7 @@ def _row(
     updates: Sequence[Register] = (),
     flow: Flow = Flow.NEXT,
     indexed: bool = False,
-    traits: Trait = Trait(0),
+    traits: Trait = Trait.NONE,
 ) -> Iterator[Form]:
     """`operands` are slots, or a signature in which T is the type that ends the name."""
     for opcode, name in enumerate(names.split(), first):
@@ -129,7 +129,9 @@ def _sop2() -> Iterator[Iterator[Form]]:
     yield _row(SOP2, 37, "bfe_u32 bfe_i32 bfe_u64 bfe_i64", "T = T u32", writes=[SCC])
     yield _row(SOP2, 41, "cbranch_g_fork", "b64 b64", updates=[EXEC, MODE], flow=Flow.IRREGULAR)
     yield _row(SOP2, 42, "absdiff_i32", "T = T T", writes=[SCC])
-    yield _row(SOP2, 43, "rfe_restore_b64", "b64 b32", flow=Flow.IRREGULAR, traits=Trait.TRAP_HANDLER)
+    yield _row(
+        SOP2, 43, "rfe_restore_b64", "b64 b32", flow=Flow.IRREGULAR, traits=Trait.TRAP_HANDLER
+    )
     yield _row(SOP2, 44, "mul_hi_u32 mul_hi_i32", "T = T T")
     yield _row(SOP2, 46, _each("lshl{}_add_u32", "1 2 3 4"), "T = T T", writes=[SCC])
     yield _row(SOP2, 50, _each("pack_{}_b32_b16", "ll lh hh"), "b32 = b32 b32")
@@ -142,7 +144,9 @@ def _sopc() -> Iterator[Iterator[Form]]:
     yield _row(SOPC, 12, bit_tests, "T u32", writes=[SCC])
     yield _row(SOPC, 16, "setvskip", "b32 u32", updates=[MODE])
     index_and_mode = [*_slots(SOPC, "u32"), Immediate("src1", SOPC["src1"], style="gpr_idx")]
-    yield _row(SOPC, 17, "set_gpr_idx_on", index_and_mode, updates=[M0, MODE], traits=Trait.GPR_INDEX)
+    yield _row(
+        SOPC, 17, "set_gpr_idx_on", index_and_mode, updates=[M0, MODE], traits=Trait.GPR_INDEX
+    )
     yield _row(SOPC, 18, "cmp_eq_u64 cmp_lg_u64", "T T", writes=[SCC])
 
 

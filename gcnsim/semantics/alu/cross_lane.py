@@ -1,7 +1,7 @@
 """Moves between the lanes of a wave. The engine never lets `result` alias a source of a permute."""
 
 from gcnsim.semantics.bits import has_lane, lane_bit
-from gcnsim.semantics.handlers import helper
+from gcnsim.semantics.handlers import Move, helper
 from gcnsim.semantics.primitives import trailing_zeros
 from gcnsim.semantics.state import LANES, Wave
 from gcnsim.semantics.types import Immediate, Row, u32, u64
@@ -9,22 +9,22 @@ from gcnsim.semantics.types import Immediate, Row, u32, u64
 NO_SOURCE = LANES
 
 
-@helper
+@helper(moves=Move(("source",), ("result",)))
 def v_readlane_b32(result: Row, source: Row, index: u32) -> None:
     result[0] = source[index % LANES]
 
 
-@helper
+@helper(moves=Move(("source",), ("result",)))
 def v_readfirstlane_b32(result: Row, source: Row, exec_mask: u64) -> None:
     result[0] = source[trailing_zeros(exec_mask) % u64(LANES)]
 
 
-@helper
+@helper(moves=Move(("result",), ("value",)))
 def v_writelane_b32(result: Row, value: u32, index: u32) -> None:
     result[index % LANES] = value
 
 
-@helper
+@helper(moves=Move(("result", "data")))
 def ds_bpermute_b32(
     result: Row, address: Row, data: Row, offset: Immediate, exec_mask: u64
 ) -> None:
@@ -33,7 +33,7 @@ def ds_bpermute_b32(
         result[lane] = data[source] if has_lane(exec_mask, source) else 0
 
 
-@helper
+@helper(moves=Move(("result", "data")))
 def ds_permute_b32(result: Row, address: Row, data: Row, offset: Immediate, exec_mask: u64) -> None:
     for lane in range(LANES):
         result[lane] = 0
@@ -42,7 +42,7 @@ def ds_permute_b32(result: Row, address: Row, data: Row, offset: Immediate, exec
             result[(address[lane] + offset >> 2) % LANES] = data[lane]
 
 
-@helper
+@helper(moves=Move(("result", "data")))
 def dpp_fetch(
     wave: Wave, result: Row, data: Row, sources: Row, enabled: u64, bound_ctrl: Immediate
 ) -> None:

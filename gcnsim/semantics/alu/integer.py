@@ -17,12 +17,12 @@ from gcnsim.semantics.primitives import compiled, popcount, reverse_bits, width
 from gcnsim.semantics.types import Int, bit, i16, i32, i64, u16, u32, u64
 
 
-@vector("v_mov_b32", "v_accvgpr_read_b32", "v_accvgpr_write_b32")
+@vector("v_mov_b32", "v_accvgpr_read_b32", "v_accvgpr_write_b32", copies=True)
 def v_mov(a: u32) -> u32:
     return a
 
 
-@vector
+@vector(bitwise=True)
 def v_cndmask_b32(a: u32, b: u32, pick_b: bit) -> u32:
     return b if pick_b else a
 
@@ -203,47 +203,47 @@ def v_med3(a: Int, b: Int, c: Int) -> Int:
     return max(min(a, b), min(max(a, b), c))
 
 
-@vector
+@vector(bitwise=True)
 def v_not_b32(a: u32) -> u32:
     return ~a
 
 
-@vector
+@vector(bitwise=True)
 def v_and_b32(a: u32, b: u32) -> u32:
     return a & b
 
 
-@vector
+@vector(bitwise=True)
 def v_or_b32(a: u32, b: u32) -> u32:
     return a | b
 
 
-@vector
+@vector(bitwise=True)
 def v_xor_b32(a: u32, b: u32) -> u32:
     return a ^ b
 
 
-@vector
+@vector(bitwise=True)
 def v_xnor_b32(a: u32, b: u32) -> u32:
     return ~(a ^ b)
 
 
-@vector
+@vector(bitwise=True)
 def v_or3_b32(a: u32, b: u32, c: u32) -> u32:
     return a | b | c
 
 
-@vector
+@vector(bitwise=True)
 def v_and_or_b32(a: u32, b: u32, c: u32) -> u32:
     return a & b | c
 
 
-@vector
+@vector(bitwise=True)
 def v_lshl_or_b32(a: u32, count: u32, c: u32) -> u32:
     return a << (count & 31) | c
 
 
-@vector("v_lshlrev_b16", "v_lshlrev_b32", "v_lshlrev_b64")
+@vector("v_lshlrev_b16", "v_lshlrev_b32", "v_lshlrev_b64", bitwise=True)
 def v_lshlrev(count: u32, a: Int) -> Int:
     return a << (count & width(a) - 1)
 
@@ -251,17 +251,18 @@ def v_lshlrev(count: u32, a: Int) -> Int:
 @vector(
     *("v_lshrrev_b16", "v_lshrrev_b32", "v_lshrrev_b64"),
     *("v_ashrrev_i16", "v_ashrrev_i32", "v_ashrrev_i64"),
+    bitwise=True,
 )
 def v_shrrev(count: u32, a: Int) -> Int:
     return a >> (count & width(a) - 1)
 
 
-@vector("v_bfe_u32", "v_bfe_i32")
+@vector("v_bfe_u32", "v_bfe_i32", bitwise=True)
 def v_bfe(a: Int, start: u32, size: u32) -> Int:
     return field(a, start & 31, size & 31)
 
 
-@vector
+@vector(bitwise=True)
 def v_bfi_b32(mask: u32, insert: u32, base: u32) -> u32:
     return mask & insert | ~mask & base
 
@@ -271,17 +272,17 @@ def v_bfm_b32(size: u32, start: u32) -> u32:
     return low_mask(size & 31) << (start & 31)
 
 
-@vector
+@vector(bitwise=True)
 def v_bfrev_b32(a: u32) -> u32:
     return reverse_bits(a)
 
 
-@vector
+@vector(bitwise=True)
 def v_alignbit_b32(high: u32, low: u32, count: u32) -> u32:
     return (high << 32 | low) >> (count & 31)
 
 
-@vector
+@vector(bitwise=True)
 def v_alignbyte_b32(high: u32, low: u32, count: u32) -> u32:
     """Two bits of the count, as later manuals correct it; the CDNA1 manual says five."""
     return (high << 32 | low) >> 8 * (count & 3)
@@ -296,7 +297,7 @@ def _permuted_byte(source: int, selector: int) -> int:
     return 0 if selector == 12 else 0xFF
 
 
-@vector
+@vector(bitwise=True)
 def v_perm_b32(high: u32, low: u32, selectors: u32) -> u32:
     result = 0
     for shift in range(0, 32, 8):

@@ -2,19 +2,19 @@
 
 from gcnsim.semantics.bits import field
 from gcnsim.semantics.floats import flushed, flushed_f16, is_nan
-from gcnsim.semantics.handlers import helper, vector
+from gcnsim.semantics.handlers import Move, helper, vector
 from gcnsim.semantics.primitives import address_of, compiled, copy_bytes, like, load, set_rounding
 from gcnsim.semantics.state import LANES, ROW_BYTES, VGPRS, Wave, context_at
 from gcnsim.semantics.types import Float, Immediate, Row, f16, u8, u32
 
 
-@helper
+@helper(moves=Move(("row",), ("value",)))
 def broadcast(row: Row, value: u32) -> None:
     for lane in range(LANES):
         row[lane] = value
 
 
-@helper
+@helper(moves=Move(("destination", "source")))
 def copy(destination: Row, source: Row, size: Immediate) -> None:
     copy_bytes(address_of(destination), address_of(source), size)
 
@@ -53,7 +53,7 @@ def round_as(mode: Immediate) -> None:
     set_rounding(mode + 1 & 3)
 
 
-@helper
+@helper(defines=1)
 def read_lds_direct(wave: Wave, value: Row) -> None:
     """M0 holds the address, and from bit 16 the size and whether to extend the sign."""
     address, size, signed = wave.m0 & 0xFFFF, 1 << min(wave.m0 >> 16 & 3, 2), wave.m0 >> 18 & 1
@@ -71,7 +71,7 @@ def _indexed(wave: Wave, register: int, operand: int) -> int:
     return register + (wave.m0 & 0xFF if wave.m0 >> 12 + operand & 1 else 0)
 
 
-@helper
+@helper(moves=Move(("copy",), indexed=True))
 def read_indexed(
     wave: Wave, copy: Row, register: Immediate, count: Immediate, operand: Immediate
 ) -> None:
@@ -82,7 +82,7 @@ def read_indexed(
         copy_bytes(address_of(copy) + n * ROW_BYTES, row, ROW_BYTES)
 
 
-@helper
+@helper(moves=Move(("copy",), indexed=True))
 def write_indexed(
     wave: Wave, copy: Row, register: Immediate, count: Immediate, operand: Immediate
 ) -> None:

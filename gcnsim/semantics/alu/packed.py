@@ -42,12 +42,12 @@ def _dot_of_halves(a: int, b: int, c: float) -> float:
     return flushed(f32(products + flushed(c)))
 
 
-@vector
+@vector(always_nearest=True)
 def v_dot2_f32_f16(a: u32, b: u32, c: f32) -> f32:
     return _dot_of_halves(a, b, c)
 
 
-@vector
+@vector(always_nearest=True)
 def v_dot2c_f32_f16(a: u32, b: u32, old: f32) -> f32:
     return _dot_of_halves(a, b, old)
 

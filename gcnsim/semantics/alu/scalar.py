@@ -27,17 +27,18 @@ def _with_nonzero(model: int, value: int) -> tuple[int, bool]:
     return like(model, value), like(model, value) != 0
 
 
-@scalar("s_mov_b32", "s_mov_b64", "s_movk_i32")
+@scalar("s_movk_i32")
+@scalar("s_mov_b32", "s_mov_b64", copies=True)
 def s_mov(a: Int) -> Int:
     return a
 
 
-@scalar("s_cmov_b32", "s_cmov_b64", "s_cmovk_i32")
+@scalar("s_cmov_b32", "s_cmov_b64", "s_cmovk_i32", bitwise=True)
 def s_cmov(a: Int, old: Int, scc: bit) -> Int:
     return a if scc else old
 
 
-@scalar("s_cselect_b32", "s_cselect_b64")
+@scalar("s_cselect_b32", "s_cselect_b64", bitwise=True)
 def s_cselect(a: Int, b: Int, scc: bit) -> Int:
     return a if scc else b
 
@@ -136,11 +137,11 @@ def _define_logic(name: str, operation: Callable[[int, int], int]) -> None:
         result = apply(a, exec_mask)
         return result, result, result != 0
 
-    scalar(f"s_{name}_saveexec_b64")(saveexec)
+    scalar(f"s_{name}_saveexec_b64", bitwise=True)(saveexec)
     if not name.endswith("n1"):
-        scalar(f"s_{name}_b32", f"s_{name}_b64")(plain)
+        scalar(f"s_{name}_b32", f"s_{name}_b64", bitwise=True)(plain)
     if name.startswith("andn"):
-        scalar(f"s_{name}_wrexec_b64")(wrexec)
+        scalar(f"s_{name}_wrexec_b64", bitwise=True)(wrexec)
 
 
 _define_logic("and", lambda a, b: a & b)
@@ -155,17 +156,17 @@ _define_logic("nor", lambda a, b: ~(a | b))
 _define_logic("xnor", lambda a, b: ~(a ^ b))
 
 
-@scalar("s_not_b32", "s_not_b64")
+@scalar("s_not_b32", "s_not_b64", bitwise=True)
 def s_not(a: Int) -> tuple[Int, bit]:
     return _with_nonzero(a, ~a)
 
 
-@scalar("s_lshl_b32", "s_lshl_b64")
+@scalar("s_lshl_b32", "s_lshl_b64", bitwise=True)
 def s_lshl(a: Int, count: u32) -> tuple[Int, bit]:
     return _with_nonzero(a, a << (count & width(a) - 1))
 
 
-@scalar("s_lshr_b32", "s_lshr_b64", "s_ashr_i32", "s_ashr_i64")
+@scalar("s_lshr_b32", "s_lshr_b64", "s_ashr_i32", "s_ashr_i64", bitwise=True)
 def s_shr(a: Int, count: u32) -> tuple[Int, bit]:
     return _with_nonzero(a, a >> (count & width(a) - 1))
 
@@ -180,12 +181,12 @@ def s_bfm_b64(size: u32, start: u32) -> u64:
     return low_mask(size & 63) << (start & 63)
 
 
-@scalar("s_bfe_u32", "s_bfe_i32", "s_bfe_u64", "s_bfe_i64")
+@scalar("s_bfe_u32", "s_bfe_i32", "s_bfe_u64", "s_bfe_i64", bitwise=True)
 def s_bfe(a: Int, control: u32) -> tuple[Int, bit]:
     return _with_nonzero(a, field(a, control & width(a) - 1, control >> 16 & 127))
 
 
-@scalar("s_brev_b32", "s_brev_b64")
+@scalar("s_brev_b32", "s_brev_b64", bitwise=True)
 def s_brev(a: Int) -> Int:
     return reverse_bits(a)
 
@@ -220,27 +221,27 @@ def s_flbit_signed(a: Int) -> i32:
     return sign_run(a)
 
 
-@scalar
+@scalar(bitwise=True)
 def s_sext_i32_i8(a: u32) -> i32:
     return i8(a)
 
 
-@scalar
+@scalar(bitwise=True)
 def s_sext_i32_i16(a: u32) -> i32:
     return i16(a)
 
 
-@scalar("s_bitset0_b32", "s_bitset0_b64")
+@scalar("s_bitset0_b32", "s_bitset0_b64", bitwise=True)
 def s_bitset0(index: u32, old: Int) -> Int:
     return old & ~(1 << (index & width(old) - 1))
 
 
-@scalar("s_bitset1_b32", "s_bitset1_b64")
+@scalar("s_bitset1_b32", "s_bitset1_b64", bitwise=True)
 def s_bitset1(index: u32, old: Int) -> Int:
     return old | 1 << (index & width(old) - 1)
 
 
-@scalar("s_wqm_b32", "s_wqm_b64")
+@scalar("s_wqm_b32", "s_wqm_b64", bitwise=True)
 def s_wqm(a: Int) -> tuple[Int, bit]:
     return _with_nonzero(a, ((a | a >> 1 | a >> 2 | a >> 3) & 0x1111_1111_1111_1111) * 15)
 
@@ -261,17 +262,17 @@ def s_bitreplicate_b64_b32(a: u32) -> u64:
     return doubled
 
 
-@scalar
+@scalar(bitwise=True)
 def s_pack_ll_b32_b16(low: u32, high: u32) -> u32:
     return high << 16 | low & 0xFFFF
 
 
-@scalar
+@scalar(bitwise=True)
 def s_pack_lh_b32_b16(low: u32, high: u32) -> u32:
     return high & 0xFFFF_0000 | low & 0xFFFF
 
 
-@scalar
+@scalar(bitwise=True)
 def s_pack_hh_b32_b16(low: u32, high: u32) -> u32:
     return high & 0xFFFF_0000 | low >> 16
 

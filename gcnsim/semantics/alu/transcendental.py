@@ -50,27 +50,27 @@ def _log2(a: float) -> float:
     return invalid(a) if a < 0 else log2(a)
 
 
-@vector("v_rcp_f16", "v_rcp_f64")
+@vector("v_rcp_f16", "v_rcp_f64", approximate=True)
 def v_rcp(a: Float) -> Float:
     return 1 / a
 
 
-@vector("v_sqrt_f16", "v_sqrt_f64")
+@vector("v_sqrt_f16", "v_sqrt_f64", approximate=True)
 def v_sqrt(a: Float) -> Float:
     return _sqrt(a)
 
 
-@vector("v_rsq_f16", "v_rsq_f64")
+@vector("v_rsq_f16", "v_rsq_f64", approximate=True)
 def v_rsq(a: Float) -> Float:
     return 1 / _sqrt(a)
 
 
-@vector
+@vector(approximate=True)
 def v_exp_f16(a: f16) -> f16:
     return exp2(16.0 if 16 < a < math.inf else a)  # FP16_OVFL tells overflow from infinity
 
 
-@vector
+@vector(approximate=True)
 def v_log_f16(a: f16) -> f16:
     return _log2(a)
 
@@ -78,27 +78,27 @@ def v_log_f16(a: f16) -> f16:
 # The f32 forms flush denormals in every mode.
 
 
-@vector("v_rcp_f32", "v_rcp_iflag_f32")
+@vector("v_rcp_f32", "v_rcp_iflag_f32", approximate=True)
 def v_rcp_f32(a: f32) -> f32:
     return flushed(f32(1) / flushed(a))
 
 
-@vector
+@vector(approximate=True)
 def v_sqrt_f32(a: f32) -> f32:
     return _sqrt(flushed(a))
 
 
-@vector
+@vector(approximate=True)
 def v_rsq_f32(a: f32) -> f32:
     return 1 / _sqrt(f64(flushed(a)))
 
 
-@vector("v_exp_f32", "v_exp_legacy_f32")
+@vector("v_exp_f32", "v_exp_legacy_f32", approximate=True)
 def v_exp_f32(a: f32) -> f32:
     return flushed(f32(exp2(f64(a))))
 
 
-@vector("v_log_f32", "v_log_legacy_f32")
+@vector("v_log_f32", "v_log_legacy_f32", approximate=True)
 def v_log_f32(a: f32) -> f32:
     return _log2(f64(flushed(a)))
 
@@ -118,12 +118,12 @@ def _sine_of_turns(turns: float, extra_quarters: int) -> float:
     return -value if quadrant & 2 else value
 
 
-@vector("v_sin_f16", "v_sin_f32")
+@vector("v_sin_f16", "v_sin_f32", approximate=True)
 def v_sin(turns: Float) -> Float:
     return f64(turns) if turns == 0 else _sine_of_turns(f64(turns), 0)
 
 
-@vector("v_cos_f16", "v_cos_f32")
+@vector("v_cos_f16", "v_cos_f32", approximate=True)
 def v_cos(turns: Float) -> Float:
     return _sine_of_turns(f64(turns), 1)
 
@@ -168,7 +168,7 @@ _TABLE = _two_over_pi(_PLACES) << 21 * 64 - _PLACES
 _TWO_OVER_PI = tuple(np.uint64(_TABLE >> 64 * word & 2**64 - 1) for word in reversed(range(21)))
 
 
-@vector
+@vector(always_nearest=True)
 def v_trig_preop_f64(a: f64, segment: u32) -> f64:
     """53 bits of 2/pi, from where they start to matter to the fraction of `a * 2/pi`."""
     shift = (segment & 31) * 53 + max(biased_exponent(a) - 1077, 0)
@@ -208,7 +208,7 @@ def v_div_scale(a: Float, denominator: Float, numerator: Float) -> tuple[Float, 
     return scaled, quotient_is_huge or quotient_is_tiny
 
 
-@vector("v_div_fmas_f32", "v_div_fmas_f64")
+@vector("v_div_fmas_f32", "v_div_fmas_f64", keeps_denormals=True)
 def v_div_fmas(a: Float, b: Float, quotient: Float, vcc: bit) -> Float:
     """Undo v_div_scale, which shrank a large quotient or enlarged a small one, in one rounding."""
     result = fma(a, b, quotient)

@@ -2,7 +2,7 @@
 
 from gcnsim.semantics.bits import lane_bit
 from gcnsim.semantics.control import stop
-from gcnsim.semantics.handlers import helper
+from gcnsim.semantics.handlers import AddressParts, helper
 from gcnsim.semantics.primitives import compiled, trailing_zeros
 from gcnsim.semantics.state import LANES, NEXT, Status, Wave
 from gcnsim.semantics.types import Flow, Immediate, Row, i32, i64, u32, u64
@@ -23,14 +23,14 @@ def buffer_base(descriptor: Row) -> int:
     return (descriptor[1] & 0xFFFF) << 32 | descriptor[0]
 
 
-@helper
+@helper(address=AddressParts(("low", "high"), {"base": 2}))
 def address_global(wave: Wave, low: Row, high: Row, base: i64, offset: Immediate) -> None:
     wave.lanes, wave.dropped = wave.exec, 0
     for lane in range(LANES):
         wave.addresses[lane] = u64(base) + u64(offset) + u64(high[lane] << 32 | low[lane])
 
 
-@helper
+@helper(address=AddressParts(("address",), {}))
 def address_lds(wave: Wave, address: Row, offset: Immediate) -> None:
     wave.lanes, wave.dropped = wave.exec, 0
     highest = u32(0)
@@ -40,7 +40,7 @@ def address_lds(wave: Wave, address: Row, offset: Immediate) -> None:
     wave.highest = highest
 
 
-@helper
+@helper(address=AddressParts(("address",), {"base": 1, "flat_scratch": 2}))
 def address_scratch(
     wave: Wave, address: Row, base: u32, offset: Immediate, flat_scratch: i64
 ) -> Flow:
@@ -58,7 +58,7 @@ def address_scratch(
     return stop(wave, Status.NEGATIVE_BASE)
 
 
-@helper
+@helper(address=AddressParts(("indices", "offsets"), {"descriptor": 4, "base_offset": 1}))
 def address_buffer(
     wave: Wave,
     descriptor: Row,
@@ -115,13 +115,13 @@ def address_buffer(
 # Scalar accesses are made as lane 0. They ignore the two low bits of each part of the address.
 
 
-@helper
+@helper(address=AddressParts((), {"base": 2, "step": 1}))
 def address_scalar(wave: Wave, base: i64, step: u32, scale: Immediate, offset: Immediate) -> None:
     wave.lanes, wave.dropped = 1, 0
     wave.addresses[0] = (base & ~3) + (step * scale & ~3) + (offset & ~3)
 
 
-@helper
+@helper(address=AddressParts((), {"descriptor": 4, "step": 1}))
 def address_scalar_buffer(
     wave: Wave, descriptor: Row, step: u32, offset: Immediate, size: Immediate
 ) -> None:

@@ -70,7 +70,7 @@ def _register_for(format_word: int, component: int) -> int:
     return _NO_REGISTER
 
 
-@helper
+@helper(defines=1)
 def format_size(wave: Wave, size: Row, format_word: u32, access: Immediate) -> Flow:
     sizes, usable = _unpacked(format_word)[0], _exists(format_word)
     size[0] = (sizes[0] + sizes[1] + sizes[2] + sizes[3]) // 8
