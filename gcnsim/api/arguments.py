@@ -1,7 +1,7 @@
 """From the user's values to the explicit part of the kernarg segment."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,8 @@ import numpy as np
 from gcnsim.api.elements import verify_elements
 from gcnsim.api.scalars import declared_type, described, integer_bytes, scalar_bytes
 from gcnsim.codeobject import Argument, KernelInfo
-from gcnsim.device.memory.address_space import HostView, place, view_of
-from gcnsim.device.memory.buffers import Buffer
+from gcnsim.device.memory.address_space import HOST_ARRAYS, HostView
+from gcnsim.device.memory.buffers import Buffer, KernelArguments
 from gcnsim.device.memory.host_arrays import as_array, is_array
 from gcnsim.errors import LaunchError
 
@@ -24,14 +24,7 @@ class Constrained(Argument):
     verify: Callable[[Any, bytes], None]  # of a value and its bytes; raises as `_bytes_of` does
 
 
-@dataclass
-class Arguments:
-    kernarg: bytearray
-    lds_size: int  # static, then dynamic, then what `__local` arguments add
-    buffers: dict[int, Buffer] = field(default_factory=dict)  # by position
-
-
-def pack(kernel: KernelInfo, values: Sequence[Any], lds_size: int) -> Arguments:
+def pack(kernel: KernelInfo, values: Sequence[Any], lds_size: int) -> KernelArguments:
     explicit = arguments_for(kernel, values)
     if len(values) != len(explicit):
         listed = ", ".join(a.name or a.type_name or f"{a.size} bytes" for a in explicit)
@@ -39,14 +32,15 @@ def pack(kernel: KernelInfo, values: Sequence[Any], lds_size: int) -> Arguments:
             f"{kernel.name} takes {len(explicit)} arguments ({listed}), not {len(values)}"
         )
     end = explicit[-1].offset + explicit[-1].size if explicit else 0
-    packed = Arguments(bytearray(max(kernel.kernarg_size, end)), lds_size)
+    packed = KernelArguments(bytearray(max(kernel.kernarg_size, end)), lds_size)
     n, views = 0, dict[int, HostView]()
     try:
         # Arrays are placed all at once, because those that overlap keep their distance.
         for n, (argument, value) in enumerate(zip(explicit, values, strict=True)):
             if argument.kind == "global_buffer" and is_array(value):
                 views[n] = _verified_view(argument, value)
-        for (n, view), address in zip(views.items(), place([*views.values()]), strict=True):
+        addresses = HOST_ARRAYS.place([*views.values()])
+        for (n, view), address in zip(views.items(), addresses, strict=True):
             packed.buffers[n] = Buffer(_name(n, explicit[n]), address, view.array)
         for n, (argument, value) in enumerate(zip(explicit, values, strict=True)):
             data = _bytes_of(packed, argument, packed.buffers[n].pointer if n in views else value)
@@ -63,7 +57,7 @@ def _name(position: int, argument: Argument) -> str:
 
 
 def _verified_view(argument: Argument, value: Any) -> HostView:
-    view = view_of(value)
+    view = HOST_ARRAYS.view_of(value)
     if declared := declared_type(argument):
         verify_elements(view.array, value, str(argument.type_name), declared)
     return view
@@ -119,7 +113,7 @@ def _inferred(kernel: KernelInfo, values: Sequence[Any]) -> list[Argument]:
     return arguments
 
 
-def _bytes_of(packed: Arguments, argument: Argument, value: Any) -> bytes:
+def _bytes_of(packed: KernelArguments, argument: Argument, value: Any) -> bytes:
     """Raises `ValueError` with the rest of a sentence about the argument."""
     if argument.kind == "by_value":
         return scalar_bytes(argument, value)

@@ -97,7 +97,7 @@ class Lifetime:
     @contextmanager
     def _undone_on_error(self) -> Iterator[None]:
         """An init kernel that fails is tried again at the next use, and must find what it found."""
-        variables = (b.array for image in self._images.loaded for b in image.buffers())
+        variables = (b.array for image in self._images.loaded for b in image.buffers)
         saved = [(array, array.copy()) for array in variables if array.flags.writeable]
         try:
             yield

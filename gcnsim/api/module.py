@@ -9,21 +9,22 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Unpack
 
 from gcnsim import codeobject, isa, toolchain
+from gcnsim.api.arguments import pack
 from gcnsim.api.lifetime import Lifetime, following, joined
 from gcnsim.api.triton import CompiledKernel, Convention
 from gcnsim.codeobject import CodeObject, KernelInfo, Target
 from gcnsim.codeobject.names import numbered, resolve_name, short_name
 from gcnsim.codeobject.parameters.inference import with_types
-from gcnsim.device.globals import Globals
-from gcnsim.device.loader import Image, Images
-from gcnsim.device.options import LaunchOptions, validate
+from gcnsim.device.device import Device
+from gcnsim.device.loader import Image, Images, LoadedKernel
+from gcnsim.device.options import LaunchOptions, optional_number, validate
 from gcnsim.device.run import Run
+from gcnsim.engine.float_environment import float_environment
 from gcnsim.errors import CodeObjectError, LaunchError
 from gcnsim.files import write_atomically
-from gcnsim.timing import Machine
 
 if TYPE_CHECKING:
-    from gcnsim.device.reuse import Kept
+    from gcnsim.device.launch import Launch
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
@@ -40,13 +41,13 @@ class Kernel:
 
     @cached_property
     def info(self) -> KernelInfo:
-        info, convention = self.code.kernels[self.name], self.module._conventions.get(self.name)
+        info, convention = self.code.kernels[self.name], self.module.conventions.get(self.name)
         return convention.applied_to(info) if convention else with_types(self.code, info)
 
     @cached_property
     def target(self) -> Target:
         """The settings that it runs with."""
-        return self.code.target.on(self.module._device)
+        return self.code.target.on(self.module.target)
 
     @property
     def image(self) -> Image:
@@ -57,25 +58,37 @@ class Kernel:
     def _defects(self) -> str:
         return "; ".join(self.info.defects())
 
-    @cached_property
-    def _kept(self) -> "Kept":
-        from gcnsim.device.reuse import Kept
-
-        return Kept(self)
-
     def launch(self, *arguments: Any, **options: Unpack[LaunchOptions]) -> Run:
         """Run the kernel to its end. Arrays are device buffers, and are updated in place."""
-        from gcnsim.api.launch import Launch
+        from gcnsim.device.running import run_launch
 
-        launch, lifetime = Launch(self, arguments, options), self.module.lifetime
+        launch, module = self.describe(arguments, options), self.module
         if self.info.kind != "normal":
-            run = launch.run()
-            lifetime.note_run(self.code, self.name)
+            run = run_launch(module.device, launch)
+            module.lifetime.note_run(self.code, self.name)
             return run
-        if not (earlier := lifetime.take_unreported()):
-            return launch.run()
+        if not (earlier := module.lifetime.take_unreported()):
+            return run_launch(module.device, launch)
         with following(earlier):
-            return joined(launch.run(), before=earlier)
+            return joined(run_launch(module.device, launch), before=earlier)
+
+    def describe(self, arguments: Sequence[Any], options: LaunchOptions) -> "Launch":
+        """Validate a launch and pack its arguments. Any init kernels that it needs then run."""
+        from gcnsim.device.launch import describe_launch
+
+        validate(options)
+        if self.target.processor not in isa.TARGETS:
+            raise LaunchError(
+                f"{self.name} is for {self.target.processor};"
+                f" only {', '.join(isa.TARGETS)} code can run"
+            )
+        lds_size = self.info.descriptor.lds_size + (optional_number(options, "shared", 0) or 0)
+        with float_environment():
+            packed = pack(self.info, arguments, lds_size)
+        loaded = LoadedKernel(self.info, self.target, self.image)
+        launch = describe_launch(self.module.device, loaded, packed, options)
+        self.start(options)
+        return launch
 
     def launch_and_unload(self, arguments: Sequence[Any], options: LaunchOptions) -> Run:
         """Run it as a whole program would, with the module's fini kernels after it."""
@@ -83,15 +96,13 @@ class Kernel:
         with following([run]):
             return joined(run, after=self.module.lifetime.unload(options))
 
-    def _load(self, options: LaunchOptions) -> Image:
-        """Make it ready for a launch with these options, or refuse one that could not start."""
-        lifetime = self.module.lifetime
-        lifetime.require_loaded(self.name)
+    def start(self, options: LaunchOptions) -> None:
+        """Run the init kernels that must precede it, or refuse a kernel that could not start."""
+        self.module.lifetime.require_loaded(self.name)
         if self._defects:
             raise LaunchError(f"a GPU could not start {short_name(self.name)}: {self._defects}")
         if self.info.kind != "init":
-            lifetime.start(self.code, options)
-        return self.image
+            self.module.lifetime.start(self.code, options)
 
 
 class Module:
@@ -101,20 +112,21 @@ class Module:
         self,
         objects: Sequence[CodeObject],
         conventions: Iterable[Convention] = (),
-        device: Target | None = None,
+        target: Target | None = None,
     ) -> None:
-        self.objects, self._device = objects, device
-        self._conventions = {each.name: each for each in conventions}
+        self.objects, self.target = objects, target
+        self.conventions = {each.name: each for each in conventions}
         self.images = Images(objects)
         self.lifetime = Lifetime(self.images, self._launch)
-        self.globals = Globals(self.images, start=self.lifetime.start)
+        self.device = Device(self.images, self.lifetime.start)
+        self.globals = self.device.globals
 
     def __repr__(self) -> str:
         return f"<Module {self.objects[0].origin}>"
 
     def with_objects(self, objects: Sequence[CodeObject]) -> "Module":
         """A module of the same objects, or of rewritten ones, whose kernels are called alike."""
-        return Module(objects, self._conventions.values(), self._device)
+        return Module(objects, self.conventions.values(), self.target)
 
     def _launch(self, code: CodeObject, name: str, options: LaunchOptions) -> Run:
         return Kernel(self, code, name).launch(**options)
@@ -125,10 +137,6 @@ class Module:
         if len(kernels) > 1:
             kernels = [*islice((k for k in kernels if k.code.kernels[k.name].kind == "normal"), 2)]
         return kernels[0] if len(kernels) == 1 else None
-
-    @cached_property
-    def _machine(self) -> Machine:
-        return Machine()
 
     @cached_property
     def kernels(self) -> Mapping[str, Kernel]:

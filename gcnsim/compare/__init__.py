@@ -24,13 +24,13 @@ def compare(
     # These import numba.
     from gcnsim.compare.address_map import map_between
     from gcnsim.compare.lockstep import compare_in_lockstep
-    from gcnsim.compare.pair import Input
+    from gcnsim.compare.pair import SharedInput
     from gcnsim.compare.separately import compare_separately
     from gcnsim.compare.timed import with_timing
 
     if not isinstance(original, Kernel) or not isinstance(other, Kernel):
         raise LaunchError('compare takes two kernels, such as module["name"], then their arguments')
-    given = Input(original, arguments, options)
+    given = SharedInput(original, arguments, options)
     address_map = map_between(original, other)
     verdict = compare_in_lockstep(given, other, address_map) if address_map else None
     if verdict is None:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from gcnsim.api.launch import Launch
 from gcnsim.compare.address_map import AddressMap
 from gcnsim.compare.link import NOTES
 from gcnsim.compare.operands import place_of
 from gcnsim.compare.stores import StoreLog
-from gcnsim.engine.emitter import Emitter, is_vector
-from gcnsim.engine.observer import Observer
+from gcnsim.device.running import RunningDispatch
+from gcnsim.engine.emitter import Emitter, WaveConfig, is_vector
+from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.pieces import LOCATORS, pieces
 from gcnsim.engine.raw_memory import struct_view
 from gcnsim.isa import Flow, Instruction, Register
@@ -42,12 +42,14 @@ class Candidate(Observer):
     result, so none of them can be where a difference began.
     """
 
-    def __init__(self, launch: Launch, address_map: AddressMap, link: np.ndarray) -> None:
-        self._config, self._map, self._link = launch.config, address_map, link
-        size = ROW_BYTES + launch.space.own_size - REGISTERS
-        self._notes = launch.space.reserve(size)
+    def __init__(
+        self, config: WaveConfig, space: WaveSpace, address_map: AddressMap, link: np.ndarray
+    ) -> None:
+        self._config, self._map, self._link = config, address_map, link
+        size = ROW_BYTES + space.own_size - REGISTERS
+        self._notes = space.reserve(size)
         self._writers = self._notes + ROW_BYTES - REGISTERS
-        self._pointers = launch.space.reserve(_MOST_PIECES * _POINTERS.itemsize)
+        self._pointers = space.reserve(_MOST_PIECES * _POINTERS.itemsize)
         link["notes"], link["notes_size"] = self._notes, size
         self._sites: list[int] = []
         self._piece_counts: dict[int, int] = {}
@@ -56,17 +58,19 @@ class Candidate(Observer):
         self._host_slots: list[tuple[int, int, int]] = []
         self.stores = StoreLog()
 
-    def set_hosts_apart(self, launch: Launch) -> None:
+    def set_hosts_apart(self, running: RunningDispatch) -> None:
         """Inserted code finds buffers of its own behind the hidden arguments that lead to the host.
 
         In shared ones it would change what the kernel's own printf reads, harmlessly but visibly.
         """
-        own, tool = launch.host, launch.host.for_a_tool()
-        for argument in launch.info.arguments or ():
+        own, tool = running.host, running.host.for_a_tool()
+        for argument in running.launch.kernel.info.arguments or ():
             if argument.kind in _HOST_BUFFERS and argument.size == 8:
                 addresses = own.address_for(argument.kind), tool.address_for(argument.kind)
-                self._host_slots.append((launch.kernarg.extent.start + argument.offset, *addresses))
-        launch.memory.add(*tool.buffers)
+                self._host_slots.append(
+                    (running.kernarg.extent.start + argument.offset, *addresses)
+                )
+        running.memory.add(*tool.buffers)
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         span = self._map.span_of(out.pc, instruction.size)

@@ -11,7 +11,7 @@ from gcnsim.device.loader import Image, variables
 from gcnsim.device.options import LaunchOptions
 
 
-class Variable(NamedTuple):
+class SharedVariable(NamedTuple):
     name: str
     addresses: tuple[int, int]  # on each side
     size: int
@@ -29,7 +29,8 @@ class Counterparts:
         self._overlaid = overlaid
         self.return_addresses: dict[int, int] = {}  # those that moved, once lockstep has met them
         for kernel in (original, other):
-            kernel._load(options)
+            kernel.start(options)
+            kernel.module.images.load(kernel.code)
         theirs = other.module.images.loaded
         if original.module is other.module and not overlaid:
             namesakes = {image: image.code for image in theirs}
@@ -38,6 +39,7 @@ class Counterparts:
 
         module = other.module.with_objects(other.module.objects)
         module.lifetime.assume_started()
+        module.device.heap = original.module.device.heap  # of which each launch forks a copy
         self.second, images = Kernel(module, other.code, other.name), module.images
         if overlaid:
             images.bases = {code: image.base for image, code in namesakes.items()}
@@ -55,12 +57,12 @@ class Counterparts:
             if _has_changed(image, symbol):
                 _bytes_of(copy, counterpart)[:] = self.translated(_bytes_of(image, symbol))
 
-    def variables(self) -> Iterator[Variable]:
+    def variables(self) -> Iterator[SharedVariable]:
         """Those that both kernels have and can write."""
         for image, symbol, copy, counterpart in self._shared_variables():
             if image.is_writable(symbol) and copy.is_writable(counterpart):
                 addresses = image.base + symbol.address, copy.base + counterpart.address
-                yield Variable(symbol.name, addresses, symbol.size)
+                yield SharedVariable(symbol.name, addresses, symbol.size)
 
     def translated(self, data: np.ndarray) -> np.ndarray:
         """Bytes from the first side, with each pointer into its module made one into the second."""

@@ -3,37 +3,40 @@
 import numpy as np
 
 from gcnsim import isa
-from gcnsim.api.launch import Launch
 from gcnsim.compare.candidate import Candidate
-from gcnsim.compare.link import SCALAR, Parting
+from gcnsim.compare.link import SCALAR, Diverged
 from gcnsim.compare.reference import Reference
 from gcnsim.compare.stores import host_address
 from gcnsim.compare.verdict import Divergence
 from gcnsim.device.reports.places import labelled
+from gcnsim.device.running import RunningDispatch
 from gcnsim.engine.raw_memory import struct_view
-from gcnsim.engine.translate.program import Program
 from gcnsim.semantics.state import LANES, WAVE, Status
 
 
-class PartingReport:
+class DivergenceReport:
     """`program` is the second kernel's. Its wave has not moved since."""
 
     def __init__(
         self,
         link: np.ndarray,
-        launches: tuple[Launch, Launch],
-        observers: tuple[Reference, Candidate],
-        program: Program,
+        first: RunningDispatch,
+        second: RunningDispatch,
+        reference: Reference,
+        candidate: Candidate,
     ) -> None:
-        self._link, (self._first, self._second) = link, launches
-        self._reference, self._candidate = observers
+        self._link, self._reference, self._candidate = link, reference, candidate
+        self._first, self._second, self._memory = first.launch, second.launch, second.memory
+        program = second.dispatch.program
         self._address = int(link["candidate"])
         self._wave = struct_view(self._address, WAVE)
         self._ours, self._theirs = int(link["pc"]), program.pc_of(int(self._wave["stopped_at"]))
         self._who = self._first.places.wave(int(self._wave["workgroup"]), int(self._wave["index"]))
 
     def divergence(self) -> Divergence:
-        return self._of_control() if self._link["parting"] == Parting.CONTROL else self._of_value()
+        return (
+            self._of_control() if self._link["diverged"] == Diverged.CONTROL else self._of_value()
+        )
 
     def _of_control(self) -> Divergence:
         ours, theirs = self._first.places, self._second.places
@@ -65,7 +68,7 @@ class PartingReport:
         lane = None if link["lane"] == SCALAR else int(link["lane"])
         values = int(link["ours"]), int(link["theirs"])
         name = str(register).removeprefix("src_")
-        is_load = link["parting"] == Parting.LOAD
+        is_load = link["diverged"] == Diverged.LOAD
         culprit, cause = (self._in_memory if is_load else self._in_register)(register, lane or 0)
         lines = [
             f"{self._mnemonic(self._theirs)} {'loads' if is_load else 'reads'} {name}"
@@ -94,7 +97,7 @@ class PartingReport:
 
     def _in_memory(self, register: isa.Register, lane: int) -> tuple[int | None, list[str]]:
         load = isa.decode(
-            self._first.images.fetch(self._ours), target=self._first.config.processor.name
+            self._first.places.images.fetch(self._ours), target=self._first.config.processor.name
         )
         loaded = sorted(load.writes)
         dword = loaded.index(register)
@@ -103,13 +106,13 @@ class PartingReport:
             address += host - pointer
         else:  # s_load_dword* finds its bytes by itself
             address += 4 * dword
-            host = host_address(self._second, address)
+            host = host_address(self._memory, address)
         source = labelled("from", self._location(host, address))
         # A rewritten load is its own last writer.
         if self._candidate.last_writer(self._address, register, lane) == self._theirs:
             return self._theirs, [source]
         if store := self._candidate.stores.last_store(host):
-            return store.pc, [source, *store.lines("stored", self._second)]
+            return store.pc, [source, *store.lines("stored", self._second.places)]
         return None, [source]
 
     def _location(self, host: int, address: int) -> str:
@@ -119,7 +122,7 @@ class PartingReport:
         pitch = resources.frame_pitch
         if resources.frame_size and 0 <= (offset := host - int(wave["frame"])) < LANES * pitch:
             return f"offset {offset % pitch} of lane {offset // pitch}'s scratch"
-        buffer = self._second.memory.nearest(address)
+        buffer = self._memory.nearest(address)
         if buffer and buffer.address <= address < buffer.end:
             return f"offset {address - buffer.address} of {buffer.name}"
         return f"{address:#x}, which is out of range"

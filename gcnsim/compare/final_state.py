@@ -7,17 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gcnsim.compare.counterparts import Counterparts
-from gcnsim.compare.pair import Side
+from gcnsim.compare.pair import FinishedSide
 from gcnsim.compare.verdict import Divergence
 from gcnsim.device.memory.buffers import Buffer
-from gcnsim.device.run import Run
+from gcnsim.device.running import RunningDispatch
 
 Pairs = Iterator[tuple[Buffer, Buffer]]  # the same memory on each side
-
-
-class Result(NamedTuple):
-    side: Side
-    run: Run
 
 
 class Difference(NamedTuple):
@@ -26,13 +21,13 @@ class Difference(NamedTuple):
 
 
 def first_difference(
-    first: Result, second: Result, counterparts: Counterparts
+    first: FinishedSide, second: FinishedSide, counterparts: Counterparts
 ) -> Difference | None:
     differences = itertools.chain(
-        in_memory(_arrays_of(first.side, second.side), counterparts),
-        in_memory(variables_of(first.side, second.side, counterparts), counterparts),
-        map(Difference, _in_output(first.side.host.own_stdout, second.side.host.own_stdout)),
-        map(Difference, _in_hostcalls(first.side, second.side)),
+        in_memory(_arrays_of(first.running, second.running), counterparts),
+        in_memory(variables_of(first.running, second.running, counterparts), counterparts),
+        map(Difference, _in_output(first.running.host.own_stdout, second.running.host.own_stdout)),
+        map(Difference, _in_hostcalls(first, second)),
     )
     return next(differences, None)
 
@@ -61,15 +56,17 @@ def _in_buffer(buffer: Buffer, actual: np.ndarray, differs: np.ndarray) -> tuple
     return divergence, buffer.pointer - buffer.address + int(np.dot(first, (*array.strides, 1)))
 
 
-def _arrays_of(first: Side, second: Side) -> Pairs:
+def _arrays_of(first: RunningDispatch, second: RunningDispatch) -> Pairs:
     # An extra argument may hide from the second side an array whose address was taken.
-    theirs = {(buffer.address, buffer.end): buffer for buffer in second.buffers}
-    for buffer in first.buffers:
+    theirs = {(buffer.address, buffer.end): buffer for buffer in second.memory.user_buffers}
+    for buffer in first.memory.user_buffers:
         if buffer.writable and (found := theirs.get((buffer.address, buffer.end))):
             yield buffer, found
 
 
-def variables_of(first: Side, second: Side, counterparts: Counterparts) -> Pairs:
+def variables_of(
+    first: RunningDispatch, second: RunningDispatch, counterparts: Counterparts
+) -> Pairs:
     for name, (here, there), size in counterparts.variables():
         ours, others = first.memory.view(here, size), second.memory.view(there, size)
         if ours is not None and others is not None:
@@ -102,7 +99,7 @@ def _in_output(expected: str, actual: str) -> Iterator[Divergence]:
             yield Divergence(kind="stdout", message=message, values=(ours, theirs))
 
 
-def _in_hostcalls(first: Side, second: Side) -> Iterator[Divergence]:
+def _in_hostcalls(first: FinishedSide, second: FinishedSide) -> Iterator[Divergence]:
     """A service that the original never calls belongs to a tool."""
     services = {call[0] for call in first.calls}
     for call in first.calls | second.calls:

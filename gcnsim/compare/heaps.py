@@ -7,27 +7,31 @@ import numpy as np
 
 from gcnsim.compare.counterparts import Counterparts
 from gcnsim.compare.final_state import Difference, Pairs, in_memory, variables_of
-from gcnsim.compare.pair import Side
 from gcnsim.device.memory.buffers import Buffer
+from gcnsim.device.running import RunningDispatch
 
 
-def in_heap(first: Side, second: Side, counterparts: Counterparts) -> Difference | None:
+def in_heap(
+    first: RunningDispatch, second: RunningDispatch, counterparts: Counterparts
+) -> Difference | None:
     return next(in_memory(_blocks(first, second), counterparts), None)
 
 
-def has_results_in_heap(first: Side, second: Side, counterparts: Counterparts) -> bool:
+def has_results_in_heap(
+    first: RunningDispatch, second: RunningDispatch, counterparts: Counterparts
+) -> bool:
     """Whether an argument, an array or a variable of the original points into it."""
-    if not (blocks := first.heap_blocks()):
+    if not (blocks := first.device.heap.blocks()):
         return False
     variables = (ours for ours, _ in variables_of(first, second, counterparts))
-    for buffer in (first.kernarg, *first.buffers, *variables):
+    for buffer in (first.kernarg, *first.memory.user_buffers, *variables):
         words = buffer.bytes[: buffer.bytes.size // 8 * 8].view(np.uint64)
         if ((words >= blocks[0].address) & (words <= blocks[-1].end)).any():
             return True
     return False
 
 
-def _blocks(first: Side, second: Side) -> Pairs:
-    for block in first.heap_blocks():
+def _blocks(first: RunningDispatch, second: RunningDispatch) -> Pairs:
+    for block in first.device.heap.blocks():
         if (theirs := second.memory.view(block.address, block.array.size)) is not None:
             yield block, Buffer(block.name, block.address, theirs)

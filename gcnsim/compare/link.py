@@ -27,11 +27,11 @@ from gcnsim.semantics.primitives import (
 from gcnsim.semantics.state import LANES, POISON, STOP, Status, Wave, wave_at
 from gcnsim.semantics.types import Flow, Immediate, Row, i64, u32, u64
 
-PATIENCE = 1 << 22  # inserted instructions in a row
+STALL_TIMEOUT = 1 << 22  # inserted instructions in a row
 SCALAR = -1  # in place of a lane
 
 
-class Parting(IntEnum):
+class Diverged(IntEnum):
     """Why the two no longer run together."""
 
     NONE = 0
@@ -52,7 +52,7 @@ LINK = _words(
     *("instructions", "limit"),
     *("kernarg", "kernarg_end", "packet", "packet_end"),
     *("returns", "return_count"),  # pairs of return addresses: the original's, and the candidate's
-    *("parting", "candidate", "pc", "register", "lane", "ours", "theirs"),
+    *("diverged", "candidate", "pc", "register", "lane", "ours", "theirs"),
 )
 NOTES = _words("parked_at", "branch")  # an original's pc, and the last branch taken since; or 0
 # The registers to compare at one instruction: a header, then that many OPERANDs.
@@ -66,14 +66,14 @@ _link_at, _notes_at, _operands_at, _operand_at = (
 
 
 @compiled
-def _part(link: Any, parting: int, candidate: int, pc: int) -> None:
-    link.parting, link.candidate, link.pc = parting, candidate, pc
+def _diverge(link: Any, diverged: int, candidate: int, pc: int) -> None:
+    link.diverged, link.candidate, link.pc = diverged, candidate, pc
 
 
 @compiled
 def _advance(link: Any, candidate: Wave, pc: int) -> None:
     """Run the candidate until it parks, pauses, ends or meets a barrier."""
-    left = min(PATIENCE, link.limit - link.instructions)
+    left = min(STALL_TIMEOUT, link.limit - link.instructions)
     candidate.status = Status.SLEEPING
     while candidate.status == Status.SLEEPING:
         candidate.status = Status.RUNNING
@@ -81,9 +81,9 @@ def _advance(link: Any, candidate: Wave, pc: int) -> None:
         link.instructions += executed
         left -= executed
     if candidate.status > Status.ENDED:
-        _part(link, Parting.FAULT.value, address_of(candidate), pc)
+        _diverge(link, Diverged.FAULT.value, address_of(candidate), pc)
     elif candidate.status == Status.RUNNING and not left:
-        _part(link, Parting.STALLED.value, address_of(candidate), pc)
+        _diverge(link, Diverged.STALLED.value, address_of(candidate), pc)
 
 
 @compiled
@@ -134,7 +134,7 @@ def _agree(link: Any, wave: int, candidate: int, operands: int, lanes: int) -> b
 @helper
 def start_candidate(wave: Wave, shared: Immediate, result: Row) -> None:
     link = _link_at(shared)
-    if link.parting:
+    if link.diverged:
         return
     candidate = follow(link.launch, link.worker, wave)
     store(i64, address_of(result), candidate)
@@ -149,16 +149,16 @@ def meet_candidate(
 ) -> None:
     link = _link_at(shared)
     other, notes = wave_at(candidate), _notes_at(candidate + link.notes)
-    while not link.parting and not notes.parked_at and other.status == Status.RUNNING:
+    while not link.diverged and not notes.parked_at and other.status == Status.RUNNING:
         _advance(link, other, pc)
-    if link.parting:
+    if link.diverged:
         return
     if other.status == Status.AT_BARRIER:
-        _part(link, Parting.STALLED.value, candidate, pc)
+        _diverge(link, Diverged.STALLED.value, candidate, pc)
     elif notes.parked_at != pc:
-        _part(link, Parting.CONTROL.value, candidate, pc)
+        _diverge(link, Diverged.CONTROL.value, candidate, pc)
     elif not _agree(link, address_of(wave), candidate, reads, lanes):
-        _part(link, Parting.REGISTER.value, candidate, pc)
+        _diverge(link, Diverged.REGISTER.value, candidate, pc)
     else:
         notes.parked_at = notes.branch = 0
 
@@ -167,12 +167,12 @@ def meet_candidate(
 def bring_candidate(shared: Immediate, candidate: i64, pc: Immediate, status: Immediate) -> None:
     """Run the candidate through the instruction, which is to leave it with `status`."""
     link, other = _link_at(shared), wave_at(candidate)
-    if not link.parting:
+    if not link.diverged:
         _advance(link, other, pc)
-    if link.parting:
+    if link.diverged:
         return
     if other.status != status:
-        _part(link, Parting.CONTROL.value, candidate, pc)
+        _diverge(link, Diverged.CONTROL.value, candidate, pc)
     elif status == Status.AT_BARRIER:  # the original does the waiting
         other.status = Status.RUNNING
 
@@ -182,19 +182,19 @@ def compare_loaded(
     wave: Wave, shared: Immediate, candidate: i64, pc: Immediate, writes: Immediate
 ) -> None:
     link = _link_at(shared)
-    if link.parting or _notes_at(candidate + link.notes).parked_at:  # a replacement has run on
+    if link.diverged or _notes_at(candidate + link.notes).parked_at:  # a replacement has run on
         return
     # Such a load is often widened over what differs: added arguments, and the size of scratch.
     address = wave.addresses[0]
     if link.kernarg <= address < link.kernarg_end or link.packet <= address < link.packet_end:
         return
     if not _agree(link, address_of(wave), candidate, writes, wave.exec):
-        _part(link, Parting.LOAD.value, candidate, pc)
+        _diverge(link, Diverged.LOAD.value, candidate, pc)
 
 
 @helper
 def give_candidate(shared: Immediate, candidate: i64, place: Immediate, value: Row) -> None:
-    if not _link_at(shared).parting:
+    if not _link_at(shared).diverged:
         copy_bytes(candidate + place, address_of(value), 4)
 
 
@@ -202,7 +202,7 @@ def give_candidate(shared: Immediate, candidate: i64, place: Immediate, value: R
 def take_from_candidate(
     shared: Immediate, candidate: i64, place: Immediate, result: Row, size: Immediate
 ) -> None:
-    if not _link_at(shared).parting:
+    if not _link_at(shared).diverged:
         copy_bytes(address_of(result), candidate + place, size)
 
 

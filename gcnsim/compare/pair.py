@@ -1,73 +1,89 @@
-"""Launches of two kernels that start from the same memory, as many as a comparison needs."""
+"""Launch two kernels from the same memory, as many times as a comparison needs."""
 
 import copy
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, Unpack
+from dataclasses import replace
+from typing import Any, NamedTuple, Unpack
 
 from gcnsim.api.arguments import explicit_arguments
-from gcnsim.api.launch import Launch
 from gcnsim.api.module import Kernel
 from gcnsim.compare.address_map import map_between
 from gcnsim.compare.counterparts import Counterparts
-from gcnsim.device.hostcall import user_services
-from gcnsim.device.hostcall.recording import Call, Recording
-from gcnsim.device.memory.buffers import Addresses, Buffer
+from gcnsim.device.hostcall.recording import Recording, ServiceCall
+from gcnsim.device.hostcall.services import user_services
+from gcnsim.device.memory.buffers import RuntimeAddresses
 from gcnsim.device.options import LaunchOptions, optional_number
 from gcnsim.device.resources import MOST_SCRATCH
 from gcnsim.device.run import Run
+from gcnsim.device.running import RunningDispatch, run_launch
 from gcnsim.engine.execute.dispatch import STEADY, Schedule
-from gcnsim.engine.observer import Observer
+from gcnsim.engine.observer import Observer, WaveSpace
 
 # The second kernel is taken to hang after this many times the original's instructions, plus some.
 BUDGET_FACTOR, BUDGET_MARGIN = 100, 1_000_000
 
 
-class Input:
+class SharedInput:
     """What all launches of one comparison have in common."""
 
     def __init__(self, original: Kernel, arguments: Sequence[Any], options: LaunchOptions) -> None:
-        optional_number(options, "threads", 1)  # refused even where one thread is all that is used
         self.original, self.arguments = original, arguments
-        self.options = options
+        self.options = options | LaunchOptions(threads=optional_number(options, "threads", 1) or 1)
         self.recording = Recording(user_services(options.get("services")))
-        self.addresses = Addresses()
+        self.addresses = RuntimeAddresses()
 
-    def of_the_original(self) -> "Input":
-        """Without the second kernel's extra arguments, which only metadata can tell apart."""
+    def of_the_original(self) -> "SharedInput":
+        """Leave out the second kernel's extra arguments, which only metadata can tell apart."""
         own, info = copy.copy(self), self.original.info
         if info.arguments is not None:
             own.arguments = self.arguments[: len(explicit_arguments(info))]
         return own
 
 
-class Side(Launch):
-    def __init__(self, kernel: Kernel, given: Input, changes: LaunchOptions) -> None:
-        self.calls: Counter[Call] = Counter()
-        options = given.options | changes
-        options["services"] = given.recording.services(self.calls)
-        super().__init__(
-            kernel,
-            given.arguments,
-            options,
-            isolated=True,
-            heap_from=given.original,
-            addresses=given.addresses,
-        )
+class FinishedSide(NamedTuple):
+    """A side that has run, with the memory and the hostcalls that it left."""
 
-    def heap_blocks(self) -> list[Buffer]:
-        return self._heap.blocks()
+    running: RunningDispatch
+    run: Run
+    calls: Counter[ServiceCall]
+
+
+class Side:
+    """One launch of a comparison, on a fork of its kernel's device. It is run once."""
+
+    def __init__(self, kernel: Kernel, given: SharedInput, changes: LaunchOptions) -> None:
+        self.calls: Counter[ServiceCall] = Counter()
+        services = LaunchOptions(services=given.recording.services(self.calls))
+        self.launch = kernel.describe(given.arguments, given.options | changes | services)
+        buffers = self.launch.arguments.buffers.values()
+        self.device = kernel.module.device.fork(buffers, given.addresses)
+        self.memory = self.device.memory_for(buffers)
+        self.space = WaveSpace(self.launch.config)
+
+    def start(
+        self, schedule: Schedule, *observers: Observer, budget: int | None = None
+    ) -> RunningDispatch:
+        untimed = replace(self.launch, is_timed=False)
+        return RunningDispatch(self.device, untimed, observers, self.space, schedule, budget)
 
     def run_alone(
         self, *observers: Observer, after: Run | None = None, schedule: Schedule = STEADY
-    ) -> Run:
-        """`after` is a run of the original, from which the budget is derived."""
+    ) -> FinishedSide:
+        """Run it untimed. `after` is a run of the original, from which the budget is derived."""
         budget = BUDGET_FACTOR * after.instructions + BUDGET_MARGIN if after else None
-        return self.run_untimed(schedule, *observers, derived_budget=budget)
+        running = self.start(schedule, *observers, budget=budget)
+        return FinishedSide(running, running.run(), self.calls)
+
+    def run(self) -> Run:
+        """Run it as `Kernel.launch` would."""
+        return run_launch(self.device, self.launch)
 
 
 class Pair:
-    def __init__(self, given: Input, other: Kernel, overlaid: bool = False) -> None:
+    """Makes fresh sides for the original and for the second kernel."""
+
+    def __init__(self, given: SharedInput, other: Kernel, overlaid: bool = False) -> None:
         self._given = given
         self.counterparts = Counterparts(given.original, other, overlaid, given.options)
         self._more_room: LaunchOptions = {}
@@ -81,7 +97,7 @@ class Pair:
 
     def second(self, **changes: Unpack[LaunchOptions]) -> Side:
         side = Side(self.counterparts.second, self._given, self._more_room | changes)
-        for buffer in side.buffers:
+        for buffer in side.memory.user_buffers:
             if buffer.writable:
                 buffer.bytes[:] = self.counterparts.translated(buffer.bytes)
         return side

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from gcnsim.api.launch import Launch
 from gcnsim.check.usage import lanes_used
 from gcnsim.codeobject import Descriptor
 from gcnsim.compare.candidate import is_ambient, runs_at_once
 from gcnsim.compare.operands import Operands
+from gcnsim.device.launch import Launch
 from gcnsim.engine.emitter import Emitter
-from gcnsim.engine.observer import Observer
+from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.isa import Instruction, Register
 from gcnsim.semantics.state import ROW_BYTES, Status
 
@@ -16,13 +16,13 @@ _STOPS = {"s_barrier": Status.AT_BARRIER, "s_endpgm": Status.ENDED}
 
 
 class Reference(Observer):
-    def __init__(self, first: Launch, second: Launch, link: np.ndarray) -> None:
-        self._link, self._their_chip = int(link.ctypes.data), second.config
-        self._candidate = first.space.reserve(8)
-        descriptor = first.descriptor
+    def __init__(self, first: Launch, second: Launch, space: WaveSpace, link: np.ndarray) -> None:
+        self._link, self._their_config = int(link.ctypes.data), second.config
+        self._candidate = space.reserve(8)
+        descriptor, other = first.kernel.info.descriptor, second.kernel.info.descriptor
         self._given_to_candidate = [
             (ours, theirs, ROW_BYTES if register.file == "v" else 4)
-            for register in sorted(_initial(second.descriptor) - _initial(descriptor))
+            for register in sorted(_initial(other) - _initial(descriptor))
             if (ours := first.config.place(register)) and (theirs := second.config.place(register))
         ]
         has_flat_scratch = "flat_scratch_init" in descriptor.user_sgprs
@@ -53,7 +53,7 @@ class Reference(Observer):
 
     def _share_result(self, out: Emitter, instruction: Instruction) -> None:
         for register in instruction.writes:
-            ours, theirs = out.config.place(register), self._their_chip.place(register)
+            ours, theirs = out.config.place(register), self._their_config.place(register)
             if ours and theirs:
                 out.emit("give_candidate", self._link, self._candidate, theirs, ours)
 

@@ -4,9 +4,9 @@ import contextlib
 
 from gcnsim.api.module import Kernel
 from gcnsim.compare.failures import new_finding, of_fault, with_finding
-from gcnsim.compare.final_state import Difference, Result, first_difference
+from gcnsim.compare.final_state import Difference, first_difference
 from gcnsim.compare.heaps import has_results_in_heap, in_heap
-from gcnsim.compare.pair import Input, Pair, Side
+from gcnsim.compare.pair import FinishedSide, Pair, SharedInput, Side
 from gcnsim.compare.stores import StoreLog, host_address
 from gcnsim.compare.verdict import Divergence, Verdict, extended
 from gcnsim.device.reports.places import labelled
@@ -20,12 +20,12 @@ _OTHER_SCHEDULES = {
 }
 
 
-def compare_separately(given: Input, other: Kernel) -> Verdict:
+def compare_separately(given: SharedInput, other: Kernel) -> Verdict:
     pair = Pair(given, other)
     first, second = pair.first(), pair.second()
-    expected = Result(first, first.run_alone())
+    expected = first.run_alone()
     try:
-        actual = Result(second, second.run_alone(after=expected.run))
+        actual = second.run_alone(after=expected.run)
     except KernelFault as fault:
         failure = with_finding(of_fault(fault), new_finding(expected.run, fault.findings))
         return Verdict(divergence=failure, original=expected.run, other=None)
@@ -45,22 +45,22 @@ def compare_separately(given: Input, other: Kernel) -> Verdict:
 
 
 def _difference_and_doubt(
-    given: Input, pair: Pair, expected: Result, actual: Result
+    given: SharedInput, pair: Pair, expected: FinishedSide, actual: FinishedSide
 ) -> tuple[Difference | None, str | None]:
     if difference := first_difference(expected, actual, pair.counterparts):
         return difference, _dependence_on_schedule(given, expected)
-    sides = expected.side, actual.side, pair.counterparts
+    sides = expected.running, actual.running, pair.counterparts
     if has_results_in_heap(*sides):
         return in_heap(*sides), "that may be memory that was freed, or is malloc's own"
     return None, None
 
 
-def _dependence_on_schedule(given: Input, expected: Result) -> str | None:
+def _dependence_on_schedule(given: SharedInput, expected: FinishedSide) -> str | None:
     pair = Pair(given.of_the_original(), given.original)
     for condition, schedule in _OTHER_SCHEDULES.items():
         side = pair.second(check=False, count=False, threads=1)
         try:
-            result = Result(side, side.run_alone(after=expected.run, schedule=schedule))
+            result = side.run_alone(after=expected.run, schedule=schedule)
         except KernelFault as fault:
             if fault.kind == "hang":  # a kernel may count on workgroups starting in order
                 continue
@@ -84,10 +84,10 @@ def _with_stores(difference: Difference, pair: Pair, expected: Run) -> Divergenc
 def _last_store(
     side: Side, address: int, label: str, expected: Run
 ) -> tuple[int | None, list[str]]:
-    host = host_address(side, address)
+    host = host_address(side.memory, address)
     log = StoreLog(range(host, host + 1))
     with contextlib.suppress(KernelFault):  # the run that ended well may have had more threads
         side.run_alone(log, after=expected)
     if store := log.last_store(host):
-        return side.places.relative(store.pc), store.lines(label, side)
+        return side.launch.places.relative(store.pc), store.lines(label, side.launch.places)
     return None, [labelled(label, "stores nothing there")]

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from gcnsim.api.launch import Launch
-from gcnsim.device.reports.places import labelled
+from gcnsim.device.memory.buffers import Memory
+from gcnsim.device.reports.places import Places, labelled
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.execute.dispatch import UNLIMITED
 from gcnsim.engine.observer import Observer
@@ -39,22 +39,21 @@ def log_stores(
             entry.workgroup, entry.wave = wave.workgroup, wave.index
 
 
-class Store(NamedTuple):
+class LastStore(NamedTuple):
     pc: int
     workgroup: int
     wave: int
     lane: int
 
-    def lines(self, label: str, launch: Launch) -> list[str]:
-        places = launch.places
+    def lines(self, label: str, places: Places) -> list[str]:
         who = places.wave(self.workgroup, self.wave)
         if not places.text(self.pc).startswith("s_"):
             who += f" lane {self.lane}"
         return [places.line(label, self.pc), labelled("", who)]
 
 
-def host_address(launch: Launch, address: int) -> int:
-    byte = launch.memory.view(address, 1)
+def host_address(memory: Memory, address: int) -> int:
+    byte = memory.view(address, 1)
     return 0 if byte is None else int(byte.ctypes.data)
 
 
@@ -71,6 +70,6 @@ class StoreLog(Observer):
                 with out.inserting_at(piece.following):
                     out.emit("log_stores", *self._where, piece.size, out.pc)
 
-    def last_store(self, host: int) -> Store | None:
+    def last_store(self, host: int) -> LastStore | None:
         dword, *store = self._table[(host >> 2) % _ENTRIES].tolist()
-        return Store(*store) if dword and dword == host >> 2 else None
+        return LastStore(*store) if dword and dword == host >> 2 else None

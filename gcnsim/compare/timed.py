@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from gcnsim.api.module import Kernel
 from gcnsim.compare.failures import of_fault
-from gcnsim.compare.pair import Input, Pair, Side
+from gcnsim.compare.pair import Pair, SharedInput, Side
 from gcnsim.compare.verdict import Verdict
 from gcnsim.device.run import Run
 from gcnsim.errors import KernelFault
 
 
-def with_timing(verdict: Verdict, given: Input, other: Kernel) -> Verdict:
+def with_timing(verdict: Verdict, given: SharedInput, other: Kernel) -> Verdict:
     pair = Pair(given, other)
     original = _timed(verdict.original, pair.first(check=False, count=False))
     try:

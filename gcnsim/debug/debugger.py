@@ -35,8 +35,8 @@ class Debugger:
     def __init__(self, kernel: Kernel, arguments: Sequence[Any], options: LaunchOptions) -> None:
         script = Script(kernel, arguments, options)
         launch, self._grid = script.launch, script.grid
-        self._code = Code(launch.images)
-        self._locations = Locations(self._code, launch.image)
+        self._code = Code(launch.places.images)
+        self._locations = Locations(self._code, launch.kernel.image)
         self._arguments = arguments_of(launch, arguments)
         by_position = {f"arg{n}": term for n, (_, term) in enumerate(self._arguments)}
         self._names = {**variables_of(launch), **by_position, **dict(self._arguments)}
@@ -186,12 +186,12 @@ class Debugger:
     @property
     def stdout(self) -> str:
         """What the kernel has printed so far."""
-        return self._replay.launch.host.stdout
+        return self._replay.running.host.stdout
 
     @property
     def findings(self) -> Sequence[Finding]:
         """Of the instructions that have run so far."""
-        return self._replay.launch.findings().reported
+        return self._replay.running.findings().reported
 
     @property
     def _replay(self) -> Replay:

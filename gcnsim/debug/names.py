@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gcnsim.api.arguments import arguments_for, as_received
-from gcnsim.api.launch import Launch
 from gcnsim.codeobject.names import short_name
 from gcnsim.debug.expressions import Value
 from gcnsim.debug.probe import Space
 from gcnsim.debug.storage import TYPES, Storage
+from gcnsim.device.launch import Launch
 from gcnsim.device.loader import declared_variables
 
 Names = Mapping[str, Storage | Value]
@@ -17,13 +17,13 @@ Names = Mapping[str, Storage | Value]
 def arguments_of(launch: Launch, values: Sequence[Any]) -> list[tuple[str, Storage | Value]]:
     """Each one's name, which is "arg2" if it has none, and what that stands for."""
     arguments: list[tuple[str, Storage | Value]] = []
-    for n, argument in enumerate(arguments_for(launch.info, values)):
-        if buffer := launch._arguments.buffers.get(n):
+    for n, argument in enumerate(arguments_for(launch.kernel.info, values)):
+        if buffer := launch.arguments.buffers.get(n):
             dtype, size = buffer.array.dtype, buffer.end - buffer.pointer
             size -= size % max(dtype.itemsize, 1)  # a field of a structure may have any stride
             term: Storage | Value = Storage(Space.GLOBAL, buffer.pointer, size, dtype)
         else:
-            term = Value(as_received(argument, values[n], launch._arguments.kernarg))
+            term = Value(as_received(argument, values[n], launch.arguments.kernarg))
         arguments.append((argument.name or f"arg{n}", term))
     return arguments
 
@@ -37,7 +37,7 @@ def variables_of(launch: Launch) -> Names:
             each.size,
             TYPES["u8" if each.size % 4 else "u32"],
         )
-        for image in [*launch.images.loaded, launch.image]  # the kernel's own win
+        for image in [*launch.places.images.loaded, launch.kernel.image]  # the kernel's own win
         for each in declared_variables(image.code)
         if not each.name.startswith(".")  # such as a string literal
     }

@@ -9,25 +9,25 @@ import ctypes
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from queue import SimpleQueue
 from typing import Any
 
-from gcnsim.api.launch import Launch
 from gcnsim.api.module import Kernel
 from gcnsim.debug.criteria import Probes
 from gcnsim.debug.residents import Resident
 from gcnsim.debug.source.inlining import KERNEL_BODY
 from gcnsim.debug.waves import Grid
 from gcnsim.device.hostcall.recording import Recording
-from gcnsim.device.memory.buffers import Addresses
+from gcnsim.device.memory.buffers import RuntimeAddresses
 from gcnsim.device.options import LaunchOptions
 from gcnsim.device.run import Run
+from gcnsim.device.running import RunningDispatch
 from gcnsim.engine.codegen.native import C_FUNCTION, callback_address
-from gcnsim.engine.execute.dispatch import Schedule
 from gcnsim.engine.execute.execution import Execution
 from gcnsim.engine.execute.halts import Halt
 from gcnsim.engine.execute.workers import GROUP, GROUP_BYTES
-from gcnsim.engine.observer import Observer
+from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.raw_memory import struct_view
 from gcnsim.errors import KernelFault, LaunchError
 from gcnsim.semantics.state import NEXT, STOP, Status
@@ -35,7 +35,9 @@ from gcnsim.semantics.state import NEXT, STOP, Status
 # Is given the probe's reasons, on the run's own thread, and says whether to pause.
 Judge = Callable[[int], bool]
 
-_ADDRESSES = Addresses()  # so that two traces show the same pointers to arguments and to scratch
+_ADDRESSES = (
+    RuntimeAddresses()
+)  # so that two traces show the same pointers to arguments and to scratch
 _NO_NOVELTIES = ctypes.c_int64()
 
 
@@ -48,16 +50,16 @@ class Script:
         if options.get("timing"):
             raise LaunchError("a timed launch cannot be debugged or traced; it can be profiled")
         options = options | LaunchOptions(threads=1)
-        self.launch = Launch(kernel, arguments, options, isolated=True, addresses=_ADDRESSES)
+        self.launch = kernel.describe(arguments, options)
+        self._device = kernel.module.device.fork(self.launch.arguments.buffers.values(), _ADDRESSES)
         self.grid = Grid(self.launch.geometry.groups, self.launch.resources.waves_per_group)
         body = kernel.code.symbols.get(KERNEL_BODY + kernel.name)
-        self.body = self.launch.image.base + body.address if body else None
+        self.body = kernel.image.base + body.address if body else None
         self._recording = Recording(self.launch.services)
 
-    def new_launch(self) -> Launch:
-        launch = self.launch.replica()
-        launch.services = self._recording.services(Counter())
-        return launch
+    def start(self, observers: Sequence[Observer], space: WaveSpace) -> RunningDispatch:
+        launch = replace(self.launch, services=self._recording.services(Counter()))
+        return RunningDispatch(self._device.fork(), launch, observers, space)
 
 
 class _Execution(Execution):
@@ -76,12 +78,14 @@ class _Execution(Execution):
 
 class Replay:
     def __init__(self, script: Script, *observers: Observer) -> None:
-        self.launch, self.grid = script.new_launch(), script.grid
-        self.probes = Probes(self.launch.space, self.grid.waves_per_group, script.body)
-        self.dispatch = self.launch.prepare(Schedule(), *observers, self.probes)
+        self.launch, self.grid = script.launch, script.grid
+        self._space = WaveSpace(self.launch.config)
+        self.probes = Probes(self._space, self.grid.waves_per_group, script.body)
+        self.running = script.start([*observers, self.probes], self._space)
+        self.dispatch = self.running.dispatch
         self.outcome: Run | BaseException | None = None
         self._execution = _Execution(self.dispatch)
-        self._control, log = self.probes.control, self.launch.log
+        self._control, log = self.probes.control, self.running.log
         self._control["novelties"] = log.count_address if log else ctypes.addressof(_NO_NOVELTIES)
         self._is_closed = False
         self._current = 0  # the address of the wave that is about to begin an instruction
@@ -133,7 +137,7 @@ class Replay:
         """By number, and in that order."""
         groups = {*self._execution.groups(), int(self.current().state["lds"]) - GROUP_BYTES}
         waves = [
-            self._resident(int(group["waves"]) + index * self.launch.space.size)
+            self._resident(int(group["waves"]) + index * self._space.size)
             for group in (struct_view(address, GROUP) for address in groups)
             for index in range(group["wave_count"])
         ]
@@ -157,7 +161,7 @@ class Replay:
         self._control["host"] = callback_address(host)
         self._judge = self._judges.get()
         try:
-            self.outcome = self.launch.complete(self._execution)
+            self.outcome = self.running.complete(self._execution)
         except KernelFault as fault:
             fault.__context__ = None  # whose frames, like its own, would keep all memory alive
             self.outcome = fault.with_traceback(None)

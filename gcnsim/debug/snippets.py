@@ -11,20 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from gcnsim.api.launch import Launch
 from gcnsim.api.module import Kernel, load
 from gcnsim.debug.storage import register_named, register_storage
 from gcnsim.debug.waves import Registers
 from gcnsim.device.memory.host_arrays import as_buffer, is_array
 from gcnsim.device.options import LaunchOptions
 from gcnsim.device.run import Finding
+from gcnsim.device.running import RunningDispatch
 from gcnsim.engine.emitter import Emitter, is_vector
-from gcnsim.engine.execute.dispatch import Schedule
 from gcnsim.engine.float_environment import float_environment
-from gcnsim.engine.observer import Observer
+from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.errors import CodeObjectError, LaunchError
 from gcnsim.isa import EXEC, MODE, SCC, VCC, Flow, Instruction, Register
-from gcnsim.isa.hardware import LDS_SIZE
+from gcnsim.isa.processors import processor_named
 from gcnsim.isa.registers import MOST_VGPRS, NUMBERED_SGPRS
 from gcnsim.semantics.state import LANES, REGISTERS
 
@@ -98,16 +97,17 @@ def run_snippet(
         except ValueError as error:
             raise LaunchError(f"the value of {name} {error}") from None
     kernel = _kernel(_setup(values), text, target)
-    options = options | LaunchOptions(grid=1, block=LANES, shared=LDS_SIZE)
-    launch = Launch(kernel, [*pointers.values()], options)
-    for register, buffer in zip(pointers, launch.buffers, strict=False):
+    all_lds = processor_named(kernel.target.processor).compute_unit.lds_size
+    options = options | LaunchOptions(grid=1, block=LANES, shared=all_lds)
+    launch = kernel.describe([*pointers.values()], options)
+    for register, buffer in zip(pointers, launch.arguments.buffers.values(), strict=True):
         values |= zip(register.dwords(), _dwords(register, buffer.pointer), strict=True)
     exchange = _Exchange(
-        launch.image.base + kernel.code.symbols["code"].address - 4,
+        kernel.image.base + kernel.code.symbols["code"].address - 4,
         {register_storage(r, launch.config).offset: dwords for r, dwords in values.items()},
-        launch.space.own_size - REGISTERS,
+        WaveSpace(launch.config).own_size - REGISTERS,
     )
-    run = launch.run_untimed(Schedule(), exchange)
+    run = RunningDispatch(kernel.module.device, launch, [exchange]).run()
     return Outcome(launch.config, exchange.registers, run.findings, run.ignored)
 
 

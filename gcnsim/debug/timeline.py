@@ -81,7 +81,7 @@ class Timeline:
         """If the last instruction showed any that are new, gives its moment."""
         replay = self.replay
         known = {_identity(each) for found in self.findings.values() for each in found}
-        new = [each for each in replay.launch.findings().reported if _identity(each) not in known]
+        new = [each for each in replay.running.findings().reported if _identity(each) not in known]
         if not new:
             return None
         self.findings.setdefault(replay.now - 1, []).extend(new)

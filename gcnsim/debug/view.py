@@ -74,7 +74,7 @@ class View:
         if storage.space is Space.REGISTERS:
             return storage.in_registers(self.resident.registers)
         if storage.space is Space.GLOBAL:
-            data = self._replay.launch.memory.view(storage.offset, storage.size)
+            data = self._replay.running.memory.view(storage.offset, storage.size)
             if data is None:
                 raise Error(f"no buffer holds {storage.size:,} bytes at {storage.offset:#x}")
             return storage.decode(data.tobytes())

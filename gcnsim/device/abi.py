@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gcnsim.codeobject import Argument, KernelInfo
+from gcnsim.codeobject import Argument
 from gcnsim.codeobject.descriptor import USER_SGPRS
 from gcnsim.device.geometry import Geometry
-from gcnsim.device.memory.buffers import Addresses, Buffer
+from gcnsim.device.loader import LoadedKernel
+from gcnsim.device.memory.buffers import Buffer, RuntimeAddresses
 from gcnsim.engine.resources import Resources
 from gcnsim.errors import LaunchError
 from gcnsim.semantics.memory.addressing import ADD_THREAD_ID, SWIZZLE
@@ -28,14 +29,14 @@ class Abi:
 
     def __init__(
         self,
-        kernel: KernelInfo,
-        addresses: Addresses,
-        image_base: int,
+        loaded: LoadedKernel,
+        addresses: RuntimeAddresses,
         geometry: Geometry,
         resources: Resources,
         kernarg_size: int,
         scratch_skew: int = 0,
     ) -> None:
+        kernel = loaded.info
         self._kernel, self._geometry, self._resources = kernel, geometry, resources
         self.addresses = addresses
         self.queue = addresses.constant(
@@ -51,7 +52,7 @@ class Abi:
             *geometry.size,
             resources.frame_size,
             resources.requested_lds,
-            image_base + kernel.descriptor_address,
+            loaded.image.base + kernel.descriptor_address,
             self._kernarg_address,
         )
         self.packet = addresses.constant("the dispatch packet", packet)
@@ -65,9 +66,10 @@ class Abi:
     def kernarg(self, explicit: bytearray, hidden_buffer: Callable[[str], int]) -> Buffer:
         """`hidden_buffer` gives the address for a hidden argument that the host serves, or 0."""
         served = [_filled(argument, hidden_buffer(argument.kind)) for argument in self._served]
+        segment = explicit + self._padding
         for place, data in self._fixed + served:
-            explicit[place] = data
-        data = bytes(explicit) + self._padding
+            segment[place] = data
+        data = bytes(segment)
         return Buffer(_KERNARG, self._kernarg_address, np.frombuffer(data, np.uint8))
 
     def _user_sgprs(self) -> dict[int, int]:

@@ -8,7 +8,7 @@ from gcnsim.engine.observer import Observer
 from gcnsim.isa import Instruction
 
 
-class Tally(Observer):
+class InstructionCounter(Observer):
     def __init__(self) -> None:
         self._counters: dict[int, np.ndarray] = {}
 

@@ -4,12 +4,13 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from gcnsim.codeobject import CodeObject, Segment, Symbol
+from gcnsim.codeobject import CodeObject, KernelInfo, Segment, Symbol, Target
 from gcnsim.codeobject.instrumentation import Copies
-from gcnsim.device.memory import address_space
+from gcnsim.device.memory.address_space import HOST_ARRAYS
 from gcnsim.device.memory.buffers import Buffer
 
 _PAGE = 4096
@@ -21,17 +22,14 @@ class Image:
         self.code = code
         end = max((segment.end for segment in code.segments), default=0)
         self.memory = np.zeros(-(-end // _PAGE) * _PAGE, np.uint8)
-        self.base = base or address_space.place_code(self.memory, _PAGE)
+        self.base = base or HOST_ARRAYS.place_code(self.memory, _PAGE)
         self.initial = memoryview(b"")
         self.imports: list[Image] = []
-        self._buffers = [self._buffer(segment) for segment in code.segments]
+        self.buffers = [self._buffer(segment) for segment in code.segments]
 
     @cached_property
     def copies(self) -> Copies:
         return Copies(self.code)
-
-    def buffers(self) -> Sequence[Buffer]:
-        return self._buffers
 
     def _buffer(self, segment: Segment) -> Buffer:
         array = self.memory[segment.address :][: segment.size]
@@ -58,6 +56,19 @@ class Image:
             segment.writable and 0 <= symbol.address - segment.address < segment.size
             for segment in self.code.segments
         )
+
+
+class LoadedKernel(NamedTuple):
+    """A kernel in device memory, with the target settings that it runs under."""
+
+    info: KernelInfo
+    target: Target
+    image: Image
+
+    @property
+    def entry(self) -> int:
+        """The device address of its first instruction."""
+        return self.image.base + self.info.entry
 
 
 class Images:

@@ -6,9 +6,8 @@ from gcnsim.codeobject import KernelInfo, Occupancy, Target, occupancy
 from gcnsim.device.geometry import Geometry
 from gcnsim.engine.resources import Resources
 from gcnsim.errors import LaunchError
-from gcnsim.isa.hardware import LANES, LDS_GRANULE, LDS_SIZE, SIMDS, WAVES_PER_SIMD
+from gcnsim.isa.processors import LANES, processor_named
 
-WAVE_SLOTS = SIMDS * WAVES_PER_SIMD  # of a compute unit
 MOST_SCRATCH = 131_056  # bytes a lane: a wave has at most 8191 KiB
 DEFAULT_STACK = 1024  # bytes a lane: HIP's hipLimitStackSize, unless the host raises it
 _SCRATCH_GRANULE = 1024 // LANES
@@ -18,10 +17,13 @@ _ALL_SCRATCH = 1 << 32  # a wave's offset has 32 bits
 def resources_for(
     kernel: KernelInfo, target: Target, geometry: Geometry, lds: int, stack: int | None, units: int
 ) -> Resources:
-    """`units` is the number of compute units."""
+    """Work out a launch's resources on a chip of `units` compute units."""
     descriptor, items = kernel.descriptor, math.prod(geometry.block)
-    if lds > LDS_SIZE:
-        raise LaunchError(f"{kernel.name} needs {lds:,} bytes of LDS, and there are {LDS_SIZE:,}")
+    unit = processor_named(target.processor).compute_unit
+    if lds > unit.lds_size:
+        raise LaunchError(
+            f"{kernel.name} needs {lds:,} bytes of LDS, and there are {unit.lds_size:,}"
+        )
     if stack is None:
         stack = DEFAULT_STACK if descriptor.dynamic_stack else 0
     frame = max(descriptor.scratch_size, stack)  # as in ROCm, the stack includes the fixed part
@@ -42,10 +44,10 @@ def resources_for(
     group_scratch = frame * waves * LANES
     room = min(units * fit.workgroups_per_cu, _ALL_SCRATCH // max(group_scratch, 1))
     if (per_unit := -(-room // units)) < fit.workgroups_per_cu:
-        fit = Occupancy(-(-per_unit * waves // SIMDS), per_unit, "scratch")
+        fit = Occupancy(-(-per_unit * waves // unit.simds), per_unit, "scratch")
     return Resources(
         requested_lds=lds,
-        lds_size=lds + -lds % LDS_GRANULE,
+        lds_size=lds + -lds % unit.lds_granule,
         frame_size=frame,
         frame_stride=frame,
         dynamic_stack=descriptor.dynamic_stack,

@@ -27,13 +27,13 @@ def profile_pair(
     """
     # These import numba.
     from gcnsim.compare.address_map import map_between
-    from gcnsim.compare.pair import Input, Pair
+    from gcnsim.compare.pair import Pair, SharedInput
 
     if not isinstance(original, Kernel) or not isinstance(other, Kernel):
         raise LaunchError(
             'profile_pair takes two kernels, such as module["name"], then their arguments'
         )
-    pair = Pair(Input(original, arguments, _timed(options)), other)
+    pair = Pair(SharedInput(original, arguments, _timed(options)), other)
     first, second = pair.first(), pair.second()
     first_run = first.run()
     try:

@@ -38,7 +38,7 @@ def stop(wave: Wave, status: int) -> int:
 
 
 @compiled
-def _ask_host(wave: Wave, request: int) -> int:
+def ask_host(wave: Wave, request: int) -> int:
     """The reply comes through the wave: a Python callback that is interrupted returns garbage."""
     wave.reply = STOP
     call(context_at(wave.context).host, address_of(wave), request)
@@ -55,7 +55,7 @@ def jump(wave: Wave, pc: int) -> int:
     known = jump_at(context_at(wave.context).jumps + index * _JUMP_BYTES)
     if known.record == STOP or known.pc != i64(pc) or known.mode != mode:
         wave.request_pc = pc
-        known.record, known.pc, known.mode = _ask_host(wave, Request.TRANSLATE), pc, mode
+        known.record, known.pc, known.mode = ask_host(wave, Request.TRANSLATE), pc, mode
     return known.record
 
 
@@ -116,7 +116,7 @@ def leave_code(wave: Wave, pc: Immediate) -> Flow:
 @helper
 def interrupt(wave: Wave) -> Flow:
     wave.changed_memory = True
-    return _ask_host(wave, Request.INTERRUPT)
+    return ask_host(wave, Request.INTERRUPT)
 
 
 @helper

@@ -67,6 +67,7 @@ class Request(IntEnum):
 
     TRANSLATE = 0
     INTERRUPT = 1
+    MAP_MEMORY = 2  # an address lies in no region, though it may in one that was deferred
 
 
 # Bits of the MODE register.

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import gcnsim
-from gcnsim.device.hostcall import heap_of
 from tests.support.rewriting import rewritten
 
 LISTING = """
@@ -22,7 +21,7 @@ def compare(stray, has_map, is_hidden=False):
     """The kernel is given a block that an earlier launch might have allocated."""
     reveal = "s_not_b64 s[4:5], s[4:5]" * is_hidden
     pair = rewritten(LISTING.format(stray=stray, reveal=reveal), has_map=has_map)
-    block = np.uint64(heap_of(pair.original.module.images).devmem(0, 4096)[0])
+    block = np.uint64(pair.original.module.device.heap.devmem(0, 4096)[0])
     pointer = ~block if is_hidden else block
     verdict = gcnsim.compare(pair.original, pair.other, pointer, grid=1, block=64)
     assert verdict.lockstep == has_map

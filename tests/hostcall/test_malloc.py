@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import gcnsim
-from gcnsim.api.launch import Launch
-from gcnsim.device.hostcall import heap, heap_of
+from gcnsim.device.memory import heap
 from tests.support.hostcalls import with_rocm
 
 SOURCE = r"""
@@ -85,7 +84,7 @@ def test_the_heap_belongs_to_its_module_and_ends_with_it():
     blocks = allocate(module, [8192])
     with pytest.raises(gcnsim.KernelFault, match="memory-fault"):
         release(load(), blocks, [8192])
-    reference = weakref.ref(heap_of(module.images))
+    reference = weakref.ref(module.device.heap)
     del module
     gc.collect()
     assert reference() is None
@@ -116,10 +115,9 @@ def test_compare_leaves_the_heap_as_it_was(version):
     assert offsets[0] == offsets[1]
 
 
-def test_an_isolated_launch_can_start_from_the_heap_of_another_module():
+def test_a_comparison_starts_both_kernels_from_the_original_s_heap():
     module, sizes = load(), np.array([16, 5000])
     arguments = allocate(module, sizes), sizes, np.zeros(2, np.int64)
     other = load(SLOWER)["release"]
-    launch = Launch(other, arguments, shape(sizes), isolated=True, heap_from=module["release"])
-    launch.run()
-    assert launch.buffers[2].array.tolist() == [0, 2]
+    assert gcnsim.compare(module["release"], other, *arguments, **shape(sizes)).equivalent
+    assert release(module, *arguments[:2]) == [0, 2]

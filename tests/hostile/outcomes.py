@@ -5,7 +5,7 @@ from collections import Counter
 from unittest import mock
 
 import gcnsim
-from gcnsim.api import launch
+from gcnsim.device import running
 from tests.hostile.fences import Buffers, fenced_engine
 
 _TINY = 2.0**-60
@@ -31,7 +31,7 @@ class Trial:
             self.tally[f"{name}: done"] += 1
 
     def run(self, case, seed):
-        execute = launch.execute
+        execute = running.execute
 
         def counting(execution, *rest):
             try:
@@ -43,7 +43,7 @@ class Trial:
         with (
             fenced_engine(),
             self.buffers.guarded(),
-            mock.patch.object(launch, "execute", counting),
+            mock.patch.object(running, "execute", counting),
         ):
             case(self, seed)
         assert 1 + _TINY == 1 - _TINY, "the host's rounding mode was left changed"

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import gcnsim
-from gcnsim.api.launch import Launch
-from gcnsim.engine.execute.dispatch import Schedule
+from gcnsim.device.running import RunningDispatch
 from gcnsim.engine.execute.execution import Execution
 from gcnsim.garbage import without_collection
 from gcnsim.timing import execution as timed
@@ -110,8 +109,10 @@ def test_an_execution_keeps_its_arrays_though_its_launch_is_gone():
     """A second Ctrl-C abandons a launch while its other threads still run waves."""
     a = np.ones(64, np.float32)
     watched, options = weakref.ref(a), {"grid": 1, "block": 64}
-    execution = Execution(Launch(example("vadd.cl"), (a, a, a, 64), options).prepare(Schedule()))
-    del a
+    kernel = example("vadd.cl")
+    launch = kernel.describe((a, a, a, 64), options)
+    execution = Execution(RunningDispatch(kernel.module.device, launch).dispatch)
+    del a, launch
     gc.collect()
     assert watched() is not None
     execution.run()

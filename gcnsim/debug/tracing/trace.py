@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gcnsim import isa
-from gcnsim.api.launch import Launch
 from gcnsim.api.module import Kernel
 from gcnsim.debug.criteria import ALL_WAVES, Criteria
 from gcnsim.debug.probe import BREAKPOINT
@@ -17,6 +16,7 @@ from gcnsim.debug.timeline import Timeline
 from gcnsim.debug.tracing.entries import Store, TraceEntry
 from gcnsim.debug.tracing.stores import StoreNotes
 from gcnsim.debug.tracing.writes import Writes
+from gcnsim.device.launch import Launch
 from gcnsim.device.options import LaunchOptions
 from gcnsim.device.run import Run
 from gcnsim.semantics.state import TRANSLATED_MODE, Status
@@ -56,8 +56,8 @@ class Trace:
         if waves is not None:
             self._waves = [script.grid.numbers_in(each) for each in _several(waves)]
         if pcs is not None:
-            locations = Locations(Code(launch.images), launch.image)
-            entry = launch.image.base + launch.info.entry
+            locations = Locations(Code(launch.places.images), launch.kernel.image)
+            entry = launch.kernel.image.base + launch.kernel.info.entry
             self._pcs = {pc for each in _several(pcs) for pc in locations.covered(each, entry)}
         self._described = functools.cache(functools.partial(_describe, launch))
         self.run: Run | None = None
@@ -110,7 +110,7 @@ class Trace:
 
 
 def _describe(launch: Launch, pc: int, mode: int) -> tuple[int, str, str, Writes]:
-    instruction = isa.decode(launch.images.fetch(pc), target=launch.config.processor.name)
+    instruction = isa.decode(launch.places.images.fetch(pc), target=launch.config.processor.name)
     writes = Writes(instruction, launch.config, mode)
     return launch.places.relative(pc), launch.places.name(pc), str(instruction), writes
 

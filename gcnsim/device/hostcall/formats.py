@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
-from gcnsim.device.hostcall.errors import BadRequest
+from gcnsim.device.hostcall.replies import BadRequest
 
 LONGEST_FIELD = 1 << 16  # the most that a width or a precision can ask for
 
@@ -35,7 +35,7 @@ class Conversion:
     letter: bytes
 
 
-class Arguments(Protocol):
+class PrintfArguments(Protocol):
     """Each method takes the next argument. `count` is 1, or the length of a vector."""
 
     def integers(self, count: int) -> list[int]: ...
@@ -54,7 +54,7 @@ def parse(template: bytes) -> tuple[bytes | Conversion, ...]:
     return (*pieces, template[position:])
 
 
-def render(template: bytes, arguments: Arguments) -> Iterator[bytes]:
+def render(template: bytes, arguments: PrintfArguments) -> Iterator[bytes]:
     try:
         for piece in parse(template):
             yield piece if isinstance(piece, bytes) else _converted(piece, arguments)
@@ -84,7 +84,7 @@ def _field(digits: bytes) -> int | None:
     return None if digits == b"*" else int(digits.lstrip(b"0")[:10] or 0)
 
 
-def _converted(conversion: Conversion, arguments: Arguments) -> bytes:
+def _converted(conversion: Conversion, arguments: PrintfArguments) -> bytes:
     width, precision = (
         _wrapped(arguments.integers(1)[0], 32, signed=True) if field is None else field
         for field in (conversion.width, conversion.precision)

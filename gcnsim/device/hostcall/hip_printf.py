@@ -3,9 +3,8 @@
 import itertools
 import struct
 
-from gcnsim.device.hostcall.errors import BadRequest
 from gcnsim.device.hostcall.output import MOST_OUTPUT, Output
-from gcnsim.device.hostcall.packets import Reply
+from gcnsim.device.hostcall.replies import BadRequest, Reply
 
 _WORD = 8
 _PAYLOAD = struct.Struct("<7Q")

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping
 
 from gcnsim.codeobject import CodeObject
 from gcnsim.device.hostcall import printf_buffer
-from gcnsim.device.hostcall.errors import BadRequest
-from gcnsim.device.hostcall.heap import Heap
 from gcnsim.device.hostcall.hip_printf import Messages
 from gcnsim.device.hostcall.logs import HostLogs
 from gcnsim.device.hostcall.output import Output
 from gcnsim.device.hostcall.packets import Packets
 from gcnsim.device.hostcall.printf_buffer import PrintfBuffer, RecordPrinter
-from gcnsim.device.hostcall.services import Rocm, Service, unknown
-from gcnsim.device.memory.buffers import Addresses, Buffer
+from gcnsim.device.hostcall.replies import BadRequest
+from gcnsim.device.hostcall.services import RocmService, Service, unknown
+from gcnsim.device.memory.buffers import Buffer, RuntimeAddresses
+from gcnsim.device.memory.heap import Heap
 
 
 class Host:
@@ -25,7 +25,7 @@ class Host:
         heap: Heap,
         services: Mapping[int, Service],
         wave_slots: int,
-        addresses: Addresses,
+        addresses: RuntimeAddresses,
         logs: HostLogs,
     ) -> None:
         self._code, self._heap, self._wave_slots = [*code], heap, wave_slots
@@ -33,9 +33,9 @@ class Host:
         self._tool: Host | None = None
         self._addresses, self._output = addresses, Output()
         self._services: dict[int, Service] = {
-            Rocm.FUNCTION_CALL: logs,
-            Rocm.PRINTF: Messages(self._output),
-            Rocm.DEVMEM: heap.devmem,
+            RocmService.FUNCTION_CALL: logs,
+            RocmService.PRINTF: Messages(self._output),
+            RocmService.DEVMEM: heap.devmem,
             **services,
         }
         self._packets: Packets | None = None
@@ -63,7 +63,7 @@ class Host:
     def for_a_tool(self) -> "Host":
         """A second host, with buffers and output of its own, that is served along with this."""
         common = self._code, self._heap, self._user_services, self._wave_slots
-        self._tool = Host(*common, Addresses(beside=self._addresses), self.logs)
+        self._tool = Host(*common, RuntimeAddresses(self._addresses.taken), self.logs)
         return self._tool
 
     def serve(self) -> bool:

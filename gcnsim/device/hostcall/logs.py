@@ -10,8 +10,7 @@ from itertools import chain, count, takewhile
 import numpy as np
 
 from gcnsim.codeobject.instrumentation import HOST_LOG, HOST_LOG_WORDS
-from gcnsim.device.hostcall.errors import BadRequest
-from gcnsim.device.hostcall.packets import Reply
+from gcnsim.device.hostcall.replies import BadRequest, Reply
 from gcnsim.device.loader import Image
 from gcnsim.device.memory.buffers import Memory
 

@@ -5,8 +5,8 @@ import struct
 from dataclasses import dataclass
 from typing import Any
 
-from gcnsim.device.hostcall.errors import BadRequest
 from gcnsim.device.hostcall.formats import Conversion, parse
+from gcnsim.device.hostcall.replies import BadRequest
 
 DWORD = 4
 UNWRITTEN = bytes.fromhex("f5c1b7ff")  # fills the buffer: not text, and as a float an odd NaN
@@ -19,7 +19,7 @@ _INTEGER_CODES, _FLOAT_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}, {2: "e", 4: "f"
 
 
 @dataclass(frozen=True)
-class Call:
+class PrintfCall:
     """One printf in the source."""
 
     number: int
@@ -27,7 +27,7 @@ class Call:
     template: bytes
 
     @classmethod
-    def from_metadata(cls, entry: bytes) -> "Call | None":
+    def from_metadata(cls, entry: bytes) -> "PrintfCall | None":
         if not (match := _ENTRY.fullmatch(entry)):
             return None
         template = _ESCAPE.sub(lambda escape: _ESCAPED[escape[1]], match[3])
@@ -35,7 +35,7 @@ class Call:
 
 
 class OpenclArguments:
-    def __init__(self, call: Call, data: bytes) -> None:
+    def __init__(self, call: PrintfCall, data: bytes) -> None:
         self._call, self._data = call, data
         self._unread: list[bytes] | None = None  # last first
 
@@ -69,7 +69,7 @@ def _padded(count: int) -> int:
     return 4 if count == 3 else count
 
 
-def _split_from_end(call: Call, data: bytes) -> list[bytes]:
+def _split_from_end(call: PrintfCall, data: bytes) -> list[bytes]:
     """LLVM reserves room for a string's terminator, but leaves it out if it would begin a dword.
 
     What follows the string then comes a dword early, and the record's end stays unwritten. Only

@@ -1,7 +1,7 @@
 """What a kernel has printed, on either stream."""
 
-from gcnsim.device.hostcall.errors import BadRequest
-from gcnsim.device.hostcall.formats import Arguments, render
+from gcnsim.device.hostcall.formats import PrintfArguments, render
+from gcnsim.device.hostcall.replies import BadRequest
 
 MOST_OUTPUT = 32 << 20  # bytes
 
@@ -10,7 +10,7 @@ class Output:
     def __init__(self) -> None:
         self._bytes = bytearray()
 
-    def printf(self, template: bytes, arguments: Arguments) -> int:
+    def printf(self, template: bytes, arguments: PrintfArguments) -> int:
         """Prints all or nothing, and gives the number of bytes."""
         line = bytearray()
         for piece in render(template, arguments):

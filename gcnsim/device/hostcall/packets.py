@@ -13,14 +13,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gcnsim.device.hostcall.errors import BadRequest, Origin
-from gcnsim.device.memory.buffers import Addresses
+from gcnsim.device.hostcall.replies import BadRequest, Reply, RequestOrigin
+from gcnsim.device.memory.buffers import RuntimeAddresses
 from gcnsim.engine.codegen import native
 from gcnsim.engine.raw_memory import untouched_memory
 from gcnsim.semantics.memory.host_atomics import exchange
 from gcnsim.semantics.state import LANES
-
-Reply = tuple[int, int]
 
 # The addresses of headers, payloads and doorbell; the free and the ready stack; the index mask.
 _ROOT = struct.Struct("<6Q")
@@ -44,7 +42,7 @@ class Packet:
 class Packets:
     """Waves do not check for an empty free stack, so ROCm has a packet for each wave slot."""
 
-    def __init__(self, wave_slots: int, addresses: Addresses) -> None:
+    def __init__(self, wave_slots: int, addresses: RuntimeAddresses) -> None:
         self._count = wave_slots + 1  # packet 0 is left out, as a null link ends a stack
         self._mask = (1 << wave_slots.bit_length()) - 1
         self._payloads = _HEADERS + self._count * _HEADER.size
@@ -83,7 +81,7 @@ class Packets:
                 _REPLY.pack_into(self._view, slot, *service(*_SLOT.unpack_from(self._view, slot)))
             except BadRequest as error:
                 address = self.buffer.address + status
-                error.origin = Origin(range(address, address + 8), lane)
+                error.origin = RequestOrigin(range(address, address + 8), lane)
                 raise
         # Atomic, so that a wave on another thread sees the replies before the cleared flag.
         self._exchange(status, packet.service)

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gcnsim.device.hostcall.errors import BadRequest
 from gcnsim.device.hostcall.hip_printf import HipArguments, print_with_format
-from gcnsim.device.hostcall.opencl_printf import DWORD, UNWRITTEN, Call, OpenclArguments
+from gcnsim.device.hostcall.opencl_printf import DWORD, UNWRITTEN, OpenclArguments, PrintfCall
 from gcnsim.device.hostcall.output import Output
-from gcnsim.device.memory.buffers import Addresses
+from gcnsim.device.hostcall.replies import BadRequest
+from gcnsim.device.memory.buffers import RuntimeAddresses
 
 CAPACITY = 16 << 20
 _HEADER = struct.Struct("<2I")  # bytes used, and bytes available
@@ -25,7 +25,7 @@ _spares: list[np.ndarray] = []  # filling a new one takes milliseconds
 
 
 class PrintfBuffer:
-    def __init__(self, addresses: Addresses) -> None:
+    def __init__(self, addresses: RuntimeAddresses) -> None:
         try:
             self._dwords = _spares.pop()
         except IndexError:
@@ -52,11 +52,11 @@ class RecordPrinter:
     def __init__(self, metadata: Iterable[str], output: Output) -> None:
         self._output = output
         self._by_hash: dict[int, bytes] = {}
-        self._by_number: dict[int, set[Call]] = {}  # each source numbers its calls from 1
+        self._by_number: dict[int, set[PrintfCall]] = {}  # each source numbers its calls from 1
         for entry in map(str.encode, metadata):
             if match := _HIP_ENTRY.fullmatch(entry):
                 self._by_hash[int(match[1], 16)] = match[2]
-            elif call := Call.from_metadata(entry):
+            elif call := PrintfCall.from_metadata(entry):
                 self._by_number.setdefault(call.number, set()).add(call)
 
     def print_all(self, records: bytes, interrupted: bool) -> None:
@@ -103,7 +103,7 @@ class RecordPrinter:
         else:
             print_with_format(self._output, data)
 
-    def _call(self, number: int) -> Call:
+    def _call(self, number: int) -> PrintfCall:
         calls = self._by_number.get(number, set())
         if len(calls) != 1:
             problem = "several linked sources define" if calls else "the metadata lacks"

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 
-from gcnsim.device.hostcall.packets import Reply
+from gcnsim.device.hostcall.replies import Reply
 from gcnsim.device.hostcall.services import Service
 
-Call = tuple[int, ...]  # a service's number, and one lane's words
+ServiceCall = tuple[int, ...]  # a service's number, and one lane's words
 
 
 class Recording:
@@ -15,13 +15,13 @@ class Recording:
 
     def __init__(self, services: Mapping[int, Service]) -> None:
         self._services = services
-        self._replies: dict[Call, list[Reply]] = {}
+        self._replies: dict[ServiceCall, list[Reply]] = {}
 
-    def services(self, calls: Counter[Call]) -> dict[int, Service]:
+    def services(self, calls: Counter[ServiceCall]) -> dict[int, Service]:
         """For one launch, whose calls are counted in `calls`."""
         return {number: partial(self._answer, calls, number) for number in self._services}
 
-    def _answer(self, calls: Counter[Call], *call: int) -> Reply:
+    def _answer(self, calls: Counter[ServiceCall], *call: int) -> Reply:
         replies = self._replies.setdefault(call, [])
         if calls[call] == len(replies):
             replies.append(self._services[call[0]](*call[1:]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gcnsim.device.hostcall.errors import Origin
+from gcnsim.device.hostcall.replies import RequestOrigin
 from gcnsim.engine.execute.halts import HaltedWave
 from gcnsim.engine.execute.stepper import Stepper
 from gcnsim.engine.translate.program import Program
@@ -12,7 +12,7 @@ _MOST_WAVES, _MOST_STEPS = 64, 2000
 
 
 def sender(
-    origin: Origin | None, waves: Sequence[HaltedWave], program: Program
+    origin: RequestOrigin | None, waves: Sequence[HaltedWave], program: Program
 ) -> HaltedWave | None:
     """Finds the wave that waits for the packet, or without a packet the one that rang."""
     ringing = [wave for wave in waves if wave.state["status"] == Status.HOST_FAILED]

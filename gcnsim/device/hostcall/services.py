@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from gcnsim.device.hostcall.errors import BadRequest
-from gcnsim.device.hostcall.packets import Reply
+from gcnsim.device.hostcall.replies import BadRequest, Reply
 from gcnsim.engine.float_environment import current_environment, float_environment
 from gcnsim.errors import Error, LaunchError
 
 Service = Callable[..., Reply]  # takes one lane's eight words
 
 
-class Rocm(IntEnum):
+class RocmService(IntEnum):
     RESERVED = 0
     FUNCTION_CALL = 1
     PRINTF = 2
@@ -23,14 +22,14 @@ class Rocm(IntEnum):
     SANITIZER = 4
 
 
-_USER_NUMBERS = range(len(Rocm), 2**32)
+_USER_NUMBERS = range(len(RocmService), 2**32)
 _WORDS = range(-(2**63), 2**64)
 
 
 def describe(number: int) -> str:
     if number in _USER_NUMBERS:
         return f"service {number}"
-    return f"ROCm's {Rocm(number).name.lower().replace('_', ' ')} service ({number})"
+    return f"ROCm's {RocmService(number).name.lower().replace('_', ' ')} service ({number})"
 
 
 def unknown(number: int) -> Service:

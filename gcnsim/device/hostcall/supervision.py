@@ -2,8 +2,8 @@
 
 import contextlib
 
-from gcnsim.device.hostcall.errors import BadRequest
 from gcnsim.device.hostcall.host import Host
+from gcnsim.device.hostcall.replies import BadRequest
 from gcnsim.device.hostcall.senders import sender
 from gcnsim.device.reports.faults import FaultReport
 from gcnsim.device.reports.places import labelled
@@ -14,7 +14,7 @@ from gcnsim.errors import KernelFault
 _ASSERTION = "Device-side assertion"
 
 
-class Report(FaultReport):
+class HostFaultReport(FaultReport):
     def of(self, halt: Halt, stdout: str) -> KernelFault:
         """Other waves can print between a failed assertion's message and its trap."""
         fault = super().of(halt, stdout)
@@ -33,7 +33,7 @@ class Report(FaultReport):
         return KernelFault("trap", message, self._places.relative(pc), stdout)
 
 
-def execute(execution: Execution, host: Host, report: Report) -> int:
+def execute(execution: Execution, host: Host, report: HostFaultReport) -> int:
     """Gives the number of instructions run."""
     try:
         instructions = execution.run()

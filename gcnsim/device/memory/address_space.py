@@ -73,7 +73,9 @@ class HostView:
     owner: _Owner
 
 
-class _AddressSpace:
+class AddressSpace:
+    """Gives host arrays their device addresses, and knows those whose address was taken."""
+
     def __init__(self) -> None:
         self._owners: dict[int, _Owner] = {}  # these three by the owning object's id
         self._exposed: dict[int, _Owner] = {}
@@ -165,13 +167,7 @@ class _AddressSpace:
             table.pop(key, None)
 
 
-_space = _AddressSpace()
-view_of, place, place_code, exposed = (
-    _space.view_of,
-    _space.place,
-    _space.place_code,
-    _space.exposed,
-)
+HOST_ARRAYS = AddressSpace()
 
 
 def address_of(array: object) -> int:
@@ -182,7 +178,7 @@ def address_of(array: object) -> int:
     if not is_array(array):
         raise LaunchError(f"only an array has a device address, not {type(array).__name__}")
     try:
-        view = view_of(array)
+        view = HOST_ARRAYS.view_of(array)
     except ValueError as error:
         raise LaunchError(f"the array {error}") from error.__cause__
-    return _space.expose(view) + first_element_offset(view.array)
+    return HOST_ARRAYS.expose(view) + first_element_offset(view.array)

@@ -1,19 +1,18 @@
-"""The device memory that one launch can reach."""
+"""Buffers, which are host memory at device addresses, and the set of them that a launch reaches."""
 
 import threading
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gcnsim.device.memory import address_space
 from gcnsim.device.memory.host_arrays import (
     extent_of,
     first_element_offset,
     host_bytes,
     overlapping,
 )
-from gcnsim.device.memory.zones import RUNTIME, Slot
+from gcnsim.device.memory.zones import RUNTIME, AddressSlot
 from gcnsim.engine.regions import Region, Regions
 
 _SMALL = 1 << 20  # the runtime's buffers of one name and up to this size have one address
@@ -51,20 +50,29 @@ class Buffer:
         )
 
 
-class Addresses:
+@dataclass
+class KernelArguments:
+    """A launch's explicit arguments, as the kernel receives them."""
+
+    kernarg: bytearray
+    lds_size: int  # static, then dynamic, then what `__local` arguments add
+    buffers: dict[int, Buffer] = field(default_factory=dict)  # by the argument's position
+
+
+class RuntimeAddresses:
     """Places the runtime's own memory. Launches that share one see the same device addresses."""
 
-    def __init__(self, beside: "Addresses | None" = None) -> None:
-        """`beside` is another that the same launch uses."""
-        self._slots: dict[str, Slot] = {}
-        self._taken: set[int] = {*beside._taken} if beside else set()
+    def __init__(self, taken: Iterable[int] = ()) -> None:
+        """`taken` is that of another which the same launch uses."""
+        self._slots: dict[str, AddressSlot] = {}
+        self.taken = set(taken)  # the middles of slots
         self._reserved: dict[tuple[str, int], int] = {}
 
     def reserve(self, name: str, size: int) -> int:
         """Sizes may differ from launch to launch, as when a kernel takes more arguments."""
         if name not in self._slots:
-            self._slots[name] = RUNTIME.slot(self._taken)
-            self._taken.add(self._slots[name].middle)
+            self._slots[name] = RUNTIME.slot(self.taken)
+            self.taken.add(self._slots[name].middle)
         address = self._slots[name].address_for(size)
         return self._reserved.setdefault((name, max(size, _SMALL)), address)
 
@@ -75,18 +83,8 @@ class Addresses:
         return self.buffer(name, np.frombuffer(bytes(data), np.uint8))
 
 
-def exposed_buffers(passed: Iterable[Buffer]) -> list[Buffer]:
-    """Arrays whose address was taken. Where a view is passed, its bounds hold instead."""
-    spans = [(buffer.address, buffer.end) for buffer in passed]
-    return [
-        Buffer(f"the array at {address:#x}", address, array)
-        for address, array in address_space.exposed()
-        if not any(start < address + array.nbytes and address < end for start, end in spans)
-    ]
-
-
-def private_copies(buffers: list[Buffer]) -> list[Buffer]:
-    """The same device addresses on new host memory, in which what aliased still does."""
+def private_copies(buffers: Sequence[Buffer]) -> list[Buffer]:
+    """Copy buffers to new host memory at the same device addresses. What aliased still does."""
     copies = list(buffers)
     for whole, members in overlapping([buffer.extent for buffer in buffers]):
         if any(buffers[n].writable for n in members):
@@ -99,10 +97,23 @@ def private_copies(buffers: list[Buffer]) -> list[Buffer]:
 
 
 class Memory:
-    def __init__(self, buffers: Iterable[Buffer]) -> None:
-        self._buffers = list(buffers)
+    """The buffers that one launch can reach.
+
+    There may be thousands of arrays whose address was taken, and most launches use none. So they are
+    `deferred`: listed only once an address is found in no other buffer.
+    """
+
+    def __init__(
+        self,
+        user_buffers: Iterable[Buffer],
+        others: Iterable[Buffer],
+        deferred: Callable[[], list[Buffer]] | None = None,
+    ) -> None:
+        self.user_buffers = list(user_buffers)
+        self._buffers, self._deferred = [*self.user_buffers, *others], deferred
         self._regions: Regions | None = None
-        self._lock = threading.Lock()
+        self.user_regions: Regions | None = None  # a check's table of `user_buffers`
+        self._lock = threading.RLock()
 
     @property
     def regions(self) -> Regions:
@@ -112,14 +123,24 @@ class Memory:
             return self._regions
 
     def add(self, *buffers: Buffer) -> None:
-        """Safe while waves run."""
+        """Make more buffers reachable. This is safe while waves run."""
         with self._lock:
             self._buffers += buffers
             if self._regions:
                 self._regions.replace([buffer.region for buffer in self._buffers])
 
+    def map_deferred(self) -> None:
+        with self._lock:
+            if self._deferred:
+                found = self._deferred()
+                self.user_buffers += found
+                if self.user_regions:
+                    self.user_regions.replace(buffer.region for buffer in self.user_buffers)
+                self.add(*found)
+                self._deferred = None
+
     def view(self, address: int, size: int) -> np.ndarray | None:
-        """The bytes at a device address, if one buffer holds them all."""
+        """Return the bytes at a device address, if one mapped buffer holds them all."""
         buffer = self.nearest(address)
         if buffer is None or not buffer.address <= address <= buffer.end - size:
             return None

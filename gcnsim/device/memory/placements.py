@@ -10,7 +10,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from gcnsim.device.memory.host_arrays import Extent
-from gcnsim.device.memory.zones import Slot, zone_for_array
+from gcnsim.device.memory.zones import AddressSlot, zone_for_array
 
 _MOST_REMEMBERED = 1 << 12  # views of one array, of those that were only passed
 
@@ -18,7 +18,7 @@ _MOST_REMEMBERED = 1 << 12  # views of one array, of those that were only passed
 class Placement(NamedTuple):
     """A mapping from host addresses into a slot."""
 
-    slot: Slot
+    slot: AddressSlot
     to_device: int  # what to add to a host address
 
     def reaches(self, extent: Extent) -> bool:
@@ -75,6 +75,6 @@ class Placements:
         first = bisect.bisect_right(self._spans, start, key=itemgetter(1))
         return slice(first, bisect.bisect_left(self._spans, end, first, key=itemgetter(0)))
 
-    def _centred(self, extent: Extent, slot: Slot) -> Placement:
+    def _centred(self, extent: Extent, slot: AddressSlot) -> Placement:
         address = slot.address_for(extent.size, offset=extent.start - self._origin)
         return Placement(slot, address - extent.start)

@@ -20,7 +20,7 @@ _MIB, _GIB, _TIB = 1 << 20, 1 << 30, 1 << 40
 
 
 @dataclass(eq=False)
-class Slot:
+class AddressSlot:
     """The addresses within `reach` of `middle`. They are free again once this object dies."""
 
     middle: int
@@ -45,24 +45,24 @@ class Zone:
         # The oldest is reused first, so that a stale pointer faults for as long as it can.
         self._free = deque(self._middles)
         self._in_turn = itertools.cycle(self._middles)
-        self._pinned: weakref.WeakValueDictionary[int, Slot] = weakref.WeakValueDictionary()
+        self._pinned: weakref.WeakValueDictionary[int, AddressSlot] = weakref.WeakValueDictionary()
 
-    def slot(self, taken: Collection[int] = ()) -> Slot:
+    def slot(self, taken: Collection[int] = ()) -> AddressSlot:
         """Return a slot whose middle is not among those `taken`."""
         for _ in range(2 * len(self._middles)):
             try:
-                slot = Slot(self._free.popleft(), self.reach)
+                slot = AddressSlot(self._free.popleft(), self.reach)
                 weakref.finalize(slot, self._free.append, slot.middle)
             except IndexError:
-                slot = Slot(next(self._in_turn), self.reach)
+                slot = AddressSlot(next(self._in_turn), self.reach)
             if self.is_usable(slot, taken):
                 return slot
         raise LaunchError(f"the device has no addresses left for {self._name}")
 
-    def is_usable(self, slot: Slot, taken: Collection[int] = ()) -> bool:
+    def is_usable(self, slot: AddressSlot, taken: Collection[int] = ()) -> bool:
         return slot.middle not in taken and self._pinned.get(slot.middle, slot) is slot
 
-    def pinned_slot(self, size: int, preferred: Slot | None = None) -> Slot:
+    def pinned_slot(self, size: int, preferred: AddressSlot | None = None) -> AddressSlot:
         """Return a slot that nothing will share, for a buffer that any launch may see."""
         if len(self._pinned) < len(self._middles) * 7 // 8:  # the rest are kept for sharing
             slot = preferred if preferred and self.is_usable(preferred) else self.slot()
@@ -82,12 +82,12 @@ class _Overflow:
     def __init__(self, start: int, end: int) -> None:
         self._next, self._end = start, end
 
-    def slot(self, size: int) -> Slot:
+    def slot(self, size: int) -> AddressSlot:
         reach = (size // 2 // _MIB + 1) * _MIB
         self._next += 2 * reach + _MIB
         if self._next > self._end:
             raise LaunchError("the device's address space is used up")
-        return Slot(self._next - reach, reach)
+        return AddressSlot(self._next - reach, reach)
 
 
 _ARRAYS = Zone("arrays", 64 * _GIB, 64 * _TIB)

@@ -123,6 +123,7 @@ class FaultReport:
         return "aperture-violation", problem
 
     def _in_memory(self, address: int, size: int) -> str:
+        self._memory.map_deferred()
         buffer = self._memory.nearest(address)
         assert buffer is not None  # there are always kernel arguments
         offset, length = address - buffer.address, buffer.size

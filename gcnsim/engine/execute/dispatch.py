@@ -42,6 +42,8 @@ class Dispatch:
     regions: Regions = field(compare=False)
     # Answers waiting hostcalls, and says if there were any.
     serve_host: Callable[[], bool] = field(compare=False)
+    # Adds to `regions` the memory that was left out of them until a wave should need it.
+    map_memory: Callable[[], None] = field(compare=False)
     threads: int
     max_instructions: int
     group_budget: int

@@ -51,8 +51,9 @@ class _Requests:
         try:
             wave = struct_view(address, WAVE)
             pc = int(wave["request_pc"])
-            if request == Request.INTERRUPT:
-                self.dispatch.serve_host()
+            if request != Request.TRANSLATE:
+                dispatch = self.dispatch
+                dispatch.map_memory() if request == Request.MAP_MEMORY else dispatch.serve_host()
                 wave["reply"] = NEXT
             elif self._program.is_code(pc):
                 wave["reply"] = self._program.record_at(pc, int(wave["mode"]))
@@ -82,6 +83,7 @@ class Execution:
     def let_go(self) -> None:
         """Of the finished dispatch's memory and host, so as to wait for a `restart`."""
         self.dispatch.regions, self.dispatch.serve_host = _NO_REGIONS, lambda: False
+        self.dispatch.map_memory = lambda: None
 
     def restart(self, dispatch: Dispatch) -> bool:
         """Become as new, for a dispatch that differs at most in its memory and its host."""

@@ -8,7 +8,7 @@ unaligned private access is one run of host bytes.
 """
 
 from gcnsim.semantics.bits import has_lane
-from gcnsim.semantics.control import stop
+from gcnsim.semantics.control import ask_host, stop
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.memory.addressing import buffer_base, is_laid_out_as_scratch, scratch_offset
 from gcnsim.semantics.primitives import (
@@ -34,6 +34,7 @@ from gcnsim.semantics.state import (
     WIDEST_ACCESS,
     Access,
     Layout,
+    Request,
     Status,
     Wave,
     context_at,
@@ -46,6 +47,8 @@ _REGION_BYTES = REGION.itemsize
 
 @compiled
 def _fault(wave: Wave, status: int, lane: int, size: int, access: int) -> int:
+    if wave.status == Status.HOST_FAILED:  # as it mapped memory, so the access may be sound
+        return STOP
     wave.fault_lane, wave.fault_address = lane, wave.addresses[lane]
     wave.fault_size, wave.fault_access = size, access
     return stop(wave, status)
@@ -63,6 +66,13 @@ def _bounce(wave: Wave, lane: int, fill: int) -> int:
 def region_for(wave: Wave, address: int, access: int) -> tuple[int, int, int]:
     tables = at(i64, context_at(wave.context).regions)
     return find_region(tables[0 if access == Access.READ else 1], address)
+
+
+@compiled
+def _region_once_mapped(wave: Wave, address: int, access: int) -> tuple[int, int, int]:
+    """Look again for an address that is in no region, once the host has mapped all memory."""
+    ask_host(wave, Request.MAP_MEMORY)
+    return region_for(wave, address, access)
 
 
 @compiled
@@ -134,6 +144,8 @@ def _all_global(wave: Wave, size: int, access: int) -> bool:
 def _global_lane(wave: Wave, lane: int, size: int, access: int) -> int:
     address = wave.addresses[lane]
     _, end, to_host = region_for(wave, address, access)
+    if not end and not has_lane(wave.dropped, lane):
+        _, end, to_host = _region_once_mapped(wave, address, access)
     if has_lane(wave.dropped, lane):
         wave.pointers[lane] = _bounce(wave, lane, 0)
     elif end and address + size <= end:
@@ -217,10 +229,11 @@ def check_private(wave: Wave, size: Immediate, access: Immediate) -> Flow:
 @compiled
 def is_private(wave: Wave, descriptor: Row) -> bool:
     """A descriptor laid out for scratch may still point at an ordinary buffer."""
-    return (
-        is_laid_out_as_scratch(descriptor)
-        and not region_for(wave, buffer_base(descriptor), Access.READ)[1]
-    )
+    base = buffer_base(descriptor)
+    if not is_laid_out_as_scratch(descriptor) or region_for(wave, base, Access.READ)[1]:
+        return False
+    is_near_frame = abs(base - wave.frame_address) < 1 << 32
+    return is_near_frame or not _region_once_mapped(wave, base, Access.READ)[1]
 
 
 @helper
@@ -331,6 +344,8 @@ def load_scalars(wave: Wave, result: Row, size: Immediate) -> Flow:
     _, end, to_host = region_for(wave, address, Access.READ)
     if not end and _is_in_frame(wave, address):
         return _load_scalars_from_frame(wave, result, size)
+    if not end:
+        _, end, to_host = _region_once_mapped(wave, address, Access.READ)
     if not end or (address + size > end and not is_widened(address, size, end)):
         return _fault(wave, Status.OUT_OF_BOUNDS, 0, size, Access.READ)
     if address + size > end:

@@ -1,9 +1,11 @@
-"""How the services blame a kernel."""
+"""What a service answers to a request: a reply, or an error that blames the kernel."""
 
 from typing import NamedTuple
 
+Reply = tuple[int, int]
 
-class Origin(NamedTuple):
+
+class RequestOrigin(NamedTuple):
     """The packet and the lane that a request came in."""
 
     status: range  # the addresses in the packet's header that its sender polls
@@ -13,4 +15,4 @@ class Origin(NamedTuple):
 class BadRequest(Exception):
     """The kernel asked for something that cannot be done. The launch reports it as a trap."""
 
-    origin: Origin | None = None
+    origin: RequestOrigin | None = None

@@ -15,11 +15,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from gcnsim.device.hostcall.errors import BadRequest
-from gcnsim.device.hostcall.packets import Reply
+from gcnsim.device.hostcall.replies import BadRequest, Reply
 from gcnsim.device.loader import Images, variables
 from gcnsim.device.memory.buffers import Buffer, Memory, private_copies
-from gcnsim.device.memory.zones import HEAP_TABLES, HEAPS, Slot
+from gcnsim.device.memory.zones import HEAP_TABLES, HEAPS, AddressSlot
 from gcnsim.engine.raw_memory import untouched_memory
 
 CAPACITY = 1 << 30
@@ -64,7 +63,7 @@ class _Blocks:
 class Heap:
     """Each of its two buffers is made when it is first needed."""
 
-    def __init__(self, slots: tuple[Slot, Slot] | None = None) -> None:
+    def __init__(self, slots: tuple[AddressSlot, AddressSlot] | None = None) -> None:
         self._slots = slots  # of the arena, and of the tables
         self._tables: Buffer | None = None
         self._arena: Buffer | None = None
@@ -130,21 +129,16 @@ class Heap:
             memory.add(self._arena)
         return self._arena
 
-    def _own_slots(self) -> tuple[Slot, Slot]:
+    def _own_slots(self) -> tuple[AddressSlot, AddressSlot]:
         self._slots = self._slots or (HEAPS.slot(), HEAP_TABLES.slot())
         return self._slots
 
 
-def _new_tables(slot: Slot) -> Buffer:
+def _new_tables(slot: AddressSlot) -> Buffer:
     return Buffer("malloc's tables", slot.address_for(_TABLE_BYTES), untouched_memory(_TABLE_BYTES))
 
 
 _SLOTS_OF_COPIES = HEAPS.slot(), HEAP_TABLES.slot()
-_heaps: weakref.WeakKeyDictionary[Images, Heap] = weakref.WeakKeyDictionary()
-
-
-def heap_of(images: Images) -> Heap:
-    return _heaps.get(images) or _heaps.setdefault(images, Heap())
 
 
 @contextlib.contextmanager

@@ -1,0 +1,65 @@
+"""The description of a launch: a loaded kernel, its arguments as bytes, and its settings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numba
+
+from gcnsim.device.checking import Checking, checking_of
+from gcnsim.device.device import Device
+from gcnsim.device.geometry import Geometry, geometry_of
+from gcnsim.device.hostcall.services import Service, user_services
+from gcnsim.device.loader import LoadedKernel
+from gcnsim.device.memory.buffers import KernelArguments
+from gcnsim.device.options import LaunchOptions, optional_number, ulp_of
+from gcnsim.device.reports.places import Places
+from gcnsim.engine.emitter import WaveConfig
+from gcnsim.engine.resources import Resources
+from gcnsim.timing import Machine
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """A launch that has been found valid. It can be run any number of times."""
+
+    kernel: LoadedKernel
+    arguments: KernelArguments
+    geometry: Geometry
+    resources: Resources
+    config: WaveConfig
+    places: Places
+    checking: Checking
+    services: Mapping[int, Service] = field(repr=False)
+    machine: Machine  # whose size decides how many workgroups are resident, timed or not
+    is_timed: bool
+    counts_instructions: bool
+    threads: int
+    max_instructions: int | None
+    scratch_skew: int = 0  # bytes by which lockstep moves all scratch up
+
+
+def describe_launch(
+    device: Device, kernel: LoadedKernel, arguments: KernelArguments, options: LaunchOptions
+) -> Launch:
+    """Validate a launch. Whatever can be refused is refused here, before anything runs."""
+    checking, geometry = checking_of(options), geometry_of(options, kernel.info)
+    checking.require_lines(kernel.image.reachable_code())
+    timing, stack = options.get("timing"), optional_number(options, "stack", 0)
+    machine = timing if isinstance(timing, Machine) else device.machine
+    units, cache = int(machine.parameters["chip.compute_units"]), device.translations(kernel)
+    cores = int(numba.config.NUMBA_DEFAULT_NUM_THREADS)
+    return Launch(
+        kernel=kernel,
+        arguments=arguments,
+        geometry=geometry,
+        resources=cache.resources(geometry, arguments.lds_size, stack, units),
+        config=cache.config(ulp_of(options)),
+        places=Places(device.images, geometry.groups),
+        checking=checking,
+        services=user_services(options.get("services")),
+        machine=machine,
+        is_timed=bool(timing),
+        counts_instructions=bool(options.get("count")),
+        threads=optional_number(options, "threads", 1) or cores,
+        max_instructions=optional_number(options, "max_instructions", 1),
+    )

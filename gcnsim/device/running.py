@@ -1,0 +1,209 @@
+"""Run a `Launch` on a `Device`, to a `Run` or a `KernelFault`."""
+
+import contextlib
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gcnsim.check.context import CheckContext
+from gcnsim.check.log import Log
+from gcnsim.codeobject.names import short_name
+from gcnsim.device.abi import Abi
+from gcnsim.device.counts import InstructionCounter
+from gcnsim.device.device import Device
+from gcnsim.device.globals import Globals
+from gcnsim.device.hostcall.host import Host
+from gcnsim.device.hostcall.logs import HostLogs
+from gcnsim.device.hostcall.supervision import HostFaultReport, execute
+from gcnsim.device.launch import Launch
+from gcnsim.device.memory.buffers import Memory, private_copies
+from gcnsim.device.memory.heap import allocator_variables_restored
+from gcnsim.device.reports.findings import Findings, findings_in
+from gcnsim.device.run import CheckError, Run
+from gcnsim.device.translations import Translation
+from gcnsim.engine.execute.dispatch import GROUP_BUDGET, UNLIMITED, Dispatch, Schedule
+from gcnsim.engine.execute.execution import Execution
+from gcnsim.engine.float_environment import float_environment
+from gcnsim.engine.observer import Observer, WaveSpace
+from gcnsim.errors import KernelFault
+
+_USUAL_SCHEDULE = Schedule()
+
+
+def run_launch(device: Device, launch: Launch) -> Run:
+    """Run a launch to its end, and raise its findings unless it asks for them."""
+    run = RunningDispatch(device, launch).run()
+    if run.findings and launch.checking.raises:
+        raise CheckError(run, short_name(launch.kernel.info.name))
+    return run
+
+
+class RunningDispatch:
+    """One run of a launch: its memory, its link to the host, and its translation.
+
+    `observers` come after the checks, and have reserved their state in `space`. `budget` stands in
+    for `max_instructions` where the launch has none.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        launch: Launch,
+        observers: Sequence[Observer] = (),
+        space: WaveSpace | None = None,
+        schedule: Schedule = _USUAL_SCHEDULE,
+        budget: int | None = None,
+    ) -> None:
+        self.device, self.launch, kernel = device, launch, launch.kernel
+        self.memory = device.memory_for(launch.arguments.buffers.values())
+        self._cache = device.translations(kernel)
+        self._counter = InstructionCounter() if launch.counts_instructions else None
+        self._translation = self._translated([*filter(None, [self._counter]), *observers], space)
+
+        shape = launch.geometry, launch.resources, len(launch.arguments.kernarg)
+        if device.runtime_addresses:
+            abi = Abi(kernel, device.runtime_addresses, *shape, launch.scratch_skew)
+        else:
+            abi = self._cache.abi(*shape)
+        unit, units = (
+            launch.config.processor.compute_unit,
+            launch.machine.parameters["chip.compute_units"],
+        )
+        wave_slots = int(units) * unit.simds * unit.wave_slots
+        logs = HostLogs(kernel.info.name, kernel.image, self.memory)
+        code = kernel.image.reachable_code()
+        self.host = Host(code, device.heap, launch.services, wave_slots, abi.addresses, logs)
+        self.kernarg = abi.kernarg(launch.arguments.kernarg, self.host.address_for)
+        self.packet = abi.packet
+        self.memory.add(self.kernarg, abi.packet, abi.queue, *self.host.buffers)
+        self.dispatch = self._for_the_engine(abi, schedule, budget)
+        self._afterwards = contextlib.ExitStack()
+        if device.is_fork:
+            self._afterwards.enter_context(allocator_variables_restored(device.images, self.memory))
+
+    @property
+    def log(self) -> Log | None:
+        return self._translation.context.log if self._translation.context else None
+
+    def findings(self) -> Findings:
+        """Return the findings so far."""
+        launch = self.launch
+        return findings_in(self.log, launch.places, launch.checking) if self.log else Findings()
+
+    def run(self) -> Run:
+        if self.launch.is_timed:
+            return self._run_timed()
+        translation = self._translation
+        execution = translation.execution_for(self.dispatch)
+        try:
+            run = self.complete(execution)
+        except KernelFault:
+            if not translation.context:  # or its checks would be left in the middle of a workgroup
+                self._cache.give_back(translation)
+            raise
+        translation.keep(execution)
+        self._cache.give_back(translation)
+        return run
+
+    @float_environment()
+    def complete(self, execution: Execution) -> Run:
+        """Run an execution of `dispatch` to its end. The debugger and lockstep bring their own."""
+        launch, kernel = self.launch, self.launch.kernel
+        report = HostFaultReport(kernel.info.name, execution.dispatch, launch.places, self.memory)
+        with self._afterwards:
+            try:
+                instructions = execute(execution, self.host, report)
+            except KernelFault as fault:
+                fault.findings, fault.ignored = self.findings()
+                raise
+        findings, variables = self.findings(), self.device.globals
+        if kernel.image.copies and not self.device.is_fork:
+            # A tool's report is of this run, whatever runs later.
+            variables = Globals(
+                self.device.images, Memory([], private_copies(kernel.image.buffers))
+            )
+        return Run(
+            instructions=instructions,
+            stdout=self.host.stdout,
+            globals=variables,
+            host_logs=self.host.logs.arrays(),
+            counts=self._counter.counts_in(kernel.image) if self._counter else None,
+            findings=findings.reported,
+            ignored=findings.ignored,
+            checked=launch.checking.kinds,
+        )
+
+    @float_environment()
+    def _run_timed(self) -> Run:
+        from gcnsim.timing.execution import TimedExecution  # which only a timed launch pays for
+
+        # A fork leaves the caches as they are: a copy of a machine starts with empty ones.
+        machine = copy.copy(self.launch.machine) if self.device.is_fork else self.launch.machine
+        image, hooks = self.launch.kernel.image, self._translation.hooks
+        assert hooks
+        execution = TimedExecution(replace(self.dispatch, threads=1), machine, hooks)
+        run = self.complete(execution)
+        timing = execution.timing(range(image.base, image.base + image.memory.size))
+        self._cache.give_back(self._translation)
+        return replace(run, cycles=execution.cycles, timing=timing)
+
+    def _translated(self, observers: Sequence[Observer], space: WaveSpace | None) -> Translation:
+        launch, config, hooks = self.launch, self.launch.config, None
+        space = space or WaveSpace(config)
+        context = self._check_context(space) if launch.checking.kinds else None
+        if launch.is_timed:
+            from gcnsim.timing.observer import IssueHooks
+
+            hooks = IssueHooks(launch.machine.parameters)
+        found = None if observers else self._cache.take(config, context, hooks)
+        found = found or Translation(
+            config, self.device.images.fetch, space, context, observers, hooks
+        )
+        if found.context:
+            regions = (buffer.region for buffer in self.memory.user_buffers)
+            found.context.begin(launch.resources.resident_groups, regions)
+            self.memory.user_regions = found.context.user_buffers
+        return found
+
+    def _check_context(self, space: WaveSpace) -> CheckContext:
+        launch, resources, images = self.launch, self.launch.resources, self.device.images
+        descriptor = launch.kernel.info.descriptor
+        return CheckContext(
+            kinds=launch.checking.kinds,
+            config=launch.config,
+            space=space,
+            fetch=images.fetch,
+            original_pc=images.original_pc,
+            xnack=launch.kernel.target.xnack,
+            initial_sgprs=frozenset(
+                {*range(descriptor.user_sgpr_count), *descriptor.system_sgprs.values()}
+            ),
+            id_dimensions=descriptor.workitem_id_dimensions,
+            waves_per_group=resources.waves_per_group,
+            requested_lds=resources.requested_lds,
+            lds_size=resources.lds_size,
+            frame_pitch=resources.frame_pitch if resources.frame_size else 0,
+        )
+
+    def _for_the_engine(self, abi: Abi, schedule: Schedule, budget: int | None) -> Dispatch:
+        launch, descriptor = self.launch, self.launch.kernel.info.descriptor
+        return Dispatch(
+            program=self._translation.program,
+            entry=launch.kernel.entry,
+            mode=descriptor.mode,
+            user_sgprs=abi.user_sgprs,
+            system_sgprs=descriptor.system_sgprs,
+            id_dimensions=descriptor.workitem_id_dimensions,
+            size=launch.geometry.size,
+            block=launch.geometry.block,
+            groups=launch.geometry.groups,
+            resources=launch.resources,
+            scratch_address=abi.scratch_address,
+            regions=self.memory.regions,
+            serve_host=self.host.serve,
+            map_memory=self.memory.map_deferred,
+            threads=launch.threads,
+            max_instructions=min(launch.max_instructions or budget or UNLIMITED, UNLIMITED),
+            group_budget=UNLIMITED if launch.max_instructions else GROUP_BUDGET,
+            schedule=schedule,
+        )

@@ -1,0 +1,78 @@
+"""Cache a kernel's translation between launches, since making one can cost more than a run."""
+
+from collections.abc import Sequence
+from functools import cache, lru_cache, partial
+from typing import TYPE_CHECKING
+
+from gcnsim.check import checks_for
+from gcnsim.check.context import CheckContext
+from gcnsim.device.abi import Abi
+from gcnsim.device.loader import LoadedKernel
+from gcnsim.device.memory.buffers import RuntimeAddresses
+from gcnsim.device.resources import resources_for
+from gcnsim.engine.emitter import WaveConfig
+from gcnsim.engine.execute.dispatch import Dispatch
+from gcnsim.engine.execute.execution import Execution
+from gcnsim.engine.observer import Observer, WaveSpace
+from gcnsim.engine.translate.program import Fetch, Program
+from gcnsim.isa.processors import processor_named
+
+if TYPE_CHECKING:
+    from gcnsim.timing.observer import IssueHooks
+
+
+class Translation:
+    """A kernel's program for one mode of running, with the state of its checks and its timing."""
+
+    def __init__(
+        self,
+        config: WaveConfig,
+        fetch: Fetch,
+        space: WaveSpace,
+        context: CheckContext | None,
+        observers: Sequence[Observer],
+        hooks: "IssueHooks | None",
+    ) -> None:
+        self.key, self.is_reusable = (config, context, hooks), not observers
+        self.context, self.hooks = context, hooks
+        checks = checks_for(context) if context else []
+        self.program = Program(config, fetch, space, [*checks, *observers, *filter(None, [hooks])])
+        self._idle: Execution | None = None
+
+    def execution_for(self, dispatch: Dispatch) -> Execution:
+        idle, self._idle = self._idle, None
+        return idle if idle and idle.restart(dispatch) else Execution(dispatch)
+
+    def keep(self, finished: Execution) -> None:
+        """Keep a small execution's memory for the next launch of the same shape."""
+        if finished.is_small:
+            finished.let_go()
+            self._idle = finished
+
+
+class TranslationCache:
+    """One kernel's last translation for each mode, and the last of what else a launch works out.
+
+    A launch removes its entry while it runs, so concurrent launches never share checker state.
+    """
+
+    def __init__(self, kernel: LoadedKernel) -> None:
+        info, target = kernel.info, kernel.target
+        grants = info.descriptor.sgpr_grant, info.descriptor.vgpr_grant
+        processor = processor_named(target.processor)
+        self.config = cache(partial(WaveConfig, processor, target.sramecc is not False, *grants))
+        self.resources = lru_cache(1)(partial(resources_for, info, target))
+        # A repeated launch finds its arguments and its scratch where they were, as caches see.
+        self.abi = lru_cache(1)(lambda *shape: Abi(kernel, RuntimeAddresses(), *shape))
+        self._entries: dict[tuple[bool, bool], Translation] = {}  # by checked, and by timed
+
+    def take(
+        self, config: WaveConfig, context: CheckContext | None, hooks: "IssueHooks | None"
+    ) -> Translation | None:
+        found = self._entries.pop((bool(context), bool(hooks)), None)
+        return found if found and found.key == (config, context, hooks) else None
+
+    def give_back(self, translation: Translation) -> None:
+        """Store a translation, once all results have been read from it."""
+        if translation.is_reusable:
+            self._entries[bool(translation.context), bool(translation.hooks)] = translation
