@@ -78,8 +78,8 @@ class Device:
     ) -> "Device":
         """Return a device with copies of all memory at the same addresses, and of `arguments`.
 
-        Forks that are given the same `addresses` put scratch and kernel arguments in the same places.
-        A fork of a fork inherits both.
+        Forks with the same `addresses` put scratch and kernel arguments in the same places. A fork
+        of a fork inherits both parameters.
         """
         if self._copies is None:
             buffers = *arguments, *self._others(arguments), *self._segments()

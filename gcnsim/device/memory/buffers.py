@@ -99,8 +99,8 @@ def private_copies(buffers: Sequence[Buffer]) -> list[Buffer]:
 class Memory:
     """The buffers that one launch can reach.
 
-    There may be thousands of arrays whose address was taken, and most launches use none. So they are
-    `deferred`: listed only once an address is found in no other buffer.
+    There may be thousands of arrays whose address was taken, and most launches use none. So they
+    are `deferred`: listed only once an address is found in no other buffer.
     """
 
     def __init__(
