@@ -1,4 +1,4 @@
-"""From the user's values to the explicit part of the kernarg segment."""
+"""Pack the user's values into the explicit part of the kernarg segment."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -68,7 +68,7 @@ def arguments_for(kernel: KernelInfo, values: Sequence[Any]) -> Sequence[Argumen
 
 
 def as_received(argument: Argument, value: Any, kernarg: bytearray) -> Any:
-    """What the kernel finds for a value that was packed: a NumPy scalar, or an array of bytes."""
+    """Return what the kernel finds for a packed value: a NumPy scalar, or an array of bytes."""
     data, declared = bytes(kernarg[argument.offset :][: argument.size]), declared_type(argument)
     kind = declared.kind if declared and not declared.is_vector else "opaque"
     if argument.kind != "by_value":
@@ -93,7 +93,7 @@ def explicit_arguments(kernel: KernelInfo) -> Sequence[Argument]:
 
 
 def _inferred(kernel: KernelInfo, values: Sequence[Any]) -> list[Argument]:
-    """Without metadata, values are laid out as a C struct, and Python numbers have 32 bits."""
+    """Lay values out as a C struct, for a kernel without metadata. Python numbers get 32 bits."""
     arguments, offset = [], 0
     for value in values:
         kind, size, alignment = "by_value", 4, 4
@@ -114,7 +114,7 @@ def _inferred(kernel: KernelInfo, values: Sequence[Any]) -> list[Argument]:
 
 
 def _bytes_of(packed: KernelArguments, argument: Argument, value: Any) -> bytes:
-    """Raises `ValueError` with the rest of a sentence about the argument."""
+    """Return an argument's bytes, or raise `ValueError` with the rest of a sentence about it."""
     if argument.kind == "by_value":
         return scalar_bytes(argument, value)
     if argument.kind == "dynamic_shared_pointer":

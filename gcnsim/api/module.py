@@ -46,12 +46,12 @@ class Kernel:
 
     @cached_property
     def target(self) -> Target:
-        """The settings that it runs with."""
+        """The target id that the kernel runs under."""
         return self.code.target.on(self.module.target)
 
     @property
     def image(self) -> Image:
-        """Its code object in device memory."""
+        """The kernel's code object in device memory."""
         return self.module.images.load(self.code)
 
     @cached_property
@@ -91,13 +91,13 @@ class Kernel:
         return launch
 
     def launch_and_unload(self, arguments: Sequence[Any], options: LaunchOptions) -> Run:
-        """Run it as a whole program would, with the module's fini kernels after it."""
+        """Launch the kernel as a whole program would, with the module's fini kernels after it."""
         run = self.launch(*arguments, **options)
         with following([run]):
             return joined(run, after=self.module.lifetime.unload(options))
 
     def start(self, options: LaunchOptions) -> None:
-        """Run the init kernels that must precede it, or refuse a kernel that could not start."""
+        """Run the init kernels that must precede this one, or refuse it if it could not start."""
         self.module.lifetime.require_loaded(self.name)
         if self._defects:
             raise LaunchError(f"a GPU could not start {short_name(self.name)}: {self._defects}")
@@ -125,7 +125,7 @@ class Module:
         return f"<Module {self.objects[0].origin}>"
 
     def with_objects(self, objects: Sequence[CodeObject]) -> "Module":
-        """A module of the same objects, or of rewritten ones, whose kernels are called alike."""
+        """Return a module of other objects, such as rewritten ones, with the same conventions."""
         return Module(objects, self.conventions.values(), self.target)
 
     def _launch(self, code: CodeObject, name: str, options: LaunchOptions) -> Run:
@@ -140,12 +140,12 @@ class Module:
 
     @cached_property
     def kernels(self) -> Mapping[str, Kernel]:
-        """By symbol name."""
+        """The module's kernels, by symbol name."""
         kernels = (Kernel(self, code, name) for code in self.objects for name in code.kernels)
         return MappingProxyType(numbered((kernel.name, kernel) for kernel in kernels))
 
     def __getitem__(self, name: str) -> Kernel:
-        """By symbol name, or by an unambiguous demangled one, with or without its parameters."""
+        """Find a kernel by symbol name, or by an unambiguous demangled one."""
         return self.kernels[resolve_name("kernel", name, self.kernels)]
 
     def __iter__(self) -> Iterator[str]:
@@ -215,7 +215,7 @@ def _read(
 
 
 def _for_one_device(objects: list[CodeObject], device: Target | None) -> list[CodeObject]:
-    """What one device would load: if it can be, an MI100 as shipped, with ECC and no XNACK."""
+    """Choose what one device would load, preferring one that runs, with ECC and without XNACK."""
 
     def preference(code: CodeObject) -> tuple[Any, ...]:
         target = code.target.on(device)

@@ -1,4 +1,4 @@
-"""How to call a kernel that Triton compiled: what its code object leaves to Triton's launcher."""
+"""Supply what a Triton kernel's code object leaves to Triton's launcher."""
 
 import re
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ class _Parameter:
     offset_bits: int | None  # of the signed offsets by which a pointer's array is reached
 
     def verify(self, value: Any, data: bytes) -> None:
-        """Triton's own launcher compiles anew for other values. This code would be wrong."""
+        """Refuse a value that the kernel was not compiled for. Triton would compile it anew."""
         number = int.from_bytes(data, "little", signed=self.type.startswith("i"))
         if self.type.startswith("*"):
             self._verify_pointer(value)
@@ -66,13 +66,13 @@ class _Parameter:
 
 
 def _changed(value: Any, number: int) -> bool:
-    """In Triton an i32 is signed, where in LLVM it may be either."""
+    """Say whether packing changed a value: Triton's i32 is signed, and LLVM's may be either."""
     value = as_array(value)[()] if is_array(value) else value
     return isinstance(value, int | float | np.number) and int(value) != number
 
 
 def _dtypes_for(pointer: str) -> str:
-    """A pattern for their names. A type that NumPy lacks comes as its bits, or from ml_dtypes."""
+    """Return a pattern for the dtypes that fit. One that NumPy lacks may come as its bits."""
     match = _TYPE.fullmatch(pointer)
     assert match
     kind, bits = match["kind"], match["bits"]
@@ -84,6 +84,8 @@ def _dtypes_for(pointer: str) -> str:
 
 
 class Convention:
+    """The way to call one Triton kernel: its block, its LDS and its parameters."""
+
     def __init__(self, compiled: CompiledKernel) -> None:
         metadata, source = compiled.metadata, compiled.src
         self.name: str = metadata.name
@@ -119,7 +121,7 @@ class Convention:
         yield _Parameter(name, kind, multiple_of, bits)
 
     def applied_to(self, kernel: KernelInfo) -> KernelInfo:
-        """As if the code object had said all this itself. It may have been instrumented since."""
+        """Return the kernel's info as if its code object had stated the convention itself."""
         count, arguments = len(self._parameters), kernel.arguments or ()
         explicit = [argument for argument in arguments if not argument.hidden]
         if not 0 <= len(explicit) - count <= len(_WORKSPACES):

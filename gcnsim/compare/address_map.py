@@ -1,4 +1,4 @@
-"""Which instruction of the original each instruction of an instrumented kernel stands for."""
+"""Map each instruction of an instrumented kernel to the original one that it stands for."""
 
 import functools
 import itertools
@@ -19,7 +19,7 @@ from gcnsim.errors import CodeObjectError
 
 
 class AddressMap:
-    """Addresses are the device's, with both objects loaded at `base`."""
+    """A map between device addresses, with both objects loaded at `base`."""
 
     def __init__(self, found: KernelMap, base: int, original: Images) -> None:
         self.base, self.scratch_shift, self._original = base, found.scratch_shift, original
@@ -29,7 +29,7 @@ class AddressMap:
         )
 
     def span_of(self, pc: int, size: int) -> Span:
-        """The smallest span that holds the second kernel's instruction at `pc`.
+        """Return the smallest span that holds the second kernel's instruction at `pc`.
 
         Outside the map, the original's code stands for itself and any other is inserted.
         """
@@ -38,7 +38,7 @@ class AddressMap:
         return Span(pc, size, span.old_address_of(pc), size) if span.is_one_for_one else span
 
     def original_pc(self, pc: int) -> int | None:
-        """For addresses within the objects, as reports give them. None for inserted code."""
+        """Map an address within the object, as reports give it. Inserted code gives None."""
         span = self.span_of(self.base + pc, 4)
         return span.old_address - self.base if span.old_size else None
 
@@ -48,7 +48,7 @@ class AddressMap:
 
 
 def map_between(original: Kernel, other: Kernel) -> AddressMap | None:
-    """None unless `other` has a map that this release can read, and was made from `original`."""
+    """Return the map that `other` carries, if it is readable and was made from `original`."""
     try:
         records = kernel_records(other.code).get(other.name, ())
         maps = [kernel_map(record) for _, record in records]
@@ -70,7 +70,7 @@ def map_between(original: Kernel, other: Kernel) -> AddressMap | None:
 
 
 def _composed(earlier: KernelMap, later: KernelMap) -> KernelMap:
-    """From code that was instrumented twice straight to the original."""
+    """Join the maps of code that was instrumented twice into one that leads to the original."""
     middle = sorted(earlier.spans)
     spans: list[Span] = []
     opened: dict[Span, int] = {}  # where each replacement begins in `spans`
@@ -91,7 +91,7 @@ def _composed(earlier: KernelMap, later: KernelMap) -> KernelMap:
 
 
 def _cut(span: Span, middle: list[Span]) -> Iterator[tuple[Span, Span | None]]:
-    """A span in parts, each with the one of `middle` that holds its old code.
+    """Cut a span into parts, each with the one of `middle` that holds its old code.
 
     Where none does, it is a probe's or a function's that the first tool left as it was.
     """
@@ -108,7 +108,7 @@ def _cut(span: Span, middle: list[Span]) -> Iterator[tuple[Span, Span | None]]:
 
 
 def _contains(other: Kernel, original: Kernel) -> bool:
-    """Whether the original's code and variables are all still where they were."""
+    """Say whether the original's code and variables are all still where they were."""
     old, new = original.code, other.code
     code = (slice(each.address, each.end) for each in old.segments if each.executable)
     kept = [(symbol, new.symbols.get(symbol.name)) for symbol in variables(old)]

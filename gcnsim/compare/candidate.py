@@ -24,13 +24,13 @@ _SHARED_STEPS = {*LOCATORS, "load_scalars", "read_lds_direct", "interrupt"}
 
 
 def is_ambient(instruction: Instruction) -> bool:
-    """Whether it reads a clock, or where the hardware has put the wave."""
+    """Say whether the instruction reads a clock, or where the hardware has put the wave."""
     is_hardware_id = instruction.mnemonic == "s_getreg_b32" and not instruction.reads
     return is_hardware_id or instruction.mnemonic in ("s_memtime", "s_memrealtime")
 
 
 def runs_at_once(out: Emitter, instruction: Instruction) -> bool:
-    """Whether the candidate must do the instruction before any other wave gets a turn."""
+    """Say whether the candidate must run the instruction before another wave gets a turn."""
     names = [step.handler.name for step in out.micro_ops]
     return is_ambient(instruction) or not _SHARED_STEPS.isdisjoint(names)
 
@@ -59,7 +59,7 @@ class Candidate(Observer):
         self.stores = StoreLog()
 
     def set_hosts_apart(self, running: RunningDispatch) -> None:
-        """Inserted code finds buffers of its own behind the hidden arguments that lead to the host.
+        """Give inserted code its own buffers behind the hidden arguments that lead to the host.
 
         In shared ones it would change what the kernel's own printf reads, harmlessly but visibly.
         """
@@ -107,7 +107,7 @@ class Candidate(Observer):
         return self._sites[site - 1] if site else None
 
     def source_of(self, candidate: int, pc: int, dword: int, dwords: int, lane: int) -> int | None:
-        """The host address from which the load at `pc` has just taken one of its `dwords`."""
+        """Return the host address from which the load at `pc` has just taken one of its dwords."""
         if not (count := self._piece_counts.get(pc)):
             return None
         piece, within = divmod(dword, max(dwords // count, 1))
@@ -123,7 +123,7 @@ class Candidate(Observer):
             out.emit("copy", slot, out.constant(own), 8)
 
     def _keep_pointers(self, out: Emitter) -> None:
-        """Each piece's addresses take the place of those of the piece before."""
+        """Save the pointers of each access but the last, which the next would overwrite."""
         found = list(pieces(out))
         self._piece_counts[out.pc] = len(found)
         for number, piece in reversed(list(enumerate(found[:-1]))):
@@ -147,7 +147,7 @@ class Candidate(Observer):
                 out.emit("s_mov_b32", writer, out.constant(site))
 
     def _add_return(self, ours: int, theirs: int) -> None:
-        """Functions that share code each have a copy of it, so one address may have several."""
+        """Pair two return addresses. Shared code has a copy per function, so may have several."""
         self.return_addresses[ours] = theirs
         self._returns.append((ours, theirs))
         self._table = table = np.array(self._returns, np.int64)

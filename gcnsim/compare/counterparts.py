@@ -1,4 +1,4 @@
-"""What corresponds to what in two modules: their variables, and pointers to their symbols."""
+"""Match the variables of two modules, and translate pointers from one into the other."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,13 +12,15 @@ from gcnsim.device.options import LaunchOptions
 
 
 class SharedVariable(NamedTuple):
+    """A variable that both kernels have."""
+
     name: str
     addresses: tuple[int, int]  # on each side
     size: int
 
 
 class Counterparts:
-    """`second` is `other` in a private module, whose variables start as the original's are now.
+    """Loads `other` again as `second`, with its variables set as the original's are now.
 
     If `overlaid`, its objects are loaded at the addresses of the original's.
     """
@@ -58,14 +60,14 @@ class Counterparts:
                 _bytes_of(copy, counterpart)[:] = self.translated(_bytes_of(image, symbol))
 
     def variables(self) -> Iterator[SharedVariable]:
-        """Those that both kernels have and can write."""
+        """Yield the variables that both kernels have and can write."""
         for image, symbol, copy, counterpart in self._shared_variables():
             if image.is_writable(symbol) and copy.is_writable(counterpart):
                 addresses = image.base + symbol.address, copy.base + counterpart.address
                 yield SharedVariable(symbol.name, addresses, symbol.size)
 
     def translated(self, data: np.ndarray) -> np.ndarray:
-        """Bytes from the first side, with each pointer into its module made one into the second."""
+        """Return the first side's bytes, with each pointer into its module moved to the second."""
         words = data[: data.size // 8 * 8].view(np.uint64)
         result = data
         for image in self._images:
@@ -78,7 +80,7 @@ class Counterparts:
         return result
 
     def _moved(self, image: Image, pointer: int) -> int:
-        """What no symbol covers, such as a string, is taken to have stayed where it was."""
+        """Translate a pointer. What no symbol covers, such as a string, is taken not to move."""
         if self._overlaid:
             return self.return_addresses.get(pointer, pointer)
         copy, address = self._images[image], pointer - image.base
@@ -97,7 +99,7 @@ class Counterparts:
 
 
 def _namesakes(original: Kernel, other: Kernel) -> dict[Image, CodeObject]:
-    """The kernels' own objects answer to each other, and the rest by the names that they share."""
+    """Pair the kernels' own objects, and the others by the symbol names that they share."""
     images = original.module.images
     found = {images.load(original.code): other.code}
     candidates = [
@@ -117,6 +119,6 @@ def _bytes_of(image: Image, symbol: Symbol) -> np.ndarray:
 
 
 def _has_changed(image: Image, symbol: Symbol) -> bool:
-    """Since it was loaded: by an earlier launch, or by the user."""
+    """Say whether an earlier launch, or the user, has changed a variable since its loading."""
     initial = image.initial[symbol.address : symbol.address + symbol.size]
     return _bytes_of(image, symbol).tobytes() != initial

@@ -1,4 +1,4 @@
-"""Putting into words the place where two kernels in lockstep parted."""
+"""Put into words the place where two kernels in lockstep diverged."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from gcnsim.semantics.state import LANES, WAVE, Status
 
 
 class DivergenceReport:
-    """`program` is the second kernel's. Its wave has not moved since."""
+    """Explains a divergence from the link, and from the candidate's wave as it stopped."""
 
     def __init__(
         self,

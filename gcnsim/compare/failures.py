@@ -1,4 +1,4 @@
-"""Faults and findings that only the second kernel has, as divergences."""
+"""Turn the faults and findings that only the second kernel has into divergences."""
 
 from collections.abc import Sequence
 
@@ -11,10 +11,10 @@ from gcnsim.errors import KernelFault
 def new_finding(
     original: Run, findings: Sequence[Finding], address_map: AddressMap | None = None
 ) -> Divergence | None:
-    """Without a map, a finding is new only if the original has none of its kind."""
+    """Return the first finding that the original lacks. Without a map, only kinds count."""
 
     def is_at(old: int | None, new: int | None) -> bool:
-        """A callee in another object has not moved."""
+        """Say whether two pcs correspond. A callee in another object has not moved."""
         if address_map is None or old == new:
             return True
         return old is not None and new is not None and old == address_map.original_pc(new)
@@ -40,5 +40,5 @@ def of_fault(fault: KernelFault) -> Divergence:
 
 
 def with_finding(divergence: Divergence, finding: Divergence | None) -> Divergence:
-    """The finding is often the cause of whatever else went wrong."""
+    """Append a finding, which is often the cause of whatever else went wrong."""
     return extended(divergence, str(finding)) if finding else divergence

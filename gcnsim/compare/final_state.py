@@ -1,4 +1,4 @@
-"""How two launches differ in what they leave: arrays, device variables, output and hostcalls."""
+"""Find how two launches differ in what they leave: arrays, variables, output and hostcalls."""
 
 import itertools
 from collections.abc import Iterator
@@ -16,6 +16,8 @@ Pairs = Iterator[tuple[Buffer, Buffer]]  # the same memory on each side
 
 
 class Difference(NamedTuple):
+    """A divergence in what two launches leave, with its place if that is in memory."""
+
     divergence: Divergence
     addresses: tuple[int, int] | None = None  # on each side, of the first byte that differs
 
@@ -100,7 +102,7 @@ def _in_output(expected: str, actual: str) -> Iterator[Divergence]:
 
 
 def _in_hostcalls(first: FinishedSide, second: FinishedSide) -> Iterator[Divergence]:
-    """A service that the original never calls belongs to a tool."""
+    """Compare the counts of calls. A service that the original never calls is a tool's."""
     services = {call[0] for call in first.calls}
     for call in first.calls | second.calls:
         (service, *words), counts = call, (first.calls[call], second.calls[call])

@@ -1,4 +1,4 @@
-"""How two launches differ in what they leave in the heap of device malloc.
+"""Find how two launches differ in what they leave in the heap of device malloc.
 
 Only ROCm's allocator knows which parts of a slab are in use, so a slab is compared as a whole.
 """
@@ -20,7 +20,7 @@ def in_heap(
 def has_results_in_heap(
     first: RunningDispatch, second: RunningDispatch, counterparts: Counterparts
 ) -> bool:
-    """Whether an argument, an array or a variable of the original points into it."""
+    """Say whether an argument, an array or a variable of the original points into the heap."""
     if not (blocks := first.device.heap.blocks()):
         return False
     variables = (ours for ours, _ in variables_of(first, second, counterparts))

@@ -1,9 +1,9 @@
-"""The compiled steps by which a wave of the original keeps its candidate beside it.
+"""The compiled micro-ops by which a wave of the original keeps its candidate beside it.
 
 The candidate is the same wave of the second kernel. No scheduler runs it: it *parks* before the
 counterpart of each original instruction, and goes on when the original has looked at it there. It
 lags by an instruction, except after one that other waves could notice. After the first difference
-all these steps do nothing, so the candidate stays as it was and the original runs to its end.
+these micro-ops do nothing, so the candidate stays as it was and the original runs to its end.
 """
 
 from enum import IntEnum
@@ -46,17 +46,21 @@ def _words(*names: str) -> np.dtype[Any]:
     return np.dtype([(name, "i8") for name in names])
 
 
+# What the two sides share. "Ours" is the original's, and "theirs" the candidate's.
 LINK = _words(
-    *("launch", "worker"),  # the second kernel's
+    *("launch", "worker"),  # the second kernel's LAUNCH and WORKER
     *("notes", "notes_size"),  # where a candidate has its NOTES, and how much to clear there
-    *("instructions", "limit"),
-    *("kernarg", "kernarg_end", "packet", "packet_end"),
-    *("returns", "return_count"),  # pairs of return addresses: the original's, and the candidate's
-    *("diverged", "candidate", "pc", "register", "lane", "ours", "theirs"),
+    *("instructions", "limit"),  # how many the candidates have run, and may run
+    *("kernarg", "kernarg_end", "packet", "packet_end"),  # memory that may rightly differ
+    *("returns", "return_count"),  # pairs of return addresses: ours, and theirs
+    *("diverged", "candidate", "pc"),  # why they diverged, in which wave, and at which of our pcs
+    *("register", "lane", "ours", "theirs"),  # where a value differed, and the two values
 )
 NOTES = _words("parked_at", "branch")  # an original's pc, and the last branch taken since; or 0
-# The registers to compare at one instruction: a header, then that many OPERANDs.
+# The registers to compare at one instruction are a header, and then that many OPERANDs.
+# `only_moved` says that the instruction passes values on without computing with them.
 OPERANDS = np.dtype([("scalars", "i4"), ("vectors", "i4"), ("only_moved", "i8")])
+# A register's offset in each wave, the bits to compare, and its number in `Operands.registers`.
 OPERAND = np.dtype([("ours", "i4"), ("theirs", "i4"), ("mask", "u4"), ("register", "i4")])
 _HEADER_BYTES, _OPERAND_BYTES = OPERANDS.itemsize, OPERAND.itemsize
 
@@ -88,7 +92,7 @@ def _advance(link: Any, candidate: Wave, pc: int) -> None:
 
 @compiled
 def _may_be_moved(link: Any, ours: int, theirs: int) -> bool:
-    """Halves of return addresses and undefined values differ, and calls save and restore both."""
+    """Say whether two values may differ: return addresses and undefined values do."""
     halves = at(u32, link.returns)
     for pair in range(link.return_count):
         for half in (4 * pair, 4 * pair + 1):
@@ -206,11 +210,11 @@ def take_from_candidate(
         copy_bytes(address_of(result), candidate + place, size)
 
 
-# A step of the candidate.
+# A micro-op of the candidate.
 
 
 @helper
 def park(parked_at: Row, pc: Immediate) -> Flow:
-    """With a `pc` of 0 it only pauses."""
+    """Stop the candidate before the original's instruction at `pc`. A `pc` of 0 only pauses."""
     store(i64, address_of(parked_at), pc)
     return STOP

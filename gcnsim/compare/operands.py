@@ -1,4 +1,4 @@
-"""Which state an original instruction consumes, and where each side keeps it."""
+"""Work out which registers an original instruction consumes, and where each side keeps them."""
 
 import functools
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ def place_of(config: WaveConfig, register: Register) -> int | None:
 
 
 class Operands:
-    """Makes the tables that compiled steps compare by. `registers` names their entries."""
+    """Makes the tables that compiled code compares by. `registers` names their entries."""
 
     def __init__(self, ours: WaveConfig, theirs: WaveConfig, has_flat_scratch: bool) -> None:
         self._ours, self._theirs, self._has_flat_scratch = ours, theirs, has_flat_scratch
@@ -58,7 +58,7 @@ class Operands:
         return reads
 
     def _table(self, masks: dict[Register, int], only_moved: bool) -> int:
-        """EXEC comes first, since it explains any other difference."""
+        """Build one table. EXEC comes first, since it explains any other difference."""
         rows, vectors = [], 0
         for register in sorted(masks, key=lambda r: (is_vector(r), r.file != EXEC.file, r)):
             if ours := place_of(self._ours, register):

@@ -1,4 +1,4 @@
-"""What lockstep adds to the original: the steps that run each wave's candidate, and look at it."""
+"""What lockstep adds to the original: micro-ops that run each wave's candidate, and look at it."""
 
 import numpy as np
 
@@ -16,6 +16,8 @@ _STOPS = {"s_barrier": Status.AT_BARRIER, "s_endpgm": Status.ENDED}
 
 
 class Reference(Observer):
+    """The observer that drives the candidate from the original's waves."""
+
     def __init__(self, first: Launch, second: Launch, space: WaveSpace, link: np.ndarray) -> None:
         self._link, self._their_config = int(link.ctypes.data), second.config
         self._candidate = space.reserve(8)
@@ -59,7 +61,7 @@ class Reference(Observer):
 
 
 def _initial(descriptor: Descriptor) -> set[Register]:
-    """The registers that hardware sets."""
+    """Return the registers that hardware sets as a wave starts."""
     counts = {
         "s": descriptor.user_sgpr_count + len(descriptor.system_sgprs),
         "v": descriptor.workitem_id_dimensions,

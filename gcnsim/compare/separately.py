@@ -1,4 +1,4 @@
-"""Comparison without a map: run each kernel alone, and trace a difference back to its store."""
+"""Compare without a map: run each kernel alone, and trace a difference back to its store."""
 
 import contextlib
 
@@ -72,7 +72,7 @@ def _dependence_on_schedule(given: SharedInput, expected: FinishedSide) -> str |
 
 
 def _with_stores(difference: Difference, pair: Pair, expected: Run) -> Divergence:
-    """Runs both again, watching the first byte that differs."""
+    """Run both again, watching the first byte that differs, and add the stores to it."""
     if difference.addresses is None:
         return difference.divergence
     here, there = difference.addresses

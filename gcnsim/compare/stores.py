@@ -1,4 +1,4 @@
-"""Remembering which instruction last stored to some memory."""
+"""Remember which instruction last stored to some memory."""
 
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from gcnsim.semantics.state import Access, Wave
 from gcnsim.semantics.types import Immediate, i64, u32, u64
 
 _ENTRIES = 65521  # a prime, since stores come in strides
+# A host address in dwords, and who last stored there.
 _ENTRY = np.dtype([(name, "i8") for name in ("dword", "pc", "workgroup", "wave", "lane")])
 _ENTRY_BYTES = _ENTRY.itemsize
 _entry_at = struct_at(numba.from_dtype(_ENTRY))
@@ -40,6 +41,8 @@ def log_stores(
 
 
 class LastStore(NamedTuple):
+    """The instruction and the lane that last stored to a dword."""
+
     pc: int
     workgroup: int
     wave: int
@@ -58,7 +61,7 @@ def host_address(memory: Memory, address: int) -> int:
 
 
 class StoreLog(Observer):
-    """Of the host addresses in `watched`. It may forget a store, but never invents one."""
+    """Logs stores to the host addresses in `watched`. It may forget one, but invents none."""
 
     def __init__(self, watched: range = range(UNLIMITED)) -> None:
         self._table: Any = untouched_memory(_ENTRIES * _ENTRY_BYTES).view(_ENTRY)

@@ -1,4 +1,4 @@
-"""Cycles for both sides of a comparison, from a run of each alone on empty caches."""
+"""Time both sides of a comparison, by a run of each alone on empty caches."""
 
 from dataclasses import replace
 

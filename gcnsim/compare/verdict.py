@@ -8,6 +8,8 @@ from gcnsim.device.run import Run
 
 @dataclass(frozen=True, kw_only=True)
 class Divergence:
+    """The first difference between two kernels."""
+
     kind: str
     """In lockstep "register", "load" or "control"; at the end "memory", "stdout" or "hostcall"; or
     the kind of a fault or finding that only the second kernel has, such as "hang".
@@ -37,6 +39,8 @@ def extended(divergence: Divergence, *lines: str, **changes: Any) -> Divergence:
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
+    """The outcome of `compare`. It is true if the kernels are equivalent."""
+
     divergence: Divergence | None
     original: Run
     other: Run | None

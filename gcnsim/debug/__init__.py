@@ -9,7 +9,7 @@ from gcnsim.device.options import LaunchOptions
 
 if TYPE_CHECKING:  # these import numba
     from gcnsim.debug.debugger import Debugger
-    from gcnsim.debug.snippets import Outcome
+    from gcnsim.debug.snippets import AssemblyResult
     from gcnsim.debug.tracing.trace import Choices, Trace
 
 __all__ = ["debug", "run_assembly", "trace"]
@@ -48,7 +48,7 @@ def run_assembly(
     ulp: int = 0,
     target: str = "gfx908",
     max_instructions: int | None = None,
-) -> "Outcome":
+) -> "AssemblyResult":
     """Run instructions on one wave, and give its registers afterwards: `outcome["v1.f32"]`.
 
     `registers` sets some first. An array for a pair of SGPRs is a buffer, which they point at.

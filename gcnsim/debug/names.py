@@ -15,7 +15,7 @@ Names = Mapping[str, Storage | Value]
 
 
 def arguments_of(launch: Launch, values: Sequence[Any]) -> list[tuple[str, Storage | Value]]:
-    """Each one's name, which is "arg2" if it has none, and what that stands for."""
+    """Return each argument's name, which is "arg2" if it has none, and what it stands for."""
     arguments: list[tuple[str, Storage | Value]] = []
     for n, argument in enumerate(arguments_for(launch.kernel.info, values)):
         if buffer := launch.arguments.buffers.get(n):
@@ -29,7 +29,7 @@ def arguments_of(launch: Launch, values: Sequence[Any]) -> list[tuple[str, Stora
 
 
 def variables_of(launch: Launch) -> Names:
-    """Symbols have no types, so a variable is dwords if it can be."""
+    """Return the variables by name. Symbols have no types, so each is dwords if it can be."""
     return {
         short_name(each.name): Storage(
             Space.GLOBAL,

@@ -66,7 +66,7 @@ class _Execution(Execution):
     halt: Halt | None = None
 
     def run(self) -> int:
-        """Without a progress bar, which would stay on the screen during a pause."""
+        """Run with no progress bar, which would stay on the screen during a pause."""
         try:
             while not self.run_slice():
                 pass
@@ -77,6 +77,8 @@ class _Execution(Execution):
 
 
 class Replay:
+    """One run of a script, which advances only when it is asked to."""
+
     def __init__(self, script: Script, *observers: Observer) -> None:
         self.launch, self.grid = script.launch, script.grid
         self._space = WaveSpace(self.launch.config)
@@ -103,7 +105,7 @@ class Replay:
         return self._thread.ident is not None
 
     def advance(self, judge: Judge) -> None:
-        """To the next moment at which `judge` pauses it, or to its outcome."""
+        """Run to the next moment at which `judge` pauses the run, or to its outcome."""
         assert self.outcome is None
         self._judges.put(judge)
         if not self.has_begun:
@@ -112,29 +114,29 @@ class Replay:
             raise error
 
     def set_deadline(self, moment: int) -> None:
-        """Safe while waves run."""
+        """Set the moment at which the probe must call Python. This is safe while waves run."""
         self._control["deadline"] = moment
 
     def close(self) -> None:
-        """While it is paused. Its memory can still be read."""
+        """Abandon a paused run. Its memory can still be read."""
         self._is_closed = True
         self._judges.put(None)
         if self.has_begun:
             self._thread.join()
 
     def current(self) -> Resident:
-        """The wave whose moment it is. In the end, the one most to blame or else the last."""
+        """Return the wave whose moment it is. In the end, that is the one to blame or the last."""
         if self.outcome is None:
             return self._resident(self._current)
         halt = self._execution.halt
         return self._resident(halt.waves[0].address) if halt else self.previous()[0]
 
     def previous(self) -> tuple[Resident, int]:
-        """The wave that ran the last instruction, and that instruction's pc."""
+        """Return the wave that ran the last instruction, and that instruction's pc."""
         return self._resident(int(self._control["last_wave"])), int(self._control["last_pc"])
 
     def residents(self) -> dict[int, Resident]:
-        """By number, and in that order."""
+        """Return the resident waves by number, in order."""
         groups = {*self._execution.groups(), int(self.current().state["lds"]) - GROUP_BYTES}
         waves = [
             self._resident(int(group["waves"]) + index * self._space.size)
@@ -144,7 +146,7 @@ class Replay:
         return {wave.number: wave for wave in sorted(waves, key=lambda wave: wave.number)}
 
     def pc_of(self, wave: Resident) -> int:
-        """A device address. A wave that waits, has ended or has faulted is still at the cause."""
+        """Return a wave's device pc. One that waits, has ended or has faulted is at the cause."""
         if wave.address == self._current:
             return int(self._control["pc"])
         if wave.state["status"] == Status.RUNNING:
@@ -173,7 +175,7 @@ class Replay:
         self._pauses.put(None if isinstance(self.outcome, Run | KernelFault) else self.outcome)
 
     def _attend(self, wave: int, reasons: int) -> int:
-        """No exception may unwind into compiled code."""
+        """Answer the probe's call. No exception may unwind from here into compiled code."""
         self._current, error = wave, None
         try:
             if self._judge and not self._judge(reasons):

@@ -1,4 +1,4 @@
-"""A few lines of assembly as a kernel of one wave, whose registers are set first and read last."""
+"""Run a few lines of assembly on one wave, whose registers are set first and read last."""
 
 import functools
 import struct
@@ -56,7 +56,7 @@ s_endpgm
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome(Registers):
+class AssemblyResult(Registers):
     """The registers as the wave ended."""
 
     findings: Sequence[Finding]
@@ -82,7 +82,7 @@ class _Exchange(Observer):
 @float_environment()
 def run_snippet(
     text: str, given: Mapping[str, Any], target: str, options: LaunchOptions
-) -> Outcome:
+) -> AssemblyResult:
     if not isinstance(text, str) or not isinstance(given, Mapping):
         raise LaunchError("give assembly as text, and then a mapping from registers to values")
     values, pointers = dict[Register, np.ndarray](), dict[Register, np.ndarray]()
@@ -108,7 +108,7 @@ def run_snippet(
         WaveSpace(launch.config).own_size - REGISTERS,
     )
     run = RunningDispatch(kernel.module.device, launch, [exchange]).run()
-    return Outcome(launch.config, exchange.registers, run.findings, run.ignored)
+    return AssemblyResult(launch.config, exchange.registers, run.findings, run.ignored)
 
 
 @functools.lru_cache(maxsize=64)
@@ -123,7 +123,7 @@ def _kernel(setup: str, text: str, target: str) -> Kernel:
 
 
 def _setup(values: Mapping[Register, np.ndarray]) -> str:
-    """The checks learn that a register is defined by seeing an instruction write it."""
+    """Write each given register once, so that the checks see it as defined."""
     lines = []
     for register in sorted(values.keys() - {MODE, *EXEC.dwords()}):
         if register.index >= _COUNTS.get(register.file, 2):
@@ -138,7 +138,7 @@ def _setup(values: Mapping[Register, np.ndarray]) -> str:
 
 
 def _dwords(register: Register, value: Any) -> np.ndarray:
-    """A row for each dword of the register, with a column for each lane that it has."""
+    """Return a row for each dword of the register, with a column for each of its lanes."""
     lanes, size = LANES if is_vector(register) else 1, 4 * register.count
     array = np.asarray(value)
     if array.dtype.kind == "f" and not isinstance(value, np.ndarray | np.generic | float):

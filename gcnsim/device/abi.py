@@ -25,7 +25,7 @@ _SCRATCH_FORMAT = 0xFAC | 4 << 12 | 4 << 15 | 1 << 19 | 3 << 21 | ADD_THREAD_ID
 
 
 class Abi:
-    """All of this but `kernarg` is the same for launches of one shape, which may share it."""
+    """The runtime's buffers and registers for a launch. Launches of one shape may share it."""
 
     def __init__(
         self,
@@ -64,7 +64,7 @@ class Abi:
         self._served = [each for each in hidden if each.kind not in values]
 
     def kernarg(self, explicit: bytearray, hidden_buffer: Callable[[str], int]) -> Buffer:
-        """`hidden_buffer` gives the address for a hidden argument that the host serves, or 0."""
+        """Build the kernarg segment. `hidden_buffer` gives the pointers that the host serves."""
         served = [_filled(argument, hidden_buffer(argument.kind)) for argument in self._served]
         segment = explicit + self._padding
         for place, data in self._fixed + served:

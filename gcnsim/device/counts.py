@@ -9,6 +9,8 @@ from gcnsim.isa import Instruction
 
 
 class InstructionCounter(Observer):
+    """The observer behind `count=True`."""
+
     def __init__(self) -> None:
         self._counters: dict[int, np.ndarray] = {}
 
@@ -17,7 +19,7 @@ class InstructionCounter(Observer):
             out.emit("tally", self._counters.setdefault(out.pc, np.zeros((), np.int64)).ctypes.data)
 
     def counts_in(self, image: Image) -> dict[int, int]:
-        """By pc, as a disassembler prints it."""
+        """Return the image's counts by pc, as a disassembler prints it."""
         return {
             pc - image.base: int(count)
             for pc, count in sorted(self._counters.items())

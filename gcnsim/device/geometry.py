@@ -21,7 +21,7 @@ _LARGEST_SIZE = 2**32 - 1  # work-items along one axis: the dispatch packet has 
 
 @dataclass(frozen=True)
 class Geometry:
-    """Each tuple has an x, a y and a z."""
+    """A launch's grid. Each tuple has an x, a y and a z."""
 
     size: tuple[int, ...]  # work-items
     block: tuple[int, ...]
@@ -68,7 +68,7 @@ def _extent(name: str, value: Any, least: int) -> tuple[int, ...]:
 
 
 class _Demands(NamedTuple):
-    """As much of a `KernelInfo` as bears on its grid, and quicker to hash."""
+    """The part of a `KernelInfo` that bears on its grid, which is quicker to hash."""
 
     name: str
     max_workgroup_size: int | None

@@ -18,6 +18,8 @@ _LONGEST_INSTRUCTION = 8
 
 
 class Image:
+    """One code object in device memory."""
+
     def __init__(self, code: CodeObject, base: int | None) -> None:
         self.code = code
         end = max((segment.end for segment in code.segments), default=0)
@@ -45,7 +47,7 @@ class Image:
             self.initial[place] = self.memory.data[place] = address
 
     def reachable_code(self) -> Iterator[CodeObject]:
-        """Its own object, and all that it refers to, directly or not."""
+        """Yield the image's own object, and all that it refers to, directly or not."""
         images = [self]
         for image in images:
             yield image.code
@@ -72,6 +74,8 @@ class LoadedKernel(NamedTuple):
 
 
 class Images:
+    """The loader of a module's code objects, which resolves symbols between them."""
+
     def __init__(self, objects: Sequence[CodeObject]) -> None:
         self.objects = objects
         self.bases: dict[CodeObject, int] = {}  # for those that must be loaded at some address
@@ -108,14 +112,14 @@ class Images:
         return next((i for i in self.loaded if 0 <= address - i.base < i.memory.size), None)
 
     def fetch(self, pc: int) -> bytes:
-        """The zeros that fill up a segment are no code, though they would decode without end."""
+        """Return the code at `pc`. The zeros that pad a segment are none, though they decode."""
         for start, end, code in self._code:
             if start <= pc < end:
                 return bytes(code[pc - start : pc - start + _LONGEST_INSTRUCTION])
         return b""
 
     def original_pc(self, pc: int) -> int:
-        """Where an instruction was before it was instrumented. The old code is still there."""
+        """Return where an instruction was before it was instrumented. That code is still there."""
         image = self.holding(pc)
         return image.base + image.copies.original_of(pc - image.base) if image else pc
 

@@ -18,6 +18,8 @@ _WIDEST_NUMBER = 128  # bits; Python refuses to print far wider ones
 
 
 class LaunchOptions(TypedDict, total=False):
+    """The keywords of `Kernel.launch`, and of everything else that launches."""
+
     grid: Extent | None
     """Workgroups, as in HIP."""
     block: Extent

@@ -27,6 +27,8 @@ _snprintf.argtypes = ctypes.c_char_p, ctypes.c_size_t, ctypes.c_char_p
 
 @dataclass(frozen=True)
 class Conversion:
+    """One conversion of a format, such as `%8.3f`."""
+
     flags: bytes
     width: int | None  # None for *
     precision: int | None  # None for *, and negative if there is none
@@ -36,7 +38,7 @@ class Conversion:
 
 
 class PrintfArguments(Protocol):
-    """Each method takes the next argument. `count` is 1, or the length of a vector."""
+    """A reader of a printf's arguments. `count` is 1, or the length of a vector."""
 
     def integers(self, count: int) -> list[int]: ...
     def floats(self, count: int) -> list[float]: ...

@@ -15,7 +15,7 @@ _STREAMS = 0, 1  # stdout and stderr
 
 
 class HipArguments:
-    """A number takes one 64-bit word. A string is given in full, and padded to whole words."""
+    """Reads HIP's arguments: a number takes a 64-bit word, and a string whole words."""
 
     def __init__(self, data: bytes) -> None:
         self._data, self._position = data, 0
@@ -45,7 +45,7 @@ class HipArguments:
 
 
 def print_with_format(output: Output, data: bytes) -> int:
-    """`data` is a format, then its arguments."""
+    """Print `data`, which holds a format and then its arguments."""
     if b"\0" not in data:
         raise BadRequest("a printf has a format with no end")
     arguments = HipArguments(data)

@@ -17,7 +17,7 @@ from gcnsim.device.memory.heap import Heap
 
 
 class Host:
-    """`code` is every object that the kernel can reach."""
+    """Serves one launch's hostcalls. `code` is every object that the kernel can reach."""
 
     def __init__(
         self,
@@ -45,7 +45,7 @@ class Host:
         self.buffers: list[Buffer] = []
 
     def address_for(self, hidden_argument: str) -> int:
-        """Adds to `buffers` what the argument points at. One that is not served is null."""
+        """Return a hidden argument's pointer, or null, and add what it points at to `buffers`."""
         match hidden_argument:
             case "hidden_hostcall_buffer":
                 self._packets = self._packets or Packets(self._wave_slots, self._addresses)
@@ -61,7 +61,7 @@ class Host:
         return buffer.address
 
     def for_a_tool(self) -> "Host":
-        """A second host, with buffers and output of its own, that is served along with this."""
+        """Return a second host with its own buffers and output, which is served along with this."""
         common = self._code, self._heap, self._user_services, self._wave_slots
         self._tool = Host(*common, RuntimeAddresses(self._addresses.taken), self.logs)
         return self._tool
@@ -87,8 +87,9 @@ class Host:
         return bool(ready)
 
     def finish(self, interrupted: bool) -> None:
-        """Print the buffered records, once no wave runs. What interrupted the waves matters more
-        than a record that they left half written.
+        """Print the buffered records, once no wave runs.
+
+        If the waves were interrupted, that matters more than a record that they left half written.
         """
         if self._tool:
             self._tool.finish(interrupted)

@@ -19,6 +19,8 @@ _KEPT, _DROPPED = (0, 0), (1, 0)
 
 
 class HostLogs:
+    """The host functions of one launch, each of which logs its calls."""
+
     def __init__(self, kernel: str, image: Image, memory: Memory) -> None:
         self._logs: dict[int, tuple[str, array[int]]] = {}
         stem, symbols = f"{kernel}.{HOST_LOG}", image.code.symbols

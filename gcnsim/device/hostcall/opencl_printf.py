@@ -35,6 +35,8 @@ class PrintfCall:
 
 
 class OpenclArguments:
+    """Reads the arguments of one OpenCL printf from its record."""
+
     def __init__(self, call: PrintfCall, data: bytes) -> None:
         self._call, self._data = call, data
         self._unread: list[bytes] | None = None  # last first

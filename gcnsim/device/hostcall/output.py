@@ -7,11 +7,13 @@ MOST_OUTPUT = 32 << 20  # bytes
 
 
 class Output:
+    """The text that a launch has printed so far."""
+
     def __init__(self) -> None:
         self._bytes = bytearray()
 
     def printf(self, template: bytes, arguments: PrintfArguments) -> int:
-        """Prints all or nothing, and gives the number of bytes."""
+        """Print all of the text or none, and return the number of bytes."""
         line = bytearray()
         for piece in render(template, arguments):
             line += piece

@@ -34,13 +34,15 @@ _PAYLOAD_BYTES = LANES * _SLOT.size
 
 @dataclass(frozen=True)
 class Packet:
+    """One wave's request, as its header describes it."""
+
     index: int
     service: int
     lanes: int
 
 
 class Packets:
-    """Waves do not check for an empty free stack, so ROCm has a packet for each wave slot."""
+    """The hostcall buffer. It has a packet for each wave slot, as waves assume one is free."""
 
     def __init__(self, wave_slots: int, addresses: RuntimeAddresses) -> None:
         self._count = wave_slots + 1  # packet 0 is left out, as a null link ends a stack
@@ -57,7 +59,7 @@ class Packets:
         links[:] = np.arange(wave_slots)
 
     def take_ready(self) -> list[Packet]:
-        """Oldest first."""
+        """Take all packets off the ready stack, and return them oldest first."""
         if not any(self._view[_READY_STACK : _READY_STACK + 8]):
             return []
         packets: dict[int, Packet] = {}

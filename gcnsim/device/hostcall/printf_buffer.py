@@ -25,6 +25,8 @@ _spares: list[np.ndarray] = []  # filling a new one takes milliseconds
 
 
 class PrintfBuffer:
+    """One launch's printf buffer."""
+
     def __init__(self, addresses: RuntimeAddresses) -> None:
         try:
             self._dwords = _spares.pop()
@@ -38,7 +40,7 @@ class PrintfBuffer:
         return bool(self._dwords[0] > CAPACITY)
 
     def close(self) -> bytes:
-        """Gives the records. The buffer then belongs to some later launch."""
+        """Return the records. The buffer then belongs to some later launch."""
         used = self._dwords[_HEADER.size // DWORD :][: -(-int(self._dwords[0]) // DWORD)]
         records = used.tobytes()
         used[:] = _FILLING
@@ -47,7 +49,7 @@ class PrintfBuffer:
 
 
 class RecordPrinter:
-    """`metadata` is the printf entries of all code that the kernel can reach."""
+    """Prints a buffer's records. `metadata` is the printf entries of all reachable code."""
 
     def __init__(self, metadata: Iterable[str], output: Output) -> None:
         self._output = output
@@ -60,7 +62,7 @@ class RecordPrinter:
                 self._by_number.setdefault(call.number, set()).add(call)
 
     def print_all(self, records: bytes, interrupted: bool) -> None:
-        """Waves that were `interrupted` may have left records unwritten, or half written."""
+        """Print each record. Waves that were `interrupted` may have left some half written."""
         if self._by_hash and self._by_number:
             raise BadRequest("HIP's and OpenCL's printf cannot share one printf buffer")
         end = 0

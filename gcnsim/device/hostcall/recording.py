@@ -11,14 +11,14 @@ ServiceCall = tuple[int, ...]  # a service's number, and one lane's words
 
 
 class Recording:
-    """A launch's nth call with some arguments gets the reply that the first such nth call got."""
+    """Remembers replies, so that each launch's nth call with some arguments gets the same."""
 
     def __init__(self, services: Mapping[int, Service]) -> None:
         self._services = services
         self._replies: dict[ServiceCall, list[Reply]] = {}
 
     def services(self, calls: Counter[ServiceCall]) -> dict[int, Service]:
-        """For one launch, whose calls are counted in `calls`."""
+        """Return the services for one launch, whose calls are counted in `calls`."""
         return {number: partial(self._answer, calls, number) for number in self._services}
 
     def _answer(self, calls: Counter[ServiceCall], *call: int) -> Reply:

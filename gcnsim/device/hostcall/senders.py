@@ -1,4 +1,4 @@
-"""Which wave sent a packet. The one that rings the doorbell may deliver another's."""
+"""Find the wave that sent a packet. The one that rings the doorbell may deliver another's."""
 
 from collections.abc import Sequence
 
@@ -24,7 +24,7 @@ def sender(
 
 
 def _polls(wave: HaltedWave, status: range, program: Program) -> bool:
-    """Whether a copy of the wave, left to run on, comes to read those addresses."""
+    """Say whether a copy of the wave, left to run on, comes to read those addresses."""
     stepper = Stepper(program.config, program.fetch, wave)
     for _ in range(_MOST_STEPS):
         instruction = stepper.step()

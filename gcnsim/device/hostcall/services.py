@@ -15,6 +15,8 @@ Service = Callable[..., Reply]  # takes one lane's eight words
 
 
 class RocmService(IntEnum):
+    """The service numbers that ROCm defines."""
+
     RESERVED = 0
     FUNCTION_CALL = 1
     PRINTF = 2

@@ -15,8 +15,10 @@ _ASSERTION = "Device-side assertion"
 
 
 class HostFaultReport(FaultReport):
+    """A fault report that also knows of assertions and bad hostcalls."""
+
     def of(self, halt: Halt, stdout: str) -> KernelFault:
-        """Other waves can print between a failed assertion's message and its trap."""
+        """Add a failed assertion's text, since other waves may print between it and its trap."""
         fault = super().of(halt, stdout)
         failed = [line for line in stdout.splitlines() if _ASSERTION in line]
         if fault.kind != "trap" or not failed or failed[-1] in str(fault):
@@ -24,7 +26,7 @@ class HostFaultReport(FaultReport):
         return KernelFault("trap", f"{fault.args[1]}\n  assert  {failed[-1]}", fault.pc, stdout)
 
     def of_request(self, error: BadRequest, wave: HaltedWave | None, stdout: str) -> KernelFault:
-        """A record in the printf buffer is read after the kernel has ended, and has no wave."""
+        """Report a bad request. A printf record is read after the end, and so has no wave."""
         if wave is None:
             pc, lines = self._dispatch.entry, [labelled("in", self._kernel)]
         else:
@@ -34,7 +36,7 @@ class HostFaultReport(FaultReport):
 
 
 def execute(execution: Execution, host: Host, report: HostFaultReport) -> int:
-    """Gives the number of instructions run."""
+    """Run the dispatch, and return the number of instructions run."""
     try:
         instructions = execution.run()
         host.finish(interrupted=False)

@@ -83,7 +83,7 @@ class AddressSpace:
         self._lock = threading.Lock()
 
     def view_of(self, value: object) -> HostView:
-        """Raises `ValueError` with the rest of a sentence about the value."""
+        """Look an array up, or raise `ValueError` with the rest of a sentence about it."""
         array = as_buffer(value)
         with self._lock:
             owner, extent = self._owner(value), extent_of(array)
@@ -145,7 +145,7 @@ class AddressSpace:
         return owner
 
     def _around(self, inner: Extent) -> _Owner | None:
-        """Another library's array may be a view of one whose address was taken, and not say so."""
+        """Find an exposed array that holds these bytes. DLPack's views do not name their owner."""
         for outer in self._exposed.copy().values():
             if inner.size and outer.extent.holds(inner) and outer.memory() is not None:
                 return outer

@@ -69,7 +69,7 @@ class RuntimeAddresses:
         self._reserved: dict[tuple[str, int], int] = {}
 
     def reserve(self, name: str, size: int) -> int:
-        """Sizes may differ from launch to launch, as when a kernel takes more arguments."""
+        """Return a buffer's address, which is the same for all small sizes of that name."""
         if name not in self._slots:
             self._slots[name] = RUNTIME.slot(self.taken)
             self.taken.add(self._slots[name].middle)

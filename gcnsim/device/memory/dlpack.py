@@ -49,7 +49,7 @@ _pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 
 
 def export(producer: Any) -> tuple[object, dict[str, Any]]:
-    """A capsule that keeps the memory alive, and NumPy's array interface to that memory."""
+    """Return a capsule that keeps the memory alive, and NumPy's array interface to it."""
     if producer.__dlpack_device__()[0] not in _HOST_DEVICES:
         raise BufferError("it is not in the CPU's memory")
     try:
@@ -69,7 +69,7 @@ def export(producer: Any) -> tuple[object, dict[str, Any]]:
 
 
 def _unwrapped(capsule: object) -> tuple[_Tensor, int]:
-    """The capsule is not marked as used, so it frees the tensor when it dies."""
+    """Return the tensor and its flags. The capsule stays unused, so it frees the tensor."""
     if _name_of(capsule) == b"dltensor":
         return _Tensor.from_address(_pointer_in(capsule, b"dltensor")), 0
     versioned = _Versioned.from_address(_pointer_in(capsule, b"dltensor_versioned"))
@@ -79,7 +79,7 @@ def _unwrapped(capsule: object) -> tuple[_Tensor, int]:
 
 
 def _dtype_of(tensor: _Tensor) -> np.dtype:
-    """What NumPy lacks is given as its bits."""
+    """Return the elements' dtype. A type that NumPy lacks is given as its bits."""
     size, stray_bits = divmod(tensor.bits * tensor.lanes, 8)
     if stray_bits:
         raise BufferError("its elements are not whole bytes")

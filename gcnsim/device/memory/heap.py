@@ -47,7 +47,7 @@ class _Blocks:
         return None
 
     def free(self, start: int) -> bool:
-        """Says whether there was such a block."""
+        """Free a block, and say whether there was one."""
         if start not in self.sizes:
             return False
         end, index = start + self.sizes.pop(start), bisect.bisect(self._gaps, (start,))
@@ -61,7 +61,7 @@ class _Blocks:
 
 
 class Heap:
-    """Each of its two buffers is made when it is first needed."""
+    """A device's heap: an arena and the allocator's tables, each made when first needed."""
 
     def __init__(self, slots: tuple[AddressSlot, AddressSlot] | None = None) -> None:
         self._slots = slots  # of the arena, and of the tables
@@ -86,7 +86,7 @@ class Heap:
             return self._tables
 
     def blocks(self) -> list[Buffer]:
-        """The slabs and large blocks that are allocated now."""
+        """List the slabs and large blocks that are allocated now."""
         with self._lock:
             if not self._arena:
                 return []
@@ -97,7 +97,7 @@ class Heap:
             ]
 
     def private_copy(self) -> "Heap":
-        """Copies of unused heaps share an address, so that two modules get the same pointers."""
+        """Copy the heap. Copies of unused heaps share an address, so give the same pointers."""
         with self._lock:
             heap = Heap(self._slots or _SLOTS_OF_COPIES)
             heap._blocks = copy.deepcopy(self._blocks)
@@ -110,7 +110,7 @@ class Heap:
             return heap
 
     def devmem(self, address: int, size: int, *_: int) -> Reply:
-        """The service: frees `address`, or if that is null allocates `size` bytes."""
+        """Serve a request: free `address`, or if that is null allocate `size` bytes."""
         with self._lock:
             base = (self._arena or self._new_arena()).address
             if address:
@@ -143,7 +143,7 @@ _SLOTS_OF_COPIES = HEAPS.slot(), HEAP_TABLES.slot()
 
 @contextlib.contextmanager
 def allocator_variables_restored(images: Images, memory: Memory) -> Iterator[None]:
-    """Before v5 malloc's tables are a variable, and their timestamps are no result of a kernel."""
+    """Undo changes to malloc's tables, which before v5 are a variable and hold timestamps."""
     saved: list[tuple[np.ndarray, np.ndarray]] = []
     for image in images.loaded:
         for symbol in filter(image.is_writable, variables(image.code)):

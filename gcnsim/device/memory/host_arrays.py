@@ -1,4 +1,4 @@
-"""Any array in the CPU's memory as a NumPy array, and whose memory that is."""
+"""View any array in the CPU's memory as a NumPy array, and find the object that owns it."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -56,13 +56,13 @@ class _View:
 
 
 def host_bytes(keeper: object, start: int, size: int, writable: bool) -> np.ndarray:
-    """The bytes at a host address, which keep `keeper` alive."""
+    """Return the bytes at a host address, as an array that keeps `keeper` alive."""
     interface = {"shape": (size,), "typestr": "|u1", "data": (start, not writable)}
     return np.asarray(_View(keeper, interface))
 
 
 def is_array(value: object) -> bool:
-    """NumPy's scalars and `bytes` have buffers too, but are values."""
+    """Say whether a value is an array. NumPy's scalars and `bytes` have buffers, but are not."""
     if value is None or isinstance(value, (int, float, np.generic, bytes)):
         return False
     return isinstance(value, memoryview) or hasattr(value, "__dlpack__") or _has_buffer(value)
@@ -77,7 +77,7 @@ def _has_buffer(value: Any) -> bool:
 
 
 def as_array(value: Any) -> np.ndarray:
-    """Never a copy. Raises `ValueError` with the rest of a sentence about the value."""
+    """View a value as an array, or raise `ValueError` with the rest of a sentence about it."""
     if isinstance(value, np.ndarray):
         return value
     try:
@@ -90,7 +90,7 @@ def as_array(value: Any) -> np.ndarray:
 
 
 def as_buffer(value: Any) -> np.ndarray:
-    """The same, if it can be a device buffer."""
+    """Do as `as_array` does, but refuse an array that cannot be a device buffer."""
     array = as_array(value)
     if array.dtype.hasobject:
         raise ValueError("holds Python objects")
@@ -100,7 +100,7 @@ def as_buffer(value: Any) -> np.ndarray:
 
 
 def owner_of(value: Any) -> object:
-    """What an array is a view of, as far as can be told: DLPack does not say."""
+    """Return what an array is a view of, as far as can be told: DLPack does not say."""
     while isinstance(value, memoryview) and _has_buffer(value.obj):
         value = value.obj
     if isinstance(value, np.ndarray):
@@ -112,7 +112,7 @@ def owner_of(value: Any) -> object:
 
 
 def memory_of(owner: Any) -> np.ndarray:
-    """All that an owner has now. It may have been resized since it was last asked."""
+    """Return all that an owner has now. It may have been resized since it was last asked."""
     if isinstance(owner, np.ndarray):
         return owner
     if hasattr(owner, "data_ptr") and not is_array(owner):  # PyTorch's storage

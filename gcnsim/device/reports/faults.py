@@ -1,4 +1,4 @@
-"""Putting a halted dispatch into words."""
+"""Put a halted dispatch into words."""
 
 from typing import Any
 
@@ -28,6 +28,8 @@ def _crossing(base: int, address: int) -> str:
 
 
 class FaultReport:
+    """Makes the `KernelFault` that explains why a dispatch halted."""
+
     def __init__(self, kernel: str, dispatch: Dispatch, places: Places, memory: Memory) -> None:
         self._symbol, self._dispatch, self._places, self._memory = kernel, dispatch, places, memory
 
@@ -63,7 +65,7 @@ class FaultReport:
         return in_memory and not self._places.text(wave.pc).startswith("s_")
 
     def _may_lack_stack(self, state: Any) -> bool:
-        """A compiler does not always mark a recursive kernel as having a dynamic stack."""
+        """Say whether more stack may help. Compilers do not flag every recursive kernel."""
         offset = int(state["fault_address"]) - int(state["frame_address"])
         is_above = state["status"] == Status.OUTSIDE_FRAME and 0 <= offset < LANES * MOST_SCRATCH
         return is_above and (

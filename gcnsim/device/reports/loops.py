@@ -1,4 +1,4 @@
-"""The loop that a hung wave is in, found by letting a copy of it run on."""
+"""Find the loop that a hung wave is in, by letting a copy of the wave run on."""
 
 from collections import Counter
 
@@ -14,7 +14,7 @@ _Snapshot = dict[Register, np.ndarray]
 
 
 def describe_loop(stepper: Stepper, places: Places) -> list[str]:
-    """Nothing, if the wave ends, faults or does not come round."""
+    """Describe the loop. There are no lines if the wave ends, faults or does not come round."""
     # The first pass may begin before the loop, or while lanes are still leaving it.
     loop = _follow(stepper) and _follow(stepper)
     if not loop:
@@ -43,7 +43,7 @@ def describe_loop(stepper: Stepper, places: Places) -> list[str]:
 
 
 def _follow(stepper: Stepper) -> dict[int, Instruction]:
-    """The instructions that it runs more than once."""
+    """Step the wave, and return the instructions that it runs more than once."""
     visits: Counter[int] = Counter()
     seen = {}
     for _ in range(_MOST_STEPS):

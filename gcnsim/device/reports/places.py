@@ -16,7 +16,7 @@ def labelled(label: str, text: str) -> str:
 
 
 def lanes_in(mask: int) -> str:
-    """Such as "lanes 0-3, 8"."""
+    """Name the lanes of a mask, as in "lanes 0-3, 8"."""
     runs = [match.span() for match in re.finditer("1+", f"{mask:064b}"[::-1])]
     names = [str(start) if end == start + 1 else f"{start}-{end - 1}" for start, end in runs]
     if len(names) > _MOST_RUNS:
@@ -31,13 +31,13 @@ def coordinates_of(workgroup: int, groups: Sequence[int]) -> tuple[int, int, int
 
 
 class Places:
-    """A pc here is a device address."""
+    """Names instructions, which it is given by device address, and waves."""
 
     def __init__(self, images: Images, groups: tuple[int, ...]) -> None:
         self.images, self._groups = images, groups
 
     def relative(self, pc: int) -> int:
-        """The address in its code object."""
+        """Return an instruction's address in its code object."""
         return pc - self._image(pc).base
 
     def in_object(self, pc: int) -> tuple[CodeObject, int]:
@@ -52,7 +52,7 @@ class Places:
             return f".long {int.from_bytes(code[:4], 'little'):#010x}"
 
     def name(self, pc: int) -> str:
-        """Such as "vadd+0x2c"."""
+        """Name an instruction's place, as in "vadd+0x2c"."""
         symbol, plus, offset = self._image(pc).code.locate(self.relative(pc)).partition("+")
         return f"{short_name(symbol)}{plus}{offset}"
 
