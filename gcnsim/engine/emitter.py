@@ -63,7 +63,7 @@ class WaveConfig:
         return _FIXED[file] + 4 * index if file in _FIXED else None
 
 
-class Refusal(Exception):
+class DeferredFault(Exception):
     """Raised while translating an instruction that must fault if a wave ever reaches it."""
 
     def __init__(self, reason: str, kind: FaultKind = "illegal-instruction") -> None:
@@ -173,7 +173,7 @@ class Emitter:
         """Writes to a register that is out of range vanish."""
         assert isinstance(register, Register)
         if register.file == "null":
-            raise Refusal("operand code 125 is reserved on this processor")
+            raise DeferredFault("operand code 125 is reserved on this processor")
         return self.config.place(register) or self.temporary(
             register.count if is_vector(register) else 1
         )
@@ -193,7 +193,7 @@ class Emitter:
         if file == "scc" and dwords > 1:
             return self._zero_extended(_FIXED["scc"])
         if file in ("null", "pops_exiting_wave_id"):
-            raise Refusal(f"{operand} has no value in a compute kernel")
+            raise DeferredFault(f"{operand} has no value in a compute kernel")
         return self.config.place(operand) or self._partly_out_of_range(operand, 4)
 
     def rows(self, operand: Operand | None, dwords: int = 1) -> int:

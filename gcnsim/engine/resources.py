@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gcnsim.codeobject import Occupancy
 from gcnsim.engine.raw_memory import CACHE_LINE
-from gcnsim.isa.hardware import LANES
+from gcnsim.isa.processors import LANES
 
 
 @dataclass(frozen=True, kw_only=True)

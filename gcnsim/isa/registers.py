@@ -35,6 +35,7 @@ SCC = Register("scc")
 M0 = Register("m0")
 MODE = Register("mode")
 
+LANES = 64  # of a wave, and so of each vector register
 NUMBERED_SGPRS, MOST_VGPRS = 102, 256  # that an operand can name; there are as many AGPRs
 FIRST_VGPR = 256
 FIRST_AGPR = 768

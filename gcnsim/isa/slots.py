@@ -227,7 +227,7 @@ class SdwaCompareResult(Coded):
         return 0 if operand == VCC else super().write(operand, word) | self._flag
 
 
-class ScalarAddress(Coded):
+class Saddr(Coded):
     """SADDR, which is off when all its bits are set."""
 
     def read(self, word: int) -> Operand | None:

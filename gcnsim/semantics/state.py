@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numba
 import numpy as np
 
-from gcnsim.isa.hardware import LANES as LANES
+from gcnsim.isa.processors import LANES as LANES
 from gcnsim.semantics.primitives import address_of, at, compiled, struct_at
 
 ROW_BYTES = 4 * LANES
@@ -54,7 +54,7 @@ class Access(IntEnum):
     ATOMIC = 2
 
 
-class Layout(IntEnum):
+class PointerLayout(IntEnum):
     """Where on the host each lane's access is. Only an unobserved run goes without `pointers`."""
 
     LISTED = 0  # at `pointers[lane]`

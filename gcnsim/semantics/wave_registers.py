@@ -2,15 +2,11 @@
 
 from enum import IntEnum
 
-from gcnsim.isa.hardware import HIGHEST_SGPR_TOP, SGPR_GRANULE, VGPR_GRANULE
+from gcnsim.isa.processors import SIMDS, shared_by_all
 from gcnsim.semantics.bits import low_mask
 from gcnsim.semantics.control import jump
 from gcnsim.semantics.handlers import Move, helper
-from gcnsim.semantics.primitives import (
-    address_of,
-    at,
-    compiled,
-)
+from gcnsim.semantics.primitives import address_of, at, compiled
 from gcnsim.semantics.state import (
     GPR_INDEXING,
     PRIVATE_APERTURE,
@@ -21,6 +17,11 @@ from gcnsim.semantics.state import (
     context_at,
 )
 from gcnsim.semantics.types import Flow, Immediate, Row, i64, u32, u64
+
+_SGPR_GRANULE = shared_by_all(lambda each: each.family.sgpr_granule)
+_VGPR_GRANULE = shared_by_all(lambda each: each.family.vgpr_granule)
+_HIGHEST_SGPR_TOP = shared_by_all(lambda each: each.registers.highest_sgpr_top)
+_WAVE_SLOTS = shared_by_all(lambda each: each.compute_unit.wave_slots)
 
 # Whatever writes MODE goes on through a jump, to code translated for the new mode.
 
@@ -54,7 +55,7 @@ def s_set_gpr_idx_mode(wave: Wave, operands: u32) -> None:
     wave.m0 = wave.m0 & ~0xF000 | (operands & 15) << 12
 
 
-class HardwareRegister(IntEnum):
+class HardwareRegisterId(IntEnum):
     MODE = 1
     STATUS = 2
     TRAPSTS = 3
@@ -70,27 +71,27 @@ def _hardware_id(slot: int, waves_per_group: int) -> int:
     """Deals workgroups to 8 shader engines of 15 compute units, and a unit's waves to 4 SIMDs."""
     group, index = divmod(slot, waves_per_group)
     nth = group // 120 * waves_per_group + index
-    engine, unit, simd, wave = group % 8, group // 8 % 15, nth % 4, nth // 4 % 10
+    engine, unit, simd, wave = group % 8, group // 8 % 15, nth % SIMDS, nth // SIMDS % _WAVE_SLOTS
     return wave | simd << 4 | unit << 8 | engine << 13
 
 
 @compiled
 def _hardware_register(wave: Wave, number: int, vcc: int) -> int:
     context = context_at(wave.context)
-    if number == HardwareRegister.MODE:
+    if number == HardwareRegisterId.MODE:
         return i64(wave.mode)
-    if number == HardwareRegister.STATUS:  # SCC, EXECZ, VCCZ, IN_TG and VALID
+    if number == HardwareRegisterId.STATUS:  # SCC, EXECZ, VCCZ, IN_TG and VALID
         return i64(wave.scc) | (wave.exec == 0) << 9 | (vcc == 0) << 10 | 1 << 11 | 1 << 16
-    if number == HardwareRegister.TRAPSTS:
+    if number == HardwareRegisterId.TRAPSTS:
         return i64(wave.trap_status)
-    if number == HardwareRegister.HW_ID:
+    if number == HardwareRegisterId.HW_ID:
         return _hardware_id(wave.slot, context.waves_per_group)
-    if number == HardwareRegister.GPR_ALLOC:
-        vgprs, sgprs = context.vgpr_count // VGPR_GRANULE, context.sgpr_count // SGPR_GRANULE
+    if number == HardwareRegisterId.GPR_ALLOC:
+        vgprs, sgprs = context.vgpr_count // _VGPR_GRANULE, context.sgpr_count // _SGPR_GRANULE
         return vgprs - 1 << 8 | sgprs - 1 << 24
-    if number == HardwareRegister.LDS_ALLOC:
+    if number == HardwareRegisterId.LDS_ALLOC:
         return context.lds_size // 256 << 12
-    if number == HardwareRegister.SH_MEM_BASES:
+    if number == HardwareRegisterId.SH_MEM_BASES:
         return PRIVATE_APERTURE >> 48 | SHARED_APERTURE >> 32
     return 0  # IB_STS: no access is ever outstanding
 
@@ -111,9 +112,9 @@ def s_getreg_b32(wave: Wave, result: Row, selector: u32, vcc: u64) -> None:
 @helper("s_setreg_b32", "s_setreg_imm32_b32")
 def s_setreg(wave: Wave, selector: u32, value: u32, next_pc: u64) -> Flow:
     number, start, mask = _selection(selector)
-    if number == HardwareRegister.MODE:
+    if number == HardwareRegisterId.MODE:
         wave.mode = wave.mode & ~mask | value << start & mask
-    elif number == HardwareRegister.TRAPSTS:
+    elif number == HardwareRegisterId.TRAPSTS:
         wave.trap_status = wave.trap_status & ~mask | value << start & mask
     return jump(wave, next_pc)
 
@@ -137,7 +138,7 @@ def s_memrealtime(wave: Wave, result: Row) -> None:
 
 @compiled
 def _sgpr_count(wave: Wave) -> int:
-    return min(context_at(wave.context).sgpr_count, HIGHEST_SGPR_TOP)
+    return min(context_at(wave.context).sgpr_count, _HIGHEST_SGPR_TOP)
 
 
 @helper(moves=Move(dwords=("result",), indexed=True))

@@ -256,7 +256,7 @@ def test_a_structure_with_padding_may_be_copied_out(level):
 def test_every_procedure_that_touches_registers_has_a_rule():
     ruled = {*definedness.MOVES, *definedness.DEFINED_SCALARS, *definedness.ADDRESSES}
     ruled |= {"load_scalars", "load_format", "store_format", "check_buffer"}
-    ruled |= {"locate_global", "locate_lds", "locate_buffer"}  # which no checked run has
+    ruled |= {"fast_global", "fast_lds", "fast_buffer"}  # which no checked run has
     for name, handler in HANDLERS.items():
         own = handler.function.__module__.startswith("gcnsim.semantics")
         if own and handler.shape is Shape.HELPER and Row in handler.parameters.values():

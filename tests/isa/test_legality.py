@@ -9,10 +9,10 @@ from contextlib import suppress
 
 import pytest
 
-from gcnsim.engine.emitter import Chip, Constants, Emitter, Refusal
+from gcnsim.engine.emitter import Constants, DeferredFault, Emitter, WaveConfig
 from gcnsim.engine.translate.lowering import lower
 from gcnsim.isa import VCC, Constant, DecodeError, EncodeError, Register, build, decode, encode
-from gcnsim.isa.processors import processor_named
+from gcnsim.isa.processors import DEFAULT_PROCESSOR, processor_named
 from gcnsim.isa.slots import VGPR, Coded
 from gcnsim.strategies.words import decodable_codes
 from tests.isa.conftest import llvm_lacks
@@ -124,13 +124,13 @@ def test_an_instruction_is_illegal_if_and_only_if_llvm_refuses_it(llvm, instruct
 def test_an_illegal_instruction_is_neither_built_nor_run(instructions):
     illegal = [each for each in instructions.values() if each.violation][::7]
     assert len(illegal) > 500
-    chip = Chip("gfx908", sram_ecc=False, sgpr_count=112, vgpr_count=256)
+    config = WaveConfig(DEFAULT_PROCESSOR, sram_ecc=False, sgpr_count=112, vgpr_count=256)
     for instruction in illegal:
         with pytest.raises(EncodeError) as caught:
             instruction.replace()
         assert instruction.violation in str(caught.value)
-        with pytest.raises(Refusal):
-            lower(Emitter(chip, Constants(), 0, 0), instruction)
+        with pytest.raises(DeferredFault):
+            lower(Emitter(config, Constants(), 0, 0), instruction)
 
 
 def test_a_comparison_may_have_dpp():

@@ -12,7 +12,7 @@ import pytest
 import gcnsim
 from gcnsim import codeobject, isa
 from gcnsim.engine.codegen import native
-from gcnsim.engine.emitter import Constants, Emitter, Refusal, WaveConfig
+from gcnsim.engine.emitter import Constants, DeferredFault, Emitter, WaveConfig
 from gcnsim.engine.records import operand_types
 from gcnsim.engine.translate.lowering import lower
 from gcnsim.isa.processors import processor_named
@@ -87,7 +87,7 @@ class Survey:
             try:
                 out = Emitter(config, constants, 0, descriptor.mode)
                 self._try(text.rstrip(), bytes_of(dwords), out)
-            except (isa.DecodeError, Refusal) as error:
+            except (isa.DecodeError, DeferredFault) as error:
                 if not text.startswith("s_trap "):  # whose meaning is to fault
                     self.problems.append(f"{text.rstrip()} is refused: {error}")
         seen.update(lines)

@@ -44,7 +44,7 @@ from gcnsim.semantics.state import (
     VGPRS,
     WIDEST_ACCESS,
     Access,
-    Layout,
+    PointerLayout,
     Wave,
     context_at,
     offset_of,
@@ -173,7 +173,7 @@ def _is_all_defined(wave: Wave, memory: Any, space: int) -> bool:
     if space != Space.GLOBAL:
         return False
     bounced = False
-    for lane in range(0 if wave.layout == Layout.DENSE else LANES):
+    for lane in range(0 if wave.layout == PointerLayout.DENSE else LANES):
         bounced |= _is_bounced(wave, wave.pointers[lane])
     return not bounced
 

@@ -93,10 +93,10 @@ def start_group(launch: Any, worker: Any, group: Any, number: int) -> None:
 
 
 @compiled
-def follow(launch_address: int, worker_address: int, leader: Wave) -> int:
-    """The address of a new wave in the place that `leader` has in its own dispatch."""
+def follow(launch_address: int, worker_address: int, reference: Wave) -> int:
+    """The address of a new wave in the place that `reference` has in its own dispatch."""
     launch, worker = launch_at(launch_address), worker_at(worker_address)
-    group = group_at(worker.arena + leader.slot // launch.waves_per_group * worker.group_bytes)
-    if leader.index == 0:
-        start_group(launch, worker, group, leader.workgroup)
-    return group.waves + leader.index * launch.wave_bytes
+    group = group_at(worker.arena + reference.slot // launch.waves_per_group * worker.group_bytes)
+    if reference.index == 0:
+        start_group(launch, worker, group, reference.workgroup)
+    return group.waves + reference.index * launch.wave_bytes

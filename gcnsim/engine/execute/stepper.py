@@ -9,7 +9,7 @@ from numpy.lib.array_utils import byte_bounds
 from gcnsim import isa
 from gcnsim.engine.codegen import native
 from gcnsim.engine.codegen.native import C_FUNCTION, callback_address
-from gcnsim.engine.emitter import Constants, Emitter, Refusal, WaveConfig
+from gcnsim.engine.emitter import Constants, DeferredFault, Emitter, WaveConfig
 from gcnsim.engine.execute.halts import HaltedWave
 from gcnsim.engine.float_environment import float_environment
 from gcnsim.engine.ir import Label, MemoryAccess
@@ -28,7 +28,7 @@ from gcnsim.semantics.state import (
     WAVE,
     WIDEST_ACCESS,
     Access,
-    Layout,
+    PointerLayout,
     Request,
     Status,
 )
@@ -79,7 +79,7 @@ class Stepper:
         try:
             instruction = isa.decode(self._fetch(self.pc), target=self.config.processor.name)
             lower(out, instruction)
-        except (isa.DecodeError, Refusal):
+        except (isa.DecodeError, DeferredFault):
             return None
         self.pc += instruction.size
         self._wave["lanes"] = 0
@@ -114,7 +114,7 @@ class Stepper:
         wave = self._wave
         size = access.size if access.kind is Access.ATOMIC else 0  # that it reads first
         private = [range(*byte_bounds(copy)) for copy in self._private]
-        wave["layout"] = Layout.LISTED
+        wave["layout"] = PointerLayout.LISTED
         for lane, pointer in enumerate(wave["pointers"].tolist()):
             if int(wave["lanes"]) >> lane & 1 and not any(pointer in span for span in private):
                 bounce = self._block.ctypes.data + BOUNCE + lane * WIDEST_ACCESS

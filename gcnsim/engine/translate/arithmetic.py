@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Mapping, Sequence
 
-from gcnsim.engine.emitter import Emitter, Refusal
+from gcnsim.engine.emitter import DeferredFault, Emitter
 from gcnsim.isa import VCC
 from gcnsim.semantics import HANDLERS, Handler
 from gcnsim.semantics.state import (
@@ -47,7 +47,7 @@ def apply(
     """
     kind, clamp = handler.results[0], modifiers.get("clamp", 0)
     if out.mode & EXCEPTION_TRAPS and any(k in FLOATS for k in (kind, *source_types(handler))):
-        raise Refusal("MODE enables floating-point exception traps, which are not simulated")
+        raise DeferredFault("MODE enables floating-point exception traps, which are not simulated")
     arguments = _arguments(out, handler, sources, old)
     if kind not in FLOATS:
         saturates = clamp and handler.may_saturate

@@ -5,7 +5,7 @@ from gcnsim.engine.ir import Ahead
 from gcnsim.semantics import HANDLERS
 from gcnsim.semantics.state import Access
 
-_FAST_PATHS = {space: HANDLERS[f"locate_{space}"] for space in ("global", "lds", "buffer")}
+_FAST_PATHS = {space: HANDLERS[f"fast_{space}"] for space in ("global", "lds", "buffer")}
 
 
 def add_fast_paths(out: Emitter) -> None:
@@ -17,6 +17,6 @@ def add_fast_paths(out: Emitter) -> None:
         first = out.index_of(access.address)
         if out.micro_ops[first + 2] is access.move:  # or it would skip what prepares the data
             words = access.address.named_words | access.translation.named_words
-            words["located"] = Ahead(3)
+            words["move"] = Ahead(3)
             with out.inserting_at(first):
                 out.emit(handler, *(words[name] for name in handler.word_names))

@@ -1,6 +1,6 @@
 """Lowers the instructions of the LDS unit."""
 
-from gcnsim.engine.emitter import Emitter, Refusal
+from gcnsim.engine.emitter import DeferredFault, Emitter
 from gcnsim.engine.translate.arithmetic import denormal_mode
 from gcnsim.engine.translate.memory import (
     KINDS,
@@ -20,7 +20,7 @@ from gcnsim.semantics.types import BY_SUFFIX
 
 def lower(out: Emitter, instruction: Instruction) -> None:
     if instruction.modifiers.get("gds"):
-        raise Refusal("the global data share is not simulated: HSA gives a kernel none")
+        raise DeferredFault("the global data share is not simulated: HSA gives a kernel none")
     if nullified(out, instruction.operands.get("vdst")):
         return
     if traits := instruction.access:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 
-from gcnsim.engine.emitter import Emitter, Refusal
+from gcnsim.engine.emitter import DeferredFault, Emitter
 from gcnsim.engine.translate import buffer, lds, memory, packed, scalar, scalar_memory, vector
 from gcnsim.isa import Instruction, Trait, Unit
 from gcnsim.isa.form import Form
@@ -23,13 +23,13 @@ def is_skipped(instruction: Instruction, mode: int) -> bool:
 
 
 def lower(out: Emitter, instruction: Instruction) -> None:
-    """Emit the instruction's micro-ops, or raise `Refusal` if it cannot run."""
+    """Emit the instruction's micro-ops, or raise `DeferredFault` if it cannot run."""
     if is_skipped(instruction, out.mode):
         out.emit("s_nop")
         return
     reason, family = _plan(instruction.form)
     if reason := reason or instruction.violation:
-        raise Refusal(reason)
+        raise DeferredFault(reason)
     family(out, instruction)
 
 

@@ -6,7 +6,7 @@ one moves the data. The emitter records each access as a `MemoryAccess`.
 
 from collections.abc import Callable
 
-from gcnsim.engine.emitter import Emitter, Refusal
+from gcnsim.engine.emitter import DeferredFault, Emitter
 from gcnsim.engine.translate.arithmetic import high_half, insert
 from gcnsim.isa import FLAT_SCRATCH, M0, Instruction, MemoryTraits, Operand, Register
 from gcnsim.semantics.state import LANES, ROW_BYTES, Access
@@ -117,7 +117,7 @@ def lane_addresses(out: Emitter) -> int:
 def begin(out: Emitter, instruction: Instruction) -> bool:
     """Emit what precedes any access outside LDS. Return False if the instruction does nothing."""
     if instruction.modifiers.get("tfe"):
-        raise Refusal("tfe serves partially resident textures, which are not simulated")
+        raise DeferredFault("tfe serves partially resident textures, which are not simulated")
     if nullified(out, (*instruction.destinations, None)[0]):
         return False
     if instruction.modifiers.get("glc") and memory_traits(instruction).kind == "load":
@@ -132,7 +132,7 @@ def lower_flat(out: Emitter, instruction: Instruction) -> None:
     offset, space = instruction.modifiers["offset"], memory_traits(instruction).space
     if space == "scratch" and saddr is not None and offset < 0:
         reason = "on gfx9 a negative offset beside an SGPR address faults"
-        raise Refusal(reason, "aperture-violation")
+        raise DeferredFault(reason, "aperture-violation")
 
     def translate(_: int, size: int, kind: Access) -> None:
         low, base = out.rows(vaddr), out.scalar(saddr, 2)

@@ -4,7 +4,7 @@ A packed opcode is its 16-bit namesake run twice, and a mixed one is an f32 opco
 conversions, so neither has a handler of its own.
 """
 
-from gcnsim.engine.emitter import Emitter, Refusal
+from gcnsim.engine.emitter import DeferredFault, Emitter
 from gcnsim.engine.translate.arithmetic import apply, high_half, insert, source_types, with_sign
 from gcnsim.engine.translate.vector import from_other_lanes, keeping_exec, result_rows, source_rows
 from gcnsim.isa import Instruction, Trait
@@ -19,7 +19,7 @@ def lower(out: Emitter, instruction: Instruction) -> None:
     traits = instruction.traits
     family = _packed if Trait.PACKED in traits else _mixed if Trait.MIXED in traits else _dot
     if instruction.modifiers.get("neg") or instruction.modifiers.get("abs"):
-        raise Refusal("what neg and abs do to a pair of halves is not documented")
+        raise DeferredFault("what neg and abs do to a pair of halves is not documented")
     with keeping_exec(out, instruction), result_rows(out, instruction.operands["vdst"]) as result:
         if "dpp_ctrl" in instruction.modifiers:
             sources[0] = from_other_lanes(out, instruction, sources[0])
@@ -34,7 +34,7 @@ def _flags(instruction: Instruction, position: int) -> tuple[int, ...]:
 
 def _refuse_negation(instruction: Instruction) -> None:
     if instruction.modifiers.get("neg_lo") or instruction.modifiers.get("neg_hi"):
-        raise Refusal("what neg_lo and neg_hi do to integers is not documented")
+        raise DeferredFault("what neg_lo and neg_hi do to integers is not documented")
 
 
 def _packed(out: Emitter, instruction: Instruction, sources: list[int], result: int) -> None:
@@ -88,6 +88,6 @@ def _dot(out: Emitter, instruction: Instruction, sources: list[int], result: int
         pairs[position] = with_sign(out, with_sign(out, row, 16, negate_low, 0), 32, negate_high, 0)
     _, _, negate, negate_high = _flags(instruction, 2)
     if negate_high and not negate:  # LLVM sets both to negate it
-        raise Refusal("what neg_hi alone does to the 32-bit addend is not documented")
+        raise DeferredFault("what neg_hi alone does to the 32-bit addend is not documented")
     inputs = [*pairs, with_sign(out, addend, 32, negate, 0)]
     apply(out, handler, [result], inputs, instruction.modifiers)

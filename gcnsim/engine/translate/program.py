@@ -8,7 +8,7 @@ import numpy as np
 
 from gcnsim import isa
 from gcnsim.engine.codegen import native
-from gcnsim.engine.emitter import Constants, Emitter, Refusal, WaveConfig
+from gcnsim.engine.emitter import Constants, DeferredFault, Emitter, WaveConfig
 from gcnsim.engine.float_environment import float_environment
 from gcnsim.engine.ir import Ahead, Label, MicroOp
 from gcnsim.engine.observer import Observer, WaveSpace
@@ -47,7 +47,7 @@ class Program:
         self._chunks: list[np.ndarray] = []
         self._entries: dict[tuple[int, int], int] = {}  # by pc and mode
         self._pcs: dict[int, int] = {}  # by record
-        self._refusals: list[Refusal] = []
+        self._refusals: list[DeferredFault] = []
         self._lock = threading.Lock()
 
     def record_at(self, pc: int, mode: int) -> int:
@@ -74,7 +74,7 @@ class Program:
     def pc_of(self, record: int) -> int:
         return self._pcs[record]
 
-    def refusal(self, number: int) -> Refusal:
+    def refusal(self, number: int) -> DeferredFault:
         return self._refusals[number]
 
     def is_code(self, pc: int) -> bool:
@@ -116,9 +116,11 @@ class Program:
         try:
             instruction = isa.decode(self.fetch(pc), target=self.config.processor.name)
             lower(out, instruction)
-        except (isa.DecodeError, Refusal) as error:
+        except (isa.DecodeError, DeferredFault) as error:
             out.micro_ops = [
-                self._refusing(error if isinstance(error, Refusal) else Refusal(str(error)))
+                self._refusing(
+                    error if isinstance(error, DeferredFault) else DeferredFault(str(error))
+                )
             ]
             out.falls_through = False
             return out, 0
@@ -130,7 +132,7 @@ class Program:
         self.makes_calls |= instruction.flow in (isa.Flow.CALL, isa.Flow.INDIRECT_CALL)
         return out, instruction.size
 
-    def _refusing(self, refusal: Refusal) -> MicroOp:
+    def _refusing(self, refusal: DeferredFault) -> MicroOp:
         self._refusals.append(refusal)
         return MicroOp(HANDLERS["refuse"], (len(self._refusals) - 1,))
 

@@ -6,13 +6,13 @@ A handler's parameters take the instruction's sources in order, except those wit
 from collections.abc import Callable
 from functools import partial
 
-from gcnsim.engine.emitter import Emitter, Refusal
+from gcnsim.engine.emitter import DeferredFault, Emitter
 from gcnsim.engine.ir import Label, Word
 from gcnsim.isa import EXEC, SCC, VCC, Flow, Instruction, Register, symbols
 from gcnsim.semantics import HANDLERS, Handler, Shape
 from gcnsim.semantics.state import Wave
 from gcnsim.semantics.types import Row, bit, i32
-from gcnsim.semantics.wave_registers import HardwareRegister
+from gcnsim.semantics.wave_registers import HardwareRegisterId
 
 _IMPLICIT = {"scc": SCC, "vcc": VCC, "exec_mask": EXEC}
 _MESSAGE_INTERRUPT = 1
@@ -74,7 +74,7 @@ def _move_relative(out: Emitter, instruction: Instruction, reads: bool) -> None:
     destination, source = instruction.operands["sdst"], instruction.operands["src0"]
     indexed = source if reads else destination
     if not isinstance(indexed, Register) or indexed.file != "s":
-        raise Refusal("only numbered SGPRs can be indexed")
+        raise DeferredFault("only numbered SGPRs can be indexed")
     if reads:
         out.emit("read_relative", out.destination(destination), indexed.index, indexed.count)
     else:
@@ -83,36 +83,38 @@ def _move_relative(out: Emitter, instruction: Instruction, reads: bool) -> None:
 
 def _hardware_register(out: Emitter, instruction: Instruction) -> None:
     number, start, _ = symbols.HardwareRegister.unpack(_immediate(instruction))
-    if number not in list(HardwareRegister):
-        raise Refusal("this hardware register is reserved, or belongs to the trap handler")
+    if number not in list(HardwareRegisterId):
+        raise DeferredFault("this hardware register is reserved, or belongs to the trap handler")
     reads_flags = instruction.destinations and start < _EXCEPTION_FLAGS
-    if number == HardwareRegister.TRAPSTS and reads_flags:
-        raise Refusal("floating-point exception flags are not gathered")
+    if number == HardwareRegisterId.TRAPSTS and reads_flags:
+        raise DeferredFault("floating-point exception flags are not gathered")
     _plain(out, instruction)
 
 
 def _trap(out: Emitter, instruction: Instruction) -> None:
     number = _immediate(instruction) & 0xFF
     if number != _DEBUG_TRAP:  # which does nothing without a debugger
-        raise Refusal(_TRAP_CAUSES.get(number, f"the kernel raised trap {number}"), "trap")
+        raise DeferredFault(_TRAP_CAUSES.get(number, f"the kernel raised trap {number}"), "trap")
     out.emit("s_nop")
 
 
 def _message(out: Emitter, instruction: Instruction) -> None:
     if _immediate(instruction) & 15 != _MESSAGE_INTERRUPT:
-        raise Refusal("only MSG_INTERRUPT has a receiver in a compute kernel")
+        raise DeferredFault("only MSG_INTERRUPT has a receiver in a compute kernel")
     out.emit("interrupt")
 
 
 def _halt(out: Emitter, instruction: Instruction) -> None:
     if instruction.semantic == "s_sendmsghalt" or _immediate(instruction) & 1:
-        raise Refusal("deadlock: the wave halted, and only a debugger could resume it", "hang")
+        raise DeferredFault(
+            "deadlock: the wave halted, and only a debugger could resume it", "hang"
+        )
     out.emit("s_nop")
 
 
 def _kill(out: Emitter, instruction: Instruction) -> None:
     if _immediate(instruction) & 1:
-        raise Refusal("the wave killed itself", "trap")
+        raise DeferredFault("the wave killed itself", "trap")
     out.emit("s_nop")
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from gcnsim.engine.emitter import Emitter, Refusal
+from gcnsim.engine.emitter import DeferredFault, Emitter
 from gcnsim.engine.translate.arithmetic import (
     TOWARD_ZERO,
     apply,
@@ -110,7 +110,7 @@ def _source(out: Emitter, instruction: Instruction, role: str, kind: Type) -> in
     if flag("op_sel") and kind.bitwidth == 16:
         rows = high_half(out, rows)
     if position < 2 and instruction.semantic == "v_dot2c_f32_f16" and (flag("neg") or flag("abs")):
-        raise Refusal("what neg and abs do to a pair of halves is not documented")
+        raise DeferredFault("what neg and abs do to a pair of halves is not documented")
     return with_sign(out, rows, kind.bitwidth, flag("neg"), flag("abs"))
 
 
@@ -202,7 +202,7 @@ def lower_matrix(out: Emitter, instruction: Instruction) -> None:
     cbsz, abid = instruction.modifiers["cbsz"], instruction.modifiers["abid"]
     assert instruction.matrix
     if not abid < 1 << cbsz <= instruction.matrix.blocks:
-        raise Refusal(f"cbsz:{cbsz} abid:{abid} broadcasts a block that does not exist")
+        raise DeferredFault(f"cbsz:{cbsz} abid:{abid} broadcasts a block that does not exist")
     d, a, b, c = instruction.operands.values()
     assert isinstance(c, Register)
     assert isinstance(d, Register)

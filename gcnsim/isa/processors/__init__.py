@@ -9,6 +9,7 @@ from gcnsim.isa.processors.description import ProcessorInfo as ProcessorInfo
 from gcnsim.isa.processors.inspectable import INSPECTABLE, features_by_prefix
 from gcnsim.isa.processors.runnable import DEFAULT_PROCESSOR as DEFAULT_PROCESSOR
 from gcnsim.isa.processors.runnable import PROCESSORS as PROCESSORS
+from gcnsim.isa.registers import LANES as LANES
 
 _T = TypeVar("_T")
 
@@ -52,7 +53,6 @@ def shared_by_all(fact: Callable[[Processor], _T]) -> _T:
 
 
 # Compiled code is shared by all processors, and sizes its arrays and loops by these.
-LANES = 64  # of a wave
 SIMDS = shared_by_all(lambda each: each.compute_unit.simds)
 MOST_LDS = max(each.compute_unit.lds_size for each in PROCESSORS.values())
 MOST_VMCNT = max(each.wait_counters.limits[0] for each in PROCESSORS.values())

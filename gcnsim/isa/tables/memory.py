@@ -7,9 +7,8 @@ from typing import Literal, NamedTuple
 from gcnsim.isa.constants import Type, type_named
 from gcnsim.isa.errors import DecodeError
 from gcnsim.isa.form import Form
-from gcnsim.isa.hardware import LANES
 from gcnsim.isa.layouts import DS, FLAT, GLOBAL, MTBUF, MUBUF, SCRATCH, SMEM, Layout
-from gcnsim.isa.registers import EXEC, FLAT_SCRATCH, M0, MODE
+from gcnsim.isa.registers import EXEC, FLAT_SCRATCH, LANES, M0, MODE
 from gcnsim.isa.slots import (
     B32,
     B64,
@@ -19,7 +18,7 @@ from gcnsim.isa.slots import (
     Coded,
     Immediate,
     Modifier,
-    ScalarAddress,
+    Saddr,
     Slot,
     SmemOffset,
     Use,
@@ -320,7 +319,7 @@ def _flat(layout: Layout, row: _Row) -> Form:
         modifiers = [Modifier("offset", layout["offset"], only=0xFFF)]
     else:
         base = B64 if layout is GLOBAL else B32
-        slots.append(ScalarAddress("saddr", layout["saddr"], base, accepts=SCALAR, shows_off=True))
+        slots.append(Saddr("saddr", layout["saddr"], base, accepts=SCALAR, shows_off=True))
         modifiers = [Modifier("offset", layout["offset"], signed=True)]
     modifiers += _cache_policy(layout, row)
     if layout is not FLAT and _can_load_to_lds(row):

@@ -4,9 +4,8 @@ from collections.abc import Container, Iterator
 
 from gcnsim.isa.constants import type_named
 from gcnsim.isa.form import Form
-from gcnsim.isa.hardware import LANES
 from gcnsim.isa.layouts import VOP3P, VOP3P_MAI
-from gcnsim.isa.registers import EXEC, FIRST_VGPR, MODE
+from gcnsim.isa.registers import EXEC, FIRST_VGPR, LANES, MODE
 from gcnsim.isa.slots import (
     AGPR,
     B32,

@@ -33,7 +33,7 @@ from gcnsim.semantics.state import (
     STOP,
     WIDEST_ACCESS,
     Access,
-    Layout,
+    PointerLayout,
     Request,
     Status,
     Wave,
@@ -121,7 +121,7 @@ def _all_global(wave: Wave, size: int, access: int) -> bool:
     misaligned = size - 1 if access == Access.ATOMIC else 0
     if end - start < size or wave.dropped or _has_lane_with(wave, misaligned):
         return False
-    wave.layout = Layout.LISTED
+    wave.layout = PointerLayout.LISTED
     if lanes == ALL_LANES and wave.addresses[LANES - 1] + size == first + LANES * size <= end:
         gaps, expected = 0, first
         for lane in range(LANES):
@@ -129,7 +129,7 @@ def _all_global(wave: Wave, size: int, access: int) -> bool:
             wave.pointers[lane] = expected + to_host
             expected += size
         if not gaps:
-            wave.layout, wave.origin = Layout.DENSE, first + to_host
+            wave.layout, wave.origin = PointerLayout.DENSE, first + to_host
             return True
     trouble, last = u64(0), u64(end - size)
     for lane in range(LANES):
@@ -162,7 +162,7 @@ def _global_lane(wave: Wave, lane: int, size: int, access: int) -> int:
 
 @compiled
 def _each_global(wave: Wave, size: int, access: int) -> int:
-    wave.layout = Layout.LISTED
+    wave.layout = PointerLayout.LISTED
     for lane in range(LANES):
         if has_lane(wave.lanes, lane) and _global_lane(wave, lane, size, access) == STOP:
             return STOP
@@ -205,7 +205,7 @@ def _all_private(wave: Wave, size: int, access: int) -> bool:
 
 @compiled
 def _each_private(wave: Wave, size: int, access: int) -> int:
-    wave.layout = Layout.LISTED
+    wave.layout = PointerLayout.LISTED
     if _all_private(wave, size, access):
         return NEXT
     for lane in range(LANES):
@@ -247,7 +247,7 @@ def check_buffer(wave: Wave, descriptor: Row, size: u32, access: Immediate) -> F
 def check_lds(wave: Wave, size: Immediate, access: Immediate) -> Flow:
     """Out of range, LDS reads as zero and ignores writes."""
     end = context_at(wave.context).lds_size
-    wave.layout, lds = Layout.LISTED, wave.lds
+    wave.layout, lds = PointerLayout.LISTED, wave.lds
     for lane in range(LANES):
         wave.pointers[lane] = lds + wave.addresses[lane]
     misaligned = size - 1 if access == Access.ATOMIC else 0
@@ -302,7 +302,7 @@ def check_flat(
 ) -> Flow:
     if _all_global(wave, size, access):
         return NEXT
-    wave.layout = Layout.LISTED
+    wave.layout = PointerLayout.LISTED
     for lane in range(LANES):
         if (
             has_lane(wave.lanes, lane)
@@ -320,7 +320,7 @@ def _is_in_frame(wave: Wave, address: int) -> bool:
 @helper
 def check_scalar(wave: Wave, size: Immediate, access: Immediate, scratch: Immediate) -> Flow:
     """Any scalar load or store may reach the wave's frame, which it sees interleaved."""
-    wave.layout = Layout.LISTED
+    wave.layout = PointerLayout.LISTED
     is_transfer = access != Access.ATOMIC and not wave.dropped
     if scratch or (is_transfer and _is_in_frame(wave, wave.addresses[0])):
         return _private_lane(wave, 0, size, access)

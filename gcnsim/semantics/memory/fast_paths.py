@@ -1,7 +1,7 @@
 """The first two steps of a load or store in one, for runs that nothing observes.
 
 Usually all lanes lie near each other in one piece of memory. That is checked in 32 bits, which are
-half the work, and the wave goes on at `located`. In any other case the two steps follow.
+half the work, and the wave goes on at `move`. In any other case the two steps follow.
 """
 
 from gcnsim.semantics import rows
@@ -9,7 +9,15 @@ from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.memory.addressing import buffer_base, has_a_row_for_each_dword
 from gcnsim.semantics.memory.bounds import is_private, region_for
 from gcnsim.semantics.primitives import compiled, keep_branch, trailing_zeros
-from gcnsim.semantics.state import LANES, NEXT, ROW_BYTES, Layout, Wave, context_at, offsets_of
+from gcnsim.semantics.state import (
+    LANES,
+    NEXT,
+    ROW_BYTES,
+    PointerLayout,
+    Wave,
+    context_at,
+    offsets_of,
+)
 from gcnsim.semantics.types import Flow, Immediate, Row, i64, u32, u64
 
 _REACH = 1 << 30  # on either side of the first lane
@@ -22,12 +30,12 @@ def _fit(wave: Wave, origin: int, last: int) -> bool:
     if last < 0 or rows.lanes_above(offsets_of(wave), u32(last)) & wave.exec:
         return False
     keep_branch()  # or all later records would wait for the comparison
-    wave.lanes, wave.layout, wave.origin = wave.exec, Layout.NEAR, origin
+    wave.lanes, wave.layout, wave.origin = wave.exec, PointerLayout.NEAR, origin
     return True
 
 
 @helper
-def locate_global(
+def fast_global(
     wave: Wave,
     low: Row,
     high: Row,
@@ -35,29 +43,27 @@ def locate_global(
     offset: Immediate,
     size: Immediate,
     access: Immediate,
-    located: Immediate,
+    move: Immediate,
 ) -> Flow:
-    leader, added = trailing_zeros(wave.exec) % u64(LANES), u64(base) + u64(offset)
-    first = i64(added + u64(high[leader] << 32 | low[leader]))
+    first_lane, added = trailing_zeros(wave.exec) % u64(LANES), u64(base) + u64(offset)
+    first = i64(added + u64(high[first_lane] << 32 | low[first_lane]))
     start, end, to_host = region_for(wave, first, access)
     start = max(start, first - _REACH) if end else 0
     lowest = u64(start) - added
     for lane in range(LANES):
         is_near = u32(high[lane] - (low[lane] < u32(lowest))) == u32(lowest >> u64(32))
         wave.offsets[lane] = u32(low[lane] - lowest) if is_near else u32(_FAR)
-    return located if _fit(wave, start + to_host, min(end - start, 2 * _REACH) - size) else NEXT
+    return move if _fit(wave, start + to_host, min(end - start, 2 * _REACH) - size) else NEXT
 
 
 @helper
-def locate_lds(
-    wave: Wave, address: Row, offset: Immediate, size: Immediate, located: Immediate
-) -> Flow:
+def fast_lds(wave: Wave, address: Row, offset: Immediate, size: Immediate, move: Immediate) -> Flow:
     rows.add(offsets_of(wave), address, u32(offset))
-    return located if _fit(wave, wave.lds, context_at(wave.context).lds_size - size) else NEXT
+    return move if _fit(wave, wave.lds, context_at(wave.context).lds_size - size) else NEXT
 
 
 @helper
-def locate_buffer(
+def fast_buffer(
     wave: Wave,
     descriptor: Row,
     offsets: Row,
@@ -66,7 +72,7 @@ def locate_buffer(
     extra: Immediate,
     indexed: Immediate,
     size: u32,
-    located: Immediate,
+    move: Immediate,
 ) -> Flow:
     """For scratch only."""
     context, place = context_at(wave.context), buffer_base(descriptor) + base_offset
@@ -79,4 +85,4 @@ def locate_buffer(
     pitch = context.frame_pitch
     for lane in range(LANES):
         wave.offsets[lane] += lane * pitch
-    return located if fit and is_private(wave, descriptor) else NEXT
+    return move if fit and is_private(wave, descriptor) else NEXT

@@ -17,7 +17,7 @@ from gcnsim.semantics.primitives import (
     trailing_zeros,
 )
 from gcnsim.semantics.rows import RUN, is_in_runs, load_repeated, load_run
-from gcnsim.semantics.state import ALL_LANES, LANES, ROW_BYTES, Layout, Wave, offsets_of
+from gcnsim.semantics.state import ALL_LANES, LANES, ROW_BYTES, PointerLayout, Wave, offsets_of
 from gcnsim.semantics.types import Row, Type, i8, i16, i64, u8, u16, u32, u64
 
 _Move = Callable[[int, Row, int], None]
@@ -38,7 +38,7 @@ def _each_of(lanes: int, origin: int, offsets: Any, move: _Move, row: Row) -> No
 
 @compiled
 def _each_lane(wave: Wave, move: _Move, row: Row) -> None:
-    if wave.layout == Layout.NEAR:
+    if wave.layout == PointerLayout.NEAR:
         _each_of(wave.lanes, wave.origin, wave.offsets, move, row)
     else:
         _each_of(wave.lanes, 0, wave.pointers, move, row)
@@ -48,7 +48,7 @@ def _each_lane(wave: Wave, move: _Move, row: Row) -> None:
 def _is_in_runs(wave: Wave, step: int) -> bool:
     """As when a wave reads a row, or the rows or a column of a tile."""
     return (
-        wave.layout == Layout.NEAR
+        wave.layout == PointerLayout.NEAR
         and wave.lanes == ALL_LANES
         and wave.offsets[1] == wave.offsets[0] + step
         and is_in_runs(offsets_of(wave), u32(step))
@@ -69,7 +69,7 @@ def _define_load(name: str, kind: Type, count: int) -> None:
     @helper(f"load_{name}")
     def load_lanes(wave: Wave, result: Row) -> None:
         origin = wave.origin
-        if size == 4 and wave.layout == Layout.DENSE:
+        if size == 4 and wave.layout == PointerLayout.DENSE:
             copy_bytes(address_of(result), origin, ROW_BYTES)
         elif count == 1 and _is_in_runs(wave, size):
             for first in range(0, LANES, RUN):
@@ -95,7 +95,7 @@ def _define_store(name: str, kind: Type, count: int) -> None:
     def store_lanes(wave: Wave, data: Row) -> None:
         wave.changed_memory = True
         origin = wave.origin
-        if size == 4 and wave.layout == Layout.DENSE:
+        if size == 4 and wave.layout == PointerLayout.DENSE:
             copy_bytes(origin, address_of(data), ROW_BYTES)
         elif size == 4 and _is_in_runs(wave, size):
             for first in range(0, LANES, RUN):
