@@ -161,9 +161,7 @@ def verify(
     rewritten = loader.load(patched) if patched else instrument.apply(module, tool, kernels=chosen)
     kernel = rewritten[original.name]
     verdict = verdict_of(original, kernel, request, as_json)
-    is_chosen = (
-        click.get_current_context().get_parameter_source("tool") is not ParameterSource.DEFAULT
-    )
-    own = tool if is_chosen or not patched else None  # a saved object knows its last tool
+    is_default = click.get_current_context().get_parameter_source("tool") is ParameterSource.DEFAULT
+    own = None if patched and is_default else tool  # a saved object knows its last tool
     report = verdict.other and instrument.report(kernel, verdict.other, own)
     conclude(original.name, verdict, as_json, report=report)

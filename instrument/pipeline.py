@@ -1,6 +1,7 @@
 """Takes each chosen kernel of a module through a tool, the rewriter and the object writer."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from gcnsim import Module
@@ -15,6 +16,7 @@ from instrument.kernel_code import KernelCode, Plan
 from instrument.objects import note
 from instrument.objects.note import KernelNote
 from instrument.objects.writer import ObjectWriter
+from instrument.rewriting import scratch
 from instrument.rewriting.grants import grant_violation
 from instrument.rewriting.patches import Patch, Patcher
 from instrument.tool import Tool
@@ -44,16 +46,12 @@ def rewrite_module(module: Module, tool: Tool, names: Iterable[str] | None) -> M
 
 
 def _with_dependencies(module: Module, roots: Iterable[CodeObject]) -> list[CodeObject]:
-    needed = set()
-    pending = list(roots)
-    while pending:
-        code = pending.pop()
-        if code in needed:
-            continue
-        needed.add(code)
+    needed = list(roots)
+    for code in needed:  # which grows meanwhile
         for name in {each.symbol for each in code.relocations if each.symbol_address is None}:
             exporter = next((each for each in module.objects if _exports(each, name)), None)
-            pending += [exporter] if exporter else []
+            if exporter and exporter not in needed:
+                needed.append(exporter)
     return [code for code in module.objects if code in needed]
 
 
@@ -85,15 +83,13 @@ def _patch(
     info = code.kernels[name]
     # An earlier tool leads calls through pointers to its own copies of the functions.
     copies = [address for address, _ in notes[-1].functions] if notes else []
-    graph = catalogue.call_graph(
-        info.entry, copies, lambda used: not grant_violation(info.descriptor, used)
-    )
+    graph = catalogue.call_graph(info.entry, copies, partial(grant_violation, info.descriptor))
     kernel = KernelCode(plan := Plan(code, info, graph))
     _refuse_relocations(code, info, kernel.blocks)
     facts = tool.instrument(kernel)
     compiled = notes[0].descriptor_of(info) if notes else info.descriptor
-    is_steady = notes[-1].steady_flat_scratch if notes else None
-    return facts, Patcher(plan, compiled, is_steady).patch()
+    steady = notes[-1].steady_flat_scratch if notes else scratch.is_steady(info.descriptor, graph)
+    return facts, Patcher(plan, compiled, steady).patch()
 
 
 def _refuse_unsupported(code: CodeObject) -> None:
@@ -111,9 +107,7 @@ def _refuse_unsupported(code: CodeObject) -> None:
 def _refuse_relocations(code: CodeObject, info: KernelInfo, blocks: Iterable[Block]) -> None:
     """Refuse relocations, which would patch only the old code or undo the descriptor's change."""
     spans = [range(block.pc, block.steps[-1].end) for block in blocks]
-    spans.append(
-        range(info.descriptor_address, info.descriptor_address + len(info.descriptor.data))
-    )
+    spans.append(range(start := info.descriptor_address, start + len(info.descriptor.data)))
     end = max(span.stop for span in spans)
     for relocation in code.relocations:
         if relocation.address < end and any(relocation.address in span for span in spans):

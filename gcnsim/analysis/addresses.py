@@ -30,18 +30,18 @@ def trace(pc: int, instructions: Sequence[Instruction], slots: Mapping[int, int]
     resume = 0
     for index, instruction in enumerate(instructions):
         here, pc = pc, pc + instruction.size
-        if index < resume or (not known and instruction.mnemonic != "s_getpc_b64"):
+        if index < resume or (not known and instruction.semantic != "s_getpc_b64"):
             continue
         operands = instruction.operands
         source = known.get(operands.get("src0", operands.get("sbase")))
         if source is not None and instruction.flow in (Flow.INDIRECT_JUMP, Flow.INDIRECT_CALL):
             found.targets[here] = source
-        elif instruction.mnemonic not in _KEEPING:
+        elif instruction.semantic not in _KEEPING:
             read = effects(instruction).reads
             found.escaped.update(at for pair, at in known.items() if _overlaps(pair, read))
         known = _surviving(known, instruction)
         address = None
-        match instruction.mnemonic:
+        match instruction.semantic:
             case "s_getpc_b64" if idiom := _displacement(instructions[index : index + 5]):
                 address, resume = (pc + idiom[0]) % (1 << 64), index + idiom[1]
             case "s_mov_b64":
@@ -69,14 +69,14 @@ def _displacement(instructions: Sequence[Instruction]) -> tuple[int, int] | None
     """Return the constant that is added to an s_getpc_b64's result, and the idiom's length."""
     get_pc, *rest = instructions
     halves = register_operand(get_pc, "sdst").dwords()
-    for mnemonics, sign in _IDIOMS.items():
-        if tuple(each.mnemonic for each in rest[: len(mnemonics)]) != mnemonics:
+    for idiom, sign in _IDIOMS.items():
+        if tuple(each.semantic for each in rest[: len(idiom)]) != idiom:
             continue
         low, high = map(_constant_step, rest, halves)
-        tail = ([*each.operands.values()] for each in rest[2 : len(mnemonics)])
+        tail = ([*each.operands.values()] for each in rest[2 : len(idiom)])
         if low is None or high is None or any(each != [halves[0], Constant(0)] for each in tail):
             return None
-        return sign * (high << 32 | low), 1 + len(mnemonics)
+        return sign * (high << 32 | low), 1 + len(idiom)
     return None
 
 

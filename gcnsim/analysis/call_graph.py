@@ -1,6 +1,6 @@
 """Finds all the code that can run from one entry: its own function, and each that it may call."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,12 +43,12 @@ class CallGraph:
         return frozenset().union(*(each.instructions for each in self.functions.values()))
 
     @cached_property
-    def mnemonics(self) -> frozenset[str]:
-        return frozenset(each.mnemonic for each in self.instructions)
+    def semantic_ids(self) -> frozenset[str]:
+        return frozenset(each.semantic for each in self.instructions)
 
     @cached_property
     def has_mfma(self) -> bool:
-        return any(name.startswith("v_mfma") for name in self.mnemonics)
+        return any(each.matrix for each in self.instructions)
 
     @cached_property
     def effects(self) -> RegisterEffects:
@@ -70,9 +70,9 @@ class Catalogue:
         self,
         entry: int,
         known_targets: Iterable[int] = (),
-        fits: Callable[[RegisterEffects], bool] = lambda _: True,
+        rule_out: Callable[[RegisterEffects], object] = lambda _: False,
     ) -> CallGraph:
-        """Find what `entry` may call. Pointers lead only to functions that `fits` accepts."""
+        """Find what `entry` may call. `rule_out` may reject a pointer's target by its registers."""
         functions = self._reached_from(entry)
         if not CallGraph(functions, []).calls_through_pointers:
             return CallGraph(functions, [])
@@ -83,7 +83,7 @@ class Catalogue:
             for address in filter(self._may_be_a_function, untried):
                 with suppress(Refusal):
                     added = self._reached_from(address)
-                    if fits(CallGraph(functions | added, []).effects):
+                    if not rule_out(CallGraph(functions | added, []).effects):
                         functions |= added
                         pointer_targets.append(address)
         return CallGraph(functions, pointer_targets)
@@ -111,9 +111,8 @@ class Catalogue:
             return self._functions[entry]
         is_kernel, symbol = entry in self._kernels, self._symbols.get(entry)
         name = self._kernels.get(entry) or (symbol.name if symbol else f"{entry:#x}")
-        function = CfgBuilder(self._code, entry, is_kernel, self._symbols, self._slots).function(
-            name
-        )
+        builder = CfgBuilder(self._code, entry, is_kernel, self._symbols, self._slots)
+        function = builder.function(name)
         if not is_kernel:  # a library's kernels would fill the memory, and each is needed once
             self._functions[entry] = function
         return function
@@ -131,15 +130,13 @@ class Catalogue:
     def _escaped(self) -> set[int]:
         """Addresses that some function may store: it uses them as data, or never calls them."""
         found: set[int] = set()
-        for function in self._all_functions():
-            called = {*function.callees.values()}
-            found |= function.escaped | (set() if None in called else function.computed - called)
-        return found
-
-    def _all_functions(self) -> Iterator[Function]:
         for entry in {*self._kernels, *self._symbols}:
             with suppress(Refusal):
-                yield self._function(entry)
+                function = self._function(entry)
+                called = {*function.callees.values()}
+                uncalled = set() if None in called else function.computed - called
+                found |= function.escaped | uncalled
+        return found
 
 
 def _calls_only_what_it_computes(function: Function) -> bool:
@@ -148,7 +145,7 @@ def _calls_only_what_it_computes(function: Function) -> bool:
     pointers = union(set_of(register_operand(step.instruction, "src0")) for step in unproved)
     writers = [each for each in function.instructions if effects(each).writes & pointers]
     written = union(effects(each).writes for each in writers)
-    return not pointers & ~written and all(each.mnemonic in _PC_ARITHMETIC for each in writers)
+    return not pointers & ~written and all(each.semantic in _PC_ARITHMETIC for each in writers)
 
 
 def target_of(pointer: Relocation) -> int | None:

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from gcnsim.analysis.loops import nested_cycles
 from gcnsim.analysis.registers import RegisterEffects, combined, effects
-from gcnsim.isa import Flow, Instruction
-from gcnsim.isa.accesses import Access, access_of
+from gcnsim.isa import Flow, Instruction, MemoryTraits
 
 CALLS = (Flow.CALL, Flow.INDIRECT_CALL)
 
@@ -60,9 +59,9 @@ class Step(NamedTuple):
         return Point(When.EXIT, self.function, self.pc, self.pc)
 
     @property
-    def access(self) -> Access | None:
+    def access(self) -> MemoryTraits | None:
         """The memory access that it makes, if any."""
-        return access_of(self.instruction)
+        return self.instruction.access
 
 
 class Edge(NamedTuple):

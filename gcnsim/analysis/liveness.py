@@ -17,21 +17,18 @@ from gcnsim.analysis import registers
 from gcnsim.analysis.call_graph import CallGraph
 from gcnsim.analysis.graph import CALLS, Block, Function, Step
 from gcnsim.analysis.registers import VECTORS, RegisterSet
-from gcnsim.isa import EXEC, Flow, Instruction
+from gcnsim.isa import EXEC, Flow, Instruction, Trait, Unit
 from gcnsim.isa.symbols import HardwareRegister
 
 Place = tuple[int, int]  # a function's entry, and a pc
 _RETURN, _UNKNOWN_CALLEE = (-1, 0), (-1, 1)
 
 _INACTIVE = VECTORS.bit_length()  # how far a register's second bit lies above its first
-_ACROSS_LANES = (
-    *("v_readlane", "v_readfirstlane", "v_writelane", "v_mfma"),
-    *("ds_permute", "ds_bpermute", "ds_swizzle"),
-)
+_ACROSS_LANES = Trait.LANE_READ | Trait.LANE_WRITE | Trait.PERMUTE
 _GPR_INDEXING_BIT, _VSKIP_BIT = 27, 28
 
 
-class _ExecChange(Enum):
+class _Exec(Enum):
     """What an instruction may do to EXEC."""
 
     KEEPS = auto()
@@ -44,12 +41,12 @@ class _Transfer(NamedTuple):
 
     reads: int
     kills: int = 0
-    lanes: _ExecChange = _ExecChange.KEEPS
+    lanes: _Exec = _Exec.KEEPS
 
     def back(self, live: int) -> int:
-        if self.lanes is not _ExecChange.KEEPS:
+        if self.lanes is not _Exec.KEEPS:
             live |= live >> _INACTIVE
-            if self.lanes is _ExecChange.CHANGES:
+            if self.lanes is _Exec.CHANGES:
                 live = _in_all_lanes(live)
         return self.reads | live & ~self.kills
 
@@ -151,9 +148,9 @@ class Liveness:
     def _summary(self, steps: Sequence[Step]) -> list[_Transfer]:
         """Merge the steps into one transfer for each run under one EXEC, the last run first."""
         summary = []
-        reads, kills, lanes = 0, 0, _ExecChange.KEEPS
+        reads, kills, lanes = 0, 0, _Exec.KEEPS
         for transfer in map(self._transfer, reversed(steps)):
-            if transfer.lanes is _ExecChange.KEEPS:
+            if transfer.lanes is _Exec.KEEPS:
                 reads, kills = transfer.reads | reads & ~transfer.kills, kills | transfer.kills
             else:
                 summary.append(_Transfer(reads, kills, lanes))
@@ -166,9 +163,9 @@ class Liveness:
         unusual = self._extra_reads.get((step.function, step.pc), 0)
         if instruction.indexed:
             unusual |= self._indexable & registers.NUMBERED
-        if self._may_index and instruction.mnemonic.startswith("v_"):
+        if self._may_index and instruction.unit in Unit.VECTOR:
             unusual |= self._indexable & VECTORS | registers.M0
-        if self._may_skip and not instruction.mnemonic.startswith("s_"):
+        if self._may_skip and instruction.unit not in Unit.SCALAR:
             transfer = transfer._replace(kills=0)
         if unusual:
             transfer = transfer._replace(reads=transfer.reads | _in_all_lanes(unusual))
@@ -184,20 +181,20 @@ def _plain_transfer(instruction: Instruction) -> _Transfer:
     reads, writes = registers.effects(instruction)
     if "dpp_ctrl" in instruction.modifiers:
         reads = _in_all_lanes(reads | writes & VECTORS)
-    elif instruction.mnemonic.startswith(_ACROSS_LANES):
+    elif instruction.matrix or instruction.traits & _ACROSS_LANES:
         reads = _in_all_lanes(reads)
     if not writes & registers.EXEC:
         return _Transfer(reads, writes)
-    return _Transfer(
-        reads, writes, _ExecChange.NARROWS if _narrows(instruction) else _ExecChange.CHANGES
-    )
+    return _Transfer(reads, writes, _Exec.NARROWS if _narrows(instruction) else _Exec.CHANGES)
 
 
 def _narrows(instruction: Instruction) -> bool:
-    name, operands = instruction.mnemonic, instruction.operands
+    name, operands = instruction.semantic, instruction.operands
     if name in ("s_and_b64", "s_andn2_b64"):
         return operands["src0"] == EXEC or (name == "s_and_b64" and operands["src1"] == EXEC)
-    return name.startswith("v_cmpx") or (name == "s_and_saveexec_b64" and operands["sdst"] != EXEC)
+    if name == "s_and_saveexec_b64":
+        return operands["sdst"] != EXEC
+    return Trait.CMPX in instruction.traits
 
 
 def _may_set_mode_bit(graph: CallGraph, bit: int, setter: str) -> bool:
@@ -209,5 +206,5 @@ def _may_set_mode_bit(graph: CallGraph, bit: int, setter: str) -> bool:
 
     if not graph.effects.writes & registers.MODE:
         return False
-    writers = (each for each in graph.instructions if each.mnemonic.startswith("s_setreg"))
-    return setter in graph.mnemonics or any(map(covers, writers))
+    writers = (each for each in graph.instructions if Trait.SETREG in each.traits)
+    return setter in graph.semantic_ids or any(map(covers, writers))

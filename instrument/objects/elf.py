@@ -265,9 +265,8 @@ class ElfEditor:
                 kind = views[each.type]
                 segments.append(_view(kind, each.offset, each.address, each.size, each.alignment))
         offset, size = self._align(8), (len(segments) + 1) * _SEGMENT.size
-        segments.insert(
-            0, _view(_PT_PHDR, offset, tables.address + offset - tables.offset, size, 8)
-        )
+        address = tables.address + offset - tables.offset
+        segments.insert(0, _view(_PT_PHDR, offset, address, size, 8))
         tables.file_size = tables.memory_size = offset + size - tables.offset
         self._data += b"".join(_SEGMENT.pack(*astuple(segment)) for segment in segments)
         self._header.segments_offset, self._header.segment_count = offset, len(segments)

@@ -62,11 +62,8 @@ def pack(tool: str, kernels: Mapping[str, KernelNote]) -> bytes:
         }
         return vars(note) | {"variables": variables}
 
-    document = {
-        "version": VERSION,
-        "tool": tool,
-        "kernels": {k: plain(v) for k, v in kernels.items()},
-    }
+    records = {name: plain(note) for name, note in kernels.items()}
+    document = {"version": VERSION, "tool": tool, "kernels": records}
     try:
         msgpack.unpackb(packed := msgpack.packb(document), strict_map_key=False)
     except (TypeError, ValueError, OverflowError) as error:

@@ -12,7 +12,8 @@ from gcnsim.analysis.registers import RegisterSet, members, set_of, vgpr
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Register
 from instrument.assembly import Listing, load_address, op
-from instrument.rewriting import frame, memory_addresses
+from instrument.rewriting import frame
+from instrument.rewriting.memory_addresses import AddressCalculation, registers_of
 from instrument.rewriting.trampolines import Trampoline
 from instrument.snippets import context
 from instrument.snippets.signatures import Parameter
@@ -31,7 +32,7 @@ class PassedArgument(NamedTuple):
     @property
     def reads(self) -> RegisterSet:
         if isinstance(self.value, Address):
-            return memory_addresses.registers_of(self.value)
+            return registers_of(self.value)
         return set_of(self.value) if isinstance(self.value, Register) else 0
 
 
@@ -53,8 +54,7 @@ def lay_out(
             raise CodeObjectError(f"argument {position} of {callee} {error}") from None
         passed.append(PassedArgument(value, vgpr(used, parameter.dwords)))
         used += parameter.dwords
-    if used > context.PACKED_IDS.index:
-        limit = context.PACKED_IDS.index
+    if used > (limit := context.PACKED_IDS.index):
         raise CodeObjectError(f"{callee} is given {used} dwords, and the limit is {limit}")
     return passed
 
@@ -62,9 +62,8 @@ def lay_out(
 def _parameter_for(argument: object) -> Parameter:
     match argument:
         case np.integer() | np.floating():
-            return Parameter(
-                argument.nbytes, argument.dtype.kind == "f", argument.dtype.kind == "i"
-            )
+            kind = argument.dtype.kind
+            return Parameter(argument.nbytes, is_float=kind == "f", is_signed=kind == "i")
         case int() | float():
             return Parameter(4, isinstance(argument, float))
         case Register() if (set_of(argument) & _READABLE).bit_count() == argument.count:
@@ -143,10 +142,8 @@ class ArgumentLoader:
 
     def _evaluate(self, value: object, place: Register) -> Listing:
         if isinstance(value, Address):
-            calculation = memory_addresses.AddressCalculation(
-                self._trampoline, self._current, vgpr(place.index, 2)
-            )
-            return calculation.of(value)
+            result = vgpr(place.index, 2)
+            return AddressCalculation(self._trampoline, self._current, result).of(value)
         listing: Listing = []
         dwords = iter(place.dwords())
         match value:

@@ -1,14 +1,11 @@
 """Replacements for the instructions whose meaning depends on their address."""
 
-from collections.abc import Sequence
-
 from gcnsim.analysis.cfg import ABORT
 from gcnsim.analysis.errors import Refusal
 from gcnsim.analysis.registers import set_of
 from gcnsim.isa import Register
 from instrument.assembly import (
     CodeLabel,
-    DataLabel,
     Fixup,
     Layer,
     Listing,
@@ -46,16 +43,10 @@ def far_jump(site: PatchSite, target: CodeLabel, landing: CodeLabel) -> Layer:
     return Layer([*enter, *load, op("s_setpc_b64", pair)], leave)
 
 
-def through_pointer(
-    site: PatchSite,
-    pointer: Register,
-    link: Register | None,
-    pointer_targets: Sequence[int],
-    missed: DataLabel,
-) -> Listing:
+def through_pointer(site: PatchSite, pointer: Register, link: Register | None) -> Listing:
     """Call the copy of the function that `pointer` leads to, or without `link` jump to it.
 
-    A function of which there is no copy runs as it is, and `missed` counts that.
+    A function of which there is no copy runs as it is, and is counted as missed.
     """
     result = link or next(iter(site.dead_pairs(1, set_of(pointer))), None)
     if result is None:
@@ -72,16 +63,17 @@ def through_pointer(
         op("s_cselect_b32", offset, offset, -1),  # in no segment of this object
         op("s_mov_b32", shift, 0),
     ]
-    for function in pointer_targets:
+    for function in site.setting.graph.pointer_targets:
         search.append(op("s_cmp_eq_u32", offset, function))
         search += before_literal("s_cmov_b32", shift), Fixup(function_entry(function), function)
+    missed = Counter(site.setting.missed_calls)
     search += [
         op("s_add_u32", result.dwords()[0], low, shift),
         op("s_addc_u32", result.dwords()[1], high, 0),
         op("s_add_u32", offset, offset, shift),
         *(before_literal("s_sub_u32", offset, offset), Fixup(START, 0)),
         *(before_literal("s_cmp_lt_u32", offset), Fixup(END, START)),
-        *skipping("s_cbranch_scc1", Counter(missed).using(place, spare, keep_scc=False)),
+        *skipping("s_cbranch_scc1", missed.using(place, spare, keep_scc=False)),
     ]
     jump = op("s_swappc_b64", link, result) if link else op("s_setpc_b64", result)
     return [*nested([loan, *flags], search), jump]

@@ -1,14 +1,14 @@
 """Lays out a copy of a kernel and its callees with snippets in it, and recomputes every branch."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from itertools import accumulate
 
 from gcnsim import isa
 from gcnsim.analysis.graph import CALLS, Block, Function, Point, Step, When
-from gcnsim.analysis.liveness import Liveness
 from gcnsim.analysis.registers import register_operand
 from gcnsim.isa import Flow
-from instrument.assembly import CodeLabel, DataLabel, Listing, skipping
+from instrument.assembly import CodeLabel, Listing, skipping
 from instrument.rewriting import jumps
 from instrument.rewriting.counters import Counter
 from instrument.rewriting.invocations import Invocation
@@ -21,20 +21,14 @@ _AT_STEPS = (When.BEFORE, When.EXIT, When.AFTER)
 
 Insertion = Counter | Invocation
 _Part = Fragment | Branch | CodeLabel
+_Landings = dict[CodeLabel, list[_Part]]  # what goes before a label, for far jumps to arrive at
 
 
 class CodeLayout:
-    """Lays out one kernel. `missed` counts the calls that reach a function that has no copy."""
+    """Lays out the new code of one kernel."""
 
-    def __init__(
-        self,
-        setting: KernelSetting,
-        liveness: Liveness,
-        insertions: Mapping[Point, Sequence[Insertion]],
-        missed: DataLabel,
-    ) -> None:
-        self._setting, self._liveness = setting, liveness
-        self._insertions, self._missed = insertions, missed
+    def __init__(self, setting: KernelSetting, insertions: Mapping[Point, list[Insertion]]) -> None:
+        self._setting, self._insertions = setting, insertions
         self._steps_with_points = {point.pc for point in insertions if point.when in _AT_STEPS}
 
     def lay_out(self, prologue: Listing) -> NewCode:
@@ -49,7 +43,7 @@ class CodeLayout:
         return NewCode(fragments, labels, dict(zip(functions, extents, strict=True)))
 
     def _site(self, function: int, pc: int) -> PatchSite:
-        return PatchSite(pc, self._liveness.before(function, pc), self._setting)
+        return PatchSite(pc, self._setting.liveness.before(function, pc), self._setting)
 
     def _inserted(self, point: Point) -> list[Fragment]:
         return [
@@ -106,7 +100,7 @@ class CodeLayout:
             return Branch(pc, instruction.size, branch, target)
         if is_last and block.fallthrough is None and instruction.flow is Flow.TRAP:
             return Fragment(pc, instruction.size, jumps.abort())
-        if instruction.mnemonic == "s_getpc_b64":
+        if instruction.semantic == "s_getpc_b64":
             pair = register_operand(instruction, "sdst")
             return Fragment(pc, 4, jumps.original_pc(self._site(function.pc, pc), pair))
         return None
@@ -118,9 +112,7 @@ class CodeLayout:
             direct = isa.build("s_call_b64", link, 0) if link else _JUMP
             return Branch(pc, instruction.size, direct, jumps.function_entry(callee))
         site, pointer = self._site(function, pc), register_operand(instruction, "src0")
-        pointer_targets = self._setting.graph.pointer_targets
-        listing = jumps.through_pointer(site, pointer, link, pointer_targets, self._missed)
-        return Fragment(pc, instruction.size, listing)
+        return Fragment(pc, instruction.size, jumps.through_pointer(site, pointer, link))
 
     def _relaxed(self, parts: list[_Part]) -> tuple[list[_Part], dict[CodeLabel, int]]:
         """Lengthen branches until all reach. Return the parts, and each label's offset."""
@@ -136,14 +128,12 @@ class CodeLayout:
             ]
             if not too_far:
                 return parts, labels
-            landings: dict[CodeLabel, list[_Part]] = {}
+            landings: _Landings = defaultdict(list)
             for index in too_far:
                 parts[index] = self._lengthened(parts[index], landings, (len(parts), index))
             parts = [each for part in parts for each in _with_landings(part, landings)]
 
-    def _lengthened(
-        self, branch: _Part, landings: dict[CodeLabel, list[_Part]], key: object
-    ) -> Fragment:
+    def _lengthened(self, branch: _Part, landings: _Landings, key: object) -> Fragment:
         assert isinstance(branch, Branch)
         target, instruction = branch.target, branch.instruction
         site = self._site(target.function, target.pc)
@@ -154,16 +144,14 @@ class CodeLayout:
         listing, restore = jumps.far_jump(site, target, landing)
         if restore:
             onwards = Branch(target.pc, 0, _JUMP, target)
-            landings.setdefault(target, []).extend(
-                [onwards, landing, Fragment(target.pc, 0, restore)]
-            )
+            landings[target] += onwards, landing, Fragment(target.pc, 0, restore)
         if instruction.flow is Flow.BRANCH:
             # Not every condition has an opposite, so the branch hops over a jump to what follows.
             listing = [branch_by(instruction, 8), *skipping("s_branch", listing)]
         return Fragment(branch.old_address, branch.old_size, listing)
 
 
-def _with_landings(part: _Part, landings: Mapping[CodeLabel, list[_Part]]) -> list[_Part]:
+def _with_landings(part: _Part, landings: _Landings) -> list[_Part]:
     return [*landings.get(part, ()), part] if isinstance(part, CodeLabel) else [part]
 
 

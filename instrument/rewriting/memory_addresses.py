@@ -7,7 +7,6 @@ from gcnsim import isa
 from gcnsim.analysis import registers
 from gcnsim.analysis.registers import RegisterSet, register_operand, set_of
 from gcnsim.isa import Constant, Register
-from gcnsim.isa.processors import LANES
 from instrument.assembly import Listing, Operand, op
 from instrument.rewriting.trampolines import Trampoline
 from instrument.snippets.values import Address
@@ -19,7 +18,7 @@ def registers_of(address: Address) -> RegisterSet:
     instruction = address.step.instruction
     operands = (instruction.operands.get(role) for role in _ADDRESS_ROLES)
     named = set_of(*(each for each in operands if isinstance(each, Register)))
-    if instruction.encoding == "SCRATCH":
+    if instruction.access and instruction.access.space == "scratch":
         return named | registers.FLAT_SCRATCH
     return named or registers.M0
 
@@ -40,20 +39,22 @@ class AddressCalculation:
 
     def of(self, address: Address) -> Listing:
         self._instruction = instruction = address.step.instruction
+        assert instruction.access
+        self._access = instruction.access
         self._offset = instruction.modifiers.get("offset", 0)
         self._emit("v_mov_b32", self._low, 0)
         self._emit("v_mov_b32", self._high, 0)
-        match instruction.encoding:
-            case "FLAT" | "GLOBAL":
+        match self._access.space:
+            case "flat" | "global":
                 self._add_operands("vaddr", "saddr")
                 self._add_constant(self._offset)
-            case "SCRATCH":
+            case "scratch":
                 self._scratch()
-            case "DS":
+            case "lds":
                 self._lds(address)
-            case "SMEM":
+            case "scalar":
                 self._scalar()
-            case _:
+            case "buffer":
                 self._buffer()
         return self._listing
 
@@ -71,27 +72,26 @@ class AddressCalculation:
         self._add_constant(frame.displacement if frame else 0)
 
     def _lds(self, address: Address) -> None:
-        instruction, access = self._instruction, address.step.access
-        if access and access.addresses == 2:
-            unit = access.size * (LANES if "st64" in instruction.mnemonic else 1)
-            self._offset = unit * instruction.modifiers[f"offset{address.second:d}"]
+        instruction, access = self._instruction, self._access
+        if access.addresses == 2:
+            self._offset = access.stride * instruction.modifiers[f"offset{address.second:d}"]
         if "addr" in instruction.operands:
             self._add_operands("addr")
         else:
             self._emit("v_mov_b32", self._low, isa.M0)
             self._emit("v_and_b32", self._low, 0xFFFF, self._low)
-        if "addtid" in instruction.mnemonic:
+        if access.addressing == "lane":
             self._emit("v_lshl_add_u32", self._low, self._lane(self._temporary), 2, self._low)
         self._emit("v_add_u32", self._low, self._offset, self._low)
 
     def _scalar(self) -> None:
         """Compute a scalar address. Hardware ignores the two low bits of each part."""
-        name = self._instruction.mnemonic
+        shift = 6 if self._access.addressing == "scratch" else 0
         low, high, *_ = self._dwords("sbase")
         self._emit("v_and_b32", self._low, low, -4)
         self._emit("v_bfe_u32", self._high, high, 0, 16)  # addresses have 48 bits
         for step in self._dwords("soffset"):
-            self._emit("v_lshlrev_b32", self._temporary, 6 * ("scratch" in name), step)
+            self._emit("v_lshlrev_b32", self._temporary, shift, step)
             self._emit("v_and_b32", self._temporary, -4, self._temporary)
             self._add(self._temporary)
         self._add_constant(self._offset & ~3)
@@ -111,7 +111,7 @@ class AddressCalculation:
         emit("v_mad_u32_u24", self._temporary, self._lane(self._temporary), stride, 0)
         emit("v_add_u32", index, self._temporary, index)
         emit("s_bfe_u32", bits, format_word, _field(15, 4))  # if it is, these extend the stride
-        emit("s_mul_i32", bits, bits, 0 if "_format_" in instruction.mnemonic else stride)
+        emit("s_mul_i32", bits, bits, 0 if self._access.components else stride)
         emit("s_lshl_b32", bits, bits, 14)
         emit("s_bfe_u32", stride, base_high, _field(16, 14))
         emit("s_or_b32", stride, stride, bits)

@@ -50,17 +50,14 @@ def libraries_of(patches: Sequence[Patch]) -> list[CodeObject]:
 class Patcher:
     """Turns a tool's plan for one kernel into a patch.
 
-    `compiled` is the descriptor from before any tool, and `is_steady` is what an earlier tool found
-    with `scratch.is_steady`.
+    `compiled` is its descriptor from before any tool. For `is_steady`, see `scratch.is_steady`.
     """
 
-    def __init__(self, plan: Plan, compiled: Descriptor, is_steady: bool | None) -> None:
+    def __init__(self, plan: Plan, compiled: Descriptor, is_steady: bool) -> None:
         self._plan, self._graph = plan, plan.graph
         self._descriptor = plan.info.descriptor
         self._new_grant = partial(Grant, self._descriptor, compiled, self._graph)
-        self._is_steady = (
-            scratch.is_steady(self._descriptor, self._graph) if is_steady is None else is_steady
-        )
+        self._is_steady = is_steady
         bind = cache(self._bind)
         self._invocations: list[Invocation] = []
         self._insertions = {at: [*map(bind, found)] for at, found in plan.snippets.items()}
@@ -114,7 +111,8 @@ class Patcher:
     def _attempt(self, frame: ScratchFrame | None) -> Patch:
         kernel, descriptor, hidden = self._plan.info, self._descriptor, self._hidden
         grant = self._new_grant()
-        setting = KernelSetting(self._graph, grant, frame, descriptor.mode)
+        missed = DataLabel((kernel.name, MISSED_CALLS))
+        setting = KernelSetting(self._graph, grant, frame, self._liveness, descriptor.mode, missed)
         if frame or self._invocations:
             grant.reserve_specials()
             grant.claim(self._named)
@@ -122,10 +120,9 @@ class Patcher:
         if frame:
             grant.pin(frame.buffer or isa.FLAT_SCRATCH)
             prologue = Prologue(descriptor, frame, self._captured, hidden.offset if hidden else 0)
-            start = prologue.listing(setting, self._liveness.before(kernel.entry, kernel.entry))
+            start = prologue.listing(setting)
             descriptor = prologue.descriptor
-        missed = DataLabel((kernel.name, MISSED_CALLS))
-        new_code = CodeLayout(setting, self._liveness, self._insertions, missed).lay_out(start)
+        new_code = CodeLayout(setting, self._insertions).lay_out(start)
 
         if frame:
             descriptor = descriptor.replace(private_segment_fixed_size=frame.total_size())

@@ -50,13 +50,14 @@ class Prologue:
         count = sum(USER_SGPRS[name] for name in new.user_sgprs)
         return new.replace(user_sgpr_count=max(count, self._old.user_sgpr_count))
 
-    def listing(self, setting: KernelSetting, live: RegisterSet) -> Listing:
+    def listing(self, setting: KernelSetting) -> Listing:
         new = self.descriptor
         initial = first(new.user_sgpr_count + len(new.system_sgprs), "s")
         initial |= set_of(*map(vgpr, self._id_vgprs[: new.workitem_id_dimensions]))
         setting.grant.claim(initial)
+        entry = setting.graph.root.pc
         # SCC has no value yet, even if liveness says that it may be read.
-        site = PatchSite(setting.graph.root.pc, (live | initial) & ~SCC, setting)
+        site = PatchSite(entry, (setting.liveness.before(entry, entry) | initial) & ~SCC, setting)
         return [*self._reach_scratch(), *self._capture(site, initial), *self._move_back()]
 
     def _reach_scratch(self) -> Listing:
@@ -67,9 +68,8 @@ class Prologue:
 
     def _for_this_wave(self, result: Register, name: str) -> Listing:
         """Add the wave's offset to a scratch base, which hardware gives to all waves alike."""
-        low, high, *rest = zip(
-            result.dwords(), _place(self.descriptor, name).dwords(), strict=False
-        )
+        base = _place(self.descriptor, name)
+        low, high, *rest = zip(result.dwords(), base.dwords(), strict=False)
         return [
             op("s_add_u32", *low, _place(self.descriptor, _WAVE_OFFSET)),
             op("s_addc_u32", *high, 0),
@@ -112,9 +112,8 @@ class Prologue:
         for name in (*old.user_sgprs, *old.system_sgprs):
             was, now = _place(old, name), _place(self.descriptor, name)
             if was != now:
-                listing += [
-                    op("s_mov_b32", *m) for m in zip(was.dwords(), now.dwords(), strict=True)
-                ]
+                moves = zip(was.dwords(), now.dwords(), strict=True)
+                listing += [op("s_mov_b32", *move) for move in moves]
             if name in _SCRATCH_BASES:
                 listing += add_to(sgpr(was.index, 2), LANES * self._frame.shift)
             elif name == "private_segment_size":

@@ -56,13 +56,13 @@ def _sets_flat_scratch_as_compilers_do(descriptor: Descriptor, graph: CallGraph)
     proper, has_carry = set(), False
     for pc, instruction, _ in first.steps:
         sources = {origins.get(source) for source in instruction.sources}
-        sum_ = instruction.mnemonic, instruction.destinations, sources
+        sum_ = instruction.semantic, instruction.destinations, sources
         is_low = sum_ == ("s_add_u32", (low,), {sgpr(base), sgpr(offset)})
         if is_low or (has_carry and sum_ == ("s_addc_u32", (high,), {sgpr(base + 1), Constant(0)})):
             proper.add(pc)
         has_carry = is_low or (has_carry and not effects(instruction).writes & registers.SCC)
         origins = {key: value for key, value in origins.items() if key not in instruction.writes}
-        if instruction.mnemonic == "s_mov_b32" and (origin := sources.pop()):
+        if instruction.semantic == "s_mov_b32" and (origin := sources.pop()):
             origins[instruction.destinations[0]] = origin
         if instruction.indexed or pc in root.callees:
             break

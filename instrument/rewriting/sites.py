@@ -6,9 +6,10 @@ from gcnsim import isa
 from gcnsim.analysis import registers
 from gcnsim.analysis.call_graph import CallGraph
 from gcnsim.analysis.errors import Refusal
+from gcnsim.analysis.liveness import Liveness
 from gcnsim.analysis.registers import RegisterSet, set_of
 from gcnsim.isa import Register
-from instrument.assembly import WAIT_FOR_ALL, WAIT_FOR_SCALARS, Layer, add_to
+from instrument.assembly import WAIT_FOR_ALL, WAIT_FOR_SCALARS, DataLabel, Layer, add_to
 from instrument.rewriting.frame import NeedsFrame, ScratchFrame
 from instrument.rewriting.grants import Grant
 
@@ -20,7 +21,9 @@ class KernelSetting:
     graph: CallGraph
     grant: Grant
     frame: ScratchFrame | None
-    initial_mode: int
+    liveness: Liveness
+    initial_mode: int  # MODE as the kernel starts
+    missed_calls: DataLabel  # counts the calls that reach a function that has no copy
 
 
 @dataclass(frozen=True)
@@ -50,19 +53,15 @@ class PatchSite:
         return grant.lend_pairs(count, granted & ~clobbered, granted, dead & ~clobbered, dead)
 
     def borrow(
-        self,
-        count: int,
-        besides: RegisterSet = 0,
-        clobbered: RegisterSet = 0,
-        for_vectors: bool = False,
+        self, count: int, besides: RegisterSet = 0, clobbered: RegisterSet = 0, vector: bool = False
     ) -> tuple[list[Register], Layer]:
         """Borrow aligned SGPR pairs. If too few are dead, the layer parks live ones in scratch.
 
         The layer first waits for loads, since one may be on its way to a borrowed register.
         """
         pairs = self.dead_pairs(count, besides, clobbered)
-        wait = WAIT_FOR_ALL if for_vectors else WAIT_FOR_SCALARS
-        if len(pairs) == count and not (for_vectors and self.setting.frame):
+        wait = WAIT_FOR_ALL if vector else WAIT_FOR_SCALARS
+        if len(pairs) == count and not (vector and self.setting.frame):
             return sorted(pairs), Layer([wait], [])
 
         frame, keep_scc = self.frame, self.scc_is_live

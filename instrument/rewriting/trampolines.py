@@ -40,7 +40,7 @@ class Trampoline:
         self.site, self._grant = site, site.setting.grant
         self._clobbered, self._kept = clobbered & ~changed, read | changed
         keeps_mode = bool((site.setting.graph.effects.writes | clobbered) & registers.MODE)
-        pairs, self._loan = site.borrow(2 + keeps_mode, self._kept, clobbered, for_vectors=True)
+        pairs, self._loan = site.borrow(2 + keeps_mode, self._kept, clobbered, vector=True)
         self.saved_exec = pairs[0]
         self.saved_scc, self._address = pairs[1].dwords()
         self._saved_mode = pairs[2].dwords()[0] if keeps_mode else None

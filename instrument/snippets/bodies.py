@@ -11,7 +11,7 @@ from gcnsim.analysis import registers
 from gcnsim.analysis.registers import RegisterSet
 from gcnsim.codeobject import CodeObject
 from gcnsim.errors import CodeObjectError
-from gcnsim.isa import Flow, Instruction
+from gcnsim.isa import Flow, Instruction, Trait
 from gcnsim.toolchain import compile_source
 from instrument.assembly import Listing
 from instrument.snippets.signatures import Signature
@@ -51,13 +51,13 @@ def body_of(source: str | tuple[Instruction, ...], target: str) -> Body:
         name="the code",
         listing=[data],
         clobbered=effects.writes & ~registers.EXEC,
-        has_mfma=any(each.mnemonic.startswith("v_mfma") for each in instructions),
+        has_mfma=any(each.matrix for each in instructions),
         read=_inputs(instructions),
     )
 
 
 def selects_by_m0(instruction: Instruction) -> bool:
-    return instruction.indexed or "gpr_idx" in instruction.mnemonic
+    return instruction.indexed or Trait.GPR_INDEX in instruction.traits
 
 
 def _assembled(text: str, target: str) -> bytes:

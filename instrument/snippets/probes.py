@@ -104,7 +104,8 @@ class ProbeLibrary:
         clobbered = _clobbered(graph) | set_of(RETURN_ADDRESS)
         inputs = Liveness(graph, clobbered, 0, {}).before(entry, entry)
         passed = {key for key, place in context.PASSED.items() if inputs & set_of(place)}
-        is_flat = self._has_flat_stack or any(m.startswith("scratch_") for m in graph.mnemonics)
+        spaces = {each.access.space for each in graph.instructions if each.access}
+        is_flat = self._has_flat_stack or "scratch" in spaces
         stack = self._stack_size(graph, inputs, 1 if is_flat else LANES)
         if is_flat or not stack:
             passed.discard("private_segment_buffer")
@@ -128,7 +129,7 @@ class ProbeLibrary:
     def _services(self, graph: CallGraph) -> list[str]:
         """List the hidden arguments that the probe uses, of those that cost the runtime work."""
         used = {
-            "hidden_hostcall_buffer": "s_sendmsg" in graph.mnemonics,
+            "hidden_hostcall_buffer": "s_sendmsg" in graph.semantic_ids,
             "hidden_printf_buffer": bool(self.code.printf_formats),
             "hidden_heap_v1": any(name.startswith("__ockl_dm_") for name in self.code.symbols),
         }
@@ -170,7 +171,7 @@ def _realignment(function: Function) -> int:
     masks = (
         each.operands["src1"]
         for each in function.instructions
-        if each.mnemonic == "s_and_b32" and each.operands["sdst"] == context.FRAME_POINTER
+        if each.semantic == "s_and_b32" and each.operands["sdst"] == context.FRAME_POINTER
     )
     return max((-mask.bits % (1 << 32) for mask in masks if isinstance(mask, Constant)), default=0)
 

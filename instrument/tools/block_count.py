@@ -44,6 +44,4 @@ class BlockCount(Tool):
 
     def report(self, results: Results) -> BlockReport:
         rows = zip(results.facts, results.variables["block_counts"].tolist(), strict=True)
-        return BlockReport.of(
-            results, [CountedBlock(pc, at, size, n) for (pc, at, size), n in rows]
-        )
+        return BlockReport.of(results, [CountedBlock(*[*facts, count]) for facts, count in rows])

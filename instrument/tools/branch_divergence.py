@@ -5,9 +5,11 @@ Branches are wave-wide, so divergence is counted at the instructions that write 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from gcnsim import isa
+from gcnsim.isa.processors import DEFAULT_PROCESSOR
 from instrument.interface import Block, Call, Count, KernelCode, Probes, Report, Results, Step, Tool
 from instrument.tools.common import writes_exec
 
@@ -15,6 +17,7 @@ _PROBES = Probes(Path(__file__).with_suffix(".cl"))
 _ALL_LANES = isa.build("s_mov_b64", isa.EXEC, -1).sources[0]
 # With all lanes as an operand, none of these leaves some of the active ones on and others off.
 _MASK_LOGIC = ("s_mov_b64", "s_or_saveexec_b64", "s_xor_saveexec_b64")
+_UNIONS = ("s_or_b32", "s_or_b64", "s_or_saveexec_b64")
 
 
 @dataclass(frozen=True)
@@ -80,9 +83,15 @@ class BranchDivergence(Tool):
         for (pc, at, source, text), times, lanes, outcome in zip(
             results.facts, *columns, strict=True
         ):
-            taken, diverged = (outcome, None) if text.startswith("s_cbranch") else (None, outcome)
+            taken, diverged = (outcome, None) if text.split()[0] in _branches() else (None, outcome)
             decisions.append(Decision(pc, at, source, text, times, lanes, taken, diverged))
         return DivergenceReport.of(results, decisions)
+
+
+@cache
+def _branches() -> set[str]:
+    """List the conditional branches' mnemonics, since a report has only an instruction's text."""
+    return {f.mnemonic for f in DEFAULT_PROCESSOR.forms.values() if f.flow is isa.Flow.BRANCH}
 
 
 def _decisions(block: Block) -> Iterator[Step]:
@@ -94,13 +103,13 @@ def _decisions(block: Block) -> Iterator[Step]:
             yield step
         elif not writes_exec(instruction):
             saved = None if saved and instruction.writes & {*saved.dwords()} else saved
-        elif instruction.mnemonic in _MASK_LOGIC and _ALL_LANES in instruction.sources:
+        elif instruction.semantic in _MASK_LOGIC and _ALL_LANES in instruction.sources:
             saved = next((r for r in instruction.destinations if isinstance(r, isa.Register)), None)
-        elif instruction.mnemonic == "s_mov_b64" and instruction.sources == (saved,):
+        elif instruction.semantic == "s_mov_b64" and instruction.sources == (saved,):
             saved = None
         elif not _only_adds_lanes(instruction):
             yield step
 
 
 def _only_adds_lanes(instruction: isa.Instruction) -> bool:
-    return instruction.mnemonic.startswith("s_or_") and instruction.reads >= {*isa.EXEC.dwords()}
+    return instruction.semantic in _UNIONS and instruction.reads >= {*isa.EXEC.dwords()}

@@ -124,7 +124,7 @@ def _add_costs(site: AccessSite, addresses: np.ndarray, lanes: int, lds: int, pr
         touched, fewest = memory_costs.lines(part, site.size, is_scratch)
         site.lines += touched
         site.fewest_lines += fewest
-    take_turns = site.kind == "atomic" and not site.instruction.startswith(_ONCE_A_WAVE)
+    take_turns = site.kind == "atomic" and site.instruction.split()[0] not in _ONCE_A_WAVE
     in_lds = _of_lanes(addresses, lds)
     site.bank_conflicts += memory_costs.bank_conflicts(in_lds, site.size, take_turns)
     site.recorded += 1
