@@ -1,4 +1,4 @@
-"""What a kernel asks of the hardware, before and after it was instrumented."""
+"""Measures the registers, scratch and occupancy of a kernel, to show what instrumenting costs."""
 
 from dataclasses import dataclass
 

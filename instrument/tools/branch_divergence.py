@@ -35,7 +35,7 @@ class Decision:
 
 
 @dataclass(frozen=True)
-class DivergenceReport(Report):
+class DecisionReport(Report):
     """The report of branch-divergence."""
 
     decisions: Sequence[Decision]
@@ -77,7 +77,7 @@ class BranchDivergence(Tool):
             (s.pc, kernel.locate(s), kernel.source_line(s), str(s.instruction)) for _, s in sites
         ]
 
-    def report(self, results: Results) -> DivergenceReport:
+    def report(self, results: Results) -> DecisionReport:
         columns = (results.variables[n].tolist() for n in ("executed", "active_lanes", "outcomes"))
         decisions = []
         for (pc, at, source, text), times, lanes, outcome in zip(
@@ -85,7 +85,7 @@ class BranchDivergence(Tool):
         ):
             taken, diverged = (outcome, None) if text.split()[0] in _branches() else (None, outcome)
             decisions.append(Decision(pc, at, source, text, times, lanes, taken, diverged))
-        return DivergenceReport.of(results, decisions)
+        return DecisionReport.of(results, decisions)
 
 
 @cache
