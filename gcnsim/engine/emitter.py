@@ -1,4 +1,4 @@
-"""Writing records: where registers and constants are, and temporaries for what lies between."""
+"""Emits micro-ops, and knows where their registers, constants and temporaries lie."""
 
 import functools
 import struct
@@ -40,7 +40,7 @@ _ALIGNMENT, _BLOCK_BYTES = 64, 1 << 14  # of constants
 
 @dataclass(frozen=True)
 class WaveConfig:
-    """What translation needs to know of the device and of a kernel's share of it."""
+    """The facts about the processor and a kernel's register grant that translation depends on."""
 
     processor: Processor
     sram_ecc: bool
@@ -49,7 +49,7 @@ class WaveConfig:
     ulp: int = 0  # places by which the results of approximate instructions move up
 
     def place(self, register: Register) -> int | None:
-        """A register's offset in the wave, or None if any of it is out of range."""
+        """Return a register's offset in the wave, or None if any of it is out of range."""
         file, index, end = register.file, register.index, register.index + register.count
         if file in ("v", "a"):
             row = index + (self.vgpr_count if file == "a" else 0)
@@ -64,7 +64,7 @@ class WaveConfig:
 
 
 class DeferredFault(Exception):
-    """Raised while translating an instruction that must fault if a wave ever reaches it."""
+    """A fault that is found in translation, and happens if a wave ever reaches the instruction."""
 
     def __init__(self, reason: str, kind: FaultKind = "illegal-instruction") -> None:
         super().__init__(reason)
@@ -95,7 +95,7 @@ def is_vector(operand: Operand | None) -> bool:
 
 
 class Emitter:
-    """Collects the steps of one instruction. Most methods return a word for a record."""
+    """A builder of one instruction's micro-ops. Most methods return a word for a micro-op."""
 
     def __init__(self, config: WaveConfig, constants: Constants, pc: int, mode: int) -> None:
         self.config, self.pc, self.mode = config, pc, mode
@@ -112,7 +112,7 @@ class Emitter:
 
     @contextmanager
     def inserting_at(self, index: int) -> Iterator[None]:
-        """Emit before the step that is now at `index`."""
+        """Within this block, emit before the micro-op that is now at `index`."""
         later = self.micro_ops[index:]
         del self.micro_ops[index:]
         yield
@@ -148,7 +148,7 @@ class Emitter:
         return access.format_size or self.constant(access.size)
 
     def compute(self, handler: str | Handler, *words: Word, rows: int = 1) -> int:
-        """Emit a step whose result is a new temporary."""
+        """Emit a micro-op whose result is a new temporary, and return that."""
         result = self.temporary(rows)
         self.emit(handler, result, *words)
         return result
@@ -166,11 +166,11 @@ class Emitter:
         return self._constants.address(b"".join(rows))
 
     def table(self, values: list[int] | range) -> int:
-        """A constant row with a value for each lane."""
+        """Return a constant row with a value for each lane."""
         return self._constants.address(struct.pack(f"<{LANES}I", *values))
 
     def destination(self, register: Operand) -> int:
-        """Writes to a register that is out of range vanish."""
+        """Return where to write a register. Writes to one that is out of range vanish."""
         assert isinstance(register, Register)
         if register.file == "null":
             raise DeferredFault("operand code 125 is reserved on this processor")
@@ -179,7 +179,7 @@ class Emitter:
         )
 
     def scalar(self, operand: Operand | None, dwords: int = 1) -> int:
-        """An operand as consecutive dwords. An absent one is zero."""
+        """Return an operand as consecutive dwords. An absent one is zero."""
         if not isinstance(operand, Register):
             return self.constant(operand.bits if isinstance(operand, Constant) else operand or 0)
         file = operand.file
@@ -197,7 +197,7 @@ class Emitter:
         return self.config.place(operand) or self._partly_out_of_range(operand, 4)
 
     def rows(self, operand: Operand | None, dwords: int = 1) -> int:
-        """An operand as consecutive rows. An absent one is zero."""
+        """Return an operand as consecutive rows. An absent one is zero."""
         if not isinstance(operand, Register):
             bits = operand.bits if isinstance(operand, Constant) else operand or 0
             return self.constant_row(bits, dwords)

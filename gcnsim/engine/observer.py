@@ -1,4 +1,4 @@
-"""How a mode such as checking watches a run: it adds steps of its own to each instruction."""
+"""Defines how checks, timing and the debugger watch a run: by adding micro-ops to it."""
 
 from gcnsim.engine.emitter import Emitter, WaveConfig
 from gcnsim.engine.records import WAVE_LIMIT
@@ -7,13 +7,13 @@ from gcnsim.semantics.state import ROW_BYTES, VGPRS
 
 
 class Observer:
+    """A watcher of a run, which adds its own micro-ops as each instruction is translated."""
+
     def enter(self, out: Emitter) -> None:
-        """Emit the steps with which a wave starts. Wave 0 of a workgroup runs them first."""
+        """Emit the micro-ops with which a wave starts. Wave 0 of a workgroup runs them first."""
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
-        """Add to `out.micro_ops`, which holds the instruction's own. A step that is put after a
-        branch does not run when the branch is taken, so put none there.
-        """
+        """Add to the instruction's micro-ops. Put none after a branch, which would skip them."""
 
 
 class WaveSpace:
@@ -23,7 +23,7 @@ class WaveSpace:
         self.size = self.own_size = VGPRS + 2 * config.vgpr_count * ROW_BYTES
 
     def reserve(self, size: int) -> int:
-        """An offset in every wave. What is there is left from an earlier wave, or else zero."""
+        """Reserve bytes in every wave, and return their offset. They are not cleared on reuse."""
         offset = self.size
         self.size += size + -size % ROW_BYTES
         assert self.size <= WAVE_LIMIT

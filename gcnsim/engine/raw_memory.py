@@ -11,7 +11,7 @@ SMALL = 1 << 18  # bytes that are quicker to clear than to map
 
 
 def untouched_memory(size: int) -> np.ndarray:
-    """Zeroed bytes that cost nothing until they are used, and then only a small page each."""
+    """Map zeroed bytes that cost nothing until they are used, and then only a small page each."""
     try:
         return np.frombuffer(mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY), np.uint8)
     except OSError as error:
@@ -19,18 +19,18 @@ def untouched_memory(size: int) -> np.ndarray:
 
 
 def zeroed_memory(size: int) -> np.ndarray:
-    """With room for `size` bytes from `first_line` on."""
+    """Allocate zeroed memory with room for `size` bytes from its `first_line` on."""
     return np.zeros(size + CACHE_LINE, np.uint8) if size < SMALL else untouched_memory(size)
 
 
 def first_line(block: np.ndarray) -> int:
-    """The first address in the block at which a cache line starts."""
+    """Return the first address in the block at which a cache line starts."""
     address: int = block.ctypes.data
     return address + -address % CACHE_LINE
 
 
 def new_struct(struct: np.dtype[Any], **fields: Any) -> np.ndarray:
-    """Alone on its cache lines, because one thread writes it often while others read theirs."""
+    """Allocate a struct on cache lines of its own, so that threads do not contend for them."""
     padded = np.zeros(struct.itemsize + 4 * CACHE_LINE, np.uint8)
     value: np.ndarray = np.ndarray((), struct, padded, 2 * CACHE_LINE)
     for name, content in fields.items():

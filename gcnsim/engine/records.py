@@ -1,6 +1,6 @@
 """The format of translated code.
 
-An instruction becomes one or more records. A record is a header and then one 64-bit word for each
+Each micro-op is linked into a record, which is a header and then one 64-bit word for each
 of its handler's results and parameters. A word below WAVE_LIMIT is an offset into the wave; any
 other is the host address of a constant. A result is always in the wave. An `Immediate`
 parameter's word is its value.
@@ -20,10 +20,10 @@ from gcnsim.semantics.types import Type
 HEADER = np.dtype(
     [
         ("handler", "i8"),  # the C function `next record = handler(wave, record)`
-        ("size", "i2"),
+        ("size", "i2"),  # of the record, in bytes
         ("retires", "i2"),  # 1 in the last record of an instruction
-        ("chain_size", "i2"),  # these two count it and the rest of its chain
-        ("chain_retires", "i2"),
+        ("chain_size", "i2"),  # bytes of it and the rest of its chain
+        ("chain_retires", "i2"),  # instructions that end in it and the rest of its chain
         ("then", "i8"),  # the following record's handler, if the two are chained
     ]
 )
@@ -32,7 +32,7 @@ WAVE_LIMIT = 1 << 20
 
 
 class Chain(NamedTuple):
-    """The part of one that comes after a record."""
+    """The rest of a chain, after some record: the next handler, its bytes and its instructions."""
 
     then: int
     size: int
@@ -44,7 +44,7 @@ UNCHAINED = Chain(0, 0, 0)
 
 @functools.cache
 def operand_types(handler: Handler) -> list[Type]:
-    """What each word of the handler's records stands for."""
+    """Return the type of each word of the handler's records."""
     results = [] if handler.shape is Shape.HELPER else handler.results
     return [*results, *(kind for kind in handler.parameters.values() if kind is not Wave)]
 

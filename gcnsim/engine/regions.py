@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 
 class Region(NamedTuple):
+    """A span of device addresses, from `start` up to `end`, and the host memory behind it."""
+
     start: int
     end: int
     host: int  # the host's address for `start`
@@ -13,7 +15,7 @@ class Region(NamedTuple):
 
 
 class Regions:
-    """`keeper` owns the memory. Threads may run waves in it after their launch was interrupted."""
+    """The region tables of a launch. `keeper` keeps their memory alive while waves may use it."""
 
     def __init__(self, regions: Iterable[Region] = (), keeper: object = None) -> None:
         self._keeper = keeper
@@ -23,7 +25,7 @@ class Regions:
         self.replace(regions)
 
     def clear(self) -> None:
-        """Only while no wave runs."""
+        """Forget all regions. No wave may be running."""
         self._tables.clear()
         self.replace(())
 
@@ -39,7 +41,7 @@ def _address_of(words: "array[int]") -> int:
 
 
 def _table(regions: list[Region]) -> "array[int]":
-    """Views of one array that touch or overlap become one entry."""
+    """Build a table, in which views of one array that touch or overlap become one entry."""
     words, reach, shift = [0], -1, 0
     for start, end, host, _ in regions:
         if start <= reach and host - start == shift:

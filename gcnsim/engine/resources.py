@@ -9,6 +9,8 @@ from gcnsim.isa.processors import LANES
 
 @dataclass(frozen=True, kw_only=True)
 class Resources:
+    """The LDS, scratch and resident workgroups that a dispatch has."""
+
     requested_lds: int
     lds_size: int  # as allocated
     frame_size: int  # scratch bytes a lane
@@ -28,13 +30,13 @@ class Resources:
 
     @property
     def scratch_size(self) -> int:
-        """Of all resident waves, in device addresses."""
+        """The span of device addresses that the scratch of all resident waves takes up."""
         return self.resident_waves * LANES * self.frame_stride
 
     @property
     def frame_pitch(self) -> int:
-        """Host bytes from one lane's scratch to the next.
+        """The host bytes from one lane's scratch to the next.
 
-        An odd number of cache lines, or the lanes' copies of a variable would share a cache set.
+        It is an odd number of cache lines, so that lanes' copies of a variable share no cache set.
         """
         return (self.frame_size // CACHE_LINE + 1 | 1) * CACHE_LINE

@@ -1,4 +1,4 @@
-"""The instruction set: decode, encode and print, and what each instruction reads and writes."""
+"""Decodes, encodes and prints instructions, and says what each is, reads and writes."""
 
 from gcnsim.isa.builder import build
 from gcnsim.isa.constants import Constant

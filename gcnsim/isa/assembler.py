@@ -1,4 +1,4 @@
-"""From the values that a rewriter gives to a word that hardware accepts."""
+"""Assembles operands and modifiers, as a caller gives them, into a legal instruction word."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,7 +15,7 @@ Value = Register | Constant | int | float | None
 
 
 def assemble(form: Form, values: Mapping[str, Value], modifiers: Mapping[str, Value]) -> int:
-    """The word for these operands, by role, and modifiers."""
+    """Return the word that holds these operands, which are given by role, and modifiers."""
     with blaming(form.mnemonic + form.suffix):
         numbers = {name: _integer(name, value) for name, value in modifiers.items()}
         word = form.pack_modifiers(numbers)

@@ -1,4 +1,4 @@
-"""Instructions from a mnemonic and operands, as an assembler would choose them."""
+"""Builds an instruction from a mnemonic and operands, in the encoding that an assembler picks."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,6 +9,7 @@ from gcnsim.isa.errors import EncodeError
 from gcnsim.isa.form import Form
 from gcnsim.isa.instruction import Instruction, from_word
 from gcnsim.isa.processors import DEFAULT_TARGET, processor_named
+from gcnsim.isa.traits import Unit
 
 _SUFFIXES = ("_e32", "_e64", "_sdwa", "_dpp")  # in order of preference
 
@@ -16,7 +17,7 @@ _SUFFIXES = ("_e32", "_e64", "_sdwa", "_dpp")  # in order of preference
 def build(
     mnemonic: str, *operands: Value, target: str = DEFAULT_TARGET, **modifiers: int
 ) -> Instruction:
-    """An instruction from its operands in printed order, with None for "off".
+    """Build an instruction from its operands in printed order, with None for "off".
 
     Without a suffix, the first of e32, e64, SDWA and DPP that fits is taken. A number becomes an
     inline constant where there is one; `Constant(bits, literal=True)` forces a literal.
@@ -40,7 +41,7 @@ def _has_modifiers(form: Form, modifiers: Mapping[str, int]) -> bool:
 
 
 def _suffix(form: Form) -> str:
-    """The suffix that selects a form, whether or not LLVM prints it."""
+    """Return the suffix that selects a form, whether or not LLVM prints it."""
     _, _, extension = form.layout.name.partition("_")
     return f"_{extension.lower()}" if extension else f"_e{8 * form.layout.size}"
 
@@ -51,7 +52,7 @@ def _by_name(target: str) -> dict[str, list[Form]]:
     forms = processor_named(target).forms.values()
     for form in sorted(forms, key=lambda form: _SUFFIXES.index(_suffix(form))):
         names[form.mnemonic].append(form)
-        if form.mnemonic.startswith("v_"):
+        if form.unit in Unit.VECTOR:
             names[form.mnemonic + _suffix(form)].append(form)
     return names
 

@@ -1,4 +1,4 @@
-"""Operand types, and the inline and literal constants that each type sees."""
+"""Defines the types of operands, and the inline and literal constants that each type sees."""
 
 import struct
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ INLINE_FLOATS = dict(
 
 @dataclass(frozen=True, slots=True)
 class Constant:
-    """The unsigned bit pattern that an operand sees: 64 bits for a 64-bit operand, else 32.
+    """A constant operand, as the unsigned bits that it supplies: 64 of them, or else 32.
 
     A literal is stored in the dword after the instruction; any other constant is inline.
     """
@@ -28,7 +28,7 @@ class Constant:
 
 @dataclass(frozen=True, eq=False)
 class Type:
-    """What an operand holds: `count` elements of `bits` bits each."""
+    """The type of an operand: `count` elements of `bits` bits each."""
 
     kind: Literal["unsigned", "signed", "float"]
     bits: int
@@ -52,7 +52,7 @@ class Type:
         return max(self.bits, 32)
 
     def float_bits(self, value: float) -> int:
-        """A float as this operand sees it. 16-bit integers get the single-precision pattern."""
+        """Return a float's bits as this operand sees them. 16-bit integers get those of an f32."""
         width = self.bits if self.is_float else self.constant_bits
         packed = struct.pack({16: "<e", 32: "<f", 64: "<d"}[width], value)
         return int.from_bytes(packed, "little")
@@ -60,7 +60,7 @@ class Type:
 
 @cache
 def type_named(name: str) -> Type:
-    """The type that a mnemonic would call `f32`, `i16` or `b64`; `2f16` is two packed halves."""
+    """Return the type that a mnemonic calls `f32`, `i16` or `b64`; `2f16` is two packed halves."""
     kinds: dict[str, Literal["unsigned", "signed", "float"]]
     kinds = {"b": "unsigned", "u": "unsigned", "i": "signed", "f": "float"}
     letter = name.strip("0123456789")
@@ -70,7 +70,7 @@ def type_named(name: str) -> Type:
 
 @cache
 def inline_constants(type: Type) -> dict[int, Constant]:
-    """By operand code. Integers are sign-extended to at least 32 bits, even for 16-bit types."""
+    """Map operand codes to constants. Integers are sign-extended to at least 32 bits."""
     modulus = 1 << type.constant_bits
     patterns = {code: value % modulus for code, value in INLINE_INTEGERS.items()}
     patterns |= {code: type.float_bits(value) for code, value in INLINE_FLOATS.items()}
@@ -79,7 +79,7 @@ def inline_constants(type: Type) -> dict[int, Constant]:
 
 @cache
 def inline_codes(type: Type) -> dict[int, int]:
-    """Operand codes by bit pattern."""
+    """Map the bits of each inline constant to its operand code."""
     return {constant.bits: code for code, constant in inline_constants(type).items()}
 
 
@@ -101,7 +101,7 @@ def literal_dword(constant: Constant, type: Type) -> int:
 
 
 def constant_for(value: int | float, type: Type) -> Constant:
-    """A number as a constant, inline where it can be. An int is a bit pattern for any type."""
+    """Make a constant of a number, inline if it can be. An int is a bit pattern for any type."""
     width = 16 if type.is_half else type.constant_bits
     if isinstance(value, float):
         try:

@@ -1,4 +1,4 @@
-"""From bytes to instructions."""
+"""Decodes bytes into instructions."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -19,7 +19,7 @@ _instruction = lru_cache(_CACHE_SIZE)(from_word)
 
 
 def decode(code: bytes | memoryview, offset: int = 0, target: str = DEFAULT_TARGET) -> Instruction:
-    """The instruction that starts at `offset`."""
+    """Decode the instruction that starts at `offset`."""
     available = len(code) - offset
     if offset < 0 or available < 4:
         raise DecodeError(f"truncated: offset {offset} of {len(code)} bytes holds no whole dword")
@@ -47,7 +47,7 @@ def _identify(dword: int, target: str) -> tuple[Form, int]:
 def disassemble(
     code: bytes | memoryview, address: int = 0, target: str = DEFAULT_TARGET
 ) -> Iterator[tuple[int, Instruction | None, bytes]]:
-    """Each address with its instruction and bytes. A dword that does not decode gives None."""
+    """Yield each address, its instruction (None for a dword that does not decode) and its bytes."""
     offset = 0
     while offset < len(code):
         try:

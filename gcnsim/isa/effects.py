@@ -1,4 +1,4 @@
-"""Which registers an instruction reads and writes."""
+"""Works out which registers an instruction reads and writes."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -14,6 +14,8 @@ _BEHIND_HARDWARE_REGISTER = {"MODE": [MODE], "STATUS": [SCC, VCC, EXEC]}
 
 
 class Effects(NamedTuple):
+    """An instruction's operands by direction, and the single dwords that it reads and writes."""
+
     destinations: tuple[Operand, ...]
     sources: tuple[Operand, ...]
     reads: frozenset[Register]
@@ -59,7 +61,7 @@ def _use(slot: Slot, modifiers: Mapping[str, int]) -> Use:
 
 def _returned(form: Form, data: Operand) -> Operand:
     """A compare-and-swap takes two values and returns one, over the first."""
-    if "cmpswap" in form.mnemonic and isinstance(data, Register):
+    if "cmpswap" in form.semantic and isinstance(data, Register):
         return Register(data.file, data.index, data.count // 2)
     return data
 

@@ -1,4 +1,4 @@
-"""What decoding and encoding raise."""
+"""Defines the errors that decoding and encoding raise."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""A form: one opcode in one encoding, and the way between its word and its values."""
+"""Defines a form, which is one opcode in one encoding, and packs and unpacks its words."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -22,7 +22,7 @@ _UNITS = {
 
 
 class Flow(Enum):
-    """Where control goes after an instruction."""
+    """The ways in which control can go on after an instruction."""
 
     NEXT = auto()
     JUMP = auto()  # to the branch target
@@ -75,13 +75,13 @@ class Form:
         return self.layout.strict & ~used
 
     def size(self, word: int) -> int:
-        """In bytes. The first dword is enough to tell."""
+        """Return an instruction's size in bytes, which its first dword is enough to tell."""
         if self.layout.size == 4 and any(slot.has_literal(word) for slot in self.slots):
             return 8
         return self.layout.size
 
     def unpack(self, word: int) -> tuple[dict[str, Operand], dict[str, int]]:
-        """The operands and modifiers that a word of this form holds."""
+        """Return the operands and modifiers that a word of this form holds."""
         if stray := word & self._forbidden:
             names = [name for name, field in self.layout.fields.items() if field.mask & stray]
             which = f"unused bits of {' and '.join(names)}" if names else "reserved bits"
@@ -100,7 +100,7 @@ class Form:
         return operands, modifiers
 
     def pack_modifiers(self, modifiers: Mapping[str, int]) -> int:
-        """A word with the opcode and these modifiers. Those left out take their defaults."""
+        """Return a word with the opcode and these modifiers. The others take their defaults."""
         if unknown := modifiers.keys() - {modifier.name for modifier in self.modifiers}:
             raise EncodeError(f"no operand or modifier is called {' or '.join(sorted(unknown))}")
         word = self.layout.match | self.layout["op"].put(self.opcode) | self.filler

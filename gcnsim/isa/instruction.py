@@ -1,4 +1,4 @@
-"""One instruction, with its values, its text and its effects."""
+"""Defines `Instruction`, and converts between it and its word."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ from gcnsim.isa.traits import MatrixShape, MemoryTraits, Trait, Unit
 
 @dataclass(frozen=True, repr=False)
 class Instruction:
-    """An instruction is made by `decode` or `build`. Two are equal if mnemonic and bytes are."""
+    """One instruction, from `decode` or `build`. Two are equal if mnemonic and bytes are."""
 
     mnemonic: str
     encoding: str
@@ -43,7 +43,7 @@ class Instruction:
 
     @property
     def reads(self) -> frozenset[Register]:
-        """Single dwords, with implicit ones and those of a destination that is partly kept."""
+        """The single dwords that it reads, with implicit ones and a partly kept destination."""
         return self._effects.reads
 
     @property
@@ -87,21 +87,21 @@ class Instruction:
         return legality.violation(self.form, self.operands, self.modifiers)
 
     def replace(self, **changes: Value) -> "Instruction":
-        """The same form with other operands, by role, or other modifiers."""
+        """Return an instruction of the same form with other operands, by role, or modifiers."""
         roles = {slot.role for slot in self.form.slots}
         values: dict[str, Value] = {**self.operands, **self.modifiers, **changes}
         modifiers = {name: value for name, value in values.items() if name not in roles}
         return from_word(self.form, assemble(self.form, values, modifiers))
 
     def branch_target(self, pc: int) -> int | None:
-        """Where the instruction at `pc` branches to; None unless it holds a displacement."""
+        """Return where the instruction at `pc` branches to, or None if it has no displacement."""
         if (slot := self._displacement) is None:
             return None
         dwords = (slot.read(self.word) ^ 0x8000) - 0x8000
         return pc + 4 + 4 * dwords
 
     def retarget(self, pc: int, target: int) -> "Instruction":
-        """This branch as it must be at `pc` to reach `target`."""
+        """Return this branch as it must be at `pc` to reach `target`."""
         if self._displacement is None:
             raise EncodeError(f"{self.mnemonic} has no branch target")
         dwords, excess = divmod(target - (pc + 4), 4)
@@ -141,5 +141,5 @@ def from_word(form: Form, word: int) -> Instruction:
 
 
 def encode(instruction: Instruction) -> bytes:
-    """The instruction's bytes; for a decoded one, exactly those that it came from."""
+    """Return the instruction's bytes. A decoded one gives exactly those that it came from."""
     return instruction.word.to_bytes(instruction.size, "little")

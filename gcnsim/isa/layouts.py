@@ -4,7 +4,7 @@ from gcnsim.isa.errors import EncodeError
 
 
 class Field:
-    """Runs of bits, each given as (lowest, highest); the first run is the least significant."""
+    """A field of a word: runs of bits, each (lowest, highest), the least significant first."""
 
     def __init__(self, *runs: tuple[int, int]) -> None:
         self.runs = runs
@@ -45,7 +45,7 @@ def each_bit(*positions: int) -> Field:
 
 
 def prefix(pattern: str) -> tuple[Field, int]:
-    """The leading bits of the first dword."""
+    """Return the field and value of a pattern that the first dword's leading bits must match."""
     return bits(32 - len(pattern), 31), int(pattern, 2)
 
 

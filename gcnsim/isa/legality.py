@@ -9,9 +9,10 @@ from collections.abc import Iterator, Mapping
 from gcnsim.isa import symbols
 from gcnsim.isa.constants import Constant
 from gcnsim.isa.form import Form
-from gcnsim.isa.layouts import GLOBAL, MIMG, MUBUF, SMEM, VOP3A, VOP3P_MAI
+from gcnsim.isa.layouts import GLOBAL, MIMG, MUBUF, SMEM, VOP3A
 from gcnsim.isa.registers import EXEC, M0, SOURCES, VCC, Register
 from gcnsim.isa.slots import SCALAR_REGISTER, Immediate, Operand, Use
+from gcnsim.isa.traits import Unit
 
 Operands = Mapping[str, Operand]
 Modifiers = Mapping[str, int]
@@ -23,7 +24,7 @@ _ATTRIBUTES, _PARAMETERS = 33, 3  # of interpolation
 
 def violation(form: Form, operands: Operands, modifiers: Modifiers) -> str | None:
     """Return the first rule that the values break, as a sentence, or None."""
-    unit = _vector_alu if form.mnemonic.startswith("v_") else _other_units
+    unit = _vector_alu if form.unit in Unit.VECTOR else _other_units
     return next(_any_unit(form, operands), None) or next(unit(form, operands, modifiers), None)
 
 
@@ -57,11 +58,11 @@ def _vector_alu(form: Form, operands: Operands, modifiers: Modifiers) -> Iterato
             "only the scalar unit can write M0, so go by way of an SGPR"
             " (LLVM before 21 makes this mistake)"
         )
-    if form.layout is VOP3P_MAI:
+    if form.matrix:
         yield from _accumulator(operands["vdst"], operands["src2"])
     if form.layout is VOP3A and modifiers.get("sext"):
         yield "only SDWA can sign-extend a source, and an integer cannot be negated"
-    if form.mnemonic.startswith(("v_dot4_", "v_dot8_")):
+    if form.semantic.startswith(("v_dot4_", "v_dot8_")):
         # Tensile clears the addend's op_sel_hi, which has no halves to choose between.
         swizzles = modifiers["op_sel"] or ~modifiers["op_sel_hi"] & 0b011
         if swizzles or modifiers["neg_lo"] or modifiers["neg_hi"]:
@@ -73,7 +74,7 @@ def _constant_bus(form: Form, sources: Operands) -> Iterator[str]:
         _bus_value(source)
         for role, source in sources.items()
         # As a lane select, M0 has a path of its own.
-        if (form.mnemonic, role, source) != ("v_writelane_b32", "src1", M0)
+        if (form.semantic, role, source) != ("v_writelane_b32", "src1", M0)
     ]
     scalars = dict.fromkeys(filter(None, [*values, str(VCC) if VCC in form.reads else None]))
     if len(scalars) > 1:
@@ -96,7 +97,7 @@ def _lds_direct(form: Form, sources: Operands) -> Iterator[str]:
             continue
         if role != "src0" or form.suffix == "_sdwa":
             yield "src_lds_direct can only be src0, and not with SDWA"
-        elif "rev_" in form.mnemonic and len(sources) > 1:
+        elif "rev_" in form.semantic and len(sources) > 1:
             yield "src_lds_direct cannot be a source of an opcode that swaps its sources"
 
 
@@ -109,7 +110,7 @@ def _accumulator(result: Operand, addend: Operand) -> Iterator[str]:
 
 
 def _other_units(form: Form, operands: Operands, modifiers: Modifiers) -> Iterator[str]:
-    name, source = form.mnemonic, operands.get("src0")
+    name, source = form.semantic, operands.get("src0")
     if form.layout is SMEM and "buffer" in name and modifiers["offset"] < 0:
         yield "a buffer's offset cannot be negative"
     elif form.layout is GLOBAL and operands.get("saddr") == EXEC:

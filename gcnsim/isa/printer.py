@@ -1,4 +1,4 @@
-"""Instructions as text, letter for letter as llvm-objdump 19 prints them."""
+"""Prints instructions, letter for letter as llvm-objdump 19 does."""
 
 from collections.abc import Callable, Mapping
 
@@ -152,6 +152,6 @@ def _modifier(form: Form, modifier: Modifier, modifiers: Mapping[str, int]) -> s
         return ("mul:2", "mul:4", "div:2")[value - 1]
     if name == "dmask":
         return f"dmask:{value:#x}"
-    if name == "offset" and form.mnemonic == "ds_swizzle_b32":
+    if name == "offset" and form.semantic == "ds_swizzle_b32":
         return f"offset:{symbols.swizzle(value)}"
     return name if modifier.field.width == 1 and name != "bound_ctrl" else f"{name}:{value}"

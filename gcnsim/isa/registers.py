@@ -8,7 +8,7 @@ from gcnsim.isa.errors import DecodeError, EncodeError
 
 @dataclass(frozen=True, slots=True, order=True)
 class Register:
-    """`count` consecutive dwords of a register file, from `index` on."""
+    """A register or a tuple of them: `count` consecutive dwords of a file, from `index` on."""
 
     file: str
     index: int = 0
@@ -71,7 +71,7 @@ _WIDEN_TO_64_BITS = {"null", *SOURCES} - {"lds_direct"}
 
 @cache
 def register_at(code: int, count: int) -> Register:
-    """The `count` dwords that an operand code names."""
+    """Return the register of `count` dwords that an operand code names."""
     file = next((file for file, codes in _CODES.items() if code in codes), None)
     if file is None:
         raise DecodeError(f"operand code {code} is reserved")

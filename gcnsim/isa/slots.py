@@ -50,6 +50,8 @@ F32 = type_named("f32")
 
 
 class Use(Enum):
+    """How an instruction uses the register in a slot."""
+
     READ = auto()
     WRITE = auto()
     UPDATE = auto()  # a destination whose old value matters
@@ -76,7 +78,7 @@ class Slot:
         raise NotImplementedError
 
     def write(self, operand: Operand | None, word: int) -> int:
-        """The bits that store the operand, given a word that already holds the modifiers."""
+        """Return the bits that store the operand, given a word that already holds the modifiers."""
         raise NotImplementedError
 
     def has_literal(self, word: int) -> bool:
@@ -154,7 +156,7 @@ def vgpr(
     dwords: Callable[[int], int] | None = None,
     shows_off: bool = False,
 ) -> Slot:
-    """A field that holds a VGPR's number."""
+    """Make a slot whose field holds a VGPR's number."""
     return Coded(
         role, field, type, use, accepts=VGPR, flip=FIRST_VGPR, dwords=dwords, shows_off=shows_off
     )
@@ -212,7 +214,7 @@ class MixedSource(Coded):
 
 
 class SdwaCompareResult(Coded):
-    """VCC, unless a flag says that the field names another pair."""
+    """The result of an SDWA comparison: VCC, unless a flag says that the field names a pair."""
 
     _flag = layouts.VOPC_SDWA["has_sdst"].mask
 
@@ -228,7 +230,7 @@ class SdwaCompareResult(Coded):
 
 
 class Saddr(Coded):
-    """SADDR, which is off when all its bits are set."""
+    """The scalar base address, SADDR, which is off when all its bits are set."""
 
     def read(self, word: int) -> Operand | None:
         return None if word & self.mask == self.mask else super().read(word)
@@ -293,7 +295,7 @@ class ExportSource(Slot):
 
 @dataclass(frozen=True)
 class Modifier:
-    """A named number beside the operands."""
+    """A named number that stands beside the operands, such as `offset` or `glc`."""
 
     name: str
     field: Field
@@ -330,5 +332,5 @@ class Modifier:
 
 
 def plain(layout: layouts.Layout, names: str) -> list[Modifier]:
-    """Modifiers that are simply the fields of the same names."""
+    """Make modifiers that are simply the layout's fields of the same names."""
     return [Modifier(name, layout[name]) for name in names.split()]

@@ -1,4 +1,4 @@
-"""What each opcode computes, by family. Importing a family registers its handlers."""
+"""Defines what each opcode computes, by family. Importing a family registers its handlers."""
 
 from gcnsim.semantics import control, matrix, wave_registers
 from gcnsim.semantics.alu import (

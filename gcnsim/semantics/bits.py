@@ -6,13 +6,13 @@ from gcnsim.semantics.types import i64, u64
 
 @compiled
 def low_mask(size: int) -> int:
-    """`size` ones, for sizes below 64."""
+    """Return a mask of `size` ones, for sizes below 64."""
     return (1 << i64(size)) - 1
 
 
 @compiled
 def field(value: int, start: int, size: int) -> int:
-    """`size` bits from bit `start`, sign-extended if the value's type is signed."""
+    """Extract `size` bits from bit `start`, sign-extended if the value's type is signed."""
     shifted = like(value, value >> start)
     if size == 0:
         return like(value, 0)
@@ -37,7 +37,7 @@ def first_one_from_top(value: int) -> int:
 
 @compiled
 def sign_run(value: int) -> int:
-    """How many bits from the top equal the sign, or -1 if all do."""
+    """Count the bits from the top that equal the sign. Return -1 if all do."""
     return first_one_from_top(like(value, ~value) if value < 0 else value)
 
 

@@ -1,4 +1,4 @@
-"""Program flow: branches, calls, waits and the end of a wave."""
+"""The handlers of program control: branches, calls, waits and the end of a wave."""
 
 from gcnsim.semantics.handlers import helper, scalar
 from gcnsim.semantics.primitives import (
@@ -39,7 +39,7 @@ def stop(wave: Wave, status: int) -> int:
 
 @compiled
 def ask_host(wave: Wave, request: int) -> int:
-    """The reply comes through the wave: a Python callback that is interrupted returns garbage."""
+    """Call Python. It replies through the wave, as an interrupted callback returns garbage."""
     wave.reply = STOP
     call(context_at(wave.context).host, address_of(wave), request)
     if wave.reply == STOP and wave.status == Status.RUNNING:
@@ -49,7 +49,7 @@ def ask_host(wave: Wave, request: int) -> int:
 
 @compiled
 def jump(wave: Wave, pc: int) -> int:
-    """The record for the instruction at `pc`, as translated for the wave's mode."""
+    """Return the record of the instruction at `pc`, as translated for the wave's mode."""
     mode = wave.mode & TRANSLATED_MODE
     index = (i64(pc) >> 2) + mode * 0x9E37 & JUMP_CACHE_ENTRIES - 1
     known = jump_at(context_at(wave.context).jumps + index * _JUMP_BYTES)

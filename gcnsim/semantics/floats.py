@@ -46,7 +46,7 @@ def quieted(nan: float) -> float:
 
 @compiled
 def invalid(model: float) -> float:
-    """The NaN that hardware gives for an invalid operation: negative and quiet."""
+    """Return the NaN that hardware gives for an invalid operation, which is negative and quiet."""
     return from_bits(model, -1 << (fraction_bits(model) - 1))
 
 
@@ -62,7 +62,7 @@ def flushed_f16(x: float) -> float:
 
 @compiled
 def power_of_two(exponent: int) -> float:
-    """An f64, for exponents from -1022 to 1023."""
+    """Return 2**exponent as an f64, for exponents from -1022 to 1023."""
     return from_bits(0.0, (exponent + 1023) << 52)
 
 
@@ -92,7 +92,7 @@ def to_integer(x: float, lowest: float, highest: float) -> int:
 
 @compiled
 def from_half(half: int) -> float:
-    """The f64 with a half's value, or with its NaN payload."""
+    """Return the f64 that has a half's value, or its NaN payload."""
     magnitude = u64(half & 0x7FFF)
     if magnitude >= u64(0x7C00):
         value = from_bits(0.0, magnitude << 42 | 0x7FF << 52)
@@ -105,7 +105,7 @@ def from_half(half: int) -> float:
 
 @compiled
 def to_half(x: float) -> int:
-    """The bits of an f64 rounded to a half, in the thread's rounding mode."""
+    """Round an f64 to a half, in the thread's rounding mode, and return its bits."""
     # Adding a number whose last place is the half's last place makes the FPU do the rounding.
     exponent = min(max(biased_exponent(x) - 1023, -14), 16)
     shifter = copysign(power_of_two(exponent + 42), x)
@@ -123,7 +123,7 @@ def to_half(x: float) -> int:
 
 @compiled
 def to_finite_half(x: float) -> int:
-    """As `to_half`, but only a true infinity gives one."""
+    """Round as `to_half` does, but let only a true infinity give one."""
     return to_half(copysign(LARGEST_F16, x) if LARGEST_F16 < abs(x) < math.inf else x)
 
 

@@ -1,4 +1,4 @@
-"""What compiled Python cannot say for itself: raw memory, atomics and single LLVM operations.
+"""Intrinsics for what compiled Python lacks: raw memory, atomics and single LLVM operations.
 
 The float operations keep their argument's type and call nothing in numba's runtime, so the
 machine code that they end up in can be cached and loaded without it.
@@ -22,7 +22,7 @@ def compiled(function: _Function) -> _Function:
 
 
 def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
-    """`typer` takes argument types, and returns a signature and the code that implements it."""
+    """Define an intrinsic. `typer` takes argument types, and returns a signature and its code."""
     return cast(Callable[..., Any], extending.intrinsic(typer))
 
 
@@ -74,25 +74,25 @@ def ldexp(_: Any, x: Any, exponent: Any) -> Any:
 
 @intrinsic
 def like(_: Any, model: Any, value: Any) -> Any:
-    """`value` converted to the type of `model`."""
+    """Convert `value` to the type of `model`."""
     return model(model, model), code(lambda b, to, model, value: value)
 
 
 @intrinsic
 def width(_: Any, x: Any) -> Any:
-    """The number of bits in the type of `x`."""
+    """Return the number of bits in the type of `x`."""
     return types.int64(x), code(lambda b, to, _: to(x.bitwidth))
 
 
 @intrinsic
 def bits_of(_: Any, x: Any) -> Any:
-    """The unsigned integer with the same bits."""
+    """Return the unsigned integer that has the same bits as `x`."""
     return types.Integer(f"uint{x.bitwidth}")(x), code(lambda b, to, x: b.bitcast(x, to))
 
 
 @intrinsic
 def from_bits(_: Any, model: Any, bits: Any) -> Any:
-    """The value that has the type of `model` and the low bits of `bits`."""
+    """Return the value that has the type of `model` and the low bits of `bits`."""
     unsigned = types.Integer(f"uint{model.bitwidth}")
     return model(model, unsigned), code(lambda b, to, model, bits: b.bitcast(bits, to))
 
@@ -106,13 +106,13 @@ def set_rounding(_: Any, mode: Any) -> Any:
 
 @intrinsic
 def at(_: Any, kind: Any, address: Any) -> Any:
-    """The C cast `(kind *) address`."""
+    """Make a pointer, as the C cast `(kind *) address` does."""
     pointer = types.CPointer(kind.instance_type)
     return pointer(kind, types.int64), code(lambda b, to, _, address: b.inttoptr(address, to))
 
 
 def struct_at(struct: Any) -> Callable[..., Any]:
-    """A function that views the memory at an address as the record type `struct`."""
+    """Return a function that views the memory at an address as the record type `struct`."""
     emit = code(lambda b, to, address: b.inttoptr(address, to))
     return intrinsic(lambda _, address: (struct(types.int64), emit))
 
@@ -186,7 +186,7 @@ def _fence(ordering: str) -> Callable[..., Any]:
 
 @intrinsic
 def keep_branch(_: Any) -> Any:
-    """No code, but what it is under stays a branch, which a CPU predicts, and not a selection."""
+    """Emit no code, but keep LLVM from turning the enclosing branch into a select."""
     return types.void(), code(lambda b, _: b.fence("acq_rel", "singlethread"))
 
 

@@ -1,4 +1,4 @@
-"""Operations on all the dwords of a row, for which the vectoriser makes poor code of a loop."""
+"""Intrinsics on whole rows, for operations whose loops LLVM vectorises poorly."""
 
 import functools
 from collections.abc import Callable
@@ -46,7 +46,7 @@ def lanes_above(_: Any, row: Any, limit: Any) -> Any:
 
 @intrinsic
 def is_in_runs(_: Any, row: Any, step: Any) -> Any:
-    """Whether, within each run, every lane is `step` above the one before."""
+    """Test whether, within each run of RUN lanes, every lane is `step` above the one before."""
 
     def emit(b: Any, _: Any, row: Any, step: Any) -> Any:
         dwords, within = _read(b, row), [lane % RUN for lane in range(LANES)]

@@ -30,7 +30,7 @@ STOP, NEXT = 0, 1
 
 
 class Status(IntEnum):
-    """What a wave is doing. From OUT_OF_BOUNDS on, the launch cannot continue."""
+    """The state that a wave is in. From OUT_OF_BOUNDS on, the launch cannot continue."""
 
     RUNNING = 0
     SLEEPING = 1
@@ -44,18 +44,20 @@ class Status(IntEnum):
     OUTSIDE_LDS = 9
     BAD_FORMAT = 10
     BAD_JUMP = 11
-    REFUSED = 12  # the translator knows why
+    REFUSED = 12  # it reached a DeferredFault
     HOST_FAILED = 13
 
 
 class Access(IntEnum):
+    """The kind of a memory access, as compiled code numbers it."""
+
     READ = 0
     WRITE = 1
     ATOMIC = 2
 
 
 class PointerLayout(IntEnum):
-    """Where on the host each lane's access is. Only an unobserved run goes without `pointers`."""
+    """The ways of saying where each lane's access is on the host. Observers can use `pointers`."""
 
     LISTED = 0  # at `pointers[lane]`
     DENSE = 1  # all 64 make one run of bytes from `origin`
@@ -63,10 +65,10 @@ class PointerLayout(IntEnum):
 
 
 class Request(IntEnum):
-    """What a wave can ask of Python."""
+    """The services that a wave can ask of Python."""
 
-    TRANSLATE = 0
-    INTERRUPT = 1
+    TRANSLATE = 0  # reply with the record of the instruction at `request_pc`
+    INTERRUPT = 1  # serve waiting hostcalls
     MAP_MEMORY = 2  # an address lies in no region, though it may in one that was deferred
 
 
@@ -84,10 +86,11 @@ TRANSLATED_MODE = 0xFF | DX10_CLAMP | IEEE | EXCEPTION_TRAPS | FP16_OVERFLOW | G
 
 # A span of device addresses [start, end), and what to add to one to get the host's address.
 REGION = np.dtype([("start", "i8"), ("end", "i8"), ("to_host", "i8")])
+# An entry of the jump cache: the record of the instruction at `pc`, as translated for `mode`.
 JUMP = np.dtype([("pc", "i8"), ("mode", "i8"), ("record", "i8")])
 JUMP_CACHE_ENTRIES = 4096
 
-# What the waves on one host thread have in common.
+# The state that the waves on one host thread share.
 CONTEXT = np.dtype(
     [
         # Points to two pointers, for readable and for writable memory. Each leads to a count and
@@ -95,61 +98,64 @@ CONTEXT = np.dtype(
         ("regions", "i8"),
         ("host", "i8"),  # the C function that serves a Request
         ("jumps", "i8"),  # address of the JUMP cache
-        ("lds_size", "i8"),
+        ("lds_size", "i8"),  # bytes that a workgroup is allocated
         ("frame_size", "i8"),  # scratch bytes a lane
         ("frame_pitch", "i8"),  # host bytes from one lane's scratch to the next
-        ("waves_per_group", "i8"),
-        ("sgpr_count", "i8"),
-        ("vgpr_count", "i8"),
+        ("waves_per_group", "i8"),  # in a full workgroup
+        ("sgpr_count", "i8"),  # that a wave is granted
+        ("vgpr_count", "i8"),  # likewise; it has as many AGPRs
     ]
 )
 
 _BOOKKEEPING = [
-    ("context", "i8"),
-    ("record", "i8"),  # the next one to run
-    ("stopped_at", "i8"),  # the last one run
-    ("status", "i8"),
-    ("lds", "i8"),  # host address
+    ("context", "i8"),  # address of its host thread's CONTEXT
+    ("record", "i8"),  # address of the next record to run
+    ("stopped_at", "i8"),  # address of the record that last stopped it
+    ("status", "i8"),  # a Status
+    ("lds", "i8"),  # host address of the workgroup's LDS
     ("frame", "i8"),  # host address of the wave's scratch
-    ("frame_address", "i8"),  # its device address
+    ("frame_address", "i8"),  # device address of the wave's scratch
     ("slot", "i8"),  # which of the device's wave slots it occupies
-    ("workgroup", "i8"),  # counted along x, then y, then z
-    ("index", "i8"),  # within the workgroup
-    ("clock", "i8"),
-    ("changed_memory", "i8"),  # since the scheduler last looked
+    ("workgroup", "i8"),  # its workgroup's number, counted along x, then y, then z
+    ("index", "i8"),  # its number within the workgroup
+    ("clock", "i8"),  # what s_memtime reads
+    ("changed_memory", "i8"),  # whether it has done so since the scheduler last looked
     ("quiet_turns", "i8"),  # turns in a row that changed no memory
-    ("spinning", "i8"),
-    ("request_pc", "i8"),
-    ("reply", "i8"),
-    ("fault_lane", "i8"),
-    ("fault_address", "i8"),
-    ("fault_base", "i8"),  # the address before the immediate was added
-    ("fault_size", "i8"),
-    ("fault_access", "i8"),
-    ("lanes", "u8"),  # those that take part in the current memory access
+    ("spinning", "i8"),  # whether it loops without effect, until another wave changes memory
+    ("request_pc", "i8"),  # the argument of Request.TRANSLATE
+    ("reply", "i8"),  # the host's answer to a Request: a record, NEXT or STOP
+    ("fault_lane", "i8"),  # the first lane that faulted
+    (
+        "fault_address",
+        "i8",
+    ),  # its address; or a jump's target, a format word, or a DeferredFault's number
+    ("fault_base", "i8"),  # that address before the immediate was added
+    ("fault_size", "i8"),  # bytes of the access that faulted
+    ("fault_access", "i8"),  # its kind, an Access
+    ("lanes", "u8"),  # mask of the lanes that take part in the current memory access
     ("dropped", "u8"),  # those of them that a buffer's range check turned away
-    ("highest", "i8"),  # of all lanes' LDS addresses
-    ("layout", "i8"),
-    ("origin", "i8"),
+    ("highest", "i8"),  # the highest LDS address of any lane
+    ("layout", "i8"),  # a PointerLayout
+    ("origin", "i8"),  # host address from which a DENSE or NEAR access counts
 ]
-# Dead between instructions.
+# These hold nothing from one instruction to the next.
 _WORKSPACE = [
-    ("addresses", "i8", LANES),
-    ("pointers", "i8", LANES),
-    ("offsets", "u4", LANES),
-    ("lone_record", "u1", LONGEST_RECORD),
-    ("bounce", "u1", LANES * WIDEST_ACCESS),
+    ("addresses", "i8", LANES),  # each lane's device address in the current access
+    ("pointers", "i8", LANES),  # each lane's host address
+    ("offsets", "u4", LANES),  # each lane's distance from `origin`, in a NEAR access
+    ("lone_record", "u1", LONGEST_RECORD),  # a copy of a record that runs without its chain
+    ("bounce", "u1", LANES * WIDEST_ACCESS),  # where each lane's dropped or partial access goes
     ("unpacked", "f8", 8 * LANES),  # the inputs of a matrix multiplication
-    ("temporaries", "u4", TEMPORARY_ROWS * LANES),
+    ("temporaries", "u4", TEMPORARY_ROWS * LANES),  # rows that pass values between micro-ops
 ]
 # From here to the end of the block is what a program can see.
 _REGISTERS = [
-    ("exec", "u8"),
-    ("scc", "u4"),
-    ("m0", "u4"),
-    ("mode", "u4"),
-    ("trap_status", "u4"),
-    ("sgprs", "u4", 122),
+    ("exec", "u8"),  # the mask of active lanes
+    ("scc", "u4"),  # the scalar condition code, 0 or 1
+    ("m0", "u4"),  # the M0 register
+    ("mode", "u4"),  # the MODE register, whose bits are named above
+    ("trap_status", "u4"),  # the TRAPSTS register
+    ("sgprs", "u4", 122),  # with VCC and the other special pairs at the top of the grant
 ]
 _ALIGNMENT = [("unused", "i8", -len(_BOOKKEEPING) % 8)]  # rows start on a cache line
 WAVE = np.dtype([*_BOOKKEEPING, *_ALIGNMENT, *_WORKSPACE, *_REGISTERS])

@@ -43,14 +43,14 @@ else:
     u8, u16, u32, u64 = numba.uint8, numba.uint16, numba.uint32, numba.uint64
     i8, i16, i32, i64 = numba.int8, numba.int16, numba.int32, numba.int64
     f32, f64 = numba.float32, numba.float64
-    # A meaning sees a half as an f64, which holds any sum or product of halves well enough
+    # A handler sees a half as an f64, which holds any sum or product of halves well enough
     # that one rounding on the way out gives the correctly rounded half.
     f16 = Marker("f16", 16)
     # In a definition that serves several opcodes: the type that each mnemonic ends with.
     Int = Float = Marker("suffix")
     # A number held in the record itself, not in a register.
     Immediate = Marker("immediate", 64)
-    # What a procedure returns: NEXT, STOP or the address of the record to run next.
+    # What a helper returns: NEXT, STOP or the address of the record to run next.
     Flow = numba.int64
     # A pointer to a register's first dword. Register n + 1 of a vector tuple is LANES further on.
     Row = numba.types.CPointer(u32)

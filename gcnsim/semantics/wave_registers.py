@@ -1,4 +1,4 @@
-"""State that scalar instructions reach by number or by index: MODE, its kin, clocks and M0."""
+"""The handlers that reach a wave's state by number or index: hardware registers, clocks and M0."""
 
 from enum import IntEnum
 
@@ -56,6 +56,8 @@ def s_set_gpr_idx_mode(wave: Wave, operands: u32) -> None:
 
 
 class HardwareRegisterId(IntEnum):
+    """The numbers of the hardware registers that a kernel may use."""
+
     MODE = 1
     STATUS = 2
     TRAPSTS = 3
@@ -68,7 +70,7 @@ class HardwareRegisterId(IntEnum):
 
 @compiled
 def _hardware_id(slot: int, waves_per_group: int) -> int:
-    """Deals workgroups to 8 shader engines of 15 compute units, and a unit's waves to 4 SIMDs."""
+    """Deal workgroups to 8 shader engines of 15 compute units, and a unit's waves to SIMDs."""
     group, index = divmod(slot, waves_per_group)
     nth = group // 120 * waves_per_group + index
     engine, unit, simd, wave = group % 8, group // 8 % 15, nth % SIMDS, nth // SIMDS % _WAVE_SLOTS
@@ -98,7 +100,7 @@ def _hardware_register(wave: Wave, number: int, vcc: int) -> int:
 
 @compiled
 def _selection(selector: int) -> tuple[int, int, int]:
-    """A hwreg operand's register number, first bit and mask."""
+    """Return a hwreg operand's register number, first bit and mask."""
     start = selector >> 6 & 31
     return selector & 63, start, low_mask((selector >> 11) + 1) << start
 

@@ -1,4 +1,4 @@
-"""All that the engine is told about a launch."""
+"""Defines `Dispatch`, which is all that the engine is told about a launch."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -16,35 +16,37 @@ UNLIMITED = 1 << 62
 class Schedule:
     """The order in which a worker runs waves. Times are in instructions."""
 
-    turn: int = 1 << 11
-    stall_timeout: int = 1 << 21  # without a finished workgroup, before it suspects a wait
-    window: int = 1  # workgroups that it starts with
-    backwards: bool = False  # not for observers, which expect wave 0 to start first
+    turn: int = 1 << 11  # that a wave runs before the next one does
+    stall_timeout: int = 1 << 21  # without a finished workgroup, before more become resident
+    window: int = 1  # workgroups that a worker starts with
+    backwards: bool = False  # last wave first; observers expect wave 0 to start first
 
 
-# Switches waves so rarely that adding instructions to a kernel does not reorder its atomics.
+# This switches waves so rarely that adding instructions to a kernel does not reorder its atomics.
 STEADY = Schedule(turn=1 << 20, stall_timeout=LONGEST_STALL_TIMEOUT)
 
 
 @dataclass
 class Dispatch:
+    """A launch as the engine sees it: a program, a grid, initial registers, memory and limits."""
+
     program: Program
-    entry: int
-    mode: int
+    entry: int  # the kernel's first pc
+    mode: int  # the initial MODE register
     user_sgprs: Mapping[int, int]  # value by register
     system_sgprs: Mapping[str, int]  # register by name
-    id_dimensions: int
+    id_dimensions: int  # how many work-item ids the kernel asks for
     size: tuple[int, ...]  # work-items in x, y and z
     block: tuple[int, ...]
     groups: tuple[int, ...]
     resources: Resources
     scratch_address: int
     regions: Regions = field(compare=False)
-    # Answers waiting hostcalls, and says if there were any.
+    # This answers waiting hostcalls, and returns whether there were any.
     serve_host: Callable[[], bool] = field(compare=False)
-    # Adds to `regions` the memory that was left out of them until a wave should need it.
+    # This adds to `regions` the memory that was left out until a wave should need it.
     map_memory: Callable[[], None] = field(compare=False)
     threads: int
-    max_instructions: int
-    group_budget: int
+    max_instructions: int  # for the whole launch
+    group_budget: int  # for each workgroup
     schedule: Schedule

@@ -41,7 +41,7 @@ _QUIET_SECONDS = 2  # before a run shows its progress
 
 
 class _Requests:
-    """Serves waves, on their workers' threads. No exception may unwind into compiled code."""
+    """A server of waves' requests, on their threads. It lets no exception into compiled code."""
 
     def __init__(self, dispatch: Dispatch) -> None:
         self._program, self.dispatch = dispatch.program, dispatch
@@ -53,7 +53,7 @@ class _Requests:
             pc = int(wave["request_pc"])
             if request != Request.TRANSLATE:
                 dispatch = self.dispatch
-                dispatch.map_memory() if request == Request.MAP_MEMORY else dispatch.serve_host()
+                (dispatch.map_memory if request == Request.MAP_MEMORY else dispatch.serve_host)()
                 wave["reply"] = NEXT
             elif self._program.is_code(pc):
                 wave["reply"] = self._program.record_at(pc, int(wave["mode"]))
@@ -65,6 +65,8 @@ class _Requests:
 
 
 class Execution:
+    """A running dispatch: its workers, and the memory of their waves."""
+
     def __init__(self, dispatch: Dispatch) -> None:
         self.dispatch, self._program = dispatch, dispatch.program
         self._requests = _Requests(dispatch)
@@ -81,12 +83,12 @@ class Execution:
         self.is_small = all(block.size < SMALL for block in self._memory)
 
     def let_go(self) -> None:
-        """Of the finished dispatch's memory and host, so as to wait for a `restart`."""
+        """Drop the finished dispatch's memory and host, and keep the rest for a `restart`."""
         self.dispatch.regions, self.dispatch.serve_host = _NO_REGIONS, lambda: False
         self.dispatch.map_memory = lambda: None
 
     def restart(self, dispatch: Dispatch) -> bool:
-        """Become as new, for a dispatch that differs at most in its memory and its host."""
+        """Reset for a dispatch that differs at most in its memory and host, or return False."""
         if dispatch != self.dispatch:
             return False
         self.dispatch = self._requests.dispatch = dispatch
@@ -99,7 +101,7 @@ class Execution:
         return True
 
     def run(self) -> int:
-        """Gives the number of instructions run, or raises `Halt`."""
+        """Run to the end and return the number of instructions run, or raise `Halt`."""
         helpers = len(self._workers) - 1
         with ThreadPoolExecutor(helpers) if helpers else contextlib.nullcontext() as pool:
             if not self.run_slice(pool):
@@ -131,7 +133,7 @@ class Execution:
         return VGPRS - REGISTERS + rows * ROW_BYTES
 
     def run_slice(self, pool: ThreadPoolExecutor | None = None) -> bool:
-        """Says whether the dispatch has finished. `pool` runs all workers but the first."""
+        """Run one slice, and return whether that was the last. `pool` runs the other workers."""
         budget = self.dispatch.max_instructions
         launch, workers = self._launch, self._workers
         launch["pause"], launch["register_bytes"] = False, self._register_bytes
@@ -157,7 +159,7 @@ class Execution:
         return finished
 
     def _work(self, worker: int) -> Outcome:
-        """One worker's share of a slice."""
+        """Run one worker's share of a slice."""
         return Outcome(callable_for(scheduler.work)(worker, self._launch_address))
 
     def _over_budget(self, worker: np.ndarray) -> Halt:
@@ -176,15 +178,13 @@ class Execution:
         return HaltedWave(self._program.pc_of(int(record)), state, address)
 
     def groups(self) -> Iterator[int]:
-        """The address of each resident GROUP."""
+        """Yield the address of each resident GROUP."""
         for worker in self._workers:
-            places = np.dtype([("groups", "i8", (int(worker["capacity"]),))])
-            yield from struct_view(int(worker["places"]), places)["groups"][
-                : worker["resident"]
-            ].tolist()
+            places = ctypes.c_int64 * int(worker["resident"])
+            yield from list(places.from_address(int(worker["places"])))
 
     def live_waves(self, groups: list[int] | None = None) -> list[HaltedWave]:
-        """Those that run on come before those that only wait."""
+        """List the waves that have not ended, with those that can run before those that wait."""
         waves = [
             self._halted(int(group["waves"]) + index * self._wave_bytes)
             for group in (struct_view(address, GROUP) for address in groups or self.groups())
@@ -195,7 +195,7 @@ class Execution:
         return sorted(live, key=lambda wave: [int(wave.state[name]) for name in order])
 
     def _last_wave(self) -> list[HaltedWave]:
-        """Several workers can overrun the budget together, and finish as they do."""
+        """Pick a wave to blame when several workers overran the budget as they finished."""
         worker = next(worker for worker in self._workers if worker["instructions"])
         group = ctypes.c_int64.from_address(int(worker["places"])).value
         return [self._halted(int(struct_view(group, GROUP)["waves"]))]
@@ -205,7 +205,7 @@ class Execution:
         return first_line(block)
 
     def _allocate_arena(self, size: int) -> int:
-        """For resident workgroups, of which a worker normally has only one."""
+        """Allocate room for resident workgroups, of which a worker normally uses only one."""
         return self._allocate(size)
 
     def _initial_registers(self) -> int:

@@ -1,4 +1,4 @@
-"""Why a dispatch stopped short of its end, and where its waves were."""
+"""Says why a dispatch stopped short of its end, and where its waves were."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -6,15 +6,19 @@ from typing import Any
 
 
 class Cause(Enum):
+    """The reason why a dispatch cannot finish."""
+
     FAULT = auto()
     DEADLOCK = auto()
     LAUNCH_BUDGET = auto()
     GROUP_BUDGET = auto()
-    CHIP_BUDGET = auto()  # the same, in a timed run, where resident workgroups share it
+    CHIP_BUDGET = auto()  # GROUP_BUDGET in a timed run, where resident workgroups share it
 
 
 @dataclass(frozen=True)
 class HaltedWave:
+    """A wave as it stood when its dispatch halted."""
+
     pc: int  # of the instruction that faulted or waits; otherwise of the next one
     state: Any  # a copy of its WAVE
     address: int  # of the whole wave, for as long as the execution lives

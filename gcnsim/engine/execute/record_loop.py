@@ -13,7 +13,7 @@ _header_at = struct_at(numba.from_dtype(HEADER))
 
 @compiled
 def _run_alone(wave: Wave, record: int) -> int:
-    """Without the rest of its chain. Other threads share the record, so a copy is unchained."""
+    """Run a record without the rest of its chain. Threads share it, so a copy is unchained."""
     size, copy = _header_at(record).size, address_of(wave) + _LONE_RECORD
     for offset in range(0, size, WORD_BYTES):
         store(i64, copy + offset, load(i64, record + offset))

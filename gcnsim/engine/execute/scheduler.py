@@ -17,27 +17,29 @@ from gcnsim.semantics.primitives import address_of, at, compiled, copy_bytes, fe
 from gcnsim.semantics.state import REGISTERS, STOP, Status, Wave, wave_at
 from gcnsim.semantics.types import i64, u64
 
-# In instructions:
+# These count instructions.
 SLICE = 1 << 21  # between returns to Python, which must see Ctrl-C
-LONGEST_NAP = 1 << 11
-LONGEST_PROBE = 1 << 16
+LONGEST_NAP = 1 << 11  # for which a wave that keeps sleeping stays on
+LONGEST_PROBE = 1 << 16  # for which a wave is watched to see if it spins
 LONGEST_STALL_TIMEOUT = 1 << 26
 _CLAIM = 1 << 13  # in the workgroups that a worker claims at a time
 
-_MOST_EXTRA_CLAIMED = 31  # workgroups; the next may be long
+_MOST_EXTRA_CLAIMED = 31  # workgroups; few, since later ones may be long
 
 
 class Outcome(IntEnum):
+    """The reason why a worker returned to Python."""
+
     PAUSED = 0
     FINISHED = 1
-    STUCK = 2  # all its waves spin or wait at barriers, and it can take no more
+    STUCK = 2  # all its waves spin or wait at barriers, and it can take no more workgroups
     FAULTED = 3
     OVER_BUDGET = 4
 
 
 @compiled
 def _claim(launch: Any, worker: Any) -> bool:
-    """Says whether the worker has a workgroup left to start.
+    """Claim workgroups if need be, and return whether the worker has one left to start.
 
     Short ones are claimed several at a time, or threads would contend for the counter and for
     neighbouring cache lines. It claims no more than it has room for, since they may have to meet.
@@ -135,7 +137,7 @@ def _take_turn(launch: Any, worker: Any, wave: Wave) -> int:
 
 @compiled
 def _run_group(launch: Any, worker: Any, group: Any) -> None:
-    """A turn for each of its waves."""
+    """Give each of a workgroup's waves a turn."""
     running = waiting = 0
     began, group.activity = worker.instructions, Activity.SPINNING
     for turn in range(group.wave_count):
@@ -164,7 +166,7 @@ def _run_group(launch: Any, worker: Any, group: Any) -> None:
 
 @compiled
 def _next_position(worker: Any) -> tuple[int, bool]:
-    """Which workgroup runs next, and whether out of turn.
+    """Return which workgroup runs next, and whether it does so out of turn.
 
     The oldest that is working gets half of the time. However many are resident, it then soon
     finishes, or soon uses up its budget.

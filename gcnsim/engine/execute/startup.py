@@ -94,7 +94,7 @@ def start_group(launch: Any, worker: Any, group: Any, number: int) -> None:
 
 @compiled
 def follow(launch_address: int, worker_address: int, reference: Wave) -> int:
-    """The address of a new wave in the place that `reference` has in its own dispatch."""
+    """Return the address of a new wave, in the place that `reference` has in its own dispatch."""
     launch, worker = launch_at(launch_address), worker_at(worker_address)
     group = group_at(worker.arena + reference.slot // launch.waves_per_group * worker.group_bytes)
     if reference.index == 0:

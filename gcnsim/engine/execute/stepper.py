@@ -39,7 +39,7 @@ def _copy_of(address: int, size: int) -> np.ndarray:
 
 
 class Stepper:
-    """Records are made one instruction at a time, and a branch's target is simply its pc."""
+    """An interpreter for a copy of a wave. A branch's target word is simply its pc."""
 
     def __init__(self, config: WaveConfig, fetch: Fetch, halted: HaltedWave) -> None:
         self.config, self.pc, self._fetch = config, halted.pc, fetch
@@ -61,20 +61,20 @@ class Stepper:
         self._private = [self._take_copy(field, int(size)) for field, size in sizes.items()]
 
     def value(self, register: isa.Register) -> np.ndarray | None:
-        """One dword, or one for each lane."""
+        """Return a copy of a scalar register's dwords, or of a vector register's lanes."""
         place = self.config.place(register)
         size = 4 * (LANES if register.file in ("v", "a") else register.count)
         return None if place is None else self._block[place : place + size].view(np.uint32).copy()
 
     @property
     def addresses(self) -> list[int]:
-        """Those of the last instruction's last memory access, for each lane that took part."""
+        """The addresses of the last instruction's last access, for each lane that took part."""
         lanes = int(self._wave["lanes"])
         return [int(self._wave["addresses"][lane]) for lane in range(LANES) if lanes >> lane & 1]
 
     @float_environment()
     def step(self) -> isa.Instruction | None:
-        """None if the wave ends or faults. It does not wait at barriers."""
+        """Run one instruction and return it, or None if the wave ends or faults. Barriers pass."""
         out = Emitter(self.config, self._constants, self.pc, int(self._wave["mode"]))
         try:
             instruction = isa.decode(self._fetch(self.pc), target=self.config.processor.name)
@@ -110,7 +110,7 @@ class Stepper:
         return copy
 
     def _divert_writes(self, access: MemoryAccess) -> None:
-        """All but those to its copies of LDS and scratch."""
+        """Point a write at the bounce buffers, unless it goes to the copy of LDS or scratch."""
         wave = self._wave
         size = access.size if access.kind is Access.ATOMIC else 0  # that it reads first
         private = [range(*byte_bounds(copy)) for copy in self._private]

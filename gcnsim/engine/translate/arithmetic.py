@@ -1,4 +1,4 @@
-"""One vector operation on rows, with what MODE and the result modifiers add around it."""
+"""Emits one vector operation on rows, with what MODE and the result modifiers add around it."""
 
 import struct
 from collections.abc import Mapping, Sequence
@@ -17,14 +17,14 @@ from gcnsim.semantics.state import (
 )
 from gcnsim.semantics.types import FLOATS, Type, dwords_of, f16, f32, f64
 
-_RESERVED_NAMES = ("old", "vcc", "lane", "ieee")
+_RESERVED_NAMES = ("vcc", "lane", "ieee")
 _OMOD_FACTORS = {1: 2.0, 2: 4.0, 3: 0.5}
 _STRUCT_CODES = {f16: "<e", f32: "<f", f64: "<d"}
 _NEAREST, TOWARD_ZERO = 0, 3
 
 
 def source_types(handler: Handler) -> list[Type]:
-    """The types of the parameters that take the instruction's own sources, in order."""
+    """Return the types of the parameters that take the instruction's own sources, in order."""
     return [kind for name, kind in handler.parameters.items() if name not in _RESERVED_NAMES]
 
 
@@ -38,17 +38,13 @@ def apply(
     results: Sequence[int],
     sources: Sequence[int],
     modifiers: Mapping[str, int],
-    old: int = 0,
     rounding: int | None = None,
 ) -> None:
-    """`old` is the row that holds the destination's value, for opcodes that accumulate.
-
-    `rounding` stands in for MODE's.
-    """
+    """Emit a vector handler. `rounding`, if it is given, stands in for MODE's."""
     kind, clamp = handler.results[0], modifiers.get("clamp", 0)
     if out.mode & EXCEPTION_TRAPS and any(k in FLOATS for k in (kind, *source_types(handler))):
         raise DeferredFault("MODE enables floating-point exception traps, which are not simulated")
-    arguments = _arguments(out, handler, sources, old)
+    arguments = _arguments(out, handler, sources)
     if kind not in FLOATS:
         saturates = clamp and handler.may_saturate
         out.emit(handler.saturating() if saturates else handler, *results, *arguments)
@@ -74,7 +70,7 @@ def _under_fp16_overflow(out: Emitter, handler: Handler) -> Handler:
     return handler.saturating() if stays_finite else handler
 
 
-def _arguments(out: Emitter, handler: Handler, sources: Sequence[int], old: int) -> list[int]:
+def _arguments(out: Emitter, handler: Handler, sources: Sequence[int]) -> list[int]:
     remaining, words = iter(sources), []
     for name, kind in handler.parameters.items():
         if name == "vcc":
@@ -84,7 +80,7 @@ def _arguments(out: Emitter, handler: Handler, sources: Sequence[int], old: int)
         elif name == "ieee":
             word = out.constant_row(out.mode & IEEE)
         else:
-            word = old if name == "old" else next(remaining)
+            word = next(remaining)
         flushes = kind in FLOATS and not denormal_mode(out.mode, kind) & KEEPS_INPUT_DENORMALS
         # The last two steps of a division take its intermediate values as they are.
         if flushes and name != "quotient" and not handler.keeps_denormals:
@@ -107,7 +103,7 @@ def _modify_float(out: Emitter, kind: Type, result: int, omod: int, clamp: int) 
 
 
 def with_sign(out: Emitter, rows: int, size: int, negate: int, absolute: int) -> int:
-    """A float of `size` bits, with its sign modifiers applied."""
+    """Apply sign modifiers to floats of `size` bits, and return the rows of the result."""
     if not negate and not absolute:
         return rows
     sign = 1 << (size - 1) % 32

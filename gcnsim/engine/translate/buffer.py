@@ -48,7 +48,7 @@ class _Buffer:
         self._out.begin_access("buffer", kind, 0, format_size=size)
 
     def _address(self, extra: int, size: int, kind: Access) -> None:
-        """`size` is a scalar operand."""
+        """Emit the first two micro-ops of an access. `size` is a scalar operand."""
         offset, indexed = self._modifiers["offset"], self._modifiers.get("idxen", 0)
         vectors = self._indices, self._offsets
         controls = offset, extra, indexed, self._formatted, self.format, size
@@ -100,8 +100,7 @@ def _store_format(
         packed, components = components, out.temporary(count)
         for n in range(count):
             shift = out.constant_row(half + n % 2 * 16)
-            out.emit(
-                "v_lshrrev_b32", components + n * ROW_BYTES, shift, packed + n // 2 * ROW_BYTES
-            )
+            source = packed + n // 2 * ROW_BYTES
+            out.emit("v_lshrrev_b32", components + n * ROW_BYTES, shift, source)
     buffer.translate_element(Access.WRITE)
     out.move_data("store_format", components, buffer.format, count, half is not None)

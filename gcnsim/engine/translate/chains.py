@@ -1,4 +1,4 @@
-"""Which records may go straight on to the next, and so spare a return to `record_loop`.
+"""Chains records: one handler jumps straight to the next, without a return to `record_loop`.
 
 The loop must know where a wave stopped, so a chain holds no record that can stop one. It lets a
 chain run only if all of it fits in the wave's turn, so chains change nothing but speed.
@@ -21,7 +21,7 @@ def _may_stop(handler: Handler) -> bool:
 
 
 def chains(handlers: Sequence[Handler], retiring: Sequence[bool]) -> list[Chain]:
-    """For consecutive records. `retiring` marks the last of each instruction."""
+    """Return the `Chain` after each record. `retiring` marks the last of each instruction."""
     found = [UNCHAINED]
     for n in reversed(range(1, len(handlers))):
         size, retires = record_size(handlers[n]) + found[-1].size, retiring[n] + found[-1].retires

@@ -1,4 +1,4 @@
-"""Records for packed, mixed-precision and dot-product instructions.
+"""Lowers packed, mixed-precision and dot-product instructions.
 
 A packed opcode is its 16-bit namesake run twice, and a mixed one is an f32 opcode between
 conversions, so neither has a handler of its own.
@@ -11,7 +11,7 @@ from gcnsim.isa import Instruction, Trait
 from gcnsim.semantics import HANDLERS
 from gcnsim.semantics.types import FLOATS, f16
 
-_LOW_BYTES, _HIGH_BYTES = 0x0100, 0x0302  # v_perm_b32's selectors for a half
+_HALVES = 0x0100, 0x0302  # v_perm_b32's selectors for the low half and for the high
 
 
 def lower(out: Emitter, instruction: Instruction) -> None:
@@ -27,7 +27,7 @@ def lower(out: Emitter, instruction: Instruction) -> None:
 
 
 def _flags(instruction: Instruction, position: int) -> tuple[int, ...]:
-    """A source's op_sel, op_sel_hi, neg_lo and neg_hi."""
+    """Return a source's op_sel, op_sel_hi, neg_lo and neg_hi."""
     defaults = {"op_sel": 0, "op_sel_hi": 0b111, "neg_lo": 0, "neg_hi": 0}
     return tuple(instruction.modifiers.get(*each) >> position & 1 for each in defaults.items())
 
@@ -81,9 +81,7 @@ def _dot(out: Emitter, instruction: Instruction, sources: list[int], result: int
     for position, row in enumerate(pairs):
         low, high, negate_low, negate_high = _flags(instruction, position)
         if (low, high) != (0, 1):
-            selectors = (_HIGH_BYTES if high else _LOW_BYTES) << 16 | (
-                _HIGH_BYTES if low else _LOW_BYTES
-            )
+            selectors = _HALVES[high] << 16 | _HALVES[low]
             row = out.compute("v_perm_b32", row, row, out.constant_row(selectors))
         pairs[position] = with_sign(out, with_sign(out, row, 16, negate_low, 0), 32, negate_high, 0)
     _, _, negate, negate_high = _flags(instruction, 2)

@@ -1,4 +1,4 @@
-"""A kernel's code as records, translated when a wave first needs it."""
+"""Translates a kernel's code into records when a wave first needs it."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -20,7 +20,7 @@ from gcnsim.garbage import without_collection
 from gcnsim.semantics import HANDLERS
 from gcnsim.semantics.state import TRANSLATED_MODE
 
-# Gives the executable bytes from a device address on, or none if that address is not code.
+# A function that returns the executable bytes from a device address on; none if it is not code.
 Fetch = Callable[[int], bytes]
 
 _UNRESOLVED = Label, Ahead
@@ -28,12 +28,14 @@ _UNRESOLVED = Label, Ahead
 
 class _Record(NamedTuple):
     pc: int
-    step: MicroOp
+    op: MicroOp
     retires: bool
 
 
 class Program:
-    """Code is translated from whatever address is jumped to, as hardware would fetch it, and
+    """A kernel's code as records, which grows as waves reach more of it.
+
+    Code is translated from whatever address is jumped to, as hardware would fetch it, and
     separately for each setting of MODE. What cannot run becomes a record that faults.
     """
 
@@ -51,7 +53,7 @@ class Program:
         self._lock = threading.Lock()
 
     def record_at(self, pc: int, mode: int) -> int:
-        """The address of the first record of the instruction at `pc`."""
+        """Return the address of the first record of the instruction at `pc`."""
         mode &= TRANSLATED_MODE
         with self._lock:
             if (pc, mode) not in self._entries:
@@ -60,7 +62,7 @@ class Program:
             return self._entries[pc, mode]
 
     def entry(self, pc: int, mode: int) -> int:
-        """The record with which a wave starts at `pc`."""
+        """Return the record with which a wave starts at `pc`."""
         first = self.record_at(pc, mode)
         out = Emitter(self.config, self._constants, pc, mode)
         for observer in self._observers:
@@ -69,7 +71,7 @@ class Program:
             return first
         out.emit("s_branch", first)
         with self._lock:
-            return self._link([_Record(pc, step, False) for step in out.micro_ops], {}, mode)
+            return self._link([_Record(pc, op, False) for op in out.micro_ops], {}, mode)
 
     def pc_of(self, record: int) -> int:
         return self._pcs[record]
@@ -81,7 +83,7 @@ class Program:
         return pc % 4 == 0 and bool(self.fetch(pc))
 
     def _translate(self, start: int, mode: int) -> tuple[list[_Record], dict[int, int]]:
-        """All that direct branches reach from `start`, and each instruction's place in it."""
+        """Lower all that direct branches reach from `start`, and index the records by pc."""
         records: list[_Record] = []
         places: dict[int, int] = {}
         pending = [start]
@@ -96,9 +98,9 @@ class Program:
             while True:
                 places[pc] = len(records)
                 out, size = self._instruction(pc, mode)
-                records += [_Record(pc, step, step is out.micro_ops[-1]) for step in out.micro_ops]
+                records += [_Record(pc, op, op is out.micro_ops[-1]) for op in out.micro_ops]
                 labels = (
-                    word for step in out.micro_ops for word in step.words if isinstance(word, Label)
+                    word for op in out.micro_ops for word in op.words if isinstance(word, Label)
                 )
                 pending += [label.pc for label in labels if self.is_code(label.pc)]
                 if not out.falls_through:
@@ -140,13 +142,13 @@ class Program:
         """Give the records memory, and return its address. A failure publishes nothing."""
         # A branch out of the code goes to a record of its own, so that the fault names the branch.
         targets: dict[tuple[int, Label], int] = {}
-        for pc, step, _ in list(records):
-            for label in (word for word in step.words if isinstance(word, Label)):
+        for pc, op, _ in list(records):
+            for label in (word for word in op.words if isinstance(word, Label)):
                 if not self.is_code(label.pc):
                     targets[pc, label] = len(records)
                     records.append(_Record(pc, MicroOp(HANDLERS["leave_code"], (label.pc,)), False))
 
-        handlers = [record.step.handler for record in records]
+        handlers = [record.op.handler for record in records]
         sizes = [record_size(handler) for handler in handlers]
         chunk = np.empty(sum(sizes), np.uint8)
         addresses = (chunk.ctypes.data + np.cumsum([0, *sizes[:-1]])).tolist()

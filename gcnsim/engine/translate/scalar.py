@@ -1,4 +1,4 @@
-"""Records for scalar ALU and program-control instructions.
+"""Lowers scalar ALU, program-control and cache-control instructions.
 
 A handler's parameters take the instruction's sources in order, except those with a reserved name.
 """

@@ -1,7 +1,7 @@
-"""Records for vector ALU instructions.
+"""Lowers vector ALU and matrix instructions.
 
 Every encoding of an opcode runs the same handler. SDWA, DPP, op_sel, sign modifiers and GPR
-indexing are steps before and after it, which pass values through temporary rows.
+indexing are micro-ops before and after it, which pass values through temporary rows.
 """
 
 from collections.abc import Callable, Iterator
@@ -43,7 +43,7 @@ def source_rows(out: Emitter, operand: Operand, position: int, dwords: int = 1) 
 
 @contextmanager
 def result_rows(out: Emitter, register: Operand, position: int = _DESTINATION) -> Iterator[int]:
-    """Where to write a result. The rows start with the register's value."""
+    """Yield the rows to write a result to, which start with the register's value."""
     assert isinstance(register, Register)
     if out.mode & GPR_INDEXING and register.file == "v":
         rows = source_rows(out, register, position)
@@ -72,14 +72,15 @@ def _lanewise(out: Emitter, instruction: Instruction) -> None:
     roles = [role for role in instruction.operands if role not in ("vdst", "sdst")]
     kinds = source_types(handler)
     with keeping_exec(out, instruction):
-        sources = [_source(out, instruction, *each) for each in zip(roles, kinds, strict=True)]
+        sources = [_source(out, instruction, *each) for each in zip(roles, kinds, strict=False)]
         kind, others = handler.results[0], [out.destination(each) for each in destinations[1:]]
         with result_rows(out, destinations[0]) as result:
-            whole = kind is bit or _placement(instruction, kind) is None
-            value = result if whole else out.temporary()
-            apply(out, handler, [value, *others], sources, modifiers, old=result)
-            if not whole:
-                _place(out, instruction, kind, value, result)
+            placement = None if kind is bit else _placement(instruction, kind)
+            value = out.temporary() if placement else result
+            # An opcode that accumulates has one source too few, and its destination stands in.
+            apply(out, handler, [value, *others], [*sources, result], modifiers)
+            if placement:
+                _place(out, value, result, *placement)
     if Trait.CMPX in instruction.traits:
         out.emit("s_mov_b64", out.destination(EXEC), result)
 
@@ -123,7 +124,7 @@ def from_other_lanes(out: Emitter, instruction: Instruction, row: int) -> int:
 
 
 def _placement(instruction: Instruction, kind: Type) -> tuple[int, int, int] | None:
-    """For a result that fills part of a register: its first bit, its size, and the rest's fate."""
+    """If a result fills part of a register, return its first bit, size and `dst_unused`."""
     modifiers = instruction.modifiers
     if modifiers.get("dst_sel", SELECT_DWORD) != SELECT_DWORD:
         return *_SELECTIONS[modifiers["dst_sel"]], modifiers["dst_unused"]
@@ -135,10 +136,7 @@ def _placement(instruction: Instruction, kind: Type) -> tuple[int, int, int] | N
     return None
 
 
-def _place(out: Emitter, instruction: Instruction, kind: Type, value: int, result: int) -> None:
-    placement = _placement(instruction, kind)
-    assert placement is not None
-    start, size, unused = placement
+def _place(out: Emitter, value: int, result: int, start: int, size: int, unused: int) -> None:
     if unused == UNUSED_SEXT:
         value = out.compute("v_bfe_i32", value, out.constant_row(0), out.constant_row(size))
         out.emit("v_lshlrev_b32", result, out.constant_row(start), value)
@@ -170,12 +168,9 @@ def _swap(out: Emitter, instruction: Instruction) -> None:
 
 
 def _quad_masked_sad(out: Emitter, instruction: Instruction) -> None:
-    """Its 128-bit result is four v_msad_u8, on a window that slides by a byte."""
+    """Emit the 128-bit result as four v_msad_u8, on a window that slides by a byte."""
     window, reference, sums = (
-        source_rows(out, operand, position, dwords)
-        for position, (operand, dwords) in enumerate(
-            zip(instruction.sources, (2, 1, 4), strict=True)
-        )
+        source_rows(out, instruction.sources[n], n, dwords) for n, dwords in enumerate((2, 1, 4))
     )
     totals = out.temporary(4)
     for n in range(4):
@@ -188,7 +183,7 @@ def _quad_masked_sad(out: Emitter, instruction: Instruction) -> None:
 
 
 def _pack(out: Emitter, instruction: Instruction, name: str, rounding: int | None = None) -> None:
-    """One half from each source. As for any packed result, omod is ignored."""
+    """Pack a half from each source. As for any packed result, omod is ignored."""
     handler, clamp = HANDLERS[name], {"clamp": instruction.modifiers["clamp"]}
     low, high = halves = out.temporary(), out.temporary()
     for role, half in zip(("src0", "src1"), halves, strict=True):
@@ -223,13 +218,8 @@ def lower_matrix(out: Emitter, instruction: Instruction) -> None:
         out.emit("copy", result, total, size)
 
 
-def _nothing(out: Emitter, instruction: Instruction) -> None:
-    out.emit("v_nop")
-
-
 _SPECIAL: dict[str, Callable[[Emitter, Instruction], None]] = {
-    "v_nop": _nothing,
-    "v_clrexcp": _nothing,
+    **dict.fromkeys(("v_nop", "v_clrexcp"), lambda out, _: out.emit("v_nop")),
     "v_readlane_b32": _read_lane,
     "v_readfirstlane_b32": _read_lane,
     "v_writelane_b32": _write_lane,

@@ -1,4 +1,4 @@
-"""Images, interpolation and export."""
+"""The opcode tables of images, interpolation and export."""
 
 from collections.abc import Iterator
 from functools import partial

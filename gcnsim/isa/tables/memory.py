@@ -1,4 +1,4 @@
-"""Memory: scalar, LDS, flat and buffer."""
+"""The opcode tables of scalar memory, LDS, flat and buffer instructions."""
 
 import re
 from collections.abc import Container, Iterator

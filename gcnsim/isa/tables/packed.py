@@ -1,4 +1,4 @@
-"""VOP3P: packed and mixed-precision math, dot products, and the matrix unit."""
+"""The opcode tables of VOP3P: packed and mixed-precision math, dot products and MFMA."""
 
 from collections.abc import Container, Iterator
 

@@ -1,4 +1,4 @@
-"""Scalar ALU and program control."""
+"""The opcode tables of the scalar ALU and of program control."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -45,7 +45,7 @@ def _row(
     indexed: bool = False,
     traits: Trait = Trait.NONE,
 ) -> Iterator[Form]:
-    """`operands` are slots, or a signature in which T is the type that ends the name."""
+    """Make a row's forms. `operands` are slots, or a signature where T is the name's last type."""
     for opcode, name in enumerate(names.split(), first):
         if isinstance(operands, str):
             slots = _slots(layout, operands.replace("T", name.rpartition("_")[2]))
@@ -65,7 +65,7 @@ def _row(
 
 
 def _slots(layout: Layout, signature: str) -> list[Slot]:
-    """From "result = sources". With "+=" the result is also read; "&" marks a register source."""
+    """Parse "result = sources". With "+=" the result is also read; "&" marks a register source."""
     result, _, sources = signature.rpartition("=")
     slots: list[Slot] = []
     if result:

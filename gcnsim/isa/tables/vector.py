@@ -1,4 +1,4 @@
-"""The vector ALU: VOP1, VOP2, VOPC and VOP3.
+"""The opcode tables of the vector ALU: VOP1, VOP2, VOPC and VOP3.
 
 A row is (first opcode, names, signature, words). In a signature T is the type that ends the
 name, and "+=" marks a result whose old value matters. `vector_encodings` explains the words.

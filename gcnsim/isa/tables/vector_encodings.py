@@ -1,4 +1,4 @@
-"""How one vector operation becomes its e32, e64, SDWA and DPP forms.
+"""Makes the e32, e64, SDWA and DPP forms of a vector opcode.
 
 Most of it follows from the types. A row's words state the rest. They are the members of `Trait`,
 in lower case, and these:
@@ -124,7 +124,7 @@ class VectorOpcode:
 
 
 def encodings(operation: VectorOpcode, layout: Layout, opcode: int) -> Iterator[Form]:
-    """Every form of an operation whose shortest encoding is `layout`."""
+    """Yield every form of an opcode whose shortest encoding is `layout`."""
     if layout is layouts.VOP3A:
         yield _e64(operation, opcode, "")
         return
@@ -165,7 +165,7 @@ def _result(operation: VectorOpcode, layout: Layout) -> list[Slot]:
 
 
 def _short_slots(operation: VectorOpcode, layout: Layout, sources: list[Slot]) -> list[Slot]:
-    """The operands of the encodings in which lane masks are always VCC."""
+    """Return the slots of the encodings in which lane masks are always VCC."""
     slots = [] if "compare" in operation else _result(operation, layout)
     if "compare" in operation or "mask_out" in operation:
         slots.append(ImpliedVcc("sdst", Field(), B64, Use.WRITE))

@@ -1,1 +1,1 @@
-"""What the scalar and vector ALUs compute."""
+"""The handlers of the scalar and vector ALUs."""

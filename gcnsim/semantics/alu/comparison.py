@@ -1,4 +1,4 @@
-"""Vector comparisons. Each also serves its v_cmpx twin, after which the engine sets EXEC."""
+"""Vector comparisons. Each also serves its v_cmpx opcode, after which the engine sets EXEC."""
 
 from collections.abc import Callable
 from typing import Any
@@ -52,7 +52,7 @@ for _name, _relation in _FLOAT_RELATIONS.items():
 
 @compiled
 def _in_classes(bits: int, fraction_bits: int, classes: int) -> bool:
-    """From bit 0: signalling NaN, quiet NaN, then -infinity up to +infinity by kind."""
+    """Test a float's class. Bit 0 is signalling NaN, 1 quiet NaN, then -inf up to +inf by kind."""
     magnitude = i64(bits) & low_mask(width(bits) - 1)
     infinity = low_mask(width(bits) - 1) & ~low_mask(fraction_bits)
     rank = (magnitude > 0) + (magnitude > low_mask(fraction_bits)) + (magnitude == infinity)

@@ -9,7 +9,7 @@ from gcnsim.semantics.types import Float, f16, f32, f64, i16, i32, u16, u32
 
 @compiled
 def _from_unsigned(a: int) -> float:
-    """LLVM's own conversion also subtracts a bias, but leaves the -0 that rounding down gives."""
+    """Subtract a bias as LLVM's conversion does, but avoid the -0 that rounding down leaves."""
     return abs(from_bits(0.0, bits_of(2.0**52) | a) - 2.0**52)
 
 
@@ -138,18 +138,8 @@ def v_cvt_pknorm_u16(low: Float, high: Float) -> u32:
     return to_unorm(high, 65535.0) << 16 | to_unorm(low, 65535.0)
 
 
-@compiled
-def _with_byte(a: float, byte: int, base: int) -> int:
+@vector("v_cvt_pk_u8_f32", "v_cvt_pkaccum_u8_f32")
+def v_cvt_pk_u8_f32(a: f32, byte: u32, base: u32) -> u32:
     """The manual does not say how this rounds. Mesa relies on nearest even."""
     shift = 8 * (byte & 3)
     return base & ~(0xFF << shift) | to_integer(round_even(a), 0.0, 255.0) << shift
-
-
-@vector
-def v_cvt_pk_u8_f32(a: f32, byte: u32, base: u32) -> u32:
-    return _with_byte(a, byte, base)
-
-
-@vector
-def v_cvt_pkaccum_u8_f32(a: f32, byte: u32, old: u32) -> u32:
-    return _with_byte(a, byte, old)

@@ -57,7 +57,7 @@ def dpp_fetch(
 
 
 def dpp_sources(control: int) -> list[int] | None:
-    """The lane that each lane reads under a DPP control, or None if the control is reserved."""
+    """Return the lane that each lane reads under a DPP control, or None if that is reserved."""
     group, amount = divmod(control, 16)
 
     def within(size: int, lane: int, source: int) -> int:
@@ -93,7 +93,7 @@ def dpp_enabled(row_mask: int, bank_mask: int) -> int:
 
 
 def swizzle_sources(pattern: int) -> list[int]:
-    """The lane that each lane reads in ds_swizzle_b32."""
+    """Return the lane that each lane reads in ds_swizzle_b32."""
     mask, middle = pattern & 31, pattern >> 5 & 31
 
     def source(lane: int) -> int:

@@ -69,38 +69,17 @@ def v_mul_legacy_f32(a: f32, b: f32) -> f32:
     return _legacy_product(a, b)
 
 
-@vector(*_sized("v_fma"), "v_fma_legacy_f16")
+@vector(*_sized("v_fma"), "v_fma_legacy_f16", "v_fmac_f32")
 def v_fma(a: Float, b: Float, c: Float) -> Float:
     return fma(a, b, c)
-
-
-@vector
-def v_fmac_f32(a: f32, b: f32, old: f32) -> f32:
-    return fma(a, b, old)
 
 
 # The unfused multiply-adds round twice, and never see or make a denormal.
 
 
-@compiled
-def _mad_f32(a: float, b: float, c: float) -> float:
-    return flushed(flushed(flushed(a) * flushed(b)) + flushed(c))
-
-
-@compiled
-def _mad_f16(a: float, b: float, c: float) -> float:
-    product = from_half(to_half(flushed_f16(a) * flushed_f16(b)))
-    return flushed_f16(flushed_f16(product) + flushed_f16(c))
-
-
-@vector("v_mad_f32", "v_madmk_f32", "v_madak_f32")
+@vector("v_mad_f32", "v_madmk_f32", "v_madak_f32", "v_mac_f32")
 def v_mad_f32(a: f32, b: f32, c: f32) -> f32:
-    return _mad_f32(a, b, c)
-
-
-@vector
-def v_mac_f32(a: f32, b: f32, old: f32) -> f32:
-    return _mad_f32(a, b, old)
+    return flushed(flushed(flushed(a) * flushed(b)) + flushed(c))
 
 
 @vector
@@ -108,14 +87,10 @@ def v_mad_legacy_f32(a: f32, b: f32, c: f32) -> f32:
     return flushed(flushed(_legacy_product(flushed(a), flushed(b))) + flushed(c))
 
 
-@vector("v_mad_f16", "v_mad_legacy_f16", "v_madmk_f16", "v_madak_f16")
+@vector("v_mad_f16", "v_mad_legacy_f16", "v_madmk_f16", "v_madak_f16", "v_mac_f16")
 def v_mad_f16(a: f16, b: f16, c: f16) -> f16:
-    return _mad_f16(a, b, c)
-
-
-@vector
-def v_mac_f16(a: f16, b: f16, old: f16) -> f16:
-    return _mad_f16(a, b, old)
+    product = from_half(to_half(flushed_f16(a) * flushed_f16(b)))
+    return flushed_f16(flushed_f16(product) + flushed_f16(c))
 
 
 @vector(*_sized("v_min"))
@@ -226,7 +201,7 @@ def v_frexp_exp_i16_f16(a: f16) -> i16:
 
 @compiled
 def _cube(x: float, y: float, z: float) -> tuple[float, float, float, float]:
-    """The face of a cube map that a direction meets, S and T on it, and the major axis."""
+    """Return the face of a cube map that a direction meets, S and T on it, and the major axis."""
     if abs(z) >= abs(x) and abs(z) >= abs(y):
         return (5.0, -x, -y, z) if z < 0 else (4.0, x, -y, z)
     if abs(y) >= abs(x):

@@ -284,7 +284,7 @@ def v_alignbit_b32(high: u32, low: u32, count: u32) -> u32:
 
 @vector(bitwise=True)
 def v_alignbyte_b32(high: u32, low: u32, count: u32) -> u32:
-    """Two bits of the count, as later manuals correct it; the CDNA1 manual says five."""
+    """Only two bits of the count matter, as later manuals say. The CDNA1 manual says five."""
     return (high << 32 | low) >> 8 * (count & 3)
 
 

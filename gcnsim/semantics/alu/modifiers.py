@@ -1,4 +1,4 @@
-"""Steps that apply operand and result modifiers, where no real opcode already does the job."""
+"""Micro-ops that apply operand and result modifiers, where no real opcode already does the job."""
 
 from gcnsim.semantics.bits import field
 from gcnsim.semantics.floats import flushed, flushed_f16, is_nan
@@ -31,7 +31,7 @@ def flush_f16(a: f16) -> f16:
 
 @vector
 def move_f16(a: f16) -> f16:
-    """Something for the engine to flush and clamp around."""
+    """Copy a half, so that the engine has an operation to flush and clamp around."""
     return a
 
 

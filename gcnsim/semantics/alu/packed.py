@@ -22,34 +22,20 @@ def _define_integer_dots(count: int) -> None:
     def unsigned(a: u32, b: u32, c: u32) -> u32:
         return _dot(a, b, size) + c
 
-    @vector(f"v_dot{count}_i32_i{size}")
+    @vector(f"v_dot{count}_i32_i{size}", f"v_dot{count}c_i32_i{size}")
     def signed(a: i32, b: i32, c: i32) -> i32:
         return _dot(a, b, size) + c
-
-    @vector(f"v_dot{count}c_i32_i{size}")
-    def accumulating(a: i32, b: i32, old: i32) -> i32:
-        return _dot(a, b, size) + old
 
 
 for _count in (2, 4, 8):
     _define_integer_dots(_count)
 
 
-@compiled
-def _dot_of_halves(a: int, b: int, c: float) -> float:
+@vector("v_dot2_f32_f16", "v_dot2c_f32_f16", always_nearest=True)
+def v_dot2_f32_f16(a: u32, b: u32, c: f32) -> f32:
     products = from_half(a & 0xFFFF) * from_half(b & 0xFFFF)
     products += from_half(a >> 16) * from_half(b >> 16)
     return flushed(f32(products + flushed(c)))
-
-
-@vector(always_nearest=True)
-def v_dot2_f32_f16(a: u32, b: u32, c: f32) -> f32:
-    return _dot_of_halves(a, b, c)
-
-
-@vector(always_nearest=True)
-def v_dot2c_f32_f16(a: u32, b: u32, old: f32) -> f32:
-    return _dot_of_halves(a, b, old)
 
 
 @vector

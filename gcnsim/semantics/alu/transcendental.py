@@ -105,7 +105,7 @@ def v_log_f32(a: f32) -> f32:
 
 @compiled
 def _sine_of_turns(turns: float, extra_quarters: int) -> float:
-    """Reduced by quarter turns, so that their multiples give exactly 0 and 1."""
+    """Reduce the angle by quarter turns, so that their multiples give exactly 0 and 1."""
     if not is_finite(turns):
         return quieted(turns) if is_nan(turns) else invalid(turns)
     fraction = turns - round_even(turns)
@@ -154,7 +154,7 @@ def nudge_f64(bits: i64, places: i32) -> i64:
 
 
 def _two_over_pi(places: int) -> int:
-    """The first binary places of 2/pi, by Machin's formula."""
+    """Compute the first binary places of 2/pi, by Machin's formula."""
     one = 1 << places + 64
 
     def arccot(x: int) -> int:
@@ -170,7 +170,7 @@ _TWO_OVER_PI = tuple(np.uint64(_TABLE >> 64 * word & 2**64 - 1) for word in reve
 
 @vector(always_nearest=True)
 def v_trig_preop_f64(a: f64, segment: u32) -> f64:
-    """53 bits of 2/pi, from where they start to matter to the fraction of `a * 2/pi`."""
+    """Return 53 bits of 2/pi, from where they start to matter to the fraction of `a * 2/pi`."""
     shift = (segment & 31) * 53 + max(biased_exponent(a) - 1077, 0)
     word, start = min(shift >> 6, len(_TWO_OVER_PI) - 2), u64(shift & 63)
     window = _TWO_OVER_PI[word] << start | _TWO_OVER_PI[word + 1] >> u64(1) >> u64(63) - start

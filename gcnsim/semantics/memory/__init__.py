@@ -1,1 +1,1 @@
-"""What memory instructions do: form addresses, translate them, and move data."""
+"""The handlers that make a memory access: they form addresses, translate them and move data."""

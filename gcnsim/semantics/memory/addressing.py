@@ -1,4 +1,4 @@
-"""The first step of a memory instruction: each lane's device address, as hardware computes it."""
+"""The first micro-op of a memory access computes each lane's device address, as hardware does."""
 
 from gcnsim.semantics.bits import lane_bit
 from gcnsim.semantics.control import stop
@@ -72,7 +72,7 @@ def address_buffer(
     format_word: u32,
     size: u32,
 ) -> None:
-    """Addresses the `size` bytes that lie `extra` bytes into each lane's access.
+    """Address the `size` bytes that lie `extra` bytes into each lane's access.
 
     The VGPR's offset and the immediate add up in 32 bits, but `extra` does not wrap: an access that
     starts out of range stays so. `format_word` is the descriptor's last dword, or what a typed
@@ -144,5 +144,5 @@ def _group_bits(descriptor: Row) -> int:
 
 @compiled
 def has_a_row_for_each_dword(descriptor: Row) -> bool:
-    """As compilers lay scratch out. The lanes are one group, so the stride plays no part."""
+    """Test for the layout that compilers give scratch: all lanes in one group, and no stride."""
     return is_laid_out_as_scratch(descriptor) and 1 << _group_bits(descriptor) == LANES

@@ -1,6 +1,6 @@
-"""The last step of an atomic: one definition serves LDS, global, buffer and scalar memory.
+"""The last micro-op of an atomic. One definition serves LDS, global, buffer and scalar memory.
 
-Each gives the new contents of memory from the old contents and up to two operands. Lanes take
+Each function computes memory's new contents from the old and up to two operands. Lanes take
 their turns in order, and each turn is atomic against the other host threads.
 """
 
@@ -38,7 +38,7 @@ from gcnsim.semantics.state import (
     Wave,
     context_at,
 )
-from gcnsim.semantics.types import BY_SUFFIX, Immediate, Row, Type, i64, u32, u64
+from gcnsim.semantics.types import BY_SUFFIX, FLOATS, Immediate, Row, Type, i64, u32, u64
 
 _Update = Callable[..., Any]
 
@@ -76,20 +76,15 @@ def _define(name: str, kind: Type, update: _Update) -> None:
         wave.changed_memory |= changed
 
 
-def float_atomic(*names: str) -> Callable[[_Update], None]:
-    """Its update also takes the denormal mode."""
-
-    def define(update: _Update) -> None:
-        for name in names:
-            _define(name, BY_SUFFIX[name[-3:]], compiled(update))
-
-    return define
-
-
 def atomic(*names: str) -> Callable[[_Update], None]:
+    """Define an atomic for each name. One on floats takes the denormal mode as a last argument."""
+
     def define(update: _Update) -> None:
         plain = compiled(update)
-        float_atomic(*names)(lambda old, a, b, _: plain(old, a, b))
+        on_integers = compiled(lambda old, a, b, _: plain(old, a, b))
+        for name in names:
+            kind = BY_SUFFIX[name[-3:]]
+            _define(name, kind, plain if kind in FLOATS else on_integers)
 
     return define
 
@@ -183,7 +178,7 @@ def _sum(old: float, a: float) -> float:
     return invalid(old) if is_nan(old + a) else old + a
 
 
-@float_atomic("add_f32")
+@atomic("add_f32")
 def add_floats(old: float, a: float, _: float, denormals: int) -> float:
     total = _sum(_input(old, denormals), _input(a, denormals))
     return total if denormals & KEEPS_OUTPUT_DENORMALS else flushed(total)
@@ -195,7 +190,7 @@ def add_halves(old: int, a: int, _: int) -> int:
     return to_half(_sum(from_half(old >> 16), from_half(a >> 16))) << 16 | low
 
 
-@float_atomic("cmpst_f32", "cmpst_f64")
+@atomic("cmpst_f32", "cmpst_f64")
 def compare_floats_and_store(old: float, expected: float, a: float, denormals: int) -> float:
     return _input(a if _input(old, denormals) == _input(expected, denormals) else old, denormals)
 
@@ -214,19 +209,19 @@ def _winner(old: float, a: float, a_is_better: bool) -> float:
     return a if a_is_better or (is_nan(old) and not is_nan(a)) else old
 
 
-@float_atomic("min_f32", "min_f64")
+@atomic("min_f32", "min_f64")
 def smaller_float(old: float, a: float, _: float, denormals: int) -> float:
     return _winner(old, a, _is_below(a, old, denormals))
 
 
-@float_atomic("max_f32", "max_f64")
+@atomic("max_f32", "max_f64")
 def larger_float(old: float, a: float, _: float, denormals: int) -> float:
     return _winner(old, a, _is_below(old, a, denormals))
 
 
 @helper
 def count_lanes(wave: Wave, result: Row, step: Immediate) -> None:
-    """ds_append and ds_consume. All lanes point at the counter, and all get its old value."""
+    """Run ds_append or ds_consume. All lanes point at the counter, and all get its old value."""
     if not wave.lanes:
         return
     counter = wave.pointers[trailing_zeros(wave.lanes)]

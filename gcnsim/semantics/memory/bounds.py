@@ -1,4 +1,4 @@
-"""The second step of a memory instruction: check each lane's address and find it on the host.
+"""The second micro-op of a memory access checks each lane's address and translates it.
 
 Afterwards `wave.pointers` holds, for each lane that takes part, bytes that are safe to use. A lane
 whose access hardware would drop points at its own zeroed bounce buffer.
@@ -77,7 +77,7 @@ def _region_once_mapped(wave: Wave, address: int, access: int) -> tuple[int, int
 
 @compiled
 def find_region(table: int, address: int) -> tuple[int, int, int]:
-    """The start, end and host offset of the region that holds an address; zeros if none does."""
+    """Return the start, end and host offset of the region that holds an address, or zeros."""
     low, high = 0, at(i64, table)[0]
     while low < high:
         middle = low + high >> 1
@@ -93,7 +93,7 @@ def find_region(table: int, address: int) -> tuple[int, int, int]:
 
 @compiled
 def is_widened(address: int, size: int, end: int) -> bool:
-    """Whether a read runs past `end` only as far as compilers widen one: to its own alignment."""
+    """Test whether a read passes `end` only as far as compilers widen one: to its alignment."""
     alignment = 1 << 64 - leading_zeros(size - 1)
     return address < end and address + size <= end + alignment - 1 & -alignment
 
@@ -105,7 +105,7 @@ def _is_aligned(address: int, size: int, access: int) -> bool:
 
 @compiled
 def _has_lane_with(wave: Wave, bits: int) -> bool:
-    """Whether the address of any lane that takes part has any of these bits."""
+    """Test whether the address of any lane that takes part has any of these bits."""
     found = 0
     for lane in range(LANES if bits else 0):
         found |= -(wave.addresses[lane] & bits) & i64(wave.lanes << u64(LANES - 1 - lane))
@@ -114,7 +114,7 @@ def _has_lane_with(wave: Wave, bits: int) -> bool:
 
 @compiled
 def _all_global(wave: Wave, size: int, access: int) -> bool:
-    """The usual case, for all lanes at once: they lie in one region."""
+    """Translate all lanes at once if, as usual, they lie in one region. Return whether they do."""
     lanes = wave.lanes
     first = wave.addresses[trailing_zeros(lanes) % u64(LANES)]
     start, end, to_host = region_for(wave, first, access)
@@ -171,7 +171,7 @@ def _each_global(wave: Wave, size: int, access: int) -> int:
 
 @compiled
 def _in_frame(place: int) -> tuple[int, int]:
-    """From a place in the interleaved frame to its lane, and its offset in that lane's.
+    """Convert a place in the interleaved frame to a lane, and an offset in that lane's scratch.
 
     A place below the frame gives an offset far past its end.
     """
@@ -192,7 +192,7 @@ def _private_lane(wave: Wave, lane: int, size: int, access: int) -> int:
 
 @compiled
 def _all_private(wave: Wave, size: int, access: int) -> bool:
-    """The usual case, for all lanes at once: they lie in the frame."""
+    """Translate all lanes at once. Return whether, as usual, they all lie in the frame."""
     context, lanes = context_at(wave.context), wave.lanes
     frame, base, pitch = wave.frame, wave.frame_address, u32(context.frame_pitch)
     last, trouble = context.frame_size - size, 0
@@ -268,7 +268,7 @@ def check_lds(wave: Wave, size: Immediate, access: Immediate) -> Flow:
 
 @compiled
 def _aperture_of(address: int) -> int:
-    """The start of the aperture that holds an address, or 0 for global memory."""
+    """Return the start of the aperture that holds an address, or 0 for global memory."""
     start = address & ~0xFFFF_FFFF
     return start if start in (SHARED_APERTURE, PRIVATE_APERTURE) else 0
 
@@ -339,7 +339,7 @@ def _load_scalars_from_frame(wave: Wave, result: Row, size: int) -> int:
 
 @helper
 def load_scalars(wave: Wave, result: Row, size: Immediate) -> Flow:
-    """s_load_dword*, in one step because every wave begins with some."""
+    """Translate and load for s_load_dword*, in one micro-op because every wave runs some."""
     address = wave.addresses[0]
     _, end, to_host = region_for(wave, address, Access.READ)
     if not end and _is_in_frame(wave, address):

@@ -1,7 +1,7 @@
-"""The first two steps of a load or store in one, for runs that nothing observes.
+"""Fast paths that do a load's or store's first two micro-ops in one, if nothing observes the run.
 
 Usually all lanes lie near each other in one piece of memory. That is checked in 32 bits, which are
-half the work, and the wave goes on at `move`. In any other case the two steps follow.
+half the work, and the wave jumps to the record `move`. Otherwise the two micro-ops follow.
 """
 
 from gcnsim.semantics import rows
@@ -26,7 +26,7 @@ _FAR = 0xFFFF_FFFF
 
 @compiled
 def _fit(wave: Wave, origin: int, last: int) -> bool:
-    """Whether no lane's offset is past `last`."""
+    """If no lane's offset is past `last`, set the access up at `origin` and return True."""
     if last < 0 or rows.lanes_above(offsets_of(wave), u32(last)) & wave.exec:
         return False
     keep_branch()  # or all later records would wait for the comparison
@@ -74,7 +74,7 @@ def fast_buffer(
     size: u32,
     move: Immediate,
 ) -> Flow:
-    """For scratch only."""
+    """Take the fast path only for a descriptor that leads to scratch."""
     context, place = context_at(wave.context), buffer_base(descriptor) + base_offset
     start, stray = divmod(place - wave.frame_address, ROW_BYTES)
     if indexed or start < 0 or stray or not has_a_row_for_each_dword(descriptor):

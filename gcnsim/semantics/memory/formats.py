@@ -1,4 +1,4 @@
-"""The last step of a formatted buffer access: convert between memory and four components.
+"""The last micro-op of a formatted buffer access converts between memory and four components.
 
 The format is the last dword of a buffer descriptor, or one that stands in for it.
 """
@@ -16,6 +16,8 @@ from gcnsim.semantics.types import Flow, Immediate, Row, f32, f64, i16, i32, i64
 
 
 class Number(IntEnum):
+    """The number formats that a buffer descriptor can name."""
+
     UNORM = 0
     SNORM = 1
     USCALED = 2
@@ -38,7 +40,7 @@ _NO_REGISTER = 4
 
 
 def typed_format(data_format: int, number_format: int) -> int:
-    """The format of an MTBUF instruction, whose components are in order."""
+    """Return the format word of an MTBUF instruction, whose components are in order."""
     in_order = sum(_FIRST_COMPONENT + n << 3 * n for n in range(4))
     return data_format << 15 | number_format << 12 | in_order
 
@@ -63,7 +65,7 @@ def _exists(format_word: int) -> bool:
 
 @compiled
 def _register_for(format_word: int, component: int) -> int:
-    """The first register that a load would put the component in. A store takes it from there."""
+    """Find the first register that a load puts the component in, and a store takes it from."""
     for register in range(4):
         if format_word >> 3 * register & 7 == _FIRST_COMPONENT + component:
             return register
@@ -158,7 +160,7 @@ def _narrowed(bits: int, format_word: int) -> int:
 def load_format(
     wave: Wave, result: Row, format_word: u32, count: Immediate, d16: Immediate
 ) -> None:
-    """A row for each component. With `d16` its value is in the low half."""
+    """Load a row for each component. With `d16` its value is in the low half."""
     for lane in range(LANES):
         if has_lane(wave.lanes, lane):
             for n in range(count):

@@ -1,4 +1,4 @@
-"""The last step of a load or store: move the data, whatever memory it is in.
+"""The last micro-op of a load or store moves the data, whatever memory it is in.
 
 Dwords move in pairs where they can. Compilers make a 64-bit atomic load or store of a plain one,
 so another host thread must never see half of it.
@@ -46,7 +46,7 @@ def _each_lane(wave: Wave, move: _Move, row: Row) -> None:
 
 @compiled
 def _is_in_runs(wave: Wave, step: int) -> bool:
-    """As when a wave reads a row, or the rows or a column of a tile."""
+    """Test for runs of lanes `step` apart, as in a row of an array or the rows of a tile."""
     return (
         wave.layout == PointerLayout.NEAR
         and wave.lanes == ALL_LANES
