@@ -1,4 +1,4 @@
-"""Reading settings, and writing output files."""
+"""Read TOML files, and write output files atomically."""
 
 import contextlib
 import os
@@ -27,9 +27,17 @@ def read_toml(path: Path, kind: str) -> dict[str, Any]:
         raise LaunchError(f"{path}: {error}") from None
 
 
+def read_versioned_toml(path: Path, kind: str, supported: int) -> dict[str, Any]:
+    """Read a file whose `version` key, which is removed, must be the supported one."""
+    settings = read_toml(path, kind)
+    if (version := settings.pop("version", 1)) != supported:
+        raise LaunchError(f"{path} has version {version!r}, and this release reads {supported}")
+    return settings
+
+
 @contextlib.contextmanager
 def atomically(path: Path) -> Iterator[BinaryIO]:
-    """However the writing ends, `path` holds either what it held or all that was written."""
+    """Open a file for writing. However that ends, `path` holds its old or its whole new content."""
     real = Path(os.path.realpath(path))  # a link stays, and its target is replaced
     partial = real.parent / f".{os.urandom(8).hex()}.partial"
     try:

@@ -1,4 +1,4 @@
-"""Keeps Python's cycle collector away from work that makes many objects and few cycles."""
+"""Keep Python's cycle collector away from work that makes many objects and few cycles."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def without_collection() -> Iterator[None]:
-    """Searching those objects again and again would add a quarter to the time."""
+    """Disable the collector, whose repeated searches would add a quarter to the time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

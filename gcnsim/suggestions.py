@@ -1,4 +1,4 @@
-"""What a mistyped name may have meant."""
+"""Suggest what a mistyped name may have meant."""
 
 import difflib
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ _MOST = 3
 
 
 def suggestion(name: object, known: Iterable[str]) -> str:
-    """Such as "did you mean grid?", or nothing if no name is like it or has it as a part."""
+    """Return text such as "did you mean grid?", or "" if no known name resembles or contains it."""
     typed, by_folded = str(name).casefold(), {each.casefold(): each for each in known}
     close = difflib.get_close_matches(typed, by_folded, _MOST, cutoff=0.7)
     close = close or sorted((each for each in by_folded if typed in each), key=len)[:_MOST]

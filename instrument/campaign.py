@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gcnsim import Module, compare
 from gcnsim.campaign import Runner
-from gcnsim.campaign.commands import COMMANDS, Command, Outcome, Work, outcome_of
+from gcnsim.campaign.commands import COMMANDS, Command, JobOutcome, Work, outcome_of
 from gcnsim.campaign.inputs import Inputs, chosen_kernel
 from gcnsim.campaign.jobs import LAUNCH_KEYS, SOURCE_KEYS, Keys
 from instrument import api
@@ -50,10 +50,10 @@ def _apply(inputs: Inputs) -> Work:
     module, tool, name = inputs.module(), _tool(inputs), inputs.settings.get("kernel")
     patch = _patcher(inputs, module, tool, name)
 
-    def work() -> Outcome:
+    def work() -> JobOutcome:
         patch()
         kernels = list(module) if name is None else [module[name].name]
-        return Outcome("passed", report={"tool": tool.name, "kernels": kernels})
+        return JobOutcome("passed", report={"tool": tool.name, "kernels": kernels})
 
     return work
 
@@ -63,7 +63,7 @@ def _verify(inputs: Inputs) -> Work:
     original = chosen_kernel(module, request.kernel)
     patch = _patcher(inputs, module, tool, request.kernel or original.name)
 
-    def work() -> Outcome:
+    def work() -> JobOutcome:
         kernel = patch()[original.name]
         verdict = compare(original, kernel, *request.arguments, **request.options)
         report = verdict.other and api.report(kernel, verdict.other, tool).to_json()

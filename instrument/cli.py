@@ -12,11 +12,11 @@ from tabulate import tabulate
 
 import instrument
 from gcnsim.cli.campaign import campaign_command
-from gcnsim.cli.compare import conclude, verdict_of
+from gcnsim.cli.compare import report_verdict, verdict_of
+from gcnsim.cli.group import CommandGroup
 from gcnsim.cli.launches import with_launch
 from gcnsim.cli.output import example, json_option, say, say_json
 from gcnsim.cli.paths import FILE, OUTPUT, check_outputs, protect
-from gcnsim.cli.program import Program
 from gcnsim.cli.sources import Loader, kernels_option, one_kernel, with_loader
 from gcnsim.codeobject.names import short_name
 from gcnsim.errors import Error
@@ -53,7 +53,7 @@ def with_tool(command: Callable[..., None]) -> Callable[..., None]:
     return wrapped
 
 
-@click.group("gcn-instrument", cls=Program)
+@click.group("gcn-instrument", cls=CommandGroup)
 def main() -> None:
     """Instrument AMD gfx908 kernels, and verify the result on the simulator.
 
@@ -164,4 +164,4 @@ def verify(
     is_default = click.get_current_context().get_parameter_source("tool") is ParameterSource.DEFAULT
     own = None if patched and is_default else tool  # a saved object knows its last tool
     report = verdict.other and instrument.report(kernel, verdict.other, own)
-    conclude(original.name, verdict, as_json, report=report)
+    report_verdict(original.name, verdict, as_json, report=report)

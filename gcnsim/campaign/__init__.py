@@ -1,17 +1,15 @@
 """Run many jobs on any executor, and keep their results on disk."""
 
 import os
-from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from typing import Any
 
 from gcnsim.campaign.commands import COMMANDS, Command
-
-Campaign = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+from gcnsim.campaign.jobs import Campaign
 
 
 class Runner:
-    """Runs campaigns of certain commands. A package with more commands makes one of its own."""
+    """A runner of campaigns with a set of commands. `instrument` makes one that has more."""
 
     def __init__(self, *commands: Command) -> None:
         self.commands = {command.name: command for command in commands}
@@ -24,14 +22,14 @@ class Runner:
         executor: Executor | str | None = None,
         workers: int | None = None,
     ) -> list[dict[str, Any]]:
-        """Run the jobs that have no up-to-date result in the file `results`, and give every job's.
+        """Run the jobs that have no up-to-date result in the file `results`, and return all.
 
         `campaign` is a campaign file, or its jobs as mappings. `executor` is an executor, the
         address of a Dask scheduler, or None for local processes. `workers` jobs run at a time.
         """
-        from gcnsim.campaign.driver import conduct  # which is slow to import
+        from gcnsim.campaign.driver import run_jobs  # this is slow to import
 
-        return conduct(campaign, self.commands, results, executor, workers).results
+        return run_jobs(campaign, self.commands, results, executor, workers)[0]
 
 
 RUNNER = Runner(*COMMANDS)

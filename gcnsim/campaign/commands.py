@@ -1,4 +1,4 @@
-"""What a job can do. Each command reports what its namesake on the command line does."""
+"""The commands that a job can run. Each reports what its command-line namesake does."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,43 +7,47 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from gcnsim.campaign.inputs import Inputs, chosen_kernel
-from gcnsim.campaign.jobs import LAUNCH_KEYS, SOURCE_KEYS, Keys, digest
+from gcnsim.campaign.jobs import LAUNCH_KEYS, SOURCE_KEYS, Keys
 from gcnsim.compare import Verdict, compare
 from gcnsim.device.run import Run, ignored_in_words
 from gcnsim.formats.reports import run_json, verdict_json
+from gcnsim.formats.values import array_digest
 
 Status = Literal["passed", "failed", "refused", "crashed"]
 
 
-class Outcome(NamedTuple):
+class JobOutcome(NamedTuple):
+    """How a job ended, and its report."""
+
     status: Status
     message: str = ""
     report: Mapping[str, Any] | None = None
 
 
-Work = Callable[[], Outcome]
+Work = Callable[[], JobOutcome]
 
 
 @dataclass(frozen=True)
 class Command:
+    """A kind of job, such as `run`, and the keys that it takes."""
+
     name: str
-    prepare: Callable[[Inputs], Work]
-    """Reads every input. The work that it gives is done unless these already have a result."""
+    prepare: Callable[[Inputs], Work]  # reads all inputs; its work is skipped if they have a result
     keys: Keys
     required: Sequence[str] = ("file",)
 
 
-def outcome_of(kernel: str, verdict: Verdict, **extra: Any) -> Outcome:
+def outcome_of(kernel: str, verdict: Verdict, **extra: Any) -> JobOutcome:
     report = {"kernel": kernel, "fault": None, **verdict_json(verdict), **extra}
     if not verdict or verdict.other is None:
-        return Outcome("failed", str(verdict), report)
+        return JobOutcome("failed", str(verdict), report)
     return _outcome_of_run(verdict.other, report)
 
 
-def _outcome_of_run(run: Run, report: Mapping[str, Any]) -> Outcome:
+def _outcome_of_run(run: Run, report: Mapping[str, Any]) -> JobOutcome:
     status: Status = "failed" if run.findings else "passed"
     ignored = [ignored_in_words(run.ignored)] if run.ignored else []
-    return Outcome(status, "\n".join([*map(str, run.findings), *ignored]), report)
+    return JobOutcome(status, "\n".join([*map(str, run.findings), *ignored]), report)
 
 
 def _run(inputs: Inputs) -> Work:
@@ -51,9 +55,9 @@ def _run(inputs: Inputs) -> Work:
     kernel = chosen_kernel(inputs.module(), request.kernel)
 
     def digests() -> list[str | None]:
-        return [digest(a) if isinstance(a, np.ndarray) else None for a in request.arguments]
+        return [array_digest(a) if isinstance(a, np.ndarray) else None for a in request.arguments]
 
-    def work() -> Outcome:
+    def work() -> JobOutcome:
         before = digests()
         run = kernel.launch_and_unload(request.arguments, request.options)
         after = digests()

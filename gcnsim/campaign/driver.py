@@ -9,57 +9,52 @@ from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, wait
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from gcnsim.campaign import Campaign
-from gcnsim.campaign.commands import Command, Outcome
-from gcnsim.campaign.executors import Workforce, workforce_for
-from gcnsim.campaign.jobs import Job, identity
+from gcnsim.campaign.commands import Command, JobOutcome
+from gcnsim.campaign.executors import WorkerPool, worker_pool
+from gcnsim.campaign.jobs import Campaign, Job, job_key
 from gcnsim.campaign.journal import Journal, Result, open_journal
 from gcnsim.campaign.plan import plan
-from gcnsim.campaign.worker import Task, ending, perform
+from gcnsim.campaign.worker import Task, outcome_fields, run_task
 from gcnsim.device.options import whole_number
 from gcnsim.errors import Error
 from gcnsim.progress import progress_bar
 
-Answer = Future[str | None]
+_Future = Future[str | None]
 _POLL_SECONDS = 1
 
 
-class Summary(NamedTuple):
-    results: list[Result]  # in the campaign's order
-    reused: int
-
-
-def conduct(
+def run_jobs(
     campaign: Campaign,
     commands: Mapping[str, Command],
     path: str | os.PathLike[str],
     choice: Executor | str | None,
     workers: int | None,
-) -> Summary:
+) -> tuple[list[Result], int]:
+    """Run a campaign. Return its results in order, and how many of them were reused."""
     workers = None if workers is None else whole_number("workers", workers, 1)
     session = uuid.uuid4().hex
     jobs = plan(campaign, commands, session)
-    with open_journal(Path(path)) as journal, workforce_for(choice) as workforce:
-        driver = _Driver(commands, session, journal, workforce)
+    with open_journal(Path(path)) as journal, worker_pool(choice) as pool:
+        driver = _Driver(commands, session, journal, pool)
         with progress_bar(total=len(jobs), unit="job") as bar:
             # What crashed last time goes last, in case it takes the executor with it.
-            lost = driver.run(sorted(jobs, key=driver.has_crashed), workers or workforce.slots, bar)
-            # A worker may have died of another job, or of too many at once.
+            lost = driver.run(sorted(jobs, key=driver.has_crashed), workers or pool.slots, bar)
+            # Retry lost jobs alone: another job, or too many at once, may have killed the worker.
             bar.update(-len(lost))
             driver.run(lost, 1, bar)
-        results = [journal.latest[identity(job.heading)] for job in jobs]
+        results = [journal.latest[job_key(job.heading)] for job in jobs]
         journal.keep_only(results)
-    return Summary(results, driver.reused)
+    return results, driver.reused
 
 
 class _Driver:
     def __init__(
-        self, commands: Mapping[str, Command], session: str, journal: Journal, workforce: Workforce
+        self, commands: Mapping[str, Command], session: str, journal: Journal, pool: WorkerPool
     ) -> None:
         self._commands, self._session = commands, session
-        self._journal, self._workforce = journal, workforce
+        self._journal, self._pool = journal, pool
         self._statuses: Counter[str] = Counter()
         self.reused = 0
 
@@ -67,11 +62,11 @@ class _Driver:
         return self._result(job).get("status") == "crashed"
 
     def run(self, jobs: list[Job], at_once: int, bar: Any) -> list[Job]:
-        """Gives the jobs for which no answer came."""
+        """Run and record jobs, and return those whose worker was lost."""
         lost = []
-        with closing(self._answers(jobs, at_once)) as answers:
-            for job, answer in answers:
-                if self._record(job, answer):
+        with closing(self._as_completed(jobs, at_once)) as finished:
+            for job, future in finished:
+                if self._record(job, future):
                     self._statuses[self._result(job)["status"]] += 1
                 else:
                     lost.append(job)
@@ -80,16 +75,18 @@ class _Driver:
         return lost
 
     def _result(self, job: Job) -> Result:
-        return self._journal.latest.get(identity(job.heading), {})
+        return self._journal.latest.get(job_key(job.heading), {})
 
-    def _record(self, job: Job, answer: Answer) -> bool:
+    def _record(self, job: Job, future: _Future) -> bool:
         try:
-            text = answer.result()
+            text = future.result()
         except CancelledError:
             raise _stopped("it has cancelled one") from None
         except Exception as error:
             message = f"the job was lost, with {type(error).__name__}: {error}"
-            self._journal.add(job.heading | ending(Outcome("crashed", message), None, None))
+            self._journal.add(
+                job.heading | outcome_fields(JobOutcome("crashed", message), None, None)
+            )
             return False
         if text is None:
             self.reused += 1
@@ -97,31 +94,33 @@ class _Driver:
             self._journal.add(job.heading | json.loads(text))
         return True
 
-    def _answers(self, jobs: list[Job], at_once: int) -> Generator[tuple[Job, Answer], None, None]:
-        running: dict[Answer, Job] = {}
+    def _as_completed(
+        self, jobs: list[Job], at_once: int
+    ) -> Generator[tuple[Job, _Future], None, None]:
+        running: dict[_Future, Job] = {}
 
-        def until_only(count: int) -> Iterator[tuple[Job, Answer]]:
+        def until_only(count: int) -> Iterator[tuple[Job, _Future]]:
             while len(running) > count:
                 done, _ = wait(running, _POLL_SECONDS, FIRST_COMPLETED)
-                if not done and self._workforce.is_gone():
+                if not done and self._pool.is_gone():
                     raise _stopped("its scheduler is gone")
-                for answer in done:
-                    yield running.pop(answer), answer
+                for future in done:
+                    yield running.pop(future), future
 
         try:
             for job in jobs:
                 command, known = self._commands[job.settings["command"]], self._result(job)
                 task = pickle.dumps(Task(command, job, self._session, known.get("inputs")))
                 try:
-                    running[self._workforce.executor.submit(perform, task)] = job
+                    running[self._pool.executor.submit(run_task, task)] = job
                 except Exception as error:
                     yield from until_only(0)
                     raise _stopped(error) from error
                 yield from until_only(at_once - 1)
             yield from until_only(0)
         finally:
-            for answer in running:
-                answer.cancel()
+            for future in running:
+                future.cancel()
 
 
 def _stopped(cause: object) -> Error:

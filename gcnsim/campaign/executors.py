@@ -1,4 +1,4 @@
-"""Where jobs run."""
+"""Choose where jobs run: local processes, a Dask cluster or the user's executor."""
 
 import os
 import signal
@@ -17,8 +17,8 @@ _POLL_SECONDS = 0.5
 
 
 class LocalProcesses(Executor):
-    """As many workers as there are jobs at once. Each is a pool of its own, because a pool fails
-    every job that it holds when one worker dies.
+    """An executor that starts a process for each concurrent job. Each is a pool of its own, because
+    a pool fails every job that it holds when one worker dies.
     """
 
     def __init__(self) -> None:
@@ -53,26 +53,28 @@ def _start_worker(campaign: int) -> None:
     threading.Thread(target=exit_when_orphaned, daemon=True).start()
 
 
-class Workforce(NamedTuple):
+class WorkerPool(NamedTuple):
+    """An executor, and what the driver needs to know about it."""
+
     executor: Executor
-    slots: int  # jobs at a time that keep it busy
-    is_gone: Callable[[], bool] = lambda: False  # so that its futures will never finish
+    slots: int  # how many jobs at a time keep it busy
+    is_gone: Callable[[], bool] = lambda: False  # if it is, its futures will never finish
 
 
 @contextmanager
-def workforce_for(choice: Executor | str | None) -> Iterator[Workforce]:
+def worker_pool(choice: Executor | str | None) -> Iterator[WorkerPool]:
     with ExitStack() as stack:
         if choice is None:
-            yield Workforce(stack.enter_context(LocalProcesses()), loky.cpu_count())
+            yield WorkerPool(stack.enter_context(LocalProcesses()), loky.cpu_count())
         elif isinstance(choice, str):
             client = stack.enter_context(_dask_client(choice))
-            # Twice its threads, so that none waits for the network.
+            # Hand out two jobs a thread, so that none waits for the network.
             slots = max(2 * sum(client.nthreads().values()), loky.cpu_count())
-            yield Workforce(
+            yield WorkerPool(
                 client.get_executor(pure=False), slots, lambda: client.status == "closed"
             )
         elif isinstance(choice, Executor):
-            yield Workforce(choice, loky.cpu_count())
+            yield WorkerPool(choice, loky.cpu_count())
         else:
             raise Error(f"executor must be an Executor or a scheduler's address, not {choice!r}")
 

@@ -1,4 +1,4 @@
-"""All that a job reads, and a digest of it.
+"""Load all that a job reads, and digest it.
 
 The digest is of what was loaded, and not of the files that were named, so it also follows a
 source's headers, the compiler, and the files that a launch file names.
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from gcnsim.api.module import Kernel, Module, load
-from gcnsim.campaign.jobs import Job, described
+from gcnsim.campaign.jobs import Job, as_json
 from gcnsim.codeobject.names import listed
 from gcnsim.errors import CodeObjectError, LaunchError
 from gcnsim.formats.launches import KEYS, LaunchRequest, launch_request
@@ -24,21 +24,22 @@ from gcnsim.timing import Machine
 
 
 class Inputs:
-    """`session` names this run of the campaign: a worker may outlive it, and files then change."""
+    """The loader of one job's inputs, which digests all that it loads."""
 
     def __init__(self, job: Job, session: str) -> None:
+        # `session` keys the cache of modules: a worker may outlive a campaign, and files change.
         self.settings, self._folder, self._session = job.settings, job.folder, session
         self._read: list[Any] = []
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps(described(self._read)).encode()).hexdigest()
+        return hashlib.sha256(json.dumps(as_json(self._read)).encode()).hexdigest()
 
     def depend_on(self, *values: Any) -> None:
         self._read += values
 
     def module(self, key: str = "file") -> Module:
-        """A new one, with no trace of other jobs in its device variables."""
+        """Load a fresh module, with no trace of other jobs in its device variables."""
         settings = self.settings
         paths = (self.path(each) for each in (settings[key], *settings.get("with", [])))
         how = settings.get("target"), settings.get("cflags", ""), settings.get("compiler")
@@ -47,7 +48,7 @@ class Inputs:
         return module.with_objects(module.objects)
 
     def launch(self) -> LaunchRequest:
-        """Jobs run side by side, so each has one thread unless it asks."""
+        """Read the job's launch. Jobs run side by side, so each has one thread by default."""
         settings = self.settings
         file, machine = (
             self.path(settings[key]) if key in settings else None for key in ("launch", "machine")

@@ -1,9 +1,9 @@
 """A job, the keys that it may have, and how it is written in a result."""
 
-import hashlib
 import json
 import math
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,8 +13,10 @@ import numpy as np
 
 from gcnsim.errors import LaunchError
 from gcnsim.formats.launches import EXTENTS, NUMBERS
+from gcnsim.formats.values import array_digest
 
-Keys = Mapping[str, tuple[type, ...]]
+Campaign = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+Keys = Mapping[str, tuple[type, ...]]  # the types that each key of a job may have
 
 SOURCE_KEYS: Keys = {
     **dict.fromkeys(["command", "name", "file", "kernel", "kernels"], (str,)),
@@ -32,14 +34,16 @@ LAUNCH_KEYS: Keys = {
 
 @dataclass(frozen=True)
 class Job:
+    """One command with its settings: the unit that a campaign runs and records."""
+
     settings: Mapping[str, Any]  # with the sweep's values filled in
-    sweep: Mapping[str, Any]
-    folder: Path  # to which its paths are relative
+    sweep: Mapping[str, Any]  # those values
+    folder: Path  # its paths are relative to this
 
     @cached_property
     def heading(self) -> dict[str, Any]:
         """The part of its result that says which job it is."""
-        settings, sweep = described(self.settings), described(self.sweep)
+        settings, sweep = as_json(self.settings), as_json(self.sweep)
         words = [settings[key] for key in ("command", "file", "kernel") if key in settings]
         if "name" in settings:
             words = [settings["name"], *(words[2:] if "kernels" in settings else [])]
@@ -47,23 +51,20 @@ class Job:
         return {"name": name, "job": settings, "sweep": sweep}
 
 
-def identity(result: Mapping[str, Any]) -> str:
-    """Of the job that a result, or a heading, is for."""
+def job_key(result: Mapping[str, Any]) -> str:
+    """Return the key that identifies the job of a result or a heading."""
     return json.dumps([result["job"], result["sweep"]], sort_keys=True)
 
 
-def digest(data: np.ndarray) -> str:
-    return hashlib.sha256(np.ascontiguousarray(data).reshape(-1).view(np.uint8).data).hexdigest()
-
-
-def described(value: Any) -> Any:
-    """As JSON. Two values have the same description only if they are the same to a kernel."""
+def as_json(value: Any) -> Any:
+    """Convert a value to JSON. Two values come out equal only if they are the same to a kernel."""
     match value:
         case np.number() | np.bool():
             return f"{value.dtype}={value}"
         case np.ndarray() | np.void() if not value.dtype.hasobject:
             shape = list(value.shape) if isinstance(value, np.ndarray) else None
-            found = {"dtype": str(value.dtype), "shape": shape, "sha256": digest(np.asarray(value))}
+            digest = array_digest(np.asarray(value))
+            found = {"dtype": str(value.dtype), "shape": shape, "sha256": digest}
             return found if value.flags.c_contiguous else found | {"strides": list(value.strides)}
         case float() if not math.isfinite(value):
             return str(value)
@@ -72,7 +73,7 @@ def described(value: Any) -> Any:
         case bytes():
             return f"bytes={value.hex()}"
         case list():
-            return [described(each) for each in value]
+            return [as_json(each) for each in value]
         case Mapping():
-            return {key: described(each) for key, each in value.items()}
+            return {key: as_json(each) for key, each in value.items()}
     raise LaunchError(f"a job cannot hold the {type(value).__name__} {value}")

@@ -8,7 +8,7 @@ from typing import Any
 
 import filelock
 
-from gcnsim.campaign.jobs import identity
+from gcnsim.campaign.jobs import job_key
 from gcnsim.errors import Error
 from gcnsim.files import write_atomically
 
@@ -20,20 +20,22 @@ Result = dict[str, Any]
 
 
 class Journal:
+    """An open results file, with the latest result of each job."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._results = list(_read(path)) if path.exists() else []
-        self.latest = {identity(result): result for result in self._results}
-        self._rewrite(self._results)  # without any half line, to which the next would be joined
+        self.latest = {job_key(result): result for result in self._results}
+        self._rewrite(self._results)  # this drops a torn last line, which would spoil the next
 
     def add(self, fields: Mapping[str, Any]) -> None:
         result = {"version": RESULTS_VERSION, **fields}
         _append(self._path, [result])
         self._results.append(result)
-        self.latest[identity(result)] = result
+        self.latest[job_key(result)] = result
 
     def keep_only(self, results: list[Result]) -> None:
-        """Other verdicts, on jobs or inputs that have since changed, go to a file of their own."""
+        """Keep only these results. Outdated passes and failures move to a `.old` file."""
         kept = set(map(id, results))
         if old := [each for each in self._results if id(each) not in kept and each["inputs"]]:
             _append(self._path.with_name(f"{self._path.name}.old"), old)
@@ -95,5 +97,5 @@ def _read(path: Path) -> Iterator[Result]:
 
 
 def _is_torn(line: bytes) -> bool:
-    """Whether it is the start of a result, left by a kill. A power cut may add zeros."""
+    """Tell whether a line is a result that a kill cut short. A power cut may add zeros."""
     return not line.endswith(b"\n") and _OPENING.startswith(line.rstrip(b"\0")[: len(_OPENING)])

@@ -1,4 +1,4 @@
-"""From a campaign as it is written to its jobs. A mistake in it is refused before any job runs."""
+"""Expand a campaign into its jobs, and refuse any mistake in it before a job runs."""
 
 import fnmatch
 import itertools
@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from gcnsim.campaign import Campaign
 from gcnsim.campaign.commands import Command
 from gcnsim.campaign.inputs import Inputs
-from gcnsim.campaign.jobs import Job, identity
+from gcnsim.campaign.jobs import Campaign, Job, job_key
 from gcnsim.campaign.sweeps import Sweep
 from gcnsim.errors import Error, LaunchError
-from gcnsim.files import read_toml
+from gcnsim.files import read_versioned_toml
 from gcnsim.suggestions import suggestion
 
 CAMPAIGN_FILE_VERSION = 1
@@ -45,11 +44,7 @@ def plan(campaign: Campaign, commands: Mapping[str, Command], session: str) -> l
 
 
 def _read(path: Path) -> Iterable[Any]:
-    settings = read_toml(path, "campaign file")
-    if (version := settings.pop("version", 1)) != CAMPAIGN_FILE_VERSION:
-        raise LaunchError(
-            f"{path} has version {version!r}, and this release reads {CAMPAIGN_FILE_VERSION}"
-        )
+    settings = read_versioned_toml(path, "campaign file", CAMPAIGN_FILE_VERSION)
     tables = settings.pop("job", [])
     if settings or not isinstance(tables, list):
         stray = next(iter(settings), "[job]")
@@ -71,7 +66,7 @@ class _Planner:
         for settings, point in sweep.fill(written):
             self._check(settings)
             for job in self._for_each_kernel(Job(settings, point, self._folder)):
-                if self.jobs.setdefault(identity(job.heading), job) is not job:
+                if self.jobs.setdefault(job_key(job.heading), job) is not job:
                     raise LaunchError(f"{job.heading['name']} comes twice; give each its own name")
 
     def _make_room(self, count: int) -> None:
@@ -114,7 +109,7 @@ class _Planner:
 
 
 def _refuse_views(arguments: list[Any]) -> None:
-    """A job gets copies, in which an array that is passed twice is still one, but views are not."""
+    """Refuse views that a job's copies cannot keep. An array that is passed twice stays one."""
     arrays = [(n, each) for n, each in enumerate(arguments) if isinstance(each, np.ndarray)]
     for n, array in arrays:
         if not array.flags.forc:

@@ -1,4 +1,4 @@
-"""One table with a sweep stands for a job at each of the sweep's points."""
+"""Expand a job that has a sweep into one job for each of the sweep's points."""
 
 import itertools
 import math
@@ -15,7 +15,7 @@ _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
 class Sweep:
-    """Written as a table of values by name, which are all combined; or as a list of such tables."""
+    """The points of a sweep: every combination of a table's values, for one table or a list."""
 
     def __init__(self, written: Any) -> None:
         tables = written if isinstance(written, list | tuple) else [written]
@@ -30,7 +30,7 @@ class Sweep:
         return sum(math.prod(map(len, table.values())) for table in self._tables)
 
     def fill(self, settings: Mapping[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-        """The settings at each point, and the point."""
+        """Yield the settings with each point filled in, and that point."""
         for table in self._tables:
             for values in itertools.product(*table.values()):
                 point = _Point(dict(zip(table, map(_plain, values), strict=True)))
@@ -51,7 +51,7 @@ def _choices(name: str, values: Any) -> list[Any] | tuple[Any, ...] | range:
 
 
 def _plain(value: Any) -> Any:
-    """Python's paths and tuples, as a file would have them."""
+    """Convert Python's paths and tuples to the strings and lists that a file would have."""
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
     return os.fspath(value) if isinstance(value, os.PathLike) else value
@@ -62,7 +62,7 @@ class _Point:
         self.values, self.unused = values, dict.fromkeys(values)
 
     def fill(self, value: Any) -> Any:
-        """A placeholder that stands alone keeps its value's type. Other braces are text."""
+        """Fill in placeholders. A lone one keeps its value's type, and other braces are text."""
         if isinstance(value, list):
             return [self.fill(each) for each in value]
         if not isinstance(value, str):

@@ -1,4 +1,4 @@
-"""The part of a campaign that runs on an executor: one job."""
+"""Run one job. This is the part of a campaign that runs on an executor."""
 
 import functools
 import hashlib
@@ -10,7 +10,7 @@ import traceback
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gcnsim.campaign.commands import Command, Outcome
+from gcnsim.campaign.commands import Command, JobOutcome
 from gcnsim.campaign.inputs import Inputs
 from gcnsim.campaign.jobs import Job
 from gcnsim.errors import Error, KernelFault, out_of_memory
@@ -18,14 +18,16 @@ from gcnsim.formats.reports import fault_json
 
 
 class Task(NamedTuple):
+    """All that a worker is sent to run one job."""
+
     command: Command
     job: Job
-    session: str
+    session: str  # identifies this run of the campaign
     known_inputs: str | None  # the digest with which the job already has a result
 
 
-def perform(pickled: bytes) -> str | None:
-    """The rest of a task's result, as JSON, or None if the one that it has still holds.
+def run_task(pickled: bytes) -> str | None:
+    """Return a job's outcome as JSON, or None if its stored result still holds.
 
     The task comes pickled so that on any executor, threads included, its arrays are copies.
     """
@@ -39,18 +41,20 @@ def perform(pickled: bytes) -> str | None:
             return None
         outcome = work()
     except KernelFault as fault:
-        outcome = Outcome("failed", str(fault), fault_json(fault))
+        outcome = JobOutcome("failed", str(fault), fault_json(fault))
     except Error as error:
-        outcome = Outcome("refused", str(error))
+        outcome = JobOutcome("refused", str(error))
     except MemoryError as error:
-        outcome = Outcome("refused", out_of_memory(error))
+        outcome = JobOutcome("refused", out_of_memory(error))
     except (Exception, SystemExit):  # a tool is the user's code
-        outcome = Outcome("crashed", traceback.format_exc())
-    return json.dumps(ending(outcome, time.perf_counter() - start, digest))
+        outcome = JobOutcome("crashed", traceback.format_exc())
+    return json.dumps(outcome_fields(outcome, time.perf_counter() - start, digest))
 
 
-def ending(outcome: Outcome, seconds: float | None, inputs: str | None) -> dict[str, Any]:
-    """Only a verdict on the kernel is reused: what stopped a job may be gone by the next run."""
+def outcome_fields(
+    outcome: JobOutcome, seconds: float | None, inputs: str | None
+) -> dict[str, Any]:
+    """Build a result's fields. Only passes and failures keep `inputs`, and so can be reused."""
     is_verdict = outcome.status in ("passed", "failed")
     return {**outcome._asdict(), "seconds": seconds, "inputs": inputs if is_verdict else None}
 

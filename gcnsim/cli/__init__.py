@@ -7,15 +7,17 @@ from gcnsim.cli.campaign import campaign_command
 from gcnsim.cli.compare import compare
 from gcnsim.cli.debug import debug
 from gcnsim.cli.disasm import disasm
+from gcnsim.cli.group import CommandGroup
 from gcnsim.cli.info import info
 from gcnsim.cli.profile import profile
-from gcnsim.cli.program import Program
 from gcnsim.cli.run import run
 from gcnsim.cli.trace import trace
 from gcnsim.cli.warm import warm
 
 
-@click.group("gcnsim", cls=Program, commands=[info, disasm, run, compare, profile, debug, trace])
+@click.group(
+    "gcnsim", cls=CommandGroup, commands=[info, disasm, run, compare, profile, debug, trace]
+)
 def main() -> None:
     """Inspect, run, compare and profile AMD gfx908 kernels without a GPU.
 

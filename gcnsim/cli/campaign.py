@@ -1,4 +1,4 @@
-"""`campaign`, which both commands have."""
+"""The `campaign` subcommand, which `gcnsim` and `gcn-instrument` both have."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -9,9 +9,9 @@ import click
 
 from gcnsim.campaign import Runner
 from gcnsim.campaign.commands import Status
+from gcnsim.cli.group import BAD_INPUT, UNSOUND, exit_with
 from gcnsim.cli.output import BAD, example, json_option, say, say_json
 from gcnsim.cli.paths import FILE, OUTPUT, check_outputs
-from gcnsim.cli.program import BAD_INPUT, UNSOUND, end
 from gcnsim.profile.figures import counted
 
 _MOST_SHOWN = 10
@@ -30,10 +30,10 @@ def campaign_command(runner: Runner, sample: str) -> click.Command:
         file: Path, output: Path, workers: int | None, scheduler: str | None, as_json: bool
     ) -> None:
         """Run the jobs of a TOML file. If it is stopped, the same command resumes it."""
-        from gcnsim.campaign.driver import conduct  # which is slow to import
+        from gcnsim.campaign.driver import run_jobs  # this is slow to import
 
         check_outputs(output)
-        results, reused = conduct(file, runner.commands, output, scheduler, workers)
+        results, reused = run_jobs(file, runner.commands, output, scheduler, workers)
         counts = Counter(result["status"] for result in results)
         ignored = sum(map(_ignored_in, results))
         if as_json:
@@ -54,12 +54,12 @@ def campaign_command(runner: Runner, sample: str) -> click.Command:
             aside = f"; {counted(ignored, 'finding')} ignored" if ignored else ""
             say(f"{', '.join(tally)}{earlier}{aside}; the results are in {output}")
         if counts["passed"] < len(results):
-            end(BAD_INPUT if counts["refused"] else UNSOUND)
+            exit_with(BAD_INPUT if counts["refused"] else UNSOUND)
 
     return campaign
 
 
 def _ignored_in(result: Mapping[str, Any]) -> int:
-    """Of two kernels, the findings that count are the second's."""
+    """Count a job's ignored findings. In a comparison, only the second kernel's count."""
     report = result["report"] or {}
     return len((report.get("other") or report).get("ignored", ()))

@@ -1,4 +1,4 @@
-"""`gcnsim compare`, and what `gcn-instrument verify` shares with it."""
+"""The `gcnsim compare` command, and what `gcn-instrument verify` shares with it."""
 
 from pathlib import Path
 from typing import Any
@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from gcnsim.api.module import Kernel
+from gcnsim.cli.group import UNSOUND, exit_with
 from gcnsim.cli.launches import with_launch
 from gcnsim.cli.output import BAD, DOUBTFUL, GOOD, example, json_option, say, say_json
 from gcnsim.cli.paths import FILE
-from gcnsim.cli.program import UNSOUND, end
-from gcnsim.cli.results import say_findings, say_ignored, unless_it_faults
+from gcnsim.cli.results import launch_or_report_fault, say_findings, say_ignored
 from gcnsim.cli.sources import Loader, counterpart, one_kernel, with_loader
 from gcnsim.codeobject.names import short_name
 from gcnsim.compare import Verdict
@@ -39,18 +39,18 @@ def compare(
     """Run two kernels on the same input, and compare what they leave."""
     first = one_kernel(loader.load(original), request.kernel)
     second = counterpart(loader.load(other), other_kernel, first)
-    conclude(first.name, verdict_of(first, second, request, as_json), as_json)
+    report_verdict(first.name, verdict_of(first, second, request, as_json), as_json)
 
 
 def verdict_of(first: Kernel, second: Kernel, request: LaunchRequest, as_json: bool) -> Verdict:
-    return unless_it_faults(
+    return launch_or_report_fault(
         first.name,
         as_json,
         lambda: compare_kernels(first, second, *request.arguments, **request.options),
     )
 
 
-def conclude(kernel: str, verdict: Verdict, as_json: bool, **reports: Any) -> None:
+def report_verdict(kernel: str, verdict: Verdict, as_json: bool, **reports: Any) -> None:
     """Print a verdict and any tools' reports, and end the command with the verdict's status."""
     if as_json:
         extra = {name: report and report.to_json() for name, report in reports.items()}
@@ -60,7 +60,7 @@ def conclude(kernel: str, verdict: Verdict, as_json: bool, **reports: Any) -> No
         for report in filter(None, reports.values()):
             say(report)
     if not verdict.equivalent or (verdict.other and verdict.other.findings):
-        end(UNSOUND)
+        exit_with(UNSOUND)
 
 
 def _say_verdict(kernel: str, verdict: Verdict) -> None:

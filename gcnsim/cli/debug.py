@@ -1,4 +1,4 @@
-"""`gcnsim debug`."""
+"""The `gcnsim debug` command, which steps through a kernel at a prompt."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,10 +7,10 @@ from typing import TextIO
 import click
 
 from gcnsim.api.module import Kernel
+from gcnsim.cli.group import BAD_INPUT, UNSOUND, exit_with
 from gcnsim.cli.launches import with_launch
 from gcnsim.cli.output import example
 from gcnsim.cli.paths import FILE
-from gcnsim.cli.program import BAD_INPUT, UNSOUND, end
 from gcnsim.cli.sources import Loader, one_kernel, with_loader
 from gcnsim.debug import debug as debug_kernel
 from gcnsim.formats.launches import LaunchRequest
@@ -45,15 +45,15 @@ def debug(
 
     At the prompt, `help` lists the commands.
     """
-    from gcnsim.cli.shell.commands import Shell  # which imports numba
+    from gcnsim.cli.shell.commands import Shell  # this imports numba
 
     kernel = kernel_with_lines(loader, file, request)
     with debug_kernel(kernel, *request.arguments, **request.options) as debugger:
         shell = Shell(debugger)
         shell.run([*(script or ()), *commands], then_prompt=not batch)
-    end(BAD_INPUT if shell.script_failed else UNSOUND if shell.reports.saw_trouble else 0)
+    exit_with(BAD_INPUT if shell.script_failed else UNSOUND if shell.reports.saw_fault_or_finding else 0)
 
 
 def kernel_with_lines(loader: Loader, file: Path, request: LaunchRequest) -> Kernel:
-    """Source is built with -g, unless the user's flags take that back."""
+    """Load a kernel, building source with -g unless the user's flags override that."""
     return one_kernel(replace(loader, options=["-g", *loader.options]).load(file), request.kernel)

@@ -1,4 +1,4 @@
-"""`gcnsim disasm`."""
+"""The `gcnsim disasm` command, which prints a file's instructions."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +8,7 @@ import click
 
 from gcnsim.cli.output import example, json_option, say, say_json, with_progress
 from gcnsim.cli.paths import FILE
-from gcnsim.cli.sources import Loader, kernels_named, kernels_option, with_loader
+from gcnsim.cli.sources import Loader, kernels_option, with_loader
 from gcnsim.codeobject import CodeObject, demangle
 from gcnsim.codeobject.disassembly import Disassembler
 
@@ -22,7 +22,9 @@ def disasm(file: Path, names: tuple[str, ...], loader: Loader, as_json: bool) ->
     """Print each kernel's and function's instructions, as LLVM does."""
     module = loader.load(file)
     if names:
-        chosen = ((k.code, k.code.kernels[k.name]) for k in kernels_named(module, names))
+        symbols = {module[name].name for name in names}  # each code object may have its own
+        kernels = (kernel for kernel in module.kernels.values() if kernel.name in symbols)
+        chosen = ((kernel.code, kernel.code.kernels[kernel.name]) for kernel in kernels)
         spans = [(code, info.name, info.entry, info.size) for code, info in chosen]
     else:
         spans = [(code, *span) for code in module.objects for span in _functions(code)]

@@ -1,4 +1,4 @@
-"""`gcnsim info`."""
+"""The `gcnsim info` command, which describes a file's kernels."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -37,7 +37,7 @@ def info(
     as_json: bool,
 ) -> None:
     """Print each kernel's arguments, grants, occupancy and descriptor."""
-    module = loader.survey(file)
+    module = loader.load_all_targets(file)
     symbols = {module[name].name for name in names}
     objects = [code for code in module.objects if not names or symbols & code.kernels.keys()]
     reports = (_object(code, symbols, block) for code in with_progress(objects, "object", as_json))
@@ -109,10 +109,8 @@ def _kernel_lines(kernel: dict[str, Any], header: str) -> Iterator[str]:
         yield f"  symbol     {kernel['name']}"
     yield f"  code       {kernel['code_size']} bytes at {kernel['entry']:#x}"
     yield f"  grants     {kernel['sgpr_grant']} SGPRs, {kernel['vgpr_grant']} VGPRs"
-    memory = "  memory     {lds_size} bytes of LDS, {scratch_size} of scratch a lane".format_map(
-        kernel
-    )
-    yield f"{memory} and a dynamic stack" if kernel["dynamic_stack"] else memory
+    memory = f"{kernel['lds_size']} bytes of LDS, {kernel['scratch_size']} of scratch a lane"
+    yield f"  memory     {memory}" + " and a dynamic stack" * kernel["dynamic_stack"]
     if fit := kernel["occupancy"]:
         yield (
             "  occupancy  {waves_per_simd} waves a SIMD, {workgroups_per_cu} workgroups of {block}"

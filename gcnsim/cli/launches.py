@@ -24,7 +24,7 @@ def _sizes(extent: str) -> list[int]:
 
 
 def _refuse_thousands(name: str, extent: str, block: object) -> None:
-    """256,256 is two sizes beside a block of two. Otherwise it could be one, as 65,536 is."""
+    """Refuse a size like 65,536, which could be one number, unless the block has several too."""
     has_several = isinstance(block, list) and len(block) > 1 and ",0" not in extent
     if re.fullmatch(r"\d{1,3}(,\d{3})+", extent) and not has_several:
         number, sizes = extent.replace(",", ""), "x".join(map(str, _sizes(extent)))

@@ -1,4 +1,4 @@
-"""The files that a command reads and writes, and keeping the two apart."""
+"""Track the files that a command reads, so that none of its outputs overwrites one."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -14,22 +14,22 @@ from gcnsim.files import atomically
 _INCLUDED = f"{__name__}.included"
 
 
-class _Rehearsal(Exception):
-    """Abandons a write that was only to show that one can begin."""
+class _DryRun(Exception):
+    """The exception that abandons a trial write."""
 
 
-class _Input(click.Path):
+class _InputPath(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
         protect(path := Path(value))
         return path
 
 
-FILE = _Input()
+FILE = _InputPath()
 OUTPUT = click.Path(readable=False, path_type=Path)
 
 
 def protect(*inputs: Path) -> None:
-    """For files that the command reads, beside its parameters of the type `FILE`."""
+    """Mark files as inputs. Parameters of the type `FILE` are marked automatically."""
     _inputs().extend(inputs)
 
 
@@ -39,7 +39,7 @@ def protect_with_each_input(included: Callable[[Path], Iterable[Path]]) -> None:
 
 
 def check_outputs(*given: Path | None) -> None:
-    """To be called with all that a command will write, before its work."""
+    """Refuse outputs that are inputs, repeated or unwritable. Call this before any work."""
     outputs = [path for path in given if path]
     inputs, included = _inputs(), click.get_current_context().meta.get(_INCLUDED)
     if included and any(path.is_file() for path in outputs):
@@ -49,8 +49,8 @@ def check_outputs(*given: Path | None) -> None:
             raise Error(f"{path} is an input, and will not be replaced")
         if any(_are_one_file(path, each) for each in outputs[:index]):
             raise Error(f"two outputs would both be written to {path}")
-        with suppress(_Rehearsal), atomically(path):
-            raise _Rehearsal
+        with suppress(_DryRun), atomically(path):
+            raise _DryRun
 
 
 def _inputs() -> list[Path]:

@@ -1,4 +1,4 @@
-"""`gcnsim profile`."""
+"""The `gcnsim profile` command, which times a kernel and explains the result."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
+from gcnsim.cli.group import UNSOUND, exit_with
 from gcnsim.cli.launches import with_launch
 from gcnsim.cli.output import example, json_option, say, say_json, say_output
 from gcnsim.cli.paths import FILE, OUTPUT, check_outputs
-from gcnsim.cli.program import UNSOUND, end
-from gcnsim.cli.results import say_findings, unless_it_faults
+from gcnsim.cli.results import launch_or_report_fault, say_findings
 from gcnsim.cli.sources import Loader, counterpart, one_kernel, with_loader
 from gcnsim.formats.launches import LaunchRequest
 from gcnsim.formats.reports import run_json
@@ -48,7 +48,7 @@ def profile(
         kernels.append(counterpart(loader.load(other or file), other_kernel, kernels[0]))
         launch = profile_pair
 
-    result = unless_it_faults(
+    result = launch_or_report_fault(
         kernels[0].name, as_json, lambda: launch(*kernels, *request.arguments, **request.options)
     )
 
@@ -68,7 +68,7 @@ def profile(
                 say(f"in {whose}:")
             say_findings(run)
     if runs[-1].findings:
-        end(UNSOUND)
+        exit_with(UNSOUND)
 
 
 def _json(result: Profile) -> dict[str, Any]:

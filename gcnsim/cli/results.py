@@ -1,10 +1,10 @@
-"""Faults and findings, which any launch may have."""
+"""Print the faults and findings that any launch may have."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from gcnsim.cli.group import UNSOUND, exit_with
 from gcnsim.cli.output import DOUBTFUL, say, say_json, say_output
-from gcnsim.cli.program import UNSOUND, end
 from gcnsim.device.run import Finding, Run, ignored_in_words
 from gcnsim.errors import KernelFault
 from gcnsim.formats.reports import fault_json
@@ -12,8 +12,8 @@ from gcnsim.formats.reports import fault_json
 _Result = TypeVar("_Result")
 
 
-def unless_it_faults(kernel: str, as_json: bool, launch: Callable[[], _Result]) -> _Result:
-    """A fault ends the command. What the kernel had printed is not lost."""
+def launch_or_report_fault(kernel: str, as_json: bool, launch: Callable[[], _Result]) -> _Result:
+    """Return a launch's result. On a fault, print its output and findings, and end the command."""
     try:
         return launch()
     except KernelFault as fault:
@@ -22,7 +22,7 @@ def unless_it_faults(kernel: str, as_json: bool, launch: Callable[[], _Result]) 
             say_findings(fault)
             raise
         say_json({"kernel": kernel, **fault_json(fault)})
-        end(UNSOUND)
+        exit_with(UNSOUND)
 
 
 def say_findings(outcome: Run | KernelFault, err: bool = False) -> None:

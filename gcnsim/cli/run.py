@@ -1,6 +1,5 @@
-"""`gcnsim run`."""
+"""The `gcnsim run` command, which launches a kernel and shows the buffers that changed."""
 
-import hashlib
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,17 +9,18 @@ import numpy as np
 
 from gcnsim.api.arguments import explicit_arguments
 from gcnsim.api.module import Kernel
+from gcnsim.cli.group import UNSOUND, exit_with
 from gcnsim.cli.launches import with_launch
 from gcnsim.cli.output import GOOD, example, json_option, say, say_json, say_output
 from gcnsim.cli.paths import FILE, check_outputs
-from gcnsim.cli.program import UNSOUND, end
-from gcnsim.cli.results import say_findings, unless_it_faults
+from gcnsim.cli.results import launch_or_report_fault, say_findings
 from gcnsim.cli.sources import Loader, one_kernel, with_loader
 from gcnsim.codeobject.names import short_name
 from gcnsim.errors import KernelFault, LaunchError
 from gcnsim.files import atomically
 from gcnsim.formats.launches import LaunchRequest
 from gcnsim.formats.reports import run_json
+from gcnsim.formats.values import array_digest
 
 
 @click.command(
@@ -40,11 +40,7 @@ from gcnsim.formats.reports import run_json
 @with_loader
 @json_option
 def run(
-    file: Path,
-    request: LaunchRequest,
-    save: tuple[str, ...],
-    loader: Loader,
-    as_json: bool,
+    file: Path, request: LaunchRequest, save: tuple[str, ...], loader: Loader, as_json: bool
 ) -> None:
     """Run a kernel, and show the buffers that it changed."""
     kernel = one_kernel(loader.load(file), request.kernel)
@@ -54,10 +50,10 @@ def run(
     }
     outputs = [_output(each, kernel, {n: names.get(n) for n in buffers}) for each in save]
     check_outputs(*(path for _, path in outputs))
-    before = {n: _digest(array) for n, array in buffers.items()}
+    before = {n: array_digest(array) for n, array in buffers.items()}
 
     try:
-        result = unless_it_faults(
+        result = launch_or_report_fault(
             kernel.name,
             as_json,
             lambda: kernel.launch_and_unload(request.arguments, request.options),
@@ -70,7 +66,7 @@ def run(
         with atomically(path) as stream:
             # Given a real file, NumPy writes through C, and misses an error in the last block.
             np.save(SimpleNamespace(write=stream.write), buffers[position])
-    changed = [n for n, array in buffers.items() if _digest(array) != before[n]]
+    changed = [n for n, array in buffers.items() if array_digest(array) != before[n]]
     if as_json:
         say_json({"kernel": kernel.name, "fault": None, **run_json(result), "changed": changed})
     else:
@@ -91,18 +87,14 @@ def run(
     if result.findings:
         if not as_json:
             _point_at_debugger()
-        end(UNSOUND)
+        exit_with(UNSOUND)
 
 
 def _point_at_debugger() -> None:
-    """After all else, and only for a person."""
+    """Suggest `gcnsim debug` after all other output, if a person is reading it."""
     if sys.stderr.isatty():
         hint = "to stop there, give the same launch to gcnsim debug"
         click.get_current_context().find_root().call_on_close(lambda: say(hint, err=True))
-
-
-def _digest(array: np.ndarray) -> bytes:
-    return hashlib.sha256(array.reshape(-1).view(np.uint8).data).digest()
 
 
 def _output(written: str, kernel: Kernel, names: dict[int, str | None]) -> tuple[int, Path]:

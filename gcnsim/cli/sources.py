@@ -20,6 +20,8 @@ from gcnsim.errors import CodeObjectError, Error
 
 @dataclass(frozen=True)
 class Loader:
+    """The command line's choice of how to compile and load files."""
+
     target: str | None
     options: Sequence[str]
     compiler: str | None
@@ -30,8 +32,8 @@ class Loader:
             path, *self.libraries, target=self.target, options=self.options, compiler=self.compiler
         )
 
-    def survey(self, path: Path) -> Module:
-        """The code for every target, unless one was asked for: to look at, not to run."""
+    def load_all_targets(self, path: Path) -> Module:
+        """Read the code for every target, unless one was asked for, to inspect and not to run."""
         return Module(read_objects(path, self._device, self.options, self.compiler))
 
     def included_files(self, path: Path) -> Iterable[Path]:
@@ -87,15 +89,9 @@ def one_kernel(module: Module, name: str | None, option: str = "--kernel") -> Ke
 
 
 def counterpart(module: Module, name: str | None, first: Kernel) -> Kernel:
-    """The kernel of that name; or else the one with the first's symbol or name, or the only one."""
+    """Choose the second kernel: by `name`, or else the first's namesake, or else the only one."""
     if name is None and len(module.kernels) > 1:
         for spelling in (first.name, short_name(first.name)):
             with suppress(UnknownName):
                 return module[spelling]
     return one_kernel(module, name, "--other-kernel")
-
-
-def kernels_named(module: Module, names: Sequence[str]) -> list[Kernel]:
-    """Every kernel if there are no names. A name may stand for one in each code object."""
-    symbols = {module[name].name for name in names}
-    return [kernel for kernel in module.kernels.values() if kernel.name in symbols or not names]

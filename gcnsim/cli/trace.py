@@ -1,4 +1,4 @@
-"""`gcnsim trace`."""
+"""The `gcnsim trace` command, which prints each instruction that runs."""
 
 import json
 import sys
@@ -8,16 +8,18 @@ from pathlib import Path
 import click
 
 from gcnsim.cli.debug import kernel_with_lines
+from gcnsim.cli.group import UNSOUND, exit_with
 from gcnsim.cli.launches import with_launch
 from gcnsim.cli.output import example, say, visible
 from gcnsim.cli.paths import FILE, OUTPUT, check_outputs
-from gcnsim.cli.program import UNSOUND, end
 from gcnsim.cli.results import say_findings
 from gcnsim.cli.sources import Loader, with_loader
 from gcnsim.debug import trace as trace_kernel
 from gcnsim.errors import KernelFault
 from gcnsim.files import atomically
 from gcnsim.formats.launches import LaunchRequest
+
+_COMPACT = json.JSONEncoder(separators=(",", ":"))
 
 
 @click.command(
@@ -60,11 +62,7 @@ def trace(
     with atomically(output) if output else nullcontext(sys.stdout.buffer) as stream:
         try:
             for entry in entries:
-                line = (
-                    json.dumps(entry.to_json(), separators=(",", ":"))
-                    if as_json
-                    else visible(entry)
-                )
+                line = _COMPACT.encode(entry.to_json()) if as_json else visible(entry)
                 stream.write(f"{line}\n".encode())
                 if not output:
                     stream.flush()
@@ -78,4 +76,4 @@ def trace(
     if fault:
         raise fault
     if outcome.findings:
-        end(UNSOUND)
+        exit_with(UNSOUND)

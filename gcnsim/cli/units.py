@@ -1,4 +1,4 @@
-"""Everything that a launch may have to compile."""
+"""List every handler and function that a launch may have to compile."""
 
 import importlib
 import pkgutil
@@ -30,14 +30,14 @@ _FUNCTIONS = (
 def all_units() -> list[CompilationUnit]:
     for module in pkgutil.walk_packages(gcnsim.__path__, "gcnsim."):
         if module.name != "gcnsim.__main__":
-            importlib.import_module(module.name)  # which registers its handlers
+            importlib.import_module(module.name)  # this registers its handlers
     handlers = [*HANDLERS.values()]
     handlers += [handler.saturating() for handler in handlers if _may_saturate(handler)]
     return [*map(function_unit, _FUNCTIONS), *map(handler_unit, handlers)]
 
 
 def _may_saturate(handler: Handler) -> bool:
-    """Halves do under a bit of MODE, and integers under clamp."""
+    """Tell whether it has a saturating variant: for halves under MODE, or integers under clamp."""
     if handler.shape is not Shape.VECTOR or not handler.results:
         return False
     is_integer = isinstance(handler.results[0], numba.types.Integer)

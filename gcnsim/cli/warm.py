@@ -1,4 +1,4 @@
-"""`gcnsim warm`."""
+"""The `gcnsim warm` command, which fills the machine-code cache."""
 
 import click
 

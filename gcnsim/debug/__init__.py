@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from gcnsim.api.module import Kernel
 from gcnsim.device.options import LaunchOptions
+from gcnsim.isa.processors import DEFAULT_TARGET
 
 if TYPE_CHECKING:  # these import numba
     from gcnsim.debug.debugger import Debugger
@@ -31,7 +32,7 @@ def trace(
 ) -> "Trace":
     """Launch on one thread and on copies of the arguments, and yield each instruction that runs.
 
-    `waves` and `pcs` narrow that. Each is one choice or several: a number, a range, or text such as
+    `waves` and `pcs` filter the trace. Each takes one or several numbers, ranges, or texts such as
     "4..7", "vadd", "vadd.cl:5" or "vadd+0x10..vadd+0x2c".
     """
     from gcnsim.debug.tracing.trace import Trace
@@ -46,10 +47,10 @@ def run_assembly(
     check: bool | Sequence[str] = True,
     ignore: Sequence[str] = (),
     ulp: int = 0,
-    target: str = "gfx908",
+    target: str = DEFAULT_TARGET,
     max_instructions: int | None = None,
 ) -> "AssemblyResult":
-    """Run instructions on one wave, and give its registers afterwards: `outcome["v1.f32"]`.
+    """Run instructions on one wave, and return its registers afterwards: `outcome["v1.f32"]`.
 
     `registers` sets some first. An array for a pair of SGPRs is a buffer, which they point at.
     """

@@ -1,4 +1,4 @@
-"""Where a run may have to stop, as Python says it and as the probe reads it."""
+"""Describe where a run may have to stop, and write that into the probe's structures."""
 
 import ctypes
 from collections.abc import Callable, Sequence
@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gcnsim.analysis.graph import CALLS
 from gcnsim.debug.probe import (
     CONTROL,
     ENDS,
-    NOTES,
+    PROGRESS,
     SITE,
     SPAN,
     WRITES_MEMORY,
     WRITES_REGISTERS,
-    Space,
+    StorageSpace,
 )
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.execute.dispatch import UNLIMITED
@@ -25,51 +26,58 @@ from gcnsim.isa import Flow, Instruction
 from gcnsim.semantics.state import Access
 
 ALL_WAVES = range(UNLIMITED)
-_CALLS = (Flow.CALL, Flow.INDIRECT_CALL)
 
 
 class Goal(NamedTuple):
-    """A wave is at its goal once it has run `count` instructions, and then is in fewer than `depth`
-    calls or at a landing. A landing in more than `depth` calls counts only if the goal `enters`.
+    """The end of a step. After `count` instructions, the wave stops if it is in fewer than `depth`
+    calls, or at a target. A target in more than `depth` calls counts only if the step `enters`.
     """
 
     wave: int
     count: int = 0  # type: ignore[assignment]
     depth: int = UNLIMITED
-    is_landing: Callable[[int], bool] = lambda pc: False
+    is_target: Callable[[int], bool] = lambda pc: False
     enters: bool = False
 
 
-class Span(NamedTuple):
-    space: Space
+class ByteSpan(NamedTuple):
+    """Consecutive bytes in one storage space."""
+
+    space: StorageSpace
     offset: int
     size: int
 
 
 class Watch(NamedTuple):
-    waves: range  # that can change it
-    spans: Sequence[Span]
+    """The bytes that one watchpoint covers."""
+
+    waves: range  # the waves whose writes count
+    spans: Sequence[ByteSpan]
 
 
 @dataclass(frozen=True)
 class Criteria:
-    breaks: Callable[[int], Sequence[range]] = lambda pc: ()  # the waves to break for
+    """The conditions under which the probe calls Python during one command."""
+
+    breaks: Callable[[int], Sequence[range]] = lambda pc: ()  # by pc, the waves to break for
     watches: Sequence[Watch] = ()
     goal: Goal = Goal(-1)  # noqa: RUF009
-    deadline: int = UNLIMITED
+    deadline: int = UNLIMITED  # a moment
 
 
-class Probes(Observer):
+class DebugProbes(Observer):
+    """The observer that puts the probe before each instruction, and owns the probe's state."""
+
     def __init__(self, space: WaveSpace, waves_per_group: int, body: int | None) -> None:
-        """`body` is the address of the kernel's source, if the kernel itself only calls that."""
-        self.notes, self._body = space.reserve(NOTES.itemsize), body or -1
+        """`body` is the address of the kernel's body, if the kernel is a stub that calls it."""
+        self.progress_offset, self._body = space.reserve(PROGRESS.itemsize), body or -1
         self.control: Any = np.zeros((), CONTROL)
         self.control["waves_per_group"] = waves_per_group
         self._sites: dict[int, Any] = {}
         self.arm(Criteria())
 
     def enter(self, out: Emitter) -> None:
-        out.emit("start_notes", self.notes, self.control.ctypes.data)
+        out.emit("reset_progress", self.progress_offset, self.control.ctypes.data)
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         site = self._sites.setdefault(out.pc, np.zeros((), SITE))  # one for all settings of MODE
@@ -77,15 +85,17 @@ class Probes(Observer):
         site["effects"] |= _effects(out, instruction)
         self._mark(out.pc, site)
         with out.inserting_at(0):
-            out.emit("attend", self.notes, self.control.ctypes.data, site.ctypes.data)
-            if instruction.flow in (*_CALLS, Flow.INDIRECT_JUMP):
+            out.emit(
+                "debug_probe", self.progress_offset, self.control.ctypes.data, site.ctypes.data
+            )
+            if instruction.flow in (*CALLS, Flow.INDIRECT_JUMP):
                 is_direct = instruction.flow is Flow.CALL
                 target = out.scalar(None if is_direct else instruction.sources[0], 2)
-                following = out.pc + instruction.size if instruction.flow in _CALLS else 0
-                out.emit("note_jump", self.notes, target, following, self._body)
+                following = out.pc + instruction.size if instruction.flow in CALLS else 0
+                out.emit("track_calls", self.progress_offset, target, following, self._body)
 
     def arm(self, criteria: Criteria) -> None:
-        """Only while no wave runs."""
+        """Install new criteria. No wave may be running."""
         self._criteria, self._tables = criteria, dict[tuple[range, ...], np.ndarray]()
         for pc, site in self._sites.items():
             self._mark(pc, site)
@@ -103,7 +113,7 @@ class Probes(Observer):
         control["deadline"] = criteria.deadline
 
     def changes(self) -> dict[int, tuple[bytes, bytes]]:
-        """The old and new bytes of each watch that the last instruction changed, by its index."""
+        """Return, by index, the old and new bytes of the watches that have just changed."""
         changes, hosts = {}, iter(self._spans["host"].tolist())
         for index, copies in enumerate(self._copies):
             copied = [(copy, host) for copy in copies if (host := next(hosts))]
@@ -119,12 +129,12 @@ class Probes(Observer):
             bounds = (bound for each in waves for bound in (each.start, each.stop))
             self._tables[waves] = np.array([len(waves), *bounds], np.int64)
         site["waves"] = self._tables[waves].ctypes.data if waves else 0
-        site["is_landing"] = self._criteria.goal.is_landing(pc)
+        site["is_target"] = self._criteria.goal.is_target(pc)
 
 
 def _effects(out: Emitter, instruction: Instruction) -> int:
-    if instruction.flow is Flow.END:  # by the next moment another wave may have its place
+    if instruction.flow is Flow.END:  # by the next moment, another wave may be using its registers
         return ENDS
     stores = any(piece.access != Access.READ for piece in pieces(out))
-    calls_host = any(step.handler.name == "interrupt" for step in out.micro_ops)
+    calls_host = any(micro_op.handler.name == "interrupt" for micro_op in out.micro_ops)
     return WRITES_REGISTERS | (WRITES_MEMORY if stores or calls_host else 0)

@@ -1,24 +1,24 @@
-"""Where the user is: a moment, a wave and the reason for stopping there. And how that moves."""
+"""Move the debugger's position forwards and backwards, and decide where it stops."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from gcnsim.debug.criteria import Goal
+from gcnsim.debug.hits import HitDetector
 from gcnsim.debug.names import Names
-from gcnsim.debug.probe import GOAL, GOAL_ENDED, NEWS
+from gcnsim.debug.probe import GOAL, GOAL_ENDED, NEW_FINDING
 from gcnsim.debug.replay import Replay
 from gcnsim.debug.stops import Breakpoint, Hit, Reason, Stop
 from gcnsim.debug.timeline import Timeline
-from gcnsim.debug.traps import Traps
-from gcnsim.debug.view import View
+from gcnsim.debug.view import WaveView
 from gcnsim.device.run import Run
 from gcnsim.engine.execute.dispatch import UNLIMITED
 from gcnsim.errors import Error, KernelFault
 
 
-class Footstep(NamedTuple):
-    """A moment in the past: one of a wave that is stepped, or one with hits."""
+class PastStop(NamedTuple):
+    """An earlier moment at which a backward movement could stop."""
 
     moment: int
     wave: int
@@ -28,98 +28,97 @@ class Footstep(NamedTuple):
 
 
 class Cursor:
+    """The debugger's position: a moment, the selected wave, and the reason for stopping there."""
+
     def __init__(self, timeline: Timeline, names: Names, points: Mapping[int, Breakpoint]) -> None:
         self.timeline, self._names, self._points = timeline, names, points
         self.wave, self.stop = 0, Stop("start")
-        # How many of the functions at the pc are shown, the outermost first. A wave that reaches
-        # a line which begins with an inlined call has not, to the user, entered that call yet.
+        # `levels` is how many of the nested inlined functions at the pc are shown, or None for all.
+        # A line may begin with an inlined call, which the user has not stepped into yet.
         self.levels: int | None = None
 
     @property
-    def view(self) -> View:
+    def view(self) -> WaveView:
         replay = self.timeline.replay
-        return View(replay, self._names, replay.residents().get(self.wave, self.wave))
+        return WaveView(replay, self._names, replay.residents().get(self.wave, self.wave))
 
     def begin(self) -> None:
-        """From before the first moment to it."""
+        """Run a new replay up to its first instruction."""
         self.forward(deadline=0)
         if not self.stop.hits and self.timeline.replay.outcome is None:
             self.stop, self.levels = Stop("start"), 1
 
     def forward(self, goal: Goal | None = None, deadline: int = UNLIMITED) -> None:
-        """A step stops only for findings that are new."""
-        timeline, replay, traps = self.timeline, self.timeline.replay, self._traps(goal)
+        """Run until something stops it. A step, which has a `goal`, passes known findings."""
+        timeline, replay = self.timeline, self.timeline.replay
+        detector = HitDetector(self._points, self._names, goal)
         ahead = [] if goal else [moment for moment in timeline.findings if moment > replay.now]
         deadline = min([deadline, *ahead])
         origin = self.view.resident.position if goal else -1
-        stop, culprit, found_at = Stop("interrupt"), None, None
+        stop, cause, found_at = Stop("interrupt"), None, None
 
-        def judge(reasons: int) -> bool:
-            nonlocal stop, culprit, found_at
-            if reasons & NEWS and (found_at := timeline.note_findings()) is not None:
+        def should_pause(reasons: int) -> bool:
+            nonlocal stop, cause, found_at
+            if reasons & NEW_FINDING and (found_at := timeline.record_findings()) is not None:
                 return True
-            hits = traps.changes(replay, reasons)
-            if replay.current().position != origin:  # a wave that waited for its turn is there now
-                hits += traps.arrivals(replay, reasons)
+            hits = detector.changes(replay, reasons)
+            if replay.current().position != origin:  # a step skips the breakpoint that it starts at
+                hits += detector.arrivals(replay, reasons)
             if replay.now in ahead:
                 stop = replace(self._finding_at(replay.now), hits=tuple(hits))
             elif hits:
-                stop, culprit = _stop_for(tuple(hits)), hits[0].wave
+                stop, cause = _stop_for(tuple(hits)), hits[0].wave
             elif goal and reasons & (GOAL | GOAL_ENDED):
-                stop, culprit = Stop("step" if reasons & GOAL_ENDED == 0 else "wave-end"), goal.wave
+                stop, cause = Stop("step" if reasons & GOAL_ENDED == 0 else "wave-end"), goal.wave
             return stop.reason != "interrupt" or replay.now >= deadline
 
         try:
-            timeline.forward(replace(traps.criteria, deadline=deadline), judge)
+            timeline.forward(replace(detector.criteria, deadline=deadline), should_pause)
         finally:
-            self._arrive(stop, culprit)
+            self._arrive(stop, cause)
         if replay.outcome is not None:
-            found_at = timeline.note_findings()
+            found_at = timeline.record_findings()
         if found_at is not None:  # its instruction has run, and may have overwritten the evidence
             timeline.go_back(found_at)
             self._arrive(self._finding_at(found_at))
 
     def backward(self) -> None:
-        """To the last hit or finding, or else to the start."""
+        """Go back to the last hit or finding, or else to the start."""
         timeline = self.timeline
         earlier = [moment for moment in timeline.findings if moment < timeline.replay.now]
         moment = max(earlier, default=0)
         last = next(self.past(None), None)
         if last and last.moment >= moment and last.moment not in earlier:
             self.return_to(last)
-        elif self._go_back(moment):
+        elif timeline.go_back(moment):
             self._arrive(self._finding_at(moment) if earlier else Stop("start"))
 
-    def past(self, goal: Goal | None) -> Iterator[Footstep]:
-        """The latest first: all hits, and each moment at which the selected wave met `goal`."""
-        traps, present = self._traps(goal), self.timeline.replay
+    def past(self, goal: Goal | None) -> Iterator[PastStop]:
+        """Yield all hits, and the moments at which the selected wave met `goal`, latest first."""
+        detector, present = HitDetector(self._points, self._names, goal), self.timeline.replay
         wave = present.residents().get(self.wave)
         position = wave.position if goal and wave and wave.activity != "ended" else UNLIMITED
 
-        def footsteps(replay: Replay, reasons: int) -> list[Footstep]:
+        def past_stops(replay: Replay, reasons: int) -> list[PastStop]:
             found, wave = [], replay.current()
-            if hits := tuple(traps.changes(replay, reasons)):  # seen from before, as in gdb
-                culprit, pc = replay.previous()
-                found.append(Footstep(replay.now - 1, culprit.number, hits, pc, culprit.depth))
+            if hits := tuple(detector.changes(replay, reasons)):  # stop before the write, as in gdb
+                cause, pc = replay.previous()
+                found.append(PastStop(replay.now - 1, cause.number, hits, pc, cause.depth))
             if replay.now < present.now and wave.position < position:
-                hits = tuple(traps.arrivals(replay, reasons))
+                hits = tuple(detector.arrivals(replay, reasons))
                 if hits or reasons & GOAL:
                     pc = replay.pc_of(wave)
-                    found.append(Footstep(replay.now, wave.number, hits, pc, wave.depth))
+                    found.append(PastStop(replay.now, wave.number, hits, pc, wave.depth))
             return found
 
-        if traps.are_set or goal:
-            yield from self.timeline.past(traps.criteria, footsteps)
+        if detector.are_set or goal:
+            yield from self.timeline.past(detector.criteria, past_stops)
 
-    def return_to(self, footstep: Footstep | None) -> None:
-        if footstep and self._go_back(footstep.moment):
-            self._arrive(_stop_for(footstep.hits), footstep.wave)
+    def return_to(self, past_stop: PastStop | None) -> None:
+        if past_stop and self.timeline.go_back(past_stop.moment):
+            self._arrive(_stop_for(past_stop.hits), past_stop.wave)
         elif not self.timeline.is_interrupted:
             raise Error(f"wave {self.wave} has no earlier instruction to go back to")
-
-    def _go_back(self, moment: int) -> bool:
-        self.timeline.go_back(moment)
-        return not self.timeline.is_interrupted
 
     def _arrive(self, stop: Stop, wave: int | None = None) -> None:
         replay = self.timeline.replay
@@ -130,15 +129,12 @@ class Cursor:
         self.stop, self.wave = stop, replay.current().number if wave is None else wave
         self.levels = None
         if stop.reason == "breakpoint":
-            self.levels = stop.hits[0].breakpoint._levels[self.view.pc]
+            self.levels = stop.hits[0].breakpoint.levels[self.view.pc]
 
     def _finding_at(self, moment: int) -> Stop:
         return Stop("finding", findings=tuple(self.timeline.findings[moment]))
 
-    def _traps(self, goal: Goal | None) -> Traps:
-        return Traps(list(self._points.values()), self._names, goal)
-
 
 def _stop_for(hits: tuple[Hit, ...]) -> Stop:
-    reason: Reason = "watchpoint" if hits and hits[0].breakpoint._watched else "breakpoint"
+    reason: Reason = "watchpoint" if hits and hits[0].breakpoint.watched else "breakpoint"
     return Stop(reason if hits else "step", hits)

@@ -11,42 +11,41 @@ from gcnsim.debug.criteria import ALL_WAVES
 from gcnsim.debug.cursor import Cursor
 from gcnsim.debug.expressions import Expression, narrowed
 from gcnsim.debug.names import arguments_of, variables_of
-from gcnsim.debug.probe import Space
+from gcnsim.debug.probe import StorageSpace
 from gcnsim.debug.replay import Replay, Script
-from gcnsim.debug.source.code import Code, Frame
+from gcnsim.debug.source.code import LoadedCode, StackFrame
 from gcnsim.debug.source.locations import Locations
-from gcnsim.debug.stepping import Step
+from gcnsim.debug.stepping import StepCommand
 from gcnsim.debug.stops import Breakpoint, Stop
 from gcnsim.debug.storage import Storage
 from gcnsim.debug.timeline import Timeline
-from gcnsim.debug.view import View
+from gcnsim.debug.view import WaveView
 from gcnsim.debug.waves import Wave
 from gcnsim.device.options import LaunchOptions, whole_number
 from gcnsim.device.run import Finding
 from gcnsim.errors import Error
 from gcnsim.semantics.state import LANES
 
-MOST_WATCHED = 1 << 16  # bytes: all of LDS
+MOST_WATCHED = 1 << 16  # bytes
 
 
 class Debugger:
-    """Made by `gcnsim.debug`. It starts before the first instruction of wave 0."""
+    """A launch that can be paused, inspected and moved either way. `gcnsim.debug` makes one."""
 
     def __init__(self, kernel: Kernel, arguments: Sequence[Any], options: LaunchOptions) -> None:
         script = Script(kernel, arguments, options)
         launch, self._grid = script.launch, script.grid
-        self._code = Code(launch.places.images)
-        self._locations = Locations(self._code, launch.kernel.image)
-        self._arguments = arguments_of(launch, arguments)
-        by_position = {f"arg{n}": term for n, (_, term) in enumerate(self._arguments)}
-        self._names = {**variables_of(launch), **by_position, **dict(self._arguments)}
-        self.breakpoints: dict[int, Breakpoint] = {}
-        """And watchpoints, by number. To delete one, remove it."""
+        self.code = LoadedCode(launch.places.images)
+        self.locations = Locations(self.code, launch.kernel.image)
+        self.arguments = arguments_of(launch, arguments)
+        by_position = {f"arg{n}": term for n, (_, term) in enumerate(self.arguments)}
+        self._names = {**variables_of(launch), **by_position, **dict(self.arguments)}
+        self.breakpoints: dict[int, Breakpoint] = {}  # by number; it holds watchpoints too
         self._numbers, self._timeline = itertools.count(1), Timeline(script)
         self._finalizer = weakref.finalize(self, self._timeline.close)
         self._cursor = Cursor(self._timeline, self._names, self.breakpoints)
-        if traps := dict.fromkeys(self._code.debug_traps()):
-            self._add(Breakpoint(0, "__builtin_debugtrap", None, None, _levels=traps))
+        if traps := dict.fromkeys(self.code.debug_traps()):
+            self._add(Breakpoint(0, "__builtin_debugtrap", None, None, levels=traps))
         with self._timeline.interruptible():
             self._cursor.begin()
 
@@ -57,26 +56,26 @@ class Debugger:
         self.close()
 
     def close(self) -> None:
-        """It can then be examined, but not moved."""
+        """End the run. It can then still be examined, but not moved."""
         self._finalizer()
 
     def break_at(
         self, location: int | str, *, wave: int | str | None = None, condition: str | None = None
     ) -> Breakpoint:
-        """At a pc, "symbol", "symbol+0x2c" or "file:line"."""
-        levels = self._locations.resolve(location, self._here)
+        """Set a breakpoint at a pc, "symbol", "symbol+0x2c" or "file:line"."""
+        levels = self.locations.resolve(location, self.selected_pc)
         number = None if wave is None else self._grid.number_of(wave)
         waves = ALL_WAVES if number is None else range(number, number + 1)
         what = location if isinstance(location, str) else hex(location)
-        return self._add(Breakpoint(0, what, number, condition, _waves=waves, _levels=levels))
+        return self._add(Breakpoint(0, what, number, condition, waves=waves, levels=levels))
 
     def watch(
         self, expression: str, *, wave: int | str | None = None, condition: str | None = None
     ) -> Breakpoint:
-        """Registers, LDS and scratch are those of `wave`, by default the selected one. Global
-        memory is watched for changes by `wave`, by default by any.
+        """Set a watchpoint. Registers, LDS and scratch are those of `wave`, by default the selected
+        one. Global memory is watched for writes by `wave`, by default by any.
         """
-        view = self._view
+        view = self.view
         storage = Expression(expression).term(view)
         if not isinstance(storage, Storage):
             raise Error(f"{expression} is no register and no place in memory, so it never changes")
@@ -84,14 +83,14 @@ class Debugger:
             raise Error(
                 f"{expression} has {size:,} bytes, and at most {MOST_WATCHED:,} are watched"
             )
-        view.read(storage)  # which holds it against its bounds
+        view.read(storage)  # this raises if it is out of bounds
         number = self._cursor.wave if wave is None else self._grid.number_of(wave)
-        point = Breakpoint(0, expression, number, condition, _watched=storage)
-        point._waves = range(number, number + 1)
-        if storage.space is Space.LDS:
-            point._waves = self._grid.neighbours_of(number)
-        elif storage.space is Space.GLOBAL and wave is None:
-            point.wave, point._waves = None, ALL_WAVES
+        point = Breakpoint(0, expression, number, condition, watched=storage)
+        point.waves = range(number, number + 1)
+        if storage.space is StorageSpace.LDS:
+            point.waves = self._grid.neighbours_of(number)
+        elif storage.space is StorageSpace.GLOBAL and wave is None:
+            point.wave, point.waves = None, ALL_WAVES
         return self._add(point)
 
     def resume(self, *, reverse: bool = False) -> Stop:
@@ -115,7 +114,7 @@ class Debugger:
         stride = count if by == "instruction" and not over else 1
         with self._moving(reverse):
             for _ in range(count // stride):
-                step = Step(self._cursor, self._code, over)
+                step = StepCommand(self._cursor, self.code, over)
                 if by == "line":
                     step.line_back() if reverse else step.line()
                 else:
@@ -125,9 +124,9 @@ class Debugger:
         return self.stop
 
     def finish(self, *, reverse: bool = False) -> Stop:
-        """Until the selected wave's innermost function returns; in reverse, to its call."""
+        """Run until the selected wave's innermost function returns, or back to its call."""
         with self._moving(reverse):
-            Step(self._cursor, self._code, over=True).out(reverse)
+            StepCommand(self._cursor, self.code, over=True).out(reverse)
         return self.stop
 
     def restart(self) -> Stop:
@@ -139,77 +138,82 @@ class Debugger:
 
     @property
     def stop(self) -> Stop:
-        """Why it is where it is."""
+        """The reason why the last movement ended."""
         return self._cursor.stop
 
     @property
     def wave(self) -> Wave:
         """A copy of the selected wave as it is now."""
-        return self._view.snapshot()
+        return self.view.snapshot()
 
     @property
     def waves(self) -> list[Wave]:
-        """Copies of all that are resident."""
-        residents = self._replay.residents().values()
-        return [View(self._replay, self._names, wave).snapshot() for wave in residents]
+        """Copies of all resident waves."""
+        residents = self.replay.residents().values()
+        return [WaveView(self.replay, self._names, wave).snapshot() for wave in residents]
 
     def select(self, wave: int | str) -> Wave:
         number = self._grid.number_of(wave)
-        if number not in self._replay.residents():
+        if number not in self.replay.residents():
             raise Error(f"wave {number} is not resident now; a breakpoint for it stops where it is")
         self._cursor.wave, self._cursor.levels = number, None
         return self.wave
 
     def evaluate(self, expression: str) -> Any:
-        """A number, or an array whose first axis is the lane's if each lane has a value."""
-        return narrowed(Expression(expression).value(self._view).data)
+        """Return a number, or an array. If each lane has a value, the first axis is the lane."""
+        return narrowed(Expression(expression).value(self.view).data)
 
-    def backtrace(self) -> list[Frame]:
-        """Of the selected wave, the innermost first."""
-        view = self._view
-        outer = (frame for pc in view.resident.calls for frame in self._code.frames(pc))
-        return [*self._code.frames(view.pc, self._cursor.levels), *outer]
+    def backtrace(self) -> list[StackFrame]:
+        """Return the selected wave's frames, the innermost first."""
+        view = self.view
+        outer = (frame for pc in view.resident.calls for frame in self.code.frames(pc))
+        return [*self.code.frames(view.pc, self._cursor.levels), *outer]
 
     def disassemble(self, where: int | str = "$pc") -> dict[int, str]:
-        """By pc: a function, a line, "first..last", or the instructions around a pc."""
-        places = self._replay.launch.places
+        """Return the text, by pc, of a function, a line, "first..last", or the code around a pc."""
+        places = self.replay.launch.places
         return {
             places.relative(pc): places.text(pc)
-            for pc in self._locations.listing(where, self._here)
+            for pc in self.locations.listing(where, self.selected_pc)
         }
 
     @property
     def instructions(self) -> int:
         """How many wave-instructions have run."""
-        return self._replay.now
+        return self.replay.now
 
     @property
     def stdout(self) -> str:
         """What the kernel has printed so far."""
-        return self._replay.running.host.stdout
+        return self.replay.running.host.stdout
 
     @property
     def findings(self) -> Sequence[Finding]:
-        """Of the instructions that have run so far."""
-        return self._replay.running.findings().reported
+        """The findings of the instructions that have run so far."""
+        return self.replay.running.findings().reported
 
     @property
-    def _replay(self) -> Replay:
+    def selected(self) -> int:
+        """The number of the selected wave, which may have ended."""
+        return self._cursor.wave
+
+    @property
+    def replay(self) -> Replay:
         return self._timeline.replay
 
     @property
-    def _view(self) -> View:
+    def view(self) -> WaveView:
         return self._cursor.view
 
     @property
-    def _here(self) -> int:
-        """The selected wave's pc, or if that wave is gone another's."""
-        residents = self._replay.residents()
-        return self._replay.pc_of(residents.get(self._cursor.wave) or self._replay.current())
+    def selected_pc(self) -> int:
+        """The selected wave's device address, or the current wave's if that one is gone."""
+        residents = self.replay.residents()
+        return self.replay.pc_of(residents.get(self._cursor.wave) or self.replay.current())
 
     def _add(self, point: Breakpoint) -> Breakpoint:
         if point.condition is not None:
-            Expression(point.condition).check_names(self._view)
+            Expression(point.condition).check_names(self.view)
         point.number = next(self._numbers)
         self.breakpoints[point.number] = point
         return point
@@ -218,7 +222,7 @@ class Debugger:
     def _moving(self, reverse: bool) -> Iterator[None]:
         if not self._finalizer.alive:
             raise Error("the debugger is closed")
-        if not reverse and self._replay.outcome is not None:
+        if not reverse and self.replay.outcome is not None:
             raise Error("the launch is over; it can go backwards, or start again")
         with self._timeline.interruptible():
             yield

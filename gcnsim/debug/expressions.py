@@ -1,6 +1,6 @@
-"""Expressions over a paused wave, such as `$v1.f32[3]`, `c[0]@8` or `$s4 == 3 && $v0 > 70`.
+"""Evaluate expressions over a paused wave, such as `$v1.f32[3]`, `c[0]@8` or `$s4 == 3`.
 
-Python's parser reads them, once every name is disguised so that none is one of its keywords.
+Python's parser reads them, after each name is replaced by a placeholder that is no keyword.
 """
 
 import ast
@@ -13,33 +13,37 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from gcnsim.debug.probe import Space
+from gcnsim.debug.probe import StorageSpace
 from gcnsim.debug.storage import NUMBERED_REGISTER, Storage
 from gcnsim.errors import Error
 from gcnsim.semantics.state import LANES
 
 _NAME = re.compile(rf"(?<![\w.])(\$?(?:{NUMBERED_REGISTER.pattern}(?!\w)|[A-Za-z_]\w*(?:::\w+)*))")
 _LOGIC = {"&&": " and ", "||": " or ", "!": " not "}
-# C's prefixes, as Python's that have the same precedence.
+# C's prefix operators are replaced by Python's that have the same precedence.
 _PREFIX = re.compile(r"((?:^|&&|[^\w.)\]\s&]|&(?!&))\s*)(&(?!&)|[*+])")
 _PREFIXES = {"&": " await ", "*": "+", "+": ""}
-_SPACES = {"mem": Space.GLOBAL, "lds": Space.LDS, "scratch": Space.SCRATCH}
+_SPACES = {"mem": StorageSpace.GLOBAL, "lds": StorageSpace.LDS, "scratch": StorageSpace.SCRATCH}
 _MOST_SHIFT = 128
 
 
 class Value(NamedTuple):
+    """The result of an expression."""
+
     data: Any  # a number or an array
     by_lane: bool = False  # whether its first axis is the lane's
 
 
-class Context(Protocol):
+class Environment(Protocol):
+    """What an expression needs of a paused wave. `WaveView` provides it."""
+
     def named(self, name: str) -> Storage | Value: ...
-    def raw(self, space: Space, offset: int) -> Storage: ...
+    def raw(self, space: StorageSpace, offset: int) -> Storage: ...
     def read(self, storage: Storage) -> np.ndarray: ...
 
 
 def _divide(a: Any, b: Any) -> Any:
-    """As in C."""
+    """Divide as C does: integers round towards zero."""
     if not isinstance(a, int) or not isinstance(b, int):
         return a / b
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
@@ -64,33 +68,37 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 
 
 class Expression:
+    """A parsed expression, which can be evaluated for any wave."""
+
     def __init__(self, text: str) -> None:
         self.text, self._names = text.strip(), list[str]()
-        python = _PREFIX.sub(lambda m: m[1] + _PREFIXES[m[2]], _NAME.sub(self._disguise, self.text))
+        python = _PREFIX.sub(
+            lambda m: m[1] + _PREFIXES[m[2]], _NAME.sub(self._placeholder, self.text)
+        )
         python = re.sub(r"&&|\|\||!(?!=)", lambda match: _LOGIC[match[0]], python)
         try:
             self._tree = ast.parse(python.strip(), mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise self._unreadable() from None
 
-    def value(self, context: Context, kind: str | None = None) -> Value:
-        """`kind` is a type to see its bytes as."""
-        term = self.term(context)
-        return _loaded(_retyped(term, kind) if kind else term, context)
+    def value(self, env: Environment, kind: str | None = None) -> Value:
+        """Evaluate it. `kind` names a type as which to reinterpret the result."""
+        term = self.term(env)
+        return _loaded(_retyped(term, kind) if kind else term, env)
 
-    def term(self, context: Context) -> Storage | Value:
-        """What it names, if it names anything, and otherwise its value."""
+    def term(self, env: Environment) -> Storage | Value:
+        """Return the storage that it names, if any, and otherwise its value."""
         try:
-            return self._term(self._tree, context)
+            return self._term(self._tree, env)
         except (ArithmeticError, TypeError, ValueError, RecursionError) as error:
             raise Error(f"{self.text}: {error}") from None
 
-    def check_names(self, context: Context) -> None:
+    def check_names(self, env: Environment) -> None:
         for name in self._names:
             if name not in _SPACES:
-                context.named(name)
+                env.named(name)
 
-    def _disguise(self, match: re.Match[str]) -> str:
+    def _placeholder(self, match: re.Match[str]) -> str:
         self._names.append(match[1])
         return f"_{len(self._names) - 1}"
 
@@ -98,29 +106,29 @@ class Expression:
         examples = "$v1, $v[2:3].f64[5], c[0]@8, lds[64].f32 or $s4 == 3"
         return Error(f"cannot read '{self.text}'; expressions are such as {examples}")
 
-    def _term(self, node: ast.expr, context: Context) -> Storage | Value:
+    def _term(self, node: ast.expr, env: Environment) -> Storage | Value:
         def value(inner: ast.expr) -> Value:
-            return _loaded(self._term(inner, context), context)
+            return _loaded(self._term(inner, env), env)
 
         match node:
             case ast.Constant(int() | float() as number):
                 return Value(number)
             case ast.Name():
-                return context.named(self._name(node))
+                return env.named(self._name(node))
             case ast.Attribute(inner, kind):
-                return _retyped(self._term(inner, context), kind)
+                return _retyped(self._term(inner, env), kind)
             case ast.Subscript(ast.Name() as name, index) if self._name(name) in _SPACES:
-                return context.raw(_SPACES[self._name(name)], whole_number(value(index)))
+                return env.raw(_SPACES[self._name(name)], whole_number(value(index)))
             case ast.Subscript(inner, index):
-                return _indexed(self._term(inner, context), whole_number(value(index)), context)
+                return _indexed(self._term(inner, env), whole_number(value(index)), env)
             case ast.BinOp(inner, ast.MatMult(), count):
-                return repeated(self._term(inner, context), whole_number(value(count)))
+                return repeated(self._term(inner, env), whole_number(value(count)))
             case ast.BinOp(left, kind, right) | ast.Compare(left, [kind], [right]):
                 return self._computed(kind, value(left), value(right))
             case ast.Await(inner):
-                return Value(np.uint64(_in_memory(self._term(inner, context), "&").offset))
+                return Value(np.uint64(_in_memory(self._term(inner, env), "&").offset))
             case ast.UnaryOp(ast.UAdd(), inner):
-                return pointed_at(self._term(inner, context), context)
+                return pointed_at(self._term(inner, env), env)
             case ast.UnaryOp(kind, inner):
                 return self._computed(kind, value(inner))
             case ast.BoolOp(kind, operands):
@@ -133,9 +141,8 @@ class Expression:
         return self._names[int(node.id[1:])]
 
     def _computed(self, kind: ast.AST, *operands: Value) -> Value:
-        """With Python's numbers, which neither wrap nor mind the mixing of types.
-
-        But `~$exec` and `$exec == -1` mean what they do in C.
+        """Apply an operator with Python's numbers, which do not wrap and may mix types. But
+        `~$exec` and `$exec == -1` mean what they do in C.
         """
         if type(kind) not in _OPERATORS:
             raise self._unreadable()
@@ -160,22 +167,22 @@ def whole_number(value: Value) -> int:
 
 
 def repeated(term: Storage | Value, count: int) -> Storage:
-    """`count` elements, from its first on."""
+    """Return the storage of `count` elements, from the term's first on."""
     if count < 1:
         raise Error(f"a count is at least 1, not {count}")
     first = _in_memory(term, "@")
     return replace(first, size=count * first.dtype.itemsize)
 
 
-def pointed_at(term: Storage | Value, context: Context) -> Storage:
-    """An array stands for its first element, and anything else for an address."""
-    if isinstance(term, Storage) and term.space is not Space.REGISTERS:
+def pointed_at(term: Storage | Value, env: Environment) -> Storage:
+    """Dereference a term. An array stands for its first element, and the rest for addresses."""
+    if isinstance(term, Storage) and term.space is not StorageSpace.REGISTERS:
         return repeated(term, 1)
-    return context.raw(Space.GLOBAL, whole_number(_loaded(term, context)))
+    return env.raw(StorageSpace.GLOBAL, whole_number(_loaded(term, env)))
 
 
 def _in_memory(term: Storage | Value, operator: str) -> Storage:
-    if not isinstance(term, Storage) or term.space is Space.REGISTERS:
+    if not isinstance(term, Storage) or term.space is StorageSpace.REGISTERS:
         raise Error(f"{operator} needs a place in memory, such as c[0] or lds[64]")
     return term
 
@@ -185,13 +192,13 @@ def _is_unsigned(data: Any) -> bool:
 
 
 def _converted(number: Any, like: Any) -> Any:
-    """A negative integer, as the unsigned one with the same bits."""
+    """Convert a negative integer to the unsigned type of `like`, as a comparison in C does."""
     is_negative = isinstance(number, int | np.integer) and number < 0
     return int(number) + (1 << 8 * like.itemsize) if is_negative and _is_unsigned(like) else number
 
 
 def narrowed(result: Any) -> Any:
-    """In one of NumPy's types, which alone would make floats of integers on both sides of 2**63."""
+    """Give an array of Python's numbers a NumPy type that keeps large integers exact."""
     if not isinstance(result, np.ndarray) or result.dtype != object:
         return result
     array = np.array(result.tolist())
@@ -200,8 +207,8 @@ def narrowed(result: Any) -> Any:
     return array
 
 
-def _loaded(term: Storage | Value, context: Context) -> Value:
-    return Value(context.read(term), term.by_lane) if isinstance(term, Storage) else term
+def _loaded(term: Storage | Value, env: Environment) -> Value:
+    return Value(env.read(term), term.by_lane) if isinstance(term, Storage) else term
 
 
 def _retyped(term: Storage | Value, kind: str) -> Storage | Value:
@@ -211,19 +218,21 @@ def _retyped(term: Storage | Value, kind: str) -> Storage | Value:
     if term.by_lane or not isinstance(data, np.ndarray | np.generic) or data.dtype == object:
         raise Error(f"only a register, memory or an argument can be seen as a type, such as {kind}")
     return Value(
-        Storage(Space.GLOBAL, 0, data.nbytes, data.dtype).as_type(kind).decode(data.tobytes())
+        Storage(StorageSpace.GLOBAL, 0, data.nbytes, data.dtype)
+        .as_type(kind)
+        .decode(data.tobytes())
     )
 
 
-def _indexed(term: Storage | Value, index: int, context: Context) -> Storage | Value:
-    """A lane of what each lane has, and otherwise an element."""
+def _indexed(term: Storage | Value, index: int, env: Environment) -> Storage | Value:
+    """Select a lane if the term has a value for each, and otherwise an element."""
     if isinstance(term, Storage) and term.by_lane:
         return replace(term, lane=_within(index, LANES, "lane"))
-    if isinstance(term, Storage) and term.space is not Space.REGISTERS:
+    if isinstance(term, Storage) and term.space is not StorageSpace.REGISTERS:
         size = term.dtype.itemsize
         offset = term.offset + size * _within(index, term.size // size, "element")
         return replace(term, offset=offset, size=size)
-    elements = np.atleast_1d(_loaded(term, context).data)
+    elements = np.atleast_1d(_loaded(term, env).data)
     return Value(elements[_within(index, len(elements), "element")])
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from gcnsim.api.arguments import arguments_for, as_received
 from gcnsim.codeobject.names import short_name
 from gcnsim.debug.expressions import Value
-from gcnsim.debug.probe import Space
+from gcnsim.debug.probe import StorageSpace
 from gcnsim.debug.storage import TYPES, Storage
 from gcnsim.device.launch import Launch
 from gcnsim.device.loader import declared_variables
@@ -21,7 +21,7 @@ def arguments_of(launch: Launch, values: Sequence[Any]) -> list[tuple[str, Stora
         if buffer := launch.arguments.buffers.get(n):
             dtype, size = buffer.array.dtype, buffer.end - buffer.pointer
             size -= size % max(dtype.itemsize, 1)  # a field of a structure may have any stride
-            term: Storage | Value = Storage(Space.GLOBAL, buffer.pointer, size, dtype)
+            term: Storage | Value = Storage(StorageSpace.GLOBAL, buffer.pointer, size, dtype)
         else:
             term = Value(as_received(argument, values[n], launch.arguments.kernarg))
         arguments.append((argument.name or f"arg{n}", term))
@@ -32,7 +32,7 @@ def variables_of(launch: Launch) -> Names:
     """Return the variables by name. Symbols have no types, so each is dwords if it can be."""
     return {
         short_name(each.name): Storage(
-            Space.GLOBAL,
+            StorageSpace.GLOBAL,
             image.base + each.address,
             each.size,
             TYPES["u8" if each.size % 4 else "u32"],

@@ -1,4 +1,4 @@
-"""The compiled step before each instruction, which calls Python only where a run may have to stop.
+"""The probe before each instruction, which calls Python only where a run may have to stop.
 
 Time is counted in *moments*: at moment n, all waves together have begun n instructions.
 """
@@ -18,91 +18,91 @@ from gcnsim.semantics.types import Flow, Immediate, Row, i64, u8
 
 MOST_CALLS = 8192  # more frames than a lane's scratch can hold
 
-# Why Python is called.
-DEADLINE, BREAKPOINT, GOAL, GOAL_ENDED, CHANGE, NEWS = (1 << n for n in range(6))
-# What an instruction may do.
+# These bits are the reasons for which Python is called.
+DEADLINE, BREAKPOINT, GOAL, GOAL_ENDED, CHANGE, NEW_FINDING = (1 << n for n in range(6))
+# These bits are the effects that an instruction may have.
 WRITES_REGISTERS, WRITES_MEMORY, ENDS = 1, 2, 4
 
 
-class Space(IntEnum):
-    REGISTERS = 0
-    LDS = 1
-    SCRATCH = 2
-    GLOBAL = 3
+class StorageSpace(IntEnum):
+    """The kinds of storage that the debugger can read and watch."""
+
+    REGISTERS, LDS, SCRATCH, GLOBAL = range(4)
 
 
 def _struct(*names: str) -> np.dtype[Any]:
     return np.dtype([(name, "i8") for name in names])
 
 
+# A replay has one CONTROL, which Python and the probe share.
 CONTROL = _struct(
-    "now",
-    "deadline",
-    "host",  # the C function that takes a wave and the reasons
-    "waves_per_group",
-    "novelties",  # the address of the checks' counter
-    "novelties_seen",
-    "goal_wave",  # these four are a `Goal`
-    "goal_count",
-    "goal_depth",
-    "goal_enters",
+    "now",  # the current moment
+    "deadline",  # the moment from which Python is called, whatever else happens
+    "host",  # the C function that calls Python with a wave and the reasons
+    "waves_per_group",  # for numbering the waves
+    "finding_count",  # the address of the checks' count of distinct findings
+    "findings_seen",  # that count when Python was last called
+    "goal_wave",  # `Goal.wave`, or -1 if no wave is being stepped
+    "goal_count",  # `Goal.count`
+    "goal_depth",  # `Goal.depth`
+    "goal_enters",  # `Goal.enters`
     "spans",  # the address of the watched SPANs
-    "span_count",
+    "span_count",  # how many there are
     "pending",  # reasons that the last instruction left for the next moment
-    "pc",  # of the instruction that is about to begin, while Python is called
-    "last_wave",  # an address
-    "last_pc",
+    "pc",  # the instruction that is about to begin, while Python is called
+    "last_wave",  # the address of the wave that began the last instruction
+    "last_pc",  # that instruction
 )
-# One for each instruction.
+# Each instruction has a SITE.
 SITE = _struct(
-    "pc",
-    "effects",
-    "waves",  # to break for: 0, or the address of a count and then that many starts and ends
-    "is_landing",
+    "pc",  # its device address
+    "effects",  # WRITES_REGISTERS, WRITES_MEMORY and ENDS
+    "waves",  # those to break for: 0, or the address of a count and that many (start, end) pairs
+    "is_target",  # whether a step may end here
 )
-# Watched bytes. They are copied before each instruction that may change them, and compared after.
+# A SPAN is watched bytes. They are copied before an instruction that may change them.
 SPAN = _struct(
-    "first_wave",
-    "end_wave",
-    "space",
-    "offset",
-    "size",
-    "copy",
-    "host",  # where they were copied from, or 0 if they were not
+    "first_wave",  # the first of the waves whose instructions are watched
+    "end_wave",  # one past the last
+    "space",  # a `StorageSpace`
+    "offset",  # within that space
+    "size",  # in bytes
+    "copy",  # the host address of the copy
+    "host",  # the host address that they were copied from, or 0 if they were not
 )
-# One in each wave.
-NOTES = np.dtype(
+# Each wave has a PROGRESS.
+PROGRESS = np.dtype(
     [
-        ("number", "i8"),
-        ("count", "i8"),  # of the instructions that it has begun
-        ("depth", "i8"),
-        ("returns", "i8", MOST_CALLS),  # addresses, the outermost call's first
+        ("number", "i8"),  # the wave's number in the grid
+        ("count", "i8"),  # how many instructions it has begun
+        ("depth", "i8"),  # how many calls it is in
+        ("returns", "i8", MOST_CALLS),  # their return addresses, the outermost first
     ]
 )
 _SPAN_BYTES = SPAN.itemsize
-_control_at, _site_at, _span_at, _notes_at = (
-    struct_at(numba.from_dtype(struct)) for struct in (CONTROL, SITE, SPAN, NOTES)
+_control_at, _site_at, _span_at, _progress_at = (
+    struct_at(numba.from_dtype(struct)) for struct in (CONTROL, SITE, SPAN, PROGRESS)
 )
 
 
 @helper
-def start_notes(wave: Wave, own: Row, shared: Immediate) -> None:
-    notes = _notes_at(address_of(own))
-    notes.number = wave.workgroup * _control_at(shared).waves_per_group + wave.index
-    notes.count = notes.depth = 0
+def reset_progress(wave: Wave, own: Row, shared: Immediate) -> None:
+    progress = _progress_at(address_of(own))
+    progress.number = wave.workgroup * _control_at(shared).waves_per_group + wave.index
+    progress.count = progress.depth = 0
 
 
 @helper
-def note_jump(own: Row, target: i64, return_address: Immediate, body: Immediate) -> None:
-    """A jump to where the innermost call returns is that return, whatever register it is by.
-    The call of the kernel's `body` is none to the user.
+def track_calls(own: Row, target: i64, return_address: Immediate, body: Immediate) -> None:
+    """Keep the wave's call stack. Any jump to the innermost return address is that return. The call
+    from a kernel's stub to its `body` is not counted.
     """
-    notes = _notes_at(address_of(own))
-    if notes.depth and notes.returns[notes.depth - 1] == target:
-        notes.depth -= 1
-    elif return_address and target != body and notes.depth < MOST_CALLS:
-        notes.returns[notes.depth] = return_address
-        notes.depth += 1
+    progress = _progress_at(address_of(own))
+    if progress.depth and progress.returns[progress.depth - 1] == target:
+        progress.depth -= 1
+    elif return_address and target != body and progress.depth < MOST_CALLS:
+        progress.returns[progress.depth] = return_address
+        progress.depth += 1
 
 
 @compiled
@@ -114,19 +114,19 @@ def _is_among(number: int, waves: int) -> bool:
 
 
 @compiled
-def _is_at_goal(control: Any, notes: Any, site: Any) -> bool:
-    may_land = notes.depth == control.goal_depth or control.goal_enters != 0
-    is_there = notes.depth < control.goal_depth or (may_land and site.is_landing != 0)
-    return is_there and notes.count >= control.goal_count
+def _is_at_goal(control: Any, progress: Any, site: Any) -> bool:
+    may_stop = progress.depth == control.goal_depth or control.goal_enters != 0
+    is_there = progress.depth < control.goal_depth or (may_stop and site.is_target != 0)
+    return is_there and progress.count >= control.goal_count
 
 
 @compiled
 def _host_address(wave: Wave, span: Any) -> int:
-    if span.space == Space.REGISTERS:
+    if span.space == StorageSpace.REGISTERS:
         return address_of(wave) + span.offset
-    if span.space == Space.LDS:
+    if span.space == StorageSpace.LDS:
         return wave.lds + span.offset
-    if span.space == Space.SCRATCH:
+    if span.space == StorageSpace.SCRATCH:
         return wave.frame + span.offset
     _, end, to_host = region_for(wave, span.offset, Access.READ)
     return span.offset + to_host if end else 0  # the heap does not exist before the first malloc
@@ -136,8 +136,8 @@ def _host_address(wave: Wave, span: Any) -> int:
 def _copy_spans(wave: Wave, control: Any, number: int, effects: int) -> None:
     for n in range(control.span_count):
         span = _span_at(control.spans + n * _SPAN_BYTES)
-        threat = WRITES_REGISTERS if span.space == Space.REGISTERS else WRITES_MEMORY
-        is_at_risk = effects & threat != 0 and span.first_wave <= number < span.end_wave
+        needed = WRITES_REGISTERS if span.space == StorageSpace.REGISTERS else WRITES_MEMORY
+        is_at_risk = effects & needed != 0 and span.first_wave <= number < span.end_wave
         span.host = _host_address(wave, span) if is_at_risk else 0
         if span.host:
             copy_bytes(span.copy, span.host, span.size)
@@ -156,29 +156,29 @@ def _spans_differ(control: Any) -> bool:
 
 
 @helper
-def attend(wave: Wave, own: Row, shared: Immediate, place: Immediate) -> Flow:
-    notes, control, site = _notes_at(address_of(own)), _control_at(shared), _site_at(place)
+def debug_probe(wave: Wave, own: Row, shared: Immediate, place: Immediate) -> Flow:
+    progress, control, site = _progress_at(address_of(own)), _control_at(shared), _site_at(place)
     reasons, control.pending = control.pending, 0
     if reasons & CHANGE and not _spans_differ(control):
         reasons ^= CHANGE
     if control.now >= control.deadline:
         reasons |= DEADLINE
-    if at(i64, control.novelties)[0] != control.novelties_seen:
-        reasons |= NEWS
-    if site.waves and _is_among(notes.number, site.waves):
+    if at(i64, control.finding_count)[0] != control.findings_seen:
+        reasons |= NEW_FINDING
+    if site.waves and _is_among(progress.number, site.waves):
         reasons |= BREAKPOINT
-    if notes.number == control.goal_wave and _is_at_goal(control, notes, site):
+    if progress.number == control.goal_wave and _is_at_goal(control, progress, site):
         reasons |= GOAL
     if reasons:
-        control.pc, control.novelties_seen = site.pc, at(i64, control.novelties)[0]
+        control.pc, control.findings_seen = site.pc, at(i64, control.finding_count)[0]
         if call(control.host, address_of(wave), reasons) != NEXT:
             return stop(wave, Status.HOST_FAILED)
 
-    # From here on, the criteria may be those of the user's next command.
-    _copy_spans(wave, control, notes.number, site.effects)
-    if site.effects & ENDS and notes.number == control.goal_wave:
+    # The run may have been paused, so the criteria may now be those of the user's next command.
+    _copy_spans(wave, control, progress.number, site.effects)
+    if site.effects & ENDS and progress.number == control.goal_wave:
         control.pending |= GOAL_ENDED
     control.last_wave, control.last_pc = address_of(wave), site.pc
     control.now += 1
-    notes.count += 1
+    progress.count += 1
     return NEXT

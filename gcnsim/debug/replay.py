@@ -14,7 +14,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from gcnsim.api.module import Kernel
-from gcnsim.debug.criteria import Probes
+from gcnsim.debug.criteria import DebugProbes
 from gcnsim.debug.residents import Resident
 from gcnsim.debug.source.inlining import KERNEL_BODY
 from gcnsim.debug.waves import Grid
@@ -32,13 +32,12 @@ from gcnsim.engine.raw_memory import struct_view
 from gcnsim.errors import KernelFault, LaunchError
 from gcnsim.semantics.state import NEXT, STOP, Status
 
-# Is given the probe's reasons, on the run's own thread, and says whether to pause.
-Judge = Callable[[int], bool]
+# A pause test is given the probe's reasons, on the run's own thread, and returns whether to pause.
+PauseTest = Callable[[int], bool]
 
-_ADDRESSES = (
-    RuntimeAddresses()
-)  # so that two traces show the same pointers to arguments and to scratch
-_NO_NOVELTIES = ctypes.c_int64()
+# All replays share these, so that two traces show the same pointers to arguments and to scratch.
+_ADDRESSES = RuntimeAddresses()
+_NO_FINDING = ctypes.c_int64()
 
 
 class Script:
@@ -82,17 +81,17 @@ class Replay:
     def __init__(self, script: Script, *observers: Observer) -> None:
         self.launch, self.grid = script.launch, script.grid
         self._space = WaveSpace(self.launch.config)
-        self.probes = Probes(self._space, self.grid.waves_per_group, script.body)
+        self.probes = DebugProbes(self._space, self.grid.waves_per_group, script.body)
         self.running = script.start([*observers, self.probes], self._space)
         self.dispatch = self.running.dispatch
         self.outcome: Run | BaseException | None = None
         self._execution = _Execution(self.dispatch)
         self._control, log = self.probes.control, self.running.log
-        self._control["novelties"] = log.count_address if log else ctypes.addressof(_NO_NOVELTIES)
+        self._control["finding_count"] = log.count_address if log else ctypes.addressof(_NO_FINDING)
         self._is_closed = False
         self._current = 0  # the address of the wave that is about to begin an instruction
         self._residents: dict[int, Resident] = {}
-        self._judges: SimpleQueue[Judge | None] = SimpleQueue()  # None abandons the run
+        self._requests: SimpleQueue[PauseTest | None] = SimpleQueue()  # None abandons the run
         self._pauses: SimpleQueue[BaseException | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._run, name="gcnsim replay", daemon=True)
 
@@ -104,10 +103,10 @@ class Replay:
     def has_begun(self) -> bool:
         return self._thread.ident is not None
 
-    def advance(self, judge: Judge) -> None:
-        """Run to the next moment at which `judge` pauses the run, or to its outcome."""
+    def advance(self, should_pause: PauseTest) -> None:
+        """Run to the next moment at which `should_pause` pauses the run, or to its outcome."""
         assert self.outcome is None
-        self._judges.put(judge)
+        self._requests.put(should_pause)
         if not self.has_begun:
             self._thread.start()
         if error := self._pauses.get():
@@ -120,7 +119,7 @@ class Replay:
     def close(self) -> None:
         """Abandon a paused run. Its memory can still be read."""
         self._is_closed = True
-        self._judges.put(None)
+        self._requests.put(None)
         if self.has_begun:
             self._thread.join()
 
@@ -155,13 +154,13 @@ class Replay:
 
     def _resident(self, address: int) -> Resident:
         if address not in self._residents:
-            self._residents[address] = Resident(address, self.probes.notes, self.dispatch)
+            self._residents[address] = Resident(address, self.probes.progress_offset, self.dispatch)
         return self._residents[address]
 
     def _run(self) -> None:
         host = C_FUNCTION(self._attend)
         self._control["host"] = callback_address(host)
-        self._judge = self._judges.get()
+        self._should_pause = self._requests.get()
         try:
             self.outcome = self.running.complete(self._execution)
         except KernelFault as fault:
@@ -171,19 +170,19 @@ class Replay:
             if self._is_closed:
                 return
             self.outcome = error
-        self._current, self._judge = 0, None
+        self._current, self._should_pause = 0, None
         self._pauses.put(None if isinstance(self.outcome, Run | KernelFault) else self.outcome)
 
     def _attend(self, wave: int, reasons: int) -> int:
         """Answer the probe's call. No exception may unwind from here into compiled code."""
         self._current, error = wave, None
         try:
-            if self._judge and not self._judge(reasons):
+            if self._should_pause and not self._should_pause(reasons):
                 return NEXT
         except BaseException as raised:
             error = raised
-        self._judge = None  # which would keep its owner alive
+        self._should_pause = None  # which would keep its owner alive
         self._pauses.put(error)
         del error
-        self._judge = self._judges.get()
-        return NEXT if self._judge else STOP
+        self._should_pause = self._requests.get()
+        return NEXT if self._should_pause else STOP

@@ -1,10 +1,10 @@
-"""A wave of a paused run, read where it lies."""
+"""Read the state of a paused run's waves in place."""
 
 import ctypes
 
 import numpy as np
 
-from gcnsim.debug.probe import NOTES
+from gcnsim.debug.probe import PROGRESS
 from gcnsim.debug.waves import State
 from gcnsim.device.memory.host_arrays import host_bytes
 from gcnsim.engine.codegen import native
@@ -23,14 +23,14 @@ _STATES: dict[int, State] = {
 
 
 class Resident:
-    """Whichever wave is at this address. When its workgroup ends, another takes the place."""
+    """The wave at one host address. When its workgroup ends, another wave reuses the address."""
 
-    def __init__(self, address: int, notes: int, dispatch: Dispatch) -> None:
+    def __init__(self, address: int, progress_offset: int, dispatch: Dispatch) -> None:
         self.address, self._waves_per_group = address, dispatch.resources.waves_per_group
         self.state = struct_view(address, WAVE)
         size = dispatch.program.space.own_size - REGISTERS
         self.registers: np.ndarray = host_bytes(None, address + REGISTERS, size, writable=False)
-        self._notes = struct_view(address + notes, NOTES)
+        self._progress = struct_view(address + progress_offset, PROGRESS)
 
     @property
     def number(self) -> int:
@@ -44,23 +44,23 @@ class Resident:
     def position(self) -> int:
         """How many instructions it ran before the one that it is at."""
         is_within = self.activity != "running" and self.state["status"] != Status.REFUSED
-        return int(self._notes["count"]) - is_within if self._has_begun else 0
+        return int(self._progress["count"]) - is_within if self._has_begun else 0
 
     @property
     def depth(self) -> int:
         """How many calls it is in."""
-        return int(self._notes["depth"]) if self._has_begun else 0
+        return int(self._progress["depth"]) if self._has_begun else 0
 
     @property
     def calls(self) -> list[int]:
-        """The pc of each, the innermost first."""
-        return [int(address) - 4 for address in reversed(self._notes["returns"][: self.depth])]
+        """The pc of each call that it is in, the innermost first."""
+        return [int(address) - 4 for address in reversed(self._progress["returns"][: self.depth])]
 
     def next_instruction(self) -> int:
-        """The first record of it, for a wave that waits for its turn. Records that belong to an
-        earlier instruction, or to none, may come before.
+        """Find the first record of the instruction that a wave runs when it next has a turn. The
+        wave may stand on records that belong to an earlier instruction, or to none.
         """
-        names = "s_branch", "attend", "refuse", "leave_code"
+        names = "s_branch", "debug_probe", "refuse", "leave_code"
         branch, *firsts = (native.handler_address(HANDLERS[name]) for name in names)
         record = int(self.state["record"])
         while (header := struct_view(record, HEADER))["handler"] not in firsts:
@@ -72,5 +72,5 @@ class Resident:
 
     @property
     def _has_begun(self) -> bool:
-        """Until it has, its notes are those of an earlier wave."""
-        return int(self._notes["number"]) == self.number
+        """Whether it has started. Until then, its PROGRESS is that of an earlier wave."""
+        return int(self._progress["number"]) == self.number

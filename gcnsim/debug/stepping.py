@@ -1,21 +1,21 @@
-"""gdb's steps, by instruction or by line, over calls or into them, and in both directions."""
+"""Step as gdb does: by instruction or by line, over calls or into them, in both directions."""
 
 import itertools
 from collections.abc import Iterator
 
 from gcnsim.debug.criteria import Goal
-from gcnsim.debug.cursor import Cursor, Footstep
+from gcnsim.debug.cursor import Cursor, PastStop
 from gcnsim.debug.residents import Resident
-from gcnsim.debug.source.code import Code
+from gcnsim.debug.source.code import LoadedCode
 from gcnsim.debug.stops import Stop
 from gcnsim.engine.execute.dispatch import UNLIMITED
 from gcnsim.errors import Error
 
 
-class Step:
+class StepCommand:
     """One step of the selected wave, from where the cursor is now."""
 
-    def __init__(self, cursor: Cursor, code: Code, over: bool) -> None:
+    def __init__(self, cursor: Cursor, code: LoadedCode, over: bool) -> None:
         self._cursor, self._code, self._over = cursor, code, over
         replay = cursor.timeline.replay
         self._resident = wave = replay.residents().get(cursor.wave)
@@ -27,7 +27,7 @@ class Step:
         self._cursor.forward(self._any_instruction._replace(count=self._wave.position + count))
 
     def line(self) -> None:
-        """In a function that has no source lines, an instruction."""
+        """Step to the next line, or by one instruction in a function that has no source lines."""
         cursor, start = self._cursor, self._wave.position
         assert self._pc is not None
         if not self._code.has_lines(self._pc):
@@ -44,7 +44,7 @@ class Step:
         goal = Goal(cursor.wave, depth=self._depth)
         if inlined:
             scopes = self._code.scopes
-            goal = goal._replace(is_landing=lambda pc: all(s.call != inlined for s in scopes(pc)))
+            goal = goal._replace(is_target=lambda pc: all(s.call != inlined for s in scopes(pc)))
         elif not self._depth:
             raise Error("the wave is in the kernel itself, so there is no call to finish")
         if reverse:
@@ -62,35 +62,35 @@ class Step:
         self._cursor.return_to(last)
 
     def line_back(self) -> None:
-        """To the start of the line before this one."""
+        """Go back to the start of the line before this one."""
         cursor, code = self._cursor, self._code
-        footsteps = cursor.past(self._any_instruction)
+        past_stops = cursor.past(self._any_instruction)
         last = None
-        for last in footsteps:
+        for last in past_stops:
             has_left = last.depth != self._depth or self._leaves(last.pc)
             if last.hits or has_left or not code.has_lines(last.pc):
                 break
         levels = self._levels_at(last.pc, last.depth) if last and self._over else None
         if last and not last.hits and code.has_lines(last.pc):
-            last = self._start_of_line(last, levels, footsteps)
+            last = self._start_of_line(last, levels, past_stops)
         cursor.return_to(last)
         if cursor.stop.reason == "step" and not cursor.timeline.is_interrupted:
             cursor.levels = levels
 
     def _start_of_line(
-        self, start: Footstep, levels: int | None, earlier: Iterator[Footstep]
-    ) -> Footstep:
+        self, start: PastStop, levels: int | None, earlier: Iterator[PastStop]
+    ) -> PastStop:
         line = self._code.scopes(start.pc)[:levels]
-        for footstep in earlier:
-            scopes = self._code.scopes(footstep.pc)
-            is_on_it = footstep.depth == start.depth and scopes[:levels] == line
-            if footstep.hits and (is_on_it or footstep.hits[0].breakpoint._watched):
-                return footstep
+        for past_stop in earlier:
+            scopes = self._code.scopes(past_stop.pc)
+            is_on_it = past_stop.depth == start.depth and scopes[:levels] == line
+            if past_stop.hits and (is_on_it or past_stop.hits[0].breakpoint.watched):
+                return past_stop
             if is_on_it:
-                start = footstep
-            elif footstep.depth > start.depth and self._over:
+                start = past_stop
+            elif past_stop.depth > start.depth and self._over:
                 continue
-            elif scopes[-1].line or footstep.depth != start.depth:
+            elif scopes[-1].line or past_stop.depth != start.depth:
                 break
         return start
 
@@ -106,12 +106,12 @@ class Step:
 
     def _leaves(self, pc: int) -> bool:
         scopes = self._code.scopes(pc)
-        has_line = scopes[-1].line is not None  # which the compiler cannot always say
+        has_line = scopes[-1].line is not None  # the compiler gives some instructions no line
         levels = len(self._scopes) if self._over and self._scopes else None
         return has_line and scopes[:levels] != self._scopes
 
     def _levels_at(self, pc: int, depth: int) -> int | None:
-        """Down to the outermost function whose line has changed."""
+        """Count the scopes to show: down to the outermost function whose line has changed."""
         if depth != self._depth:
             return 1 if depth > self._depth else None
         pairs = zip(self._code.scopes(pc), self._scopes, strict=False)

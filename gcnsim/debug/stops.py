@@ -1,4 +1,4 @@
-"""What the user asks a debugger to stop for, and what it says when it has."""
+"""Breakpoints, their hits, and the reasons for which the debugger stops."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,35 +16,35 @@ Reason = Literal[
 
 @dataclass(eq=False)
 class Breakpoint:
-    """Or a watchpoint."""
+    """A breakpoint or a watchpoint."""
 
     number: int
-    what: str
-    """The location or the expression, as it was given."""
+    what: str  # the location or the expression, as it was given
     wave: int | None
     condition: str | None
     enabled: bool = True
-    _waves: range = field(default=ALL_WAVES, repr=False)  # that can hit it
-    _levels: Mapping[int, int | None] = field(default_factory=dict, repr=False)  # by pc
-    _watched: Storage | None = field(default=None, repr=False)
+    waves: range = field(default=ALL_WAVES, repr=False)  # the waves that can hit it
+    levels: Mapping[int, int | None] = field(default_factory=dict, repr=False)  # by pc; see Cursor
+    watched: Storage | None = field(default=None, repr=False)  # None in a breakpoint
 
 
 @dataclass(frozen=True)
 class Hit:
+    """One wave's hit of a breakpoint or a watchpoint."""
+
     breakpoint: Breakpoint
     wave: int
-    pc: int
-    """For a watchpoint, that of the instruction which changed the value."""
+    pc: int  # for a watchpoint, the instruction that changed the value
     old: Any = None
     new: Any = None
 
 
 @dataclass(frozen=True)
 class Stop:
+    """The reason why a movement ended, with what was found there."""
+
     reason: Reason
     hits: tuple[Hit, ...] = ()
-    findings: tuple[Finding, ...] = ()
-    """Those that first show at the instruction which is about to run."""
+    findings: tuple[Finding, ...] = ()  # those that first show at the next instruction
     fault: KernelFault | None = None
-    run: Run | None = None
-    """At the end."""
+    run: Run | None = None  # the result, once the launch has ended

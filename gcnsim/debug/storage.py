@@ -1,4 +1,4 @@
-"""Registers and stretches of memory: where their bytes are, and what values those stand for."""
+"""Find the bytes of registers and of memory ranges, and decode them into values."""
 
 import re
 from dataclasses import dataclass, replace
@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gcnsim.debug.criteria import Span
-from gcnsim.debug.probe import Space
+from gcnsim.debug.criteria import ByteSpan
+from gcnsim.debug.probe import StorageSpace
 from gcnsim.engine.emitter import WaveConfig, is_vector
 from gcnsim.errors import Error
 from gcnsim.isa import EXEC, FLAT_SCRATCH, M0, MODE, SCC, VCC, Register
 from gcnsim.semantics.state import LANES, REGISTERS, ROW_BYTES, offset_of
 
-_BFLOAT16 = np.dtype([("bf16", "u2")])  # which NumPy lacks
+_BFLOAT16 = np.dtype([("bf16", "u2")])  # NumPy has no such type
 TYPES: dict[str, np.dtype[Any]] = {
     **{f"{kind}{8 * size}": np.dtype(f"{kind}{size}") for kind in "ui" for size in (1, 2, 4, 8)},
     **{f"f{8 * size}": np.dtype(f"f{size}") for size in (2, 4, 8)},
@@ -27,12 +27,14 @@ NUMBERED_REGISTER = re.compile(r"([sva])(?:(\d{1,3})|\[(\d{1,3}):(\d{1,3})\])")
 
 @dataclass(frozen=True)
 class Storage:
-    space: Space
+    """A typed place that the debugger can read: registers, or a range of a memory."""
+
+    space: StorageSpace
     offset: int  # in the wave, in LDS or in a lane's scratch; or a device address
     size: int  # bytes, for each lane
     dtype: np.dtype[Any]
     pitch: int = 0  # from one lane's bytes to the next, if each lane has its own
-    lane: int | None = None  # of those, if only one is meant
+    lane: int | None = None  # the only lane that is meant, if one was chosen
     is_raw: bool = False  # memory that has no type yet
 
     @property
@@ -40,7 +42,7 @@ class Storage:
         return self.pitch != 0 and self.lane is None
 
     def as_type(self, name: str) -> "Storage":
-        """The same bytes. Of raw memory, as many elements."""
+        """Reinterpret the same bytes. Raw memory keeps its number of elements instead."""
         if name not in TYPES:
             raise Error(f"there is no type {name}; the types are {', '.join(TYPES)}")
         dtype = TYPES[name]
@@ -49,19 +51,19 @@ class Storage:
             raise Error(f"{size} bytes are not a whole number of {name}")
         return replace(self, dtype=dtype, size=size, is_raw=False)
 
-    def spans(self) -> list[Span]:
-        if self.space is Space.REGISTERS and self.pitch:  # a row of all lanes for each dword
+    def spans(self) -> list[ByteSpan]:
+        if self.space is StorageSpace.REGISTERS and self.pitch:  # a row of all lanes for each dword
             if self.lane is None:
-                return [Span(self.space, self.offset, self.size * LANES)]
+                return [ByteSpan(self.space, self.offset, self.size * LANES)]
             rows = range(self.offset, self.offset + self.size * LANES, ROW_BYTES)
-            return [Span(self.space, row + self.lane * self.pitch, 4) for row in rows]
+            return [ByteSpan(self.space, row + self.lane * self.pitch, 4) for row in rows]
         lanes = range(LANES) if self.by_lane else [self.lane or 0]
-        return [Span(self.space, self.offset + lane * self.pitch, self.size) for lane in lanes]
+        return [ByteSpan(self.space, self.offset + lane * self.pitch, self.size) for lane in lanes]
 
     def decode(self, data: bytes) -> np.ndarray:
-        """From the bytes of its spans. The first axis is the lane's, if there is one."""
+        """Decode the bytes of its spans. If each lane has a value, the first axis is the lane."""
         raw = np.frombuffer(data, np.uint8)
-        if self.by_lane and self.space is Space.REGISTERS:
+        if self.by_lane and self.space is StorageSpace.REGISTERS:
             raw = raw.reshape(-1, LANES, 4).transpose(1, 0, 2)
         values = raw.reshape((LANES, -1) if self.by_lane else -1).copy().view(self.dtype)
         if self.dtype == _BFLOAT16:
@@ -69,7 +71,7 @@ class Storage:
         return values[..., 0][()] if values.shape[-1] == 1 else values
 
     def in_registers(self, block: np.ndarray) -> np.ndarray:
-        """`block` is a wave's bytes from EXEC on."""
+        """Read its value from `block`, which is a wave's bytes from EXEC on."""
         parts = (block[span.offset - REGISTERS :][: span.size] for span in self.spans())
         return self.decode(b"".join(part.tobytes() for part in parts))
 
@@ -90,7 +92,7 @@ def register_named(name: str) -> Register:
 
 
 def place_of(register: Register, config: WaveConfig) -> int | None:
-    """No operand names MODE, so translation has no need of its place."""
+    """Return a register's offset in a wave. `config` lacks MODE's, as no operand names MODE."""
     return offset_of("mode") if register == MODE else config.place(register)
 
 
@@ -101,4 +103,6 @@ def register_storage(register: Register, config: WaveConfig) -> Storage:
         last = Register(register.file, grant - 1)
         raise Error(f"{register} is beyond the wave's grant, which ends with {last}")
     dtype = TYPES["u64" if register.count == 2 else "u32"]
-    return Storage(Space.REGISTERS, place, 4 * register.count, dtype, 4 * is_vector(register))
+    return Storage(
+        StorageSpace.REGISTERS, place, 4 * register.count, dtype, 4 * is_vector(register)
+    )

@@ -1,4 +1,4 @@
-"""Moving through a launch's moments. The way back is to start again, and stop earlier."""
+"""Move a launch through time. Going back is replaying it from the start to an earlier moment."""
 
 import contextlib
 import functools
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from gcnsim.debug.criteria import Criteria
 from gcnsim.debug.probe import DEADLINE
-from gcnsim.debug.replay import Judge, Replay, Script
+from gcnsim.debug.replay import PauseTest, Replay, Script
 from gcnsim.device.run import Finding
 from gcnsim.engine.observer import Observer
 
@@ -19,6 +19,8 @@ _FIRST_WINDOW, _GROWTH = 1 << 12, 32  # moments
 
 
 class Timeline:
+    """The current replay of a launch, and the findings that any of its replays has met."""
+
     def __init__(self, script: Script, *observers: Observer) -> None:
         self._new_replay = functools.partial(Replay, script, *observers)
         self.replay = self._running = self._new_replay()
@@ -30,7 +32,7 @@ class Timeline:
 
     @contextlib.contextmanager
     def interruptible(self) -> Iterator[None]:
-        """Ctrl-C ends a movement at the next moment. Only then is it raised."""
+        """Let Ctrl-C end a movement at the next moment, and only then raise KeyboardInterrupt."""
 
         def interrupt(*_: Any) -> None:
             self.is_interrupted = True
@@ -46,39 +48,40 @@ class Timeline:
         if self.is_interrupted:
             raise KeyboardInterrupt
 
-    def forward(self, criteria: Criteria, judge: Judge) -> None:
-        self._advance(self.replay, criteria, judge)
+    def forward(self, criteria: Criteria, should_pause: PauseTest) -> None:
+        self._advance(self.replay, criteria, should_pause)
 
     def restart(self) -> None:
-        """To before the first moment."""
+        """Replace the replay with one that has not begun."""
         self.replay.close()
         self.replay = self._new_replay()
 
-    def go_back(self, moment: int) -> None:
-        """If it is interrupted, it stays where it was."""
+    def go_back(self, moment: int) -> bool:
+        """Replay up to an earlier moment. If that is interrupted, stay put and return False."""
         replay = self._replay_to(moment)
         if self.is_interrupted:
             replay.close()
         else:
             self.replay.close()
             self.replay = replay
+        return not self.is_interrupted
 
     def past(
         self, criteria: Criteria, events: Callable[[Replay, int], list[_Event]]
     ) -> Iterator[_Event]:
-        """What `events` makes of the probe's calls up to the present moment, the latest first.
+        """Yield what `events` makes of the probe's calls so far, the latest first.
 
-        It looks at ever longer stretches, so that Python is seldom called for the distant past.
+        It searches ever longer windows, so that Python is seldom called for the distant past.
         """
         end, window = self.replay.now - (self.replay.outcome is not None), _FIRST_WINDOW
         while end >= 0 and not self.is_interrupted:
             start = max(end - window, -1)
-            found = self._events_in(start, end, criteria, events)
+            found = self._events_in(start, replace(criteria, deadline=end), events)
             yield from () if self.is_interrupted else reversed(found)
             end, window = start, window * _GROWTH
 
-    def note_findings(self) -> int | None:
-        """If the last instruction showed any that are new, gives its moment."""
+    def record_findings(self) -> int | None:
+        """Record any new findings of the last instruction, and return its moment if it had some."""
         replay = self.replay
         known = {_identity(each) for found in self.findings.values() for each in found}
         new = [each for each in replay.running.findings().reported if _identity(each) not in known]
@@ -88,21 +91,17 @@ class Timeline:
         return replay.now - 1
 
     def _events_in(
-        self,
-        start: int,
-        end: int,
-        criteria: Criteria,
-        events: Callable[[Replay, int], list[_Event]],
+        self, start: int, criteria: Criteria, events: Callable[[Replay, int], list[_Event]]
     ) -> list[_Event]:
-        """After `start`, and up to `end` itself."""
+        """Collect the events after `start`, up to and including the criteria's deadline."""
         found: list[_Event] = []
 
-        def judge(reasons: int) -> bool:
+        def should_pause(reasons: int) -> bool:
             found.extend(events(replay, reasons))
             return bool(reasons & DEADLINE)
 
         with contextlib.closing(self._replay_to(start)) as replay:
-            self._advance(replay, replace(criteria, deadline=end), judge)
+            self._advance(replay, criteria, should_pause)
         return found
 
     def _replay_to(self, moment: int) -> Replay:
@@ -111,16 +110,16 @@ class Timeline:
             self._advance(replay, Criteria(deadline=moment), lambda why: bool(why & DEADLINE))
         return replay
 
-    def _advance(self, replay: Replay, criteria: Criteria, judge: Judge) -> None:
+    def _advance(self, replay: Replay, criteria: Criteria, should_pause: PauseTest) -> None:
         replay.probes.arm(criteria)
         self._running = replay
         if self.is_interrupted:
             replay.set_deadline(0)
-        replay.advance(lambda reasons: judge(reasons) or self.is_interrupted)
+        replay.advance(lambda reasons: should_pause(reasons) or self.is_interrupted)
         self._running = self.replay
 
 
 def _identity(finding: Finding) -> tuple[str, int, int | None, str]:
-    """Its message goes on to count occurrences, and with another instruction may be reworded."""
+    """Identify a finding across replays, although its message counts occurrences and may change."""
     summary = "" if finding.related_pc is not None else finding.message.partition("\n")[0]
     return finding.kind, finding.pc, finding.related_pc, summary

@@ -1,4 +1,4 @@
-"""What one wave of a paused run can see: its registers, its memories and the names in them."""
+"""Read a paused run as one wave sees it: its registers, its memories and the names in them."""
 
 import ctypes
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from gcnsim.debug.expressions import Value
 from gcnsim.debug.names import Names
-from gcnsim.debug.probe import Space
+from gcnsim.debug.probe import StorageSpace
 from gcnsim.debug.replay import Replay
 from gcnsim.debug.residents import Resident
 from gcnsim.debug.storage import TYPES, Storage, is_register, register_named, register_storage
@@ -15,11 +15,11 @@ from gcnsim.errors import Error
 from gcnsim.semantics.state import PRIVATE_APERTURE, SHARED_APERTURE
 from gcnsim.suggestions import suggestion
 
-_APERTURES = {SHARED_APERTURE >> 32: Space.LDS, PRIVATE_APERTURE >> 32: Space.SCRATCH}
+_APERTURES = {SHARED_APERTURE >> 32: StorageSpace.LDS, PRIVATE_APERTURE >> 32: StorageSpace.SCRATCH}
 
 
-class View:
-    """It holds until the run goes on. A wave that is not resident sees only global memory."""
+class WaveView:
+    """One wave's view, valid until the run goes on. A wave that is gone sees only global memory."""
 
     def __init__(self, replay: Replay, names: Names, wave: Resident | int) -> None:
         self._replay, self._names, self._wave = replay, names, wave
@@ -32,7 +32,7 @@ class View:
 
     @property
     def pc(self) -> int:
-        """A device address."""
+        """The device address of the wave's instruction."""
         return self._replay.pc_of(self.resident)
 
     def snapshot(self) -> Wave:
@@ -48,7 +48,7 @@ class View:
         )
 
     def named(self, name: str) -> Storage | Value:
-        """A register needs its $ only where an argument or a variable has the same name."""
+        """Look up a name. A register needs its $ only if an argument or variable has its name."""
         if name in self._names:
             return self._names[name]
         bare = name.removeprefix("$")
@@ -63,22 +63,22 @@ class View:
             f" cannot be found by name; {suggestion(name, self._names)}".removesuffix("; ")
         )
 
-    def raw(self, space: Space, offset: int) -> Storage:
-        """A dword. A flat address reaches LDS and scratch through their apertures."""
-        if space is Space.GLOBAL and offset >> 32 in _APERTURES:
+    def raw(self, space: StorageSpace, offset: int) -> Storage:
+        """Return the dword at an address. A flat address may lie in LDS or scratch."""
+        if space is StorageSpace.GLOBAL and offset >> 32 in _APERTURES:
             space, offset = _APERTURES[offset >> 32], offset & 0xFFFF_FFFF
-        pitch = self._replay.launch.resources.frame_pitch if space is Space.SCRATCH else 0
+        pitch = self._replay.launch.resources.frame_pitch if space is StorageSpace.SCRATCH else 0
         return Storage(space, offset, 4, TYPES["u32"], pitch, is_raw=True)
 
     def read(self, storage: Storage) -> np.ndarray:
-        if storage.space is Space.REGISTERS:
+        if storage.space is StorageSpace.REGISTERS:
             return storage.in_registers(self.resident.registers)
-        if storage.space is Space.GLOBAL:
+        if storage.space is StorageSpace.GLOBAL:
             data = self._replay.running.memory.view(storage.offset, storage.size)
             if data is None:
                 raise Error(f"no buffer holds {storage.size:,} bytes at {storage.offset:#x}")
             return storage.decode(data.tobytes())
-        resources, is_lds = self._replay.launch.resources, storage.space is Space.LDS
+        resources, is_lds = self._replay.launch.resources, storage.space is StorageSpace.LDS
         size = resources.lds_size if is_lds else resources.frame_size
         if not 0 <= storage.offset <= size - storage.size:
             whole = "the workgroup's LDS" if is_lds else "a lane's scratch"

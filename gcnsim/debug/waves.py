@@ -1,4 +1,4 @@
-"""A wave as users name it and see it."""
+"""Waves as users see them: their numbers, and copies of their registers."""
 
 import re
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ class Registers:
     _block: np.ndarray = field(repr=False, compare=False)  # from EXEC to the end of the wave
 
     def __getitem__(self, name: str) -> np.ndarray:
-        """As assembly names it, with a type if it is not an unsigned integer: "v[2:3].f64"."""
+        """Read a register by its name in assembly, with an optional type: "v[2:3].f64"."""
         register, _, kind = name.partition(".")
         storage = register_storage(register_named(register), self._config)
         return (storage.as_type(kind) if kind else storage).in_registers(self._block)
@@ -32,10 +32,11 @@ class Registers:
 
 @dataclass(frozen=True, eq=False)
 class Wave(Registers):
+    """A copy of one wave's registers and position."""
+
     number: int
     workgroup: tuple[int, int, int]
-    index: int
-    """Within the workgroup."""
+    index: int  # within the workgroup
     state: State
     pc: int
 
@@ -45,13 +46,13 @@ class Wave(Registers):
 
 @dataclass(frozen=True)
 class Grid:
-    """Waves are numbered through each workgroup, and workgroups along x, then y, then z."""
+    """The numbering of a launch's waves: through each workgroup, then along x, y and z."""
 
     groups: Sequence[int]
     waves_per_group: int
 
     def number_of(self, wave: int | str) -> int:
-        """From a number, or from a workgroup and an index within it: "(3,0,0)/1"."""
+        """Parse a wave's number, or a workgroup and an index within it: "(3,0,0)/1"."""
         text = str(wave).replace(" ", "")
         x, y, z = self.groups
         if re.fullmatch(r"\d{1,18}", text):
@@ -71,7 +72,7 @@ class Grid:
             ) from None
 
     def numbers_in(self, waves: int | str | range) -> range:
-        """From one wave, a range, or the first and the last: "4..7"."""
+        """Parse one wave, a range, or the first and the last: "4..7"."""
         if isinstance(waves, range):
             return (
                 range(self.number_of(waves[0]), self.number_of(waves[-1]) + 1) if waves else waves
@@ -85,6 +86,6 @@ class Grid:
         return coordinates_of(number // self.waves_per_group, self.groups)
 
     def neighbours_of(self, number: int) -> range:
-        """The waves of its workgroup."""
+        """Return the numbers of all waves in this wave's workgroup."""
         first = number - number % self.waves_per_group
         return range(first, first + self.waves_per_group)

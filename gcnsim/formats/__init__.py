@@ -1,1 +1,1 @@
-"""Launches and their results as they are written down, for commands and campaigns alike."""
+"""Read launches and write their results, for commands and campaigns alike."""

@@ -1,4 +1,4 @@
-"""A launch, from a TOML file, from settings given elsewhere, or from the one over the other."""
+"""Read a launch from a TOML file, from settings given elsewhere, or from both."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from gcnsim.device.options import LaunchOptions
 from gcnsim.errors import LaunchError
-from gcnsim.files import read_toml
+from gcnsim.files import read_versioned_toml
 from gcnsim.formats.values import is_file, path_in, value_of
 from gcnsim.suggestions import suggestion
 from gcnsim.timing import Machine
@@ -31,6 +31,8 @@ _SIZES = ("grid", "global_size")  # two ways to say one thing
 
 @dataclass(frozen=True)
 class LaunchRequest:
+    """A launch as a user wrote it, with its arguments read but its kernel not yet loaded."""
+
     kernel: str | None
     arguments: list[Any]
     options: LaunchOptions
@@ -38,17 +40,12 @@ class LaunchRequest:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    settings = read_toml(path, "launch file")
-    if (version := settings.pop("version", 1)) != LAUNCH_FILE_VERSION:
-        raise LaunchError(
-            f"{path} has version {version!r}, and this release reads {LAUNCH_FILE_VERSION}"
-        )
+    settings = read_versioned_toml(path, "launch file", LAUNCH_FILE_VERSION)
     if unknown := [key for key in settings if key not in KEYS]:
         hint = suggestion(unknown[0], KEYS) or f"the keys are {', '.join(KEYS)}"
         raise LaunchError(f"{path}: there is no key {unknown[0]}; {hint}")
-    if not isinstance(settings.get("args", []), list) or not isinstance(
-        settings.get("kernel", ""), str
-    ):
+    kernel, arguments = settings.get("kernel", ""), settings.get("args", [])
+    if not isinstance(kernel, str) or not isinstance(arguments, list):
         raise LaunchError(f"{path}: kernel must be a string, and args a list")
     return settings
 
@@ -56,9 +53,9 @@ def _read(path: Path) -> dict[str, Any]:
 def launch_request(
     file: Path | None, machine: Path | None, given: dict[str, Any], folder: Path
 ) -> LaunchRequest:
-    """What is `given` overrides the file, and has its paths relative to `folder`.
+    """Merge a launch file with the `given` settings, which override it.
 
-    The launch returns its findings, for the caller to report.
+    Given paths are relative to `folder`. The launch returns its findings, for the caller to report.
     """
     stored = _read(file) if file else {}
     if given.keys() & _SIZES:

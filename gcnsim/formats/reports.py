@@ -1,4 +1,4 @@
-"""Runs, faults and verdicts as JSON."""
+"""Convert runs, faults and verdicts to JSON."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,5 +1,6 @@
-"""Kernel arguments as they are written on a command line or in a launch file."""
+"""Parse kernel arguments as they are written on a command line or in a launch file."""
 
+import hashlib
 import math
 import re
 from pathlib import Path, PureWindowsPath
@@ -9,16 +10,16 @@ import numpy as np
 
 from gcnsim.errors import LaunchError
 
-LARGEST_BUFFER = 32 << 30  # all of an MI100's memory
+LARGEST_BUFFER = 32 << 30  # bytes
 _TYPED = re.compile(r"(?P<dtype>[a-z]+\d*)(:(?P<shape>\d+(x\d+)*))?(=(?P<value>.+))?")
 _DTYPE = re.compile(r"u?int(8|16|32|64)|float(16|32|64)|complex(64|128)|bool")
 _RANDOM_INTEGERS = 100
-_AT_ONCE = 1 << 20  # elements of a fill, which is worked out in 64 bits
+_AT_ONCE = 1 << 20  # a fill is computed in 64 bits, so only this many elements at a time
 FORMS = "a.npy, 5, 0.5, int64=5, float32:16x16, float32:256=random, bytes=00ff or null"
 
 
 def path_in(folder: Path, text: str) -> Path:
-    """A launch file written on Windows has backslashes."""
+    """Resolve a path against a folder. A launch file written on Windows may have backslashes."""
     return folder / (PureWindowsPath(text).as_posix() if "\\" in text else text)
 
 
@@ -26,8 +27,12 @@ def is_file(written: object) -> bool:
     return isinstance(written, str) and written.strip().lower().endswith(".npy")
 
 
+def array_digest(array: np.ndarray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data).hexdigest()
+
+
 def value_of(written: object, position: int, folder: Path) -> Any:
-    """`position` seeds a random fill, so that buffers differ from each other but not by run."""
+    """Parse one argument. `position` seeds a random fill, so that it is the same in every run."""
     if isinstance(written, int | float | bytes | np.generic | np.ndarray | None):
         return written
     try:
@@ -41,7 +46,7 @@ def value_of(written: object, position: int, folder: Path) -> Any:
 
 
 def _without_spaces(text: str) -> str:
-    """Spaces may surround the punctuation, and part bytes, but never join two numbers."""
+    """Remove spaces around punctuation. Others are refused, except between `bytes=` digits."""
     if text.lstrip().startswith("bytes"):
         return re.sub(r"\s*=", "=", text.strip())
     text = re.sub(r"\s*([:=])\s*", r"\1", text.strip())
@@ -52,7 +57,7 @@ def _without_spaces(text: str) -> str:
 
 
 def _read_array(path: Path) -> np.ndarray:
-    """Mapping the file allocates nothing on its header's word, and never unpickles."""
+    """Read a .npy file by mapping it, which neither unpickles nor trusts the header's size."""
     size = path.stat().st_size
     if not path.is_file():
         raise ValueError("it is not a regular file")
@@ -111,7 +116,7 @@ def _scalar(dtype: np.dtype[Any], text: str) -> Any:
 
 def _buffer(dtype: np.dtype[Any], shape: tuple[int, ...], fill: str, seed: int) -> np.ndarray:
     _check_size(math.prod(shape) * dtype.itemsize)
-    array = np.zeros(shape, dtype)  # which costs nothing until it is written
+    array = np.zeros(shape, dtype)  # this takes no memory until it is written
     if fill not in ("range", "random"):
         if any((value := _scalar(dtype, fill)).tobytes()):
             array.fill(value)

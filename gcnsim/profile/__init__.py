@@ -1,4 +1,4 @@
-"""What a kernel costs, why, and what instrumentation adds."""
+"""Explain what a kernel costs, why, and what instrumentation adds."""
 
 from typing import Any, Unpack
 
@@ -6,13 +6,14 @@ from gcnsim.api.module import Kernel
 from gcnsim.device.options import LaunchOptions
 from gcnsim.device.run import CheckError
 from gcnsim.errors import KernelFault, LaunchError
+from gcnsim.profile.attribution import attribute, with_original_sources
 from gcnsim.profile.results import Profile, ProfilePair
 
 __all__ = ["Profile", "ProfilePair", "profile", "profile_pair"]
 
 
 def profile(kernel: Kernel, *arguments: Any, **options: Unpack[LaunchOptions]) -> Profile:
-    """A timed launch, explained. As in any launch, arrays are updated and caches stay warm."""
+    """Time a launch, and explain it. As in any launch, arrays are updated and caches stay warm."""
     if not isinstance(kernel, Kernel):
         raise LaunchError('profile takes a kernel, such as module["name"], then its arguments')
     return Profile(kernel, options, kernel.launch(*arguments, **_timed(options)))
@@ -43,11 +44,12 @@ def profile_pair(
         raise
     except CheckError as error:
         raise CheckError(error.run, "the second kernel") from None
-    return ProfilePair(
-        Profile(original, options, first_run),
-        Profile(other, options, second_run),
-        map_between(original, other),
-    )
+    before, after = Profile(original, options, first_run), Profile(other, options, second_run)
+    attribution = None
+    if address_map := map_between(original, other):
+        attribution = attribute(before.listing, after.listing, address_map)
+        after.listing = with_original_sources(after.listing, attribution)
+    return ProfilePair(before, after, attribution)
 
 
 def _timed(options: LaunchOptions) -> LaunchOptions:

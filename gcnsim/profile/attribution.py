@@ -1,11 +1,11 @@
-"""An instrumented kernel's cycles, attributed to the original's instructions."""
+"""Attribute an instrumented kernel's cycles to the original's instructions."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from gcnsim.profile.listing import Entry
+from gcnsim.profile.listing import ListingEntry
 
 if TYPE_CHECKING:
     from gcnsim.compare.address_map import AddressMap
@@ -15,12 +15,9 @@ if TYPE_CHECKING:
 class Counterpart:
     """An instruction of the original, and what the other kernel has for it."""
 
-    original: Entry | None
-    """None for the rest, such as a function that inserted code calls."""
-    copies: Sequence[Entry]
-    """Those that do its work: more than one if it was rewritten."""
-    inserted: Sequence[Entry]
-    """Those that were inserted on the way to it."""
+    original: ListingEntry | None  # None for the rest, such as a function that a probe calls
+    copies: Sequence[ListingEntry]  # the instructions that do its work; several if it was rewritten
+    inserted: Sequence[ListingEntry]  # the instructions that were inserted on the way to it
 
     @property
     def original_cycles(self) -> int:
@@ -40,12 +37,12 @@ class Counterpart:
 
 
 def attribute(
-    original: Sequence[Entry], other: Sequence[Entry], address_map: "AddressMap"
+    original: Sequence[ListingEntry], other: Sequence[ListingEntry], address_map: "AddressMap"
 ) -> list[Counterpart]:
-    """In the original's order. Each instruction of `other` is in exactly one."""
-    by_pc: dict[int | None, Entry | None] = {entry.pc: entry for entry in original}
-    copies: dict[int | None, list[Entry]] = defaultdict(list)
-    inserted: dict[int | None, list[Entry]] = defaultdict(list)
+    """List the counterparts in the original's order. Each entry of `other` is in exactly one."""
+    by_pc: dict[int | None, ListingEntry | None] = {entry.pc: entry for entry in original}
+    copies: dict[int | None, list[ListingEntry]] = defaultdict(list)
+    inserted: dict[int | None, list[ListingEntry]] = defaultdict(list)
     for entry in other:
         span = address_map.span_of(address_map.base + entry.pc, entry.size)
         old_pc: int | None = span.old_address - address_map.base
@@ -58,8 +55,10 @@ def attribute(
     ]
 
 
-def with_original_sources(other: Sequence[Entry], parts: Sequence[Counterpart]) -> list[Entry]:
-    """A copy has no line table of its own."""
+def with_original_sources(
+    other: Sequence[ListingEntry], parts: Sequence[Counterpart]
+) -> list[ListingEntry]:
+    """Give instrumented code its original's source lines, as it has no line table of its own."""
     placed = {
         entry.pc: replace(entry, source=original.source, source_text=original.source_text)
         for part in parts

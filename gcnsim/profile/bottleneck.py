@@ -1,4 +1,4 @@
-"""What limits a launch: the first of a few rules that applies. docs/profiling.md lists them."""
+"""Find what limits a launch, by the first rule that applies. docs/profiling.md lists the rules."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gcnsim.isa.hardware import SIMDS
 from gcnsim.profile.figures import ISSUING, counted, rate, wave_time
-from gcnsim.profile.listing import Entry
+from gcnsim.profile.listing import ListingEntry
 from gcnsim.timing import Timing
 
 # The share from which a unit counts as saturated, and under which the chip counts as underfilled.
@@ -46,12 +46,14 @@ _WAITS = {
 
 
 class Bottleneck(NamedTuple):
+    """What limits a launch, as a keyword and as a sentence."""
+
     kind: str
     sentence: str
 
 
 class _Evidence:
-    """Shares are of the time from the first wave's start, which no kernel can bring forward."""
+    """The figures that the rules test. Shares count from the first wave's start."""
 
     def __init__(self, timing: Timing, cycles: int, workgroups: int) -> None:
         self.timing, self.cycles, self.workgroups = timing, cycles, workgroups
@@ -73,7 +75,7 @@ class _Evidence:
 
 
 def find_bottleneck(
-    timing: Timing, cycles: int, workgroups: int, listing: Sequence[Entry]
+    timing: Timing, cycles: int, workgroups: int, listing: Sequence[ListingEntry]
 ) -> Bottleneck:
     seen = _Evidence(timing, cycles, workgroups)
     return (
@@ -117,7 +119,7 @@ def _saturated(seen: _Evidence) -> Bottleneck | None:
 
 
 def _idle(seen: _Evidence) -> Bottleneck | None:
-    """So many SIMDs never get a wave that no kernel could saturate them."""
+    """Detect a launch in which so many SIMDs never get a wave that no unit could be saturated."""
     simds = seen.units * SIMDS
     used = min(seen.resident_waves, SIMDS * min(seen.workgroups, seen.units))
     if used >= _MOST * simds:
@@ -138,8 +140,8 @@ def _idle(seen: _Evidence) -> Bottleneck | None:
     )
 
 
-def _atomics(seen: _Evidence, listing: Sequence[Entry]) -> Bottleneck | None:
-    """Those on one address queue at one slice of L2, which its average load does not show.
+def _atomics(seen: _Evidence, listing: Sequence[ListingEntry]) -> Bottleneck | None:
+    """Detect atomics that queue at one slice of L2, which its average load does not show.
 
     A wait is taken to be for the last access of its kind that comes before it in the code.
     """
@@ -159,8 +161,8 @@ def _atomics(seen: _Evidence, listing: Sequence[Entry]) -> Bottleneck | None:
     )
 
 
-def _queueing_for_lds(seen: _Evidence, listing: Sequence[Entry]) -> Bottleneck | None:
-    """Its ports can be saturated while its banks, whose load is what is measured, are not."""
+def _queueing_for_lds(seen: _Evidence, listing: Sequence[ListingEntry]) -> Bottleneck | None:
+    """Detect saturated LDS ports. The measured load is that of the banks, which may be low."""
     accesses = (entry for entry in listing if entry.text.startswith("ds_"))
     share = sum(each.stalls.get("memory queue", 0) for each in accesses) / seen.timing.wave_cycles
     if share < _QUEUEING:
@@ -173,7 +175,7 @@ def _queueing_for_lds(seen: _Evidence, listing: Sequence[Entry]) -> Bottleneck |
 
 
 def _emptying(seen: _Evidence) -> Bottleneck | None:
-    """The places that waves could have are empty for much of the time."""
+    """Detect a launch in which wave slots are empty for much of the time."""
     available = seen.resident_waves * seen.running
     empty = 1 - seen.timing.wave_cycles / available
     if empty <= 1 / 2:  # as older waves go first, even equal ones end at different times

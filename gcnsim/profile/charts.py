@@ -1,4 +1,4 @@
-"""Where things go in the page's charts. A position is a fraction of an axis, from its low end."""
+"""Lay out the page's charts. A position is a fraction of an axis, from its low end."""
 
 import math
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from gcnsim.timing import Timing
 _MOST_TICKS = 5
 
 
-class Decades:
+class LogAxis:
     """A logarithmic axis of whole decades, with room around the values."""
 
     def __init__(self, values: Iterable[float]) -> None:
@@ -27,25 +27,26 @@ class Decades:
 
 
 class Level(NamedTuple):
+    """One level of the memory hierarchy on a roofline."""
+
     name: str
-    bandwidth: float
-    """At its peak."""
-    intensity: float
-    """The kernel's operations for each byte that it moved there."""
+    bandwidth: float  # its peak, in bytes a second
+    intensity: float  # the kernel's operations for each byte that it moved there
 
 
 class Roofline(NamedTuple):
+    """A kernel's roofline chart. Rates are in operations a second."""
+
     types: list[str]
     achieved: float
-    peak: float
-    """Operations a second, for the kernel's mix of types."""
+    peak: float  # for the kernel's mix of types
     levels: list[Level]
-    x: Decades
-    y: Decades
+    x: LogAxis
+    y: LogAxis
 
 
 def roofline(timing: Timing) -> Roofline | None:
-    """None for a kernel that has no place on one: it computes no floats, or moves no bytes."""
+    """Build the chart, or return None if the kernel computes no floats or moves no bytes."""
     used = {kind: count for kind, count in timing.flops.items() if count}
     total, machine = sum(used.values()), timing.machine
     levels = [
@@ -61,12 +62,12 @@ def roofline(timing: Timing) -> Roofline | None:
         for matrix in (False, True)
     )
     achieved, peak = total / timing.seconds, total / least_seconds
-    x = Decades(value for each in levels for value in (each.intensity, peak / each.bandwidth))
-    return Roofline(list(used), achieved, peak, levels, x, Decades([achieved, peak]))
+    x = LogAxis(value for each in levels for value in (each.intensity, peak / each.bandwidth))
+    return Roofline(list(used), achieved, peak, levels, x, LogAxis([achieved, peak]))
 
 
 def time_ticks(cycles: int) -> range:
-    """From zero, at a round step."""
+    """Return the ticks of a time axis, from zero and at a round step."""
     magnitude = 10 ** len(str(cycles // _MOST_TICKS)) // 10
     step = next(n * magnitude for n in (1, 2, 5, 10) if n * magnitude * _MOST_TICKS > cycles)
     return range(0, cycles + 1, step)

@@ -1,4 +1,4 @@
-"""Figures that the terminal and the page both show, and how they are written."""
+"""Compute and format the figures that both the terminal and the page show."""
 
 import heapq
 import math
@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from gcnsim.profile.attribution import Counterpart
-from gcnsim.profile.listing import Entry
+from gcnsim.profile.listing import ListingEntry
 from gcnsim.timing import Timing
 
 ISSUING = "issuing"
@@ -20,7 +20,7 @@ def counted(number: float, noun: str) -> str:
 
 
 def prefixed(value: float, unit: str = "") -> str:
-    """To three digits, such as "1.23 MB"."""
+    """Format a value to three digits with an SI prefix, such as "1.23 MB"."""
     rounded = float(f"{value:.3g}")
     power = min(int(math.log10(max(rounded, 1))) // 3, len(_PREFIXES) - 1)
     return f"{rounded / 1000**power:g} {_PREFIXES[power]}{unit}".rstrip()
@@ -37,7 +37,7 @@ def listed(shares: Mapping[str, float]) -> str:
 
 
 def shares(cycles: int, stalls: Mapping[str, int]) -> dict[str, float]:
-    """How the cycles were spent: the largest share first, and without those that are zero."""
+    """Split cycles into shares by reason, the largest first, and leave out those that are zero."""
     parts = {ISSUING: cycles - sum(stalls.values()), **stalls}
     return {
         reason: parts[reason] / cycles
@@ -51,18 +51,18 @@ def wave_time(timing: Timing) -> dict[str, float]:
 
 
 def cycles_elsewhere(timing: Timing) -> int:
-    """Wave-cycles in functions of other code objects, which no listing holds."""
+    """Count the wave-cycles in functions of other code objects, which no listing holds."""
     return timing.wave_cycles - sum(cost.cycles for cost in timing.instructions.values())
 
 
-def hottest(entries: Iterable[Entry]) -> list[Entry]:
+def hottest(entries: Iterable[ListingEntry]) -> list[ListingEntry]:
     return heapq.nlargest(_HOTTEST, (e for e in entries if e.cycles), key=lambda e: e.cycles)
 
 
 def hottest_lines(
-    lines: Mapping[str, int], listing: Iterable[Entry], total: int
+    lines: Mapping[str, int], listing: Iterable[ListingEntry], total: int
 ) -> list[tuple[float, str, str]]:
-    """Each one's share, place and text. Code that has no line may well be the hottest."""
+    """List the hottest lines as (share, place, text). "no line" may be one of them."""
     texts = {entry.source: entry.source_text for entry in listing if entry.cycles}
     cycles = Counter(lines) + Counter({"no line": total - sum(lines.values())})
     return [(n / total, line, texts.get(line) or "") for line, n in cycles.most_common(_HOTTEST)]
@@ -74,7 +74,7 @@ def costliest(parts: Iterable[Counterpart]) -> list[Counterpart]:
 
 
 def added(parts: Sequence[Counterpart], original: Timing, other: Timing) -> dict[str, int]:
-    """Where the difference in wave-cycles went."""
+    """Split the difference in wave-cycles by the kind of code in which it was spent."""
     places = {
         "inserted code": sum(part.inserted_cycles for part in parts),
         "original instructions": sum(part.copied_cycles - part.original_cycles for part in parts),

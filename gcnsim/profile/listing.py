@@ -1,4 +1,4 @@
-"""The code that a launch ran, with what each instruction cost."""
+"""List the code that a launch ran, with what each instruction cost."""
 
 import bisect
 from collections.abc import Iterator, Mapping
@@ -13,35 +13,31 @@ _NEVER_RAN = InstructionCost(0, 0, {})
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry:
-    """One instruction. Its costs are summed over all waves."""
+class ListingEntry:
+    """One instruction of a listing, with its costs summed over all waves."""
 
     pc: int
     size: int
     text: str
-    function: str | None
-    """Its symbol."""
-    source: str | None
-    """Such as "vadd.cl:14"."""
-    source_text: str | None
-    """That line, as its file has it now."""
-    target: int | None
-    """The pc that it branches to."""
+    function: str | None  # the symbol of the function that it is in
+    source: str | None  # such as "vadd.cl:14"
+    source_text: str | None  # that line, as its file has it now
+    target: int | None  # the pc that it branches to
     executions: int
     cycles: int
     stalls: Mapping[str, int]
 
 
-def listing_of(kernel: Kernel, costs: Mapping[int, InstructionCost]) -> list[Entry]:
-    """In address order: every function of which a part ran, and what ran outside any."""
+def listing_of(kernel: Kernel, costs: Mapping[int, InstructionCost]) -> list[ListingEntry]:
+    """List, in address order, each function that ran at all, and what ran outside any."""
     code, ran = kernel.code, sorted(costs)
     images = kernel.module.images
     base, disassembler = images.load(code).base, Disassembler(code)
 
-    def entry_at(pc: int, function: str | None) -> Entry:
+    def entry_at(pc: int, function: str | None) -> ListingEntry:
         found = next(disassembler.statements(images.fetch(base + pc), pc))._asdict()
         size, cost = len(found.pop("data")), costs.get(pc, _NEVER_RAN)
-        return Entry(**found, size=size, function=function, **cost._asdict())
+        return ListingEntry(**found, size=size, function=function, **cost._asdict())
 
     def next_that_ran(pc: int, otherwise: int) -> int:
         index = bisect.bisect_left(ran, pc)

@@ -1,14 +1,12 @@
-"""A profile as one page of HTML. The markup is in templates/, and escapes whatever it is given."""
+"""Render a profile as one page of HTML. The markup in templates/ escapes all that it is given."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
 
 import jinja2
 
 from gcnsim.codeobject.names import short_name
 from gcnsim.profile import charts, figures, sections
-
-if TYPE_CHECKING:
-    from gcnsim.profile.results import _Report
+from gcnsim.profile.summary import LaunchSummary
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("gcnsim.profile"),
@@ -28,6 +26,6 @@ _TEMPLATES.filters |= {
 }
 
 
-def page_of(report: "_Report") -> str:
-    pair = report if len(report._sides) > 1 else None
-    return _TEMPLATES.get_template("page.html").render(sides=report._sides, pair=pair)
+def page_of(report: object, sides: Mapping[str, LaunchSummary]) -> str:
+    pair = report if len(sides) > 1 else None
+    return _TEMPLATES.get_template("page.html").render(sides=sides, pair=pair)

@@ -1,20 +1,17 @@
-"""A profile for the terminal."""
+"""Render a profile as text for the terminal."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from gcnsim.profile import figures
 from gcnsim.profile.attribution import Counterpart
+from gcnsim.profile.summary import LaunchSummary
 from gcnsim.timing import Timing
 
-if TYPE_CHECKING:
-    from gcnsim.profile.results import Profile, ProfilePair
 
-
-def of_profile(profile: "Profile") -> Iterator[str]:
-    timing, fit = profile._timing, profile._timing.occupancy
+def of_profile(profile: LaunchSummary) -> Iterator[str]:
+    timing, fit = profile.timing, profile.timing.occupancy
     yield (
-        f"{profile._name} on {timing.machine.name}: {profile._cycles:,} cycles,"
+        f"{profile.name} on {timing.machine.name}: {profile.cycles:,} cycles,"
         f" {timing.seconds * 1e6:,.2f} microseconds"
     )
     yield profile.explanation
@@ -27,31 +24,33 @@ def of_profile(profile: "Profile") -> Iterator[str]:
     yield from _hot_spots(profile, "")
 
 
-def of_pair(pair: "ProfilePair") -> Iterator[str]:
-    original, other = pair.original, pair.other
-    names = " and ".join(dict.fromkeys([original._name, other._name]))
+def of_pair(
+    sides: Mapping[str, LaunchSummary], overhead: int, attribution: Sequence[Counterpart] | None
+) -> Iterator[str]:
+    original, other = sides.values()
+    names = " and ".join(dict.fromkeys([original.name, other.name]))
     yield (
-        f"{names} on {original._timing.machine.name}: an overhead of {pair.overhead:+,} cycles"
-        f" ({pair.overhead / original._cycles:+.1%})"
+        f"{names} on {original.timing.machine.name}: an overhead of {overhead:+,} cycles"
+        f" ({overhead / original.cycles:+.1%})"
     )
     first, second = _facts(original), _facts(other)
     rows = ((label, first[label], second[label]) for label in first)
-    yield from _table("<>>", ("", *pair._sides), rows)
+    yield from _table("<>>", ("", *sides), rows)
     yield ""
-    for side, profile in pair._sides.items():
+    for side, profile in sides.items():
         yield f"{side}: {profile.explanation}"
-    if pair.attribution is None:
+    if attribution is None:
         yield "The other kernel has no address map to this original, so each is listed alone."
-        for side, profile in pair._sides.items():
+        for side, profile in sides.items():
             yield from _hot_spots(profile, f" of the {side}")
     else:
-        yield from _added_cost(pair.attribution, original._timing, other._timing)
+        yield from _added_cost(attribution, original.timing, other.timing)
 
 
-def _facts(profile: "Profile") -> dict[str, str]:
-    timing = profile._timing
+def _facts(profile: LaunchSummary) -> dict[str, str]:
+    timing = profile.timing
     return {
-        "cycles": f"{profile._cycles:,}",
+        "cycles": f"{profile.cycles:,}",
         "microseconds": f"{timing.seconds * 1e6:,.2f}",
         "wave-instructions": f"{profile.run.instructions:,}",
         "wave-cycles": f"{timing.wave_cycles:,}",
@@ -61,8 +60,8 @@ def _facts(profile: "Profile") -> dict[str, str]:
     }
 
 
-def _hot_spots(profile: "Profile", whose: str) -> Iterator[str]:
-    total = profile._timing.wave_cycles
+def _hot_spots(profile: LaunchSummary, whose: str) -> Iterator[str]:
+    total = profile.timing.wave_cycles
     yield f"\nhottest instructions{whose}, by share of {total:,} wave-cycles"
     yield from _table(
         ">><<<<",
@@ -79,7 +78,7 @@ def _hot_spots(profile: "Profile", whose: str) -> Iterator[str]:
             for entry in figures.hottest(profile.listing)
         ),
     )
-    if elsewhere := figures.cycles_elsewhere(profile._timing):
+    if elsewhere := figures.cycles_elsewhere(profile.timing):
         yield f"  {elsewhere / total:.1%} is in other code objects, which are not listed"
     if profile.source_lines:
         lines = figures.hottest_lines(profile.source_lines, profile.listing, total)
@@ -115,7 +114,7 @@ def _added_cost(parts: Sequence[Counterpart], original: Timing, other: Timing) -
 
 
 def _table(aligns: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
-    """A column with nothing under its heading is left out."""
+    """Lay out a table. A column with nothing under its heading is left out."""
     columns = [
         [f"{cell:{align}{max(map(len, column))}}" for cell in column]
         for align, column in zip(aligns, zip(headings, *rows, strict=True), strict=True)

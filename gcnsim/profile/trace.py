@@ -1,25 +1,24 @@
-"""Waves' lifetimes in Chrome's JSON trace format. A compute unit is a process there."""
+"""Write waves' lifetimes in Chrome's JSON trace format, with a process for each compute unit."""
 
 import itertools
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from gcnsim.profile.results import Profile
+from gcnsim.profile.summary import LaunchSummary
 
 _Event = dict[str, Any]
 
 
-def trace_of(sides: Mapping[str, "Profile"]) -> str:
+def trace_of(sides: Mapping[str, LaunchSummary]) -> str:
     tracks = _Tracks()
     slices = [event for side, each in sides.items() for event in _slices(side, each, tracks)]
     return json.dumps({"displayTimeUnit": "ns", "traceEvents": [*tracks.names, *slices]})
 
 
 class _Tracks:
-    """Gives named processes and threads their numbers."""
+    """The numbers of the trace's named processes and threads."""
 
     def __init__(self) -> None:
         self.names: list[_Event] = []
@@ -37,20 +36,20 @@ class _Tracks:
         return self._ids[path]
 
 
-def _slices(side: str, profile: "Profile", tracks: _Tracks) -> Iterator[_Event]:
-    timing = profile._timing
+def _slices(side: str, profile: LaunchSummary, tracks: _Tracks) -> Iterator[_Event]:
+    timing = profile.timing
 
     def during(start: int, end: int, **details: Any) -> _Event:
         # Viewers count whole nanoseconds, and rounding must not make neighbours overlap.
-        first, last = (round(n * timing.seconds / profile._cycles * 1e9) for n in (start, end))
+        first, last = (round(n * timing.seconds / profile.cycles * 1e9) for n in (start, end))
         details |= {"start_cycle": start, "cycles": end - start}
         return {"ph": "X", "ts": first / 1000, "dur": (last - first) / 1000, "args": details}
 
     yield {
-        "name": profile._name,
+        "name": profile.name,
         **tracks.of(side, "launch"),
         **during(
-            0, profile._cycles, bottleneck=profile.explanation, waves_left_out=timing.waves_left_out
+            0, profile.cycles, bottleneck=profile.explanation, waves_left_out=timing.waves_left_out
         ),
     }
     # Slices of one thread must not overlap, so each SIMD has as many as it has waves at once.

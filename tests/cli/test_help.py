@@ -35,8 +35,8 @@ def test_it_has_an_example_a_whole_summary_help_for_each_option_and_json(shell, 
 
 @pytest.mark.parametrize("command", [each for each in COMMANDS if each not in SLOW])
 def test_its_example_runs(shell, monkeypatch, command):
-    in_this_process = executors.workforce_for(ThreadPoolExecutor(1))
-    monkeypatch.setattr(driver, "workforce_for", lambda _: in_this_process)
+    in_this_process = executors.worker_pool(ThreadPoolExecutor(1))
+    monkeypatch.setattr(driver, "worker_pool", lambda _: in_this_process)
     Path("examples").symlink_to(EXAMPLES)
     assert shell(example_of(shell, command))
 

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from gcnsim.campaign import Runner
-from gcnsim.campaign.commands import Command, Outcome
+from gcnsim.campaign.commands import Command, JobOutcome
 
 PATIENCE = 120  # seconds; reached only when a test fails
 
@@ -32,7 +32,7 @@ def _prepare(inputs):
             os.kill(os.getpid(), signal.SIGKILL)
         if action == "wait":
             wait_until(Path(folder, "go").exists)
-        return Outcome("passed", report={"name": name})
+        return JobOutcome("passed", report={"name": name})
 
     return work
 

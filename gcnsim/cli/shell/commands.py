@@ -23,6 +23,8 @@ _MOTIONS = ("continue", "step", "next", "stepi", "nexti", "finish")
 
 
 class Shell(Prompt):
+    """The debugger's prompt. The docstring of each `do_` method is that command's help."""
+
     ALIASES: ClassVar[Mapping[str, str]] = {
         "b": "break", "c": "continue", "s": "step", "n": "next", "si": "stepi", "ni": "nexti",
         "rc": "reverse-continue", "rs": "reverse-step", "rn": "reverse-next",
@@ -39,8 +41,8 @@ class Shell(Prompt):
         self._temporary: set[int] = set()
         self._displays: dict[int, str] = {}
         self._display_numbers = itertools.count(1)
-        self._listed: tuple[str, int] | None = None  # where `list` goes on
-        self._examined: Callable[[], None] | None = None  # how `x` goes on
+        self._listed: tuple[str, int] | None = None  # the path and line at which `list` continues
+        self._examined: Callable[[], None] | None = None  # what a bare `x` does next
 
     def run(self, script: Iterable[str], then_prompt: bool) -> None:
         self.reports.stop()
@@ -74,7 +76,7 @@ class Shell(Prompt):
         number, _, condition = text.partition(" ")
         [point] = self._points(number or "none")
         if condition:
-            Expression(condition).check_names(self._debugger._view)
+            Expression(condition).check_names(self._debugger.view)
         point.condition = condition or None
         self.reports.point(point)
 
@@ -243,17 +245,17 @@ class Shell(Prompt):
         if text:
             form, address = Format.split(text)
             if form.letter == "i":
-                pc = self._debugger._locations.nearest(address or "$pc", self._debugger._here)
+                pc = self._debugger.locations.nearest(address or "$pc", self._debugger.selected_pc)
                 self._examine_code(pc, form.count or 1)
             else:
-                view = self._debugger._view
+                view = self._debugger.view
                 first = pointed_at(Expression(address).term(view), view)
                 self._examine(first, form)
         elif self._examined:
             self._examined()
         else:
             raise Error("x needs an address")
-        self.again = "x"
+        self.repeat_line = "x"
 
     def do_display(self, text: str) -> None:
         """display[/FORMAT] EXPRESSION
@@ -281,13 +283,15 @@ class Shell(Prompt):
             path, line = (
                 (frame.path, frame.line)
                 if frame and frame.path and frame.line
-                else self._debugger._locations.source_line(location or "$pc", self._debugger._here)
+                else self._debugger.locations.source_line(
+                    location or "$pc", self._debugger.selected_pc
+                )
             )
             self._listed = path, max(line - _LISTED_LINES // 2, 1)
         path, first = self._listed
         if not self.reports.source(path, range(first, first + _LISTED_LINES)):
             raise Error(f"{path} cannot be read, or has no line {first}")
-        self._listed, self.again = (path, first + _LISTED_LINES), "list"
+        self._listed, self.repeat_line = (path, first + _LISTED_LINES), "list"
 
     def do_disassemble(self, text: str) -> None:
         """disassemble[/s] [WHERE]
@@ -295,7 +299,7 @@ class Shell(Prompt):
         among their source lines.
         """
         where = re.sub(r"^/[sm]\b *", "", text)
-        pcs = self._debugger._locations.listing(where or "$pc", self._debugger._here)
+        pcs = self._debugger.locations.listing(where or "$pc", self._debugger.selected_pc)
         self.reports.instructions(pcs, with_source=where != text)
 
     def do_info(self, text: str) -> None:
@@ -329,14 +333,13 @@ class Shell(Prompt):
             topics[topic]()
 
     def _move(self, motion: Callable[[], object]) -> None:
-        """Ctrl-C, or a condition that cannot be worked out, leaves it somewhere to be shown too."""
+        """Make a movement, and show where it ended, even if Ctrl-C or a bad condition ended it."""
         before = self._debugger.stop
         try:
             motion()
         except KeyboardInterrupt:
-            say(
-                "\ninterrupted on the way back; nothing has moved" * (self._debugger.stop is before)
-            )
+            has_stayed = self._debugger.stop is before
+            say("\ninterrupted on the way back; nothing has moved" if has_stayed else "")
             raise
         finally:
             if self._debugger.stop is not before:
@@ -397,13 +400,13 @@ class Shell(Prompt):
         self._examined = lambda: self._examine(following, form)
 
     def _examine_code(self, pc: int, count: int) -> None:
-        pcs = [each for each in self._debugger._code.function_around(pc) if each >= pc]
+        pcs = [each for each in self._debugger.code.function_around(pc) if each >= pc]
         self.reports.instructions(pcs[:count])
         self._examined = (lambda: self._examine_code(pcs[count], count)) if pcs[count:] else None
 
 
 def _point(text: str) -> tuple[str, str | None, str | None]:
-    """A location or an expression, then a wave and a condition."""
+    """Split text into a location or an expression, a wave and a condition."""
     match = _POINT.fullmatch(" ".join(text.split()))
     assert match
     return match[1].strip(), match[2], match[3] and match[3].strip()
@@ -423,7 +426,7 @@ def _count(text: str) -> int:
 
 
 def _among(numbers: str, known: Iterable[int], noun: str) -> list[int]:
-    """All, if there are no numbers."""
+    """Parse the numbers of known items. No numbers means all of them."""
     by_name = {str(number): number for number in known}
     for number in numbers.split():
         if number not in by_name:

@@ -1,4 +1,4 @@
-"""gdb's habits at the prompt: abbreviations, Enter to repeat, Ctrl-C, and scripts."""
+"""A prompt with gdb's habits: abbreviations, Enter to repeat, Ctrl-C, and scripts."""
 
 import cmd
 import inspect
@@ -22,24 +22,24 @@ def unabbreviated(word: str, names: Iterable[str], noun: str) -> str:
 
 
 class Prompt(cmd.Cmd):
-    """A command's docstring is its help: how it is written, and then what it does."""
+    """A command loop. A command's docstring is its help: its syntax, and then what it does."""
 
     ALIASES: ClassVar[Mapping[str, str]] = {}
-    REPEATED: ClassVar[frozenset[str]] = frozenset()  # by Enter
+    REPEATED: ClassVar[frozenset[str]] = frozenset()  # the commands that Enter repeats
 
     def __init__(self) -> None:
         super().__init__()
         self.prompt = "(gcnsim) " if sys.stdin.isatty() else ""
         self.script_failed = False
-        self.again = ""  # what Enter does
+        self.repeat_line = ""  # what Enter does
         names = (name.removeprefix("do_") for name in dir(self) if name.startswith("do_"))
         self._commands = {name.replace("_", "-"): getattr(self, f"do_{name}") for name in names}
 
     def run(self, script: Iterable[str], then_prompt: bool) -> None:
-        """A script ends at its first error, as what follows would mean something else."""
+        """Run a script up to its first error, and then perhaps prompt for more commands."""
         try:
             for line in script:
-                if self._obey(line):
+                if self._execute(line):
                     return
         except Error as error:
             self._complain(error)
@@ -57,12 +57,12 @@ class Prompt(cmd.Cmd):
                 say("")
 
     def onecmd(self, line: str) -> bool:
-        if line == "EOF":  # as `cmd` puts it
+        if line == "EOF":  # `cmd` passes this at the end of the input
             if self.prompt:
                 say("quit")
             return True
         try:
-            return self._obey(line.strip() or (self.again if self.prompt else ""))
+            return self._execute(line.strip() or (self.repeat_line if self.prompt else ""))
         except Error as error:
             self._complain(error)
             self.script_failed |= not self.prompt
@@ -92,15 +92,15 @@ class Prompt(cmd.Cmd):
         """
         return True
 
-    def _obey(self, line: str) -> bool:
-        """Says whether to quit."""
+    def _execute(self, line: str) -> bool:
+        """Run one line, and return whether to quit."""
         if not (match := re.fullmatch(r"\s*([^\s/#*$]+)(.*)", line.rstrip(), re.DOTALL)):
             if line.strip() and not line.lstrip().startswith("#"):
                 raise Error(f"{line.strip()} is no command; print shows a value")
             return False
-        self.again = ""
+        self.repeat_line = ""
         name = self._named(match[1])
-        self.again = line if name in self.REPEATED else ""
+        self.repeat_line = line if name in self.REPEATED else ""
         return bool(self._commands[name](match[2].strip()))
 
     def _named(self, word: str) -> str:

@@ -1,4 +1,4 @@
-"""What the debugger says of a stop, of its waves and of the code around them."""
+"""Print the debugger's stops, waves, values and code."""
 
 import functools
 from collections.abc import Iterable, Mapping
@@ -11,8 +11,8 @@ from gcnsim.cli.shell.values import Format, rows, value_lines
 from gcnsim.codeobject.dwarf.source_files import source_text
 from gcnsim.debug.debugger import Debugger
 from gcnsim.debug.expressions import Expression, Value
-from gcnsim.debug.probe import Space
-from gcnsim.debug.source.code import Frame, file_name
+from gcnsim.debug.probe import StorageSpace
+from gcnsim.debug.source.code import StackFrame, file_name
 from gcnsim.debug.stops import Breakpoint, Hit
 from gcnsim.debug.storage import SPECIAL_REGISTERS, Storage
 from gcnsim.isa.registers import NUMBERED_SGPRS
@@ -25,12 +25,14 @@ _STATES = {"waiting": "at a barrier"}
 
 
 class Reports:
+    """The shell's output. It remembers what it has shown, so as not to repeat it."""
+
     def __init__(self, debugger: Debugger) -> None:
-        self._debugger, self._places = debugger, debugger._replay.launch.places
+        self._debugger, self._places = debugger, debugger.replay.launch.places
         self._printed = 0  # characters of the kernel's output, which a replay must not repeat
         self._context: tuple[int, list[str]] | None = None  # the wave and the calls last shown
         self._source = functools.cache(source_text)
-        self.saw_trouble = False
+        self.saw_fault_or_finding = False
 
     def stop(self) -> None:
         debugger, stop = self._debugger, self._debugger.stop
@@ -40,7 +42,7 @@ class Reports:
             self._hit(hit)
         for finding in stop.findings:
             say(finding, colour=DOUBTFUL)
-        self.saw_trouble |= bool(stop.findings or stop.fault)
+        self.saw_fault_or_finding |= bool(stop.findings or stop.fault)
         if stop.fault:
             say_ignored(stop.fault.ignored)
             say(stop.fault, colour=BAD)
@@ -50,9 +52,9 @@ class Reports:
             instructions = f"{stop.run.instructions:,} wave-instructions"
             say(f"finished: {instructions}{findings}", colour=DOUBTFUL if count else GOOD)
             say_ignored(stop.run.ignored)
-            self.saw_trouble |= count > 0
+            self.saw_fault_or_finding |= count > 0
         elif stop.reason == "wave-end":
-            say(f"wave {debugger._cursor.wave} has ended")
+            say(f"wave {debugger.selected} has ended")
         elif stop.reason == "interrupt":
             say(f"interrupted after {debugger.instructions:,} wave-instructions")
         elif stop.reason == "start":
@@ -63,7 +65,7 @@ class Reports:
             self.position(in_full=stop.reason != "step")
 
     def position(self, in_full: bool) -> None:
-        """The wave and its function are named when they change."""
+        """Show where the selected wave is. The wave and its function are named when they change."""
         wave, frames = self._debugger.wave, self._debugger.backtrace()
         context = wave.number, [frame.function for frame in frames]
         if in_full or context != self._context:
@@ -71,10 +73,10 @@ class Reports:
         self._context = context
         if frames[0].path and frames[0].line:
             self.source(frames[0].path, [frames[0].line])
-        self.instructions([self._debugger._view.pc])
+        self.instructions([self._debugger.view.pc])
 
     def source(self, path: str, numbers: Iterable[int]) -> int:
-        """Gives how many of those lines there are."""
+        """Show source lines, and return how many of them exist."""
         text = self._source(path)
         shown = [number for number in numbers if 1 <= number <= len(text)]
         for number in shown:
@@ -82,10 +84,10 @@ class Reports:
         return len(shown)
 
     def instructions(self, pcs: Iterable[int], with_source: bool = False) -> None:
-        places, here = self._places, self._debugger._here
+        places, here = self._places, self._debugger.selected_pc
         line: tuple[str, int] | None = None
         for pc in pcs:
-            own = self._debugger._code.scopes(pc)[-1].line if with_source else None
+            own = self._debugger.code.scopes(pc)[-1].line if with_source else None
             if own and own != line:
                 path, number = line = own
                 say(f"{file_name(path)}:{number}")
@@ -94,15 +96,15 @@ class Reports:
             say(f"{mark} {places.relative(pc):#x} <{places.name(pc)}>:  {places.text(pc)}")
 
     def value(self, expression: str, form: Format) -> None:
-        value = Expression(expression).value(self._debugger._view, form.kind)
+        value = Expression(expression).value(self._debugger.view, form.kind)
         self._value(expression, value, form)
 
     def memory(self, storage: Storage, form: Format) -> None:
-        data = self._debugger._view.read(storage)
+        data = self._debugger.view.read(storage)
         if storage.by_lane:
             self._value(f"scratch[{storage.offset:#x}]", Value(data, by_lane=True), form)
             return
-        space = "" if storage.space is Space.GLOBAL else f"{storage.space.name.lower()} "
+        space = "" if storage.space is StorageSpace.GLOBAL else f"{storage.space.name.lower()} "
         size, width = storage.dtype.itemsize, len(hex(storage.offset + storage.size - 1))
 
         def label(index: int) -> str:
@@ -117,27 +119,27 @@ class Reports:
             say(f"#{number:<2} {frame.pc:#x} in {frame.function}{inlined}{_at(frame)}")
 
     def waves(self) -> None:
-        debugger, replay = self._debugger, self._debugger._replay
+        debugger, replay = self._debugger, self._debugger.replay
         for wave, resident in zip(debugger.waves, replay.residents().values(), strict=True):
-            mark, pc = "*" if wave.number == debugger._cursor.wave else " ", replay.pc_of(resident)
-            place = f"{self._places.name(pc)}{_at(next(debugger._code.frames(pc, levels=1)))}"
+            mark, pc = "*" if wave.number == debugger.selected else " ", replay.pc_of(resident)
+            place = f"{self._places.name(pc)}{_at(next(debugger.code.frames(pc, levels=1)))}"
             state = _STATES.get(wave.state, wave.state)
             say(f"{mark} {wave!s:<20} {state:<12} EXEC {wave['exec']:#018x}  {place}")
 
     def registers(self, with_vectors: bool) -> None:
-        wave, launch = self._debugger.wave, self._debugger._replay.launch
-        say(f"{'pc':<12} {wave.pc:#x} <{self._places.name(self._debugger._view.pc)}>")
+        wave, launch = self._debugger.wave, self._debugger.replay.launch
+        say(f"{'pc':<12} {wave.pc:#x} <{self._places.name(self._debugger.view.pc)}>")
         for name in SPECIAL_REGISTERS:
             say(f"{name:<12} {_HEX.words(wave[name])[0]}")
         sgprs = wave[f"s[0:{min(launch.config.sgpr_count, NUMBERED_SGPRS) - 1}]"]
         say("\n".join(rows(_HEX.words(sgprs), lambda index: f"s{index:<11}")))
-        files = "va" if self._debugger._replay.dispatch.program.uses_agprs else "v"
+        files = "va" if self._debugger.replay.dispatch.program.uses_agprs else "v"
         for file in files if with_vectors else ():
             for index in range(launch.config.vgpr_count):
                 self.value(f"${file}{index}", _HEX)
 
     def arguments(self) -> None:
-        for name, term in self._debugger._arguments:
+        for name, term in self._debugger.arguments:
             if isinstance(term, Storage):
                 say(f"{name} = {term.offset:#x}, {term.size // term.dtype.itemsize:,} {term.dtype}")
             else:
@@ -146,7 +148,7 @@ class Reports:
     def point(self, point: Breakpoint) -> None:
         parts = [
             f"{_title(point)}: {point.what}",
-            self._sites(point._levels) if point._levels else "",
+            self._sites(point.levels) if point.levels else "",
             "" if point.wave is None else f", wave {point.wave}",
             f", if {point.condition}" if point.condition else "",
             "" if point.enabled else ", disabled",
@@ -154,15 +156,16 @@ class Reports:
         say("".join(parts))
 
     def _sites(self, levels: Mapping[int, int | None]) -> str:
-        pc = min(levels, key=lambda pc: abs(pc - self._debugger._here))
-        line = _at(next(self._debugger._code.frames(pc, levels[pc]))).replace(" at", ",", 1)
+        pc = min(levels, key=lambda pc: abs(pc - self._debugger.selected_pc))
+        line = _at(next(self._debugger.code.frames(pc, levels[pc]))).replace(" at", ",", 1)
         more = f" and {len(levels) - 1} more" * (len(levels) > 1)
         return f" at {self._places.relative(pc):#x} <{self._places.name(pc)}>{line}{more}"
 
     def _hit(self, hit: Hit) -> None:
-        point, storage = hit.breakpoint, hit.breakpoint._watched
+        point, storage = hit.breakpoint, hit.breakpoint.watched
         if not storage:
-            say(f"{_title(point)}: {point.what}" + f", wave {hit.wave}" * (hit.wave != self._wave))
+            whose = "" if hit.wave == self._debugger.selected else f", wave {hit.wave}"
+            say(f"{_title(point)}: {point.what}{whose}")
             return
         say(f"{_title(point)}: {point.what}, changed by wave {hit.wave} at {hit.pc:#x}")
         old, new = Format().words(hit.old), Format().words(hit.new)
@@ -179,19 +182,15 @@ class Reports:
         active = int(self._debugger.evaluate("$exec")) if value.by_lane else int(ALL_LANES)
         say("\n".join(value_lines(name, value, form, active)))
 
-    @property
-    def _wave(self) -> int:
-        return self._debugger._cursor.wave
-
 
 def _bits(values: np.ndarray) -> np.ndarray:
-    """Under which a NaN equals itself."""
+    """View values as raw bits, so that a NaN equals itself."""
     return np.ravel(values).view(f"V{values.dtype.itemsize}")
 
 
 def _title(point: Breakpoint) -> str:
-    return f"{'watchpoint' if point._watched else 'breakpoint'} {point.number}"
+    return f"{'watchpoint' if point.watched else 'breakpoint'} {point.number}"
 
 
-def _at(frame: Frame) -> str:
+def _at(frame: StackFrame) -> str:
     return f" at {file_name(frame.path)}:{frame.line}" if frame.path else ""

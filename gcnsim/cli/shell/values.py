@@ -1,4 +1,4 @@
-"""Numbers, arrays and lanes in gdb's formats."""
+"""Format numbers, arrays and lanes as gdb does."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ from gcnsim.debug.expressions import Value
 from gcnsim.debug.storage import TYPES
 from gcnsim.errors import Error
 
-MOST_ELEMENTS = 1024  # of a whole array that `print` shows
+MOST_ELEMENTS = 1024  # `print` shows no more of an array
 _WIDTH = 100
 _UNITS = {"b": 8, "h": 16, "w": 32, "g": 64}
 _KINDS = {"d": "i", "f": "f"}  # the other letters show unsigned bits
@@ -21,7 +21,7 @@ _FORMAT = re.compile(rf"/(?P<count>\d{{0,7}})(?P<words>(?:{_TYPES}|[xtdufibhwg])
 
 @dataclass(frozen=True)
 class Format:
-    """What follows the slash: a count, and any of a letter, a unit and a type."""
+    """A gdb format, as in `x/8xg`: a count, and any of a letter, a unit and a type."""
 
     count: int | None = None
     letter: str = ""
@@ -30,7 +30,7 @@ class Format:
 
     @classmethod
     def split(cls, text: str) -> tuple["Format", str]:
-        """Gives the rest of the text too."""
+        """Parse a leading format, and return it with the rest of the text."""
         if not text.startswith("/"):
             return cls(), text
         if not (match := _FORMAT.match(text)):
@@ -47,7 +47,7 @@ class Format:
         return cls(count, letter, bits, kind), text[match.end() :]
 
     def words(self, data: Any) -> list[str]:
-        """One for each element. A letter shows the same bits in another way."""
+        """Format each element. A letter reinterprets its bits, and does not convert it."""
         if not isinstance(data, np.ndarray | np.generic) or data.dtype.kind in "bO":
             return [self._exact(number) for number in np.ravel(np.asarray(data, object))]
         array, size = np.ravel(data), data.dtype.itemsize
@@ -64,14 +64,14 @@ class Format:
         return [show(element) for element in array]
 
     def _exact(self, number: Any) -> str:
-        """A result of arithmetic, which has no width."""
+        """Format a result of arithmetic, which has no width."""
         if isinstance(number, float) or self.letter == "f":
             return str(float(number))
         return format(int(number), {"x": "#x", "t": "b"}.get(self.letter, "d"))
 
 
 def value_lines(name: str, value: Value, form: Format, active: int) -> Iterator[str]:
-    """Lanes that are not `active` are in parentheses."""
+    """Yield the lines that show a value. Lanes that are not `active` are in parentheses."""
     data = value.data
     if value.by_lane:
         lanes = [_braced(form.words(lane)) for lane in data]
@@ -93,7 +93,7 @@ def value_lines(name: str, value: Value, form: Format, active: int) -> Iterator[
 
 
 def rows(words: list[str], label: Callable[[int], str]) -> Iterator[str]:
-    """In columns, as many as fit, of a power of two. `label` is given a row's first index."""
+    """Lay words out in rows of a power of two. `label` is given a row's first index."""
     width = max(map(len, words))
     fitting = max((_WIDTH - len(label(len(words) - 1))) // (width + 1), 1)
     columns = min(1 << fitting.bit_length() - 1, 16)

@@ -1,4 +1,4 @@
-"""The loaded code: its functions, source lines and frames."""
+"""Find the function, source line and stack frames of an address in loaded code."""
 
 import functools
 import re
@@ -18,25 +18,25 @@ _DEBUG_TRAP = isa.encode(isa.build("s_trap", 3))
 
 
 @dataclass(frozen=True)
-class Frame:
+class StackFrame:
+    """One frame of a backtrace."""
+
     function: str
-    pc: int
-    """In an outer frame, that of the call."""
+    pc: int  # in an outer frame, the pc of the call
     path: str | None
     line: int | None
-    inlined: bool
-    """Whether the function was inlined into the next frame's."""
+    inlined: bool  # whether the function was inlined into the next frame's
 
 
-class Scope(NamedTuple):
+class SourceScope(NamedTuple):
     """A function, real or inlined, and the line of it that an instruction belongs to."""
 
     call: InlinedCall | None
     line: tuple[str, int] | None
 
 
-class Code:
-    """A pc here is a device address."""
+class LoadedCode:
+    """All the code that a launch has loaded. Every pc here is a device address."""
 
     def __init__(self, images: Images) -> None:
         self.images = images
@@ -46,7 +46,7 @@ class Code:
         self._instructions = functools.cache(self._decoded)
 
     def function_around(self, pc: int) -> dict[int, isa.Instruction | None]:
-        """Its instructions by pc. Without a symbol, those from `pc` to the end of the segment."""
+        """Decode the function that holds `pc`, or without a symbol the rest of the segment."""
         image = self.image_of(pc)
         code, address = image.code, pc - image.base
         name, _, offset = code.locate(address).rpartition("+")
@@ -56,32 +56,32 @@ class Code:
             end = code.end_of(code.symbols[name])
         return self._instructions(image, start, end)
 
-    def frames(self, pc: int, levels: int | None = None) -> Iterator[Frame]:
-        """The innermost first."""
+    def frames(self, pc: int, levels: int | None = None) -> Iterator[StackFrame]:
+        """Yield the function at `pc` and those inlined there, the innermost first."""
         image = self.image_of(pc)
         symbol = short_name(image.code.locate(pc - image.base).partition("+")[0])
         symbol = symbol.removeprefix(KERNEL_BODY)
         for call, line in reversed(self.scopes(pc)[:levels]):
             path, number = line or (None, None)
             function = short_name(call.symbol) if call else symbol
-            yield Frame(function, pc - image.base, path, number, bool(call))
+            yield StackFrame(function, pc - image.base, path, number, bool(call))
 
     def line_at(self, pc: int) -> tuple[str, int]:
-        """Or that of the next instruction that has one."""
+        """Return the source line of `pc`, or of the next instruction that has one."""
         later = (each for each in self.function_around(pc) if each >= pc)
         if line := next(filter(None, (self.scopes(each)[-1].line for each in later)), None):
             return line
         raise Error("this code has no source lines; build it with -g")
 
     def debug_traps(self) -> Iterator[int]:
-        """A literal may look like one too, but no wave stops at a literal."""
+        """Find each `s_trap 3`. A literal may look like one too, but no wave stops at a literal."""
         for image in self.images.loaded:
             for match in re.finditer(re.escape(_DEBUG_TRAP), image.initial):
                 if match.start() % 4 == 0 and self.images.fetch(image.base + match.start()):
                     yield image.base + match.start()
 
     def origin(self, pc: int) -> int:
-        """Where its work was done before any instrumentation."""
+        """Map an address in instrumented code to the original instruction's."""
         image = self.image_of(pc)
         return image.base + self._origins(image.code).of(pc - image.base)
 
@@ -97,18 +97,18 @@ class Code:
         return image
 
     def _has_lines(self, pc: int) -> bool:
-        """Whether the function around it has any."""
+        """Tell whether the function that holds `pc` has any source lines."""
         image, pcs = self.image_of(pc), self.function_around(pc)
         return any(image.code.lines.within(min(pcs) - image.base, max(pcs) + 4 - image.base))
 
-    def _scopes(self, pc: int) -> list[Scope]:
-        """The outermost first."""
+    def _scopes(self, pc: int) -> list[SourceScope]:
+        """List the scopes that an instruction is in, the outermost first."""
         image = self.image_of(pc)
         address = self.origin(pc) - image.base
         line = next(image.code.lines.within(address, address + 1), None)
         calls = list(self.inlining(image.code).at(address))
         lines = [*((call.path, call.line) for call in calls), line and (line.path, line.number)]
-        return list(map(Scope, [None, *calls], lines))
+        return list(map(SourceScope, [None, *calls], lines))
 
     def _decoded(self, image: Image, start: int, end: int) -> dict[int, isa.Instruction | None]:
         processor = image.code.target.processor
@@ -117,4 +117,4 @@ class Code:
 
 
 def file_name(path: str) -> str:
-    return PureWindowsPath(path).name  # which takes either slash
+    return PureWindowsPath(path).name  # this accepts either slash

@@ -1,4 +1,4 @@
-"""Which functions were inlined where, from DWARF."""
+"""Read from DWARF which functions were inlined where."""
 
 import functools
 from collections.abc import Iterator
@@ -14,38 +14,42 @@ KERNEL_BODY = "__clang_ocl_kern_imp_"
 
 
 class InlinedCall(NamedTuple):
+    """One place where a function was inlined."""
+
     symbol: str
-    path: str  # of the call
+    path: str  # the file that makes the call
     line: int
-    code: tuple[range, ...]
+    code: tuple[range, ...]  # the addresses of the inlined instructions
     inner: tuple["InlinedCall", ...]
 
 
 class Inlining:
+    """The tree of a code object's inlined calls."""
+
     def __init__(self, code: CodeObject) -> None:
         sections = dict(debug_sections(code.elf, code.layout))
         try:
             units = dwarf_of(sections).iter_CUs() if ".debug_info" in sections else ()
-            self._outermost = [call for unit in units for call in _Unit(unit).calls()]
+            self._outermost = [call for unit in units for call in _CompileUnit(unit).calls()]
         except Exception as error:  # pyelftools has no one type for the ways that DWARF is corrupt
             raise code.elf.file.error(f"corrupt DWARF: {error!r}") from None
 
     def at(self, pc: int) -> Iterator[InlinedCall]:
-        """The outermost first."""
+        """Yield the inlined calls that hold `pc`, the outermost first."""
         calls: Any = self._outermost
         while call := next((c for c in calls if any(pc in span for span in c.code)), None):
             yield call
             calls = call.inner
 
     def all(self) -> Iterator[tuple[InlinedCall, int]]:
-        """Each with the number of functions that it is in, itself and the real one included."""
+        """Yield each call with its nesting level, where the real function is level 1."""
         pending = [(call, 2) for call in self._outermost]
         for call, level in pending:
             yield call, level
             pending += [(inner, level + 1) for inner in call.inner]
 
 
-class _Unit:
+class _CompileUnit:
     def __init__(self, unit: Any) -> None:
         self._unit = unit
 
@@ -88,7 +92,7 @@ def _is_kernel_body(entry: Any) -> bool:
 
 
 def _inherited(entry: Any, name: str) -> str:
-    """A text that is the entry's own, or that of the declaration which it refers to."""
+    """Read a text attribute of an entry, or of the declaration that it refers to."""
     if text := _value(entry, name):
         return str(text.decode(errors="replace"))
     for link in ("DW_AT_abstract_origin", "DW_AT_specification"):

@@ -1,4 +1,4 @@
-"""From a location as users write it, such as "vadd+0x2c" or "vadd.cl:5", to pcs."""
+"""Resolve a location as users write it, such as "vadd+0x2c" or "vadd.cl:5", to pcs."""
 
 import functools
 import re
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from gcnsim import isa
 from gcnsim.codeobject.dwarf.lines import Line
 from gcnsim.codeobject.names import matching, resolve_name
-from gcnsim.debug.source.code import Code, file_name
+from gcnsim.debug.source.code import LoadedCode, file_name
 from gcnsim.debug.source.inlining import InlinedCall
 from gcnsim.device.loader import Image
 from gcnsim.errors import Error
@@ -16,59 +16,49 @@ from gcnsim.suggestions import suggestion
 _NUMBER = r"0x[0-9a-fA-F]{1,16}|\d{1,18}"
 _LINE = re.compile(r"(?:(?P<file>.+):)?(?P<line>\d{1,9})")
 _ADDRESS = re.compile(rf"\*? *(?P<base>.+?) *(?:(?P<sign>[-+]) *(?P<offset>{_NUMBER}))?")
-_STRETCH = re.compile(r"(.+?)\.\.([^./\\].*)")
+_RANGE = re.compile(r"(.+?)\.\.([^./\\].*)")
 _AROUND = 6  # instructions on either side
-_GOES_ON = isa.Flow.NEXT, isa.Flow.BRANCH, isa.Flow.CALL, isa.Flow.INDIRECT_CALL
+_FALLS_THROUGH = isa.Flow.NEXT, isa.Flow.BRANCH, isa.Flow.CALL, isa.Flow.INDIRECT_CALL
 
 
 class Locations:
-    """A pc here is a device address, but one that the user gives counts from `home`."""
+    """A resolver of locations. It returns device addresses; a user's pcs are offsets in `home`."""
 
-    def __init__(self, code: Code, home: Image) -> None:
+    def __init__(self, code: LoadedCode, home: Image) -> None:
         self._code, self._images, self._home = code, code.images, home
 
     def resolve(self, location: int | str, here: int) -> dict[int, int | None]:
-        """Its pcs, each with how many of the scopes there it speaks of, or None for all.
-
-        A line without a file is one of the file that `here` is in.
+        """Return a location's pcs, each with the number of scopes to show there, or None for all. A
+        line without a file is taken from the file that `here` is in.
         """
         named = self._named(_as_text(location), here)
         return {copy: levels for pc, levels in named.items() for copy in self._code.with_copies(pc)}
 
     def nearest(self, location: str, here: int) -> int:
-        """Of its pcs. The others may well be in other kernels."""
+        """Return the location's pc that is nearest to `here`. Others may be in other kernels."""
         return min(self.resolve(location, here), key=lambda pc: abs(pc - here))
 
     def covered(self, place: int | str | range, here: int) -> Iterable[int]:
-        """All the pcs of a function, a line or a range, or from one location to another: "a..b"."""
+        """Return all the pcs of a function, a line, a range, or two locations: "a..b"."""
         if isinstance(place, range):
             base, end = self._home.base, min(place.stop, self._home.memory.size)
             return range(base + max(place.start + -place.start % 4, 0), base + end, 4)
         text = _as_text(place)
-        if match := _STRETCH.fullmatch(text):
-            return self._stretches(text, *({*self.covered(end, here)} for end in match.groups()))
-        pcs = set()
+        if match := _RANGE.fullmatch(text):
+            return self._ranges(text, *({*self.covered(end, here)} for end in match.groups()))
+        code, pcs = self._code, set()
         for start, levels in self.resolve(text, here).items():
-            function, scope = (
-                self._code.function_around(start),
-                self._code.scopes(start)[(levels or 0) - 1],
-            )
+            function, scope = code.function_around(start), code.scopes(start)[(levels or 0) - 1]
             if _LINE.fullmatch(text):
-                pcs |= {
-                    pc for pc in function if scope.line in (s.line for s in self._code.scopes(pc))
-                }
-            elif levels and (
-                scope.call or self._code.origin(start) == self._code.origin(min(function))
-            ):
-                pcs |= {
-                    pc for pc in function if scope.call in (s.call for s in self._code.scopes(pc))
-                }
+                pcs |= {pc for pc in function if scope.line in (s.line for s in code.scopes(pc))}
+            elif levels and (scope.call or code.origin(start) == code.origin(min(function))):
+                pcs |= {pc for pc in function if scope.call in (s.call for s in code.scopes(pc))}
             else:
                 pcs.add(start)
         return pcs
 
     def listing(self, where: int | str, here: int) -> list[int]:
-        """The instructions that it covers. If that is only one, those around it."""
+        """List the instructions that a location covers, or if that is only one, those around it."""
         covered = [
             pc for pc in sorted(self.covered(where, here)) if pc in self._code.function_around(pc)
         ]
@@ -79,7 +69,7 @@ class Locations:
         return pcs[max(index - _AROUND, 0) : index + _AROUND + 1]
 
     def source_line(self, location: str, here: int) -> tuple[str, int]:
-        """The path and the line of any location."""
+        """Return the path and the line number of any location."""
         if not (match := _LINE.fullmatch(location)):
             return self._code.line_at(self.nearest(location, here))
         if not match["file"]:
@@ -116,8 +106,8 @@ class Locations:
             raise Error(f"{text} is in the middle of an instruction")
         return {pc: None}
 
-    def _stretches(self, text: str, starts: set[int], ends: set[int]) -> list[int]:
-        """One in each function that has both ends, as a template's instances do. Or else one."""
+    def _ranges(self, text: str, starts: set[int], ends: set[int]) -> list[int]:
+        """Cover a range in each function that has both ends, as a template's instances do."""
         functions = {min(f): f.keys() for f in map(self._code.function_around, starts)}.values()
         pairs = [(starts & pcs, ends & pcs) for pcs in functions if ends & pcs] or [(starts, ends)]
         found = [
@@ -131,8 +121,8 @@ class Locations:
         return found
 
     def _starts_of_line(self, path: str, number: int) -> dict[int, int | None]:
-        """Its first instruction in each basic block, so that no wave runs any of it unseen.
-        A line without code stands for the next that has some. A call that was inlined is code.
+        """Find a line's first instruction in each basic block, so that no wave runs it unseen. A
+        line without code stands for the next that has some. An inlined call counts as code.
         """
         starts: dict[int, list[int]] = {}
         for image, span in self._all_lines():
@@ -142,9 +132,8 @@ class Locations:
         if not starts:
             raise Error(f"no code comes from line {number} of {path}, or from a later one")
         line, found = (path, min(starts)), dict[int, int | None]()
-        for function in {
-            id(f): f for f in map(self._code.function_around, starts[line[1]])
-        }.values():
+        functions = {id(each): each for each in map(self._code.function_around, starts[line[1]])}
+        for function in functions.values():
             for block in _basic_blocks(function):
                 for pc in block:
                     if line in (lines := [scope.line for scope in self._code.scopes(pc)]):
@@ -153,7 +142,7 @@ class Locations:
         return found
 
     def _entries_of(self, name: str) -> dict[int, int | None]:
-        """Of a label, or of each function of that name and each place where one was inlined."""
+        """Find a label, or each function of that name and each place where one was inlined."""
         found: dict[int, int | None] = {
             pc: level
             for image in self._images.loaded
@@ -163,11 +152,11 @@ class Locations:
         }
         symbols = matching(name, self._symbols)
         if not found and not symbols:
-            resolve_name("function", name, self._symbols)  # which says what there is instead
+            resolve_name("function", name, self._symbols)  # this raises, and suggests other names
         return found | {pc: 1 for symbol in symbols for pc in self._symbols[symbol]}
 
     def _ways_into(self, call: InlinedCall, image: Image) -> set[int]:
-        """Its first instruction on each path. The compiler may have split it among branches."""
+        """Find an inlined call's first instruction on each path, as branches may split it."""
         lowest = image.base + min(span.start for span in call.code)
         if not self._images.fetch(lowest):  # the linker drops unused code
             return set()
@@ -182,7 +171,7 @@ class Locations:
 
     @functools.cached_property
     def _symbols(self) -> dict[str, list[int]]:
-        """Each object may have its own of a name. That of `home` is the first."""
+        """The addresses of each code symbol, one for each object that has it, `home`'s first."""
         found: dict[str, list[int]] = {}
         for image in dict.fromkeys([self._home, *self._images.loaded]):
             kernels = image.code.kernels
@@ -196,19 +185,18 @@ class Locations:
         for image in self._images.loaded:
             for line in image.code.lines.within(0, image.memory.size):
                 pc = image.base + line.start
-                if (
-                    self._images.fetch(pc) and self._code.origin(pc) == pc
-                ):  # not dropped, and no copy
+                # Skip code that the linker dropped, and the instrumenter's copies.
+                if self._images.fetch(pc) and self._code.origin(pc) == pc:
                     yield image, line
 
 
 def _successors(pc: int, instruction: isa.Instruction) -> list[int]:
-    following = pc + instruction.size if instruction.flow in _GOES_ON else None
+    following = pc + instruction.size if instruction.flow in _FALLS_THROUGH else None
     return [each for each in (following, instruction.branch_target(pc)) if each is not None]
 
 
 def _basic_blocks(function: dict[int, isa.Instruction | None]) -> Iterator[list[int]]:
-    """Each has one way in, at its start. It may have several ways out."""
+    """Split a function into blocks that have one entry, but may have several exits."""
     targets = {each.branch_target(pc) for pc, each in function.items() if each}
     block: list[int] = []
     for pc, instruction in function.items():
@@ -216,7 +204,7 @@ def _basic_blocks(function: dict[int, isa.Instruction | None]) -> Iterator[list[
             yield block
             block = []
         block.append(pc)
-        if not instruction or instruction.flow not in _GOES_ON:
+        if not instruction or instruction.flow not in _FALLS_THROUGH:
             yield block
             block = []
     yield block

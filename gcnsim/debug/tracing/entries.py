@@ -1,11 +1,11 @@
-"""One instruction of a trace, as text and as JSON."""
+"""The entries of a trace, and their forms as text and as JSON."""
 
 import itertools
 import operator
 from dataclasses import dataclass
 from typing import Any
 
-from gcnsim.isa.hardware import LANES
+from gcnsim.isa.processors import LANES
 
 TRACE_VERSION = 1
 _EVERY_LANE = f"[{' '.join(['%x'] * LANES)}]"
@@ -15,15 +15,13 @@ Written = int | ByLane
 
 
 @dataclass(frozen=True)
-class Store:
-    """Up to a dword from each lane. A lane that stored nothing has None for both."""
+class TracedStore:
+    """A store of up to a dword a lane. Lanes that stored nothing have None in both lists."""
 
-    space: str
-    """As the debugger calls it: "mem", "lds" or "scratch"."""
+    space: str  # "mem", "lds" or "scratch", as in expressions
     size: int
     addresses: ByLane
-    values: ByLane
-    """What is there after the instruction."""
+    values: ByLane  # what memory holds after the instruction
 
     def __str__(self) -> str:
         kind = f".u{8 * self.size}" if self.size < 4 else ""
@@ -33,16 +31,15 @@ class Store:
 
 @dataclass(frozen=True, slots=True)
 class TraceEntry:
+    """One instruction that one wave ran, and what it wrote."""
+
     wave: int
     pc: int
-    location: str
-    """Such as "vadd+0x2c"."""
+    location: str  # such as "vadd+0x2c"
     text: str
-    exec: int
-    """Before the instruction."""
-    writes: dict[str, Written]
-    """Dwords by register. A vector register has one for each lane, or None for one that was off."""
-    stores: tuple[Store, ...]
+    exec: int  # before the instruction
+    writes: dict[str, Written]  # by register: a dword, or one a lane with None for inactive lanes
+    stores: tuple[TracedStore, ...]
 
     def __str__(self) -> str:
         registers = [f"{name}={_shown(value)}" for name, value in self.writes.items()]
@@ -50,7 +47,7 @@ class TraceEntry:
         return f"wave {self.wave}  {self.location:<15} {self.text:<43} {writes}".rstrip()
 
     def to_json(self) -> dict[str, Any]:
-        """EXEC is text because many readers of JSON have no 64-bit integers."""
+        """Return it as JSON. EXEC is text because many readers have no 64-bit integers."""
         return {
             "version": TRACE_VERSION,
             "wave": self.wave,
@@ -64,7 +61,7 @@ class TraceEntry:
 
 
 def _formula(addresses: ByLane) -> str | None:
-    """Such as "[0x100+4*lane]", if they are evenly spaced."""
+    """Write evenly spaced addresses as "[0x100+4*lane]". Return None for others."""
     active = [(lane, address) for lane, address in enumerate(addresses) if address is not None]
     (first, start), (last, end) = active[0], active[-1]
     stride = (end - start) // max(last - first, 1)
@@ -77,7 +74,7 @@ def _formula(addresses: ByLane) -> str | None:
 def _shown(value: Written) -> str:
     if isinstance(value, int):
         return f"{value:x}"
-    if None not in value and all(map(operator.ne, value, value[1:])):  # usual, and much quicker
+    if None not in value and all(map(operator.ne, value, value[1:])):  # the common case's fast path
         return _EVERY_LANE % value
     runs = ((dword, len(list(run))) for dword, run in itertools.groupby(value))
     words = [

@@ -1,4 +1,4 @@
-"""Where an instruction wrote memory, and what it left there."""
+"""Record where an instruction wrote memory, and read what it left there."""
 
 import ctypes
 from collections import defaultdict
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gcnsim.debug.residents import Resident
-from gcnsim.debug.tracing.entries import Store
+from gcnsim.debug.tracing.entries import TracedStore
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.execute.dispatch import Dispatch
 from gcnsim.engine.observer import Observer
@@ -16,18 +16,20 @@ from gcnsim.engine.pieces import pieces
 from gcnsim.isa import Instruction
 from gcnsim.semantics.state import LANES, WAVE, Access, offset_of
 
-_COPIED = "lanes", "addresses", "pointers"  # which an instruction's next access overwrites
-_NOTE = np.dtype([*((name, WAVE[name]) for name in _COPIED), ("size", "u4")])
+_COPIED = "lanes", "addresses", "pointers"  # the wave's next access overwrites these
+_SAVED_ACCESS = np.dtype([*((name, WAVE[name]) for name in _COPIED), ("size", "u4")])
 _MOST_PIECES = 4  # one for each dword
 
 _Target = tuple[str, int, int]  # a space, a lane and an address
 
 
-class StoreNotes(Observer):
+class StoreRecorder(Observer):
+    """The observer that saves each store's lanes and addresses, for Python to read afterwards."""
+
     def __init__(self, is_wanted: Callable[[int], bool]) -> None:
         self._is_wanted = is_wanted
-        self._notes: Any = np.zeros(_MOST_PIECES, _NOTE)
-        self._sizes = self._notes["size"]
+        self._saved: Any = np.zeros(_MOST_PIECES, _SAVED_ACCESS)
+        self._sizes = self._saved["size"]
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         if not self._is_wanted(out.pc):
@@ -35,29 +37,34 @@ class StoreNotes(Observer):
         stores = [piece for piece in pieces(out) if piece.access != Access.READ]
         assert len(stores) <= _MOST_PIECES
         for index, piece in reversed(list(enumerate(stores))):
-            note = self._notes[index:].ctypes.data
+            saved = self._saved[index:].ctypes.data
             sources = {name: offset_of(name) for name in _COPIED} | {"size": piece.size}
             with out.inserting_at(piece.following):
                 for name, source in sources.items():
-                    out.emit("copy", note + offset_of(name, _NOTE), source, _NOTE[name].itemsize)
+                    out.emit(
+                        "copy",
+                        saved + offset_of(name, _SAVED_ACCESS),
+                        source,
+                        _SAVED_ACCESS[name].itemsize,
+                    )
 
     def clear(self) -> None:
         self._sizes.fill(0)
 
-    def stores(self, wave: Resident, dispatch: Dispatch) -> Iterator[Store]:
-        """Of the one instruction that has run since `clear`."""
+    def stores(self, wave: Resident, dispatch: Dispatch) -> Iterator[TracedStore]:
+        """Yield the stores of the one instruction that has run since `clear`."""
         for index, size in enumerate(self._sizes.tolist()):
             if size:
-                yield from _dwords(_targets(self._notes[index], wave, dispatch), size)
+                yield from _dwords(_targets(self._saved[index], wave, dispatch), size)
 
 
-def _targets(note: Any, wave: Resident, dispatch: Dispatch) -> dict[_Target, int]:
-    """The host address of each. Only that tells which memory a flat access has reached."""
-    lds, frame, lanes = int(wave.state["lds"]), int(wave.state["frame"]), int(note["lanes"])
+def _targets(saved: Any, wave: Resident, dispatch: Dispatch) -> dict[_Target, int]:
+    """Map each lane's target to its host address, which tells what a flat access has reached."""
+    lds, frame, lanes = int(wave.state["lds"]), int(wave.state["frame"]), int(saved["lanes"])
     pitch, targets = dispatch.resources.frame_pitch, dict[_Target, int]()
-    pairs = zip(note["addresses"].tolist(), note["pointers"].tolist(), strict=True)
+    pairs = zip(saved["addresses"].tolist(), saved["pointers"].tolist(), strict=True)
     for lane, (address, host) in enumerate(pairs):
-        is_dropped = 0 <= host - wave.address < WAVE.itemsize  # into its bounce buffer
+        is_dropped = 0 <= host - wave.address < WAVE.itemsize  # it went to the wave's bounce buffer
         if is_dropped or not lanes >> lane & 1:
             continue
         if 0 <= host - lds < dispatch.resources.lds_size:
@@ -70,7 +77,7 @@ def _targets(note: Any, wave: Resident, dispatch: Dispatch) -> dict[_Target, int
     return targets
 
 
-def _dwords(targets: dict[_Target, int], size: int) -> Iterator[Store]:
+def _dwords(targets: dict[_Target, int], size: int) -> Iterator[TracedStore]:
     for start in range(0, size, 4):
         part = min(size - start, 4)
         rows = defaultdict[str, list[dict[int, tuple[int, int]]]](lambda: [{}])
@@ -82,4 +89,4 @@ def _dwords(targets: dict[_Target, int], size: int) -> Iterator[Store]:
         for space, several in rows.items():
             for row in several:
                 lanes = (row.get(lane, (None, None)) for lane in range(LANES))
-                yield Store(space, part, *zip(*lanes, strict=True))
+                yield TracedStore(space, part, *zip(*lanes, strict=True))

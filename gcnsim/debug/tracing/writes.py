@@ -1,4 +1,4 @@
-"""Which registers an instruction writes when a given wave runs it, and what it left in them."""
+"""Find which registers an instruction wrote, and read what it left in them."""
 
 from collections.abc import Iterable
 
@@ -15,8 +15,8 @@ from gcnsim.semantics.state import ALL_LANES, LANES, REGISTERS
 _IGNORE_EXEC = "v_writelane", "v_mfma"
 
 
-class Writes:
-    """Of an instruction under one setting of MODE."""
+class RegisterWrites:
+    """The registers that one instruction writes under one setting of MODE."""
 
     def __init__(self, instruction: Instruction, config: WaveConfig, mode: int) -> None:
         out = Emitter(config, Constants(), 0, mode)
@@ -31,7 +31,7 @@ class Writes:
         self._fixed = self._placed(written)
 
     def values(self, registers: np.ndarray, exec_mask: int, m0: int) -> dict[str, Written]:
-        """`registers` is the wave's bytes from EXEC on afterwards. The others are from before."""
+        """Read them from a wave's bytes afterwards, given EXEC and M0 as they were before."""
         places = self._fixed
         for register, _, position in self._displaced:
             index = register.index + (m0 if position is None else gpr_index(m0, position))
@@ -50,7 +50,7 @@ class Writes:
         return values
 
     def _placed(self, dwords: Iterable[Register]) -> list[tuple[str, int, bool]]:
-        """Writes beyond the grant vanish."""
+        """List each dword's name, index and kind. Writes beyond the grant are dropped."""
         return [
             ("scc" if dword == SCC else str(dword), (place - REGISTERS) // 4, is_vector(dword))
             for dword in dwords

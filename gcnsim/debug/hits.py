@@ -1,4 +1,6 @@
-"""Which breakpoints and watchpoints a paused run has hit."""
+"""Decide which breakpoints and watchpoints a paused run has hit."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -8,21 +10,21 @@ from gcnsim.debug.names import Names
 from gcnsim.debug.probe import BREAKPOINT, CHANGE
 from gcnsim.debug.replay import Replay
 from gcnsim.debug.stops import Breakpoint, Hit
-from gcnsim.debug.view import View
+from gcnsim.debug.view import WaveView
 from gcnsim.errors import Error
-from gcnsim.isa.hardware import LANES
+from gcnsim.isa.processors import LANES
 
 
-class Traps:
-    """What one command can hit. In a step, breakpoints count only for the wave that is stepped."""
+class HitDetector:
+    """The points that one command can hit. In a step, only the stepped wave hits breakpoints."""
 
-    def __init__(self, points: list[Breakpoint], names: Names, goal: Goal | None) -> None:
+    def __init__(self, points: Mapping[int, Breakpoint], names: Names, goal: Goal | None) -> None:
         self._names, self._goal = names, goal
-        enabled = [point for point in points if point.enabled]
-        self._watched = [(point, point._watched) for point in enabled if point._watched]
+        enabled = [point for point in points.values() if point.enabled]
+        self._watched = [(point, point.watched) for point in enabled if point.watched]
         self._breaks: dict[int, list[Breakpoint]] = {}
         for point in enabled:
-            for pc in point._levels if not goal or goal.wave in point._waves else ():
+            for pc in point.levels if not goal or goal.wave in point.waves else ():
                 self._breaks.setdefault(pc, []).append(point)
 
     @property
@@ -31,39 +33,39 @@ class Traps:
 
     @property
     def criteria(self) -> Criteria:
-        watches = [Watch(point._waves, storage.spans()) for point, storage in self._watched]
+        watches = [Watch(point.waves, storage.spans()) for point, storage in self._watched]
         return Criteria(self._waves_at, watches, self._goal or Criteria.goal)
 
     def changes(self, replay: Replay, reasons: int) -> list[Hit]:
-        """What the last instruction did."""
+        """Return the watchpoints that the last instruction hit."""
         hits = []
         for index, data in replay.probes.changes().items() if reasons & CHANGE else ():
             (point, storage), (wave, pc) = self._watched[index], replay.previous()
-            if _holds(point, View(replay, self._names, wave)):
+            if _holds(point, WaveView(replay, self._names, wave)):
                 pc = replay.launch.places.relative(pc)
                 hits.append(Hit(point, wave.number, pc, *map(storage.decode, data)))
         return hits
 
     def arrivals(self, replay: Replay, reasons: int) -> list[Hit]:
-        """Those at the next instruction."""
+        """Return the breakpoints that are hit at the next instruction."""
         if not reasons & BREAKPOINT:
             return []
-        view = View(replay, self._names, replay.current())
+        view = WaveView(replay, self._names, replay.current())
         number, pc = view.resident.number, view.pc
         return [
             Hit(point, number, replay.launch.places.relative(pc))
             for point in self._breaks[pc]
-            if number in point._waves and _holds(point, view)
+            if number in point.waves and _holds(point, view)
         ]
 
     def _waves_at(self, pc: int) -> list[range]:
         if self._goal and pc in self._breaks:
             return [range(self._goal.wave, self._goal.wave + 1)]
-        return [point._waves for point in self._breaks.get(pc, ())]
+        return [point.waves for point in self._breaks.get(pc, ())]
 
 
-def _holds(point: Breakpoint, view: View) -> bool:
-    """A condition with a value for each lane holds if it does in any that is active."""
+def _holds(point: Breakpoint, view: WaveView) -> bool:
+    """Test a condition. One with a value for each lane holds if it does in any active lane."""
     if point.condition is None:
         return True
     try:

@@ -1,4 +1,4 @@
-"""How both commands start and end."""
+"""The start-up, error handling and exit status of `gcnsim` and `gcn-instrument`."""
 
 import atexit
 import gc
@@ -19,11 +19,13 @@ _CRASHED = 70  # EX_SOFTWARE. Python's own 1 would blame the kernel.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
 
-def end(status: int) -> NoReturn:
+def exit_with(status: int) -> NoReturn:
     click.get_current_context().exit(status)
 
 
-class Program(click.Group):
+class CommandGroup(click.Group):
+    """A click group that turns exceptions into messages and exit statuses."""
+
     def __init__(self, name: str, **options: Any) -> None:
         settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
         super().__init__(name, context_settings=settings, **options)
@@ -43,7 +45,7 @@ class Program(click.Group):
             error.message = visible(error.message)  # type: ignore[misc]
             raise
         except (Exception, KeyboardInterrupt) as error:
-            end(_explain(error))
+            exit_with(_explain(error))
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -51,7 +53,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _explain(error: BaseException) -> int:
-    """Gives the exit status."""
+    """Print an error, and return the exit status for it."""
     try:
         sys.stdout.flush()
     except OSError:
