@@ -51,7 +51,9 @@ def debug(
     with debug_kernel(kernel, *request.arguments, **request.options) as debugger:
         shell = Shell(debugger)
         shell.run([*(script or ()), *commands], then_prompt=not batch)
-    exit_with(BAD_INPUT if shell.script_failed else UNSOUND if shell.reports.saw_fault_or_finding else 0)
+    exit_with(
+        BAD_INPUT if shell.script_failed else UNSOUND if shell.reports.saw_fault_or_finding else 0
+    )
 
 
 def kernel_with_lines(loader: Loader, file: Path, request: LaunchRequest) -> Kernel:

@@ -3,16 +3,13 @@
 import importlib
 import pkgutil
 
-import numba
-
 import gcnsim
 from gcnsim.check.undefined import shadow_flow, shadow_trials
 from gcnsim.check.waits import waitcnt_and_hazard
 from gcnsim.engine.codegen.native import CompilationUnit, function_unit, handler_unit
 from gcnsim.engine.execute import scheduler
-from gcnsim.semantics import HANDLERS, Handler, Shape
+from gcnsim.semantics import HANDLERS
 from gcnsim.semantics.memory import host_atomics
-from gcnsim.semantics.types import f16
 from gcnsim.timing.model import clock
 
 _FUNCTIONS = (
@@ -32,13 +29,5 @@ def all_units() -> list[CompilationUnit]:
         if module.name != "gcnsim.__main__":
             importlib.import_module(module.name)  # this registers its handlers
     handlers = [*HANDLERS.values()]
-    handlers += [handler.saturating() for handler in handlers if _may_saturate(handler)]
+    handlers += [handler.saturating() for handler in handlers if handler.may_saturate]
     return [*map(function_unit, _FUNCTIONS), *map(handler_unit, handlers)]
-
-
-def _may_saturate(handler: Handler) -> bool:
-    """Tell whether it has a saturating variant: for halves under MODE, or integers under clamp."""
-    if handler.shape is not Shape.VECTOR or not handler.results:
-        return False
-    is_integer = isinstance(handler.results[0], numba.types.Integer)
-    return handler.results[0] is f16 or (is_integer and handler.name.startswith("v_"))

@@ -21,7 +21,6 @@ from gcnsim.debug.probe import (
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.execute.dispatch import UNLIMITED
 from gcnsim.engine.observer import Observer, WaveSpace
-from gcnsim.engine.pieces import pieces
 from gcnsim.isa import Flow, Instruction
 from gcnsim.semantics.state import Access
 
@@ -135,6 +134,6 @@ class DebugProbes(Observer):
 def _effects(out: Emitter, instruction: Instruction) -> int:
     if instruction.flow is Flow.END:  # by the next moment, another wave may be using its registers
         return ENDS
-    stores = any(piece.access != Access.READ for piece in pieces(out))
+    stores = any(access.kind is not Access.READ for access in out.accesses)
     calls_host = any(micro_op.handler.name == "interrupt" for micro_op in out.micro_ops)
     return WRITES_REGISTERS | (WRITES_MEMORY if stores or calls_host else 0)

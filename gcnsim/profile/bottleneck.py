@@ -1,10 +1,12 @@
 """Find what limits a launch, by the first rule that applies. docs/profiling.md lists the rules."""
 
-import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
-from gcnsim.isa.hardware import SIMDS
+from gcnsim.api.module import Kernel
+from gcnsim.isa import Instruction, Unit, decode
+from gcnsim.isa.processors import processor_named
 from gcnsim.profile.figures import ISSUING, counted, rate, wave_time
 from gcnsim.profile.listing import ListingEntry
 from gcnsim.timing import Timing
@@ -13,10 +15,7 @@ from gcnsim.timing import Timing
 _MOST = 0.7
 _CONFLICTED = 1 / 3  # of the cycles of LDS; a two-way conflict in every access takes a half
 _QUEUEING = 0.2  # of the time of waves; barriers pass the wait on to others
-_ACCESSES = {
-    "vector memory": re.compile("(global|flat|scratch|t?buffer)_(load|store|atomic)"),
-    "scalar memory": re.compile("s_(buffer_|scratch_)?(load|store|atomic)"),
-}
+_WAIT_REASONS = {Unit.VMEM: "vector memory", Unit.FLAT: "vector memory", Unit.SMEM: "scalar memory"}
 _SUBJECTS = {"scalar": "the scalar unit", "dispatch": "the dispatcher", "host": "the host"}
 _UNITS = {
     "VALU": "vector arithmetic",
@@ -52,10 +51,19 @@ class Bottleneck(NamedTuple):
     sentence: str
 
 
-class _Evidence:
+class Evidence:
     """The figures that the rules test. Shares count from the first wave's start."""
 
-    def __init__(self, timing: Timing, cycles: int, workgroups: int) -> None:
+    def __init__(
+        self,
+        kernel: Kernel,
+        timing: Timing,
+        cycles: int,
+        workgroups: int,
+        listing: Sequence[ListingEntry],
+    ) -> None:
+        self._kernel, self._listing = kernel, listing
+        self.simds = processor_named(kernel.target.processor).compute_unit.simds  # in each unit
         self.timing, self.cycles, self.workgroups = timing, cycles, workgroups
         self.running = cycles - min(wave.start for wave in timing.waves)
         self.busy = {
@@ -69,41 +77,44 @@ class _Evidence:
         self.room = self.units * timing.occupancy.workgroups_per_cu
         self.resident_waves = self.waves // workgroups * min(workgroups, self.room)
 
+    @cached_property
+    def executed(self) -> list[tuple[ListingEntry, Instruction]]:
+        image, fetch = self._kernel.image, self._kernel.module.images.fetch
+        target, ran = self._kernel.target.processor, (e for e in self._listing if e.executions)
+        return [(entry, decode(fetch(image.base + entry.pc), target=target)) for entry in ran]
+
     @property
     def time_spent(self) -> str:
         return f"waves spend {self.waiting:.0%} of their time {_WAITS[self.wait][2]}"
 
 
-def find_bottleneck(
-    timing: Timing, cycles: int, workgroups: int, listing: Sequence[ListingEntry]
-) -> Bottleneck:
-    seen = _Evidence(timing, cycles, workgroups)
+def find_bottleneck(facts: Evidence) -> Bottleneck:
     return (
-        _too_short(seen)
-        or _saturated(seen)
-        or _idle(seen)
-        or _atomics(seen, listing)
-        or _queueing_for_lds(seen, listing)
-        or _emptying(seen)
-        or _waiting(seen)
+        _too_short(facts)
+        or _saturated(facts)
+        or _idle(facts)
+        or _atomics(facts)
+        or _queueing_for_lds(facts)
+        or _emptying(facts)
+        or _waiting(facts)
     )
 
 
-def _too_short(seen: _Evidence) -> Bottleneck | None:
-    if seen.running > seen.cycles / 2:
+def _too_short(facts: Evidence) -> Bottleneck | None:
+    if facts.running > facts.cycles / 2:
         return None
     return Bottleneck(
         "launch",
-        f"Bound by the cost of a launch: {1 - seen.running / seen.cycles:.0%} of the time passes"
+        f"Bound by the cost of a launch: {1 - facts.running / facts.cycles:.0%} of the time passes"
         " before the first wave starts.",
     )
 
 
-def _saturated(seen: _Evidence) -> Bottleneck | None:
-    unit, timing = seen.busiest, seen.timing
-    if seen.busy[unit] < _MOST:
+def _saturated(facts: Evidence) -> Bottleneck | None:
+    unit, timing = facts.busiest, facts.timing
+    if facts.busy[unit] < _MOST:
         return None
-    load = f"{seen.busy[unit]:.0%} busy while waves run"
+    load = f"{facts.busy[unit]:.0%} busy while waves run"
     if unit == "LDS":
         lost = timing.counters["SQ_LDS_BANK_CONFLICT"] / timing.counters["SQ_LDS_IDX_ACTIVE"]
         if lost >= _CONFLICTED:
@@ -112,26 +123,26 @@ def _saturated(seen: _Evidence) -> Bottleneck | None:
             )
             return Bottleneck("bank conflicts", sentence)
     if unit in timing.traffic:
-        moved = timing.traffic[unit] / timing.seconds * seen.cycles / seen.running
+        moved = timing.traffic[unit] / timing.seconds * facts.cycles / facts.running
         peak = timing.machine.peak_bandwidth[unit]
         load += f", and moves {rate(moved, 'B')} of at most {rate(peak, 'B')}"
     return Bottleneck(unit, f"Bound by {_UNITS[unit]}: {_SUBJECTS.get(unit, unit)} is {load}.")
 
 
-def _idle(seen: _Evidence) -> Bottleneck | None:
+def _idle(facts: Evidence) -> Bottleneck | None:
     """Detect a launch in which so many SIMDs never get a wave that no unit could be saturated."""
-    simds = seen.units * SIMDS
-    used = min(seen.resident_waves, SIMDS * min(seen.workgroups, seen.units))
+    simds = facts.units * facts.simds
+    used = min(facts.resident_waves, facts.simds * min(facts.workgroups, facts.units))
     if used >= _MOST * simds:
         return None
     idle = f"{simds - used:,} of {simds:,} SIMDs"
-    if seen.workgroups < seen.room:
-        grid = counted(seen.workgroups, "workgroup")
+    if facts.workgroups < facts.room:
+        grid = counted(facts.workgroups, "workgroup")
         return Bottleneck(
             "grid",
-            f"Bound by too small a grid: with {grid}, {idle} stay idle, and {seen.time_spent}.",
+            f"Bound by too small a grid: with {grid}, {idle} stay idle, and {facts.time_spent}.",
         )
-    fit = seen.timing.occupancy
+    fit = facts.timing.occupancy
     held = counted(fit.workgroups_per_cu, "workgroup")
     return Bottleneck(
         "occupancy",
@@ -140,19 +151,18 @@ def _idle(seen: _Evidence) -> Bottleneck | None:
     )
 
 
-def _atomics(seen: _Evidence, listing: Sequence[ListingEntry]) -> Bottleneck | None:
+def _atomics(facts: Evidence) -> Bottleneck | None:
     """Detect atomics that queue at one slice of L2, which its average load does not show.
 
     A wait is taken to be for the last access of its kind that comes before it in the code.
     """
-    follows_atomic, cycles = dict.fromkeys(_ACCESSES, False), 0
-    for entry in listing:
-        for memory, access in _ACCESSES.items():
-            if entry.executions and (match := access.match(entry.text)):
-                follows_atomic[memory] = match[0].endswith("atomic")
-                cycles += follows_atomic[memory] * entry.stalls.get("memory queue", 0)
-            cycles += follows_atomic[memory] * entry.stalls.get(memory, 0)
-    if (share := cycles / seen.timing.wave_cycles) <= 1 / 2:
+    follows_atomic, cycles = dict[str, bool](), 0
+    for entry, instruction in facts.executed:
+        if instruction.access and (reason := _WAIT_REASONS.get(instruction.unit)):
+            follows_atomic[reason] = instruction.access.kind == "atomic"
+            cycles += follows_atomic[reason] * entry.stalls.get("memory queue", 0)
+        cycles += sum(entry.stalls.get(wait, 0) for wait, does in follows_atomic.items() if does)
+    if (share := cycles / facts.timing.wave_cycles) <= 1 / 2:
         return None
     return Bottleneck(
         "atomics",
@@ -161,10 +171,10 @@ def _atomics(seen: _Evidence, listing: Sequence[ListingEntry]) -> Bottleneck | N
     )
 
 
-def _queueing_for_lds(seen: _Evidence, listing: Sequence[ListingEntry]) -> Bottleneck | None:
+def _queueing_for_lds(facts: Evidence) -> Bottleneck | None:
     """Detect saturated LDS ports. The measured load is that of the banks, which may be low."""
-    accesses = (entry for entry in listing if entry.text.startswith("ds_"))
-    share = sum(each.stalls.get("memory queue", 0) for each in accesses) / seen.timing.wave_cycles
+    accesses = (entry for entry, instruction in facts.executed if instruction.unit is Unit.LDS)
+    share = sum(each.stalls.get("memory queue", 0) for each in accesses) / facts.timing.wave_cycles
     if share < _QUEUEING:
         return None
     return Bottleneck(
@@ -174,17 +184,17 @@ def _queueing_for_lds(seen: _Evidence, listing: Sequence[ListingEntry]) -> Bottl
     )
 
 
-def _emptying(seen: _Evidence) -> Bottleneck | None:
+def _emptying(facts: Evidence) -> Bottleneck | None:
     """Detect a launch in which wave slots are empty for much of the time."""
-    available = seen.resident_waves * seen.running
-    empty = 1 - seen.timing.wave_cycles / available
+    available = facts.resident_waves * facts.running
+    empty = 1 - facts.timing.wave_cycles / available
     if empty <= 1 / 2:  # as older waves go first, even equal ones end at different times
         return None
-    refills = seen.waves - seen.resident_waves
-    refilling = refills * seen.timing.machine.parameters["dispatch.latency"] / available
+    refills = facts.waves - facts.resident_waves
+    refilling = refills * facts.timing.machine.parameters["dispatch.latency"] / available
     vacant = f"their places are empty for {empty:.0%} of the time"
-    if refilling + seen.busy["dispatch"] > empty / 2:
-        life = seen.timing.wave_cycles // seen.waves
+    if refilling + facts.busy["dispatch"] > empty / 2:
+        life = facts.timing.wave_cycles // facts.waves
         return Bottleneck(
             "dispatch", f"Bound by {_UNITS['dispatch']}: they last {life:,} cycles, and {vacant}."
         )
@@ -193,12 +203,12 @@ def _emptying(seen: _Evidence) -> Bottleneck | None:
     )
 
 
-def _waiting(seen: _Evidence) -> Bottleneck:
-    kind, name, _ = _WAITS[seen.wait]
-    resident = counted(round(seen.resident_waves / (seen.units * SIMDS), 1), "wave")
-    limiter = "the grid" if seen.workgroups < seen.room else seen.timing.occupancy.limiter
+def _waiting(facts: Evidence) -> Bottleneck:
+    kind, name, _ = _WAITS[facts.wait]
+    resident = counted(round(facts.resident_waves / (facts.units * facts.simds), 1), "wave")
+    limiter = "the grid" if facts.workgroups < facts.room else facts.timing.occupancy.limiter
     return Bottleneck(
         kind,
-        f"Bound by {name}: {seen.time_spent}, and with {resident} a SIMD (limited by {limiter})"
-        f" no unit is more than {seen.busy[seen.busiest]:.0%} busy.",
+        f"Bound by {name}: {facts.time_spent}, and with {resident} a SIMD (limited by {limiter})"
+        f" no unit is more than {facts.busy[facts.busiest]:.0%} busy.",
     )

@@ -9,7 +9,7 @@ from gcnsim.codeobject.names import short_name
 from gcnsim.device.geometry import geometry_of
 from gcnsim.device.options import LaunchOptions
 from gcnsim.device.run import Run
-from gcnsim.profile.bottleneck import find_bottleneck
+from gcnsim.profile.bottleneck import Evidence, find_bottleneck
 from gcnsim.profile.listing import ListingEntry, listing_of
 
 
@@ -23,9 +23,9 @@ class LaunchSummary:
         self.timing, self.cycles = run.timing, run.cycles
         self.run = run
         self.listing: Sequence[ListingEntry] = listing_of(kernel, run.timing.instructions)
-        self.bottleneck, self.explanation = find_bottleneck(
-            run.timing, run.cycles, math.prod(self.geometry.groups), self.listing
-        )
+        workgroups = math.prod(self.geometry.groups)
+        evidence = Evidence(kernel, run.timing, run.cycles, workgroups, self.listing)
+        self.bottleneck, self.explanation = find_bottleneck(evidence)
 
     @property
     def source_lines(self) -> Mapping[str, int]:

@@ -14,8 +14,6 @@ from gcnsim.debug.source.origins import Origins
 from gcnsim.device.loader import Image, Images
 from gcnsim.errors import Error
 
-_DEBUG_TRAP = isa.encode(isa.build("s_trap", 3))
-
 
 @dataclass(frozen=True)
 class StackFrame:
@@ -76,7 +74,8 @@ class LoadedCode:
     def debug_traps(self) -> Iterator[int]:
         """Find each `s_trap 3`. A literal may look like one too, but no wave stops at a literal."""
         for image in self.images.loaded:
-            for match in re.finditer(re.escape(_DEBUG_TRAP), image.initial):
+            trap = isa.encode(isa.build("s_trap", 3, target=image.code.target.processor))
+            for match in re.finditer(re.escape(trap), image.initial):
                 if match.start() % 4 == 0 and self.images.fetch(image.base + match.start()):
                     yield image.base + match.start()
 

@@ -12,13 +12,12 @@ from gcnsim.debug.tracing.entries import TracedStore
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.execute.dispatch import Dispatch
 from gcnsim.engine.observer import Observer
-from gcnsim.engine.pieces import pieces
 from gcnsim.isa import Instruction
 from gcnsim.semantics.state import LANES, WAVE, Access, offset_of
 
 _COPIED = "lanes", "addresses", "pointers"  # the wave's next access overwrites these
 _SAVED_ACCESS = np.dtype([*((name, WAVE[name]) for name in _COPIED), ("size", "u4")])
-_MOST_PIECES = 4  # one for each dword
+_MOST_ACCESSES = 4  # one for each dword
 
 _Target = tuple[str, int, int]  # a space, a lane and an address
 
@@ -28,18 +27,18 @@ class StoreRecorder(Observer):
 
     def __init__(self, is_wanted: Callable[[int], bool]) -> None:
         self._is_wanted = is_wanted
-        self._saved: Any = np.zeros(_MOST_PIECES, _SAVED_ACCESS)
+        self._saved: Any = np.zeros(_MOST_ACCESSES, _SAVED_ACCESS)
         self._sizes = self._saved["size"]
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         if not self._is_wanted(out.pc):
             return
-        stores = [piece for piece in pieces(out) if piece.access != Access.READ]
-        assert len(stores) <= _MOST_PIECES
-        for index, piece in reversed(list(enumerate(stores))):
+        stores = [access for access in out.accesses if access.kind is not Access.READ]
+        assert len(stores) <= _MOST_ACCESSES
+        for index, access in enumerate(stores):
             saved = self._saved[index:].ctypes.data
-            sources = {name: offset_of(name) for name in _COPIED} | {"size": piece.size}
-            with out.inserting_at(piece.following):
+            sources = {name: offset_of(name) for name in _COPIED} | {"size": out.size_of(access)}
+            with out.after(access.translation):
                 for name, source in sources.items():
                     out.emit(
                         "copy",

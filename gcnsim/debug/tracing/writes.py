@@ -9,10 +9,8 @@ from gcnsim.debug.storage import place_of
 from gcnsim.debug.tracing.entries import Written
 from gcnsim.engine.emitter import Constants, Emitter, WaveConfig, is_vector
 from gcnsim.engine.translate.lowering import is_skipped, lower
-from gcnsim.isa import SCC, Instruction, Register
+from gcnsim.isa import SCC, Instruction, Register, Trait
 from gcnsim.semantics.state import ALL_LANES, LANES, REGISTERS
-
-_IGNORE_EXEC = "v_writelane", "v_mfma"
 
 
 class RegisterWrites:
@@ -21,8 +19,9 @@ class RegisterWrites:
     def __init__(self, instruction: Instruction, config: WaveConfig, mode: int) -> None:
         out = Emitter(config, Constants(), 0, mode)
         lower(out, instruction)
-        is_swap = instruction.mnemonic == "v_swap_b32"
-        self._config, self._ignores_exec = config, instruction.mnemonic.startswith(_IGNORE_EXEC)
+        is_swap = Trait.SWAP in instruction.traits
+        self._config = config
+        self._ignores_exec = Trait.LANE_WRITE in instruction.traits or bool(instruction.matrix)
         self._displaced = [
             each for each in displaced_operands(out, instruction) if each.is_write or is_swap
         ]
