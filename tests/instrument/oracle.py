@@ -36,9 +36,7 @@ class Witness(Tracer):
         self._accesses = table_of(_MOST_ACCESSES, 67)
 
     def observe(self, out, instruction):
-        found = [
-            n for n, step in enumerate(out.micro_ops) if step.handler.name.startswith("address_")
-        ]
+        found = [n for n, op in enumerate(out.micro_ops) if op.handler.name.startswith("address_")]
         is_pair = "offset1" in instruction.modifiers  # which makes one access if they are equal
         chosen = [found[-1], found[0]] if is_pair else found[:1]
         if "_src2_" in instruction.mnemonic:  # its operand is fetched first
@@ -64,20 +62,20 @@ def _witnessing(original):
     """The first launch gets a witness in place of the checks: the second may have no finding at
     all, so what the original has does not matter.
     """
-    scopes, witnesses = [], []
+    contexts, witnesses = [], []
 
-    def is_first(scope):
-        scopes.append(scope)
-        return scope is scopes[0]
+    def is_first(context):
+        contexts.append(context)
+        return context is contexts[0]
 
-    def witness(scope):
-        if not is_first(scope):
+    def witness(context):
+        if not is_first(context):
             return Observer()
-        witnesses.append(Witness(scope.entry - original.info.entry))
+        witnesses.append(Witness(original.image.base))
         return witnesses[0]
 
     def unless_first(check):
-        return lambda scope: Observer() if is_first(scope) else check(scope)
+        return lambda context: Observer() if is_first(context) else check(context)
 
     checks = {kinds: unless_first(check) for kinds, check in CHECKS.items()}
     with mock.patch.dict(CHECKS, checks | {("witness",): witness}):
