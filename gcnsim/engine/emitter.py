@@ -90,6 +90,11 @@ class Constants:
         return self._next - size
 
 
+@functools.lru_cache(1 << 10)
+def _rows_of(value: int, dwords: int) -> bytes:
+    return b"".join(struct.pack("<I", value >> 32 * n & 0xFFFF_FFFF) * LANES for n in range(dwords))
+
+
 def is_vector(operand: Operand | None) -> bool:
     return isinstance(operand, Register) and operand.file in ("v", "a")
 
@@ -106,9 +111,8 @@ class Emitter:
         self._rows_used = 0
 
     def emit(self, handler: str | Handler, *words: Word) -> None:
-        self.micro_ops.append(
-            MicroOp(HANDLERS[handler] if isinstance(handler, str) else handler, words)
-        )
+        handler = HANDLERS[handler] if isinstance(handler, str) else handler
+        self.micro_ops.append(MicroOp(handler, words))
 
     @contextmanager
     def inserting_at(self, index: int) -> Iterator[None]:
@@ -162,8 +166,7 @@ class Emitter:
         return self._constants.address((value % 2 ** (32 * dwords)).to_bytes(4 * dwords, "little"))
 
     def constant_row(self, value: int, dwords: int = 1) -> int:
-        rows = (struct.pack("<I", value >> 32 * n & 0xFFFF_FFFF) * LANES for n in range(dwords))
-        return self._constants.address(b"".join(rows))
+        return self._constants.address(_rows_of(value, dwords))
 
     def table(self, values: list[int] | range) -> int:
         """Return a constant row with a value for each lane."""

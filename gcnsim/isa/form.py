@@ -66,6 +66,10 @@ class Form:
         self.unit = unit if self.flow is Flow.NEXT else Unit.CONTROL
 
     @cached_property
+    def names_agprs(self) -> bool:
+        return bool(self.matrix) or Trait.AGPR_MOVE in self.traits
+
+    @cached_property
     def _forbidden(self) -> int:
         used = self.layout["op"].mask | self.filler
         for slot in self.slots:

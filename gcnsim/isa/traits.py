@@ -1,6 +1,7 @@
 """What the opcode tables say about an opcode, so that nothing has to read it from the mnemonic."""
 
 from enum import Flag, auto
+from functools import cache
 from typing import Literal, NamedTuple
 
 Space = Literal["global", "flat", "scratch", "buffer", "lds", "scalar"]
@@ -60,6 +61,7 @@ class Trait(Flag):
     WAVE_SYNC = auto()  # global wave sync
 
     @classmethod
+    @cache
     def among(cls, words: str) -> "Trait":
         """Return the traits that a row's words name. Other words are the table's own business."""
         named = cls.__members__.keys() & words.upper().split()

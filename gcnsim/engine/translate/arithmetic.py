@@ -1,5 +1,6 @@
 """Emits one vector operation on rows, with what MODE and the result modifiers add around it."""
 
+import functools
 import struct
 from collections.abc import Mapping, Sequence
 
@@ -23,6 +24,7 @@ _STRUCT_CODES = {f16: "<e", f32: "<f", f64: "<d"}
 _NEAREST, TOWARD_ZERO = 0, 3
 
 
+@functools.cache
 def source_types(handler: Handler) -> list[Type]:
     """Return the types of the parameters that take the instruction's own sources, in order."""
     return [kind for name, kind in handler.parameters.items() if name not in _RESERVED_NAMES]

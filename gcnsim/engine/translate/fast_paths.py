@@ -1,7 +1,7 @@
 """Adds a fast path to each plain load and store, in runs that nothing observes."""
 
 from gcnsim.engine.emitter import Emitter
-from gcnsim.engine.ir import Ahead
+from gcnsim.engine.ir import Ahead, MicroOp
 from gcnsim.semantics import HANDLERS
 from gcnsim.semantics.state import Access
 
@@ -18,5 +18,5 @@ def add_fast_paths(out: Emitter) -> None:
         if out.micro_ops[first + 2] is access.move:  # or it would skip what prepares the data
             words = access.address.named_words | access.translation.named_words
             words["move"] = Ahead(3)
-            with out.inserting_at(first):
-                out.emit(handler, *(words[name] for name in handler.word_names))
+            fast_path = MicroOp(handler, tuple(words[name] for name in handler.word_names))
+            out.micro_ops.insert(first, fast_path)

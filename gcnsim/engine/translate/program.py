@@ -130,7 +130,7 @@ class Program:
             observer.observe(out, instruction)
         if not self._observers:
             add_fast_paths(out)
-        self.uses_agprs |= bool(instruction.matrix) or isa.Trait.AGPR_MOVE in instruction.traits
+        self.uses_agprs |= instruction.form.names_agprs
         self.makes_calls |= instruction.flow in (isa.Flow.CALL, isa.Flow.INDIRECT_CALL)
         return out, instruction.size
 

@@ -44,7 +44,6 @@ def _results(out: Emitter, instruction: Instruction, handler: Handler) -> list[i
 
 def _arguments(out: Emitter, instruction: Instruction, handler: Handler) -> list[Word]:
     sources = iter(instruction.sources)
-    target = instruction.branch_target(out.pc) or 0
     words: list[Word] = []
     for name, kind in handler.parameters.items():
         if kind is Wave:
@@ -52,9 +51,11 @@ def _arguments(out: Emitter, instruction: Instruction, handler: Handler) -> list
         if kind is Row:
             words.append(out.destination(instruction.destinations[0]))
         elif name == "target":
-            words.append(Label(target))
-        elif name in ("target_pc", "next_pc"):
-            words.append(out.constant(target if name == "target_pc" else out.pc + instruction.size))
+            words.append(Label(instruction.branch_target(out.pc) or 0))
+        elif name == "target_pc":
+            words.append(out.constant(instruction.branch_target(out.pc) or 0))
+        elif name == "next_pc":
+            words.append(out.constant(out.pc + instruction.size))
         else:
             operand = instruction.destinations[0] if name == "old" else _IMPLICIT.get(name)
             operand = operand or next(sources)

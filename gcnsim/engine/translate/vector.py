@@ -56,11 +56,10 @@ def result_rows(out: Emitter, register: Operand, position: int = _DESTINATION) -
 @contextmanager
 def keeping_exec(out: Emitter, instruction: Instruction) -> Iterator[None]:
     """Give EXEC back after DPP has narrowed it to the lanes that write a result."""
-    exec_place = out.destination(EXEC)
-    saved = out.compute("s_mov_b64", exec_place) if "dpp_ctrl" in instruction.modifiers else None
+    saved = "dpp_ctrl" in instruction.modifiers and out.compute("s_mov_b64", out.destination(EXEC))
     yield
-    if saved is not None:
-        out.emit("s_mov_b64", exec_place, saved)
+    if saved:
+        out.emit("s_mov_b64", out.destination(EXEC), saved)
 
 
 def _lanewise(out: Emitter, instruction: Instruction) -> None:

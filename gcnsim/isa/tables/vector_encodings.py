@@ -18,6 +18,7 @@ in lower case, and these:
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from gcnsim.isa import layouts
 from gcnsim.isa.constants import type_named
@@ -69,7 +70,7 @@ class VectorOpcode:
 
     def __init__(self, mnemonic: str, signature: str, words: str = "", base_op: str = "") -> None:
         result, _, sources = signature.replace("T", mnemonic.rpartition("_")[2]).partition("=")
-        self.mnemonic, self.words, self.traits = mnemonic, words.split(), Trait.among(words)
+        self.mnemonic, self.words, self.traits = mnemonic, {*words.split()}, Trait.among(words)
         self.base_op = base_op or mnemonic.replace("v_cmpx_", "v_cmp_").replace("v_pk_", "v_")
         self.result = type_named(result.strip(" +")) if result else None
         self.use = Use.UPDATE if result.endswith("+") else Use.WRITE
@@ -84,6 +85,7 @@ class VectorOpcode:
     def __contains__(self, word: str) -> bool:
         return word in self.words
 
+    @cached_property
     def _cost(self) -> Cost | None:
         data = self.sources if "compare" in self else [self.result, *self.sources]
         is_double = "swap" in self or any(type and type.bits == 64 for type in data)
@@ -93,6 +95,7 @@ class VectorOpcode:
             return "multiply"
         return "wide_multiply" if "wide_multiply" in self else "double" if is_double else None
 
+    @cached_property
     def _flops(self) -> tuple[str, int] | None:
         if not self.float_result or not ("flop" in self or "fused" in self):
             return None
@@ -118,8 +121,8 @@ class VectorOpcode:
             writes=[EXEC] if "cmpx" in self else [],
             base_op=self.base_op,
             traits=self.traits,
-            cost=self._cost(),
-            flops=self._flops(),
+            cost=self._cost,
+            flops=self._flops,
         )
 
 
