@@ -3,6 +3,7 @@
 from collections.abc import Callable, Container
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum, auto
+from functools import cache
 
 from gcnsim.isa import layouts
 from gcnsim.isa.constants import (
@@ -147,6 +148,7 @@ def _not_allowed(operand: Operand) -> str:
     return f"{operand} is not allowed here"
 
 
+@cache
 def vgpr(
     role: str,
     field: Field,
@@ -331,6 +333,9 @@ class Modifier:
         return self.field.put(value)
 
 
+shared_modifier = cache(Modifier)  # hundreds of forms have the same ones
+
+
 def plain(layout: layouts.Layout, names: str) -> list[Modifier]:
     """Make modifiers that are simply the layout's fields of the same names."""
-    return [Modifier(name, layout[name]) for name in names.split()]
+    return [shared_modifier(name, layout[name]) for name in names.split()]

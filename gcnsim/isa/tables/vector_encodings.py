@@ -42,6 +42,7 @@ from gcnsim.isa.slots import (
     TrailingLiteral,
     Use,
     plain,
+    shared_modifier,
     vgpr,
 )
 from gcnsim.isa.symbols import SELECT_DWORD, UNUSED_PRESERVE
@@ -184,15 +185,15 @@ def _vgpr_sources(operation: VectorOpcode, layout: Layout) -> list[Slot]:
 
 def _sign_modifiers(operation: VectorOpcode, layout: Layout) -> list[Modifier]:
     modifiers = [
-        Modifier(name, layout[name], only=operation.signable)
+        shared_modifier(name, layout[name], only=operation.signable)
         for name in ("neg", "abs")
         if name in layout.fields
     ]
     integers = operation.all_sources & ~operation.signable
     if "sext" in layout.fields:
-        modifiers.append(Modifier("sext", layout["sext"], only=integers))
+        modifiers.append(shared_modifier("sext", layout["sext"], only=integers))
     elif "sext" in operation:
-        modifiers.append(Modifier("sext", layout["neg"], only=integers))
+        modifiers.append(shared_modifier("sext", layout["neg"], only=integers))
     return modifiers
 
 
@@ -218,7 +219,9 @@ def _e64(operation: VectorOpcode, opcode: int, suffix: str) -> Form:
 
     modifiers = _sign_modifiers(operation, layout)
     if "op_sel" in operation:
-        modifiers.append(Modifier("op_sel", layout["op_sel"], only=operation.all_sources | 0b1000))
+        modifiers.append(
+            shared_modifier("op_sel", layout["op_sel"], only=operation.all_sources | 0b1000)
+        )
     clamps_floats = operation.uses_floats and "no_clamp" not in operation
     if clamps_floats or "clamp" in operation or "op_sel" in operation:
         modifiers += plain(layout, "clamp")
@@ -229,7 +232,7 @@ def _e64(operation: VectorOpcode, opcode: int, suffix: str) -> Form:
 
 def _sdwa(operation: VectorOpcode, layout: Layout, opcode: int) -> Form:
     def select(name: str) -> Modifier:
-        return Modifier(name, layout[name], default=SELECT_DWORD, choices=range(7))
+        return shared_modifier(name, layout[name], default=SELECT_DWORD, choices=range(7))
 
     roles = [f"src{n}" for n in range(len(operation.sources))]
     sources: list[Slot] = []
@@ -244,7 +247,9 @@ def _sdwa(operation: VectorOpcode, layout: Layout, opcode: int) -> Form:
         modifiers += plain(layout, "clamp omod" if operation.float_result else "clamp")
         modifiers += [
             select("dst_sel"),
-            Modifier("dst_unused", layout["dst_unused"], default=UNUSED_PRESERVE, choices=range(3)),
+            shared_modifier(
+                "dst_unused", layout["dst_unused"], default=UNUSED_PRESERVE, choices=range(3)
+            ),
         ]
     modifiers += [select(f"{role}_sel") for role in roles]
     return operation.form(layout, opcode, slots, modifiers, "_sdwa")
@@ -256,9 +261,11 @@ def _dpp(operation: VectorOpcode, layout: Layout, opcode: int, suffix: str) -> F
         slots[0] = replace(slots[0], use=Use.UPDATE)  # lanes with no source keep their value
     modifiers = [
         *_sign_modifiers(operation, layout),
-        Modifier("dpp_ctrl", layout["dpp_ctrl"], default=_DPP_IDENTITY, choices=_DPP_CONTROLS),
-        Modifier("row_mask", layout["row_mask"], default=0xF),
-        Modifier("bank_mask", layout["bank_mask"], default=0xF),
+        shared_modifier(
+            "dpp_ctrl", layout["dpp_ctrl"], default=_DPP_IDENTITY, choices=_DPP_CONTROLS
+        ),
+        shared_modifier("row_mask", layout["row_mask"], default=0xF),
+        shared_modifier("bank_mask", layout["bank_mask"], default=0xF),
         *plain(layout, "bound_ctrl"),
     ]
     return operation.form(layout, opcode, slots, modifiers, suffix)
