@@ -23,6 +23,11 @@ class JobOutcome(NamedTuple):
     message: str = ""
     report: Mapping[str, Any] | None = None
 
+    def as_result(self, seconds: float | None = None, inputs: str | None = None) -> dict[str, Any]:
+        """Build a result's fields. Only passes and failures keep `inputs`, and so can be reused."""
+        is_verdict = self.status in ("passed", "failed")
+        return {**self._asdict(), "seconds": seconds, "inputs": inputs if is_verdict else None}
+
 
 Work = Callable[[], JobOutcome]
 

@@ -16,7 +16,7 @@ from gcnsim.campaign.executors import WorkerPool, worker_pool
 from gcnsim.campaign.jobs import Campaign, Job, job_key
 from gcnsim.campaign.journal import Journal, Result, open_journal
 from gcnsim.campaign.plan import plan
-from gcnsim.campaign.worker import Task, outcome_fields, run_task
+from gcnsim.campaign.worker import Task, run_task
 from gcnsim.device.options import whole_number
 from gcnsim.errors import Error
 from gcnsim.progress import progress_bar
@@ -84,9 +84,7 @@ class _Driver:
             raise _stopped("it has cancelled one") from None
         except Exception as error:
             message = f"the job was lost, with {type(error).__name__}: {error}"
-            self._journal.add(
-                job.heading | outcome_fields(JobOutcome("crashed", message), None, None)
-            )
+            self._journal.add(job.heading | JobOutcome("crashed", message).as_result())
             return False
         if text is None:
             self.reused += 1

@@ -8,7 +8,7 @@ import pickle
 import time
 import traceback
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gcnsim.campaign.commands import Command, JobOutcome
 from gcnsim.campaign.inputs import Inputs
@@ -48,15 +48,7 @@ def run_task(pickled: bytes) -> str | None:
         outcome = JobOutcome("refused", out_of_memory(error))
     except (Exception, SystemExit):  # a tool is the user's code
         outcome = JobOutcome("crashed", traceback.format_exc())
-    return json.dumps(outcome_fields(outcome, time.perf_counter() - start, digest))
-
-
-def outcome_fields(
-    outcome: JobOutcome, seconds: float | None, inputs: str | None
-) -> dict[str, Any]:
-    """Build a result's fields. Only passes and failures keep `inputs`, and so can be reused."""
-    is_verdict = outcome.status in ("passed", "failed")
-    return {**outcome._asdict(), "seconds": seconds, "inputs": inputs if is_verdict else None}
+    return json.dumps(outcome.as_result(time.perf_counter() - start, digest))
 
 
 @functools.cache

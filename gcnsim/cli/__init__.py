@@ -15,9 +15,7 @@ from gcnsim.cli.trace import trace
 from gcnsim.cli.warm import warm
 
 
-@click.group(
-    "gcnsim", cls=CommandGroup, commands=[info, disasm, run, compare, profile, debug, trace]
-)
+@click.group("gcnsim", cls=CommandGroup)
 def main() -> None:
     """Inspect, run, compare and profile AMD gfx908 kernels without a GPU.
 
@@ -26,5 +24,6 @@ def main() -> None:
     """
 
 
-main.add_command(campaign_command(RUNNER, "gcnsim campaign examples/sweep.toml -o results.jsonl"))
-main.add_command(warm)
+_campaign = campaign_command(RUNNER, "gcnsim campaign examples/sweep.toml -o results.jsonl")
+for command in (info, disasm, run, compare, profile, debug, trace, _campaign, warm):
+    main.add_command(command)

@@ -71,12 +71,13 @@ class DebugProbes(Observer):
         """`body` is the address of the kernel's body, if the kernel is a stub that calls it."""
         self.progress_offset, self._body = space.reserve(PROGRESS.itemsize), body or -1
         self.control: Any = np.zeros((), CONTROL)
+        self._address = self.control.ctypes.data
         self.control["waves_per_group"] = waves_per_group
         self._sites: dict[int, Any] = {}
         self.arm(Criteria())
 
     def enter(self, out: Emitter) -> None:
-        out.emit("reset_progress", self.progress_offset, self.control.ctypes.data)
+        out.emit("reset_progress", self.progress_offset, self._address)
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         site = self._sites.setdefault(out.pc, np.zeros((), SITE))  # one for all settings of MODE
@@ -84,9 +85,7 @@ class DebugProbes(Observer):
         site["effects"] |= _effects(out, instruction)
         self._mark(out.pc, site)
         with out.inserting_at(0):
-            out.emit(
-                "debug_probe", self.progress_offset, self.control.ctypes.data, site.ctypes.data
-            )
+            out.emit("debug_probe", self.progress_offset, self._address, site.ctypes.data)
             if instruction.flow in (*CALLS, Flow.INDIRECT_JUMP):
                 is_direct = instruction.flow is Flow.CALL
                 target = out.scalar(None if is_direct else instruction.sources[0], 2)

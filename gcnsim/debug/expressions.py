@@ -72,9 +72,8 @@ class Expression:
 
     def __init__(self, text: str) -> None:
         self.text, self._names = text.strip(), list[str]()
-        python = _PREFIX.sub(
-            lambda m: m[1] + _PREFIXES[m[2]], _NAME.sub(self._placeholder, self.text)
-        )
+        python = _NAME.sub(self._placeholder, self.text)
+        python = _PREFIX.sub(lambda match: match[1] + _PREFIXES[match[2]], python)
         python = re.sub(r"&&|\|\||!(?!=)", lambda match: _LOGIC[match[0]], python)
         try:
             self._tree = ast.parse(python.strip(), mode="eval").body

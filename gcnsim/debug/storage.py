@@ -103,6 +103,5 @@ def register_storage(register: Register, config: WaveConfig) -> Storage:
         last = Register(register.file, grant - 1)
         raise Error(f"{register} is beyond the wave's grant, which ends with {last}")
     dtype = TYPES["u64" if register.count == 2 else "u32"]
-    return Storage(
-        StorageSpace.REGISTERS, place, 4 * register.count, dtype, 4 * is_vector(register)
-    )
+    pitch = 4 * is_vector(register)
+    return Storage(StorageSpace.REGISTERS, place, 4 * register.count, dtype, pitch)

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from gcnsim.api.module import Kernel
+from gcnsim.device.run import Run
 from gcnsim.isa import Instruction, Unit, decode
 from gcnsim.isa.processors import processor_named
 from gcnsim.profile.figures import ISSUING, counted, rate, wave_time
@@ -55,13 +56,9 @@ class Evidence:
     """The figures that the rules test. Shares count from the first wave's start."""
 
     def __init__(
-        self,
-        kernel: Kernel,
-        timing: Timing,
-        cycles: int,
-        workgroups: int,
-        listing: Sequence[ListingEntry],
+        self, kernel: Kernel, run: Run, workgroups: int, listing: Sequence[ListingEntry]
     ) -> None:
+        timing, cycles = cast(Timing, run.timing), cast(int, run.cycles)
         self._kernel, self._listing = kernel, listing
         self.simds = processor_named(kernel.target.processor).compute_unit.simds  # in each unit
         self.timing, self.cycles, self.workgroups = timing, cycles, workgroups
@@ -74,7 +71,7 @@ class Evidence:
         self.wait, self.waiting = next(iter(wave_time(timing).items()))
         self.units = int(timing.machine.parameters["chip.compute_units"])
         self.waves = timing.counters["SQ_WAVES"]
-        self.room = self.units * timing.occupancy.workgroups_per_cu
+        self.room = self.units * timing.occupancy.workgroups_per_cu  # workgroups that fit the chip
         self.resident_waves = self.waves // workgroups * min(workgroups, self.room)
 
     @cached_property

@@ -23,8 +23,7 @@ class LaunchSummary:
         self.timing, self.cycles = run.timing, run.cycles
         self.run = run
         self.listing: Sequence[ListingEntry] = listing_of(kernel, run.timing.instructions)
-        workgroups = math.prod(self.geometry.groups)
-        evidence = Evidence(kernel, run.timing, run.cycles, workgroups, self.listing)
+        evidence = Evidence(kernel, run, math.prod(self.geometry.groups), self.listing)
         self.bottleneck, self.explanation = find_bottleneck(evidence)
 
     @property

@@ -279,14 +279,12 @@ class Shell(Prompt):
         Show source lines. They are around the pc, and then those that follow.
         """
         if location or not self._listed:
-            frame = None if location else self._debugger.backtrace()[0]
-            path, line = (
-                (frame.path, frame.line)
-                if frame and frame.path and frame.line
-                else self._debugger.locations.source_line(
-                    location or "$pc", self._debugger.selected_pc
-                )
-            )
+            debugger = self._debugger
+            frame = None if location else debugger.backtrace()[0]
+            if frame and frame.path and frame.line:
+                path, line = frame.path, frame.line
+            else:
+                path, line = debugger.locations.source_line(location or "$pc", debugger.selected_pc)
             self._listed = path, max(line - _LISTED_LINES // 2, 1)
         path, first = self._listed
         if not self.reports.source(path, range(first, first + _LISTED_LINES)):

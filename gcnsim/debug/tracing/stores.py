@@ -16,7 +16,7 @@ from gcnsim.isa import Instruction
 from gcnsim.semantics.state import LANES, WAVE, Access, offset_of
 
 _COPIED = "lanes", "addresses", "pointers"  # the wave's next access overwrites these
-_SAVED_ACCESS = np.dtype([*((name, WAVE[name]) for name in _COPIED), ("size", "u4")])
+_SAVED = np.dtype([*((name, WAVE[name]) for name in _COPIED), ("size", "u4")])
 _MOST_ACCESSES = 4  # one for each dword
 
 _Target = tuple[str, int, int]  # a space, a lane and an address
@@ -27,7 +27,7 @@ class StoreRecorder(Observer):
 
     def __init__(self, is_wanted: Callable[[int], bool]) -> None:
         self._is_wanted = is_wanted
-        self._saved: Any = np.zeros(_MOST_ACCESSES, _SAVED_ACCESS)
+        self._saved: Any = np.zeros(_MOST_ACCESSES, _SAVED)
         self._sizes = self._saved["size"]
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
@@ -40,12 +40,7 @@ class StoreRecorder(Observer):
             sources = {name: offset_of(name) for name in _COPIED} | {"size": out.size_of(access)}
             with out.after(access.translation):
                 for name, source in sources.items():
-                    out.emit(
-                        "copy",
-                        saved + offset_of(name, _SAVED_ACCESS),
-                        source,
-                        _SAVED_ACCESS[name].itemsize,
-                    )
+                    out.emit("copy", saved + offset_of(name, _SAVED), source, _SAVED[name].itemsize)
 
     def clear(self) -> None:
         self._sizes.fill(0)
