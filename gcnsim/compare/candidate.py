@@ -9,30 +9,37 @@ from gcnsim.compare.stores import StoreLog
 from gcnsim.device.running import RunningDispatch
 from gcnsim.engine.emitter import Emitter, WaveConfig, is_vector
 from gcnsim.engine.observer import Observer, WaveSpace
-from gcnsim.engine.pieces import LOCATORS, pieces
 from gcnsim.engine.raw_memory import struct_view
-from gcnsim.isa import Flow, Instruction, Register
+from gcnsim.isa import Flow, Instruction, Register, Trait
 from gcnsim.semantics.state import LANES, REGISTERS, ROW_BYTES, WAVE, offset_of
 
 _POINTERS = np.dtype([("lanes", "i8", (LANES,))])
-_MOST_PIECES = 16
+_MOST_ACCESSES = 16
 _PARKED_AT, _BRANCH = offset_of("parked_at", NOTES), offset_of("branch", NOTES)
 _DWORD = np.dtype([("value", "u4")])
 _HOST_BUFFERS = ("hidden_hostcall_buffer", "hidden_printf_buffer")
-_LOADS_OF_ARGUMENTS = ("s_load_", "global_load_", "flat_load_")
-_SHARED_STEPS = {*LOCATORS, "load_scalars", "read_lds_direct", "interrupt"}
+_SEEN_BY_OTHERS = ("read_lds_direct", "interrupt")  # handlers, beside those of memory accesses
 
 
 def is_ambient(instruction: Instruction) -> bool:
     """Say whether the instruction reads a clock, or where the hardware has put the wave."""
-    is_hardware_id = instruction.mnemonic == "s_getreg_b32" and not instruction.reads
-    return is_hardware_id or instruction.mnemonic in ("s_memtime", "s_memrealtime")
+    is_hardware_id = Trait.GETREG in instruction.traits and not instruction.reads
+    return is_hardware_id or Trait.CLOCK in instruction.traits
 
 
 def runs_at_once(out: Emitter, instruction: Instruction) -> bool:
     """Say whether the candidate must run the instruction before another wave gets a turn."""
-    names = [step.handler.name for step in out.micro_ops]
-    return is_ambient(instruction) or not _SHARED_STEPS.isdisjoint(names)
+    is_seen = bool(out.accesses) or any(op.handler.name in _SEEN_BY_OTHERS for op in out.micro_ops)
+    return is_seen or is_ambient(instruction)
+
+
+def _may_load_arguments(instruction: Instruction) -> bool:
+    if not (access := instruction.access) or access.kind != "load":
+        return False
+    return access.space in ("global", "flat") or (access.space, access.addressing) == (
+        "scalar",
+        "plain",
+    )
 
 
 class Candidate(Observer):
@@ -49,10 +56,10 @@ class Candidate(Observer):
         size = ROW_BYTES + space.own_size - REGISTERS
         self._notes = space.reserve(size)
         self._writers = self._notes + ROW_BYTES - REGISTERS
-        self._pointers = space.reserve(_MOST_PIECES * _POINTERS.itemsize)
+        self._pointers = space.reserve(_MOST_ACCESSES * _POINTERS.itemsize)
         link["notes"], link["notes_size"] = self._notes, size
         self._sites: list[int] = []
-        self._piece_counts: dict[int, int] = {}
+        self._access_counts: dict[int, int] = {}
         self.return_addresses: dict[int, int] = {}
         self._returns: list[tuple[int, int]] = []
         self._host_slots: list[tuple[int, int, int]] = []
@@ -77,14 +84,14 @@ class Candidate(Observer):
         parked_at, branch = self._notes + _PARKED_AT, self._notes + _BRANCH
         has_moved = span.address != span.old_address
         is_call = instruction.flow in (Flow.CALL, Flow.INDIRECT_CALL)
-        gives_pc = is_call or instruction.mnemonic == "s_getpc_b64"
+        gives_pc = is_call or instruction.semantic == "s_getpc_b64"
         is_suspect = not self._map.is_copy(span, instruction) or (gives_pc and has_moved)
         is_last = out.pc + instruction.size == span.end
         if is_call and span.old_size and has_moved and is_last:
             self._add_return(span.old_address + span.old_size, out.pc + instruction.size)
         if is_suspect:
             self.stores.observe(out, instruction)
-        if not span.old_size and instruction.mnemonic.startswith(_LOADS_OF_ARGUMENTS):
+        if not span.old_size and _may_load_arguments(instruction):
             self._show_tool_buffers(out)
         if span.is_one_for_one and runs_at_once(out, instruction):
             self._keep_pointers(out)
@@ -108,11 +115,11 @@ class Candidate(Observer):
 
     def source_of(self, candidate: int, pc: int, dword: int, dwords: int, lane: int) -> int | None:
         """Return the host address from which the load at `pc` has just taken one of its dwords."""
-        if not (count := self._piece_counts.get(pc)):
+        if not (count := self._access_counts.get(pc)):
             return None
-        piece, within = divmod(dword, max(dwords // count, 1))
-        place = self._pointers + piece * _POINTERS.itemsize
-        if piece >= count - 1:
+        number, within = divmod(dword, max(dwords // count, 1))
+        place = self._pointers + number * _POINTERS.itemsize
+        if number >= count - 1:
             place = offset_of("pointers", WAVE)
         return int(struct_view(candidate + place, _POINTERS)["lanes"][lane]) + 4 * within
 
@@ -124,10 +131,10 @@ class Candidate(Observer):
 
     def _keep_pointers(self, out: Emitter) -> None:
         """Save the pointers of each access but the last, which the next would overwrite."""
-        found = list(pieces(out))
-        self._piece_counts[out.pc] = len(found)
-        for number, piece in reversed(list(enumerate(found[:-1]))):
-            with out.inserting_at(piece.following):
+        found = [access for access in out.accesses if not access.is_fused]
+        self._access_counts[out.pc] = len(found)
+        for number, access in enumerate(found[:-1]):
+            with out.after(access.translation):
                 place = self._pointers + number * _POINTERS.itemsize
                 out.emit("copy", place, offset_of("pointers", WAVE), _POINTERS.itemsize)
 
@@ -138,7 +145,7 @@ class Candidate(Observer):
             if (place := place_of(self._config, register)) is None:
                 continue
             writer = self._writers + place
-            if instruction.mnemonic == "v_writelane_b32":
+            if Trait.LANE_WRITE in instruction.traits:
                 lane = out.scalar(instruction.sources[1])
                 out.emit("v_writelane_b32", writer, out.constant(site), lane)
             elif is_vector(register):

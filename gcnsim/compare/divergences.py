@@ -96,10 +96,7 @@ class DivergenceReport:
         return None, [labelled("written", hint)]
 
     def _in_memory(self, register: isa.Register, lane: int) -> tuple[int | None, list[str]]:
-        load = isa.decode(
-            self._first.places.images.fetch(self._ours), target=self._first.config.processor.name
-        )
-        loaded = sorted(load.writes)
+        loaded = sorted(self._first.places.instruction(self._ours).writes)
         dword = loaded.index(register)
         address, pointer = int(self._wave["addresses"][lane]), int(self._wave["pointers"][lane])
         if host := self._candidate.source_of(self._address, self._theirs, dword, len(loaded), lane):
@@ -128,4 +125,4 @@ class DivergenceReport:
         return f"{address:#x}, which is out of range"
 
     def _mnemonic(self, pc: int) -> str:
-        return self._second.places.text(pc).split()[0]
+        return self._second.places.instruction(pc).mnemonic

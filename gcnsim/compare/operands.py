@@ -8,17 +8,23 @@ import numpy as np
 from gcnsim.compare.link import OPERAND, OPERANDS
 from gcnsim.engine.emitter import Constants, WaveConfig, is_vector
 from gcnsim.engine.translate.lowering import is_skipped
-from gcnsim.isa import EXEC, FLAT_SCRATCH, M0, MODE, Instruction, Register
+from gcnsim.isa import EXEC, FLAT_SCRATCH, M0, MODE, Instruction, Register, Trait, Unit
 from gcnsim.semantics.state import GPR_INDEXING, VSKIP, offset_of
 
 _EVERY_BIT = 0xFFFF_FFFF
-# They pass a value on without computing with it, or jump to it.
-_MOVES = (
-    *("s_mov_", "s_cselect_", "s_setpc_", "s_swappc_"),
-    *("v_mov_", "v_cndmask_", "v_accvgpr_", "v_readlane_", "v_readfirstlane_", "v_writelane_"),
-    *("ds_read", "ds_write"),
-    *("s_lshr_b64", "v_lshrrev_b64"),  # how unoptimised code takes a high half
-)
+_HIGH_HALVES = ("s_lshr_b64", "v_lshrrev_b64")  # how unoptimised code takes a high half
+
+
+def _only_moves(instruction: Instruction) -> bool:
+    """Say whether the instruction passes its values on without computing with them."""
+    if access := instruction.access:
+        is_copy_in_lds = (access.addressing, access.operation) == ("src2", "swap")
+        return (
+            access.kind == "store"
+            or (access.kind, access.space) == ("load", "lds")
+            or is_copy_in_lds
+        )
+    return Trait.MOVE in instruction.traits or instruction.semantic in _HIGH_HALVES
 
 
 def place_of(config: WaveConfig, register: Register) -> int | None:
@@ -35,25 +41,25 @@ class Operands:
         self.reads = functools.cache(self._reads)  # code repeats itself
 
     def _reads(self, instruction: Instruction, mode: int) -> int:
-        name, skipped = instruction.mnemonic, is_skipped(instruction, mode)
+        skipped = is_skipped(instruction, mode)
         masks = dict.fromkeys(() if skipped else self._consumed(instruction, mode), _EVERY_BIT)
-        if not name.startswith("s_"):
+        if instruction.unit not in Unit.SCALAR:
             masks.setdefault(MODE, VSKIP | GPR_INDEXING)
-        return self._table(masks, name.startswith(_MOVES) or "_store_" in name)
+        return self._table(masks, _only_moves(instruction))
 
     def loaded(self, instruction: Instruction) -> int:
         return self._table(dict.fromkeys(instruction.writes, _EVERY_BIT), only_moved=True)
 
     def _consumed(self, instruction: Instruction, mode: int) -> Iterable[Register]:
         reads = set(instruction.reads)
-        if instruction.mnemonic == "v_writelane_b32":  # the other lanes only stay as they are
+        if Trait.LANE_WRITE in instruction.traits:  # the other lanes only stay as they are
             reads -= instruction.writes
-        if instruction.encoding == "FLAT" and not self._has_flat_scratch:
+        if instruction.unit is Unit.FLAT and not self._has_flat_scratch:
             reads -= set(FLAT_SCRATCH.dwords())  # its place may hold a numbered SGPR
         # M0 chooses these registers, so a difference in one shows only in what is made from it.
         if instruction.indexed:
             reads = {each for each in reads if each.file != "s"}
-        if mode & GPR_INDEXING and instruction.mnemonic.startswith("v_"):
+        if mode & GPR_INDEXING and instruction.unit in Unit.VECTOR:
             reads = {each for each in reads if each.file != "v"} | {M0}
         return reads
 

@@ -9,7 +9,7 @@ from gcnsim.compare.operands import Operands
 from gcnsim.device.launch import Launch
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.observer import Observer, WaveSpace
-from gcnsim.isa import Instruction, Register
+from gcnsim.isa import Instruction, Register, Unit
 from gcnsim.semantics.state import ROW_BYTES, Status
 
 _STOPS = {"s_barrier": Status.AT_BARRIER, "s_endpgm": Status.ENDED}
@@ -44,14 +44,14 @@ class Reference(Observer):
             out.emit("bring_candidate", *here, Status.RUNNING)
             if is_ambient(instruction):
                 self._share_result(out, instruction)
-            elif instruction.writes and not instruction.mnemonic.startswith("v_"):
+            elif instruction.writes and instruction.unit not in Unit.VECTOR:
                 out.emit("compare_loaded", *here, self.operands.loaded(instruction))
         with out.inserting_at(0):
             reads = self.operands.reads(instruction, out.mode)
             # DPP and the permutes take nothing from a lane that is not active.
             out.emit("meet_candidate", *here, reads, lanes_used(out, instruction))
-            if instruction.mnemonic in _STOPS:
-                out.emit("bring_candidate", *here, _STOPS[instruction.mnemonic])
+            if instruction.semantic in _STOPS:
+                out.emit("bring_candidate", *here, _STOPS[instruction.semantic])
 
     def _share_result(self, out: Emitter, instruction: Instruction) -> None:
         for register in instruction.writes:

@@ -10,7 +10,6 @@ from gcnsim.device.reports.places import Places, labelled
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.execute.dispatch import UNLIMITED
 from gcnsim.engine.observer import Observer
-from gcnsim.engine.pieces import pieces
 from gcnsim.engine.raw_memory import untouched_memory
 from gcnsim.isa import Instruction
 from gcnsim.semantics.handlers import helper
@@ -50,7 +49,7 @@ class LastStore(NamedTuple):
 
     def lines(self, label: str, places: Places) -> list[str]:
         who = places.wave(self.workgroup, self.wave)
-        if not places.text(self.pc).startswith("s_"):
+        if places.has_lanes(self.pc):
             who += f" lane {self.lane}"
         return [places.line(label, self.pc), labelled("", who)]
 
@@ -68,10 +67,10 @@ class StoreLog(Observer):
         self._where = self._table.ctypes.data, watched.start, watched.stop
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
-        for piece in reversed(list(pieces(out))):
-            if piece.access != Access.READ:
-                with out.inserting_at(piece.following):
-                    out.emit("log_stores", *self._where, piece.size, out.pc)
+        for access in out.accesses:
+            if access.kind is not Access.READ:
+                with out.after(access.translation):
+                    out.emit("log_stores", *self._where, out.size_of(access), out.pc)
 
     def last_store(self, host: int) -> LastStore | None:
         dword, *store = self._table[(host >> 2) % _ENTRIES].tolist()

@@ -62,7 +62,7 @@ class FaultReport:
 
     def _has_lane(self, wave: HaltedWave) -> bool:
         in_memory = Status.OUT_OF_BOUNDS <= wave.state["status"] <= Status.OUTSIDE_LDS
-        return in_memory and not self._places.text(wave.pc).startswith("s_")
+        return in_memory and self._places.has_lanes(wave.pc)
 
     def _may_lack_stack(self, state: Any) -> bool:
         """Say whether more stack may help. Compilers do not flag every recursive kernel."""

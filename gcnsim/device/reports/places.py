@@ -45,11 +45,16 @@ class Places:
         return self._image(pc).code, self.relative(pc)
 
     def text(self, pc: int) -> str:
-        code = self.images.fetch(pc)
         try:
-            return str(isa.decode(code, target=self._image(pc).code.target.processor))
+            return str(self.instruction(pc))
         except isa.DecodeError:
-            return f".long {int.from_bytes(code[:4], 'little'):#010x}"
+            return f".long {int.from_bytes(self.images.fetch(pc)[:4], 'little'):#010x}"
+
+    def instruction(self, pc: int) -> isa.Instruction:
+        return isa.decode(self.images.fetch(pc), target=self._image(pc).code.target.processor)
+
+    def has_lanes(self, pc: int) -> bool:
+        return self.instruction(pc).unit not in isa.Unit.SCALAR
 
     def name(self, pc: int) -> str:
         """Name an instruction's place, as in "vadd+0x2c"."""
