@@ -14,7 +14,7 @@ from gcnsim.api.lifetime import Lifetime, following, joined
 from gcnsim.api.triton import CompiledKernel, Convention
 from gcnsim.codeobject import CodeObject, KernelInfo, Target
 from gcnsim.codeobject.names import numbered, resolve_name, short_name
-from gcnsim.codeobject.parameters.inference import with_types
+from gcnsim.codeobject.type_inference import with_types
 from gcnsim.device.device import Device
 from gcnsim.device.loader import Image, Images, LoadedKernel
 from gcnsim.device.options import LaunchOptions, optional_number, validate

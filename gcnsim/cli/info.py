@@ -11,7 +11,7 @@ from gcnsim.cli.output import example, json_option, say, say_json, with_progress
 from gcnsim.cli.paths import FILE
 from gcnsim.cli.sources import Loader, kernels_option, with_loader
 from gcnsim.codeobject import CodeObject, KernelInfo, demangle, occupancy
-from gcnsim.codeobject.parameters.inference import with_types
+from gcnsim.codeobject.type_inference import with_types
 from gcnsim.device.geometry import MOST_WORK_ITEMS
 from gcnsim.device.loader import declared_variables
 from gcnsim.profile.figures import counted

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from gcnsim.codeobject import CodeObject
 from gcnsim.device.globals import Globals
+from gcnsim.device.hostcall.heap import Heap
 from gcnsim.device.loader import Images, LoadedKernel
 from gcnsim.device.memory.address_space import HOST_ARRAYS
 from gcnsim.device.memory.buffers import Buffer, Memory, RuntimeAddresses, private_copies
-from gcnsim.device.memory.heap import Heap
 from gcnsim.device.memory.zones import AddressSlot, zone_for_array
 from gcnsim.engine.raw_memory import untouched_memory
 from gcnsim.errors import LaunchError

@@ -12,12 +12,12 @@ from gcnsim.device.abi import Abi
 from gcnsim.device.counts import InstructionCounter
 from gcnsim.device.device import Device
 from gcnsim.device.globals import Globals
+from gcnsim.device.hostcall.heap import allocator_variables_restored
 from gcnsim.device.hostcall.host import Host
 from gcnsim.device.hostcall.logs import HostLogs
 from gcnsim.device.hostcall.supervision import HostFaultReport, execute
 from gcnsim.device.launch import Launch
 from gcnsim.device.memory.buffers import Memory, private_copies
-from gcnsim.device.memory.heap import allocator_variables_restored
 from gcnsim.device.reports.findings import Findings, findings_in
 from gcnsim.device.run import CheckError, Run
 from gcnsim.device.translations import Translation

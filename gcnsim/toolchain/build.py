@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gcnsim.codeobject import CodeObject
-from gcnsim.codeobject.parameters.inference import names_all_types
+from gcnsim.codeobject.type_inference import names_all_types
 from gcnsim.errors import CodeObjectError
 from gcnsim.toolchain import llvm_ir
 from gcnsim.toolchain.discovery import INSTALL_HINT, Toolchain, toolchains

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gcnsim
-from gcnsim.device.memory import heap
+from gcnsim.device.hostcall import heap
 from tests.support.hostcalls import with_rocm
 
 SOURCE = r"""

@@ -9,7 +9,7 @@ from struct import Struct
 from typing import NamedTuple
 
 from gcnsim.codeobject.codeobject import CodeObject
-from gcnsim.codeobject.containers.compression import Allowance, inflate
+from gcnsim.codeobject.compression import Allowance, inflate
 from gcnsim.codeobject.region import FileRegion
 from gcnsim.codeobject.target import Target
 

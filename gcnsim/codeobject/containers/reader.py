@@ -8,8 +8,8 @@ from struct import Struct
 
 from gcnsim.codeobject import elf as e
 from gcnsim.codeobject.codeobject import CodeObject
+from gcnsim.codeobject.compression import Allowance
 from gcnsim.codeobject.containers import bundles
-from gcnsim.codeobject.containers.compression import Allowance
 from gcnsim.codeobject.region import FileRegion, align_up
 from gcnsim.errors import CodeObjectError
 

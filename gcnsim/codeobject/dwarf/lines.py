@@ -13,7 +13,7 @@ from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFI
 from elftools.dwarf.enums import DW_FORM_raw2name
 
 from gcnsim.codeobject import elf as e
-from gcnsim.codeobject.containers.compression import Allowance, inflate
+from gcnsim.codeobject.compression import Allowance, inflate
 from gcnsim.codeobject.layout import ImageLayout
 from gcnsim.codeobject.region import FileRegion
 from gcnsim.codeobject.relocations import relocate_debug_section

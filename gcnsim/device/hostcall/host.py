@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from gcnsim.codeobject import CodeObject
 from gcnsim.device.hostcall import printf_buffer
+from gcnsim.device.hostcall.heap import Heap
 from gcnsim.device.hostcall.hip_printf import Messages
 from gcnsim.device.hostcall.logs import HostLogs
 from gcnsim.device.hostcall.output import Output
@@ -13,7 +14,6 @@ from gcnsim.device.hostcall.printf_buffer import PrintfBuffer, RecordPrinter
 from gcnsim.device.hostcall.replies import BadRequest
 from gcnsim.device.hostcall.services import RocmService, Service, unknown
 from gcnsim.device.memory.buffers import Buffer, RuntimeAddresses
-from gcnsim.device.memory.heap import Heap
 
 
 class Host:
