@@ -1,11 +1,11 @@
-"""Where compiled checks note what they see, and how a note becomes words.
+"""The log in which compiled checks count their reports, and from which findings are explained.
 
-While an instruction is translated, a check registers a *question* about it. At run time a wave
-answers by calling `report`, perhaps naming one other instruction. Equal answers are counted in
-one entry, which keeps the circumstances of the first.
+While it observes an instruction, a check registers a *reporter*: the instruction's site, and a
+function that explains a report in words. At run time a wave passes that to `report`. Equal reports
+are counted in one entry, which keeps the wave and the lanes of the first.
 
-Entries lie in one hash table. Once that is full, a question falls back on two spare entries of its
-own, so no number of findings can hide another instruction's, or another kind.
+The entries lie in one hash table. Once that is full, each reporter falls back on two spare entries
+of its own, so that a flood of findings cannot hide another instruction or another kind.
 """
 
 import struct
@@ -16,50 +16,55 @@ import numba
 import numpy as np
 
 from gcnsim.engine.emitter import Constants
-from gcnsim.engine.raw_memory import struct_view, untouched_memory
+from gcnsim.engine.raw_memory import struct_of, struct_view, untouched_memory
 from gcnsim.isa import Instruction
 from gcnsim.semantics.primitives import at, compare_and_swap, compiled, fetch_add, struct_at
-from gcnsim.semantics.state import Wave
+from gcnsim.semantics.state import Wave, offset_of
 from gcnsim.semantics.types import i64
 
 ENTRIES = 1 << 14
 SITE_BITS = 24
-_ENTRY = np.dtype(
-    [
-        ("key", "i8"),
-        ("count", "i8"),
-        ("workgroup", "i8"),
-        ("wave", "i8"),
-        ("lanes", "u8"),
-        ("detail", "i8"),
-    ]
+_ENTRY = struct_of(
+    "key",  # the reporter's number, above 32 bits of `other`; 0 if the entry is free
+    "count",  # of reports
+    "workgroup",  # of the first report
+    "wave",  # its index in that workgroup
+    ("lanes", "u8"),  # its lanes
+    "detail",  # whatever else its explanation needs
 )
 _ENTRY_BYTES = _ENTRY.itemsize
-_NOVELTIES = (ENTRIES + 1) * _ENTRY_BYTES - 8  # the last entry's `detail`
-# A question may serve two kinds, whose answers differ in the bit of `other` above a site's number.
-_QUESTION = np.dtype([("table", "i8"), ("number", "i8"), ("spares", _ENTRY, 2)])
-_SPARES = 16  # their offset
+# In one more entry after the table, `detail` counts the entries, and `count` marks an overflow.
+_ENTRY_COUNT = (ENTRIES + 1) * _ENTRY_BYTES - 8
+_REPORTER = struct_of(
+    "table",  # the address of the hash table
+    "number",  # from 1 up
+    ("spares", _ENTRY, 2),  # one for each kind that it serves, chosen by bit SITE_BITS of `other`
+)
+_SPARES = offset_of("spares", _REPORTER)
 _MOST_PROBES = 64
 _entry_at = struct_at(numba.from_dtype(_ENTRY))
 
 
 class Site(NamedTuple):
-    pc: int  # a device address
+    """An instruction, and the device address at which it stands."""
+    pc: int
     instruction: Instruction
 
 
 class Explanation(NamedTuple):
+    """The words of a finding, without its places."""
     kind: str
     summary: str
     related: tuple[str, Site] | None = None  # the other instruction, under a label: "written"
     fix: str | None = None
 
 
-# Given `report`'s `other` and `detail`. None withdraws the report.
+# An explainer takes `report`'s `other` and `detail`. It returns None to withdraw the report.
 Explain = Callable[[int, int], Explanation | None]
 
 
 class LogEntry(NamedTuple):
+    """The equal reports of one reporter, with the wave that made the first."""
     site: Site
     explanation: Explanation
     count: int  # type: ignore[assignment]
@@ -70,12 +75,12 @@ class LogEntry(NamedTuple):
 
 @compiled
 def _count(wave: Wave, table: int, address: int, key: int, lanes: int, detail: int) -> bool:
-    """Count an answer in the entry at `address`, unless another answer has taken it."""
+    """Count a report in the entry at `address`, unless a different report has taken it."""
     entry = _entry_at(address)
     if entry.key == 0 and compare_and_swap(address, i64(0), key):
         entry.workgroup, entry.wave = wave.workgroup, wave.index
         entry.lanes, entry.detail = lanes, detail
-        fetch_add(table + _NOVELTIES, 1)
+        fetch_add(table + _ENTRY_COUNT, 1)
     if entry.key != key:
         return False
     fetch_add(address + 8, 1)
@@ -83,30 +88,31 @@ def _count(wave: Wave, table: int, address: int, key: int, lanes: int, detail: i
 
 
 @compiled
-def report(wave: Wave, question: int, other: int, lanes: int, detail: int) -> None:
-    """`question` is what `Log.ask` gave. `other`, of up to 32 bits, tells answers apart."""
-    table, number = at(i64, question)[0], at(i64, question)[1]
+def report(wave: Wave, reporter: int, other: int, lanes: int, detail: int) -> None:
+    """Log a report. `other`, of up to 32 bits, tells reports apart, and `detail` does not."""
+    table, number = at(i64, reporter)[0], at(i64, reporter)[1]
     key = number << 32 | i64(other)
     for probe in range(_MOST_PROBES + 1):
         address = table + (key % 16381 * 31 + probe) % ENTRIES * _ENTRY_BYTES
         if probe == _MOST_PROBES:
-            address = question + _SPARES + (key >> SITE_BITS & 1) * _ENTRY_BYTES
+            address = reporter + _SPARES + (key >> SITE_BITS & 1) * _ENTRY_BYTES
         if _count(wave, table, address, key, lanes, detail):
             return
     _entry_at(table + ENTRIES * _ENTRY_BYTES).count = 1
 
 
 class Log:
+    """The reports of one launch, and the sites and reporters of its translation."""
     def __init__(self) -> None:
         self._table: Any = untouched_memory((ENTRIES + 1) * _ENTRY_BYTES).view(_ENTRY)
         self._sites: list[Site] = []
         self._numbers: dict[int, int] = {}
-        self._questions: list[tuple[Site, Explain]] = []
-        self._addresses: list[int] = []  # of each question
+        self._reporters: list[tuple[Site, Explain]] = []
+        self._addresses: list[int] = []  # of each reporter
         self._address, self._handles = int(self._table.ctypes.data), Constants()
 
     def number_of(self, site: Site) -> int:
-        """A number from 1 up, below 2**SITE_BITS, by which compiled code can remember a site."""
+        """Return a number from 1 up, below 2**SITE_BITS, by which compiled code names a site."""
         if site.pc not in self._numbers:
             self._sites.append(site)
             self._numbers[site.pc] = len(self._sites)
@@ -115,40 +121,40 @@ class Log:
     def site(self, number: int) -> Site:
         return self._sites[number - 1]
 
-    def ask(self, site: Site, explain: Explain) -> int:
-        """An `Immediate` for a handler to pass to `report`."""
-        self._questions.append((site, explain))
-        head = struct.pack("<2q", self._address, len(self._questions))
-        self._addresses.append(self._handles.address(head.ljust(_QUESTION.itemsize, b"\0")))
+    def reporter(self, site: Site, explain: Explain) -> int:
+        """Register a reporter, and return the `Immediate` that a handler passes to `report`."""
+        self._reporters.append((site, explain))
+        head = struct.pack("<2q", self._address, len(self._reporters))
+        self._addresses.append(self._handles.address(head.ljust(_REPORTER.itemsize, b"\0")))
         return self._addresses[-1]
 
     def clear(self) -> None:
-        """Forget the answers, and keep the questions."""
+        """Forget the reports, and keep the reporters."""
         for entries in self._tables():
             entries[entries["key"] != 0] = 0
         self._table[ENTRIES] = 0
 
     @property
     def count_address(self) -> int:
-        """The address of a number that grows with each answer that was not given before."""
-        return self._address + _NOVELTIES
+        """The address of the number of entries, which the debugger watches for new findings."""
+        return self._address + _ENTRY_COUNT
 
     @property
     def overflowed(self) -> bool:
-        """Whether there were too many different answers to keep."""
+        """Whether there were too many different reports to keep."""
         return bool(self._table[ENTRIES]["count"])
 
     def entries(self) -> Iterator[LogEntry]:
         given = (row for each in self._tables() for row in each[each["key"] != 0].tolist())
         for key, count, workgroup, wave, lanes, detail in given:
-            site, explain = self._questions[(key >> 32) - 1]
+            site, explain = self._reporters[(key >> 32) - 1]
             if explanation := explain(key & 0xFFFF_FFFF, detail):
                 yield LogEntry(site, explanation, count, workgroup, wave, lanes)
 
     def _tables(self) -> list[Any]:
-        """Return the arrays of entries that hold answers. A sound launch has none to search."""
+        """Return the arrays that hold entries. A launch without reports has none to search."""
         if not (taken := self._table[ENTRIES]["detail"]):
             return []
         if np.count_nonzero(self._table["key"]) == taken:
             return [self._table]
-        return [self._table, *(struct_view(each, _QUESTION)["spares"] for each in self._addresses)]
+        return [self._table, *(struct_view(each, _REPORTER)["spares"] for each in self._addresses)]

@@ -1,7 +1,6 @@
-"""The `register-grant` finding: a register that the wave was not given, or that has another job."""
+"""The `register-grant` check: a register that the wave was not given, or that is a special one."""
 
 import functools
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,61 +11,54 @@ from gcnsim.engine.emitter import Emitter, WaveConfig
 from gcnsim.engine.observer import Observer
 from gcnsim.engine.translate.lowering import is_skipped
 from gcnsim.isa import Flow, Instruction, Register
-from gcnsim.isa.hardware import BELOW_TOP
 from gcnsim.isa.registers import MOST_VGPRS, NUMBERED_SGPRS
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import at
 from gcnsim.semantics.state import Wave
 from gcnsim.semantics.types import Immediate, i64, u32, u64
 
-# From the top of the grant down. To reserve one is to reserve those above it.
-_SPECIALS = tuple(BELOW_TOP)
 _FILE_NAMES = {"s": "SGPRs", "v": "VGPRs", "a": "AGPRs"}
 
 
-class _Usage(NamedTuple):
-    specials: tuple[str, ...]
-    suspects: tuple[tuple[Register, bool], ...]  # operands, and whether each is written
-
-
 @functools.lru_cache(maxsize=1 << 15)
-def _usage(instruction: Instruction, config: WaveConfig) -> _Usage:
-    """A suspect is beyond the grant, or where a special register may be."""
+def _usage(instruction: Instruction, config: WaveConfig) -> tuple[list[str], list[Register]]:
+    """Return the special registers that it uses, and its operands near or past the grant's end."""
     operands = [each for each in instruction.operands.values() if isinstance(each, Register)]
     files = {each.file for each in (*instruction.reads, *instruction.writes)}
     if instruction.encoding == "FLAT":
         # Only a private address needs FLAT_SCRATCH, and a kernel with any has set it by name.
         files.discard("flat_scratch")
-    limits = {"s": number_of(_SPECIALS[-1], config), "v": config.vgpr_count, "a": config.vgpr_count}
-    return _Usage(
-        tuple(special for special in _SPECIALS if special in files),
-        tuple(
-            (operand, operand in instruction.destinations)
-            for operand in dict.fromkeys(operands)
-            if operand.file in limits and operand.index + operand.count > limits[operand.file]
-        ),
-    )
+    specials = [*config.processor.registers.below_top]
+    limits = {"s": number_of(specials[-1], config), "v": config.vgpr_count, "a": config.vgpr_count}
+    suspects = [
+        operand
+        for operand in dict.fromkeys(operands)
+        if operand.file in limits and operand.index + operand.count > limits[operand.file]
+    ]
+    return [special for special in specials if special in files], suspects
 
 
 @helper
 def judge_grant(
     wave: Wave,
-    question: Immediate,
+    reporter: Immediate,
     end: Immediate,
     displacement: u32,
     limit: Immediate,
     grant: Immediate,
 ) -> None:
-    """`limit` points at the number of registers that are surely the code's to use."""
+    """Report a register past `limit`, which points at how many are surely the code's to use."""
     if end + displacement > at(i64, limit)[0]:
-        # All indices that lead beyond the grant are one answer.
-        report(wave, question, min(end + displacement, grant + 1), u64(0), displacement)
+        # All indices that lead beyond the grant count as one report.
+        report(wave, reporter, min(end + displacement, grant + 1), u64(0), displacement)
 
 
 class RegisterGrant(Observer):
+    """Finds registers beyond the grant, and numbered SGPRs that overlap a reserved special one."""
     def __init__(self, context: CheckContext) -> None:
         self._config, self._log = context.config, context.log
-        self._users: dict[str, Site | None] = {}  # of special registers; None for the hardware
+        self._specials = [*self._config.processor.registers.below_top]  # from the grant's top down
+        self._users: dict[str, Site | None] = {}  # each special's first user; None for hardware
         self._sgpr_limit = np.array(context.config.sgpr_count, np.int64)
         self._vgpr_limit = np.array(context.config.vgpr_count, np.int64)
         if context.xnack:
@@ -78,8 +70,8 @@ class RegisterGrant(Observer):
             if special not in self._users:
                 self._reserve(special, Site(out.pc, instruction))
         if not out.falls_through and instruction.flow not in (Flow.JUMP, Flow.END):
-            # What runs next is translated later, and may turn out to use any of them.
-            self._suspect(_SPECIALS[-1])
+            # What runs next is translated later, and may use any special register.
+            self._suspect(self._specials[-1])
         displaced = list(displaced_operands(out, instruction))
         if not (suspects or displaced) or is_skipped(instruction, out.mode):
             return
@@ -88,8 +80,9 @@ class RegisterGrant(Observer):
             for operand in displaced:
                 moved_by = operand.displacement(out)
                 self._check(out, site, operand.register, operand.is_write, moved_by)
-            for register, is_write in suspects:
+            for register in suspects:
                 if all(register != operand.register for operand in displaced):
+                    is_write = register in instruction.destinations
                     self._check(out, site, register, is_write, out.constant(0))
 
     def _reserve(self, special: str, user: Site | None) -> None:
@@ -110,9 +103,9 @@ class RegisterGrant(Observer):
             return self._beyond_grant(action, used, is_write) or self._on_special(action, used)
 
         limit = self._sgpr_limit if register.file == "s" else self._vgpr_limit
-        question, end = self._log.ask(site, explain), register.index + register.count
+        reporter, end = self._log.reporter(site, explain), register.index + register.count
         grant = self._grant_of(register)
-        out.emit("judge_grant", question, end, displacement, limit.ctypes.data, grant)
+        out.emit("judge_grant", reporter, end, displacement, limit.ctypes.data, grant)
 
     def _grant_of(self, register: Register) -> int:
         return self._config.sgpr_count if register.file == "s" else self._config.vgpr_count
@@ -126,8 +119,8 @@ class RegisterGrant(Observer):
         return Explanation("register-grant", summary, fix=_larger_grant(used))
 
     def _on_special(self, action: str, used: Register) -> Explanation | None:
-        """None if the code turned out not to reserve it."""
-        numbers = {special: number_of(special, self._config) for special in reversed(_SPECIALS)}
+        """Explain an overlap, if the code reserves that special register or one below it."""
+        numbers = {special: number_of(special, self._config) for special in self._specials[::-1]}
         deepest = next((special for special in numbers if special in self._users), None)
         if deepest is None:
             return None

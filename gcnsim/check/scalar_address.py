@@ -1,7 +1,7 @@
-"""The `scalar-address` finding: a scalar access whose offsets add up to less than zero.
+"""The `scalar-address` check: a scalar access whose offsets add up to less than zero.
 
-The manual leaves it undefined. It is no fault, so that code from LLVM before 19, which writes such
-loads, can still run. It then reaches the byte that the sum names.
+The manual leaves that undefined. It is not a fault here, because LLVM before 19 writes such loads:
+the access reaches the byte that the sum names.
 """
 
 import functools
@@ -19,14 +19,15 @@ from gcnsim.semantics.types import Immediate, i64, u32, u64
 
 @helper
 def judge_scalar_offset(
-    wave: Wave, soffset: u32, unit: Immediate, offset: Immediate, question: Immediate
+    wave: Wave, soffset: u32, unit: Immediate, offset: Immediate, reporter: Immediate
 ) -> None:
     total = i64(soffset) * unit + offset
     if total < 0:
-        report(wave, question, 0, u64(0), total)
+        report(wave, reporter, 0, u64(0), total)
 
 
-class ScalarAddress(Observer):
+class NegativeScalarOffset(Observer):
+    """Adds up the offsets of each scalar access whose immediate is negative."""
     def __init__(self, context: CheckContext) -> None:
         self._log = context.log
 
@@ -34,11 +35,11 @@ class ScalarAddress(Observer):
         offset = instruction.modifiers.get("offset", 0)
         if instruction.encoding == "SMEM" and offset < 0:
             explain = functools.partial(_explain, instruction)
-            question = self._log.ask(Site(out.pc, instruction), explain)
+            reporter = self._log.reporter(Site(out.pc, instruction), explain)
             with out.inserting_at(0):
                 soffset = out.scalar(instruction.operands.get("soffset"))
                 out.emit(
-                    "judge_scalar_offset", soffset, soffset_unit(instruction), offset, question
+                    "judge_scalar_offset", soffset, soffset_unit(instruction), offset, reporter
                 )
 
 

@@ -1,7 +1,7 @@
-"""The `scalar-cache` finding: a scalar store that never gets from the scalar cache to memory.
+"""The `scalar-cache` check: a scalar store that never gets from the scalar cache to memory.
 
-The waves of a workgroup run on one compute unit, so they alone are sure to share that cache. Each
-keeps a list of the dwords that it made dirty, and any of them can write back or lose them all.
+Only the waves of one workgroup are sure to share that cache. Each wave keeps a list of the dwords
+that it made dirty, and any wave of the workgroup can write back or lose them all.
 """
 
 import functools
@@ -15,6 +15,7 @@ from gcnsim.check.log import Explanation, Site, report
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.execute.workers import group_of
 from gcnsim.engine.observer import Observer
+from gcnsim.engine.raw_memory import struct_of
 from gcnsim.isa import Instruction
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import address_of, compiled, struct_at
@@ -23,18 +24,16 @@ from gcnsim.semantics.types import Immediate, Row, u64
 
 _LINE = 64
 _CAPACITY = 128
-_NO_QUESTION = 0
+_NO_REPORTER = 0
 _ANYWHERE = -1  # stands for the addresses that a full list has no room for
 _END_OF_MEMORY = 1 << 62
-# Empty whenever a workgroup starts, because the last wave of the one before left it so.
-_DIRTY = np.dtype(
-    [
-        ("count", "i8"),
-        ("question", "i8"),  # of the s_endpgm that the wave ran
-        ("addresses", "i8", _CAPACITY),
-        ("sites", "i4", _CAPACITY),
-        ("volatile", "i1", _CAPACITY),
-    ]
+# A wave's list is empty as it starts, because the last wave of the workgroup before left it so.
+_DIRTY = struct_of(
+    "count",  # of dirty dwords
+    "reporter",  # of the s_endpgm that the wave ran
+    ("addresses", "i8", _CAPACITY),  # the device address of each dword
+    ("sites", "i4", _CAPACITY),  # the store that wrote it
+    ("volatile", "i1", _CAPACITY),  # whether the instructions with `_vol` affect it
 )
 _dirty_at = struct_at(numba.from_dtype(_DIRTY))
 _DISCARDED_LINES = {"s_dcache_discard": 1, "s_dcache_discard_x2": 2}
@@ -42,7 +41,7 @@ _DISCARDED_LINES = {"s_dcache_discard": 1, "s_dcache_discard_x2": 2}
 
 @compiled
 def _find(values: Any, count: int, value: int) -> int:
-    """Its index among the first `count`, or else `count`."""
+    """Return the index of `value` among the first `count` values, or else `count`."""
     for n in range(count):
         if values[n] == value:
             return n
@@ -93,11 +92,11 @@ def clean_scalar_cache(
     wave: Wave,
     offset: Immediate,
     wave_bytes: Immediate,
-    question: Immediate,
+    reporter: Immediate,
     lines: Immediate,
     only_volatile: Immediate,
 ) -> None:
-    """With a question the dwords are lost. `lines` are from the current address on; 0 is all."""
+    """Write back `lines` lines from the current address (0: all). With a reporter, drop them."""
     start = wave.addresses[0] & -_LINE if lines else 0
     end = start + lines * _LINE if lines else _END_OF_MEMORY
     group = group_of(wave)
@@ -108,8 +107,8 @@ def clean_scalar_cache(
                 n += 1
                 continue
             site = dirty.sites[n]
-            if question != _NO_QUESTION:
-                report(wave, question, site, u64(0), 0)
+            if reporter != _NO_REPORTER:
+                report(wave, reporter, site, u64(0), 0)
             for other in range(index, group.wave_count):  # one report, whichever waves ran it
                 stored = _dirty_at(group.waves + other * wave_bytes + offset)
                 _clean(stored, start, end, only_volatile, site)
@@ -117,10 +116,10 @@ def clean_scalar_cache(
 
 @helper
 def leave_scalar_cache(
-    wave: Wave, offset: Immediate, wave_bytes: Immediate, question: Immediate
+    wave: Wave, offset: Immediate, wave_bytes: Immediate, reporter: Immediate
 ) -> None:
-    """The last wave of a workgroup reports for them all."""
-    _dirty_at(address_of(wave) + offset).question = question
+    """Note that a wave ends. The workgroup's last one reports what any of them left dirty."""
+    _dirty_at(address_of(wave) + offset).reporter = reporter
     group = group_of(wave)
     for index in range(group.wave_count - 1, -1, -1):
         if index != wave.index and wave_at(group.waves + index * wave_bytes).status != Status.ENDED:
@@ -129,11 +128,12 @@ def leave_scalar_cache(
         ended = wave_at(group.waves + index * wave_bytes)
         dirty = _dirty_at(address_of(ended) + offset)
         while dirty.count:
-            report(ended, dirty.question, dirty.sites[0], u64(0), 0)
+            report(ended, dirty.reporter, dirty.sites[0], u64(0), 0)
             _clean(dirty, 0, _END_OF_MEMORY, False, dirty.sites[0])
 
 
 class ScalarCache(Observer):
+    """Follows scalar stores until they are written back, dropped or left behind."""
     def __init__(self, context: CheckContext) -> None:
         self._log, self._space = context.log, context.space
         self._dirty = context.space.reserve(_DIRTY.itemsize)
@@ -142,8 +142,8 @@ class ScalarCache(Observer):
         name = instruction.mnemonic
         if name == "s_endpgm":
             with out.inserting_at(0):
-                question = self._ask(Site(out.pc, instruction))
-                out.emit("leave_scalar_cache", self._dirty, self._space.size, question)
+                reporter = self._reporter(Site(out.pc, instruction))
+                out.emit("leave_scalar_cache", self._dirty, self._space.size, reporter)
         elif name.startswith("s_dcache_"):
             with out.inserting_at(0):
                 self._clean(out, instruction)
@@ -163,12 +163,12 @@ class ScalarCache(Observer):
         if lines := _DISCARDED_LINES.get(name, 0):
             base, step = out.scalar(operands["sbase"], 2), out.scalar(operands.get("soffset"))
             out.emit("address_scalar", base, step, 1, instruction.modifiers["offset"])
-        question = _NO_QUESTION if "_wb" in name else self._ask(Site(out.pc, instruction))
+        reporter = _NO_REPORTER if "_wb" in name else self._reporter(Site(out.pc, instruction))
         which = lines, name.endswith("_vol")
-        out.emit("clean_scalar_cache", self._dirty, self._space.size, question, *which)
+        out.emit("clean_scalar_cache", self._dirty, self._space.size, reporter, *which)
 
-    def _ask(self, site: Site) -> int:
-        return self._log.ask(site, functools.partial(self._explain, site.instruction.mnemonic))
+    def _reporter(self, site: Site) -> int:
+        return self._log.reporter(site, functools.partial(self._explain, site.instruction.mnemonic))
 
     def _explain(self, name: str, other: int, _: int) -> Explanation:
         store = self._log.site(other)

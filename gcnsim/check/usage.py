@@ -1,4 +1,4 @@
-"""Which registers, and which of their lanes, an instruction really uses as it runs."""
+"""Finds which registers, and which of their lanes, an instruction really uses as it runs."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -38,7 +38,7 @@ def gpr_index(m0: u32, position: u32) -> u32:
 
 
 def displaced_operands(out: Emitter, instruction: Instruction) -> Iterator[Displaced]:
-    """Read from the instruction's own steps, which know each operand's position."""
+    """Yield the operands that M0 may displace, as the instruction's micro-ops name them."""
     if not instruction.indexed and not out.mode & GPR_INDEXING:
         return
     for handler, words in list(out.micro_ops):
@@ -61,7 +61,7 @@ def first_lane(exec_mask: u64) -> u64:
 
 
 def lanes_used(out: Emitter, instruction: Instruction) -> int:
-    """The mask of the lanes in which the instruction uses its registers."""
+    """Return the word for the mask of lanes in which the instruction uses its registers."""
     name = instruction.mnemonic
     if name.startswith(("s_", "v_mfma")):
         return out.constant(-1)
@@ -73,7 +73,7 @@ def lanes_used(out: Emitter, instruction: Instruction) -> int:
 
 
 def number_of(special: str, config: WaveConfig) -> int:
-    """The first of the two SGPRs that are this special register too."""
+    """Return the number of the first of the two SGPRs that hold a special register."""
     place = config.place(Register(special))
     assert place is not None
     return (place - SGPRS) // 4

@@ -1,6 +1,6 @@
 """A cycle-level model of the whole chip. It decides when an instruction runs, never what it does.
 
-Nothing that is imported here imports numba.
+Importing this package does not import numba.
 """
 
 from gcnsim.timing.machine import Machine

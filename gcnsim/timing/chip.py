@@ -1,4 +1,4 @@
-"""The memory of a modelled chip, which lasts from launch to launch."""
+"""Allocates the state of a modelled chip."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,21 +6,9 @@ from typing import Any
 import numpy as np
 
 from gcnsim.engine.raw_memory import new_struct, untouched_memory
-from gcnsim.isa.hardware import SIMDS
+from gcnsim.isa.processors import SIMDS
 from gcnsim.timing.model.caches import new_directories
-from gcnsim.timing.model.state import (
-    CHANNEL,
-    CHIP,
-    COMPUTE_UNIT,
-    ENGINE,
-    ENTRY,
-    MOST_REQUESTS,
-    NEVER,
-    PERIOD,
-    REQUEST,
-    SIMD,
-    field_of,
-)
+from gcnsim.timing.model import state
 from gcnsim.timing.parameters import LINE
 
 _TABLE_SETS, _TABLE_WAYS = 4093, 16  # of the page table; a prime, as arrays lie 8 GiB apart
@@ -33,31 +21,28 @@ def array_of(struct: np.dtype[Any] | type, count: int) -> np.ndarray:
 
 
 class ChipState:
+    """The caches, queues and clock of a modelled chip, which last from launch to launch."""
     def __init__(self, parameters: Mapping[str, float]) -> None:
-        self.chip = chip = new_struct(CHIP)
+        self.chip = chip = new_struct(state.CHIP)
         self.clock = _FIRST_CYCLE
         self._arrays: dict[str, np.ndarray] = {}
         for name, value in parameters.items():
-            chip["spec"][field_of(name)] = value
+            chip["spec"][state.field_of(name)] = value
         given = {name: int(value) for name, value in parameters.items()}
         units, slices = given["chip.compute_units"], given["l2.slices"]
         bytes_a_cycle = 1000 * parameters["hbm.gigabytes_a_second"] / parameters["chip.megahertz"]
         chip["line_cycles"] = LINE * slices / bytes_a_cycle
 
-        self._add("compute_units", COMPUTE_UNIT, units)
+        self._add("compute_units", state.COMPUTE_UNIT, units)
         self._add("wakes", np.int64, units)
-        self._add("requests", REQUEST, MOST_REQUESTS)
+        self._add("requests", state.REQUEST, state.MOST_REQUESTS)
         self._add("open_rows", np.int64, slices * given["hbm.banks"])
-        self.engines = self._add("engines", ENGINE, given["chip.shader_engines"])
-        self.channels = self._add("channels", CHANNEL, slices)
-        self._simds = array_of(SIMD, units * SIMDS)
+        self.engines = self._add("engines", state.ENGINE, given["chip.shader_engines"])
+        self.channels = self._add("channels", state.CHANNEL, slices)
+        self._simds = array_of(state.SIMD, units * SIMDS)
 
         shared = given["chip.scalar_caches"]
-        for name, count in {
-            "l1": units,
-            "scalar_cache": shared,
-            "instruction_cache": shared,
-        }.items():
+        for name, count in ("l1", units), ("scalar_cache", shared), ("instruction_cache", shared):
             ways = given[f"{name}.ways"]
             self._add_caches(name, count, given[f"{name}.size"] // LINE // ways, ways)
         ways = given["l2.ways"]
@@ -66,25 +51,25 @@ class ChipState:
         self._add_caches("table", 1, _TABLE_SETS, _TABLE_WAYS)
 
     def begin(self) -> int:
-        """Make ready for a launch, and say when it starts.
+        """Prepare for a launch, and return the cycle at which it starts.
 
         As on hardware, each launch starts with empty vector L1 and scalar caches.
         """
         arrays = self._arrays
         for array in (arrays["l1"], arrays["scalar_cache"], self.engines, self._simds):
             array.view(np.uint8).fill(0)
-        self._simds["wake"] = arrays["wakes"][:] = NEVER
+        self._simds["wake"] = arrays["wakes"][:] = state.NEVER
         self.channels["slice"]["busy"] = self.channels["bus"]["busy"] = 0
         self._lay_out(arrays["compute_units"])
-        return self.clock + -self.clock % PERIOD
+        return self.clock + -self.clock % state.PERIOD
 
     def _lay_out(self, units: np.ndarray) -> None:
-        """Consecutive compute units are in different shader engines."""
+        """Number the compute units, so that consecutive ones are in different shader engines."""
         numbers, caches = np.arange(len(units)), int(self.chip["spec"]["chip_scalar_caches"])
         by_engine = np.argsort(numbers % len(self.engines), kind="stable")
-        units["neighbourhood"][by_engine] = numbers * caches // len(units)
+        units["cache_group"][by_engine] = numbers * caches // len(units)
         units["number"], units["next_simd"] = numbers, 0
-        units["simds"] = self._simds.ctypes.data + numbers * SIMDS * SIMD.itemsize
+        units["simds"] = self._simds.ctypes.data + numbers * SIMDS * state.SIMD.itemsize
 
     def _add(self, name: str, struct: np.dtype[Any] | type, count: int) -> np.ndarray:
         self._arrays[name] = array = array_of(struct, count)
@@ -93,6 +78,6 @@ class ChipState:
 
     def _add_caches(self, name: str, count: int, sets: int, ways: int) -> None:
         directories, row = new_directories(count * sets, ways)
-        self._arrays[name] = entries = array_of(ENTRY, count * sets * row)
+        self._arrays[name] = entries = array_of(state.ENTRY, count * sets * row)
         self._arrays[f"{name} directories"] = directories
         self.chip[name] = entries.ctypes.data, directories.ctypes.data, sets, row

@@ -1,4 +1,4 @@
-"""Run one dispatch on a modelled chip."""
+"""Runs one dispatch on a modelled chip."""
 
 import math
 
@@ -22,9 +22,10 @@ MOST_SPANS = 4096
 
 
 class TimedExecution(Execution):
-    """The dispatch has one thread, and `hooks` is the last observer of its program.
+    """An execution in which the model, not the scheduler, decides which wave runs next.
 
-    The machine's state is taken while it is in use, and a launch that fails does not give it back.
+    The dispatch has one thread, and `hooks` is the last observer of its program. It takes the
+    machine's caches, and a launch that fails does not give them back.
     """
 
     def __init__(self, dispatch: Dispatch, machine: Machine, hooks: IssueHooks) -> None:
@@ -43,7 +44,7 @@ class TimedExecution(Execution):
         return instructions
 
     def timing(self, code: range) -> Timing:
-        """Once it has run. `code` is where the kernel's own object is loaded."""
+        """Report on the finished run. `code` is where the kernel's own object is loaded."""
         spans, occupancy = self._spans[self._spans["end"] > 0], self.dispatch.resources.occupancy
         timing = timing_of(
             self._machine, self._state, self._hooks, spans, self.cycles, occupancy, code
@@ -62,7 +63,7 @@ class TimedExecution(Execution):
         return Halt(Cause.CHIP_BUDGET, self.live_waves())
 
     def _allocate_arena(self, size: int) -> int:
-        """All of it is used, and NumPy asks for huge pages, which spare many faults."""
+        """Allocate through NumPy, whose huge pages spare many faults, as all of it will be used."""
         self._memory.append(block := np.zeros(size + CACHE_LINE, np.uint8))
         return first_line(block)
 

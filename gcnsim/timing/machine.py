@@ -1,4 +1,4 @@
-"""The public `Machine`."""
+"""The public `Machine`, on which launches are timed."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -6,7 +6,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, TypeVar, cast
 
-from gcnsim.isa.hardware import LANES, SIMDS
+from gcnsim.isa.processors import LANES, SIMDS
 from gcnsim.timing.parameters import (
     LDS_BANKS,
     LINE,
@@ -40,7 +40,7 @@ class Machine:
         return f"<Machine {self.name}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy, or a pickle, has the same parameters and empty caches."""
+        """Give a copy, or a pickle, the same parameters and empty caches."""
         return vars(self) | {"parameters": dict(self.parameters), "_caches": []}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -63,7 +63,7 @@ class Machine:
 
     @property
     def peak_flops(self) -> Mapping[str, float]:
-        """A second, by type."""
+        """The most operations a second that the chip can do, by type."""
         given = self.parameters
         simd_cycles = SIMDS * given["chip.compute_units"] * self._hertz
         multiply_adds = 2 * LANES * simd_cycles
@@ -79,7 +79,7 @@ class Machine:
 
     @property
     def peak_bandwidth(self) -> Mapping[str, float]:
-        """Bytes a second, by level."""
+        """The most bytes a second that the chip can move, by level."""
         given = self.parameters
         unit_cycles = given["chip.compute_units"] * self._hertz
         return {

@@ -1,4 +1,4 @@
-"""The steps that hand a wave back to the model: before each instruction, and at its addresses."""
+"""The micro-ops that hand a wave back to the model: before each instruction, and at its access."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -14,36 +14,36 @@ from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.memory import bounds
 from gcnsim.semantics.state import STOP
 from gcnsim.semantics.types import Flow, Immediate
-from gcnsim.timing.model.state import OPERATION
-from gcnsim.timing.operations import Operation, operation_of
+from gcnsim.timing.model.state import COMPILED_FIELDS, OPERATION, TimedOp
+from gcnsim.timing.operations import operation_of
 
 _BLOCK = 256  # operations that are allocated together
-_STATIC_FIELDS = Operation._fields.index("counters")
 
 
 @helper
 def pause(operation: Immediate) -> Flow:
-    """The model finds `operation` in the record."""
+    """Stop the wave. The model finds `operation` in this micro-op's record."""
     return STOP
 
 
 @dataclass
 class IssueHooks(Observer):
-    """It must come last, so that no other observer's step precedes an instruction's pause.
+    """Pauses a wave for the model, and keeps what each instruction has cost.
 
-    Launches whose `IssueHooks` are equal can use the same program, in turn.
+    It must be the last observer, so that no other's micro-op precedes an instruction's pause.
+    Launches whose hooks are equal can use one translation in turn.
     """
 
     parameters: Mapping[str, float]
 
     def __post_init__(self) -> None:
-        self._operations: list[Operation] = []
+        self._operations: list[TimedOp] = []
         self._blocks: list[np.ndarray] = []
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         locator = _locator(out, instruction)
         operation = (
-            Operation()
+            TimedOp()
             if is_skipped(instruction, out.mode)
             else operation_of(instruction, locator is not None, self.parameters)
         )
@@ -58,17 +58,17 @@ class IssueHooks(Observer):
         for block in self._blocks:
             block["spent"] = 0
 
-    def costs(self) -> Iterator[tuple[int, Operation, Any]]:
-        """For each that ran: its pc, what it is, and what it spent."""
+    def costs(self) -> Iterator[tuple[int, TimedOp, Any]]:
+        """Yield the pc, the description and the costs of each instruction that ran."""
         table = np.concatenate([np.zeros(0, OPERATION), *self._blocks])
         for number in np.flatnonzero(table["spent"]["executions"]):
             yield int(table["pc"][number]), self._operations[number], table["spent"][number]
 
-    def _store(self, pc: int, size: int, operation: Operation) -> int:
+    def _store(self, pc: int, size: int, operation: TimedOp) -> int:
         if not (index := len(self._operations) % _BLOCK):
             self._blocks.append(np.zeros(_BLOCK, OPERATION))
         self._operations.append(operation)
-        self._blocks[-1][index] = pc, pc + size, *operation[:_STATIC_FIELDS], 0
+        self._blocks[-1][index] = pc, pc + size, *operation[:COMPILED_FIELDS], 0
         return int(self._blocks[-1].ctypes.data) + index * OPERATION.itemsize
 
 

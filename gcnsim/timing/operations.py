@@ -6,30 +6,11 @@ from typing import NamedTuple
 
 from gcnsim.isa import Flow, Instruction, Register
 from gcnsim.isa.accesses import access_of
-from gcnsim.isa.hardware import LANES
+from gcnsim.isa.processors import LANES
 from gcnsim.isa.symbols import wait_counts
 from gcnsim.semantics.state import Access
-from gcnsim.timing.model.state import MOST_LGKMCNT, MOST_VMCNT, NO_WAIT, Effect, Unit
+from gcnsim.timing.model.state import MOST_LGKMCNT, MOST_VMCNT, NO_WAIT, Effect, Pipe
 from gcnsim.timing.parameters import MATRIX_FLOPS_A_PASS, TURN
-
-
-class Operation(NamedTuple):
-    """As `state.OPERATION` describes, with what only the report needs at the end."""
-
-    unit: Unit = Unit.NONE
-    cycles: int = TURN
-    busy: int = 0
-    effect: Effect = Effect.NONE
-    vmcnt: int = NO_WAIT
-    lgkmcnt: int = NO_WAIT
-    holds_scalars: int = 0
-    access: Access = Access.READ
-    size: int = 0
-    pieces: int = 1
-    coherent: bool = False
-    operand: int = 0
-    counters: tuple[str, ...] = ()  # those that it adds one to, without their SQ_INSTS_
-    flops: tuple[str, int] | None = None  # their type, and how many a lane
 
 
 _TRANSCENDENTAL = "(?:exp|log|rcp|rsq|sqrt|sin|cos)"
@@ -57,7 +38,7 @@ _INVALIDATIONS = {
 _CLOCKS = {"s_memtime": Effect.READ_CLOCK, "s_memrealtime": Effect.READ_REAL_TIME}
 
 
-def operation_of(instruction: Instruction, located: bool, given: Mapping[str, float]) -> Operation:
+def operation_of(instruction: Instruction, located: bool, given: Mapping[str, float]) -> TimedOp:
     """`located` says whether its steps compute addresses."""
     name, encoding = instruction.mnemonic, instruction.encoding
     if name.startswith("v_mfma"):
@@ -71,18 +52,18 @@ def operation_of(instruction: Instruction, located: bool, given: Mapping[str, fl
     if not name.startswith("s_"):
         return _vector_memory(instruction, located)
     if instruction.flow not in (Flow.NEXT, Flow.END, Flow.TRAP):
-        return Operation(Unit.BRANCH, busy=TURN, counters=("BRANCH",))
+        return TimedOp(Pipe.BRANCH, busy=TURN, counters=("BRANCH",))
     if encoding == "SOPP":
         return _internal(instruction)
-    return Operation(Unit.SCALAR, busy=TURN, counters=("SALU",))
+    return TimedOp(Pipe.SCALAR, busy=TURN, counters=("SALU",))
 
 
-def _matrix(name: str, given: Mapping[str, float]) -> Operation:
+def _matrix(name: str, given: Mapping[str, float]) -> TimedOp:
     shape = _MATRIX.fullmatch(name)
     assert shape, name
     passes, kind = _PASSES[shape["rows"]], shape["type"]
-    return Operation(
-        Unit.MFMA,
+    return TimedOp(
+        Pipe.MFMA,
         cycles=int(given["mfma.issue"]),
         busy=passes * int(given["mfma.pass"]),
         counters=("VALU", "MFMA"),
@@ -90,14 +71,14 @@ def _matrix(name: str, given: Mapping[str, float]) -> Operation:
     )
 
 
-def _vector(instruction: Instruction, given: Mapping[str, float]) -> Operation:
+def _vector(instruction: Instruction, given: Mapping[str, float]) -> TimedOp:
     name = instruction.mnemonic
     cycles = next(
         (int(given[key]) for key, slow in _SLOW_VECTORS.items() if slow.match(name)), TURN
     )
     writes_scalars = any(register.file not in ("v", "a") for register in instruction.writes)
-    return Operation(
-        Unit.VALU,
+    return TimedOp(
+        Pipe.VALU,
         cycles=cycles,
         busy=cycles,
         holds_scalars=cycles - TURN + int(given["issue.vector_to_scalar"]) if writes_scalars else 0,
@@ -119,20 +100,20 @@ def _dwords(*operands: object) -> int:
     return sum(operand.count for operand in operands if isinstance(operand, Register))
 
 
-def _transfer(instruction: Instruction, effect: Effect) -> Operation:
+def _transfer(instruction: Instruction, effect: Effect) -> TimedOp:
     access = access_of(instruction)
     assert access, instruction
     coherent = access.kind == "atomic" or bool(instruction.modifiers.get("glc"))
-    return Operation(effect=effect, access=_KINDS[access.kind], size=access.size, coherent=coherent)
+    return TimedOp(effect=effect, access=_KINDS[access.kind], size=access.size, coherent=coherent)
 
 
 def _invalidation(name: str) -> Effect:
     return _INVALIDATIONS.get(name.removesuffix("_vol"), Effect.NONE)
 
 
-def _vector_memory(instruction: Instruction, located: bool) -> Operation:
+def _vector_memory(instruction: Instruction, located: bool) -> TimedOp:
     counters: tuple[str, ...] = ("VMEM",)
-    operation = Operation(effect=_invalidation(instruction.mnemonic))
+    operation = TimedOp(effect=_invalidation(instruction.mnemonic))
     if located:
         operation = _transfer(instruction, Effect.VECTOR_ACCESS)
         counters += ("VMEM_RD" if operation.access is Access.READ else "VMEM_WR",)
@@ -144,30 +125,30 @@ def _vector_memory(instruction: Instruction, located: bool) -> Operation:
     if instruction.encoding in ("FLAT", "GLOBAL", "SCRATCH"):
         counters += ("FLAT",)
     return operation._replace(
-        unit=Unit.VECTOR_MEMORY, busy=TURN, vmcnt=MOST_VMCNT - 1, counters=counters
+        pipe=Pipe.VECTOR_MEMORY, busy=TURN, vmcnt=MOST_VMCNT - 1, counters=counters
     )
 
 
-def _scalar_memory(instruction: Instruction, located: bool) -> Operation:
+def _scalar_memory(instruction: Instruction, located: bool) -> TimedOp:
     name = instruction.mnemonic
     operation = (
         _transfer(instruction, Effect.SCALAR_ACCESS)
         if located
-        else Operation(effect=_CLOCKS.get(name) or _invalidation(name))
+        else TimedOp(effect=_CLOCKS.get(name) or _invalidation(name))
     )
     return operation._replace(
-        unit=Unit.SCALAR, busy=TURN, lgkmcnt=MOST_LGKMCNT - 1, counters=("SMEM",)
+        pipe=Pipe.SCALAR, busy=TURN, lgkmcnt=MOST_LGKMCNT - 1, counters=("SMEM",)
     )
 
 
-def _lds(instruction: Instruction, located: bool) -> Operation:
+def _lds(instruction: Instruction, located: bool) -> TimedOp:
     name, operands = instruction.mnemonic, instruction.operands
     access = access_of(instruction) if located else None
     # A lone counter is served to all lanes at once, like a read.
     is_atomic = access and access.kind == "atomic" and name not in ("ds_append", "ds_consume")
     sent = 1 + _dwords(operands.get("data0"), operands.get("data1"))  # with the addresses
-    return Operation(
-        Unit.LDS,
+    return TimedOp(
+        Pipe.LDS,
         busy=TURN,
         effect=Effect.LDS_ACCESS,
         lgkmcnt=MOST_LGKMCNT - 1,
@@ -179,22 +160,22 @@ def _lds(instruction: Instruction, located: bool) -> Operation:
     )
 
 
-def _internal(instruction: Instruction) -> Operation:
+def _internal(instruction: Instruction) -> TimedOp:
     name, immediate = instruction.mnemonic, instruction.operands.get("simm16", 0)
     assert isinstance(immediate, int)
     match name:
         case "s_waitcnt":
             vmcnt, lgkmcnt = wait_counts(immediate)
-            return Operation(vmcnt=vmcnt, lgkmcnt=lgkmcnt)
+            return TimedOp(vmcnt=vmcnt, lgkmcnt=lgkmcnt)
         case "s_endpgm":  # a wave keeps its place until its stores have landed
-            return Operation(vmcnt=0, lgkmcnt=0)
+            return TimedOp(vmcnt=0, lgkmcnt=0)
         case "s_nop":
-            return Operation(cycles=TURN * (immediate % 16 + 1))
+            return TimedOp(cycles=TURN * (immediate % 16 + 1))
         case "s_sleep":  # the manual allows anything up to one unit more
             cycles = _SLEEP_CYCLES * (immediate % 128) + _SLEEP_CYCLES // 2
-            return Operation(effect=Effect.SLEEP, operand=cycles)
+            return TimedOp(effect=Effect.SLEEP, operand=cycles)
         case "s_setprio":
-            return Operation(effect=Effect.SET_PRIORITY, operand=immediate % 4)
+            return TimedOp(effect=Effect.SET_PRIORITY, operand=immediate % 4)
         case "s_sendmsg":
-            return Operation(effect=Effect.INTERRUPT)
-    return Operation(effect=_invalidation(name))
+            return TimedOp(effect=Effect.INTERRUPT)
+    return TimedOp(effect=_invalidation(name))

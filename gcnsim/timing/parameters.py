@@ -1,4 +1,4 @@
-"""The machine file: which parameters there are, and which values make sense."""
+"""Reads a machine file, and knows which parameters there are and which values make sense."""
 
 import functools
 import numbers
@@ -14,7 +14,7 @@ MI100 = Path(__file__).with_name("mi100.toml")
 
 VERSION = 1
 
-# What the model is built around, and no file can change.
+# The model is built around these, so no file can change them.
 TURN = 4  # cycles from one chance that a SIMD has to issue to the next
 LINE = 64  # bytes, in every cache
 LDS_BANKS = 32
@@ -23,6 +23,7 @@ DEEPEST_QUEUE = 256
 
 
 class Range(NamedTuple):
+    """The values that a parameter may take."""
     least: float
     most: float
     step: int | None = 1  # None allows fractions
@@ -93,7 +94,7 @@ _NOTES = ("value", "basis", "source")
 
 
 def read_parameters(file: Path, changes: Mapping[str, float]) -> tuple[str, dict[str, float]]:
-    """The machine's name, and every parameter."""
+    """Return the machine's name, and the value of every parameter."""
     if not isinstance(changes, Mapping):
         raise LaunchError(f'changes must be like {{"l2.size": 4194304}}, not {changes!r}')
     name, given = _defaults() if file == MI100 else _read(file)
@@ -127,7 +128,7 @@ def _read(file: Path) -> tuple[str, dict[str, float]]:
 
 
 def _checked(origin: str, key: str, entry: Any) -> float:
-    """`entry` is a number, or a table that has it as its value."""
+    """Return a parameter's valid value. `entry` is a number, or a table with a `value`."""
     if key not in RANGES:
         hint = suggestion(str(key), RANGES) or f"see {MI100}"
         raise LaunchError(f"{origin}: there is no parameter {key}; {hint}")

@@ -1,4 +1,4 @@
-"""From what the model counted to a `Timing`."""
+"""Builds a `Timing` from what the model counted."""
 
 from collections import Counter
 from typing import Any
@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from gcnsim.codeobject import Occupancy
-from gcnsim.isa.hardware import SIMDS
+from gcnsim.isa.processors import SIMDS
 from gcnsim.semantics.state import LANES, Access
 from gcnsim.timing.chip import ChipState
 from gcnsim.timing.machine import Machine
-from gcnsim.timing.model.state import Stall, Unit
+from gcnsim.timing.model.state import Stall, Pipe
 from gcnsim.timing.observer import IssueHooks
 from gcnsim.timing.parameters import LINE, TURN
 from gcnsim.timing.results import InstructionCost, Timing, WaveSpan
@@ -22,21 +22,21 @@ _CLASSES = ("VALU", "MFMA", "SALU", "SMEM", "VMEM", "VMEM_RD", "VMEM_WR", "FLAT"
 
 
 class _Totals:
-    """Sums over the instructions that ran. One that ran under several modes is listed once."""
+    """The sums over all instructions that ran. One that ran under several modes is listed once."""
 
     def __init__(self, machine: Machine, hooks: IssueHooks, code: range) -> None:
         self.executions = self.valu_cycles = self.valu_lane_cycles = 0
         self.classes = dict.fromkeys(_CLASSES, 0)
         self.flops = dict.fromkeys(machine.peak_flops, 0)
         self.stalls = dict.fromkeys(_REASONS, 0)
-        self.busy: Counter[Unit] = Counter()
+        self.busy: Counter[Pipe] = Counter()
         self.instructions: dict[int, InstructionCost] = {}
         for pc, operation, spent in sorted(hooks.costs(), key=lambda cost: cost[0]):
             executions, lanes, by_reason = spent.item()
             stalls = {_REASONS[n]: each for n, each in enumerate(by_reason.tolist()) if each}
-            lanes = LANES * executions if operation.unit is Unit.MFMA else lanes
+            lanes = LANES * executions if operation.pipe is Pipe.MFMA else lanes
             self.executions += executions
-            self.busy[operation.unit] += executions * operation.busy
+            self.busy[operation.pipe] += executions * operation.busy
             for name in operation.counters:
                 self.classes[name] += executions
             for reason, cycles in stalls.items():
@@ -72,8 +72,8 @@ def timing_of(
     totals, units = _Totals(machine, hooks, code), given["chip.compute_units"]
     busy_and_count = {
         "VALU": (totals.valu_cycles, units * SIMDS),
-        "MFMA": (totals.busy[Unit.MFMA], units * SIMDS),
-        "scalar": (totals.busy[Unit.SCALAR], units * SIMDS),
+        "MFMA": (totals.busy[Pipe.MFMA], units * SIMDS),
+        "scalar": (totals.busy[Pipe.SCALAR], units * SIMDS),
         "LDS": (counts["lds_busy"], units),
         "L1": (counts["l1_busy"], units),
         "L2": (state.channels["slice"]["busy"].sum(), len(state.channels)),
@@ -124,7 +124,7 @@ def _counters(totals: _Totals, counts: Any, state: ChipState, cycles: int) -> di
         "SQ_ACTIVE_INST_ANY": (counts["wave_cycles"] - stalled) // TURN,
         "SQ_ACTIVE_INST_VALU": totals.valu_cycles // TURN,
         "SQ_THREAD_CYCLES_VALU": totals.valu_lane_cycles // TURN,
-        "SQ_VALU_MFMA_BUSY_CYCLES": totals.busy[Unit.MFMA],
+        "SQ_VALU_MFMA_BUSY_CYCLES": totals.busy[Pipe.MFMA],
         "SQ_LDS_IDX_ACTIVE": counts["lds_busy"],
         "SQ_LDS_BANK_CONFLICT": counts["lds_conflicts"],
         **_cache_counters("SQC_DCACHE", counts["scalar_cache"]),

@@ -1,4 +1,4 @@
-"""What a timed launch gives back. Times are in core cycles unless their name says otherwise."""
+"""The results of a timed launch. Times are in core cycles unless their name says otherwise."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,20 +9,20 @@ from gcnsim.timing.machine import Machine
 
 
 class InstructionCost(NamedTuple):
-    """Summed over all waves."""
+    """What one instruction cost, summed over all waves."""
 
     executions: int
     cycles: int
-    """That waves spent on it, stalls included."""
+    """The cycles that waves spent on it, stalls included."""
     stalls: Mapping[str, int]
-    """Cycles by reason, without those that are zero."""
+    """The cycles lost to each reason, without the reasons that cost none."""
 
 
 class WaveSpan(NamedTuple):
     """Where and when a wave ran, counted from the launch."""
 
     workgroup: int
-    """Counted along x, then y, then z."""
+    """The workgroup's number, counted along x, then y, then z."""
     wave: int
     compute_unit: int
     simd: int
@@ -32,6 +32,7 @@ class WaveSpan(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Timing:
+    """Where the time of a launch went, and how busy each part of the chip was."""
     machine: Machine
     seconds: float
     occupancy: Occupancy
@@ -54,9 +55,9 @@ class Timing:
     traffic: Mapping[str, int]
     """Bytes moved at each level, under the keys of `machine.peak_bandwidth`."""
     counters: Mapping[str, int] = field(repr=False)
-    """Under rocprof's names, and summed over the chip."""
+    """Hardware counters under rocprof's names, summed over the chip."""
     instructions: Mapping[int, InstructionCost] = field(repr=False)
-    """By pc, for those that ran in the kernel's own code object."""
+    """The cost of each instruction that ran in the kernel's own code object, by pc."""
     waves: Sequence[WaveSpan] = field(repr=False)
-    """Those of evenly spaced workgroups: at most 4,096."""
+    """The waves of evenly spaced workgroups: at most 4,096."""
     waves_left_out: int

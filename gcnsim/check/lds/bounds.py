@@ -1,4 +1,4 @@
-"""The `lds-bounds` finding: an access past the LDS that the workgroup asked for."""
+"""The `lds-bounds` check: an access past the LDS that the workgroup asked for."""
 
 import functools
 
@@ -8,7 +8,7 @@ from gcnsim.check.spaces import REACH_LDS, MemoryStep, memory_steps
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.observer import Observer
 from gcnsim.isa import Instruction
-from gcnsim.isa.hardware import LDS_SIZE
+from gcnsim.isa.processors import MOST_LDS
 from gcnsim.semantics.bits import has_lane, lane_bit
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.memory.bounds import is_widened
@@ -17,7 +17,7 @@ from gcnsim.semantics.types import Immediate, i64, u64
 
 # Tensile, which writes AMD's GEMMs, masks a lane of an LDS store by giving it one of these
 # addresses. Offsets and double buffering then add up to twice the size of LDS.
-_MASKS, _MASK_SPAN = (0xF0_0000, 0x3F80_0000), 2 * LDS_SIZE
+_MASKS, _MASK_SPAN = (0xF0_0000, 0x3F80_0000), 2 * MOST_LDS
 
 
 @helper
@@ -27,7 +27,7 @@ def judge_lds_bounds(
     access: Immediate,
     end: Immediate,
     flat: Immediate,
-    question: Immediate,
+    reporter: Immediate,
 ) -> None:
     if not flat and wave.highest + size <= end:
         return
@@ -41,10 +41,11 @@ def judge_lds_bounds(
             first = first if lanes else i64(start)
             lanes |= lane_bit(lane)
     if lanes:
-        report(wave, question, 0, lanes, first)
+        report(wave, reporter, 0, lanes, first)
 
 
 class LdsBounds(Observer):
+    """Compares each access to LDS with the size that was asked for."""
     def __init__(self, context: CheckContext) -> None:
         self._context = context
 
@@ -52,10 +53,10 @@ class LdsBounds(Observer):
         for step in reversed(list(memory_steps(out.micro_ops))):
             if step.checked_by in REACH_LDS:
                 explain = functools.partial(self._explain, instruction, step)
-                question = self._context.log.ask(Site(out.pc, instruction), explain)
+                reporter = self._context.log.reporter(Site(out.pc, instruction), explain)
                 end, flat = self._context.requested_lds, step.checked_by == "check_flat"
                 with out.inserting_at(step.position):
-                    out.emit("judge_lds_bounds", step.size, step.access, end, flat, question)
+                    out.emit("judge_lds_bounds", step.size, step.access, end, flat, reporter)
 
     def _explain(
         self, instruction: Instruction, step: MemoryStep, _: int, offset: int

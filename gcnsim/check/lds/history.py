@@ -1,4 +1,4 @@
-"""The last accesses to each dword of LDS, and whether a new one races with them."""
+"""Remembers the last accesses to each dword of LDS, and finds whether a new one races with them."""
 
 from typing import Any
 
@@ -24,8 +24,8 @@ from gcnsim.semantics.primitives import address_of, at, compiled, load, trailing
 from gcnsim.semantics.state import ALL_LANES, LANES, Wave, context_at
 from gcnsim.semantics.types import Immediate, Row, i64, u8, u64
 
-# An access is one number. From the bottom: its stream, its bytes of the dword, the flags below, its
-# site, and its place in its stream's count.
+# An access is packed in one number. From the lowest bit, that holds its stream, the bytes of the
+# dword that it touches, the flags below, its site, and its number within its stream.
 WAVE_MASK, _STREAM_MASK, _BYTES_SHIFT = WAVES - 1, STREAMS - 1, 5
 TRANSFER = WAVES  # the bit of the stream that tells its counter
 _ALL_BYTES = 15 << _BYTES_SHIFT
@@ -56,7 +56,7 @@ def _races(earlier: int, access: int, clock: Row) -> bool:
 
 @compiled
 def _stamp(wave: Wave, order: Any, flags: int, which: int) -> int:
-    """Notes the access as its stream's last read or write, and gives it without its bytes."""
+    """Note an access as its stream's last read or write, and return it without its bytes."""
     counter = VM if flags & TRANSFER else LGKM
     stream, count = stream_of(wave, counter), order.issued[counter]
     group_clock(order, which)[stream] = count
@@ -65,29 +65,29 @@ def _stamp(wave: Wave, order: Any, flags: int, which: int) -> int:
 
 @compiled
 def _reached(pointers: Row, lane: int, lds: int, limit: int, size: int) -> tuple[int, int]:
-    """A lane's first dword, and a mask of its bytes from there on, shifted as in an access."""
+    """Return a lane's first dword, and a mask of its bytes from there, shifted as in an access."""
     start = pointers[lane] - lds
     covered = low_mask(size) << _BYTES_SHIFT + (start & 3)
     return start >> 2, covered if u64(start) <= u64(limit) else 0
 
 
 @compiled
-def _conclude(wave: Wave, question: int, lanes: int, other: int) -> None:
+def _report_race(wave: Wave, reporter: int, lanes: int, other: int) -> None:
     if lanes:
         offset = wave.pointers[trailing_zeros(lanes)] - wave.lds
         site = other >> SITE_SHIFT & low_mask(SITE_BITS)
-        report(wave, question, site, lanes, offset << SITE_SHIFT | other & low_mask(SITE_SHIFT))
+        report(wave, reporter, site, lanes, offset << SITE_SHIFT | other & low_mask(SITE_SHIFT))
 
 
 @compiled
 def _joined(earlier: int, access: int) -> int:
-    """Lanes of one instruction may share a dword."""
+    """Merge the bytes of two lanes of one instruction that share a dword; else return `access`."""
     return access | earlier if (earlier ^ access) & ~_ALL_BYTES == 0 else access
 
 
 @helper
 def note_lds_read(
-    wave: Wave, state: Row, size: Immediate, flags: Immediate, question: Immediate
+    wave: Wave, state: Row, size: Immediate, flags: Immediate, reporter: Immediate
 ) -> None:
     order = order_at(address_of(state))
     stamp, reads = _stamp(wave, order, flags, LAST_READS), _table(wave, order, _READS + wave.index)
@@ -114,12 +114,12 @@ def note_lds_read(
             if races and not agreeing[dword] & own:
                 racing, other = racing | lane_bit(lane), other or writes[dword]
             dword, covered = dword + 1, covered >> 4
-    _conclude(wave, question, racing, other)
+    _report_race(wave, reporter, racing, other)
 
 
 @helper
 def note_lds_poll(wave: Wave, state: Row) -> None:
-    """A loop that waits for a flag learns of all that the flag's writer did before."""
+    """Order a loop that waits for a flag after all that the flag's writer did before."""
     order = order_at(address_of(state))
     for lane in range(LANES):
         start = wave.pointers[lane] - wave.lds
@@ -131,7 +131,7 @@ def note_lds_poll(wave: Wave, state: Row) -> None:
 
 @compiled
 def _racing_read(reads: Row, pitch: int, readers: int, dword: int, access: int, clock: Row) -> int:
-    """`reads` is the first wave's table, and the next is `pitch` numbers on."""
+    """Return a read that races with `access`, or 0. Waves' tables lie `pitch` numbers apart."""
     while readers:
         read = reads[i64(trailing_zeros(readers)) * pitch + dword]
         if _races(read, access, clock):
@@ -151,7 +151,7 @@ def _stores_the_same(wave: Wave, data: Row, lane: int, size: int) -> bool:
 
 @helper
 def note_lds_write(
-    wave: Wave, state: Row, data: Row, size: Immediate, flags: Immediate, question: Immediate
+    wave: Wave, state: Row, data: Row, size: Immediate, flags: Immediate, reporter: Immediate
 ) -> None:
     order = order_at(address_of(state))
     stamp, readers = _stamp(wave, order, flags, LAST_WRITES), ahead(order, LAST_READS)
@@ -179,4 +179,4 @@ def note_lds_write(
     order.took_lock |= flags & LOCK != 0
     if unlocks:
         release(wave, order, True)
-    _conclude(wave, question, racing, other)
+    _report_race(wave, reporter, racing, other)

@@ -1,4 +1,4 @@
-"""Loads that were atomic in the source. They compile to plain ones, so their setting must tell."""
+"""Recognises loads that were atomic in the source, from the code around them."""
 
 import contextlib
 import functools
@@ -12,6 +12,7 @@ _REACH = 40  # instructions
 
 
 class Idioms:
+    """Finds waiting loops and compare-and-swap loops, in which an atomic load looks plain."""
     def __init__(self, context: CheckContext) -> None:
         self._context = context
         self._decode = functools.cache(
@@ -19,7 +20,7 @@ class Idioms:
         )
 
     def is_poll(self, load: Site) -> bool:
-        """Whether a short loop does nothing but repeat this load, which may be its first trip."""
+        """Say whether a short loop only repeats this load, which may be the loop's first trip."""
         load = self._in_the_original(load)
         ahead = self._straight_from(load.pc)
         for pc, branch in ahead:
@@ -38,7 +39,7 @@ class Idioms:
         return False
 
     def precedes_swap(self, load: Site) -> bool:
-        """Whether a compare-and-swap soon follows, which would find out if the value was stale."""
+        """Say whether a compare-and-swap soon follows, which would notice a stale value."""
         load = self._in_the_original(load)
         ahead = self._straight_from(load.pc)
         targets = (instruction.branch_target(pc) for pc, instruction in ahead)
@@ -47,11 +48,11 @@ class Idioms:
         return any(each.mnemonic.startswith(swap) for run in (ahead, *loops) for _, each in run)
 
     def _in_the_original(self, load: Site) -> Site:
-        """In an instrumented kernel, inserted code hides the setting."""
+        """Return the load's site before instrumentation, as inserted code would hide the idiom."""
         return Site(self._context.original_pc(load.pc), load.instruction)
 
     def _straight_from(self, pc: int) -> list[Site]:
-        """Up to the next barrier."""
+        """Decode the instructions from `pc` up to the next barrier or end."""
         sites: list[Site] = []
         with contextlib.suppress(isa.DecodeError):
             while len(sites) < _REACH:

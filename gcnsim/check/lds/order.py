@@ -1,4 +1,4 @@
-"""Which LDS operations of a workgroup's waves come before which.
+"""Keeps the happens-before order of the LDS operations of a workgroup's waves.
 
 Each wave numbers its LDS operations, and knows how many of every other wave's are over: a vector
 clock. A barrier passes on only what a wave had waited for. Atomics pass on what came before them.
@@ -13,7 +13,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from gcnsim.check.waits.waitcnt_counters import LGKM_LIMIT, VM_LIMIT
+from gcnsim.check.waits.counters import LGKM_LIMIT, VM_LIMIT
+from gcnsim.engine.raw_memory import struct_of
 from gcnsim.semantics.bits import low_mask
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import address_of, at, compiled, struct_at
@@ -21,24 +22,22 @@ from gcnsim.semantics.state import Wave
 from gcnsim.semantics.types import Immediate, Row, i64, u64
 
 WAVES = 16
-LGKM, VM = 0, 1  # the counters, by which a wave's streams go
+LGKM, VM = 0, 1  # the counters, for each of which a wave has a stream
 STREAMS = 2 * WAVES
 _NEVER = 1 << 62
 
-# In each wave, followed by its clock.
-ORDER = np.dtype(
-    [
-        ("group", "i8"),  # address of the workgroup's clocks, which its history follows
-        ("issued", "i8", 2),  # by counter
-        ("completed", "i8", 2),
-        ("barriers", "i8"),
-        ("took_lock", "i8"),  # since the last barrier
-    ]
+# Each wave has this structure, followed by its vector clock.
+ORDER = struct_of(
+    "group",  # the address of the workgroup's clocks, which its history follows
+    ("issued", "i8", 2),  # how many operations the wave has begun, by counter
+    ("completed", "i8", 2),  # how many of those it has waited for
+    "barriers",  # how many it has passed
+    "took_lock",  # whether it has run a returning swap since the last barrier
 )
 _ORDER_BYTES, _CLOCK_BYTES = ORDER.itemsize, 8 * STREAMS
 WAVE_BYTES = _ORDER_BYTES + _CLOCK_BYTES
-# A workgroup's clocks. The first two take arrivals at even barriers and at odd ones, as a wave may
-# reach the next before others leave this one.
+# A workgroup has five clocks. The first two take arrivals at even barriers and at odd ones, as a
+# wave may reach the next before others leave this one. Atomics release to the third.
 _RELEASED, LAST_READS, LAST_WRITES = 2, 3, 4
 GROUP_BYTES = 5 * _CLOCK_BYTES
 order_at = struct_at(numba.from_dtype(ORDER))
@@ -67,7 +66,7 @@ def _learn(clock: Row, other: Row) -> None:
 
 @compiled
 def ahead(order: Any, which: int) -> int:
-    """A mask of the waves whose last reads, or last writes, this wave does not know to be over."""
+    """Return a mask of the waves whose last reads, or writes, this wave does not know are over."""
     streams = 0
     for index in range(STREAMS):
         streams |= i64(group_clock(order, which)[index] > clock_of(order)[index]) << index
@@ -126,7 +125,7 @@ def depart(state: Row) -> None:
 
 @compiled
 def release(wave: Wave, order: Any, in_lds: bool) -> None:
-    """A release in LDS is behind the wave's earlier `ds_*` without a wait."""
+    """Publish the wave's finished operations. An atomic in LDS also covers its earlier `ds_*`."""
     released, transfers = group_clock(order, _RELEASED), stream_of(wave, VM)
     own = max(released[wave.index], order.issued[LGKM] if in_lds else order.completed[LGKM])
     _learn(released, clock_of(order))
@@ -135,7 +134,7 @@ def release(wave: Wave, order: Any, in_lds: bool) -> None:
 
 @helper
 def synchronise(wave: Wave, state: Row, in_lds: Immediate, acquires: Immediate) -> None:
-    """Follows an atomic."""
+    """Release after an atomic, and acquire too if it returns a value."""
     order = order_at(address_of(state))
     if wave.lanes:
         release(wave, order, in_lds != 0)

@@ -1,9 +1,9 @@
-"""The shadow of a wave's registers: which bits are undefined, and where they came from.
+"""The shadow state of a wave's registers: which bits are undefined, and where they came from.
 
-Two mirrors of the wave follow it in memory. In the first a set bit is undefined; in the second
-each dword is an origin, which means something only where the first has a bit set. A third table
-has a *hint* for each row: the lanes that may hold undefined bits. Most steps find their sources'
-hints clear, and never touch a mirror.
+Two shadows follow the wave in memory, each laid out as the wave is. In the first a set bit is
+undefined. In the second each dword is an *origin*, which means something only where the first has a
+bit set. Each row also has a *summary mask* of the lanes that may hold undefined bits. Most
+micro-ops find their sources' summaries clear, and never touch a shadow.
 """
 
 from enum import IntEnum
@@ -13,18 +13,19 @@ import numba
 import numpy as np
 
 from gcnsim.engine.observer import WaveSpace
+from gcnsim.engine.raw_memory import struct_of
 from gcnsim.semantics.bits import has_lane, lane_bit
 from gcnsim.semantics.primitives import address_of, at, compiled, struct_at
 from gcnsim.semantics.state import LANES, ROW_BYTES, Wave
 from gcnsim.semantics.types import Row, u32, u64
 
-WORKSPACE_ROWS = 72  # two accumulators of MFMA's, and its inputs
+WORKSPACE_ROWS = 72  # room for two accumulators of an MFMA, and its inputs
 ORIGIN_SHIFT = 28
 ONES = 0xFFFF_FFFF
 
 
-class Origin(IntEnum):
-    """Above ORIGIN_SHIFT. Below it is a register's offset, or the site of a load."""
+class OriginKind(IntEnum):
+    """The top bits of an origin. Those below are a register's offset, or the site of a load."""
 
     REGISTER = 0
     LDS = 1
@@ -32,26 +33,25 @@ class Origin(IntEnum):
     PAST_THE_END = 3
 
 
-class Mirrors(NamedTuple):
-    """Offsets in a wave."""
+class ShadowLayout(NamedTuple):
+    """The offsets in a wave of the parts of its shadow state."""
 
-    bits: int
-    origins: int
-    hints: int
-    workspace: int
+    bits: int  # the shadow of undefined bits
+    origins: int  # the shadow of origins
+    summaries: int  # 64 bits for each row
+    workspace: int  # rows in which a micro-op is tried with other values
 
     @classmethod
-    def reserve(cls, space: WaveSpace) -> "Mirrors":
-        hints = 8 * (space.own_size // ROW_BYTES + 1)
-        sizes = space.own_size, space.own_size, hints, WORKSPACE_ROWS * ROW_BYTES
+    def reserve(cls, space: WaveSpace) -> "ShadowLayout":
+        summaries = 8 * (space.own_size // ROW_BYTES + 1)
+        sizes = space.own_size, space.own_size, summaries, WORKSPACE_ROWS * ROW_BYTES
         return cls(*map(space.reserve, sizes))
 
-    def hint_of(self, row: int) -> int:
-        return self.hints + row // ROW_BYTES * 8
+    def summary_of(self, row: int) -> int:
+        return self.summaries + row // ROW_BYTES * 8
 
 
-MIRRORS = np.dtype([(name, "i8") for name in Mirrors._fields])
-mirrors_at = struct_at(numba.from_dtype(MIRRORS))
+layout_at = struct_at(numba.from_dtype(struct_of(*ShadowLayout._fields)))
 
 
 @compiled
@@ -60,8 +60,8 @@ def dwords_at(wave: Wave, offset: int) -> Row:
 
 
 @compiled
-def hint_at(wave: Wave, mirrors: Any, row: int) -> Row:
-    return at(u64, address_of(wave) + mirrors.hints + (row >> 8) * 8)
+def summary_at(wave: Wave, layout: Any, row: int) -> Row:
+    return at(u64, address_of(wave) + layout.summaries + (row >> 8) * 8)
 
 
 @compiled
@@ -73,16 +73,16 @@ def undefined_lanes(bits: Row, valid: int) -> int:
 
 
 @compiled
-def refresh_hint(wave: Wave, mirrors: Any, row: int) -> None:
-    bits = dwords_at(wave, mirrors.bits + row)
-    hint_at(wave, mirrors, row)[0] = undefined_lanes(bits, ONES)
+def refresh_summary(wave: Wave, layout: Any, row: int) -> None:
+    bits = dwords_at(wave, layout.bits + row)
+    summary_at(wave, layout, row)[0] = undefined_lanes(bits, ONES)
 
 
 @compiled
-def define_lanes(wave: Wave, mirrors: Any, row: int, lanes: int) -> None:
-    hint = hint_at(wave, mirrors, row)
-    if hint[0] & lanes:
-        bits = dwords_at(wave, mirrors.bits + row)
+def define_lanes(wave: Wave, layout: Any, row: int, lanes: int) -> None:
+    summary = summary_at(wave, layout, row)
+    if summary[0] & lanes:
+        bits = dwords_at(wave, layout.bits + row)
         for lane in range(LANES):
             bits[lane] = u32(0) if has_lane(lanes, lane) else bits[lane]
-        hint[0] &= ~lanes
+        summary[0] &= ~lanes

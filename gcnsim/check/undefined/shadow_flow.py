@@ -1,16 +1,17 @@
-"""Carry the shadow through one step, just before the step runs.
+"""Carries the shadow state through one micro-op, just before the micro-op runs.
 
-If no source is undefined, the results become defined. Otherwise a move is run again on the mirrors,
+If no source is undefined, the results become defined. Otherwise a move is run again on the shadows,
 floating-point arithmetic spoils its whole result, and anything else is left to `shadow_trials`.
 """
 
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
-from gcnsim.check.undefined.shadow import define_lanes, dwords_at, hint_at, mirrors_at, refresh_hint
+from gcnsim.check.undefined.shadow import ONES, define_lanes, dwords_at, layout_at, refresh_summary, summary_at
+from gcnsim.engine.raw_memory import struct_of
 from gcnsim.semantics.bits import has_lane
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import address_of, at, call, compiled, load, struct_at
@@ -20,7 +21,8 @@ from gcnsim.semantics.types import Immediate, i64, u32, u64
 OPERAND_ROWS = 2  # of the workspace, for each operand of a pure handler
 
 
-class Form(IntEnum):
+class Storage(IntEnum):
+    """How an operand's value is stored."""
     ROWS = 0
     SCALAR = 1
     MASK = 2  # a bit a lane
@@ -34,37 +36,36 @@ class Grain(IntEnum):
     WHOLE = 2
 
 
-OPERAND = np.dtype(
-    [
-        ("offset", "i8"),  # in the wave; for a constant, 0
-        ("address", "i8"),  # of a constant
-        ("form", "i8"),
-        ("count", "i8"),  # rows or dwords
-        ("valid", "i8"),  # the bits of each dword that the handler uses
-        ("grain", "i8"),
-        ("is_first_source", "i8"),  # or the same register again
-    ]
+class PlanOperand(NamedTuple):
+    """One operand of a plan, as Python writes it and compiled code reads it."""
+
+    offset: int  # in the wave; 0 for a constant
+    address: int  # of a constant
+    storage: Storage
+    count: int  # type: ignore[assignment]  # of rows or dwords
+    valid: int = ONES  # the bits of each dword that the handler uses
+    grain: Grain = Grain.BIT  # of a result
+    is_first_source: bool = False  # or is the same register again
+
+
+# A cell is an offset in the wave, and which bits of the 64 there tell of an undefined source.
+_OPERAND, _CELL = struct_of(*PlanOperand._fields), struct_of("offset", ("bits", "u8"))
+PLAN = struct_of(
+    "layout",  # the address of the ShadowLayout
+    "masked",  # whether EXEC applies
+    "cells",  # the address of the sources' cells
+    "cell_count",
+    "operands",  # the address of the results, which the sources follow
+    "result_count",
+    "operand_count",
+    "slow",  # the C function to call if a source is undefined
+    "record",  # the micro-op, rewritten to act on the workspace or on the shadow of bits
+    "second_record",  # the same for the shadow of origins, or for an MFMA's second trial
+    "compares",  # whether it compares two sources
+    "indexed",  # whether it finds registers through M0
 )
-# A cell is an offset in the wave, and which bits of the 64 there to test.
-CELL = np.dtype([("offset", "i8"), ("bits", "u8")])
-PLAN = np.dtype(
-    [
-        ("mirrors", "i8"),
-        ("masked", "i8"),  # whether EXEC applies
-        ("cells", "i8"),
-        ("cell_count", "i8"),
-        ("operands", "i8"),  # results, then sources
-        ("result_count", "i8"),
-        ("operand_count", "i8"),
-        ("slow", "i8"),  # one of the functions below
-        ("record", "i8"),  # the step, on the workspace or on the first mirror
-        ("second_record", "i8"),
-        ("compares", "i8"),
-        ("indexed", "i8"),
-    ]
-)
-_OPERAND_BYTES, _CELL_BYTES = OPERAND.itemsize, CELL.itemsize
-plan_at, _operand_at, _cell_at = (struct_at(numba.from_dtype(s)) for s in (PLAN, OPERAND, CELL))
+_OPERAND_BYTES, _CELL_BYTES = _OPERAND.itemsize, _CELL.itemsize
+plan_at, _operand_at, _cell_at = (struct_at(numba.from_dtype(s)) for s in (PLAN, _OPERAND, _CELL))
 
 
 @compiled
@@ -74,7 +75,7 @@ def operand_of(plan: Any, index: int) -> Any:
 
 @compiled
 def suspects_in(wave: Wave, plan: Any) -> int:
-    """For a vector step, the lanes in which a source may be undefined; for any, 0 if none is."""
+    """Return 0 if all sources are defined. A vector micro-op otherwise gets the suspect lanes."""
     suspects = u64(0)
     for index in range(plan.cell_count):
         cell = _cell_at(plan.cells + index * _CELL_BYTES)
@@ -82,8 +83,8 @@ def suspects_in(wave: Wave, plan: Any) -> int:
     return suspects & wave.exec if plan.masked else suspects
 
 
-# Nearly always, sources and results are all defined and nothing is to be done. These two see that
-# without a loop, from hints and shadows that are their operands.
+# Nearly always, sources and results are all defined and nothing is to be done. These two guards
+# see that without a loop, because the summaries and shadows to test are their operands.
 
 
 @helper
@@ -113,14 +114,14 @@ def _carry(wave: Wave, plan_address: int) -> None:
     if suspects_in(wave, plan) or plan.indexed:
         call(plan.slow, address_of(wave), plan_address)
         return
-    mirrors = mirrors_at(plan.mirrors)
+    layout = layout_at(plan.layout)
     for index in range(plan.result_count):
         result = operand_of(plan, index)
         for n in range(result.count):
-            if result.form == Form.ROWS:
-                define_lanes(wave, mirrors, result.offset + n * ROW_BYTES, wave.exec)
+            if result.storage == Storage.ROWS:
+                define_lanes(wave, layout, result.offset + n * ROW_BYTES, wave.exec)
             else:
-                dwords_at(wave, mirrors.bits + result.offset)[n] = 0
+                dwords_at(wave, layout.bits + result.offset)[n] = 0
 
 
 @compiled
@@ -129,69 +130,69 @@ def run_record(wave_address: int, record: int) -> None:
 
 
 @compiled
-def in_workspace(wave: Wave, mirrors: Any, area: int, index: int) -> Any:
-    return dwords_at(wave, mirrors.workspace + area + index * OPERAND_ROWS * ROW_BYTES)
+def in_workspace(wave: Wave, layout: Any, area: int, index: int) -> Any:
+    return dwords_at(wave, layout.workspace + area + index * OPERAND_ROWS * ROW_BYTES)
 
 
 def spread_shadow(wave_address: int, plan_address: int) -> int:
-    """Floating-point arithmetic needs no trials: any undefined bit spoils the whole result."""
+    """Spoil the whole result of floating-point arithmetic in each lane with an undefined bit."""
     wave, plan = wave_at(wave_address), plan_at(plan_address)
-    mirrors, result, lanes = mirrors_at(plan.mirrors), operand_of(plan, 0), wave.exec
-    found = in_workspace(wave, mirrors, 0, 0)  # each lane's origin, or 0
+    layout, result, lanes = layout_at(plan.layout), operand_of(plan, 0), wave.exec
+    found = in_workspace(wave, layout, 0, 0)  # each lane's origin, or 0
     for lane in range(LANES):
         found[lane] = 0
     for index in range(1, plan.operand_count):
         source = operand_of(plan, index)
         valid = u32(source.valid)
         for row in range(source.offset, source.offset + source.count * ROW_BYTES, ROW_BYTES):
-            if source.offset and hint_at(wave, mirrors, row)[0] & lanes:
-                bits = dwords_at(wave, mirrors.bits + row)
-                origins = dwords_at(wave, mirrors.origins + row)
+            if source.offset and summary_at(wave, layout, row)[0] & lanes:
+                bits = dwords_at(wave, layout.bits + row)
+                origins = dwords_at(wave, layout.origins + row)
                 for lane in range(LANES):
                     origin, earlier = origins[lane], found[lane]
                     found[lane] = origin if bits[lane] & valid else earlier
     valid = u32(result.valid)
     for row in range(result.offset, result.offset + result.count * ROW_BYTES, ROW_BYTES):
-        bits, origins = dwords_at(wave, mirrors.bits + row), dwords_at(wave, mirrors.origins + row)
+        bits, origins = dwords_at(wave, layout.bits + row), dwords_at(wave, layout.origins + row)
         for lane in range(LANES):
             if lanes == ALL_LANES or has_lane(lanes, lane):
                 bits[lane], origins[lane] = valid if found[lane] else u32(0), found[lane]
-        refresh_hint(wave, mirrors, row)
+        refresh_summary(wave, layout, row)
     return 0
 
 
 @compiled
-def refresh_hints(wave: Wave, mirrors: Any, operand: Any) -> None:
+def refresh_summaries(wave: Wave, layout: Any, operand: Any) -> None:
     if not operand.offset:
         return
-    if operand.form != Form.ROWS:  # a temporary may be a row in the next instruction
-        hint_at(wave, mirrors, operand.offset)[0] = u64(ALL_LANES)
+    if operand.storage != Storage.ROWS:  # a temporary may be a row in the next instruction
+        summary_at(wave, layout, operand.offset)[0] = u64(ALL_LANES)
         return
     for n in range(operand.count):
-        refresh_hint(wave, mirrors, operand.offset + n * ROW_BYTES)
+        refresh_summary(wave, layout, operand.offset + n * ROW_BYTES)
 
 
 @compiled
-def _run_in_mirror(wave: Wave, offset: int, record: int) -> None:
-    """For a move that finds registers by itself: let it take the mirror for the wave."""
-    mirror = wave_at(address_of(wave) + offset)
-    shadow_of_m0, mirror.m0, mirror.context = mirror.m0, wave.m0, wave.context
-    run_record(address_of(mirror), record)
-    mirror.m0 = shadow_of_m0
+def _run_in_shadow(wave: Wave, offset: int, record: int) -> None:
+    """Run a move that finds its registers through M0, with a shadow in place of the wave."""
+    shadow = wave_at(address_of(wave) + offset)
+    shadow_of_m0, shadow.m0, shadow.context = shadow.m0, wave.m0, wave.context
+    run_record(address_of(shadow), record)
+    shadow.m0 = shadow_of_m0
 
 
 def move_shadow(wave_address: int, plan_address: int) -> int:
     wave, plan = wave_at(wave_address), plan_at(plan_address)
-    mirrors, exec_mask = mirrors_at(plan.mirrors), wave.exec
+    layout, exec_mask = layout_at(plan.layout), wave.exec
     if plan.indexed:
-        _run_in_mirror(wave, mirrors.bits, plan.record)
-        _run_in_mirror(wave, mirrors.origins, plan.record)
+        _run_in_shadow(wave, layout.bits, plan.record)
+        _run_in_shadow(wave, layout.origins, plan.record)
         for row in range(context_at(wave.context).vgpr_count):
-            hint_at(wave, mirrors, VGPRS + row * ROW_BYTES)[0] = u64(ALL_LANES)
+            summary_at(wave, layout, VGPRS + row * ROW_BYTES)[0] = u64(ALL_LANES)
     else:
         for record in (plan.record, plan.second_record):
             run_record(wave_address, record)
             wave.exec = exec_mask  # DPP narrows it
     for index in range(plan.operand_count):
-        refresh_hints(wave, mirrors, operand_of(plan, index))
+        refresh_summaries(wave, layout, operand_of(plan, index))
     return 0

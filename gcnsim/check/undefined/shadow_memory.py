@@ -1,4 +1,4 @@
-"""The shadow of LDS and scratch, and the places where undefined bits do harm.
+"""The shadow state of LDS and scratch, and the checks of places where undefined bits do harm.
 
 Memory's shadow has a bit set where the data is defined, so that untouched pages mean "never
 written". Global memory has none: whatever is there counts as defined.
@@ -14,14 +14,15 @@ from gcnsim.check.spaces import Space
 from gcnsim.check.undefined.shadow import (
     ONES,
     ORIGIN_SHIFT,
-    Origin,
+    OriginKind,
     define_lanes,
     dwords_at,
-    hint_at,
-    mirrors_at,
-    refresh_hint,
+    summary_at,
+    layout_at,
+    refresh_summary,
     undefined_lanes,
 )
+from gcnsim.engine.raw_memory import struct_of
 from gcnsim.semantics.bits import field, has_lane, lane_bit, low_mask
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.memory.bounds import find_region, region_for
@@ -51,27 +52,25 @@ from gcnsim.semantics.state import (
 )
 from gcnsim.semantics.types import Immediate, Row, i64, u32, u64
 
-_PAST_THE_END = Origin.PAST_THE_END << ORIGIN_SHIFT
+_PAST_THE_END = OriginKind.PAST_THE_END << ORIGIN_SHIFT
 _TEMPORARIES = offset_of("temporaries")
-SLACK = 64  # after a shadow, so that a whole dword can be read at any byte
+SLACK = 64  # bytes after a shadow, so that a whole dword can be read at any byte
 
 # The shadow of an LDS or a frame is a count, then its bits, then its origins. LDS counts its
 # defined dwords, and a frame the bytes of each lane that may have been written.
-MEMORY = np.dtype(
-    [
-        ("mirrors", "i8"),
-        ("initial_bits", "i8"),
-        ("initial_origins", "i8"),
-        ("initial_size", "i8"),
-        ("id_dimensions", "i8"),
-        ("lds", "i8"),
-        ("lds_span", "i8"),  # bytes of bits, and of origins
-        ("lds_dwords", "i8"),  # that the kernel asked for
-        ("frames", "i8"),
-        ("frame_span", "i8"),
-        ("waves_per_group", "i8"),
-        ("user_buffers", "i8"),
-    ]
+MEMORY = struct_of(
+    "layout",  # the address of the ShadowLayout
+    "initial_bits",  # the address of the shadow with which a wave's registers start
+    "initial_origins",  # the address of their origins
+    "initial_size",  # how many bytes of those the code can reach
+    "id_dimensions",  # how many VGPRs start with a work-item id
+    "lds",  # the address of the shadows of LDS, one for each resident workgroup
+    "lds_span",  # bytes of bits in each, and of origins
+    "lds_dwords",  # how many the kernel asked for
+    "frames",  # the address of the shadows of scratch, one for each resident wave
+    "frame_span",  # bytes of bits in each, and of origins
+    "waves_per_group",
+    "user_buffers",  # the address of the `Regions` of the user's arrays
 )
 _Shadowed = tuple[int, int, int, int]  # a host address and a size; its shadow, and that one's span
 _memory_at = struct_at(numba.from_dtype(MEMORY))
@@ -102,12 +101,12 @@ def _clear(address: int, size: int) -> None:
 @helper
 def start_shadow(wave: Wave, memory_address: Immediate) -> None:
     memory = _memory_at(memory_address)
-    mirrors, registers = mirrors_at(memory.mirrors), address_of(wave) + REGISTERS
-    copy_bytes(registers + mirrors.bits, memory.initial_bits, memory.initial_size)
-    copy_bytes(registers + mirrors.origins, memory.initial_origins, memory.initial_size)
+    layout, registers = layout_at(memory.layout), address_of(wave) + REGISTERS
+    copy_bytes(registers + layout.bits, memory.initial_bits, memory.initial_size)
+    copy_bytes(registers + layout.origins, memory.initial_origins, memory.initial_size)
     for row in range(_TEMPORARIES, REGISTERS + memory.initial_size, ROW_BYTES):
         is_an_id = 0 <= row - VGPRS < memory.id_dimensions * ROW_BYTES
-        hint_at(wave, mirrors, row)[0] = u64(0) if is_an_id else u64(ALL_LANES)
+        summary_at(wave, layout, row)[0] = u64(0) if is_an_id else u64(ALL_LANES)
     if wave.index == 0:
         _clear(_lds_shadow(wave, memory) - SLACK, SLACK + 2 * memory.lds_span)
     frame, pitch = _frame_shadow(wave, memory), context_at(wave.context).frame_pitch
@@ -119,7 +118,7 @@ def start_shadow(wave: Wave, memory_address: Immediate) -> None:
 
 @compiled
 def _shadowed(wave: Wave, memory: Any) -> tuple[_Shadowed, _Shadowed]:
-    """The wave's LDS and its frame. Read once, they stay in the host's registers."""
+    """Describe the wave's LDS and its frame, in tuples that can stay in the host's registers."""
     context = context_at(wave.context)
     frame_bytes = LANES * context.frame_pitch if context.frame_size else 0
     lds = wave.lds, context.lds_size, _lds_shadow(wave, memory), memory.lds_span
@@ -128,13 +127,13 @@ def _shadowed(wave: Wave, memory: Any) -> tuple[_Shadowed, _Shadowed]:
 
 @compiled
 def _shadow_of(shadowed: tuple[_Shadowed, _Shadowed], pointer: int) -> tuple[int, int, int]:
-    """A host address's shadow, the way from there to its origin, and which memory; or zeros."""
+    """Return a host address's shadow, the distance to its origin, and its OriginKind; or zeros."""
     start, size, shadow, span = shadowed[0]
     if u64(pointer - start) < u64(size):
-        return shadow + pointer - start, span, Origin.LDS.value
+        return shadow + pointer - start, span, OriginKind.LDS.value
     start, size, shadow, span = shadowed[1]
     if u64(pointer - start) < u64(size):
-        return shadow + pointer - start, span, Origin.SCRATCH.value
+        return shadow + pointer - start, span, OriginKind.SCRATCH.value
     return 0, 0, 0
 
 
@@ -145,13 +144,13 @@ def _is_bounced(wave: Wave, pointer: int) -> bool:
 
 @compiled
 def _excess(address: int, end: int) -> int:
-    """The bits of the dword at `address` that a widened load took from past a buffer's end."""
+    """Return the bits of the dword at `address` that a widened load took from past `end`."""
     return ~low_mask(8 * min(max(end - address, 0), 4)) & ONES
 
 
 @compiled
 def _loaded(wave: Wave, shadowed: Any, lane: int, extra: int, site: int) -> tuple[int, int]:
-    """The undefined bits of a lane's dword, and their origin."""
+    """Return the undefined bits of the dword that a lane loads, and their origin."""
     shadow, span, kind = _shadow_of(shadowed, wave.pointers[lane] + extra)
     if shadow:
         bits = i64(~load(u32, shadow)) & ONES
@@ -179,9 +178,9 @@ def _is_all_defined(wave: Wave, memory: Any, space: int) -> bool:
 
 
 @helper
-def define_rows(wave: Wave, mirrors: Immediate, row: Immediate, count: Immediate) -> None:
+def define_rows(wave: Wave, layout: Immediate, row: Immediate, count: Immediate) -> None:
     for n in range(count):
-        define_lanes(wave, mirrors_at(mirrors), row + n * ROW_BYTES, wave.lanes)
+        define_lanes(wave, layout_at(layout), row + n * ROW_BYTES, wave.lanes)
 
 
 @helper
@@ -195,11 +194,11 @@ def load_shadow(
     site: Immediate,
 ) -> None:
     memory = _memory_at(memory_address)
-    mirrors, all_defined = mirrors_at(memory.mirrors), _is_all_defined(wave, memory, space)
+    layout, all_defined = layout_at(memory.layout), _is_all_defined(wave, memory, space)
     for extra in range(0, size, 4):
         destination = row + extra * LANES
         if all_defined:
-            define_lanes(wave, mirrors, destination, wave.lanes)
+            define_lanes(wave, layout, destination, wave.lanes)
             continue
         shadowed, undefined = _shadowed(wave, memory), u64(0)
         for lane in range(LANES):
@@ -207,11 +206,11 @@ def load_shadow(
                 bits, origin = _loaded(wave, shadowed, lane, extra, site)
                 if size < 4:
                     bits = field(bits, 0, 8 * size) if signed else bits & low_mask(8 * size)
-                dwords_at(wave, mirrors.bits + destination)[lane] = bits
-                dwords_at(wave, mirrors.origins + destination)[lane] = origin
+                dwords_at(wave, layout.bits + destination)[lane] = bits
+                dwords_at(wave, layout.origins + destination)[lane] = origin
                 undefined |= lane_bit(lane) if bits else u64(0)
-        hint = hint_at(wave, mirrors, destination)
-        hint[0] = hint[0] & ~wave.lanes | undefined
+        summary = summary_at(wave, layout, destination)
+        summary[0] = summary[0] & ~wave.lanes | undefined
 
 
 @helper
@@ -230,7 +229,7 @@ def load_scalars_shadow(
 
 @compiled
 def _defined_dwords(shadow: int) -> int:
-    """Of the one or two aligned dwords that a dword at `shadow` touches."""
+    """Count the defined ones among the one or two aligned dwords that `shadow` touches."""
     first, last = shadow & ~3, shadow + 3 & ~3
     return i64(load(u32, first) == ONES) + i64(last != first and load(u32, last) == ONES)
 
@@ -240,25 +239,25 @@ def store_shadow(
     wave: Wave, memory_address: Immediate, space: Immediate, row: Immediate, size: Immediate
 ) -> None:
     memory = _memory_at(memory_address)
-    mirrors, lds = mirrors_at(memory.mirrors), _lds_shadow(wave, memory)
+    layout, lds = layout_at(memory.layout), _lds_shadow(wave, memory)
     frame, pitch = _frame_shadow(wave, memory), context_at(wave.context).frame_pitch
     shadowed, lanes, written = _shadowed(wave, memory), wave.lanes, _count(frame)[0]
     stored = low_mask(8 * min(size, 4))
     for extra in range(0, size, 4):
         source = row + extra * LANES
-        suspects = hint_at(wave, mirrors, source)[0] & lanes if row else u64(0)
+        suspects = summary_at(wave, layout, source)[0] & lanes if row else u64(0)
         if not suspects and space == Space.LDS and _is_all_defined(wave, memory, space):
             continue
         for lane in range(LANES):
             shadow, span, kind = _shadow_of(shadowed, wave.pointers[lane] + extra)
             if not shadow or not has_lane(lanes, lane):
                 continue
-            bits = i64(dwords_at(wave, mirrors.bits + source)[lane]) & stored if suspects else 0
-            before = _defined_dwords(shadow) if kind == Origin.LDS else 0
+            bits = i64(dwords_at(wave, layout.bits + source)[lane]) & stored if suspects else 0
+            before = _defined_dwords(shadow) if kind == OriginKind.LDS else 0
             store(u32, shadow, load(u32, shadow) & ~stored | stored & ~bits)
             if bits:
-                store(u32, shadow + span & ~3, dwords_at(wave, mirrors.origins + source)[lane])
-            if kind == Origin.LDS:
+                store(u32, shadow + span & ~3, dwords_at(wave, layout.origins + source)[lane])
+            if kind == OriginKind.LDS:
                 _count(lds)[0] += _defined_dwords(shadow) - before
             else:
                 reach = shadow + 4 - frame - lane * pitch
@@ -268,15 +267,15 @@ def store_shadow(
 
 @helper
 def judge_store(
-    wave: Wave, memory_address: Immediate, row: Immediate, size: Immediate, question: Immediate
+    wave: Wave, memory_address: Immediate, row: Immediate, size: Immediate, reporter: Immediate
 ) -> None:
     """Report lanes that store nothing defined to a user's buffer."""
     memory = _memory_at(memory_address)
-    mirrors, lanes = mirrors_at(memory.mirrors), wave.lanes & ~wave.dropped
+    layout, lanes = layout_at(memory.layout), wave.lanes & ~wave.dropped
     stored = low_mask(8 * min(size, 4))
     for extra in range(0, size, 4):
-        lanes &= hint_at(wave, mirrors, row + extra * LANES)[0]
-        bits = dwords_at(wave, mirrors.bits + row + extra * LANES)
+        lanes &= summary_at(wave, layout, row + extra * LANES)[0]
+        bits = dwords_at(wave, layout.bits + row + extra * LANES)
         for lane in range(LANES if lanes else 0):
             if bits[lane] & stored != stored:
                 lanes &= ~lane_bit(lane)
@@ -284,43 +283,43 @@ def judge_store(
         if not find_region(at(i64, memory.user_buffers)[0], wave.addresses[lane])[1]:
             lanes &= ~lane_bit(lane)
     if lanes:
-        origin = dwords_at(wave, mirrors.origins + row)[trailing_zeros(lanes)]
-        report(wave, question, origin, lanes, 0)
+        origin = dwords_at(wave, layout.origins + row)[trailing_zeros(lanes)]
+        report(wave, reporter, origin, lanes, 0)
 
 
 @helper
-def judge_row(wave: Wave, mirrors_address: Immediate, row: Immediate, question: Immediate) -> None:
-    mirrors = mirrors_at(mirrors_address)
-    if hint_at(wave, mirrors, row)[0] & wave.exec:
-        refresh_hint(wave, mirrors, row)
-        lanes = undefined_lanes(dwords_at(wave, mirrors.bits + row), ONES) & wave.exec
+def judge_row(wave: Wave, layout_address: Immediate, row: Immediate, reporter: Immediate) -> None:
+    layout = layout_at(layout_address)
+    if summary_at(wave, layout, row)[0] & wave.exec:
+        refresh_summary(wave, layout, row)
+        lanes = undefined_lanes(dwords_at(wave, layout.bits + row), ONES) & wave.exec
         if lanes:
-            origin = dwords_at(wave, mirrors.origins + row)[trailing_zeros(lanes)]
-            report(wave, question, origin, lanes, 0)
+            origin = dwords_at(wave, layout.origins + row)[trailing_zeros(lanes)]
+            report(wave, reporter, origin, lanes, 0)
 
 
 @helper
 def judge_scalars(
-    wave: Wave, bits: Row, origins: Row, count: Immediate, needed: u64, question: Immediate
+    wave: Wave, bits: Row, origins: Row, count: Immediate, needed: u64, reporter: Immediate
 ) -> None:
     for n in range(count if needed else 0):
         if bits[n]:
-            report(wave, question, origins[n], u64(0), 0)
+            report(wave, reporter, origins[n], u64(0), 0)
             return
 
 
 @helper
 def judge_decision(
-    wave: Wave, bits: Row, origins: Row, count: Immediate, settled_by: Row, question: Immediate
+    wave: Wave, bits: Row, origins: Row, count: Immediate, settled_by: Row, reporter: Immediate
 ) -> None:
-    """Afterwards the value counts as defined, so that one cause gives one finding."""
+    """Report an undefined condition. It then counts as defined, so one cause is one finding."""
     undefined = settled = u64(0)
     for n in range(count):
         undefined |= u64(bits[n]) << u64(32 * n)
         settled |= u64(settled_by[n] & ~bits[n])
     if undefined and not settled:
         lanes = undefined if count == 2 else u64(0)
-        report(wave, question, origins[0 if bits[0] else 1], lanes, 0)
+        report(wave, reporter, origins[0 if bits[0] else 1], lanes, 0)
         for n in range(count):
             bits[n] = 0
 

@@ -1,4 +1,4 @@
-"""For each step, the step that carries the shadow through it, and the plan that this follows."""
+"""Plans how each micro-op's shadow state is carried, and makes the micro-op that carries it."""
 
 import functools
 from array import array
@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-from gcnsim.check.undefined.shadow import ONES, Mirrors
+from gcnsim.check.undefined.shadow import ONES, ShadowLayout
 from gcnsim.check.undefined.shadow_flow import (
     OPERAND_ROWS,
     PLAN,
-    Form,
+    Storage,
     Grain,
+    PlanOperand,
     move_shadow,
     spread_shadow,
 )
@@ -30,61 +31,52 @@ _Cell = tuple[int, int]
 _address_of = functools.cache(native.function_address)
 
 
-class Operand(NamedTuple):
-    offset: int
-    address: int
-    form: Form
-    count: int  # type: ignore[assignment]
-    valid: int = ONES
-    grain: Grain = Grain.BIT
-    is_first_source: bool = False
-
-
-def _located(word: int, *rest: Any) -> Operand:
-    return Operand(word, 0, *rest) if word < WAVE_LIMIT else Operand(0, word, *rest)
+def _operand(word: int, *rest: Any) -> PlanOperand:
+    return PlanOperand(word, 0, *rest) if word < WAVE_LIMIT else PlanOperand(0, word, *rest)
 
 
 @functools.cache
-def _layouts(handler: Handler) -> list[tuple[Form, int, int, Grain]]:
-    """Those fields of each `Operand` of a function that are the same in all its steps."""
+def _operand_kinds(handler: Handler) -> list[tuple[Storage, int, int, Grain]]:
+    """Return the fields of each operand that depend on the handler alone."""
     masked = handler.shape is Shape.VECTOR
     grain = Grain.BIT if BITWISE.match(handler.name) else Grain.BYTE
 
-    def layout(kind: Type) -> tuple[Form, int, int, Grain]:
+    def fields(kind: Type) -> tuple[Storage, int, int, Grain]:
         if kind is bit:
-            return (Form.MASK, 2, 1, Grain.BIT) if masked else (Form.SCALAR, 1, 1, Grain.BIT)
-        form, valid = Form.ROWS if masked else Form.SCALAR, (1 << min(kind.bitwidth, 32)) - 1
-        return form, dwords_of(kind), valid, Grain.WHOLE if kind in FLOATS else grain
+            return (Storage.MASK, 2, 1, Grain.BIT) if masked else (Storage.SCALAR, 1, 1, Grain.BIT)
+        storage, valid = Storage.ROWS if masked else Storage.SCALAR, (1 << min(kind.bitwidth, 32)) - 1
+        return storage, dwords_of(kind), valid, Grain.WHOLE if kind in FLOATS else grain
 
-    return [*map(layout, operand_types(handler))]
+    return [*map(fields, operand_types(handler))]
 
 
-def plain_words(step: MicroOp) -> dict[str, int]:
-    """A procedure's words, by parameter. Branch targets are left out."""
-    return {name: word for name, word in step.named_words.items() if isinstance(word, int)}
+def plain_words(op: MicroOp) -> dict[str, int]:
+    """Return a helper's words by parameter, without its branch targets."""
+    return {name: word for name, word in op.named_words.items() if isinstance(word, int)}
 
 
 class Plans:
-    def __init__(self, mirrors: Mirrors) -> None:
-        self._mirrors, self._constants = mirrors, Constants()
-        self.mirrors_address = self._table([mirrors])
-        # Code repeats the same few steps many times over.
+    """Makes, and keeps in memory, the plans of one translation."""
+    def __init__(self, layout: ShadowLayout) -> None:
+        self._layout, self._constants = layout, Constants()
+        self.layout_address = self._table([layout])
+        # Code repeats the same few micro-ops many times over.
         self.of_function = functools.cache(self._of_function)
         self.of_move = functools.cache(self._of_move)
         self._zeros = self._constants.address(bytes(OPERAND_ROWS * ROW_BYTES))
 
-    def _of_function(self, step: MicroOp) -> MicroOp:
-        handler, words = step.handler, [word for word in step.words if isinstance(word, int)]
+    def _of_function(self, op: MicroOp) -> MicroOp:
+        handler, words = op.handler, [word for word in op.words if isinstance(word, int)]
         results, masked = len(handler.results), handler.shape is Shape.VECTOR
         operands = [
-            _located(word, form, count, valid, grain, valid > 1 and word == words[results])
-            for word, (form, count, valid, grain) in zip(words, _layouts(handler), strict=True)
+            _operand(word, storage, count, valid, grain, valid > 1 and word == words[results])
+            for word, (storage, count, valid, grain) in zip(words, _operand_kinds(handler), strict=True)
         ]
         tested, fields = operands[results:], {"masked": masked, "result_count": results}
         if handler.name in COPIES:
             first, second = (
-                self._record(step, [self._mirrored(word, offset) for word in words])
-                for offset in (self._mirrors.bits, self._mirrors.origins)
+                self._record(op, [self._in_shadow(word, offset) for word in words])
+                for offset in (self._layout.bits, self._layout.origins)
             )
             records = {"record": first, "second_record": second}
             return self._plan(move_shadow, operands, tested, **fields, **records)
@@ -98,44 +90,44 @@ class Plans:
             operands,
             tested,
             **fields,
-            record=self._record(step, trial),
+            record=self._record(op, trial),
             compares=handler.results == (bit,) and len(operands) == 3,
         )
 
-    def _of_move(self, step: MicroOp, move: Move) -> MicroOp:
-        words = plain_words(step)
+    def _of_move(self, op: MicroOp, move: Move) -> MicroOp:
+        words = plain_words(op)
         size = words.get("size", ROW_BYTES * words.get("count", 1))
-        rows = (Form.ROWS, size // ROW_BYTES) if size >= ROW_BYTES else (Form.SCALAR, size // 4)
-        operands = [_located(words[name], *rows) for name in move.rows]
-        operands += [_located(words[name], Form.SCALAR, 1) for name in move.dwords]
+        rows = (Storage.ROWS, size // ROW_BYTES) if size >= ROW_BYTES else (Storage.SCALAR, size // 4)
+        operands = [_operand(words[name], *rows) for name in move.rows]
+        operands += [_operand(words[name], Storage.SCALAR, 1) for name in move.dwords]
 
-        def on_mirror(offset: int) -> int:
+        def on_shadow(offset: int) -> int:
             moved = {
-                name: self._mirrored(words[name], offset) for name in (*move.rows, *move.dwords)
+                name: self._in_shadow(words[name], offset) for name in (*move.rows, *move.dwords)
             }
-            return self._record(step, list((words | moved).values()))
+            return self._record(op, list((words | moved).values()))
 
         return self._plan(
             move_shadow,
             operands,
             tested=operands,
-            record=on_mirror(0 if move.indexed else self._mirrors.bits),
-            second_record=on_mirror(self._mirrors.origins),
+            record=on_shadow(0 if move.indexed else self._layout.bits),
+            second_record=on_shadow(self._layout.origins),
             indexed=move.indexed,
         )
 
-    def of_matrix(self, step: MicroOp, rows: Sequence[int]) -> MicroOp:
-        """`rows` are the sizes of D, A and B."""
-        words = plain_words(step)
+    def of_matrix(self, op: MicroOp, rows: Sequence[int]) -> MicroOp:
+        """Plan an MFMA. `rows` are the sizes of D, A and B."""
+        words = plain_words(op)
         operands = [
-            _located(words[name], Form.ROWS, n) for name, n in zip("dab", rows, strict=True)
+            _operand(words[name], Storage.ROWS, n) for name, n in zip("dab", rows, strict=True)
         ]
         inputs = {
             "a": self._workspace(2 * rows[0]),
             "b": self._workspace(2 * rows[0] + OPERAND_ROWS),
         }
         first, second = (
-            self._record(step, list((words | inputs | {"d": self._workspace(start)}).values()))
+            self._record(op, list((words | inputs | {"d": self._workspace(start)}).values()))
             for start in (0, rows[0])
         )
         return self._plan(
@@ -146,35 +138,35 @@ class Plans:
             second_record=second,
         )
 
-    def _mirrored(self, word: int, offset: int) -> int:
+    def _in_shadow(self, word: int, offset: int) -> int:
         return word + offset if word < WAVE_LIMIT else self._zeros
 
     def _workspace(self, row: int) -> int:
-        return self._mirrors.workspace + row * ROW_BYTES
+        return self._layout.workspace + row * ROW_BYTES
 
-    def _record(self, step: MicroOp, words: list[int]) -> int:
+    def _record(self, op: MicroOp, words: list[int]) -> int:
         return self._constants.address(
-            pack_record(step.handler, native.handler_address(step.handler), words)
+            pack_record(op.handler, native.handler_address(op.handler), words)
         )
 
-    def _cells(self, operand: Operand) -> list[_Cell]:
+    def _cells(self, operand: PlanOperand) -> list[_Cell]:
         if not operand.offset:
             return []
-        if operand.form is Form.ROWS:
+        if operand.storage is Storage.ROWS:
             rows = range(operand.offset, operand.offset + operand.count * ROW_BYTES, ROW_BYTES)
-            return [(self._mirrors.hint_of(row), _ALL) for row in rows]
-        return [(self._mirrors.bits + operand.offset, _ALL if operand.count > 1 else operand.valid)]
+            return [(self._layout.summary_of(row), _ALL) for row in rows]
+        return [(self._layout.bits + operand.offset, _ALL if operand.count > 1 else operand.valid)]
 
     def _plan(
         self,
         slow: Callable[[int, int], int],
-        operands: list[Operand],
-        tested: list[Operand],
+        operands: list[PlanOperand],
+        tested: list[PlanOperand],
         **fields: int,
     ) -> MicroOp:
         cells = [cell for operand in tested for cell in self._cells(operand)]
         fields |= {
-            "mirrors": self.mirrors_address,
+            "layout": self.layout_address,
             "cells": self._table(cells),
             "cell_count": len(cells),
             "operands": self._table(operands),
@@ -188,13 +180,13 @@ class Plans:
         return MicroOp(HANDLERS[name], (plan, *words))
 
     def _guard(
-        self, sources: list[_Cell], results: list[Operand], masked: int
+        self, sources: list[_Cell], results: list[PlanOperand], masked: int
     ) -> tuple[str, list[int]] | None:
-        """The quick test that has room for these operands, if one does."""
+        """Return the guard that has room for these operands, with its words, if there is one."""
         cells = [*sources, *(cell for operand in results for cell in self._cells(operand))]
         wide = {offset for offset, bits in cells if bits == _ALL}
         if masked:  # a mask that is a result is written in inactive lanes too
-            masks = {self._mirrors.bits + each.offset for each in results if each.form is Form.MASK}
+            masks = {self._layout.bits + each.offset for each in results if each.storage is Storage.MASK}
             name, groups = "guard_rows", [(wide - masks, 5), (masks, 1)]
         else:
             narrow = {offset for offset, bits in cells if bits != _ALL}

@@ -1,19 +1,19 @@
-"""Find which bits of a step's results follow its undefined sources, by trying other values.
+"""Finds which bits of a micro-op's results follow its undefined sources, by trying other values.
 
-The step's own handler is run on the side, so no opcode's meaning is stated again.
+The micro-op's own handler is run on the side, so no opcode's meaning is stated again.
 """
 
 from typing import Any
 
-from gcnsim.check.undefined.shadow import ONES, dwords_at, mirrors_at
+from gcnsim.check.undefined.shadow import ONES, dwords_at, layout_at
 from gcnsim.check.undefined.shadow_flow import (
     OPERAND_ROWS,
-    Form,
+    Storage,
     Grain,
     in_workspace,
     operand_of,
     plan_at,
-    refresh_hints,
+    refresh_summaries,
     run_record,
     suspects_in,
 )
@@ -31,7 +31,7 @@ _TRIALS = 6
 
 @compiled
 def _length(operand: Any) -> int:
-    return operand.count * (LANES if operand.form == Form.ROWS else 1)
+    return operand.count * (LANES if operand.storage == Storage.ROWS else 1)
 
 
 @compiled
@@ -41,16 +41,18 @@ def _value_of(wave: Wave, operand: Any) -> Any:
 
 @compiled
 def _fill_sources(wave: Wave, plan: Any, trial: int) -> None:
-    """The undefined bits are, by trial: as they are, zeros, ones, ones in the first source alone,
-    an ordinary number, and for a comparison those of its other side.
+    """Copy the sources to the workspace, with a trial's pattern in their undefined bits.
+
+    The trials leave the bits as they are, then try zeros, ones, ones in the first source alone, an
+    ordinary number, and for a comparison the bits of its other side.
     """
-    mirrors, first = mirrors_at(plan.mirrors), plan.result_count
+    layout, first = layout_at(plan.layout), plan.result_count
     for index in range(first, plan.operand_count):
         source = operand_of(plan, index)
         if not source.offset:
             continue
-        value, bits = _value_of(wave, source), dwords_at(wave, mirrors.bits + source.offset)
-        filled = in_workspace(wave, mirrors, 0, index)
+        value, bits = _value_of(wave, source), dwords_at(wave, layout.bits + source.offset)
+        filled = in_workspace(wave, layout, 0, index)
         ones = trial == 2 or (trial == 3 and source.is_first_source != 0)
         pattern = u32(ONES if ones else _ORDINARY if trial == 4 else 0)
         changes = u32(ONES if trial else 0)
@@ -63,16 +65,16 @@ def _fill_sources(wave: Wave, plan: Any, trial: int) -> None:
 
 
 @compiled
-def _undefined_in(wave: Wave, mirrors: Any, source: Any, lane: int) -> tuple[int, bool]:
-    """The origin of a source's undefined bits in a lane, or 0; and whether all its bits are."""
-    bits = dwords_at(wave, mirrors.bits + source.offset)
-    origins = dwords_at(wave, mirrors.origins + source.offset)
-    if source.form == Form.MASK:
+def _undefined_in(wave: Wave, layout: Any, source: Any, lane: int) -> tuple[int, bool]:
+    """Return the origin of a source's undefined bits in a lane, or 0, and whether all bits are."""
+    bits = dwords_at(wave, layout.bits + source.offset)
+    origins = dwords_at(wave, layout.origins + source.offset)
+    if source.storage == Storage.MASK:
         undefined = bits[lane >> 5] >> (lane & 31) & 1 != 0
         return i64(origins[lane >> 5]) if undefined else 0, undefined
     origin, whole = 0, True
     for n in range(source.count):
-        place = n * LANES + lane if source.form == Form.ROWS else n
+        place = n * LANES + lane if source.storage == Storage.ROWS else n
         whole &= bits[place] & source.valid == source.valid
         if bits[place] & source.valid:
             origin = i64(origins[place])
@@ -93,27 +95,27 @@ def _coarsened(bits: int, grain: int, valid: int) -> int:
 @compiled
 def _settle_lane(wave: Wave, plan: Any, lane: int) -> None:
     """Turn one lane's differences into its results' shadows."""
-    mirrors, origin, forced, chosen_blindly = mirrors_at(plan.mirrors), 0, False, False
+    layout, origin, forced, chosen_blindly = layout_at(plan.layout), 0, False, False
     for index in range(plan.result_count, plan.operand_count):
         source = operand_of(plan, index)
         if source.offset:
-            found, whole = _undefined_in(wave, mirrors, source, lane)
+            found, whole = _undefined_in(wave, layout, source, lane)
             origin = origin or found
             # A few patterns may all fall on one side of a comparison.
             forced |= whole and plan.compares != 0
-            chosen_blindly |= whole and (source.form == Form.MASK or source.valid == 1)
+            chosen_blindly |= whole and (source.storage == Storage.MASK or source.valid == 1)
     for index in range(plan.result_count):
         result = operand_of(plan, index)
-        differences = in_workspace(wave, mirrors, _DIFFERENCES, index)
-        origins = in_workspace(wave, mirrors, _BASELINE, index)
-        if result.form == Form.MASK:
+        differences = in_workspace(wave, layout, _DIFFERENCES, index)
+        origins = in_workspace(wave, layout, _BASELINE, index)
+        if result.storage == Storage.MASK:
             differences[lane >> 5] |= i64(forced) << (lane & 31)
             if differences[lane >> 5] >> (lane & 31) & 1:
                 origins[lane >> 5] = origin
             continue
         # A scalar may be a lane mask, whose bits stand alone whatever chose it.
-        blind = chosen_blindly and result.form == Form.ROWS
-        step = LANES if result.form == Form.ROWS else 1
+        blind = chosen_blindly and result.storage == Storage.ROWS
+        step = LANES if result.storage == Storage.ROWS else 1
         grain = Grain.WHOLE.value if blind else result.grain
         anywhere = differences[lane] | differences[lane + step * (result.count - 1)] | i64(forced)
         for n in range(result.count):
@@ -124,14 +126,14 @@ def _settle_lane(wave: Wave, plan: Any, lane: int) -> None:
 
 def evaluate_shadow(wave_address: int, plan_address: int) -> int:
     wave, plan = wave_at(wave_address), plan_at(plan_address)
-    mirrors, lanes = mirrors_at(plan.mirrors), wave.exec if plan.masked else u64(1)
+    layout, lanes = layout_at(plan.layout), wave.exec if plan.masked else u64(1)
     for trial in range(_TRIALS if plan.compares else _TRIALS - 1):
         _fill_sources(wave, plan, trial)
         run_record(wave_address, plan.record)
         for index in range(plan.result_count):
-            got = in_workspace(wave, mirrors, 0, index)
-            baseline = in_workspace(wave, mirrors, _BASELINE, index)
-            differences = in_workspace(wave, mirrors, _DIFFERENCES, index)
+            got = in_workspace(wave, layout, 0, index)
+            baseline = in_workspace(wave, layout, _BASELINE, index)
+            differences = in_workspace(wave, layout, _DIFFERENCES, index)
             for n in range(_length(operand_of(plan, index))):
                 differences[n] = differences[n] | got[n] ^ baseline[n] if trial else u64(0)
                 baseline[n] = baseline[n] if trial else got[n]
@@ -142,43 +144,43 @@ def evaluate_shadow(wave_address: int, plan_address: int) -> int:
     for index in range(plan.operand_count):
         operand = operand_of(plan, index)
         if index < plan.result_count:
-            bits = dwords_at(wave, mirrors.bits + operand.offset)
-            origins = dwords_at(wave, mirrors.origins + operand.offset)
+            bits = dwords_at(wave, layout.bits + operand.offset)
+            origins = dwords_at(wave, layout.origins + operand.offset)
             for n in range(_length(operand)):
-                if operand.form != Form.ROWS or has_lane(lanes, n % LANES):
-                    bits[n] = in_workspace(wave, mirrors, _DIFFERENCES, index)[n]
-                    origins[n] = in_workspace(wave, mirrors, _BASELINE, index)[n]
-        refresh_hints(wave, mirrors, operand)
+                if operand.storage != Storage.ROWS or has_lane(lanes, n % LANES):
+                    bits[n] = in_workspace(wave, layout, _DIFFERENCES, index)[n]
+                    origins[n] = in_workspace(wave, layout, _BASELINE, index)[n]
+        refresh_summaries(wave, layout, operand)
     return 0
 
 
 def multiply_shadow(wave_address: int, plan_address: int) -> int:
-    """MFMA. An element of D is undefined if C's was, or if it follows undefined bits of A or B.
+    """Mark the elements of an MFMA's D that follow undefined bits of A or B.
 
-    `record` accumulates on the workspace's first rows and `second_record` on the next, each from
-    the two inputs after those.
+    D already has C's shadow. `record` accumulates on the workspace's first rows and `second_record`
+    on the next, each from the two inputs after those.
     """
     wave, plan = wave_at(wave_address), plan_at(plan_address)
-    mirrors, total = mirrors_at(plan.mirrors), operand_of(plan, 0)
+    layout, total = layout_at(plan.layout), operand_of(plan, 0)
     size, origin = total.count * ROW_BYTES, u32(0)
     for trial in range(2):
         copy_bytes(
-            wave_address + mirrors.workspace + trial * size, wave_address + total.offset, size
+            wave_address + layout.workspace + trial * size, wave_address + total.offset, size
         )
         for index in range(2):
             source = operand_of(plan, 1 + index)
-            filled = in_workspace(wave, mirrors, 2 * size, index)
+            filled = in_workspace(wave, layout, 2 * size, index)
             for n in range(_length(source)):
-                bits = dwords_at(wave, mirrors.bits + source.offset)[n] if source.offset else u32(0)
+                bits = dwords_at(wave, layout.bits + source.offset)[n] if source.offset else u32(0)
                 filled[n] = _value_of(wave, source)[n] & ~bits | bits * trial
                 if bits:
-                    origin = dwords_at(wave, mirrors.origins + source.offset)[n]
+                    origin = dwords_at(wave, layout.origins + source.offset)[n]
         run_record(wave_address, plan.second_record if trial else plan.record)
-    results = dwords_at(wave, mirrors.workspace)
+    results = dwords_at(wave, layout.workspace)
     for n in range(_length(total)):
         if results[n] != results[_length(total) + n]:
-            dwords_at(wave, mirrors.bits + total.offset)[n] = ONES
-            dwords_at(wave, mirrors.origins + total.offset)[n] = origin
+            dwords_at(wave, layout.bits + total.offset)[n] = ONES
+            dwords_at(wave, layout.origins + total.offset)[n] = origin
     for index in range(plan.operand_count):
-        refresh_hints(wave, mirrors, operand_of(plan, index))
+        refresh_summaries(wave, layout, operand_of(plan, index))
     return 0

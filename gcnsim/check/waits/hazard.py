@@ -1,4 +1,4 @@
-"""The `hazard` finding: too few wait states between two instructions, on the path that was run.
+"""The `hazard` check: too few wait states between two instructions, on the path that was run.
 
 After a report the wave goes on as if the missing wait states were there.
 """
@@ -14,7 +14,7 @@ from gcnsim.check.log import Explanation, Site, report
 from gcnsim.check.usage import displacement_by
 from gcnsim.check.waits.hazard_rules import (
     MFMA_SHAPES,
-    Cause,
+    Hazard,
     Mark,
     Need,
     marks_of,
@@ -22,6 +22,7 @@ from gcnsim.check.waits.hazard_rules import (
     shape_of,
 )
 from gcnsim.engine.emitter import WaveConfig
+from gcnsim.engine.raw_memory import struct_of
 from gcnsim.engine.translate.lowering import is_skipped
 from gcnsim.isa import Instruction, Register
 from gcnsim.isa.symbols import HardwareRegister
@@ -31,40 +32,40 @@ from gcnsim.semantics.types import u64
 
 _LONGEST_NOP = 16
 _REMEMBERED = 32  # wait states; no rule asks for more
-# One word, `recent`, has the causes of the last few wait states side by side, the latest lowest.
-# An instruction's `wanted` has those that it must look into, so nearly all pass on one test.
-_RECENT, _CAUSE_BITS = 5, len(Cause) + 1
-_ALWAYS = 1 << len(Cause)  # set for every wait state, and wanted by needs that reach further
-# The last wait states of a wave, in rings.
-HISTORY = np.dtype(
-    [
-        ("clock", "i8"),
-        ("recent", "i8"),
-        ("spacings", "i8", _REMEMBERED),  # 0 where the wave idled
-        ("sites", "i8", _REMEMBERED),
-        ("m0", "i8", _REMEMBERED),  # which says what registers an indexed instruction used
-        ("last_nop", "i8"),  # its wait states
-        ("last_nop_end", "i8"),
-        ("long_nop", "i8"),  # the operand of the last s_nop that asked for more than it can give
-        ("long_nop_end", "i8"),
-    ]
+_RECENT, _CAUSE_BITS = 5, len(Hazard) + 1  # wait states in `recent`, and the bits of each
+_ALWAYS = 1 << len(Hazard)  # set for every wait state, and wanted by needs that reach further
+HISTORY = struct_of(
+    "clock",  # how many wait states the wave has taken
+    "recent",  # the causes of the last few side by side, the latest lowest
+    ("spacings", "i8", _REMEMBERED),  # a ring of each one's _SPACING address; 0 where it idled
+    ("sites", "i8", _REMEMBERED),  # a ring of their sites
+    ("m0", "i8", _REMEMBERED),  # a ring of M0, which says what an indexed instruction used
+    "last_nop",  # the wait states of the last s_nop
+    "last_nop_end",  # the clock after it
+    "long_nop",  # the operand of the last s_nop that asked for more than it can give
+    "long_nop_end",  # the clock after that one
 )
-# An instruction's marks and needs follow this, each as a _SPAN.
-_SPACING = np.dtype(
-    [("wanted", "i8"), *((name, "i2") for name in ("causes", "shape", "marks", "needs"))]
+_SPACING = struct_of(
+    "wanted",  # the bits of `recent` that an instruction must look into; nearly always none is set
+    ("causes", "i2"),  # those of its marks
+    ("passes", "i2"),  # for an MFMA; else 0
+    ("marks", "i2"),  # how many marks follow, each a _SPAN
+    ("needs", "i2"),  # how many needs follow those
 )
-_SPAN = np.dtype(
-    [
-        *((name, "i4") for name in ("cause", "start", "end")),
-        ("wait_states", "i1", len(MFMA_SHAPES)),
-        *((name, "i1") for name in ("reach", "position", "unless_forwarded", "unless_rewritten")),
-    ],
-    align=True,
+_SPAN = struct_of(
+    ("cause", "i4"),  # a Hazard
+    ("start", "i4"),  # its first register, numbered across all files
+    ("end", "i4"),  # the register after its last
+    ("position", "i1"),  # its bit in M0's indexing mode, or _NOT_INDEXED
+    ("reach", "i1"),  # the most wait states that a need asks for
+    ("unless_forwarded", "i1"),  # as in a Need
+    ("unless_rewritten", "i1"),
+    ("wait_states", "i1", _SHAPES),  # a need's, by the bit length of the earlier one's passes
 )
 _SPACING_BYTES, _SPAN_BYTES = _SPACING.itemsize, _SPAN.itemsize
 _PACK_SPAN = struct.Struct("<3i7bx").pack
 _NOT_INDEXED = -1
-_SALU_WRITE, _MFMA_WRITE = int(Cause.SALU_WRITE), int(Cause.MFMA_WRITE)
+_SALU_WRITE, _MFMA_WRITE = int(Hazard.SALU_WRITE), int(Hazard.MFMA_WRITE)
 # A report's detail: the numbers of the need and the mark, what M0 added to the registers of each,
 # the distance between them, and the history's `last_nop` and `long_nop` where they bear on it.
 _DETAIL = struct.Struct("<6BH")
@@ -85,7 +86,7 @@ def _bounds(register: Register) -> tuple[int, int]:
 
 def packed_spacing(instruction: Instruction, config: WaveConfig, mode: int) -> bytes:
     def place(span: Mark | Need) -> tuple[int, int, int]:
-        is_moot = is_skipped(instruction, mode) and span.cause is not Cause.SETREG_VSKIP
+        is_moot = is_skipped(instruction, mode) and span.cause is not Hazard.SETREG_VSKIP
         return span.cause, *((0, 0) if is_moot else _bounds(span.register))
 
     def position(span: Mark | Need) -> int:
@@ -117,7 +118,7 @@ def explain_hazard(
     need = list(needs_of(second, config))[need_number]
     mark = list(marks_of(first.instruction))[mark_number]
     required = need.by_shape[shape_of(first.instruction)]
-    reads = mark.cause & (Cause.WIDE_STORE | Cause.MFMA_READ_C)
+    reads = mark.cause & (Hazard.WIDE_STORE | Hazard.MFMA_READ_C)
     verb, label = ("read", "read") if reads else ("wrote", "written")
     summary = (
         f"{second.mnemonic} {need.action.format(_name(need.register, need_moved))}"
@@ -143,7 +144,7 @@ def _name(register: Register, moved_by: int) -> str:
 
 
 def _fix(missing: int, nop: int) -> str:
-    """`nop` is the wait states of an s_nop just before the second instruction, or 0."""
+    """Suggest s_nops. `nop` is the wait states of one just before the second instruction, or 0."""
     more = "one more wait state" if missing == 1 else f"{missing} more wait states"
     counts = (min(left, _LONGEST_NOP) - 1 for left in range(missing + nop, 0, -_LONGEST_NOP))
     nops = " and ".join(f"s_nop {count}" for count in counts)
@@ -152,7 +153,7 @@ def _fix(missing: int, nop: int) -> str:
 
 @compiled
 def _place(history: Any, distance: int) -> int:
-    """Where in the rings the wait state is that has `distance` later ones."""
+    """Return the ring index of the wait state that has `distance` later ones."""
     return history.clock - 1 - distance & _REMEMBERED - 1
 
 
@@ -255,7 +256,7 @@ def may_be_early(history: Any, spacing: Any) -> bool:
 
 
 @compiled
-def check_spacing(wave: Wave, history: Any, spacing: Any, question: int) -> None:
+def check_spacing(wave: Wave, history: Any, spacing: Any, reporter: int) -> None:
     """Report the need that lacks most, since to meet it meets the others."""
     worst, number = (0, 0, 0), 0
     for n in range(spacing.needs):
@@ -272,5 +273,5 @@ def check_spacing(wave: Wave, history: Any, spacing: Any, question: int) -> None
     long_nop = history.long_nop if history.long_nop_end > history.clock - distance else 0
     detail = number | mark_number << 8 | distance << 32 | nop << 40 | long_nop << 48
     detail |= _moved_by(need, wave.m0) << 16 | _moved_by(mark, history.m0[place]) << 24
-    report(wave, question, history.sites[place], u64(0), detail)
+    report(wave, reporter, history.sites[place], u64(0), detail)
     idle(history, missing)

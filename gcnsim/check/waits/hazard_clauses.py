@@ -1,4 +1,4 @@
-"""The hazard of XNACK: after a page fault, a whole clause of adjacent accesses is run again.
+"""Checks the hazard of XNACK: after a page fault, a clause of adjacent accesses is run again.
 
 So no access in a clause of several may overwrite a register that any of them reads.
 """
@@ -11,8 +11,9 @@ import numpy as np
 from gcnsim.check.log import Explanation, Site, report
 from gcnsim.check.waits.hazard import history_at
 from gcnsim.check.waits.waitcnt import name_of_slot
-from gcnsim.check.waits.waitcnt_counters import NONE, Queue, first_common, is_load, use_at
+from gcnsim.check.waits.counters import NONE, Queue, first_common, is_load, use_at
 from gcnsim.engine.emitter import WaveConfig
+from gcnsim.engine.raw_memory import struct_of
 from gcnsim.isa import Instruction
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import address_of, compiled, struct_at
@@ -20,14 +21,12 @@ from gcnsim.semantics.state import Wave
 from gcnsim.semantics.types import Immediate, Row, u64
 
 _WINDOW = 6  # accesses; LLVM looks back no further, so its clauses are only safe so far
-CLAUSE = np.dtype(
-    [
-        ("end", "i8"),  # the history's clock after its last access
-        ("is_scalar", "i8"),
-        ("length", "i8"),
-        ("uses", "i8", _WINDOW),  # a ring
-        ("sites", "i8", _WINDOW),
-    ]
+CLAUSE = struct_of(
+    "end",  # the history's clock after the clause's last access
+    "is_scalar",  # whether its accesses are scalar or vector
+    "length",  # how many it has
+    ("uses", "i8", _WINDOW),  # a ring of the addresses of their USEs
+    ("sites", "i8", _WINDOW),  # a ring of their sites
 )
 _clause_at = struct_at(numba.from_dtype(CLAUSE))
 
@@ -49,14 +48,14 @@ def start_clauses(state: Row) -> None:
 
 @compiled
 def _conflict(clause: Any) -> tuple[int, int]:
-    """A slot that the clause both writes and reads, and the place of an earlier access to blame."""
+    """Return a slot that the clause writes and reads, and the ring index of an access to blame."""
     first, last = max(clause.length - _WINDOW, 0), clause.length - 1
     has_loaded = False
     for n in range(first, last):
         earlier = use_at(clause.uses[n % _WINDOW])
         has_loaded |= is_load(earlier)
     for writer in range(first, last + 1 if has_loaded else first):
-        for reader in range(first, writer + 1):  # a later one is the counters' matter
+        for reader in range(first, writer + 1):  # the `waitcnt` check covers a later reader
             written, read = clause.uses[writer % _WINDOW], clause.uses[reader % _WINDOW]
             slot = first_common(use_at(written).writes, use_at(read).reads)
             if slot != NONE:
@@ -70,10 +69,10 @@ def join_clause(
     state: Row,
     history: Row,
     use: Immediate,
-    question: Immediate,
-    site: Immediate,
+    reporter: Immediate,
+    site: Immediate
 ) -> None:
-    """It runs after the access has taken its wait state."""
+    """Add an access to the wave's clause, after the access has taken its wait state."""
     clause, clock = _clause_at(address_of(state)), history_at(address_of(history)).clock
     is_scalar = use_at(use).queue == Queue.SCALAR
     if clause.end != clock - 1 or clause.is_scalar != is_scalar:
@@ -83,5 +82,5 @@ def join_clause(
     clause.length += 1
     slot, place = _conflict(clause)
     if slot != NONE:
-        report(wave, question, clause.sites[place], u64(0), slot)
+        report(wave, reporter, clause.sites[place], u64(0), slot)
         clause.uses[0], clause.sites[0], clause.length = use, site, 1

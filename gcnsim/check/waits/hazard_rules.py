@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gcnsim.check.usage import INDEXED_AS, number_of
 from gcnsim.check.waits.waitcnt import queue_of
-from gcnsim.check.waits.waitcnt_counters import Queue
+from gcnsim.check.waits.counters import Queue
 from gcnsim.engine.emitter import WaveConfig
 from gcnsim.isa import EXEC, FLAT_SCRATCH, M0, VCC, Instruction, Operand, Register
 from gcnsim.isa.symbols import HardwareRegister
@@ -23,7 +23,7 @@ _TESTED_FOR_ZERO = {"vccz": VCC, "execz": EXEC}
 MFMA_SHAPES = ("_4x4x", "_16x16x", "_32x32x")
 
 
-class Cause(IntFlag):
+class Hazard(IntFlag):
     VGPR_WRITE = auto()  # by the VALU
     SGPR_WRITE = auto()  # by the VALU, of VCC and EXEC too
     SALU_WRITE = auto()
@@ -37,13 +37,13 @@ class Cause(IntFlag):
 
 
 class Mark(NamedTuple):
-    cause: Cause
+    cause: Hazard
     register: Register
     position: int | None = None  # the operand's bit in M0's indexing mode, if it can be indexed
 
 
 class Need(NamedTuple):
-    cause: Cause
+    cause: Hazard
     register: Register
     wait_states: int | tuple[int, int, int]
     action: str = "reads {}"
@@ -66,30 +66,30 @@ def shape_of(instruction: Instruction) -> int:
 def marks_of(instruction: Instruction) -> Iterator[Mark]:
     name, operands = instruction.mnemonic, instruction.operands
     if name.startswith("v_mfma"):
-        yield from (Mark(Cause.MFMA_WRITE, each) for each in _registers(operands["vdst"]))
-        yield from (Mark(Cause.MFMA_READ_C, each) for each in _registers(operands["src2"]))
+        yield from (Mark(Hazard.MFMA_WRITE, each) for each in _registers(operands["vdst"]))
+        yield from (Mark(Hazard.MFMA_READ_C, each) for each in _registers(operands["src2"]))
     elif name == "v_accvgpr_write_b32":
-        yield from (Mark(Cause.AGPR_WRITE, each) for each in _registers(operands["vdst"]))
+        yield from (Mark(Hazard.AGPR_WRITE, each) for each in _registers(operands["vdst"]))
     elif name.startswith("v_"):
-        yield from (Mark(Cause.VGPR_WRITE, *each) for each in _vector_results(instruction))
-        yield from (Mark(Cause.SGPR_WRITE, each) for each in _registers(operands.get("sdst")))
+        yield from (Mark(Hazard.VGPR_WRITE, *each) for each in _vector_results(instruction))
+        yield from (Mark(Hazard.SGPR_WRITE, each) for each in _registers(operands.get("sdst")))
         if name.startswith("v_cmpx"):
-            yield Mark(Cause.SGPR_WRITE, EXEC)
+            yield Mark(Hazard.SGPR_WRITE, EXEC)
     elif name.startswith("s_setreg"):
         field, register = _hardware_register(instruction)
-        yield Mark(Cause.SETREG, register)
+        yield Mark(Hazard.SETREG, register)
         if register == _MODE and (1 << field.size) - 1 << field.offset & VSKIP:
-            yield Mark(Cause.SETREG_VSKIP, register)
+            yield Mark(Hazard.SETREG_VSKIP, register)
     elif name == "s_setvskip":
-        yield Mark(Cause.SETVSKIP, _MODE)
+        yield Mark(Hazard.SETVSKIP, _MODE)
     elif name.startswith("s_"):
         if M0 in instruction.writes:
-            yield Mark(Cause.SALU_WRITE, M0)
+            yield Mark(Hazard.SALU_WRITE, M0)
         if instruction.writes.issuperset(EXEC.dwords()):
-            yield Mark(Cause.SALU_WRITE, EXEC)
+            yield Mark(Hazard.SALU_WRITE, EXEC)
     elif "_load_" not in name and not isinstance(operands.get("soffset"), Register):
         data = _registers(operands.get("vdata"))
-        yield from (Mark(Cause.WIDE_STORE, each) for each in data if each.count > 2)
+        yield from (Mark(Hazard.WIDE_STORE, each) for each in data if each.count > 2)
 
 
 def needs_of(instruction: Instruction, config: WaveConfig) -> Iterator[Need]:
@@ -97,11 +97,11 @@ def needs_of(instruction: Instruction, config: WaveConfig) -> Iterator[Need]:
     # The manual's list leaves out a buffer load into LDS, and Tensile does not pad it.
     reaches_lds = instruction.modifiers.get("lds") and not name.startswith("buffer_load")
     if name.startswith(_READS_M0_EARLY) or reaches_lds:
-        yield Need(Cause.SALU_WRITE, M0, 1)
+        yield Need(Hazard.SALU_WRITE, M0, 1)
     if name.startswith("s_"):
         yield from _scalar_needs(instruction)
         return
-    yield Need(Cause.SETREG_VSKIP, _MODE, 2, "obeys VSKIP")
+    yield Need(Hazard.SETREG_VSKIP, _MODE, 2, "obeys VSKIP")
     if name.startswith(("v_mfma", "v_accvgpr")):
         yield from _matrix_needs(instruction)
     if name.startswith("v_"):
@@ -112,55 +112,55 @@ def needs_of(instruction: Instruction, config: WaveConfig) -> Iterator[Need]:
 
 def _scalar_needs(instruction: Instruction) -> Iterator[Need]:
     if instruction.mnemonic.startswith("s_setreg"):
-        yield Need(Cause.SETREG, _hardware_register(instruction)[1], 2, "writes {}")
+        yield Need(Hazard.SETREG, _hardware_register(instruction)[1], 2, "writes {}")
     elif instruction.mnemonic == "s_getreg_b32":
-        yield Need(Cause.SETREG | Cause.SETVSKIP, _hardware_register(instruction)[1], 2)
+        yield Need(Hazard.SETREG | Hazard.SETVSKIP, _hardware_register(instruction)[1], 2)
 
 
 def _valu_needs(instruction: Instruction, config: WaveConfig) -> Iterator[Need]:
     name, operands = instruction.mnemonic, instruction.operands
     for result, position in _vector_results(instruction):
-        yield Need(Cause.WIDE_STORE, result, 1, "writes {}", position)
+        yield Need(Hazard.WIDE_STORE, result, 1, "writes {}", position)
     carry = operands.get("src2") if name.startswith(("v_cndmask", "v_addc", "v_subb")) else None
     for source in _registers(*instruction.sources):
         if source.file in _TESTED_FOR_ZERO:
-            yield Need(Cause.SGPR_WRITE, _TESTED_FOR_ZERO[source.file], 5, f"reads {source}")
+            yield Need(Hazard.SGPR_WRITE, _TESTED_FOR_ZERO[source.file], 5, f"reads {source}")
         elif source.file == "lds_direct":
-            yield Need(Cause.SALU_WRITE, M0, 1)
+            yield Need(Hazard.SALU_WRITE, M0, 1)
         elif source != carry and (alias := _other_name_of_vcc(source, config)):
-            yield Need(Cause.SGPR_WRITE, alias, 1, f"reads {source}, which is also {{}},")
+            yield Need(Hazard.SGPR_WRITE, alias, 1, f"reads {source}, which is also {{}},")
     if name in ("v_readlane_b32", "v_writelane_b32"):
         for lane in _registers(operands["src1"]):
-            yield Need(Cause.SGPR_WRITE, lane, 4, "selects a lane with {}")
+            yield Need(Hazard.SGPR_WRITE, lane, 4, "selects a lane with {}")
     if name.startswith("v_div_fmas"):
-        yield Need(Cause.SGPR_WRITE, VCC, 4)
+        yield Need(Hazard.SGPR_WRITE, VCC, 4)
     if "dpp_ctrl" in instruction.modifiers:
-        yield Need(Cause.SGPR_WRITE, EXEC, 5, "with DPP reads {}")
+        yield Need(Hazard.SGPR_WRITE, EXEC, 5, "with DPP reads {}")
         for source, position in _vgprs(instruction, "src0"):  # the one that crosses lanes
-            yield Need(Cause.VGPR_WRITE, source, 2, "with DPP reads {}", position)
+            yield Need(Hazard.VGPR_WRITE, source, 2, "with DPP reads {}", position)
 
 
 def _matrix_needs(instruction: Instruction) -> Iterator[Need]:
     operands = instruction.operands
     if instruction.mnemonic == "v_accvgpr_read_b32":
         for source in _registers(operands["src0"]):
-            yield Need(Cause.MFMA_WRITE, source, (4, 10, 18))
-            yield Need(Cause.AGPR_WRITE, source, 3)
+            yield Need(Hazard.MFMA_WRITE, source, (4, 10, 18))
+            yield Need(Hazard.AGPR_WRITE, source, 3)
         return
-    yield Need(Cause.SGPR_WRITE, EXEC, 4, unless_rewritten=True)
+    yield Need(Hazard.SGPR_WRITE, EXEC, 4, unless_rewritten=True)
     for source, position in _vgprs(instruction, "src0", "src1"):
-        yield Need(Cause.VGPR_WRITE, source, 2, position=position)
+        yield Need(Hazard.VGPR_WRITE, source, 2, position=position)
     if instruction.mnemonic == "v_accvgpr_write_b32":
         for result in _registers(operands["vdst"]):
-            yield Need(Cause.MFMA_WRITE, result, (1, 7, 15), "writes {}")
-            yield Need(Cause.MFMA_READ_C, result, (0, 5, 13), "writes {}")
+            yield Need(Hazard.MFMA_WRITE, result, (1, 7, 15), "writes {}")
+            yield Need(Hazard.MFMA_READ_C, result, (0, 5, 13), "writes {}")
         return
     for factor in _registers(operands["src0"], operands["src1"], file="a"):
-        yield Need(Cause.MFMA_WRITE, factor, 4)
-        yield Need(Cause.AGPR_WRITE, factor, 3)
+        yield Need(Hazard.MFMA_WRITE, factor, 4)
+        yield Need(Hazard.AGPR_WRITE, factor, 3)
     for accumulator in _registers(operands["src2"]):
-        yield Need(Cause.MFMA_WRITE, accumulator, 2, unless_forwarded=True)
-        yield Need(Cause.AGPR_WRITE, accumulator, 1)
+        yield Need(Hazard.MFMA_WRITE, accumulator, 2, unless_forwarded=True)
+        yield Need(Hazard.AGPR_WRITE, accumulator, 1)
 
 
 def _memory_needs(instruction: Instruction) -> Iterator[Need]:
@@ -168,7 +168,7 @@ def _memory_needs(instruction: Instruction) -> Iterator[Need]:
         implicit = [FLAT_SCRATCH] if FLAT_SCRATCH.dwords()[0] in instruction.reads else []
         for source in _registers(*instruction.sources, *implicit):
             if source.file != "v":
-                yield Need(Cause.SGPR_WRITE, source, 5)
+                yield Need(Hazard.SGPR_WRITE, source, 5)
 
 
 def _vgprs(instruction: Instruction, *roles: str) -> Iterator[tuple[Register, int]]:

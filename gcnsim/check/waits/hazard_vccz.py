@@ -1,6 +1,6 @@
-"""The hazard of VCCZ: before gfx10, a write of one half of VCC leaves it as it was.
+"""Checks the hazard of VCCZ: before gfx10, a write of one half of VCC leaves VCCZ as it was.
 
-No wait helps. It is stale until one instruction writes all of VCC. LLVM's SIInsertWaitcnts knows
+No wait helps: it is stale until one instruction writes all of VCC. LLVM's SIInsertWaitcnts knows
 one other cause, a scalar load in flight, which ends with gfx7.
 """
 
@@ -26,9 +26,9 @@ def note_vccz(state: Row, site: Immediate) -> None:
 
 
 @helper
-def judge_vccz(wave: Wave, state: Row, question: Immediate) -> None:
+def judge_vccz(wave: Wave, state: Row, reporter: Immediate) -> None:
     if state[0] != _FRESH:
-        report(wave, question, state[0], u64(0), 0)
+        report(wave, reporter, state[0], u64(0), 0)
         state[0] = _FRESH
 
 
@@ -39,6 +39,7 @@ def _reads_vccz(instruction: Instruction) -> bool:
 
 
 class StaleVccz(Observer):
+    """Notes each write of VCC, and reports a read of VCCZ after a partial one."""
     def __init__(self, context: CheckContext) -> None:
         self._log, self._state = context.log, context.space.reserve(4)
 
@@ -51,8 +52,8 @@ class StaleVccz(Observer):
         site = Site(out.pc, instruction)
         with out.inserting_at(0):
             if _reads_vccz(instruction):
-                question = self._log.ask(site, functools.partial(self._explain, instruction))
-                out.emit("judge_vccz", self._state, question)
+                reporter = self._log.reporter(site, functools.partial(self._explain, instruction))
+                out.emit("judge_vccz", self._state, reporter)
             if written := instruction.writes & _HALVES:
                 cause = _FRESH if written == _HALVES else self._log.number_of(site)
                 out.emit("note_vccz", self._state, cause)

@@ -1,4 +1,4 @@
-"""The `waitcnt` finding: what a load writes is read, or overwritten, before the load must be done.
+"""The `waitcnt` check: a load's destination is read or overwritten before the load must be done.
 
 After a report the wave goes on as if the missing wait were there, so one mistake is one finding.
 """
@@ -8,38 +8,17 @@ from collections.abc import Iterable
 from typing import Any
 
 from gcnsim.check.log import SITE_BITS, Explanation, Site, report
-from gcnsim.check.waits.waitcnt_counters import (
-    BOTH_HALVES,
-    FIRST_SGPR_SLOT,
-    HIGH_HALF,
-    LDS_SLOT,
-    LGKM_LIMIT,
-    LOW_HALF,
-    MASK_WORDS,
-    NONE,
-    VM_LIMIT,
-    Queue,
-    first_common,
-    has_slot,
-    is_outstanding,
-    lands_before,
-    loads_at,
-    may_conflict,
-    nth_load,
-    use_at,
-    wait,
-    waits_needed,
-)
+from gcnsim.check.waits import counters
+from gcnsim.check.waits.counters import FIRST_SGPR_SLOT, LDS_SLOT, NONE, Queue, nth_load, use_at
 from gcnsim.engine.emitter import WaveConfig
 from gcnsim.isa import Instruction, Register
-from gcnsim.isa.symbols import wait_counts
 from gcnsim.semantics.bits import has_lane, lane_bit
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import address_of, compiled
 from gcnsim.semantics.state import ALL_LANES, LANES, ROW_BYTES, SGPRS, Access, Wave
 from gcnsim.semantics.types import Immediate, Row, i64, u32, u64
 
-WAITCNT = 1 << SITE_BITS  # marks this finding's answers, in a question that it shares
+WAITCNT = 1 << SITE_BITS  # marks this check's reports, as it shares its reporters with `hazard`
 _QUEUES = {
     **dict.fromkeys(("GLOBAL", "SCRATCH", "MUBUF", "MTBUF"), Queue.MEMORY),
     "DS": Queue.LDS,
@@ -53,15 +32,15 @@ def queue_of(instruction: Instruction) -> Queue:
     return _QUEUES.get(instruction.encoding, Queue.NONE)
 
 
-def counts_of(waitcnt: Instruction) -> tuple[int, int]:
-    """The vmcnt and lgkmcnt of an s_waitcnt."""
+def counts_of(waitcnt: Instruction, config: WaveConfig) -> tuple[int, int]:
+    """Return the vmcnt and lgkmcnt of an s_waitcnt."""
     simm16 = waitcnt.operands["simm16"]
     assert isinstance(simm16, int)
-    return wait_counts(simm16)
+    return config.processor.wait_counters.counts(simm16)
 
 
 def slot_of(register: Register, config: WaveConfig) -> int | None:
-    """None for a register that no load can write."""
+    """Return a register's slot, or None if no load can write it."""
     if register.file == "v":
         return register.index if register.index < config.vgpr_count else None
     place = config.place(register) if register.file in _SCALAR_FILES else None
@@ -75,28 +54,28 @@ def loads_into_lds(instruction: Instruction) -> bool:
 def packed_use(
     instruction: Instruction, config: WaveConfig, displaced: frozenset[Register]
 ) -> bytes:
-    """A USE. It leaves out the `displaced` registers, which are not those that will be used."""
+    """Pack an instruction's USE, without the `displaced` registers, whose numbers M0 changes."""
 
     def mask(registers: Iterable[Register]) -> int:
         slots = {slot_of(register, config) for register in registers if register not in displaced}
         return sum(1 << slot for slot in slots if slot is not None)
 
     name, queue = instruction.mnemonic, queue_of(instruction)
-    reads, writes, halves = mask(instruction.reads), mask(instruction.writes), BOTH_HALVES
+    reads, writes, halves = mask(instruction.reads), mask(instruction.writes), counters.BOTH_HALVES
     if queue and writes and "_d16" in name:
         # Such a load spares the other half by not writing it, so it reads only its address.
         sources = (each.dwords() for each in instruction.sources if isinstance(each, Register))
         reads &= ~writes | mask(dword for dwords in sources for dword in dwords)
         if (queue is Queue.LDS or not config.sram_ecc) and "_xy" not in name:
-            halves = HIGH_HALF if "_hi" in name else LOW_HALF
+            halves = counters.HIGH_HALF if "_hi" in name else counters.LOW_HALF
     touched = _folded(reads | writes)
     writes |= loads_into_lds(instruction) << LDS_SLOT
-    masks = b"".join(each.to_bytes(8 * MASK_WORDS, "little") for each in (reads, writes))
+    masks = b"".join(each.to_bytes(8 * counters.MASK_WORDS, "little") for each in (reads, writes))
     return struct.pack("<6Q", *touched, *_folded(writes), queue, halves) + masks
 
 
 def _folded(mask: int) -> tuple[int, int]:
-    v0, v64, v128, v192, s0, s64 = struct.unpack("<6Q", mask.to_bytes(8 * MASK_WORDS, "little"))
+    v0, v64, v128, v192, s0, s64 = struct.unpack("<6Q", mask.to_bytes(8 * counters.MASK_WORDS, "little"))
     return v0 | v64 | v128 | v192, s0 | s64
 
 
@@ -107,7 +86,7 @@ def explain_waitcnt(user: Instruction, load: Site, detail: int, config: WaveConf
         summary = f"{user.mnemonic} writes {what}, which an earlier {loader} may yet overwrite"
     else:
         summary = f"{user.mnemonic} reads {what} while {loader} may still be loading it"
-    counts = [f"vmcnt({vm})"] * (vm < VM_LIMIT) + [f"lgkmcnt({lgkm})"] * (lgkm < LGKM_LIMIT)
+    counts = [f"vmcnt({vm})"] * (vm < counters.VM_LIMIT) + [f"lgkmcnt({lgkm})"] * (lgkm < counters.LGKM_LIMIT)
     fix = f"wait for the load first: s_waitcnt {' '.join(counts)}"
     return Explanation("waitcnt", summary, ("loaded", load), fix)
 
@@ -123,38 +102,38 @@ def name_of_slot(slot: int, user: Instruction, config: WaveConfig) -> str:
 
 @compiled
 def _report(
-    wave: Wave, loads: Any, load: Any, question: int, slot: int, is_write: bool, lanes: int
+    wave: Wave, loads: Any, load: Any, reporter: int, slot: int, is_write: bool, lanes: int
 ) -> None:
-    vm, lgkm = waits_needed(loads, load)
+    vm, lgkm = counters.waits_needed(loads, load)
     detail = slot | i64(is_write) << 16 | vm << 32 | lgkm << 48
-    report(wave, question, WAITCNT | load.site, lanes, detail)
-    wait(loads, vm, lgkm)
+    report(wave, reporter, WAITCNT | load.site, lanes, detail)
+    counters.wait(loads, vm, lgkm)
 
 
 @compiled
-def _report_latest_conflict(wave: Wave, loads: Any, use: Any, question: int, lanes: int) -> bool:
-    """The latest, because the wait for it covers earlier loads too."""
+def _report_latest_conflict(wave: Wave, loads: Any, use: Any, reporter: int, lanes: int) -> bool:
+    """Report the latest load that conflicts with `use`, whose wait covers earlier loads too."""
     for n in range(loads.count - 1, -1, -1):
         load = nth_load(loads, n)
         loaded = use_at(load.use)
-        if not may_conflict(loaded, use) or not is_outstanding(loads, load):
+        if not counters.may_conflict(loaded, use) or not counters.is_outstanding(loads, load):
             continue
         is_scalar = loaded.queue == Queue.SCALAR
         common = load.lanes & lanes
-        slot, is_write = first_common(loaded.writes, use.reads) if common else NONE, False
+        slot, is_write = counters.first_common(loaded.writes, use.reads) if common else NONE, False
         # A vector instruction writes its SGPRs even when no lane is active.
         races = (common != 0 or is_scalar) and loaded.halves & use.halves != 0
-        if slot == NONE and races and not lands_before(loads, load, use.queue):
-            slot, is_write = first_common(loaded.writes, use.writes), True
+        if slot == NONE and races and not counters.lands_before(loads, load, use.queue):
+            slot, is_write = counters.first_common(loaded.writes, use.writes), True
         if slot != NONE:
-            _report(wave, loads, load, question, slot, is_write, u64(0) if is_scalar else common)
+            _report(wave, loads, load, reporter, slot, is_write, u64(0) if is_scalar else common)
             return True
     return False
 
 
 @compiled
-def check_use(wave: Wave, loads: Any, use: Any, question: int, lanes: int) -> None:
-    while may_conflict(loads, use) and _report_latest_conflict(wave, loads, use, question, lanes):
+def check_use(wave: Wave, loads: Any, use: Any, reporter: int, lanes: int) -> None:
+    while counters.may_conflict(loads, use) and _report_latest_conflict(wave, loads, use, reporter, lanes):
         pass
 
 
@@ -162,7 +141,7 @@ def check_use(wave: Wave, loads: Any, use: Any, question: int, lanes: int) -> No
 def judge_displaced_use(
     wave: Wave,
     state: Row,
-    question: Immediate,
+    reporter: Immediate,
     lanes: u64,
     slot: Immediate,
     displacement: u32,
@@ -170,28 +149,28 @@ def judge_displaced_use(
     end: Immediate,
     is_write: Immediate,
 ) -> None:
-    """`end` is the slot after the last one of the register file."""
-    loads = loads_at(address_of(state))
+    """Check an operand that M0 displaces. `end` is the slot after its register file's last."""
+    loads = counters.loads_at(address_of(state))
     use = loads.indexed
-    use.queue, use.halves = Queue.NONE, BOTH_HALVES
+    use.queue, use.halves = Queue.NONE, counters.BOTH_HALVES
     use.touched_vgprs = use.touched_sgprs = ALL_LANES
-    for word in range(MASK_WORDS):
+    for word in range(counters.MASK_WORDS):
         use.reads[word] = use.writes[word] = 0
     mask = use.writes if is_write else use.reads
     for each in range(slot + displacement, min(slot + displacement + count, end)):
         mask[each >> 6] |= lane_bit(each & 63)
-    check_use(wave, loads, use, question, lanes)
+    check_use(wave, loads, use, reporter, lanes)
 
 
 @helper
 def note_lds_destination(wave: Wave, state: Row) -> None:
-    loads = loads_at(address_of(state))
+    loads = counters.loads_at(address_of(state))
     nth_load(loads, loads.count - 1).lds_address = wave.addresses[0]
 
 
 @compiled
 def _lanes_in_reach(wave: Wave, load: Any, size: int) -> int:
-    """The lanes of the current access that touch what a load writes to LDS, a dword a lane."""
+    """Return the lanes of the current access that touch what `load` writes to LDS."""
     lanes = u64(0)
     for lane in range(LANES):
         offset = wave.pointers[lane] - wave.lds - load.lds_address
@@ -203,15 +182,15 @@ def _lanes_in_reach(wave: Wave, load: Any, size: int) -> int:
 
 @helper
 def judge_lds_use(
-    wave: Wave, state: Row, question: Immediate, size: Immediate, access: Immediate
+    wave: Wave, state: Row, reporter: Immediate, size: Immediate, access: Immediate
 ) -> None:
-    loads = loads_at(address_of(state))
+    loads = counters.loads_at(address_of(state))
     if not has_lane(loads.written_sgprs, LDS_SLOT % 64):
         return
     for n in range(loads.count - 1, -1, -1):
         load = nth_load(loads, n)
-        if has_slot(use_at(load.use).writes, LDS_SLOT) and is_outstanding(loads, load):
+        if counters.has_slot(use_at(load.use).writes, LDS_SLOT) and counters.is_outstanding(loads, load):
             lanes = _lanes_in_reach(wave, load, size)
             if lanes:
-                _report(wave, loads, load, question, LDS_SLOT, access == Access.WRITE, lanes)
+                _report(wave, loads, load, reporter, LDS_SLOT, access == Access.WRITE, lanes)
                 return

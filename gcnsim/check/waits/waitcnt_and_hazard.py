@@ -1,6 +1,6 @@
-"""The steps of the `waitcnt` and `hazard` checks. Both follow every instruction, so they share one.
+"""Runs the `waitcnt` and `hazard` checks, which share one micro-op before each instruction.
 
-What a step needs to know of its instruction is packed once, and kept from launch to launch.
+The facts that this needs of its instruction are packed once, and kept from launch to launch.
 """
 
 import functools
@@ -14,45 +14,15 @@ from gcnsim.check.context import CheckContext
 from gcnsim.check.log import Explanation, Site
 from gcnsim.check.spaces import REACH_LDS
 from gcnsim.check.usage import Displaced, displaced_operands, lanes_used
-from gcnsim.check.waits.hazard import (
-    HISTORY,
-    check_spacing,
-    explain_hazard,
-    forget_history,
-    history_at,
-    idle,
-    may_be_early,
-    packed_spacing,
-    spacing_at,
-    take_nop,
-    take_wait_state,
-)
+from gcnsim.check.waits import hazard
 from gcnsim.check.waits.hazard_clauses import CLAUSE, explain_clause
 from gcnsim.check.waits.hazard_vccz import StaleVccz
-from gcnsim.check.waits.waitcnt import (
-    WAITCNT,
-    check_use,
-    counts_of,
-    explain_waitcnt,
-    loads_into_lds,
-    packed_use,
-    queue_of,
-)
-from gcnsim.check.waits.waitcnt_counters import (
-    FIRST_SGPR_SLOT,
-    LOADS_BYTES,
-    USE,
-    Queue,
-    count_access,
-    forget_loads,
-    loads_at,
-    may_conflict,
-    use_at,
-    wait,
-)
+from gcnsim.check.waits import waitcnt
+from gcnsim.check.waits import counters
 from gcnsim.engine.codegen.native import function_address
 from gcnsim.engine.emitter import Emitter, WaveConfig
 from gcnsim.engine.observer import Observer
+from gcnsim.engine.raw_memory import struct_of
 from gcnsim.engine.translate.lowering import is_skipped
 from gcnsim.isa import Instruction, Register
 from gcnsim.semantics.handlers import helper
@@ -62,42 +32,42 @@ from gcnsim.semantics.types import Immediate, Row, u64
 
 _Explain = Callable[[Instruction, Site, int, WaveConfig], Explanation]
 
-# A wave's state is this, then its HISTORY, then its loads.
-_SUSPECT = np.dtype([("facts", "i8"), ("question", "i8"), ("site", "i8"), ("lanes", "u8")])
-_HISTORY, _LOADS = _SUSPECT.itemsize, _SUSPECT.itemsize + HISTORY.itemsize
-_SPACING = USE.itemsize  # an instruction's facts are its USE, then its spacing
+# A wave's state is the arguments of `examine_suspect`, then its HISTORY, then its loads.
+_SUSPECT = struct_of("facts", "reporter", "site", ("lanes", "u8"))
+_HISTORY, _LOADS = _SUSPECT.itemsize, _SUSPECT.itemsize + hazard.HISTORY.itemsize
+_SPACING = counters.USE.itemsize  # an instruction's facts are its USE, then its spacing
 _suspect_at = struct_at(numba.from_dtype(_SUSPECT))
 
 
 @helper
 def start_waits(state: Row) -> None:
-    forget_history(history_at(address_of(state) + _HISTORY))
-    forget_loads(loads_at(address_of(state) + _LOADS))
+    hazard.forget_history(hazard.history_at(address_of(state) + _HISTORY))
+    counters.forget_loads(counters.loads_at(address_of(state) + _LOADS))
 
 
 def examine_suspect(wave_address: int, state: int) -> int:
-    """A function of its own, so that the path which nearly every instruction takes stays short."""
+    """Check an instruction that failed the quick tests. As a call, it keeps the fast path short."""
     wave, suspect = wave_at(wave_address), _suspect_at(state)
-    history, loads = history_at(state + _HISTORY), loads_at(state + _LOADS)
-    spacing = spacing_at(suspect.facts + _SPACING)
-    if may_be_early(history, spacing):
-        check_spacing(wave, history, spacing, suspect.question)
-    take_wait_state(wave, history, spacing, suspect.site)
-    check_use(wave, loads, use_at(suspect.facts), suspect.question, suspect.lanes)
+    history, loads = hazard.history_at(state + _HISTORY), counters.loads_at(state + _LOADS)
+    spacing = hazard.spacing_at(suspect.facts + _SPACING)
+    if hazard.may_be_early(history, spacing):
+        hazard.check_spacing(wave, history, spacing, suspect.reporter)
+    hazard.take_wait_state(wave, history, spacing, suspect.site)
+    waitcnt.check_use(wave, loads, counters.use_at(suspect.facts), suspect.reporter, suspect.lanes)
     return 0
 
 
 @compiled
 def _issue(
-    wave: Wave, state: int, facts: int, question: int, site: int, lanes: int, examine: int
+    wave: Wave, state: int, facts: int, reporter: int, site: int, lanes: int, examine: int
 ) -> None:
-    history, spacing = history_at(state + _HISTORY), spacing_at(facts + _SPACING)
-    if may_be_early(history, spacing) | may_conflict(loads_at(state + _LOADS), use_at(facts)):
+    history, spacing = hazard.history_at(state + _HISTORY), hazard.spacing_at(facts + _SPACING)
+    if hazard.may_be_early(history, spacing) | counters.may_conflict(counters.loads_at(state + _LOADS), counters.use_at(facts)):
         suspect = _suspect_at(state)
-        suspect.facts, suspect.question, suspect.site, suspect.lanes = facts, question, site, lanes
+        suspect.facts, suspect.reporter, suspect.site, suspect.lanes = facts, reporter, site, lanes
         call(examine, address_of(wave), state)
     else:
-        take_wait_state(wave, history, spacing, site)
+        hazard.take_wait_state(wave, history, spacing, site)
 
 
 @helper
@@ -105,12 +75,12 @@ def issue(
     wave: Wave,
     state: Row,
     facts: Immediate,
-    question: Immediate,
+    reporter: Immediate,
     site: Immediate,
     lanes: u64,
     examine: Immediate,
 ) -> None:
-    _issue(wave, address_of(state), facts, question, site, lanes, examine)
+    _issue(wave, address_of(state), facts, reporter, site, lanes, examine)
 
 
 @helper
@@ -118,24 +88,24 @@ def issue_access(
     wave: Wave,
     state: Row,
     facts: Immediate,
-    question: Immediate,
+    reporter: Immediate,
     site: Immediate,
     lanes: u64,
     examine: Immediate,
 ) -> None:
-    _issue(wave, address_of(state), facts, question, site, lanes, examine)
-    count_access(loads_at(address_of(state) + _LOADS), use_at(facts), site, lanes)
+    _issue(wave, address_of(state), facts, reporter, site, lanes, examine)
+    counters.count_access(counters.loads_at(address_of(state) + _LOADS), counters.use_at(facts), site, lanes)
 
 
 @helper
 def issue_waitcnt(state: Row, vmcnt: Immediate, lgkmcnt: Immediate) -> None:
-    idle(history_at(address_of(state) + _HISTORY), 1)
-    wait(loads_at(address_of(state) + _LOADS), vmcnt, lgkmcnt)
+    hazard.idle(hazard.history_at(address_of(state) + _HISTORY), 1)
+    counters.wait(counters.loads_at(address_of(state) + _LOADS), vmcnt, lgkmcnt)
 
 
 @helper
 def issue_nop(state: Row, operand: Immediate) -> None:
-    take_nop(history_at(address_of(state) + _HISTORY), operand)
+    hazard.take_nop(hazard.history_at(address_of(state) + _HISTORY), operand)
 
 
 class _Facts(NamedTuple):
@@ -147,20 +117,21 @@ class _Facts(NamedTuple):
 def _facts(
     instruction: Instruction, config: WaveConfig, unused: frozenset[Register], mode: int
 ) -> _Facts:
-    data = packed_use(instruction, config, unused) + packed_spacing(instruction, config, mode)
+    data = waitcnt.packed_use(instruction, config, unused) + hazard.packed_spacing(instruction, config, mode)
     memory = np.frombuffer(data, np.uint8)
     return _Facts(memory, memory.ctypes.data)
 
 
 class WaitcntAndHazard(Observer):
+    """Follows a wave's outstanding loads and its recent instructions, and checks each next one."""
     def __init__(self, context: CheckContext) -> None:
         self._config, self._log = context.config, context.log
-        self._state = context.space.reserve(_LOADS + LOADS_BYTES)
+        self._state = context.space.reserve(_LOADS + counters.LOADS_BYTES)
         self._history, self._loads = self._state + _HISTORY, self._state + _LOADS
         self._examine = function_address(examine_suspect)
         self._clause = context.space.reserve(CLAUSE.itemsize) if context.xnack else None
         self._vccz = StaleVccz(context)
-        self._in_use: list[_Facts] = []  # the cache may drop them
+        self._in_use: list[_Facts] = []  # kept alive here, as the cache may drop them
 
     def enter(self, out: Emitter) -> None:
         out.emit("start_waits", self._state)
@@ -175,55 +146,55 @@ class WaitcntAndHazard(Observer):
                 out.emit("issue_nop", self._state, cast(int, instruction.operands["simm16"]))
         elif name == "s_waitcnt":
             with out.inserting_at(0):
-                out.emit("issue_waitcnt", self._state, *counts_of(instruction))
+                out.emit("issue_waitcnt", self._state, *waitcnt.counts_of(instruction, out.config))
         else:
-            question = self._ask(site, explain_hazard)
-            if queue_of(instruction):
-                self._follow_lds(out, instruction, question)
-            self._issue(out, site, question)
+            reporter = self._reporter(site, hazard.explain_hazard)
+            if waitcnt.queue_of(instruction):
+                self._follow_lds(out, instruction, reporter)
+            self._issue(out, site, reporter)
             self._vccz.observe(out, instruction)
 
-    def _issue(self, out: Emitter, site: Site, question: int) -> None:
+    def _issue(self, out: Emitter, site: Site, reporter: int) -> None:
         instruction, skipped = site.instruction, is_skipped(site.instruction, out.mode)
         displaced = list(displaced_operands(out, instruction))
         unused = frozenset(dword for operand in displaced for dword in operand.register.dwords())
         mode = out.mode & (GPR_INDEXING | VSKIP)
         facts = _facts(instruction, self._config, instruction.writes if skipped else unused, mode)
         self._in_use.append(facts)
-        queue, number = Queue.NONE if skipped else queue_of(instruction), self._log.number_of(site)
+        queue, number = counters.Queue.NONE if skipped else waitcnt.queue_of(instruction), self._log.number_of(site)
         with out.inserting_at(0):
             lanes = out.constant(0) if skipped else lanes_used(out, instruction)
             for operand in displaced:
-                self._check_displaced(out, operand, question, lanes)
-            words = self._state, facts.address, question, number, lanes, self._examine
+                self._check_displaced(out, operand, reporter, lanes)
+            words = self._state, facts.address, reporter, number, lanes, self._examine
             out.emit("issue_access" if queue else "issue", *words)
-            if self._clause is not None and queue not in (Queue.NONE, Queue.LDS):
-                access = facts.address, self._ask(site, explain_clause), number
+            if self._clause is not None and queue not in (counters.Queue.NONE, counters.Queue.LDS):
+                access = facts.address, self._reporter(site, explain_clause), number
                 out.emit("join_clause", self._clause, self._history, *access)
 
-    def _check_displaced(self, out: Emitter, operand: Displaced, question: int, lanes: int) -> None:
+    def _check_displaced(self, out: Emitter, operand: Displaced, reporter: int, lanes: int) -> None:
         register, config = operand.register, self._config
         first, size = 0, config.vgpr_count
         if register.file == "s":
-            first, size = FIRST_SGPR_SLOT, config.sgpr_count
+            first, size = counters.FIRST_SGPR_SLOT, config.sgpr_count
         slots = first + register.index, operand.displacement(out), register.count, first + size
-        out.emit("judge_displaced_use", self._loads, question, lanes, *slots, operand.is_write)
+        out.emit("judge_displaced_use", self._loads, reporter, lanes, *slots, operand.is_write)
 
-    def _follow_lds(self, out: Emitter, instruction: Instruction, question: int) -> None:
-        """A load into LDS is awaited by address, so these steps come where addresses are known."""
+    def _follow_lds(self, out: Emitter, instruction: Instruction, reporter: int) -> None:
+        """Follow loads into LDS, which are tracked by address, where addresses are known."""
         for index, (handler, words) in reversed(list(enumerate(out.micro_ops))):
             if handler.name not in REACH_LDS:
                 continue
             with out.inserting_at(index + 1):
-                if loads_into_lds(instruction):
+                if waitcnt.loads_into_lds(instruction):
                     out.emit("note_lds_destination", self._loads)
-                elif queue_of(instruction) is not Queue.MEMORY:
-                    out.emit("judge_lds_use", self._loads, question, *words[-2:])
+                elif waitcnt.queue_of(instruction) is not counters.Queue.MEMORY:
+                    out.emit("judge_lds_use", self._loads, reporter, *words[-2:])
 
-    def _ask(self, site: Site, explain_other: _Explain) -> int:
-        """A question whose answers are of `waitcnt` if they are marked so."""
-        return self._log.ask(site, functools.partial(self._explain, site, explain_other))
+    def _reporter(self, site: Site, explain_other: _Explain) -> int:
+        """Register a reporter for both checks. The WAITCNT bit of a report tells them apart."""
+        return self._log.reporter(site, functools.partial(self._explain, site, explain_other))
 
     def _explain(self, site: Site, explain_other: _Explain, other: int, detail: int) -> Explanation:
-        chosen = explain_waitcnt if other & WAITCNT else explain_other
-        return chosen(site.instruction, self._log.site(other & ~WAITCNT), detail, self._config)
+        chosen = waitcnt.explain_waitcnt if other & waitcnt.WAITCNT else explain_other
+        return chosen(site.instruction, self._log.site(other & ~waitcnt.WAITCNT), detail, self._config)

@@ -1,8 +1,8 @@
 """Set-associative caches that evict what was least recently used. They hold no data.
 
 A set may have 64 ways, so nothing walks them. Beside its entries it has a directory, of three rows
-with a byte for each way: a mark made from its key, the next older way, and the next newer. The
-ways form a ring, and one more byte names the newest.
+with a byte for each way: a mark made from its key, the next older way, and the next newer. The ways
+form a ring, and one more byte names the newest.
 """
 
 from typing import Any
@@ -19,7 +19,7 @@ _EACH_BYTE = u64(0x0101010101010101)
 
 
 def new_directories(count: int, ways: int) -> tuple[np.ndarray, int]:
-    """And the length of their rows, which is also how many entries a set has room for."""
+    """Return `count` directories, and their row length, which is also a set's room for entries."""
     row = ways + -ways % 8
     directories = untouched_memory(4 * count * row).reshape(count, 4, row)
     directories[:, 1:3, :ways] = (np.arange(ways) + np.array([[1], [-1]])) % ways
@@ -28,7 +28,7 @@ def new_directories(count: int, ways: int) -> tuple[np.ndarray, int]:
 
 @compiled
 def divided(value: int, divisor: int) -> tuple[int, int]:
-    """`divmod`, for what is not negative, and quick for a power of two."""
+    """Return `divmod` of numbers that are not negative, quickly for a power of two."""
     if divisor & divisor - 1 == 0:
         return value >> trailing_zeros(divisor), value & divisor - 1
     return i64(u64(value) // u64(divisor)), i64(u64(value) % u64(divisor))
@@ -42,7 +42,7 @@ def scrambled(value: int) -> int:
 
 @compiled
 def _find(cache: Any, marks: int, first: int, key: int, mark: int) -> int:
-    """The way that holds the key, or -1. Marks are compared eight at a time."""
+    """Return the way that holds the key, or -1. Marks are compared eight at a time."""
     for word in range(cache.row >> 3):
         differences = at(u64, marks)[word] ^ u64(mark) * _EACH_BYTE
         likely = differences - _EACH_BYTE & ~differences & _EACH_BYTE << u64(7)
@@ -56,7 +56,7 @@ def _find(cache: Any, marks: int, first: int, key: int, mark: int) -> int:
 
 @compiled
 def use_in_set(cache: Any, number: int, key: int) -> tuple[int, int]:
-    """Where the key's entry is, and the key that it had. If that is another, so is its value."""
+    """Use a key in a set. Return its entry's address, and the key that the entry held before."""
     row, first, mark = cache.row, number * cache.row, scrambled(key) & 0xFF
     marks = cache.directories + 4 * first
     older, newer, newest = at(u8, marks + row), at(u8, marks + 2 * row), at(u8, marks + 3 * row)
@@ -75,14 +75,14 @@ def use_in_set(cache: Any, number: int, key: int) -> tuple[int, int]:
 
 @compiled
 def use(cache: Any, which: int, key: int) -> tuple[int, bool]:
-    """Where the key's entry is in one of the caches of a kind, and whether it was there already."""
+    """Use a key in cache number `which`. Return its entry's address, and whether that was a hit."""
     entry, held = use_in_set(cache, which * cache.sets + divided(key, cache.sets)[1], key)
     return entry, held == key
 
 
 @compiled
-def expect(cache: Any, number: int) -> None:
-    """A set will soon be used. The host takes longer to fetch it than to do all the rest."""
+def prefetch_set(cache: Any, number: int) -> None:
+    """Prefetch a set, since the host takes longer to fetch one than to search it."""
     first = number * cache.row
     prefetch(cache.directories + 4 * first)
     for way in range(0, cache.row, 4):

@@ -1,4 +1,4 @@
-"""Proving a deadlock, without running a wave any differently.
+"""Proves a deadlock, without running a wave any differently.
 
 After a slice in which no wave did anything that another could notice, each is copied. One that
 comes back to the same instruction with the same registers is spinning, until something changes.
@@ -29,7 +29,7 @@ def compare_with_snapshot(chip: Any, wave: Wave) -> None:
 
 @compiled
 def is_deadlocked(chip: Any) -> bool:
-    """To be asked after each slice."""
+    """Say whether every running wave is spinning. Call it after each slice."""
     now, launch = chip.now, launch_at(chip.now.launch)
     was_watching = now.quiet_slices > 0
     now.quiet_slices, now.changed = 0 if now.changed else now.quiet_slices + 1, False
@@ -45,7 +45,7 @@ def is_deadlocked(chip: Any) -> bool:
             slot.anchor = wave.spinning = 0
         elif wave.status == Status.RUNNING and not wave.spinning:
             stuck = False
-            # Ever more rarely, so that a loop of any length comes round between two copies.
+            # Copy ever more rarely, so that a loop of any length comes round between two copies.
             if now.quiet_slices & now.quiet_slices - 1 == 0:
                 slot.anchor = wave.record
                 copy_bytes(_snapshot(chip, wave), slot.wave + REGISTERS, launch.register_bytes)

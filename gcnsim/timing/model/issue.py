@@ -1,13 +1,13 @@
 """A compute unit's scheduler.
 
 Each cycle it turns to the next of its SIMDs, and issues at most one instruction from each wave
-there, and one to each unit. The oldest wave of the highest priority goes first.
+there, and one to each pipe. The oldest wave of the highest priority goes first.
 """
 
 from typing import Any
 
 from gcnsim.engine.execute.workers import worker_at
-from gcnsim.isa.hardware import SIMDS
+from gcnsim.isa.processors import SIMDS
 from gcnsim.semantics.bits import lane_bit
 from gcnsim.semantics.primitives import compiled, popcount
 from gcnsim.semantics.state import LANES, SHARED_APERTURE, Status, Wave, wave_at
@@ -17,7 +17,7 @@ from gcnsim.timing.model.deadlock import compare_with_snapshot
 from gcnsim.timing.model.lds import lds_access
 from gcnsim.timing.model.queues import drained_to
 from gcnsim.timing.model.scalar_memory import scalar_access
-from gcnsim.timing.model.state import NEVER, Effect, Stall, Unit, nth_simd, operation_at, slot_at
+from gcnsim.timing.model.state import NEVER, Effect, Stall, Pipe, nth_simd, operation_at, slot_at
 from gcnsim.timing.model.vector_memory import vector_access
 from gcnsim.timing.model.waves import count_until, resume, stall, take_next
 from gcnsim.timing.model.workgroups import PRIORITY, stop
@@ -37,14 +37,14 @@ def _shared_lanes(wave: Wave) -> int:
 
 @compiled
 def _wait_for_room(unit: Any, slot: Any, queue: Any, depth: int) -> None:
-    """A wave that finds a queue full holds its SIMD's port, so SIMDs enter the queue in turn."""
+    """Stall a wave at a full queue. It holds its SIMD's port, so SIMDs enter the queue in turn."""
     stall(slot, drained_to(queue, depth - 1), Stall.MEMORY_QUEUE.value)
-    nth_simd(unit.simds, slot.simd).free[slot.unit] = slot.ready
+    nth_simd(unit.simds, slot.simd).free[slot.pipe] = slot.ready
 
 
 @compiled
 def _access(chip: Any, unit: Any, slot: Any, operation: Any, time: int) -> None:
-    """For vector memory and LDS. A flat access may go to both."""
+    """Start an access to vector memory or LDS. A flat access may go to both."""
     wave, effect, spec = wave_at(slot.wave), operation.effect, chip.spec
     lanes = wave.lanes & ~wave.dropped if operation.size else u64(0)
     shared = _shared_lanes(wave) if effect == Effect.FLAT_ACCESS else u64(0)
@@ -62,7 +62,7 @@ def _access(chip: Any, unit: Any, slot: Any, operation: Any, time: int) -> None:
 
 
 @compiled
-def _set_off(chip: Any, unit: Any, slot: Any, operation: Any, time: int) -> None:
+def _start_effect(chip: Any, unit: Any, slot: Any, operation: Any, time: int) -> None:
     effect, spec, now, wave = operation.effect, chip.spec, chip.now, wave_at(slot.wave)
     if effect <= Effect.LDS_ACCESS:
         _access(chip, unit, slot, operation, time)
@@ -86,9 +86,9 @@ def _set_off(chip: Any, unit: Any, slot: Any, operation: Any, time: int) -> None
     elif effect == Effect.EMPTY_L1:
         empty(chip.l1, unit.number)
     elif effect == Effect.EMPTY_SCALAR_CACHE:
-        empty(chip.scalar_cache, unit.neighbourhood)
+        empty(chip.scalar_cache, unit.cache_group)
     else:
-        empty(chip.instruction_cache, unit.neighbourhood)
+        empty(chip.instruction_cache, unit.cache_group)
 
 
 @compiled
@@ -96,21 +96,21 @@ def _issue(chip: Any, unit: Any, simd: Any, slot: Any, time: int) -> None:
     wave, operation = wave_at(slot.wave), operation_at(slot.operation)
     spent, free = operation.spent, simd.free
     spent.executions += 1
-    if slot.unit == Unit.VALU:
+    if slot.pipe == Pipe.VALU:
         spent.lanes += i64(popcount(wave.exec))
-    reason = Stall.MEMORY_QUEUE if slot.unit >= Unit.VECTOR_MEMORY else Stall.PIPE_BUSY
+    reason = Stall.MEMORY_QUEUE if slot.pipe >= Pipe.VECTOR_MEMORY else Stall.PIPE_BUSY
     spent.stalls[reason.value] += time - slot.ready
     slot.ready = time + operation.cycles
     slot.scalars_ready = max(slot.scalars_ready, time + operation.holds_scalars)
-    free[slot.unit] = time + operation.busy
-    if slot.unit <= Unit.MFMA:  # both issue through the VALU
-        free[Unit.VALU.value] = slot.ready
-        free[Unit.MFMA.value] = max(free[Unit.MFMA.value], slot.ready)
+    free[slot.pipe] = time + operation.busy
+    if slot.pipe <= Pipe.MFMA:  # both issue through the VALU
+        free[Pipe.VALU.value] = slot.ready
+        free[Pipe.MFMA.value] = max(free[Pipe.MFMA.value], slot.ready)
 
     if operation.effect != Effect.NONE:
-        if operation.size and not resume(chip, wave):  # as far as its addresses
+        if operation.size and not resume(chip, wave):  # run it as far as its addresses
             return
-        _set_off(chip, unit, slot, operation, time)
+        _start_effect(chip, unit, slot, operation, time)
     running = resume(chip, wave)
     chip.now.changed |= wave.changed_memory
     wave.changed_memory = False
@@ -142,14 +142,14 @@ def _take_turn(chip: Any, unit: Any, simd: Any) -> None:
     for n in range(simd.count):
         slot = slot_at(simd.slots[n])
         if slot.ready <= time:
-            if simd.free[slot.unit] <= time:
+            if simd.free[slot.pipe] <= time:
                 _issue(chip, unit, simd, slot, time)
                 chip.now.halted |= worker.instructions >= worker.limit
                 if chip.now.halted:
                     return
             elif time - slot.ready > _STARVED and n:
                 slot.rank, simd.disordered = slot_at(simd.slots[0]).rank - 1, True
-        wake = min(wake, max(slot.ready, simd.free[slot.unit]))
+        wake = min(wake, max(slot.ready, simd.free[slot.pipe]))
     if simd.disordered:
         _reorder(simd)
     simd.wake = min(simd.wake, wake + (time - wake) % TURN)
@@ -157,7 +157,7 @@ def _take_turn(chip: Any, unit: Any, simd: Any) -> None:
 
 @compiled
 def run_until(chip: Any, unit: Any, horizon: int) -> int:
-    """Gives the time at which the compute unit next has something to do."""
+    """Run a compute unit up to `horizon`, and return when it next has something to do."""
     while True:
         first = nth_simd(unit.simds, 0)
         for number in range(1, SIMDS):

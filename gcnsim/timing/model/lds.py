@@ -13,7 +13,7 @@ from gcnsim.timing.parameters import LDS_BANKS
 
 @compiled
 def _bank_cycles(chip: Any, wave: Wave, operation: Any, lanes: int) -> tuple[int, int]:
-    """The cycles that one piece takes, and how many it would without conflicts.
+    """Return the cycles that one piece takes, and how many it would take without conflicts.
 
     As many lanes go at once as could fill the banks. A bank gives one word a cycle, to all lanes
     that want it, except that atomics take turns.
@@ -29,7 +29,7 @@ def _bank_cycles(chip: Any, wave: Wave, operation: Any, lanes: int) -> tuple[int
             cycles += 1
             continue
         chip.stamp += 1
-        stamp, longest = u32(chip.stamp), u8(1)  # a word that has it is being read already
+        stamp, longest = u32(chip.stamp), u8(1)  # a stamped word is being read already
         for lane in range(u64(first), u64(first + together)):
             if has_lane(lanes, lane):
                 word = u64(addresses[lane] >> shift & LDS_WORDS - 1)
@@ -45,7 +45,7 @@ def _bank_cycles(chip: Any, wave: Wave, operation: Any, lanes: int) -> tuple[int
 def lds_access(
     chip: Any, unit: Any, port: int, wave: Wave, operation: Any, lanes: int, time: int
 ) -> int:
-    """When it is complete. Without lanes, as for a permutation, it only crosses the banks."""
+    """Return when an access is complete. One without lanes, a permute, only crosses the banks."""
     counts, pieces = chip.now.counts, operation.pieces
     cycles, least = _bank_cycles(chip, wave, operation, lanes)
     counts.lds_busy += pieces * cycles

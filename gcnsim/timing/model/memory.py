@@ -1,4 +1,4 @@
-"""What all compute units share: address translation, the slices of L2, and HBM's channels."""
+"""Models what all compute units share: address translation, L2's slices and HBM's channels."""
 
 from typing import Any
 
@@ -12,12 +12,12 @@ from gcnsim.timing.model.queues import book
 from gcnsim.timing.model.state import entry_at, nth_channel
 from gcnsim.timing.parameters import LINE
 
-_MIXED_FOR = 64  # accesses after the last one in the other direction
+_MIXED_FOR = 64  # accesses for which a channel counts as mixed, after one in the other direction
 
 
 @compiled
 def _spread(value: int, count: int, salt: int) -> tuple[int, int]:
-    """Which round of `count` a value is in, and which of `count` places it takes in that round.
+    """Return which round of `count` a value is in, and which of `count` places it takes in it.
 
     A dense range fills all places evenly, and a stride does not keep to a few.
     """
@@ -27,21 +27,21 @@ def _spread(value: int, count: int, salt: int) -> tuple[int, int]:
 
 @compiled
 def _interleaved(value: int, count: int) -> tuple[int, int]:
-    """The same, with each round turned five places further than the one before."""
+    """Spread values as `_spread` does, with each round turned five places past the one before."""
     rounds = divided(value, count)[0]
     return rounds, divided(value + 5 * (rounds + (rounds >> 5) + (rounds >> 10)), count)[1]
 
 
 @compiled
 def _page_of(chip: Any, line: int) -> tuple[int, int]:
-    """Every array lies across a round address. Pages do too, or the smallest would take two."""
+    """Return a line's page and its place there. Pages straddle round addresses, as arrays do."""
     lines = chip.spec.tlb_page // LINE
     return divided(line + lines + lines // 2, lines)
 
 
 @compiled
 def _place(chip: Any, line: int) -> int:
-    """The first physical line for the page of one that is used for the first time.
+    """Choose the first physical line of a page that is used for the first time.
 
     Where an array happens to lie then changes nothing. Like a real allocation, it starts with a
     round of the slices, and a gap after each page leaves room for that.
@@ -54,7 +54,7 @@ def _place(chip: Any, line: int) -> int:
 
 @compiled
 def _look_up(chip: Any, page: int, line: int) -> tuple[int, int]:
-    """A page's first physical line, and how long it takes to find."""
+    """Return a page's first physical line, and how long it takes to find."""
     address, known = use(chip.table, 0, page)
     entry = entry_at(address)
     if not known:
@@ -64,7 +64,7 @@ def _look_up(chip: Any, page: int, line: int) -> tuple[int, int]:
 
 @compiled
 def translate(chip: Any, line: int) -> tuple[int, int]:
-    """The physical line, and the delay in finding it."""
+    """Return the physical line for a virtual one, and the delay in finding it."""
     page, within = _page_of(chip, line)
     first, delay = _look_up(chip, page, line)
     return first + within, delay
@@ -72,7 +72,7 @@ def translate(chip: Any, line: int) -> tuple[int, int]:
 
 @compiled
 def translate_in(chip: Any, unit: int, line: int) -> tuple[int, int]:
-    """The same, through a compute unit's own TLB."""
+    """Translate a line as `translate` does, through a compute unit's own TLB."""
     page, within = _page_of(chip, line)
     address, held = use_in_set(chip.tlb, unit, page)
     entry, delay = entry_at(address), 0
@@ -85,7 +85,7 @@ def translate_in(chip: Any, unit: int, line: int) -> tuple[int, int]:
 
 @compiled
 def _in_hbm(chip: Any, number: int, line: int, time: int, writes: bool) -> int:
-    """When a channel starts on one of its lines."""
+    """Read or write a line in channel `number`, and return when the channel starts on it."""
     spec, channel = chip.spec, nth_channel(chip.channels, number)
     if writes:
         chip.now.counts.hbm_writes += 1
@@ -107,14 +107,14 @@ def _in_hbm(chip: Any, number: int, line: int, time: int, writes: bool) -> int:
     start = book(channel.bus, time, cycles)
     if writes:
         return start
-    # Drawn from the address and not the time, or one more instruction could make a kernel faster.
+    # Refreshes follow the address, not the time, or one more instruction could speed a kernel up.
     refreshed = divided(scrambled(row << 20 | bank), spec.hbm_refresh_interval)[1]
     return start + max(spec.hbm_refresh - refreshed, 0)
 
 
 @compiled
 def route(chip: Any, physical: int) -> tuple[int, int]:
-    """A line's set in L2, and its number within that set's slice."""
+    """Return a line's set in L2, and its number within that set's slice."""
     run = chip.spec.l2_interleave // LINE
     chunk, within = divided(physical, run)
     chunk, number = _interleaved(chunk, chip.spec.l2_slices)
@@ -124,10 +124,10 @@ def route(chip: Any, physical: int) -> tuple[int, int]:
 
 @compiled
 def in_l2(chip: Any, place: int, line: int, time: int, access: int, rounds: int) -> int:
-    """When the answer is back at a first-level cache. `place` and `line` are from `route`, and an
-    atomic takes `rounds` turns at the line.
+    """Access a line in L2, and return when the answer is back at a first-level cache.
 
-    An entry's value is the time at which its data arrives, doubled, plus one if it is dirty.
+    `place` and `line` are from `route`, and an atomic takes `rounds` turns at the line. An entry's
+    value is the time at which its data arrives, doubled, plus one if it is dirty.
     """
     spec, counts, number = chip.spec, chip.now.counts, divided(place, chip.l2.sets)[0]
     cycles = rounds * spec.l2_atomic if access == Access.ATOMIC else spec.l2_interval

@@ -1,8 +1,8 @@
-"""Two ways in which work waits.
+"""Queues and calendars, the two ways in which work waits for a unit.
 
 An access is followed all the way to memory and back as it issues, so nothing needs an event of its
 own. A unit that serves in order then only has to remember when its last few jobs finish. One that
-is shared gets requests for all manner of times, in any order, and keeps a calendar.
+is shared gets requests for any time, in any order, and keeps a calendar.
 """
 
 from typing import Any
@@ -13,7 +13,7 @@ from gcnsim.timing.model.state import PERIOD, PERIODS
 
 @compiled
 def drained_to(queue: Any, outstanding: int) -> int:
-    """When the queue will hold no more than so many of the jobs that are in it."""
+    """Return when the queue will hold at most `outstanding` of the jobs that are now in it."""
     if queue.count <= outstanding:
         return 0
     return queue.times[queue.count - 1 - outstanding & len(queue.times) - 1]

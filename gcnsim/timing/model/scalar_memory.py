@@ -21,8 +21,8 @@ def _from_l2(chip: Any, line: int, time: int, access: int) -> int:
 
 @compiled
 def _through(chip: Any, cache: Any, counts: Any, unit: Any, line: int, time: int) -> int:
-    """When the cache has the line."""
-    address, present = use(cache, unit.neighbourhood, line)
+    """Look a line up in a cache, and return when the cache has it."""
+    address, present = use(cache, unit.cache_group, line)
     entry = entry_at(address)
     if not present:
         counts.misses += 1
@@ -36,14 +36,14 @@ def _through(chip: Any, cache: Any, counts: Any, unit: Any, line: int, time: int
 
 @compiled
 def fetch(chip: Any, unit: Any, line: int, time: int) -> int:
-    """When a wave has a line of code. Fetching runs far enough ahead to hide a hit."""
+    """Return when a wave has a line of code. Fetching runs far enough ahead to hide a hit."""
     counts = chip.now.counts.instruction_cache
     return _through(chip, chip.instruction_cache, counts, unit, line, time)
 
 
 @compiled
 def scalar_access(chip: Any, unit: Any, wave: Wave, operation: Any, time: int) -> int:
-    """When it is complete."""
+    """Return when a scalar access is complete."""
     start, cycles = max(time, unit.scalar_free), -(-operation.size // _BYTES_A_CYCLE)
     unit.scalar_free = start + cycles
     address, ready = wave.addresses[0], start

@@ -2,25 +2,26 @@
 
 from collections.abc import Callable
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
-from gcnsim.isa.hardware import LDS_SIZE
-from gcnsim.isa.symbols import wait_counts
+from gcnsim.engine.raw_memory import struct_of
+from gcnsim.isa.processors import MOST_LDS, MOST_LGKMCNT, MOST_VMCNT
 from gcnsim.semantics.primitives import compiled, struct_at
-from gcnsim.timing.parameters import DEEPEST_QUEUE, LDS_BANKS, RANGES
+from gcnsim.semantics.state import Access
+from gcnsim.timing.parameters import DEEPEST_QUEUE, LDS_BANKS, RANGES, TURN
+from gcnsim.timing.results import WaveSpan
 
 NEVER = 1 << 62
 NO_WAIT = 1 << 32  # a wait for a counter that is always satisfied
-MOST_VMCNT, MOST_LGKMCNT = wait_counts(0xFFFF)
-LDS_WORDS = LDS_SIZE // 4
+LDS_WORDS = MOST_LDS // 4
 _MOST_WAVES = 16  # on a SIMD
 
 
-class Unit(IntEnum):
-    """A SIMD issues to each at most once a turn."""
+class Pipe(IntEnum):
+    """A kind of execution unit. A SIMD issues to each at most once a turn."""
 
     VALU = 0
     MFMA = 1
@@ -32,7 +33,7 @@ class Unit(IntEnum):
 
 
 class Effect(IntEnum):
-    """What an instruction sets off, besides holding its wave and its unit."""
+    """What an instruction starts, besides holding its wave and its pipe."""
 
     NONE = 0
     VECTOR_ACCESS = 1
@@ -50,6 +51,7 @@ class Effect(IntEnum):
 
 
 class Stall(IntEnum):
+    """A reason for which a wave cannot issue."""
     VECTOR_MEMORY = 0
     SCALAR_MEMORY = 1
     LDS = 2
@@ -62,153 +64,163 @@ class Stall(IntEnum):
     HOSTCALL = 9
 
 
-def _struct(*fields: str | tuple[Any, ...]) -> np.dtype[Any]:
-    """A bare name is a 64-bit integer."""
-    return np.dtype([(field, "i8") if isinstance(field, str) else field for field in fields])
+class TimedOp(NamedTuple):
+    """What the model knows of an instruction. Compiled code reads the fields before `counters`."""
+
+    pipe: Pipe = Pipe.NONE
+    cycles: int = TURN  # for which it holds its wave
+    busy: int = 0  # cycles for which it holds its pipe
+    effect: Effect = Effect.NONE
+    vmcnt: int = NO_WAIT  # it issues once no more than this many accesses are outstanding
+    lgkmcnt: int = NO_WAIT
+    holds_scalars: int = 0  # cycles for which the wave's scalar instructions must then wait
+    access: Access = Access.READ
+    size: int = 0  # bytes a lane
+    pieces: int = 1  # how many accesses of that size it makes
+    coherent: bool = False  # whether it bypasses the first-level cache
+    operand: int = 0  # cycles of sleep, a priority, or VGPRs that cross the LDS port
+    counters: tuple[str, ...] = ()  # those that it adds one to, without their SQ_INSTS_
+    flops: tuple[str, int] | None = None  # their type, and how many a lane
 
 
 def _queue(depth: int) -> np.dtype[Any]:
-    return _struct("count", ("times", "i8", depth))
+    """Lay out a count of the jobs ever queued, and a ring of the times when the last ones end."""
+    return struct_of("count", ("times", "i8", depth))
 
 
 def field_of(parameter: str) -> str:
     return parameter.replace(".", "_")
 
 
-SPEC = _struct(*((field_of(name), "i8" if span.step else "f8") for name, span in RANGES.items()))
+SPEC = struct_of(*((field_of(name), "i8" if span.step else "f8") for name, span in RANGES.items()))
 
-# What the model knows of an instruction, and what it has cost.
-OPERATION = _struct(
-    "pc",
-    "next_pc",
-    "unit",
-    "cycles",  # for which it holds its wave
-    "busy",  # and its unit
-    "effect",
-    "vmcnt",  # it issues once no more than this many accesses are outstanding
-    "lgkmcnt",
-    "holds_scalars",  # for how long the wave's scalar instructions must then wait
-    "access",
-    "size",  # bytes a lane
-    "pieces",  # of that size
-    "coherent",  # whether it passes the first-level cache by
-    "operand",  # cycles of sleep, a priority, or VGPRs that cross the LDS port
-    ("spent", _struct("executions", "lanes", ("stalls", "i8", len(Stall)))),
+COMPILED_FIELDS = TimedOp._fields.index("counters")
+OPERATION = struct_of(
+    "pc",  # the instruction's device address
+    "next_pc",  # the address after it
+    *TimedOp._fields[:COMPILED_FIELDS],
+    ("spent", struct_of("executions", "lanes", ("stalls", "i8", len(Stall)))),  # by all waves
 )
-# A wave's place on a SIMD.
-SLOT = _struct(
-    "ready",  # when its next instruction could issue, were the unit free
-    "unit",
-    "operation",
-    "wave",
-    "rank",  # the lowest goes first
-    "scalars_ready",
-    "line",  # of code, in its instruction buffer
+SLOT = struct_of(  # a wave's place on a SIMD
+    "ready",  # when its next instruction could issue, were the pipe free
+    "pipe",  # that instruction's Pipe
+    "operation",  # the address of that instruction's OPERATION
+    "wave",  # the address of the wave
+    "rank",  # the lowest issues first
+    "scalars_ready",  # when its vector instructions have written their scalar results
+    "line",  # the line of code in its instruction buffer
     "anchor",  # the record at which it is compared with its snapshot
-    "simd",
-    "place",
-    "start",
+    "simd",  # the number of its SIMD in the compute unit
+    "place",  # the number of its workgroup's PLACE
+    "start",  # when it started
     "stopped",  # when it met a barrier
-    ("lgkm", _queue(MOST_LGKMCNT + 1)),
-    ("vm", _queue(MOST_VMCNT + 1)),
+    ("lgkm", _queue(MOST_LGKMCNT + 1)),  # its accesses that count on lgkmcnt
+    ("vm", _queue(MOST_VMCNT + 1)),  # and on vmcnt
 )
-SIMD = _struct(
-    "wake",  # no wave can issue before
-    "count",
+SIMD = struct_of(
+    "wake",  # no wave can issue before this time
+    "count",  # of its waves
     "disordered",  # whether a rank has changed since `slots` was sorted
-    ("free", "i8", len(Unit)),
-    ("slots", "i8", _MOST_WAVES),
+    ("free", "i8", len(Pipe)),  # when each pipe can take another instruction
+    ("slots", "i8", _MOST_WAVES),  # the addresses of its waves' SLOTs, by rank
 )
-COMPUTE_UNIT = _struct(
-    "number",
-    "simds",
-    "neighbourhood",  # which scalar cache and instruction cache it uses
-    "next_simd",
-    "addresser_free",
-    "return_free",
-    "scalar_free",
-    "banks_free",
-    ("ports_free", "i8", 2),
-    ("vector_queue", _queue(DEEPEST_QUEUE)),
-    ("requests", _queue(DEEPEST_QUEUE)),
-    ("lds_queue", _queue(DEEPEST_QUEUE)),
+COMPUTE_UNIT = struct_of(
+    "number",  # its index on the chip
+    "simds",  # the address of its SIMDs
+    "cache_group",  # which scalar cache and instruction cache it uses
+    "next_simd",  # the one that gets the next wave, if none is emptier
+    "addresser_free",  # when the addresser can take another vector access
+    "return_free",  # when L1 can return another load's data
+    "scalar_free",  # when the scalar cache can take another of its accesses
+    "banks_free",  # when the LDS banks can
+    ("ports_free", "i8", 2),  # when the LDS port of each pair of SIMDs can
+    ("vector_queue", _queue(DEEPEST_QUEUE)),  # instructions that wait for the addresser
+    ("requests", _queue(DEEPEST_QUEUE)),  # lines on their way to or from L2
+    ("lds_queue", _queue(DEEPEST_QUEUE)),  # instructions that wait for LDS
 )
-# Room for a workgroup on a compute unit.
-PLACE = _struct("live", "at_barrier", "vacated")
-SPAN = _struct("workgroup", "wave", "compute_unit", "simd", "start", "end")
-
-# Describes all the caches of one kind. See `caches`.
-CACHE = _struct("entries", "directories", "sets", "row")
-ENTRY = _struct("key", "value")
-
-PERIOD, PERIODS = 32, 1024
-CALENDAR = _struct(
-    "full_from", "full_until", ("periods", "i8", PERIODS), ("booked", "f8", PERIODS), ("busy", "f8")
+# A PLACE is room for a workgroup. It counts live waves, and those at a barrier, until vacated.
+PLACE = struct_of("live", "at_barrier", "vacated")
+SPAN = struct_of(*WaveSpan._fields)
+CACHE = struct_of(  # all the caches of one kind
+    "entries",  # the address of every set's ENTRYs
+    "directories",  # the address of every set's directory: see `caches`
+    "sets",  # in each cache
+    "row",  # how many entries a set has room for
 )
-CHANNEL = _struct("reads_left", "writes_left", ("slice", CALENDAR), ("bus", CALENDAR))
+ENTRY = struct_of("key", "value")  # a line and when it arrives, or a page and its physical line
 
-# One line of a vector access.
-REQUEST = _struct(
-    "line",
-    "dwords",  # a mask of those in its last round
+PERIOD, PERIODS = 32, 1024  # a calendar books a ring of this many periods, each of 32 cycles
+CALENDAR = struct_of(
+    "full_from",  # the first of a run of periods that are known to be full
+    "full_until",  # the period after that run
+    ("periods", "i8", PERIODS),  # which period each page of the ring stands for
+    ("booked", "f8", PERIODS),  # the cycles taken from it
+    ("busy", "f8"),  # all cycles booked in this launch
+)
+CHANNEL = struct_of(
+    "reads_left",  # accesses until the channel no longer counts as reading
+    "writes_left",  # or as writing
+    ("slice", CALENDAR),  # its slice of L2
+    ("bus", CALENDAR),  # its bus to HBM
+)
+REQUEST = struct_of(  # one line of a vector access
+    "line",  # its virtual address, in lines
+    "dwords",  # a mask of the dwords in its last round
     "rounds",  # the most lanes that have one dword in common
-    "entry",  # the address of the one that L1 keeps it in, if any
-    "hits",
-    "delay",  # in translation
-    "l2_set",
+    "entry",  # the address of the ENTRY that L1 keeps it in, or 0
+    "hits",  # whether it hits in L1
+    "delay",  # cycles of address translation
+    "l2_set",  # the two results of `memory.route`
     "l2_line",
 )
 MOST_REQUESTS = 512  # four dwords of scratch a lane, each across two lines
 
-_CACHE_COUNTS = _struct("hits", "misses", "duplicates")
-COUNTS = _struct(
-    *("waves", "wave_cycles", "dispatch_busy", "host_busy"),
-    *("lds_busy", "lds_conflicts", "lds_bytes", "l1_busy", "l1_bytes"),
-    *("read_latency", "l2_hits", "l2_misses", "hbm_reads", "hbm_writes", "tlb_misses"),
-    ("l1_requests", "i8", 3),  # by `Access`
-    ("l2_requests", "i8", 3),
-    ("scalar_cache", _CACHE_COUNTS),
-    ("instruction_cache", _CACHE_COUNTS),
+_CACHE_COUNTS = struct_of("hits", "misses", "duplicates")  # a duplicate finds its line on the way
+COUNTS = struct_of(
+    *("waves", "wave_cycles"),  # the waves that have ended, and the sum of their lifetimes
+    *("dispatch_busy", "host_busy", "lds_busy", "l1_busy"),  # cycles, summed over such units
+    *("lds_conflicts", "read_latency"),  # cycles lost to LDS banks, and by L1's reads of L2
+    *("lds_bytes", "l1_bytes"),  # bytes that active lanes moved
+    *("l2_hits", "l2_misses", "hbm_reads", "hbm_writes", "tlb_misses"),  # lines
+    ("l1_requests", "i8", 3),  # lines that L1 sent on, by `Access`
+    ("l2_requests", "i8", 3),  # lines that L2 served, by `Access`
+    *((name, _CACHE_COUNTS) for name in ("scalar_cache", "instruction_cache")),
 )
-ENGINE = _struct("free", "first_start", "last_end")
-
-# What starts afresh with each launch.
-PROGRESS = _struct(
-    "launch",
-    "worker",
-    "slots",
-    "places",
-    "snapshots",
-    "spans",
-    "sampling",  # every how many workgroups one has its spans kept
-    "began",
-    "steps",
-    "horizon",  # up to which every compute unit has run
-    "vacancies",  # address of the numbers of places that have come free, earliest first
+# A shader engine knows when it can start another wave, and when its waves began and ended.
+ENGINE = struct_of("free", "first_start", "last_end")
+PROGRESS = struct_of(  # the state that starts afresh with each launch
+    "launch",  # the address of the engine's LAUNCH
+    "worker",  # the address of its one WORKER
+    "slots",  # the address of a SLOT for each resident wave
+    "places",  # the address of a PLACE for each resident workgroup
+    "snapshots",  # the address of a copy of each wave's registers, for proving a deadlock
+    "spans",  # the address of the SPANs that are kept
+    "sampling",  # one workgroup in this many has its spans kept
+    "began",  # when the launch began
+    "steps",  # how many steps the clock has made
+    "horizon",  # the time up to which every compute unit has run
+    "vacancies",  # the address of the numbers of places that have come free, earliest first
     "vacancy_count",
-    "resident",
-    "halted",
+    "resident",  # how many workgroups are on the chip
+    "halted",  # whether a fault or the budget has ended this slice
     "changed",  # whether, in this slice, a wave did something that another could notice
-    "quiet_slices",
-    "host_free",
+    "quiet_slices",  # how many slices in a row changed nothing
+    "host_free",  # when the host can answer another hostcall
     ("counts", COUNTS),
 )
-CHIP = _struct(
-    ("spec", SPEC),
-    ("now", PROGRESS),
-    "compute_units",
-    "wakes",  # address of the earliest `wake` of each compute unit
-    "engines",
-    "channels",
-    "open_rows",
-    "requests",
-    "placed",  # lines that have been given a physical address
+CHIP = struct_of(
+    ("spec", SPEC),  # the machine's parameters
+    ("now", PROGRESS),  # the current launch
+    *("compute_units", "engines", "channels"),  # the address of the array of each
+    "wakes",  # the address of the earliest `wake` of each compute unit
+    "open_rows",  # the address of the row that is open in each bank of HBM
+    "requests",  # the address of the current vector access's REQUESTs
+    "placed",  # how many lines have been given a physical address
     ("line_cycles", "f8"),  # for which a line holds a channel at the peak rate
     *((name, CACHE) for name in ("l1", "scalar_cache", "instruction_cache", "l2", "tlb", "table")),
-    # Workspace:
-    "stamp",
-    ("bank_loads", "u1", LDS_BANKS),
-    ("stamps", "u4", LDS_WORDS),
+    "stamp",  # numbers the groups of lanes whose bank conflicts have been counted
+    ("bank_loads", "u1", LDS_BANKS),  # how many words the current group wants of each bank
+    ("stamps", "u4", LDS_WORDS),  # the last group that wanted each word of LDS
 )
 
 

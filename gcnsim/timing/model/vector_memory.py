@@ -9,7 +9,7 @@ from gcnsim.semantics.bits import has_lane
 from gcnsim.semantics.primitives import compiled, popcount, trailing_zeros
 from gcnsim.semantics.state import ALL_LANES, LANES, ROW_BYTES, Access, Wave, context_at
 from gcnsim.semantics.types import i64
-from gcnsim.timing.model.caches import expect, use
+from gcnsim.timing.model.caches import prefetch_set, use
 from gcnsim.timing.model.memory import in_l2, route, translate_in
 from gcnsim.timing.model.queues import drained_to, enqueue
 from gcnsim.timing.model.state import NEVER, entry_at, nth_request
@@ -23,7 +23,7 @@ _WHOLE_LINE = 0xFFFF  # as a mask of dwords
 
 @compiled
 def _add(chip: Any, count: int, start: int, end: int) -> int:
-    """Merge bytes of one line into a recent request, or else make another. Gives the new count."""
+    """Merge bytes of one line into a recent request, or else add one. Return the new count."""
     line, dwords = start // LINE, (2 << (end - 1) % LINE // 4) - (1 << start % LINE // 4)
     for n in range(count - 1, max(count - _QUAD, 0) - 1, -1):
         request = nth_request(chip.requests, n)
@@ -49,8 +49,9 @@ def _add_span(chip: Any, count: int, start: int, end: int) -> int:
 def _coalesce(
     chip: Any, count: int, wave: Wave, lanes: int, offset: int, size: int
 ) -> tuple[int, int, bool]:
-    """Add the requests for `size` bytes a lane. Gives their new count, the cycles that a quad at a
-    time would take, and whether all quads are narrow.
+    """Add the requests for `size` bytes a lane.
+
+    Return their new count, the cycles that a quad at a time would take, and whether all are narrow.
     """
     first, gaps = wave.addresses[0], 0
     for lane in range(LANES):
@@ -77,7 +78,7 @@ def _coalesce(
 
 @compiled
 def _address(chip: Any, wave: Wave, operation: Any, lanes: int) -> tuple[int, int]:
-    """Fill `chip.requests`. Gives how many there are, and the cycles that the addresser takes."""
+    """Fill `chip.requests`. Return how many there are, and the cycles that the addresser takes."""
     size, pieces = operation.size, 1
     within_frame = wave.addresses[i64(trailing_zeros(lanes)) % LANES] - wave.frame_address
     if size > 4 and 0 <= within_frame < LANES * context_at(wave.context).frame_size:
@@ -94,7 +95,7 @@ def _address(chip: Any, wave: Wave, operation: Any, lanes: int) -> tuple[int, in
 
 @compiled
 def _look_up(chip: Any, unit: Any, operation: Any, request: Any) -> None:
-    """L1 writes through, and keeps what is written only if that is a whole line."""
+    """Look a request up in L1, which writes through and keeps a written line only if whole."""
     reads = operation.access == Access.READ
     request.entry = request.hits = 0
     if not operation.coherent and (reads or request.dwords == _WHOLE_LINE):
@@ -103,12 +104,12 @@ def _look_up(chip: Any, unit: Any, operation: Any, request: Any) -> None:
     if not request.hits:
         physical, request.delay = translate_in(chip, unit.number, request.line)
         request.l2_set, request.l2_line = route(chip, physical)
-        expect(chip.l2, request.l2_set)
+        prefetch_set(chip.l2, request.l2_set)
 
 
 @compiled
 def vector_access(chip: Any, unit: Any, wave: Wave, operation: Any, lanes: int, time: int) -> int:
-    """When it is complete."""
+    """Return when a vector access is complete."""
     spec, counts, access = chip.spec, chip.now.counts, operation.access
     count, cycles = _address(chip, wave, operation, lanes)
     counts.l1_busy += cycles

@@ -1,4 +1,4 @@
-"""One wave: run it up to its next instruction, and work out when that could issue."""
+"""Runs a wave up to its next instruction, and works out when that could issue."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from gcnsim.semantics.state import STOP, Status, Wave, wave_at
 from gcnsim.semantics.types import i64
 from gcnsim.timing.model.queues import drained_to, enqueue
 from gcnsim.timing.model.scalar_memory import fetch
-from gcnsim.timing.model.state import NEVER, Stall, Unit, operation_at
+from gcnsim.timing.model.state import NEVER, Stall, Pipe, operation_at
 from gcnsim.timing.parameters import LINE, TURN
 
 _HEADER_BYTES = HEADER.itemsize
@@ -19,7 +19,7 @@ _REASONS = 16  # a wait counter's queue holds a time and a reason in each entry
 
 @compiled
 def resume(chip: Any, wave: Wave) -> bool:
-    """Run to the next `pause`. False if the wave ends, faults or meets a barrier instead."""
+    """Run a wave to its next `pause`. Return False if it ends, faults or meets a barrier first."""
     worker = worker_at(chip.now.worker)
     wave.status = Status.SLEEPING
     while wave.status == Status.SLEEPING:  # a sleep is only a stall
@@ -32,7 +32,7 @@ def resume(chip: Any, wave: Wave) -> bool:
 
 @compiled
 def stall(slot: Any, until: int, reason: int) -> None:
-    """Hold the wave until its first turn from then on, and blame its current instruction."""
+    """Hold a wave until its first turn from `until` on, and blame its current instruction."""
     if until > slot.ready:
         cycles = until - slot.ready + TURN - 1 & -TURN
         operation_at(slot.operation).spent.stalls[reason] += cycles
@@ -57,12 +57,12 @@ def take_next(chip: Any, unit: Any, slot: Any) -> None:
     operation = operation_at(address)
     if slot.operation and operation_at(slot.operation).next_pc != operation.pc:
         stall(slot, slot.ready - TURN + chip.spec.issue_taken_branch, Stall.FETCH.value)
-    slot.operation, slot.unit = address, operation.unit
+    slot.operation, slot.pipe = address, operation.pipe
     if operation.pc // LINE != slot.line:
         slot.line = operation.pc // LINE
         stall(slot, fetch(chip, unit, slot.line, slot.ready), Stall.FETCH.value)
-    if operation.unit == Unit.SCALAR or operation.unit == Unit.BRANCH:
+    if operation.pipe == Pipe.SCALAR or operation.pipe == Pipe.BRANCH:
         stall(slot, slot.scalars_ready, Stall.DEPENDENCY.value)
-    if operation.unit >= Unit.SCALAR:
+    if operation.pipe >= Pipe.SCALAR:
         _wait_for(slot, slot.vm, operation.vmcnt)
         _wait_for(slot, slot.lgkm, operation.lgkmcnt)

@@ -1,10 +1,10 @@
-"""Workgroups: their dispatch to compute units, their barriers and their ends."""
+"""Models the dispatch of workgroups to compute units, their barriers and their ends."""
 
 from typing import Any
 
 from gcnsim.engine.execute.startup import start_group
 from gcnsim.engine.execute.workers import group_at, launch_at, worker_at
-from gcnsim.isa.hardware import SIMDS
+from gcnsim.isa.processors import SIMDS
 from gcnsim.semantics.primitives import address_of, at, compiled
 from gcnsim.semantics.state import Status, wave_at
 from gcnsim.semantics.types import i64
@@ -26,20 +26,18 @@ PRIORITY = 1 << 56
 
 
 @compiled
-def _go_on(chip: Any, unit: Any, slot: Any) -> None:
-    """For a wave that its SIMD is not looking at."""
+def _wake(chip: Any, unit: Any, slot: Any) -> None:
+    """Run a new or released wave to its next instruction, and wake its SIMD for it."""
     if resume(chip, wave_at(slot.wave)):
         take_next(chip, unit, slot)
         simd, wakes = nth_simd(unit.simds, slot.simd), at(i64, chip.wakes)
-        simd.wake, wakes[unit.number] = (
-            min(simd.wake, slot.ready),
-            min(wakes[unit.number], slot.ready),
-        )
+        simd.wake = min(simd.wake, slot.ready)
+        wakes[unit.number] = min(wakes[unit.number], slot.ready)
 
 
 @compiled
-def _seat(unit: Any, slot: Any, time: int) -> None:
-    """On the emptiest SIMD, and otherwise on each in turn."""
+def _assign_simd(unit: Any, slot: Any, time: int) -> None:
+    """Put a wave on the emptiest SIMD, and among equals on each in turn."""
     chosen = unit.next_simd
     for step in range(1, SIMDS):
         other = (unit.next_simd + step) % SIMDS
@@ -55,12 +53,8 @@ def _seat(unit: Any, slot: Any, time: int) -> None:
 @compiled
 def _start(chip: Any, number: int, earliest: int) -> None:
     """Put the next workgroup in a place."""
-    spec, now = chip.spec, chip.now
-    launch, worker, place = (
-        launch_at(now.launch),
-        worker_at(now.worker),
-        nth_place(now.places, number),
-    )
+    spec, now, place = chip.spec, chip.now, nth_place(chip.now.places, number)
+    launch, worker = launch_at(now.launch), worker_at(now.worker)
     at(i64, worker.places)[number] = worker.arena + number * worker.group_bytes
     group = group_at(at(i64, worker.places)[number])
     start_group(launch, worker, group, launch.next_group)
@@ -75,10 +69,10 @@ def _start(chip: Any, number: int, earliest: int) -> None:
     for index in range(group.wave_count):
         slot = nth_slot(now.slots, number * launch.waves_per_group + index)
         slot.wave, slot.place = group.waves + index * launch.wave_bytes, number
-        _seat(unit, slot, max(engine.free + spec.dispatch_latency, earliest))
+        _assign_simd(unit, slot, max(engine.free + spec.dispatch_latency, earliest))
         engine.free, engine.first_start = engine.free + interval, engine.first_start or slot.start
         now.counts.dispatch_busy += interval
-        _go_on(chip, unit, slot)
+        _wake(chip, unit, slot)
 
 
 @compiled
@@ -117,7 +111,7 @@ def _end(chip: Any, unit: Any, slot: Any) -> None:
 
 @compiled
 def stop(chip: Any, unit: Any, slot: Any) -> None:
-    """The wave has ended or met a barrier, which does not wait for waves that have ended."""
+    """Handle a wave that has ended or met a barrier. A barrier does not wait for ended waves."""
     now, time = chip.now, slot.ready
     place, waves = nth_place(now.places, slot.place), launch_at(now.launch).waves_per_group
     if wave_at(slot.wave).status == Status.ENDED:
@@ -138,5 +132,5 @@ def stop(chip: Any, unit: Any, slot: Any) -> None:
         if wave_at(waiting.wave).status == Status.AT_BARRIER:
             waiting.ready = waiting.stopped
             stall(waiting, release, Stall.BARRIER.value)
-            _go_on(chip, unit, waiting)
+            _wake(chip, unit, waiting)
     place.at_barrier = 0

@@ -1,4 +1,4 @@
-"""A wave's outstanding loads, and what the wait counters prove about them.
+"""Keeps a wave's outstanding loads, and works out what the wait counters prove about them.
 
 Nothing is assumed to finish until it must have. A load has finished on a counter after a wait for
 zero, or after a wait for n if at least n later accesses cannot overtake it: were it outstanding,
@@ -11,12 +11,13 @@ from typing import Any
 import numba
 import numpy as np
 
-from gcnsim.isa.symbols import wait_counts
+from gcnsim.engine.raw_memory import struct_of
+from gcnsim.isa.processors import shared_by_all
 from gcnsim.semantics.primitives import address_of, compiled, copy_bytes, struct_at, trailing_zeros
 from gcnsim.semantics.types import i64, u64
 
 # An access stalls while its counter is full, so each is followed by a wait for these.
-VM_LIMIT, LGKM_LIMIT = wait_counts(0xFFFF)
+VM_LIMIT, LGKM_LIMIT = shared_by_all(lambda each: each.wait_counters.limits)
 
 # Whatever a load can write has a slot, and a set of slots is a mask of several words.
 FIRST_SGPR_SLOT, LDS_SLOT = 256, 383
@@ -27,6 +28,7 @@ LOW_HALF, HIGH_HALF, BOTH_HALVES = 1, 2, 3
 
 
 class Queue(IntEnum):
+    """The counter on which an access counts, and the order in which such accesses finish."""
     NONE = 0
     MEMORY = 1  # in order, on vmcnt
     LDS = 2  # in order, on lgkmcnt
@@ -34,41 +36,34 @@ class Queue(IntEnum):
     SCALAR = 4  # in any order, on lgkmcnt
 
 
-# What an instruction does, as far as the counters are concerned. The first four fields are masks
-# folded into one word, which clear nearly every instruction at a glance.
-USE = np.dtype(
-    [
-        ("touched_vgprs", "u8"),
-        ("touched_sgprs", "u8"),
-        ("written_vgprs", "u8"),
-        ("written_sgprs", "u8"),
-        ("queue", "i8"),
-        ("halves", "i8"),  # of the registers that it writes
-        ("reads", "u8", MASK_WORDS),
-        ("writes", "u8", MASK_WORDS),
-    ]
-)
-_LOAD = np.dtype(
-    [
-        ("use", "i8"),
-        ("site", "i8"),
-        ("lanes", "u8"),
-        ("lds_address", "i8"),  # of lane 0, if it loads into LDS
-        # How many ordered accesses the counter had seen by then, or one of the two values below.
-        ("vm_ticket", "i8"),
-        ("lgkm_ticket", "i8"),
-    ]
+# A USE says what an instruction reads and writes. Its first four fields are masks of slots folded
+# into one word, with which one test clears nearly every instruction.
+USE = struct_of(
+    ("touched_vgprs", "u8"),  # read or written
+    ("touched_sgprs", "u8"),
+    ("written_vgprs", "u8"),
+    ("written_sgprs", "u8"),  # and LDS
+    "queue",  # a Queue
+    "halves",  # which halves of its destination it writes
+    ("reads", "u8", MASK_WORDS),  # the exact masks of slots
+    ("writes", "u8", MASK_WORDS),
 )
 _FINISHED, _UNORDERED = -1 << 60, 1 << 60
-_HEADER = np.dtype(
-    [
-        ("count", "i8"),
-        ("written_vgprs", "u8"),  # by any of the loads
-        ("written_sgprs", "u8"),
-        ("vm_issued", "i8"),
-        ("lgkm_issued", "i8"),
-        ("indexed", USE),  # room to work out the use of an operand that M0 displaces
-    ]
+_LOAD = struct_of(
+    "use",  # the address of its USE
+    "site",  # the number of its instruction
+    ("lanes", "u8"),  # those that it loads
+    "lds_address",  # of lane 0, if it loads into LDS
+    "vm_ticket",  # `vm_issued` as it issued, or _FINISHED
+    "lgkm_ticket",  # `lgkm_issued` as it issued, or _FINISHED or _UNORDERED
+)
+_HEADER = struct_of(
+    "count",  # of the loads that follow
+    ("written_vgprs", "u8"),  # as in a USE, by any of the loads
+    ("written_sgprs", "u8"),
+    "vm_issued",  # how many accesses have issued that finish in order on vmcnt
+    "lgkm_issued",  # the same for lgkmcnt
+    ("indexed", USE),  # room to work out the USE of an operand that M0 displaces
 )
 _CAPACITY = VM_LIMIT + LGKM_LIMIT + 1
 _HEADER_BYTES, _LOAD_BYTES = _HEADER.itemsize, _LOAD.itemsize
@@ -84,7 +79,7 @@ def nth_load(loads: Any, n: int) -> Any:
 
 @compiled
 def may_conflict(writer: Any, use: Any) -> bool:
-    """`writer` is the use of one load, or all the loads."""
+    """Test folded masks for a conflict. `writer` is one load's USE, or the header of all loads."""
     return writer.written_vgprs & use.touched_vgprs | writer.written_sgprs & use.touched_sgprs != 0
 
 
@@ -121,7 +116,7 @@ def _keep(loads: Any, load: Any) -> None:
 
 @compiled
 def waits_needed(loads: Any, load: Any) -> tuple[int, int]:
-    """The highest vmcnt and lgkmcnt that prove the load finished. A limit means no wait."""
+    """Return the highest vmcnt and lgkmcnt that prove a load finished. A limit means no wait."""
     vm = min(loads.vm_issued - load.vm_ticket, VM_LIMIT)
     return vm, min(max(loads.lgkm_issued - load.lgkm_ticket, 0), LGKM_LIMIT)
 
@@ -172,7 +167,7 @@ def count_access(loads: Any, use: Any, site: int, lanes: int) -> None:
 
 @compiled
 def lands_before(loads: Any, load: Any, queue: int) -> bool:
-    """Whether an outstanding load must finish before one that joins `queue` now."""
+    """Say whether an outstanding load must finish before one that joins `queue` now."""
     vm, lgkm = waits_needed(loads, load)
     if queue == Queue.MEMORY:
         return lgkm == LGKM_LIMIT
