@@ -19,7 +19,7 @@ from gcnsim.engine.emitter import Constants
 from gcnsim.engine.raw_memory import struct_of, struct_view, untouched_memory
 from gcnsim.isa import Instruction
 from gcnsim.semantics.primitives import at, compare_and_swap, compiled, fetch_add, struct_at
-from gcnsim.semantics.state import Wave, offset_of
+from gcnsim.semantics.state import Access, Wave, offset_of
 from gcnsim.semantics.types import i64
 
 ENTRIES = 1 << 14
@@ -43,16 +43,19 @@ _REPORTER = struct_of(
 _SPARES = offset_of("spares", _REPORTER)
 _MOST_PROBES = 64
 _entry_at = struct_at(numba.from_dtype(_ENTRY))
+VERBS = {Access.READ: "reads", Access.WRITE: "writes", Access.ATOMIC: "updates"}
 
 
 class Site(NamedTuple):
     """An instruction, and the device address at which it stands."""
+
     pc: int
     instruction: Instruction
 
 
 class Explanation(NamedTuple):
     """The words of a finding, without its places."""
+
     kind: str
     summary: str
     related: tuple[str, Site] | None = None  # the other instruction, under a label: "written"
@@ -65,6 +68,7 @@ Explain = Callable[[int, int], Explanation | None]
 
 class LogEntry(NamedTuple):
     """The equal reports of one reporter, with the wave that made the first."""
+
     site: Site
     explanation: Explanation
     count: int  # type: ignore[assignment]
@@ -103,6 +107,7 @@ def report(wave: Wave, reporter: int, other: int, lanes: int, detail: int) -> No
 
 class Log:
     """The reports of one launch, and the sites and reporters of its translation."""
+
     def __init__(self) -> None:
         self._table: Any = untouched_memory((ENTRIES + 1) * _ENTRY_BYTES).view(_ENTRY)
         self._sites: list[Site] = []

@@ -10,7 +10,7 @@ from gcnsim.check.usage import displaced_operands, number_of
 from gcnsim.engine.emitter import Emitter, WaveConfig
 from gcnsim.engine.observer import Observer
 from gcnsim.engine.translate.lowering import is_skipped
-from gcnsim.isa import Flow, Instruction, Register
+from gcnsim.isa import Flow, Instruction, Register, Unit
 from gcnsim.isa.registers import MOST_VGPRS, NUMBERED_SGPRS
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import at
@@ -25,7 +25,7 @@ def _usage(instruction: Instruction, config: WaveConfig) -> tuple[list[str], lis
     """Return the special registers that it uses, and its operands near or past the grant's end."""
     operands = [each for each in instruction.operands.values() if isinstance(each, Register)]
     files = {each.file for each in (*instruction.reads, *instruction.writes)}
-    if instruction.encoding == "FLAT":
+    if instruction.unit is Unit.FLAT:
         # Only a private address needs FLAT_SCRATCH, and a kernel with any has set it by name.
         files.discard("flat_scratch")
     specials = [*config.processor.registers.below_top]
@@ -39,7 +39,7 @@ def _usage(instruction: Instruction, config: WaveConfig) -> tuple[list[str], lis
 
 
 @helper
-def judge_grant(
+def check_grant(
     wave: Wave,
     reporter: Immediate,
     end: Immediate,
@@ -55,6 +55,7 @@ def judge_grant(
 
 class RegisterGrant(Observer):
     """Finds registers beyond the grant, and numbered SGPRs that overlap a reserved special one."""
+
     def __init__(self, context: CheckContext) -> None:
         self._config, self._log = context.config, context.log
         self._specials = [*self._config.processor.registers.below_top]  # from the grant's top down
@@ -105,7 +106,7 @@ class RegisterGrant(Observer):
         limit = self._sgpr_limit if register.file == "s" else self._vgpr_limit
         reporter, end = self._log.reporter(site, explain), register.index + register.count
         grant = self._grant_of(register)
-        out.emit("judge_grant", reporter, end, displacement, limit.ctypes.data, grant)
+        out.emit("check_grant", reporter, end, displacement, limit.ctypes.data, grant)
 
     def _grant_of(self, register: Register) -> int:
         return self._config.sgpr_count if register.file == "s" else self._config.vgpr_count

@@ -11,14 +11,14 @@ from gcnsim.check.log import Explanation, Site, report
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.observer import Observer
 from gcnsim.engine.translate.scalar_memory import soffset_unit
-from gcnsim.isa import Instruction
+from gcnsim.isa import Instruction, Unit
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.state import Wave
 from gcnsim.semantics.types import Immediate, i64, u32, u64
 
 
 @helper
-def judge_scalar_offset(
+def check_scalar_offset(
     wave: Wave, soffset: u32, unit: Immediate, offset: Immediate, reporter: Immediate
 ) -> None:
     total = i64(soffset) * unit + offset
@@ -28,18 +28,19 @@ def judge_scalar_offset(
 
 class NegativeScalarOffset(Observer):
     """Adds up the offsets of each scalar access whose immediate is negative."""
+
     def __init__(self, context: CheckContext) -> None:
         self._log = context.log
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         offset = instruction.modifiers.get("offset", 0)
-        if instruction.encoding == "SMEM" and offset < 0:
+        if instruction.unit is Unit.SMEM and offset < 0:
             explain = functools.partial(_explain, instruction)
             reporter = self._log.reporter(Site(out.pc, instruction), explain)
             with out.inserting_at(0):
                 soffset = out.scalar(instruction.operands.get("soffset"))
                 out.emit(
-                    "judge_scalar_offset", soffset, soffset_unit(instruction), offset, reporter
+                    "check_scalar_offset", soffset, soffset_unit(instruction), offset, reporter
                 )
 
 

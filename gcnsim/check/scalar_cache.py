@@ -8,7 +8,6 @@ import functools
 from typing import Any
 
 import numba
-import numpy as np
 
 from gcnsim.check.context import CheckContext
 from gcnsim.check.log import Explanation, Site, report
@@ -16,10 +15,10 @@ from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.execute.workers import group_of
 from gcnsim.engine.observer import Observer
 from gcnsim.engine.raw_memory import struct_of
-from gcnsim.isa import Instruction
+from gcnsim.isa import Instruction, Trait, Unit
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import address_of, compiled, struct_at
-from gcnsim.semantics.state import Status, Wave, wave_at
+from gcnsim.semantics.state import Access, Status, Wave, wave_at
 from gcnsim.semantics.types import Immediate, Row, u64
 
 _LINE = 64
@@ -36,6 +35,7 @@ _DIRTY = struct_of(
     ("volatile", "i1", _CAPACITY),  # whether the instructions with `_vol` affect it
 )
 _dirty_at = struct_at(numba.from_dtype(_DIRTY))
+_CLEANS = Trait.WRITE_BACK | Trait.INVALIDATE | Trait.DISCARD
 _DISCARDED_LINES = {"s_dcache_discard": 1, "s_dcache_discard_x2": 2}
 
 
@@ -134,48 +134,46 @@ def leave_scalar_cache(
 
 class ScalarCache(Observer):
     """Follows scalar stores until they are written back, dropped or left behind."""
+
     def __init__(self, context: CheckContext) -> None:
         self._log, self._space = context.log, context.space
         self._dirty = context.space.reserve(_DIRTY.itemsize)
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
-        name = instruction.mnemonic
-        if name == "s_endpgm":
+        if instruction.semantic == "s_endpgm":
             with out.inserting_at(0):
                 reporter = self._reporter(Site(out.pc, instruction))
                 out.emit("leave_scalar_cache", self._dirty, self._space.size, reporter)
-        elif name.startswith("s_dcache_"):
+        elif instruction.unit is Unit.SMEM and instruction.traits & _CLEANS:
             with out.inserting_at(0):
                 self._clean(out, instruction)
-        elif instruction.encoding == "SMEM" and "_store_" in name:
-            self._note_stores(out, instruction)
-
-    def _note_stores(self, out: Emitter, instruction: Instruction) -> None:
-        site, modifiers = self._log.number_of(Site(out.pc, instruction)), instruction.modifiers
-        for index, step in reversed(list(enumerate(out.micro_ops))):
-            if step.handler.name == "check_scalar":  # there is one for each dword
-                with out.inserting_at(index + 1):
-                    policy = modifiers["glc"], not modifiers["nv"]
+        elif instruction.unit is Unit.SMEM:
+            for store in (each for each in out.accesses if each.kind is Access.WRITE):
+                site = self._log.number_of(Site(out.pc, instruction))
+                with out.after(store.translation):  # there is one for each dword
+                    policy = instruction.modifiers["glc"], not instruction.modifiers["nv"]
                     out.emit("note_scalar_store", self._dirty, site, *policy)
 
     def _clean(self, out: Emitter, instruction: Instruction) -> None:
-        name, operands = instruction.mnemonic, instruction.operands
-        if lines := _DISCARDED_LINES.get(name, 0):
-            base, step = out.scalar(operands["sbase"], 2), out.scalar(operands.get("soffset"))
-            out.emit("address_scalar", base, step, 1, instruction.modifiers["offset"])
-        reporter = _NO_REPORTER if "_wb" in name else self._reporter(Site(out.pc, instruction))
-        which = lines, name.endswith("_vol")
+        traits, operands = instruction.traits, instruction.operands
+        if lines := _DISCARDED_LINES.get(instruction.semantic, 0):
+            base, soffset = out.scalar(operands["sbase"], 2), out.scalar(operands.get("soffset"))
+            out.emit("address_scalar", base, soffset, 1, instruction.modifiers["offset"])
+        site, which = Site(out.pc, instruction), (lines, Trait.VOLATILE_ONLY in traits)
+        reporter = _NO_REPORTER if Trait.WRITE_BACK in traits else self._reporter(site)
         out.emit("clean_scalar_cache", self._dirty, self._space.size, reporter, *which)
 
     def _reporter(self, site: Site) -> int:
-        return self._log.reporter(site, functools.partial(self._explain, site.instruction.mnemonic))
+        return self._log.reporter(site, functools.partial(self._explain, site.instruction))
 
-    def _explain(self, name: str, other: int, _: int) -> Explanation:
+    def _explain(self, culprit: Instruction, other: int, _: int) -> Explanation:
         store = self._log.site(other)
         data = f"what {store.instruction.mnemonic} wrote"
-        if name == "s_endpgm":
+        if culprit.semantic == "s_endpgm":
             summary = f"the wave ends with {data} in the scalar cache, and nothing writes it back"
         else:
-            summary = f"{name} drops {data} to the scalar cache, before it is written back"
+            summary = (
+                f"{culprit.mnemonic} drops {data} to the scalar cache, before it is written back"
+            )
         fix = "s_dcache_wb between them, or glc on the store"
         return Explanation("scalar-cache", summary, ("stored", store), fix)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gcnsim.engine.emitter import Emitter, WaveConfig
-from gcnsim.isa import EXEC, M0, Instruction, Register
+from gcnsim.isa import EXEC, M0, Instruction, Register, Trait, Unit
 from gcnsim.semantics.bits import lane_bit
 from gcnsim.semantics.handlers import scalar
 from gcnsim.semantics.primitives import compiled
@@ -12,6 +12,7 @@ from gcnsim.semantics.state import GPR_INDEXING, SGPRS
 from gcnsim.semantics.types import u32, u64
 
 INDEXED_AS = {"src0": 0, "src1": 1, "src2": 2, "vdst": 3}  # bits of M0's indexing mode
+_ALL_LANES = Unit.SCALAR | Unit.MATRIX  # these ignore EXEC
 
 
 class Displaced(NamedTuple):
@@ -62,12 +63,11 @@ def first_lane(exec_mask: u64) -> u64:
 
 def lanes_used(out: Emitter, instruction: Instruction) -> int:
     """Return the word for the mask of lanes in which the instruction uses its registers."""
-    name = instruction.mnemonic
-    if name.startswith(("s_", "v_mfma")):
+    if instruction.unit in _ALL_LANES:
         return out.constant(-1)
-    if name in ("v_readlane_b32", "v_writelane_b32"):
+    if Trait.LANE_SELECT in instruction.traits:
         return out.compute("selected_lane", out.scalar(instruction.operands["src1"]))
-    if name == "v_readfirstlane_b32":
+    if Trait.LANE_READ in instruction.traits:
         return out.compute("first_lane", out.scalar(EXEC))
     return out.scalar(EXEC)
 

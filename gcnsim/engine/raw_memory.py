@@ -29,6 +29,11 @@ def first_line(block: np.ndarray) -> int:
     return address + -address % CACHE_LINE
 
 
+def struct_of(*fields: str | tuple[Any, ...]) -> np.dtype[Any]:
+    """Lay out a structure. A field that is a bare name is a 64-bit integer."""
+    return np.dtype([(field, "i8") if isinstance(field, str) else field for field in fields])
+
+
 def new_struct(struct: np.dtype[Any], **fields: Any) -> np.ndarray:
     """Allocate a struct on cache lines of its own, so that threads do not contend for them."""
     padded = np.zeros(struct.itemsize + 4 * CACHE_LINE, np.uint8)

@@ -80,11 +80,6 @@ def hwreg(simm16: int) -> str:
     return f"hwreg({name}, {register.offset}, {register.size})"
 
 
-def wait_counts(simm16: int) -> tuple[int, int]:
-    """The vmcnt and lgkmcnt of an s_waitcnt."""
-    return _COUNTERS["vmcnt"].get(simm16), _COUNTERS["lgkmcnt"].get(simm16)
-
-
 def waitcnt(simm16: int) -> str:
     """A counter at its maximum is not waited for, and is left out unless all are."""
     waited = [name for name, field in _COUNTERS.items() if simm16 & field.mask != field.mask]

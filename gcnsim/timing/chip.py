@@ -7,8 +7,8 @@ import numpy as np
 
 from gcnsim.engine.raw_memory import new_struct, untouched_memory
 from gcnsim.isa.processors import SIMDS
-from gcnsim.timing.model.caches import new_directories
 from gcnsim.timing.model import state
+from gcnsim.timing.model.caches import new_directories
 from gcnsim.timing.parameters import LINE
 
 _TABLE_SETS, _TABLE_WAYS = 4093, 16  # of the page table; a prime, as arrays lie 8 GiB apart
@@ -22,6 +22,7 @@ def array_of(struct: np.dtype[Any] | type, count: int) -> np.ndarray:
 
 class ChipState:
     """The caches, queues and clock of a modelled chip, which last from launch to launch."""
+
     def __init__(self, parameters: Mapping[str, float]) -> None:
         self.chip = chip = new_struct(state.CHIP)
         self.clock = _FIRST_CYCLE

@@ -1,22 +1,28 @@
 """The public `Machine`, on which launches are timed."""
 
+import functools
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, TypeVar, cast
 
-from gcnsim.isa.processors import LANES, SIMDS
-from gcnsim.timing.parameters import (
-    LDS_BANKS,
-    LINE,
-    MATRIX_FLOPS_A_PASS,
-    MI100,
-    TURN,
-    read_parameters,
-)
+from gcnsim.isa import MatrixShape
+from gcnsim.isa.processors import DEFAULT_PROCESSOR, LANES, SIMDS
+from gcnsim.timing.parameters import LDS_BANKS, LINE, TURN, machine_file, read_parameters
 
 _Caches = TypeVar("_Caches")
+
+
+def matrix_flops(shape: MatrixShape) -> int:
+    return 2 * shape.side * shape.side * shape.k * shape.blocks
+
+
+@functools.cache
+def _matrix_flops_a_pass() -> dict[str, int]:
+    shapes = (form.matrix for form in DEFAULT_PROCESSOR.forms.values() if form.matrix)
+    rates = sorted((matrix_flops(shape) // shape.passes, shape.factor) for shape in shapes)
+    return {factor: rate for rate, factor in rates}
 
 
 class Machine:
@@ -31,7 +37,7 @@ class Machine:
         file: str | os.PathLike[str] | None = None,
         changes: Mapping[str, float] | None = None,
     ) -> None:
-        self.file = MI100 if file is None else Path(file)
+        self.file = machine_file() if file is None else Path(file)
         self.name, parameters = read_parameters(self.file, changes or {})
         self.parameters: Mapping[str, float] = MappingProxyType(parameters)
         self._caches: list[object] = []  # at most one; a list, because `pop` is atomic
@@ -73,7 +79,7 @@ class Machine:
             "f64": multiply_adds / given["valu.double"],
             **{
                 f"mfma {kind}": flops * simd_cycles / given["mfma.pass"]
-                for kind, flops in MATRIX_FLOPS_A_PASS.items()
+                for kind, flops in _matrix_flops_a_pass().items()
             },
         }
 

@@ -9,9 +9,8 @@ import numpy as np
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.observer import Observer
 from gcnsim.engine.translate.lowering import is_skipped
-from gcnsim.isa import Instruction
+from gcnsim.isa import Instruction, Unit
 from gcnsim.semantics.handlers import helper
-from gcnsim.semantics.memory import bounds
 from gcnsim.semantics.state import STOP
 from gcnsim.semantics.types import Flow, Immediate
 from gcnsim.timing.model.state import COMPILED_FIELDS, OPERATION, TimedOp
@@ -41,15 +40,14 @@ class IssueHooks(Observer):
         self._blocks: list[np.ndarray] = []
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
-        locator = _locator(out, instruction)
-        operation = (
-            TimedOp()
-            if is_skipped(instruction, out.mode)
-            else operation_of(instruction, locator is not None, self.parameters)
-        )
-        assert bool(operation.size) == (locator is not None)  # by which the model expects a pause
-        if locator is not None:
-            with out.inserting_at(locator + 1):
+        # A transfer between memory and LDS is timed by its access to memory.
+        own = [each for each in out.accesses if each.space != "lds" or instruction.unit is Unit.LDS]
+        operation = TimedOp()
+        if not is_skipped(instruction, out.mode):
+            operation = operation_of(instruction, bool(own), out.config.processor, self.parameters)
+        assert bool(operation.size) == bool(own)  # by which the model expects a second pause
+        if own:
+            with out.after(own[0].translation):
                 out.emit("pause", 0)
         with out.inserting_at(0):
             out.emit("pause", self._store(out.pc, instruction.size, operation))
@@ -70,12 +68,3 @@ class IssueHooks(Observer):
         self._operations.append(operation)
         self._blocks[-1][index] = pc, pc + size, *operation[:COMPILED_FIELDS], 0
         return int(self._blocks[-1].ctypes.data) + index * OPERATION.itemsize
-
-
-def _locator(out: Emitter, instruction: Instruction) -> int | None:
-    """The first step after which `wave.addresses` are those of the instruction's own memory."""
-    for index, (handler, _) in enumerate(out.micro_ops):
-        is_aside = handler.name == "check_lds" and instruction.encoding != "DS"
-        if handler.function.__module__ == bounds.__name__ and not is_aside:
-            return index
-    return None

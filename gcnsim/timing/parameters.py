@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 from gcnsim.errors import LaunchError
 from gcnsim.files import read_toml
+from gcnsim.isa.processors import DEFAULT_PROCESSOR, Processor
 from gcnsim.suggestions import suggestion
-
-MI100 = Path(__file__).with_name("mi100.toml")
 
 VERSION = 1
 
@@ -18,12 +17,12 @@ VERSION = 1
 TURN = 4  # cycles from one chance that a SIMD has to issue to the next
 LINE = 64  # bytes, in every cache
 LDS_BANKS = 32
-MATRIX_FLOPS_A_PASS = {"f32": 256, "bf16": 512, "f16": 1024, "i8": 1024}
 DEEPEST_QUEUE = 256
 
 
 class Range(NamedTuple):
     """The values that a parameter may take."""
+
     least: float
     most: float
     step: int | None = 1  # None allows fractions
@@ -93,11 +92,16 @@ RANGES = {
 _NOTES = ("value", "basis", "source")
 
 
+def machine_file(processor: Processor = DEFAULT_PROCESSOR) -> Path:
+    """Return the file that describes a processor's default machine."""
+    return Path(__file__).with_name(f"{processor.default_machine}.toml")
+
+
 def read_parameters(file: Path, changes: Mapping[str, float]) -> tuple[str, dict[str, float]]:
     """Return the machine's name, and the value of every parameter."""
     if not isinstance(changes, Mapping):
         raise LaunchError(f'changes must be like {{"l2.size": 4194304}}, not {changes!r}')
-    name, given = _defaults() if file == MI100 else _read(file)
+    name, given = _defaults() if file == machine_file() else _read(file)
     changed = {key: _checked("changes", key, value) for key, value in changes.items()}
     parameters = _defaults()[1] | given | changed
     _check_together(parameters)
@@ -106,7 +110,7 @@ def read_parameters(file: Path, changes: Mapping[str, float]) -> tuple[str, dict
 
 @functools.cache
 def _defaults() -> tuple[str, dict[str, float]]:
-    return _read(MI100)
+    return _read(machine_file())
 
 
 def _read(file: Path) -> tuple[str, dict[str, float]]:
@@ -130,7 +134,7 @@ def _read(file: Path) -> tuple[str, dict[str, float]]:
 def _checked(origin: str, key: str, entry: Any) -> float:
     """Return a parameter's valid value. `entry` is a number, or a table with a `value`."""
     if key not in RANGES:
-        hint = suggestion(str(key), RANGES) or f"see {MI100}"
+        hint = suggestion(str(key), RANGES) or f"see {machine_file()}"
         raise LaunchError(f"{origin}: there is no parameter {key}; {hint}")
     if isinstance(entry, dict):
         if "value" not in entry or entry.keys() - _NOTES:

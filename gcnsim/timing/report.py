@@ -10,7 +10,7 @@ from gcnsim.isa.processors import SIMDS
 from gcnsim.semantics.state import LANES, Access
 from gcnsim.timing.chip import ChipState
 from gcnsim.timing.machine import Machine
-from gcnsim.timing.model.state import Stall, Pipe
+from gcnsim.timing.model.state import Pipe, Stall
 from gcnsim.timing.observer import IssueHooks
 from gcnsim.timing.parameters import LINE, TURN
 from gcnsim.timing.results import InstructionCost, Timing, WaveSpan

@@ -33,6 +33,7 @@ class WaveSpan(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Timing:
     """Where the time of a launch went, and how busy each part of the chip was."""
+
     machine: Machine
     seconds: float
     occupancy: Occupancy

@@ -1,11 +1,11 @@
 """Each faulty kernel marks the instruction to be blamed with `here`, and has a mended twin."""
 
+import re
+
 import numpy as np
 import pytest
 
-from gcnsim.check.spaces import memory_steps
-from gcnsim.engine.ir import MicroOp
-from gcnsim.semantics import HANDLERS, Shape, definedness
+from gcnsim.semantics import HANDLERS, Shape
 from gcnsim.semantics.types import Row
 from tests.support.kernels import assembly, hip, opencl
 
@@ -253,18 +253,15 @@ def test_a_structure_with_padding_may_be_copied_out(level):
     assert not run.findings
 
 
-def test_every_procedure_that_touches_registers_has_a_rule():
-    ruled = {*definedness.MOVES, *definedness.DEFINED_SCALARS, *definedness.ADDRESSES}
-    ruled |= {"load_scalars", "load_format", "store_format", "check_buffer"}
+def test_every_helper_that_touches_registers_has_a_rule():
+    moves_data = re.compile(r"(load|store|atomic)_(\w+_)?[biuf]\d+|count_lanes").fullmatch
+    ruled = {"load_scalars", "load_format", "store_format", "check_buffer"}
     ruled |= {"fast_global", "fast_lds", "fast_buffer"}  # which no checked run has
     for name, handler in HANDLERS.items():
         own = handler.function.__module__.startswith("gcnsim.semantics")
         if own and handler.shape is Shape.HELPER and Row in handler.parameters.values():
-            assert (
-                name in ruled
-                or name.startswith("v_mfma")
-                or list(memory_steps([MicroOp(handler, ())]))
-            )
+            declared = handler.moves or handler.defines or handler.address or handler.matrix
+            assert declared or name in ruled or moves_data(name)
 
 
 @pytest.mark.parametrize("stored", ["s4", "s20", None])

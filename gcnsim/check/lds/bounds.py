@@ -3,9 +3,9 @@
 import functools
 
 from gcnsim.check.context import CheckContext
-from gcnsim.check.log import Explanation, Site, report
-from gcnsim.check.spaces import REACH_LDS, MemoryStep, memory_steps
+from gcnsim.check.log import VERBS, Explanation, Site, report
 from gcnsim.engine.emitter import Emitter
+from gcnsim.engine.ir import MemoryAccess
 from gcnsim.engine.observer import Observer
 from gcnsim.isa import Instruction
 from gcnsim.isa.processors import MOST_LDS
@@ -21,7 +21,7 @@ _MASKS, _MASK_SPAN = (0xF0_0000, 0x3F80_0000), 2 * MOST_LDS
 
 
 @helper
-def judge_lds_bounds(
+def check_lds_bounds(
     wave: Wave,
     size: Immediate,
     access: Immediate,
@@ -46,24 +46,23 @@ def judge_lds_bounds(
 
 class LdsBounds(Observer):
     """Compares each access to LDS with the size that was asked for."""
+
     def __init__(self, context: CheckContext) -> None:
-        self._context = context
+        self._log, self._requested = context.log, context.requested_lds
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
-        for step in reversed(list(memory_steps(out.micro_ops))):
-            if step.checked_by in REACH_LDS:
-                explain = functools.partial(self._explain, instruction, step)
-                reporter = self._context.log.reporter(Site(out.pc, instruction), explain)
-                end, flat = self._context.requested_lds, step.checked_by == "check_flat"
-                with out.inserting_at(step.position):
-                    out.emit("judge_lds_bounds", step.size, step.access, end, flat, reporter)
+        for access in reversed(out.accesses):
+            if access.may_reach_lds:
+                explain = functools.partial(self._explain, instruction, access)
+                reporter = self._log.reporter(Site(out.pc, instruction), explain)
+                words = access.size, access.kind, self._requested, access.space == "flat", reporter
+                with out.before(access.move):
+                    out.emit("check_lds_bounds", *words)
 
-    def _explain(
-        self, instruction: Instruction, step: MemoryStep, _: int, offset: int
-    ) -> Explanation:
-        signed, requested = offset - (offset >> 31 << 32), self._context.requested_lds
+    def _explain(self, user: Instruction, access: MemoryAccess, _: int, offset: int) -> Explanation:
+        signed, requested = offset - (offset >> 31 << 32), self._requested
         summary = (
-            f"{instruction.mnemonic} {step.verb} {step.size} bytes at offset {signed} of LDS,"
+            f"{user.mnemonic} {VERBS[access.kind]} {access.size} bytes at offset {signed} of LDS,"
             f" and the workgroup asked for {requested}"
         )
         fix = None if requested else "declare LDS in the descriptor, or pass shared="

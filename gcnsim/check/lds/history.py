@@ -89,6 +89,7 @@ def _joined(earlier: int, access: int) -> int:
 def note_lds_read(
     wave: Wave, state: Row, size: Immediate, flags: Immediate, reporter: Immediate
 ) -> None:
+    """Record a read, and report it if it races with the last write."""
     order = order_at(address_of(state))
     stamp, reads = _stamp(wave, order, flags, LAST_READS), _table(wave, order, _READS + wave.index)
     lds, limit, lanes = wave.lds, context_at(wave.context).lds_size - size, wave.lanes
@@ -153,6 +154,7 @@ def _stores_the_same(wave: Wave, data: Row, lane: int, size: int) -> bool:
 def note_lds_write(
     wave: Wave, state: Row, data: Row, size: Immediate, flags: Immediate, reporter: Immediate
 ) -> None:
+    """Record a store or an atomic, and report it if it races with the last write or a read."""
     order = order_at(address_of(state))
     stamp, readers = _stamp(wave, order, flags, LAST_WRITES), ahead(order, LAST_READS)
     writes, agreeing = _table(wave, order, _WRITES), _table(wave, order, _AGREEING)

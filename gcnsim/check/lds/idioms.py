@@ -6,13 +6,14 @@ import functools
 from gcnsim import isa
 from gcnsim.check.context import CheckContext
 from gcnsim.check.log import Site
-from gcnsim.isa import Instruction
+from gcnsim.isa import Instruction, Unit
 
 _REACH = 40  # instructions
 
 
 class Idioms:
     """Finds waiting loops and compare-and-swap loops, in which an atomic load looks plain."""
+
     def __init__(self, context: CheckContext) -> None:
         self._context = context
         self._decode = functools.cache(
@@ -32,7 +33,7 @@ class Idioms:
                 return False
             passed = [each for at, each in {*loop, *ahead} if min(target, load.pc) <= at <= pc]
             address = {register for register in load.instruction.reads if register.file == "v"}
-            accesses = [each for each in passed if each.encoding[:3] not in ("SOP", "VOP")]
+            accesses = [each for each in passed if each.unit in Unit.MEMORY]
             repeats = any(each in accesses for at, each in loop if at <= pc)
             waits = all(_same_place(each, load.instruction) for each in accesses)
             return repeats and waits and all(address.isdisjoint(each.writes) for each in passed)
@@ -44,8 +45,9 @@ class Idioms:
         ahead = self._straight_from(load.pc)
         targets = (instruction.branch_target(pc) for pc, instruction in ahead)
         loops = (self._straight_from(pc) for pc in targets if pc is not None and pc <= load.pc)
-        swap = "ds_cmpst" if load.instruction.encoding == "DS" else "flat_atomic_cmpswap"
-        return any(each.mnemonic.startswith(swap) for run in (ahead, *loops) for _, each in run)
+        swap = "lds" if load.instruction.unit is Unit.LDS else "flat", "cmpst"
+        accesses = (each.access for run in (ahead, *loops) for _, each in run if each.access)
+        return any((access.space, access.operation) == swap for access in accesses)
 
     def _in_the_original(self, load: Site) -> Site:
         """Return the load's site before instrumentation, as inserted code would hide the idiom."""
@@ -57,7 +59,7 @@ class Idioms:
         with contextlib.suppress(isa.DecodeError):
             while len(sites) < _REACH:
                 instruction = self._decode(pc)
-                if instruction.mnemonic in ("s_barrier", "s_endpgm"):
+                if instruction.semantic in ("s_barrier", "s_endpgm"):
                     break
                 sites.append(Site(pc, instruction))
                 pc += instruction.size
@@ -65,5 +67,5 @@ class Idioms:
 
 
 def _same_place(first: Instruction, second: Instruction) -> bool:
-    same_load = (first.mnemonic, first.modifiers) == (second.mnemonic, second.modifiers)
+    same_load = (first.semantic, first.modifiers) == (second.semantic, second.modifiers)
     return same_load and first.sources == second.sources

@@ -11,7 +11,6 @@ the wave's other accesses to memory.
 from typing import Any
 
 import numba
-import numpy as np
 
 from gcnsim.check.waits.counters import LGKM_LIMIT, VM_LIMIT
 from gcnsim.engine.raw_memory import struct_of
@@ -77,6 +76,7 @@ def ahead(order: Any, which: int) -> int:
 def start_order(
     wave: Wave, state: Row, groups: u64, group_bytes: Immediate, waves: Immediate
 ) -> None:
+    """Reset a new wave's order. A workgroup's first wave also clears the clocks and history."""
     order = order_at(address_of(state))
     order.group = i64(groups) + wave.slot // waves * group_bytes
     order.barriers = order.took_lock = 0
@@ -109,6 +109,7 @@ def await_operations(state: Row, vmcnt: Immediate, lgkmcnt: Immediate) -> None:
 
 @helper
 def arrive(wave: Wave, state: Row, ending: Immediate) -> None:
+    """Publish, at a barrier or at the wave's end, how many of its operations are over."""
     order = order_at(address_of(state))
     for counter in (LGKM, VM):
         over = order.issued[counter] if ending else order.completed[counter]
@@ -117,6 +118,7 @@ def arrive(wave: Wave, state: Row, ending: Immediate) -> None:
 
 @helper
 def depart(state: Row) -> None:
+    """Learn, after a barrier, what the other waves published as they arrived."""
     order = order_at(address_of(state))
     _learn(clock_of(order), group_clock(order, order.barriers & 1))
     order.barriers += 1

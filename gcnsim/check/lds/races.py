@@ -5,14 +5,14 @@ import functools
 import numpy as np
 
 from gcnsim.check.context import CheckContext
-from gcnsim.check.lds import order
-from gcnsim.check.lds import history
+from gcnsim.check.lds import history, order
+from gcnsim.check.lds.history import ATOMIC, LOCK, SITE_SHIFT, TRANSFER, WAVE_MASK, WRITES
 from gcnsim.check.lds.idioms import Idioms
-from gcnsim.check.log import Explanation, Site
-from gcnsim.check.spaces import REACH_LDS, MemoryStep, memory_steps
-from gcnsim.check.waits.waitcnt import counts_of, queue_of
+from gcnsim.check.log import VERBS, Explanation, Site
 from gcnsim.check.waits.counters import Queue
+from gcnsim.check.waits.waitcnt import counts_of, queue_of
 from gcnsim.engine.emitter import Emitter
+from gcnsim.engine.ir import MemoryAccess
 from gcnsim.engine.observer import Observer
 from gcnsim.engine.translate.lowering import is_skipped
 from gcnsim.isa import Instruction
@@ -36,6 +36,7 @@ def _fix(*sites: Site) -> str:
 
 class LdsRaces(Observer):
     """Follows accesses to LDS, and the waits, barriers and atomics that order them."""
+
     def __init__(self, context: CheckContext) -> None:
         self._context, self._idioms = context, Idioms(context)
         self._possible = context.waves_per_group > 1 and context.lds_size > 0
@@ -52,15 +53,15 @@ class LdsRaces(Observer):
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         if not self._possible:
             return
-        name, steps = instruction.mnemonic, list(memory_steps(out.micro_ops))
-        in_lds = [step for step in steps if step.checked_by in REACH_LDS]
-        for step in reversed(in_lds):
-            self._access(out, Site(out.pc, instruction), step)
+        name = instruction.semantic
+        in_lds = [access for access in out.accesses if access.may_reach_lds]
+        for access in reversed(in_lds):
+            self._access(out, Site(out.pc, instruction), access)
         counter = _COUNTERS.get(queue_of(instruction))
         if counter is not None and not is_skipped(instruction, out.mode):
             with out.inserting_at(0):  # once, however many accesses it makes
                 out.emit("count_operation", self._state, counter)
-        if any(step.access is Access.ATOMIC for step in steps):
+        if any(access.kind is Access.ATOMIC for access in out.accesses):
             out.emit("synchronise", self._state, bool(in_lds), bool(instruction.destinations))
         if name == "s_waitcnt":
             out.emit("await_operations", self._state, *counts_of(instruction, out.config))
@@ -70,31 +71,31 @@ class LdsRaces(Observer):
         if name == "s_barrier":
             out.emit("depart", self._state)
 
-    def _access(self, out: Emitter, site: Site, step: MemoryStep) -> None:
-        handler, words = out.micro_ops[step.position]
-        reporter = self._context.log.reporter(site, functools.partial(self._explain, site, step))
-        flags = self._context.log.number_of(site) << history.SITE_SHIFT
-        flags |= history.TRANSFER if _is_transfer(site) else 0
-        if step.access is Access.ATOMIC:
-            swaps = handler.name.startswith(("atomic_swap", "atomic_cmpst"))
-            flags |= history.ATOMIC | (history.LOCK if swaps and site.instruction.destinations else 0)
-        with out.inserting_at(step.position):
-            if step.access is not Access.READ:
-                flags |= history.WRITES
-                out.emit("note_lds_write", self._state, words[0], step.size, flags, reporter)
+    def _access(self, out: Emitter, site: Site, access: MemoryAccess) -> None:
+        reporter = self._context.log.reporter(site, functools.partial(self._explain, site, access))
+        flags = self._context.log.number_of(site) << SITE_SHIFT
+        flags |= TRANSFER if _is_transfer(site) else 0
+        if access.kind is Access.ATOMIC:
+            swaps = access.operation in ("swap", "cmpst")
+            flags |= ATOMIC | (LOCK if swaps and site.instruction.destinations else 0)
+        with out.before(access.move):
+            if access.kind is not Access.READ:
+                flags |= WRITES
+                data = access.move.words[0]  # a store's rows; an atomic's are never read
+                out.emit("note_lds_write", self._state, data, access.size, flags, reporter)
             elif self._idioms.is_poll(site):
                 out.emit("note_lds_poll", self._state)
             else:
-                flags |= history.ATOMIC if self._idioms.precedes_swap(site) else 0
-                out.emit("note_lds_read", self._state, step.size, flags, reporter)
+                flags |= ATOMIC if self._idioms.precedes_swap(site) else 0
+                out.emit("note_lds_read", self._state, access.size, flags, reporter)
 
-    def _explain(self, site: Site, step: MemoryStep, other: int, detail: int) -> Explanation:
-        offset = detail >> history.SITE_SHIFT
-        did = "read" if not detail & history.WRITES else "updated" if detail & history.ATOMIC else "wrote"
+    def _explain(self, site: Site, access: MemoryAccess, other: int, detail: int) -> Explanation:
+        offset = detail >> SITE_SHIFT
+        did = "read" if not detail & WRITES else "updated" if detail & ATOMIC else "wrote"
         return Explanation(
             "lds-race",
-            f"{site.instruction.mnemonic} {step.verb} LDS at offset {offset},"
-            f" which wave {detail & history.WAVE_MASK} {did}, and nothing orders the two",
+            f"{site.instruction.mnemonic} {VERBS[access.kind]} LDS at offset {offset},"
+            f" which wave {detail & WAVE_MASK} {did}, and nothing orders the two",
             ("other", self._context.log.site(other)),
             _fix(site, self._context.log.site(other)),
         )

@@ -10,7 +10,6 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numba
-import numpy as np
 
 from gcnsim.engine.observer import WaveSpace
 from gcnsim.engine.raw_memory import struct_of

@@ -8,9 +8,15 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numba
-import numpy as np
 
-from gcnsim.check.undefined.shadow import ONES, define_lanes, dwords_at, layout_at, refresh_summary, summary_at
+from gcnsim.check.undefined.shadow import (
+    ONES,
+    define_lanes,
+    dwords_at,
+    layout_at,
+    refresh_summary,
+    summary_at,
+)
 from gcnsim.engine.raw_memory import struct_of
 from gcnsim.semantics.bits import has_lane
 from gcnsim.semantics.handlers import helper
@@ -21,8 +27,9 @@ from gcnsim.semantics.types import Immediate, i64, u32, u64
 OPERAND_ROWS = 2  # of the workspace, for each operand of a pure handler
 
 
-class Storage(IntEnum):
+class Packing(IntEnum):
     """How an operand's value is stored."""
+
     ROWS = 0
     SCALAR = 1
     MASK = 2  # a bit a lane
@@ -41,7 +48,7 @@ class PlanOperand(NamedTuple):
 
     offset: int  # in the wave; 0 for a constant
     address: int  # of a constant
-    storage: Storage
+    packing: Packing
     count: int  # type: ignore[assignment]  # of rows or dwords
     valid: int = ONES  # the bits of each dword that the handler uses
     grain: Grain = Grain.BIT  # of a result
@@ -118,7 +125,7 @@ def _carry(wave: Wave, plan_address: int) -> None:
     for index in range(plan.result_count):
         result = operand_of(plan, index)
         for n in range(result.count):
-            if result.storage == Storage.ROWS:
+            if result.packing == Packing.ROWS:
                 define_lanes(wave, layout, result.offset + n * ROW_BYTES, wave.exec)
             else:
                 dwords_at(wave, layout.bits + result.offset)[n] = 0
@@ -165,7 +172,7 @@ def spread_shadow(wave_address: int, plan_address: int) -> int:
 def refresh_summaries(wave: Wave, layout: Any, operand: Any) -> None:
     if not operand.offset:
         return
-    if operand.storage != Storage.ROWS:  # a temporary may be a row in the next instruction
+    if operand.packing != Packing.ROWS:  # a temporary may be a row in the next instruction
         summary_at(wave, layout, operand.offset)[0] = u64(ALL_LANES)
         return
     for n in range(operand.count):
@@ -182,6 +189,7 @@ def _run_in_shadow(wave: Wave, offset: int, record: int) -> None:
 
 
 def move_shadow(wave_address: int, plan_address: int) -> int:
+    """Run a move on both shadows, so that undefined bits and their origins follow the data."""
     wave, plan = wave_at(wave_address), plan_at(plan_address)
     layout, exec_mask = layout_at(plan.layout), wave.exec
     if plan.indexed:

@@ -4,22 +4,21 @@ Memory's shadow has a bit set where the data is defined, so that untouched pages
 written". Global memory has none: whatever is there counts as defined.
 """
 
+from enum import IntEnum
 from typing import Any
 
 import numba
-import numpy as np
 
 from gcnsim.check.log import report
-from gcnsim.check.spaces import Space
 from gcnsim.check.undefined.shadow import (
     ONES,
     ORIGIN_SHIFT,
     OriginKind,
     define_lanes,
     dwords_at,
-    summary_at,
     layout_at,
     refresh_summary,
+    summary_at,
     undefined_lanes,
 )
 from gcnsim.engine.raw_memory import struct_of
@@ -76,6 +75,14 @@ _Shadowed = tuple[int, int, int, int]  # a host address and a size; its shadow, 
 _memory_at = struct_at(numba.from_dtype(MEMORY))
 
 
+class Reach(IntEnum):
+    """Which memories an access may reach, as far as is known before it runs."""
+
+    GLOBAL = 0
+    LDS = 1
+    ANY = 2
+
+
 @compiled
 def _lds_shadow(wave: Wave, memory: Any) -> int:
     first_wave = wave.slot - wave.index
@@ -100,6 +107,7 @@ def _clear(address: int, size: int) -> None:
 
 @helper
 def start_shadow(wave: Wave, memory_address: Immediate) -> None:
+    """Mark a new wave's registers and scratch, and a new workgroup's LDS, as undefined."""
     memory = _memory_at(memory_address)
     layout, registers = layout_at(memory.layout), address_of(wave) + REGISTERS
     copy_bytes(registers + layout.bits, memory.initial_bits, memory.initial_size)
@@ -166,10 +174,10 @@ def _loaded(wave: Wave, shadowed: Any, lane: int, extra: int, site: int) -> tupl
 
 
 @compiled
-def _is_all_defined(wave: Wave, memory: Any, space: int) -> bool:
-    if space == Space.LDS:
+def _is_all_defined(wave: Wave, memory: Any, memories: int) -> bool:
+    if memories == Reach.LDS:
         return _count(_lds_shadow(wave, memory))[0] >= memory.lds_dwords
-    if space != Space.GLOBAL:
+    if memories != Reach.GLOBAL:
         return False
     bounced = False
     for lane in range(0 if wave.layout == PointerLayout.DENSE else LANES):
@@ -187,14 +195,15 @@ def define_rows(wave: Wave, layout: Immediate, row: Immediate, count: Immediate)
 def load_shadow(
     wave: Wave,
     memory_address: Immediate,
-    space: Immediate,
+    memories: Immediate,
     row: Immediate,
     size: Immediate,
     signed: Immediate,
     site: Immediate,
 ) -> None:
+    """Give a load's destination the shadow of the memory that it reads."""
     memory = _memory_at(memory_address)
-    layout, all_defined = layout_at(memory.layout), _is_all_defined(wave, memory, space)
+    layout, all_defined = layout_at(memory.layout), _is_all_defined(wave, memory, memories)
     for extra in range(0, size, 4):
         destination = row + extra * LANES
         if all_defined:
@@ -236,8 +245,9 @@ def _defined_dwords(shadow: int) -> int:
 
 @helper
 def store_shadow(
-    wave: Wave, memory_address: Immediate, space: Immediate, row: Immediate, size: Immediate
+    wave: Wave, memory_address: Immediate, memories: Immediate, row: Immediate, size: Immediate
 ) -> None:
+    """Give LDS or scratch the shadow of the rows that are stored. `row` is 0 for a constant."""
     memory = _memory_at(memory_address)
     layout, lds = layout_at(memory.layout), _lds_shadow(wave, memory)
     frame, pitch = _frame_shadow(wave, memory), context_at(wave.context).frame_pitch
@@ -246,7 +256,7 @@ def store_shadow(
     for extra in range(0, size, 4):
         source = row + extra * LANES
         suspects = summary_at(wave, layout, source)[0] & lanes if row else u64(0)
-        if not suspects and space == Space.LDS and _is_all_defined(wave, memory, space):
+        if not suspects and memories == Reach.LDS and _is_all_defined(wave, memory, memories):
             continue
         for lane in range(LANES):
             shadow, span, kind = _shadow_of(shadowed, wave.pointers[lane] + extra)
@@ -266,7 +276,7 @@ def store_shadow(
 
 
 @helper
-def judge_store(
+def check_defined_store(
     wave: Wave, memory_address: Immediate, row: Immediate, size: Immediate, reporter: Immediate
 ) -> None:
     """Report lanes that store nothing defined to a user's buffer."""
@@ -288,7 +298,9 @@ def judge_store(
 
 
 @helper
-def judge_row(wave: Wave, layout_address: Immediate, row: Immediate, reporter: Immediate) -> None:
+def check_defined_row(
+    wave: Wave, layout_address: Immediate, row: Immediate, reporter: Immediate
+) -> None:
     layout = layout_at(layout_address)
     if summary_at(wave, layout, row)[0] & wave.exec:
         refresh_summary(wave, layout, row)
@@ -299,7 +311,7 @@ def judge_row(wave: Wave, layout_address: Immediate, row: Immediate, reporter: I
 
 
 @helper
-def judge_scalars(
+def check_defined_scalars(
     wave: Wave, bits: Row, origins: Row, count: Immediate, needed: u64, reporter: Immediate
 ) -> None:
     for n in range(count if needed else 0):
@@ -309,7 +321,7 @@ def judge_scalars(
 
 
 @helper
-def judge_decision(
+def check_decision(
     wave: Wave, bits: Row, origins: Row, count: Immediate, settled_by: Row, reporter: Immediate
 ) -> None:
     """Report an undefined condition. It then counts as defined, so one cause is one finding."""

@@ -4,25 +4,17 @@ import functools
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
-from gcnsim.check.undefined.shadow import ONES, ShadowLayout
-from gcnsim.check.undefined.shadow_flow import (
-    OPERAND_ROWS,
-    PLAN,
-    Storage,
-    Grain,
-    PlanOperand,
-    move_shadow,
-    spread_shadow,
-)
+from gcnsim.check.undefined import shadow_flow
+from gcnsim.check.undefined.shadow import ShadowLayout
+from gcnsim.check.undefined.shadow_flow import OPERAND_ROWS, PLAN, Grain, Packing, PlanOperand
 from gcnsim.check.undefined.shadow_trials import evaluate_shadow, multiply_shadow
 from gcnsim.engine.codegen import native
 from gcnsim.engine.emitter import Constants
 from gcnsim.engine.ir import MicroOp
 from gcnsim.engine.records import WAVE_LIMIT, operand_types, pack_record
-from gcnsim.semantics.definedness import BITWISE, COPIES, Move
-from gcnsim.semantics.handlers import HANDLERS, Handler, Shape
+from gcnsim.semantics.handlers import HANDLERS, Handler, Move, Shape
 from gcnsim.semantics.state import ROW_BYTES
 from gcnsim.semantics.types import FLOATS, Type, bit, dwords_of
 
@@ -36,16 +28,19 @@ def _operand(word: int, *rest: Any) -> PlanOperand:
 
 
 @functools.cache
-def _operand_kinds(handler: Handler) -> list[tuple[Storage, int, int, Grain]]:
+def _operand_kinds(handler: Handler) -> list[tuple[Packing, int, int, Grain]]:
     """Return the fields of each operand that depend on the handler alone."""
     masked = handler.shape is Shape.VECTOR
-    grain = Grain.BIT if BITWISE.match(handler.name) else Grain.BYTE
+    grain = Grain.BIT if handler.bitwise else Grain.BYTE
 
-    def fields(kind: Type) -> tuple[Storage, int, int, Grain]:
+    def fields(kind: Type) -> tuple[Packing, int, int, Grain]:
         if kind is bit:
-            return (Storage.MASK, 2, 1, Grain.BIT) if masked else (Storage.SCALAR, 1, 1, Grain.BIT)
-        storage, valid = Storage.ROWS if masked else Storage.SCALAR, (1 << min(kind.bitwidth, 32)) - 1
-        return storage, dwords_of(kind), valid, Grain.WHOLE if kind in FLOATS else grain
+            return (Packing.MASK, 2, 1, Grain.BIT) if masked else (Packing.SCALAR, 1, 1, Grain.BIT)
+        packing, valid = (
+            Packing.ROWS if masked else Packing.SCALAR,
+            (1 << min(kind.bitwidth, 32)) - 1,
+        )
+        return packing, dwords_of(kind), valid, Grain.WHOLE if kind in FLOATS else grain
 
     return [*map(fields, operand_types(handler))]
 
@@ -57,6 +52,7 @@ def plain_words(op: MicroOp) -> dict[str, int]:
 
 class Plans:
     """Makes, and keeps in memory, the plans of one translation."""
+
     def __init__(self, layout: ShadowLayout) -> None:
         self._layout, self._constants = layout, Constants()
         self.layout_address = self._table([layout])
@@ -69,19 +65,21 @@ class Plans:
         handler, words = op.handler, [word for word in op.words if isinstance(word, int)]
         results, masked = len(handler.results), handler.shape is Shape.VECTOR
         operands = [
-            _operand(word, storage, count, valid, grain, valid > 1 and word == words[results])
-            for word, (storage, count, valid, grain) in zip(words, _operand_kinds(handler), strict=True)
+            _operand(word, packing, count, valid, grain, valid > 1 and word == words[results])
+            for word, (packing, count, valid, grain) in zip(
+                words, _operand_kinds(handler), strict=True
+            )
         ]
         tested, fields = operands[results:], {"masked": masked, "result_count": results}
-        if handler.name in COPIES:
+        if handler.copies:
             first, second = (
                 self._record(op, [self._in_shadow(word, offset) for word in words])
                 for offset in (self._layout.bits, self._layout.origins)
             )
             records = {"record": first, "second_record": second}
-            return self._plan(move_shadow, operands, tested, **fields, **records)
+            return self._plan(shadow_flow.move_shadow, operands, tested, **fields, **records)
         if masked and all(each.grain is Grain.WHOLE for each in operands if each.offset):
-            return self._plan(spread_shadow, operands, tested, **fields)
+            return self._plan(shadow_flow.spread_shadow, operands, tested, **fields)
         trial = [
             each.address or self._workspace(n * OPERAND_ROWS) for n, each in enumerate(operands)
         ]
@@ -97,9 +95,11 @@ class Plans:
     def _of_move(self, op: MicroOp, move: Move) -> MicroOp:
         words = plain_words(op)
         size = words.get("size", ROW_BYTES * words.get("count", 1))
-        rows = (Storage.ROWS, size // ROW_BYTES) if size >= ROW_BYTES else (Storage.SCALAR, size // 4)
+        rows = (
+            (Packing.ROWS, size // ROW_BYTES) if size >= ROW_BYTES else (Packing.SCALAR, size // 4)
+        )
         operands = [_operand(words[name], *rows) for name in move.rows]
-        operands += [_operand(words[name], Storage.SCALAR, 1) for name in move.dwords]
+        operands += [_operand(words[name], Packing.SCALAR, 1) for name in move.dwords]
 
         def on_shadow(offset: int) -> int:
             moved = {
@@ -108,7 +108,7 @@ class Plans:
             return self._record(op, list((words | moved).values()))
 
         return self._plan(
-            move_shadow,
+            shadow_flow.move_shadow,
             operands,
             tested=operands,
             record=on_shadow(0 if move.indexed else self._layout.bits),
@@ -120,7 +120,7 @@ class Plans:
         """Plan an MFMA. `rows` are the sizes of D, A and B."""
         words = plain_words(op)
         operands = [
-            _operand(words[name], Storage.ROWS, n) for name, n in zip("dab", rows, strict=True)
+            _operand(words[name], Packing.ROWS, n) for name, n in zip("dab", rows, strict=True)
         ]
         inputs = {
             "a": self._workspace(2 * rows[0]),
@@ -131,11 +131,7 @@ class Plans:
             for start in (0, rows[0])
         )
         return self._plan(
-            multiply_shadow,
-            operands,
-            tested=operands[1:],
-            record=first,
-            second_record=second,
+            multiply_shadow, operands, tested=operands[1:], record=first, second_record=second
         )
 
     def _in_shadow(self, word: int, offset: int) -> int:
@@ -152,7 +148,7 @@ class Plans:
     def _cells(self, operand: PlanOperand) -> list[_Cell]:
         if not operand.offset:
             return []
-        if operand.storage is Storage.ROWS:
+        if operand.packing is Packing.ROWS:
             rows = range(operand.offset, operand.offset + operand.count * ROW_BYTES, ROW_BYTES)
             return [(self._layout.summary_of(row), _ALL) for row in rows]
         return [(self._layout.bits + operand.offset, _ALL if operand.count > 1 else operand.valid)]
@@ -186,7 +182,9 @@ class Plans:
         cells = [*sources, *(cell for operand in results for cell in self._cells(operand))]
         wide = {offset for offset, bits in cells if bits == _ALL}
         if masked:  # a mask that is a result is written in inactive lanes too
-            masks = {self._layout.bits + each.offset for each in results if each.storage is Storage.MASK}
+            masks = {
+                self._layout.bits + each.offset for each in results if each.packing is Packing.MASK
+            }
             name, groups = "guard_rows", [(wide - masks, 5), (masks, 1)]
         else:
             narrow = {offset for offset, bits in cells if bits != _ALL}

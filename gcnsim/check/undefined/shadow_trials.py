@@ -8,8 +8,8 @@ from typing import Any
 from gcnsim.check.undefined.shadow import ONES, dwords_at, layout_at
 from gcnsim.check.undefined.shadow_flow import (
     OPERAND_ROWS,
-    Storage,
     Grain,
+    Packing,
     in_workspace,
     operand_of,
     plan_at,
@@ -31,7 +31,7 @@ _TRIALS = 6
 
 @compiled
 def _length(operand: Any) -> int:
-    return operand.count * (LANES if operand.storage == Storage.ROWS else 1)
+    return operand.count * (LANES if operand.packing == Packing.ROWS else 1)
 
 
 @compiled
@@ -69,12 +69,12 @@ def _undefined_in(wave: Wave, layout: Any, source: Any, lane: int) -> tuple[int,
     """Return the origin of a source's undefined bits in a lane, or 0, and whether all bits are."""
     bits = dwords_at(wave, layout.bits + source.offset)
     origins = dwords_at(wave, layout.origins + source.offset)
-    if source.storage == Storage.MASK:
+    if source.packing == Packing.MASK:
         undefined = bits[lane >> 5] >> (lane & 31) & 1 != 0
         return i64(origins[lane >> 5]) if undefined else 0, undefined
     origin, whole = 0, True
     for n in range(source.count):
-        place = n * LANES + lane if source.storage == Storage.ROWS else n
+        place = n * LANES + lane if source.packing == Packing.ROWS else n
         whole &= bits[place] & source.valid == source.valid
         if bits[place] & source.valid:
             origin = i64(origins[place])
@@ -103,19 +103,19 @@ def _settle_lane(wave: Wave, plan: Any, lane: int) -> None:
             origin = origin or found
             # A few patterns may all fall on one side of a comparison.
             forced |= whole and plan.compares != 0
-            chosen_blindly |= whole and (source.storage == Storage.MASK or source.valid == 1)
+            chosen_blindly |= whole and (source.packing == Packing.MASK or source.valid == 1)
     for index in range(plan.result_count):
         result = operand_of(plan, index)
         differences = in_workspace(wave, layout, _DIFFERENCES, index)
         origins = in_workspace(wave, layout, _BASELINE, index)
-        if result.storage == Storage.MASK:
+        if result.packing == Packing.MASK:
             differences[lane >> 5] |= i64(forced) << (lane & 31)
             if differences[lane >> 5] >> (lane & 31) & 1:
                 origins[lane >> 5] = origin
             continue
         # A scalar may be a lane mask, whose bits stand alone whatever chose it.
-        blind = chosen_blindly and result.storage == Storage.ROWS
-        step = LANES if result.storage == Storage.ROWS else 1
+        blind = chosen_blindly and result.packing == Packing.ROWS
+        step = LANES if result.packing == Packing.ROWS else 1
         grain = Grain.WHOLE.value if blind else result.grain
         anywhere = differences[lane] | differences[lane + step * (result.count - 1)] | i64(forced)
         for n in range(result.count):
@@ -125,6 +125,7 @@ def _settle_lane(wave: Wave, plan: Any, lane: int) -> None:
 
 
 def evaluate_shadow(wave_address: int, plan_address: int) -> int:
+    """Run a micro-op once for each trial, and mark the result bits that differ as undefined."""
     wave, plan = wave_at(wave_address), plan_at(plan_address)
     layout, lanes = layout_at(plan.layout), wave.exec if plan.masked else u64(1)
     for trial in range(_TRIALS if plan.compares else _TRIALS - 1):
@@ -147,7 +148,7 @@ def evaluate_shadow(wave_address: int, plan_address: int) -> int:
             bits = dwords_at(wave, layout.bits + operand.offset)
             origins = dwords_at(wave, layout.origins + operand.offset)
             for n in range(_length(operand)):
-                if operand.storage != Storage.ROWS or has_lane(lanes, n % LANES):
+                if operand.packing != Packing.ROWS or has_lane(lanes, n % LANES):
                     bits[n] = in_workspace(wave, layout, _DIFFERENCES, index)[n]
                     origins[n] = in_workspace(wave, layout, _BASELINE, index)[n]
         refresh_summaries(wave, layout, operand)

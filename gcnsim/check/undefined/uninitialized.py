@@ -1,25 +1,26 @@
 """The `uninitialized` check: undefined data that steers a wave, or reaches the user's arrays."""
 
 import functools
+from typing import cast
 
 import numpy as np
 
 from gcnsim.check.context import CheckContext
 from gcnsim.check.log import Explanation, Site
-from gcnsim.check.spaces import MemoryStep, Space, memory_steps
-from gcnsim.check.undefined.shadow import ONES, ORIGIN_SHIFT, ShadowLayout, OriginKind
-from gcnsim.check.undefined.shadow_memory import MEMORY, SLACK
+from gcnsim.check.undefined.shadow import ONES, ORIGIN_SHIFT, OriginKind, ShadowLayout
+from gcnsim.check.undefined.shadow_memory import MEMORY, SLACK, Reach
 from gcnsim.check.undefined.shadow_plans import Plans, plain_words
 from gcnsim.engine.emitter import Emitter
-from gcnsim.engine.ir import MicroOp
+from gcnsim.engine.ir import MemoryAccess, MicroOp
 from gcnsim.engine.observer import Observer
 from gcnsim.engine.raw_memory import new_struct
 from gcnsim.engine.records import WAVE_LIMIT
 from gcnsim.isa import EXEC, M0, SCC, VCC, Instruction, Register
-from gcnsim.semantics.definedness import ADDRESSES, CONDITIONS, DEFINED_SCALARS, JUMPS, MOVES
-from gcnsim.semantics.handlers import Shape
+from gcnsim.semantics.handlers import AddressParts, Shape
 from gcnsim.semantics.state import LANES, REGISTERS, ROW_BYTES, SGPRS, VGPRS, Access, offset_of
+from gcnsim.semantics.types import dwords_of
 
+_REACH = {"global": Reach.GLOBAL, "lds": Reach.LDS}
 _SOURCES = {
     OriginKind.LDS: "LDS that nothing had written",
     OriginKind.SCRATCH: "scratch that nothing had written",
@@ -36,6 +37,7 @@ def _agprs_and_exec(instruction: Instruction) -> tuple[bool, bool]:
 
 class Uninitialized(Observer):
     """Carries shadow state through each micro-op, and checks it where undefined data does harm."""
+
     def __init__(self, context: CheckContext) -> None:
         self._context = context
         self._layout = ShadowLayout.reserve(context.space)
@@ -83,99 +85,99 @@ class Uninitialized(Observer):
         if has_agprs:
             self._memory["initial_size"] = self._context.space.own_size - REGISTERS
         site, ops = Site(out.pc, instruction), out.micro_ops
-        accesses = {access.position: access for access in memory_steps(ops)}
-        stored = sum(each.size for each in accesses.values() if each.access is Access.WRITE)
+        accesses = {id(access.move): access for access in out.accesses}
+        stored = sum(access.size for access in out.accesses if access.kind is Access.WRITE)
         out.micro_ops = []
-        for position, op in enumerate(ops):
-            if position not in accesses:
-                self._before(out, site, op)
-            elif accesses[position].access is Access.WRITE:
-                self._store(out, site, plain_words(op)["data"], accesses[position], stored)
+        for op in ops:
+            if op.handler.shape is not Shape.HELPER:
+                out.micro_ops.append(self._plans.of_function(op))
+            elif not (access := accesses.get(id(op))):
+                self._before_helper(out, site, op)
+            elif access.is_formatted:
+                self._formatted(out, site, access)
+            elif access.kind is Access.WRITE:
+                self._store(out, site, access, stored)
                 stored = 0  # a wide buffer store is checked once, as a whole
             else:
-                self._load(out, site, op, accesses[position])
+                self._load(out, site, access)
             out.micro_ops.append(op)
         if writes_exec and out.falls_through:
             reporter = self._reporter(site, "decides which lanes run")
             out.emit(
-                "judge_decision", *self._shadow(offset_of("exec")), 2, out.constant(0), reporter
+                "check_decision", *self._shadow(offset_of("exec")), 2, out.constant(0), reporter
             )
 
     def _shadow(self, word: int) -> tuple[int, int]:
         return word + self._layout.bits, word + self._layout.origins
 
-    def _before(self, out: Emitter, site: Site, op: MicroOp) -> None:
-        name = op.handler.name
-        if op.handler.shape is not Shape.HELPER:
-            out.micro_ops.append(self._plans.of_function(op))
-            return
-        words = plain_words(op)
-        if name in MOVES:
-            out.micro_ops.append(self._plans.of_move(op, MOVES[name]))
-        elif name.startswith("v_mfma"):
+    def _before_helper(self, out: Emitter, site: Site, op: MicroOp) -> None:
+        handler, words = op.handler, plain_words(op)
+        if handler.moves:
+            out.micro_ops.append(self._plans.of_move(op, handler.moves))
+        elif handler.matrix:
             d, a, b, _ = site.instruction.operands.values()
             rows = [each.count if isinstance(each, Register) else 2 for each in (d, a, b)]
             out.micro_ops.append(self._plans.of_matrix(op, rows))
-        elif name in ADDRESSES:
-            self._address(out, site, words, *ADDRESSES[name])
-        elif name in CONDITIONS:
-            value, reporter = words[CONDITIONS[name]], self._reporter(site, "decides a branch")
-            out.emit("judge_decision", *self._shadow(value), 1 + name.count("vcc"), value, reporter)
-        elif name == "load_scalars":
-            number = self._context.log.number_of(site)
-            where = self._memory_address, *self._shadow(words["result"])
-            out.emit("load_scalars_shadow", *where, words["size"], number)
-        elif name == "load_format":
-            out.emit("define_rows", self._plans.layout_address, words["result"], words["count"])
-        elif name == "store_format":
-            size = 2 if words["d16"] else 4 * words["count"]
-            self._judge_store(out, site, words["data"], size)
-        if name in JUMPS and words["pc"] < WAVE_LIMIT:
-            reporter = self._reporter(site, "is the address of a jump")
-            out.emit("judge_scalars", *self._shadow(words["pc"]), 2, out.constant(1), reporter)
-        if name in DEFINED_SCALARS:
-            out.emit(
-                "define_scalars", self._shadow(next(iter(words.values())))[0], DEFINED_SCALARS[name]
-            )
+        elif handler.address:
+            self._address(out, site, words, handler.address)
+        elif handler.condition:
+            value, reporter = words[handler.condition], self._reporter(site, "decides a branch")
+            dwords = dwords_of(handler.parameters[handler.condition])
+            out.emit("check_decision", *self._shadow(value), dwords, value, reporter)
+        if handler.jumps and words["pc"] < WAVE_LIMIT:
+            target, reporter = words["pc"], self._reporter(site, "is the address of a jump")
+            out.emit("check_defined_scalars", *self._shadow(target), 2, out.constant(1), reporter)
+        if handler.defines:
+            out.emit("define_scalars", self._shadow(next(iter(words.values())))[0], handler.defines)
 
     def _address(
-        self,
-        out: Emitter,
-        site: Site,
-        words: dict[str, int],
-        rows: tuple[str, ...],
-        scalars: dict[str, int],
+        self, out: Emitter, site: Site, words: dict[str, int], parts: AddressParts
     ) -> None:
-        needed = out.scalar(EXEC) if rows else out.constant(1)
-        for row in (words[name] for name in rows if words[name] < WAVE_LIMIT):
-            out.emit(
-                "judge_row", self._plans.layout_address, row, self._reporter(site, "forms an address")
-            )
-        for name, count in scalars.items():
+        needed = out.scalar(EXEC) if parts.rows else out.constant(1)
+        for row in (words[name] for name in parts.rows if words[name] < WAVE_LIMIT):
+            reporter = self._reporter(site, "forms an address")
+            out.emit("check_defined_row", self._plans.layout_address, row, reporter)
+        for name, count in parts.scalars.items():
             if words[name] < WAVE_LIMIT:
-                reporter = self._reporter(site, "forms an address")
-                out.emit("judge_scalars", *self._shadow(words[name]), count, needed, reporter)
+                shadow, reporter = (
+                    self._shadow(words[name]),
+                    self._reporter(site, "forms an address"),
+                )
+                out.emit("check_defined_scalars", *shadow, count, needed, reporter)
 
-    def _load(self, out: Emitter, site: Site, op: MicroOp, access: MemoryStep) -> None:
-        words, number = plain_words(op), self._context.log.number_of(site)
-        where = self._memory_address, access.space
-        out.emit("load_shadow", *where, words["result"], access.size, access.signed, number)
-        if op.handler.name.startswith("atomic_swap"):
-            self._store(out, site, words["first"], access, access.size)
-        elif "first" in words and access.space is not Space.LDS:
-            self._judge_store(out, site, words["first"], access.size)
+    def _formatted(self, out: Emitter, site: Site, access: MemoryAccess) -> None:
+        words = plain_words(access.move)
+        if access.kind is Access.READ:
+            out.emit("define_rows", self._plans.layout_address, words["result"], words["count"])
+        else:
+            self._check_store(out, site, words["data"], 2 if words["d16"] else 4 * words["count"])
 
-    def _store(self, out: Emitter, site: Site, row: int, access: MemoryStep, checked: int) -> None:
-        if checked and access.space is not Space.LDS:
-            self._judge_store(out, site, row, checked)
-        if access.space is not Space.GLOBAL:
+    def _load(self, out: Emitter, site: Site, access: MemoryAccess) -> None:
+        """Shadow a load, or an atomic, which is a load that may store too."""
+        result, number = cast(int, access.result), self._context.log.number_of(site)
+        if access.is_fused:
+            shadow = self._memory_address, *self._shadow(result)
+            out.emit("load_scalars_shadow", *shadow, access.size, number)
+            return
+        where = self._memory_address, _REACH.get(access.space, Reach.ANY)
+        out.emit("load_shadow", *where, result, access.size, access.signed, number)
+        if access.operation == "swap":
+            self._store(out, site, access, access.size)
+        elif access.operation and access.space != "lds":
+            self._check_store(out, site, cast(int, access.data), access.size)
+
+    def _store(self, out: Emitter, site: Site, access: MemoryAccess, checked: int) -> None:
+        row, reach = cast(int, access.data), _REACH.get(access.space, Reach.ANY)
+        if checked and reach is not Reach.LDS:
+            self._check_store(out, site, row, checked)
+        if reach is not Reach.GLOBAL:
             shadowed = row if row < WAVE_LIMIT else 0
-            out.emit("store_shadow", self._memory_address, access.space, shadowed, access.size)
+            out.emit("store_shadow", self._memory_address, reach, shadowed, access.size)
 
-    def _judge_store(self, out: Emitter, site: Site, row: int, size: int) -> None:
+    def _check_store(self, out: Emitter, site: Site, row: int, size: int) -> None:
         if row < WAVE_LIMIT:
             reporter = self._reporter(site, "is all that it stores to a buffer")
-            out.emit("judge_store", self._memory_address, row, size, reporter)
+            out.emit("check_defined_store", self._memory_address, row, size, reporter)
 
     def _reporter(self, site: Site, harm: str) -> int:
         return self._context.log.reporter(site, functools.partial(self._explain, site, harm))

@@ -9,7 +9,6 @@ from enum import IntEnum
 from typing import Any
 
 import numba
-import numpy as np
 
 from gcnsim.engine.raw_memory import struct_of
 from gcnsim.isa.processors import shared_by_all
@@ -29,6 +28,7 @@ LOW_HALF, HIGH_HALF, BOTH_HALVES = 1, 2, 3
 
 class Queue(IntEnum):
     """The counter on which an access counts, and the order in which such accesses finish."""
+
     NONE = 0
     MEMORY = 1  # in order, on vmcnt
     LDS = 2  # in order, on lgkmcnt
@@ -129,6 +129,7 @@ def is_outstanding(loads: Any, load: Any) -> bool:
 
 @compiled
 def wait(loads: Any, vmcnt: int, lgkmcnt: int) -> None:
+    """Drop the loads that a wait for these counts proves finished."""
     count = loads.count
     forget_loads(loads)
     for n in range(count):

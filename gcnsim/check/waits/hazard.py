@@ -8,19 +8,10 @@ import struct
 from typing import Any
 
 import numba
-import numpy as np
 
 from gcnsim.check.log import Explanation, Site, report
 from gcnsim.check.usage import displacement_by
-from gcnsim.check.waits.hazard_rules import (
-    MFMA_SHAPES,
-    Hazard,
-    Mark,
-    Need,
-    marks_of,
-    needs_of,
-    shape_of,
-)
+from gcnsim.check.waits.hazard_rules import Hazard, Mark, Need, marks_of, needs_of
 from gcnsim.engine.emitter import WaveConfig
 from gcnsim.engine.raw_memory import struct_of
 from gcnsim.engine.translate.lowering import is_skipped
@@ -32,6 +23,7 @@ from gcnsim.semantics.types import u64
 
 _LONGEST_NOP = 16
 _REMEMBERED = 32  # wait states; no rule asks for more
+_PASSES = 20  # more than any MFMA takes
 _RECENT, _CAUSE_BITS = 5, len(Hazard) + 1  # wait states in `recent`, and the bits of each
 _ALWAYS = 1 << len(Hazard)  # set for every wait state, and wanted by needs that reach further
 HISTORY = struct_of(
@@ -58,12 +50,12 @@ _SPAN = struct_of(
     ("end", "i4"),  # the register after its last
     ("position", "i1"),  # its bit in M0's indexing mode, or _NOT_INDEXED
     ("reach", "i1"),  # the most wait states that a need asks for
-    ("unless_forwarded", "i1"),  # as in a Need
+    ("unless_forwarded", "i1"),  # as in a Rule
     ("unless_rewritten", "i1"),
-    ("wait_states", "i1", _SHAPES),  # a need's, by the bit length of the earlier one's passes
+    ("wait_states", "i1", _PASSES),  # that a need asks for, by the earlier instruction's passes
 )
 _SPACING_BYTES, _SPAN_BYTES = _SPACING.itemsize, _SPAN.itemsize
-_PACK_SPAN = struct.Struct("<3i7bx").pack
+_PACK_SPAN = struct.Struct(f"<3i4b{_PASSES}s").pack
 _NOT_INDEXED = -1
 _SALU_WRITE, _MFMA_WRITE = int(Hazard.SALU_WRITE), int(Hazard.MFMA_WRITE)
 # A report's detail: the numbers of the need and the mark, what M0 added to the registers of each,
@@ -84,24 +76,32 @@ def _bounds(register: Register) -> tuple[int, int]:
     return start, start + register.count
 
 
+def _passes(instruction: Instruction) -> int:
+    return instruction.matrix.passes if instruction.matrix else 0
+
+
+def _by_passes(wait_states: int | dict[int, int]) -> bytes:
+    if isinstance(wait_states, int):
+        return bytes([wait_states]) * _PASSES
+    return bytes(wait_states.get(passes, 0) for passes in range(_PASSES))
+
+
 def packed_spacing(instruction: Instruction, config: WaveConfig, mode: int) -> bytes:
-    def place(span: Mark | Need) -> tuple[int, int, int]:
-        is_moot = is_skipped(instruction, mode) and span.cause is not Hazard.SETREG_VSKIP
-        return span.cause, *((0, 0) if is_moot else _bounds(span.register))
+    def place(cause: Hazard, span: Mark | Need) -> tuple[int, int, int, int]:
+        is_moot = is_skipped(instruction, mode) and cause is not Hazard.SETREG_VSKIP
+        bit = span.position if mode & GPR_INDEXING and span.position is not None else _NOT_INDEXED
+        return cause, *((0, 0) if is_moot else _bounds(span.register)), bit
 
-    def position(span: Mark | Need) -> int:
-        return span.position if mode & GPR_INDEXING and span.position is not None else _NOT_INDEXED
-
-    marks, needs = list(marks_of(instruction)), list(needs_of(instruction, config))
+    marks, needs = list(marks_of(instruction)), needs_of(instruction, config)
     spans, causes, wanted = [], 0, 0
     for mark in marks:
         causes |= mark.cause.value
-        spans.append(_PACK_SPAN(*place(mark), 0, 0, 0, 0, position(mark), False, False))
-    for need in needs:
-        states, exceptions = need.by_shape, (need.unless_forwarded, need.unless_rewritten)
-        wanted |= _wanted(need.cause, max(states))
-        spans.append(_PACK_SPAN(*place(need), *states, max(states), position(need), *exceptions))
-    header = wanted, causes, shape_of(instruction), len(marks), len(needs)
+        spans.append(_PACK_SPAN(*place(mark.cause, mark), 0, False, False, b""))
+    for need, (cause, wait_states, *exceptions) in needs:
+        reach = wait_states if isinstance(wait_states, int) else max(wait_states.values())
+        wanted |= _wanted(cause, reach)
+        spans.append(_PACK_SPAN(*place(cause, need), reach, *exceptions, _by_passes(wait_states)))
+    header = wanted, causes, _passes(instruction), len(marks), len(needs)
     return struct.pack("<q4h", *header) + b"".join(spans)
 
 
@@ -115,9 +115,9 @@ def explain_hazard(
 ) -> Explanation:
     fields = _DETAIL.unpack(struct.pack("<q", detail))
     need_number, mark_number, need_moved, mark_moved, distance, nop, long_nop = fields
-    need = list(needs_of(second, config))[need_number]
+    need, rule = needs_of(second, config)[need_number]
     mark = list(marks_of(first.instruction))[mark_number]
-    required = need.by_shape[shape_of(first.instruction)]
+    required = _by_passes(rule.wait_states)[_passes(first.instruction)]
     reads = mark.cause & (Hazard.WIDE_STORE | Hazard.MFMA_READ_C)
     verb, label = ("read", "read") if reads else ("wrote", "written")
     summary = (
@@ -126,7 +126,7 @@ def explain_hazard(
         f" after {first.instruction.mnemonic} {verb} {_name(mark.register, mark_moved)};"
         f" it needs {required}"
     )
-    if need.unless_forwarded and need.register == mark.register:
+    if rule.unless_forwarded and need.register == mark.register:
         summary += ", because the two take different numbers of passes"
     fix = _fix(required - distance, nop)
     if long_nop:
@@ -217,8 +217,7 @@ def _stalls(history: Any, spacing: Any, distance: int) -> int:
         earlier = spacing_at(history.spacings[_place(history, each)])
         if address_of(earlier) and earlier.causes & _MFMA_WRITE:
             if has_later and (each < distance or later >= 0):
-                passes = max(8 * earlier.shape, 2)  # 2, 8 and 16, by MFMA_SHAPES
-                stalls += max(passes - (each - later), 0)
+                stalls += max(earlier.passes - (each - later), 0)
             has_later, later = True, each
     return stalls
 
@@ -240,10 +239,10 @@ def _shortfall(history: Any, spacing: Any, need: Any, m0: int) -> tuple[int, int
             if need.unless_rewritten and mark.cause & _SALU_WRITE:
                 return 0, 0, 0
             if mark.cause & need.cause:
-                matches = mark.start == start and mark.end == end and earlier.shape == spacing.shape
-                if need.unless_forwarded and matches:
+                matches = mark.start == start and mark.end == end
+                if need.unless_forwarded and matches and earlier.passes == spacing.passes:
                     return 0, 0, 0
-                missing = need.wait_states[earlier.shape] - distance
+                missing = need.wait_states[earlier.passes] - distance
                 if missing > _stalls(history, spacing, distance):
                     return missing, distance, n
                 return 0, 0, 0

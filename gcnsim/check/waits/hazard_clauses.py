@@ -6,12 +6,11 @@ So no access in a clause of several may overwrite a register that any of them re
 from typing import Any
 
 import numba
-import numpy as np
 
 from gcnsim.check.log import Explanation, Site, report
+from gcnsim.check.waits.counters import NONE, Queue, first_common, is_load, use_at
 from gcnsim.check.waits.hazard import history_at
 from gcnsim.check.waits.waitcnt import name_of_slot
-from gcnsim.check.waits.counters import NONE, Queue, first_common, is_load, use_at
 from gcnsim.engine.emitter import WaveConfig
 from gcnsim.engine.raw_memory import struct_of
 from gcnsim.isa import Instruction
@@ -65,12 +64,7 @@ def _conflict(clause: Any) -> tuple[int, int]:
 
 @helper
 def join_clause(
-    wave: Wave,
-    state: Row,
-    history: Row,
-    use: Immediate,
-    reporter: Immediate,
-    site: Immediate
+    wave: Wave, state: Row, history: Row, use: Immediate, reporter: Immediate, site: Immediate
 ) -> None:
     """Add an access to the wave's clause, after the access has taken its wait state."""
     clause, clock = _clause_at(address_of(state)), history_at(address_of(history)).clock

@@ -1,7 +1,8 @@
-"""gfx908's software-inserted wait states, from its manual (4.5 and 7.2).
+"""The wait states that software must insert between instructions, for each family of processors.
 
-An instruction leaves *marks* on registers, each for a cause. It also has *needs*: so many wait
-states since the latest mark of some cause on one of its operands.
+An instruction leaves *marks* on registers, each for a cause. It also has *needs*: the registers
+that it uses in some role. A family's table says, for each role, how many wait states must have
+passed since the latest mark of each cause.
 """
 
 from collections.abc import Iterator
@@ -9,177 +10,196 @@ from enum import IntFlag, auto
 from typing import NamedTuple
 
 from gcnsim.check.usage import INDEXED_AS, number_of
-from gcnsim.check.waits.waitcnt import queue_of
-from gcnsim.check.waits.counters import Queue
 from gcnsim.engine.emitter import WaveConfig
-from gcnsim.isa import EXEC, FLAT_SCRATCH, M0, VCC, Instruction, Operand, Register
+from gcnsim.isa import EXEC, FLAT_SCRATCH, M0, VCC, Instruction, Operand, Register, Trait, Unit
 from gcnsim.isa.symbols import HardwareRegister
 from gcnsim.semantics.state import VSKIP
 
 _MODE = Register("hwreg", 1)
-_READS_M0_EARLY = ("s_sendmsg", "s_ttracedata", "s_movrel", "ds_read_addtid", "ds_write_addtid")
 _TESTED_FOR_ZERO = {"vccz": VCC, "execz": EXEC}
-# An MFMA of these shapes takes 2, 8 and 16 passes. A need has a figure for each.
-MFMA_SHAPES = ("_4x4x", "_16x16x", "_32x32x")
 
 
 class Hazard(IntFlag):
+    """The cause of a mark: what an instruction did to a register."""
+
     VGPR_WRITE = auto()  # by the VALU
     SGPR_WRITE = auto()  # by the VALU, of VCC and EXEC too
     SALU_WRITE = auto()
     SETREG = auto()
     SETREG_VSKIP = auto()
     SETVSKIP = auto()
-    WIDE_STORE = auto()  # still reads its data in the next cycle
+    WIDE_STORE = auto()  # it still reads its data in the next cycle
     MFMA_WRITE = auto()
     MFMA_READ_C = auto()
     AGPR_WRITE = auto()
 
 
+class Rule(NamedTuple):
+    """The wait states that must follow a cause."""
+
+    cause: Hazard
+    wait_states: int | dict[int, int]  # a dict is by the passes of the MFMA that left the mark
+    unless_forwarded: bool = False  # as the very same registers are, between MFMAs of one shape
+    unless_rewritten: bool = False  # by the scalar unit, which waits for the VALU's write
+
+
+# The rules of each family that `Processor.hazard_rules` names, by role.
+RULES = {
+    "gfx9": {  # from the CDNA1 manual, 4.5 and 7.2
+        "early M0": [Rule(Hazard.SALU_WRITE, 1)],
+        "setreg": [Rule(Hazard.SETREG, 2)],
+        "getreg": [Rule(Hazard.SETREG | Hazard.SETVSKIP, 2)],
+        "VSKIP": [Rule(Hazard.SETREG_VSKIP, 2)],
+        "VALU result": [Rule(Hazard.WIDE_STORE, 1)],
+        "zero test": [Rule(Hazard.SGPR_WRITE, 5)],
+        "VCC's other name": [Rule(Hazard.SGPR_WRITE, 1)],
+        "lane select": [Rule(Hazard.SGPR_WRITE, 4)],
+        "implicit VCC": [Rule(Hazard.SGPR_WRITE, 4)],
+        "DPP EXEC": [Rule(Hazard.SGPR_WRITE, 5)],
+        "DPP source": [Rule(Hazard.VGPR_WRITE, 2)],
+        "memory SGPR": [Rule(Hazard.SGPR_WRITE, 5)],
+        "matrix EXEC": [Rule(Hazard.SGPR_WRITE, 4, unless_rewritten=True)],
+        "matrix VGPR": [Rule(Hazard.VGPR_WRITE, 2)],
+        "AGPR factor": [Rule(Hazard.MFMA_WRITE, 4), Rule(Hazard.AGPR_WRITE, 3)],
+        "MFMA C": [Rule(Hazard.MFMA_WRITE, 2, unless_forwarded=True), Rule(Hazard.AGPR_WRITE, 1)],
+        "AGPR read": [Rule(Hazard.MFMA_WRITE, {2: 4, 8: 10, 16: 18}), Rule(Hazard.AGPR_WRITE, 3)],
+        "AGPR write": [
+            Rule(Hazard.MFMA_WRITE, {2: 1, 8: 7, 16: 15}),
+            Rule(Hazard.MFMA_READ_C, {2: 0, 8: 5, 16: 13}),
+        ],
+    },
+}
+
+
 class Mark(NamedTuple):
+    """A register that an instruction leaves unsafe to use for a while."""
+
     cause: Hazard
     register: Register
     position: int | None = None  # the operand's bit in M0's indexing mode, if it can be indexed
 
 
 class Need(NamedTuple):
-    cause: Hazard
+    """A register that an instruction uses in a role for which there are rules."""
+
+    role: str
     register: Register
-    wait_states: int | tuple[int, int, int]
-    action: str = "reads {}"
+    action: str = "reads {}"  # the words of a finding
     position: int | None = None  # as in a Mark
-    unless_forwarded: bool = False  # as the very same registers are, between MFMAs of one shape
-    unless_rewritten: bool = False  # by the scalar unit, which waits for the VALU's write
-
-    @property
-    def by_shape(self) -> tuple[int, ...]:
-        states = self.wait_states
-        return (states,) * len(MFMA_SHAPES) if isinstance(states, int) else states
-
-
-def shape_of(instruction: Instruction) -> int:
-    """An index into MFMA_SHAPES; 0 for other instructions."""
-    name = instruction.mnemonic
-    return next((n for n, shape in enumerate(MFMA_SHAPES) if shape in name), 0)
 
 
 def marks_of(instruction: Instruction) -> Iterator[Mark]:
-    name, operands = instruction.mnemonic, instruction.operands
-    if name.startswith("v_mfma"):
+    name, operands, access = instruction.semantic, instruction.operands, instruction.access
+    if instruction.matrix:
         yield from (Mark(Hazard.MFMA_WRITE, each) for each in _registers(operands["vdst"]))
         yield from (Mark(Hazard.MFMA_READ_C, each) for each in _registers(operands["src2"]))
     elif name == "v_accvgpr_write_b32":
         yield from (Mark(Hazard.AGPR_WRITE, each) for each in _registers(operands["vdst"]))
-    elif name.startswith("v_"):
+    elif instruction.unit is Unit.VALU:
         yield from (Mark(Hazard.VGPR_WRITE, *each) for each in _vector_results(instruction))
         yield from (Mark(Hazard.SGPR_WRITE, each) for each in _registers(operands.get("sdst")))
-        if name.startswith("v_cmpx"):
+        if Trait.CMPX in instruction.traits:
             yield Mark(Hazard.SGPR_WRITE, EXEC)
-    elif name.startswith("s_setreg"):
+    elif Trait.SETREG in instruction.traits:
         field, register = _hardware_register(instruction)
         yield Mark(Hazard.SETREG, register)
         if register == _MODE and (1 << field.size) - 1 << field.offset & VSKIP:
             yield Mark(Hazard.SETREG_VSKIP, register)
     elif name == "s_setvskip":
         yield Mark(Hazard.SETVSKIP, _MODE)
-    elif name.startswith("s_"):
+    elif instruction.unit in Unit.SCALAR:
         if M0 in instruction.writes:
             yield Mark(Hazard.SALU_WRITE, M0)
         if instruction.writes.issuperset(EXEC.dwords()):
             yield Mark(Hazard.SALU_WRITE, EXEC)
-    elif "_load_" not in name and not isinstance(operands.get("soffset"), Register):
+    elif access and access.kind != "load" and not isinstance(operands.get("soffset"), Register):
         data = _registers(operands.get("vdata"))
         yield from (Mark(Hazard.WIDE_STORE, each) for each in data if each.count > 2)
 
 
-def needs_of(instruction: Instruction, config: WaveConfig) -> Iterator[Need]:
-    name = instruction.mnemonic
-    # The manual's list leaves out a buffer load into LDS, and Tensile does not pad it.
-    reaches_lds = instruction.modifiers.get("lds") and not name.startswith("buffer_load")
-    if name.startswith(_READS_M0_EARLY) or reaches_lds:
-        yield Need(Hazard.SALU_WRITE, M0, 1)
-    if name.startswith("s_"):
-        yield from _scalar_needs(instruction)
+def needs_of(instruction: Instruction, config: WaveConfig) -> list[tuple[Need, Rule]]:
+    """Pair each of an instruction's needs with each rule that its processor has for it."""
+    rules = RULES[config.processor.hazard_rules]
+    return [(need, rule) for need in _needs(instruction, config) for rule in rules[need.role]]
+
+
+def _needs(instruction: Instruction, config: WaveConfig) -> Iterator[Need]:
+    unit, traits = instruction.unit, instruction.traits
+    if Trait.SENDS_M0 in traits or instruction.indexed or _addresses_lds_early(instruction):
+        yield Need("early M0", M0)
+    if unit in Unit.SCALAR:
+        if Trait.SETREG in traits:
+            yield Need("setreg", _hardware_register(instruction)[1], "writes {}")
+        elif Trait.GETREG in traits:
+            yield Need("getreg", _hardware_register(instruction)[1])
         return
-    yield Need(Hazard.SETREG_VSKIP, _MODE, 2, "obeys VSKIP")
-    if name.startswith(("v_mfma", "v_accvgpr")):
+    yield Need("VSKIP", _MODE, "obeys VSKIP")
+    if unit is Unit.MATRIX or Trait.AGPR_MOVE in traits:
         yield from _matrix_needs(instruction)
-    if name.startswith("v_"):
+    if unit in Unit.VECTOR:
         yield from _valu_needs(instruction, config)
-    else:
-        yield from _memory_needs(instruction)
+    elif unit in (Unit.VMEM, Unit.FLAT):
+        implicit = [FLAT_SCRATCH] if FLAT_SCRATCH.dwords()[0] in instruction.reads else []
+        sources = _registers(*instruction.sources, *implicit)
+        yield from (Need("memory SGPR", source) for source in sources if source.file != "v")
 
 
-def _scalar_needs(instruction: Instruction) -> Iterator[Need]:
-    if instruction.mnemonic.startswith("s_setreg"):
-        yield Need(Hazard.SETREG, _hardware_register(instruction)[1], 2, "writes {}")
-    elif instruction.mnemonic == "s_getreg_b32":
-        yield Need(Hazard.SETREG | Hazard.SETVSKIP, _hardware_register(instruction)[1], 2)
+def _addresses_lds_early(instruction: Instruction) -> bool:
+    if not (access := instruction.access):
+        return False
+    # The manual's list leaves out a buffer load into LDS, and Tensile does not pad that.
+    is_exempt = access.space == "buffer" and access.kind == "load"
+    return access.addressing == "lane" or bool(instruction.modifiers.get("lds") and not is_exempt)
 
 
 def _valu_needs(instruction: Instruction, config: WaveConfig) -> Iterator[Need]:
-    name, operands = instruction.mnemonic, instruction.operands
+    traits, operands = instruction.traits, instruction.operands
     for result, position in _vector_results(instruction):
-        yield Need(Hazard.WIDE_STORE, result, 1, "writes {}", position)
-    carry = operands.get("src2") if name.startswith(("v_cndmask", "v_addc", "v_subb")) else None
+        yield Need("VALU result", result, "writes {}", position)
+    carry = operands.get("src2") if Trait.MASK_IN in traits else None
     for source in _registers(*instruction.sources):
         if source.file in _TESTED_FOR_ZERO:
-            yield Need(Hazard.SGPR_WRITE, _TESTED_FOR_ZERO[source.file], 5, f"reads {source}")
+            yield Need("zero test", _TESTED_FOR_ZERO[source.file], f"reads {source}")
         elif source.file == "lds_direct":
-            yield Need(Hazard.SALU_WRITE, M0, 1)
+            yield Need("early M0", M0)
         elif source != carry and (alias := _other_name_of_vcc(source, config)):
-            yield Need(Hazard.SGPR_WRITE, alias, 1, f"reads {source}, which is also {{}},")
-    if name in ("v_readlane_b32", "v_writelane_b32"):
+            yield Need("VCC's other name", alias, f"reads {source}, which is also {{}},")
+    if Trait.LANE_SELECT in traits:
         for lane in _registers(operands["src1"]):
-            yield Need(Hazard.SGPR_WRITE, lane, 4, "selects a lane with {}")
-    if name.startswith("v_div_fmas"):
-        yield Need(Hazard.SGPR_WRITE, VCC, 4)
+            yield Need("lane select", lane, "selects a lane with {}")
+    if Trait.READS_VCC in traits:
+        yield Need("implicit VCC", VCC)
     if "dpp_ctrl" in instruction.modifiers:
-        yield Need(Hazard.SGPR_WRITE, EXEC, 5, "with DPP reads {}")
+        yield Need("DPP EXEC", EXEC, "with DPP reads {}")
         for source, position in _vgprs(instruction, "src0"):  # the one that crosses lanes
-            yield Need(Hazard.VGPR_WRITE, source, 2, "with DPP reads {}", position)
+            yield Need("DPP source", source, "with DPP reads {}", position)
 
 
 def _matrix_needs(instruction: Instruction) -> Iterator[Need]:
     operands = instruction.operands
-    if instruction.mnemonic == "v_accvgpr_read_b32":
-        for source in _registers(operands["src0"]):
-            yield Need(Hazard.MFMA_WRITE, source, (4, 10, 18))
-            yield Need(Hazard.AGPR_WRITE, source, 3)
+    if instruction.semantic == "v_accvgpr_read_b32":
+        yield from (Need("AGPR read", each) for each in _registers(operands["src0"]))
         return
-    yield Need(Hazard.SGPR_WRITE, EXEC, 4, unless_rewritten=True)
+    yield Need("matrix EXEC", EXEC)
     for source, position in _vgprs(instruction, "src0", "src1"):
-        yield Need(Hazard.VGPR_WRITE, source, 2, position=position)
-    if instruction.mnemonic == "v_accvgpr_write_b32":
-        for result in _registers(operands["vdst"]):
-            yield Need(Hazard.MFMA_WRITE, result, (1, 7, 15), "writes {}")
-            yield Need(Hazard.MFMA_READ_C, result, (0, 5, 13), "writes {}")
-        return
-    for factor in _registers(operands["src0"], operands["src1"], file="a"):
-        yield Need(Hazard.MFMA_WRITE, factor, 4)
-        yield Need(Hazard.AGPR_WRITE, factor, 3)
-    for accumulator in _registers(operands["src2"]):
-        yield Need(Hazard.MFMA_WRITE, accumulator, 2, unless_forwarded=True)
-        yield Need(Hazard.AGPR_WRITE, accumulator, 1)
+        yield Need("matrix VGPR", source, position=position)
+    if instruction.matrix:
+        factors = _registers(operands["src0"], operands["src1"], file="a")
+        yield from (Need("AGPR factor", each) for each in factors)
+        yield from (Need("MFMA C", each) for each in _registers(operands["src2"]))
+    else:
+        yield from (Need("AGPR write", each, "writes {}") for each in _registers(operands["vdst"]))
 
 
-def _memory_needs(instruction: Instruction) -> Iterator[Need]:
-    if queue_of(instruction) in (Queue.MEMORY, Queue.FLAT):
-        implicit = [FLAT_SCRATCH] if FLAT_SCRATCH.dwords()[0] in instruction.reads else []
-        for source in _registers(*instruction.sources, *implicit):
-            if source.file != "v":
-                yield Need(Hazard.SGPR_WRITE, source, 5)
-
-
-def _vgprs(instruction: Instruction, *roles: str) -> Iterator[tuple[Register, int]]:
+def _vgprs(instruction: Instruction, *names: str) -> Iterator[tuple[Register, int]]:
     """Yield the VGPRs among these operands, each with its bit in M0's indexing mode."""
-    for role in roles:
-        for register in _registers(instruction.operands.get(role), file="v"):
-            yield register, INDEXED_AS[role]
+    for name in names:
+        for register in _registers(instruction.operands.get(name), file="v"):
+            yield register, INDEXED_AS[name]
 
 
 def _vector_results(instruction: Instruction) -> Iterator[tuple[Register, int]]:
-    swapped = ["src0"] if instruction.mnemonic == "v_swap_b32" else []
+    swapped = ["src0"] if Trait.SWAP in instruction.traits else []
     return _vgprs(instruction, "vdst", *swapped)
 
 

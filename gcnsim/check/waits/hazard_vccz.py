@@ -26,7 +26,7 @@ def note_vccz(state: Row, site: Immediate) -> None:
 
 
 @helper
-def judge_vccz(wave: Wave, state: Row, reporter: Immediate) -> None:
+def check_vccz(wave: Wave, state: Row, reporter: Immediate) -> None:
     if state[0] != _FRESH:
         report(wave, reporter, state[0], u64(0), 0)
         state[0] = _FRESH
@@ -40,6 +40,7 @@ def _reads_vccz(instruction: Instruction) -> bool:
 
 class StaleVccz(Observer):
     """Notes each write of VCC, and reports a read of VCCZ after a partial one."""
+
     def __init__(self, context: CheckContext) -> None:
         self._log, self._state = context.log, context.space.reserve(4)
 
@@ -53,7 +54,7 @@ class StaleVccz(Observer):
         with out.inserting_at(0):
             if _reads_vccz(instruction):
                 reporter = self._log.reporter(site, functools.partial(self._explain, instruction))
-                out.emit("judge_vccz", self._state, reporter)
+                out.emit("check_vccz", self._state, reporter)
             if written := instruction.writes & _HALVES:
                 cause = _FRESH if written == _HALVES else self._log.number_of(site)
                 out.emit("note_vccz", self._state, cause)

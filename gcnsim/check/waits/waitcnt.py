@@ -8,10 +8,30 @@ from collections.abc import Iterable
 from typing import Any
 
 from gcnsim.check.log import SITE_BITS, Explanation, Site, report
-from gcnsim.check.waits import counters
-from gcnsim.check.waits.counters import FIRST_SGPR_SLOT, LDS_SLOT, NONE, Queue, nth_load, use_at
+from gcnsim.check.waits.counters import (
+    BOTH_HALVES,
+    FIRST_SGPR_SLOT,
+    HIGH_HALF,
+    LDS_SLOT,
+    LGKM_LIMIT,
+    LOW_HALF,
+    MASK_WORDS,
+    NONE,
+    VM_LIMIT,
+    Queue,
+    first_common,
+    has_slot,
+    is_outstanding,
+    lands_before,
+    loads_at,
+    may_conflict,
+    nth_load,
+    use_at,
+    wait,
+    waits_needed,
+)
 from gcnsim.engine.emitter import WaveConfig
-from gcnsim.isa import Instruction, Register
+from gcnsim.isa import Instruction, Register, Unit
 from gcnsim.semantics.bits import has_lane, lane_bit
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import address_of, compiled
@@ -20,16 +40,16 @@ from gcnsim.semantics.types import Immediate, Row, i64, u32, u64
 
 WAITCNT = 1 << SITE_BITS  # marks this check's reports, as it shares its reporters with `hazard`
 _QUEUES = {
-    **dict.fromkeys(("GLOBAL", "SCRATCH", "MUBUF", "MTBUF"), Queue.MEMORY),
-    "DS": Queue.LDS,
-    "FLAT": Queue.FLAT,
-    "SMEM": Queue.SCALAR,
+    Unit.VMEM: Queue.MEMORY,
+    Unit.LDS: Queue.LDS,
+    Unit.FLAT: Queue.FLAT,
+    Unit.SMEM: Queue.SCALAR,
 }
 _SCALAR_FILES = ("s", "vcc", "flat_scratch", "xnack_mask")
 
 
 def queue_of(instruction: Instruction) -> Queue:
-    return _QUEUES.get(instruction.encoding, Queue.NONE)
+    return _QUEUES.get(instruction.unit, Queue.NONE)
 
 
 def counts_of(waitcnt: Instruction, config: WaveConfig) -> tuple[int, int]:
@@ -48,7 +68,8 @@ def slot_of(register: Register, config: WaveConfig) -> int | None:
 
 
 def loads_into_lds(instruction: Instruction) -> bool:
-    return bool(instruction.modifiers.get("lds")) and "_load_" in instruction.mnemonic
+    access = instruction.access
+    return bool(access and access.kind == "load" and instruction.modifiers.get("lds"))
 
 
 def packed_use(
@@ -60,22 +81,22 @@ def packed_use(
         slots = {slot_of(register, config) for register in registers if register not in displaced}
         return sum(1 << slot for slot in slots if slot is not None)
 
-    name, queue = instruction.mnemonic, queue_of(instruction)
-    reads, writes, halves = mask(instruction.reads), mask(instruction.writes), counters.BOTH_HALVES
-    if queue and writes and "_d16" in name:
+    access, queue = instruction.access, queue_of(instruction)
+    reads, writes, halves = mask(instruction.reads), mask(instruction.writes), BOTH_HALVES
+    if writes and access and access.half is not None:
         # Such a load spares the other half by not writing it, so it reads only its address.
         sources = (each.dwords() for each in instruction.sources if isinstance(each, Register))
         reads &= ~writes | mask(dword for dwords in sources for dword in dwords)
-        if (queue is Queue.LDS or not config.sram_ecc) and "_xy" not in name:
-            halves = counters.HIGH_HALF if "_hi" in name else counters.LOW_HALF
+        if (queue is Queue.LDS or not config.sram_ecc) and access.components < 2:
+            halves = HIGH_HALF if access.half else LOW_HALF
     touched = _folded(reads | writes)
     writes |= loads_into_lds(instruction) << LDS_SLOT
-    masks = b"".join(each.to_bytes(8 * counters.MASK_WORDS, "little") for each in (reads, writes))
+    masks = b"".join(each.to_bytes(8 * MASK_WORDS, "little") for each in (reads, writes))
     return struct.pack("<6Q", *touched, *_folded(writes), queue, halves) + masks
 
 
 def _folded(mask: int) -> tuple[int, int]:
-    v0, v64, v128, v192, s0, s64 = struct.unpack("<6Q", mask.to_bytes(8 * counters.MASK_WORDS, "little"))
+    v0, v64, v128, v192, s0, s64 = struct.unpack("<6Q", mask.to_bytes(8 * MASK_WORDS, "little"))
     return v0 | v64 | v128 | v192, s0 | s64
 
 
@@ -86,7 +107,7 @@ def explain_waitcnt(user: Instruction, load: Site, detail: int, config: WaveConf
         summary = f"{user.mnemonic} writes {what}, which an earlier {loader} may yet overwrite"
     else:
         summary = f"{user.mnemonic} reads {what} while {loader} may still be loading it"
-    counts = [f"vmcnt({vm})"] * (vm < counters.VM_LIMIT) + [f"lgkmcnt({lgkm})"] * (lgkm < counters.LGKM_LIMIT)
+    counts = [f"vmcnt({vm})"] * (vm < VM_LIMIT) + [f"lgkmcnt({lgkm})"] * (lgkm < LGKM_LIMIT)
     fix = f"wait for the load first: s_waitcnt {' '.join(counts)}"
     return Explanation("waitcnt", summary, ("loaded", load), fix)
 
@@ -104,10 +125,10 @@ def name_of_slot(slot: int, user: Instruction, config: WaveConfig) -> str:
 def _report(
     wave: Wave, loads: Any, load: Any, reporter: int, slot: int, is_write: bool, lanes: int
 ) -> None:
-    vm, lgkm = counters.waits_needed(loads, load)
+    vm, lgkm = waits_needed(loads, load)
     detail = slot | i64(is_write) << 16 | vm << 32 | lgkm << 48
     report(wave, reporter, WAITCNT | load.site, lanes, detail)
-    counters.wait(loads, vm, lgkm)
+    wait(loads, vm, lgkm)
 
 
 @compiled
@@ -116,15 +137,15 @@ def _report_latest_conflict(wave: Wave, loads: Any, use: Any, reporter: int, lan
     for n in range(loads.count - 1, -1, -1):
         load = nth_load(loads, n)
         loaded = use_at(load.use)
-        if not counters.may_conflict(loaded, use) or not counters.is_outstanding(loads, load):
+        if not may_conflict(loaded, use) or not is_outstanding(loads, load):
             continue
         is_scalar = loaded.queue == Queue.SCALAR
         common = load.lanes & lanes
-        slot, is_write = counters.first_common(loaded.writes, use.reads) if common else NONE, False
+        slot, is_write = first_common(loaded.writes, use.reads) if common else NONE, False
         # A vector instruction writes its SGPRs even when no lane is active.
         races = (common != 0 or is_scalar) and loaded.halves & use.halves != 0
-        if slot == NONE and races and not counters.lands_before(loads, load, use.queue):
-            slot, is_write = counters.first_common(loaded.writes, use.writes), True
+        if slot == NONE and races and not lands_before(loads, load, use.queue):
+            slot, is_write = first_common(loaded.writes, use.writes), True
         if slot != NONE:
             _report(wave, loads, load, reporter, slot, is_write, u64(0) if is_scalar else common)
             return True
@@ -133,12 +154,13 @@ def _report_latest_conflict(wave: Wave, loads: Any, use: Any, reporter: int, lan
 
 @compiled
 def check_use(wave: Wave, loads: Any, use: Any, reporter: int, lanes: int) -> None:
-    while counters.may_conflict(loads, use) and _report_latest_conflict(wave, loads, use, reporter, lanes):
+    """Report each outstanding load that conflicts with `use`."""
+    while may_conflict(loads, use) and _report_latest_conflict(wave, loads, use, reporter, lanes):
         pass
 
 
 @helper
-def judge_displaced_use(
+def check_displaced_use(
     wave: Wave,
     state: Row,
     reporter: Immediate,
@@ -150,11 +172,11 @@ def judge_displaced_use(
     is_write: Immediate,
 ) -> None:
     """Check an operand that M0 displaces. `end` is the slot after its register file's last."""
-    loads = counters.loads_at(address_of(state))
+    loads = loads_at(address_of(state))
     use = loads.indexed
-    use.queue, use.halves = Queue.NONE, counters.BOTH_HALVES
+    use.queue, use.halves = Queue.NONE, BOTH_HALVES
     use.touched_vgprs = use.touched_sgprs = ALL_LANES
-    for word in range(counters.MASK_WORDS):
+    for word in range(MASK_WORDS):
         use.reads[word] = use.writes[word] = 0
     mask = use.writes if is_write else use.reads
     for each in range(slot + displacement, min(slot + displacement + count, end)):
@@ -164,7 +186,7 @@ def judge_displaced_use(
 
 @helper
 def note_lds_destination(wave: Wave, state: Row) -> None:
-    loads = counters.loads_at(address_of(state))
+    loads = loads_at(address_of(state))
     nth_load(loads, loads.count - 1).lds_address = wave.addresses[0]
 
 
@@ -181,15 +203,16 @@ def _lanes_in_reach(wave: Wave, load: Any, size: int) -> int:
 
 
 @helper
-def judge_lds_use(
+def check_lds_use(
     wave: Wave, state: Row, reporter: Immediate, size: Immediate, access: Immediate
 ) -> None:
-    loads = counters.loads_at(address_of(state))
+    """Report an access to LDS that touches what one of the wave's loads may still be writing."""
+    loads = loads_at(address_of(state))
     if not has_lane(loads.written_sgprs, LDS_SLOT % 64):
         return
     for n in range(loads.count - 1, -1, -1):
         load = nth_load(loads, n)
-        if counters.has_slot(use_at(load.use).writes, LDS_SLOT) and counters.is_outstanding(loads, load):
+        if has_slot(use_at(load.use).writes, LDS_SLOT) and is_outstanding(loads, load):
             lanes = _lanes_in_reach(wave, load, size)
             if lanes:
                 _report(wave, loads, load, reporter, LDS_SLOT, access == Access.WRITE, lanes)

@@ -12,13 +12,11 @@ import numpy as np
 
 from gcnsim.check.context import CheckContext
 from gcnsim.check.log import Explanation, Site
-from gcnsim.check.spaces import REACH_LDS
 from gcnsim.check.usage import Displaced, displaced_operands, lanes_used
-from gcnsim.check.waits import hazard
+from gcnsim.check.waits import counters, hazard, waitcnt
+from gcnsim.check.waits.counters import Queue, count_access, loads_at, may_conflict, use_at
 from gcnsim.check.waits.hazard_clauses import CLAUSE, explain_clause
 from gcnsim.check.waits.hazard_vccz import StaleVccz
-from gcnsim.check.waits import waitcnt
-from gcnsim.check.waits import counters
 from gcnsim.engine.codegen.native import function_address
 from gcnsim.engine.emitter import Emitter, WaveConfig
 from gcnsim.engine.observer import Observer
@@ -42,18 +40,18 @@ _suspect_at = struct_at(numba.from_dtype(_SUSPECT))
 @helper
 def start_waits(state: Row) -> None:
     hazard.forget_history(hazard.history_at(address_of(state) + _HISTORY))
-    counters.forget_loads(counters.loads_at(address_of(state) + _LOADS))
+    counters.forget_loads(loads_at(address_of(state) + _LOADS))
 
 
 def examine_suspect(wave_address: int, state: int) -> int:
     """Check an instruction that failed the quick tests. As a call, it keeps the fast path short."""
     wave, suspect = wave_at(wave_address), _suspect_at(state)
-    history, loads = hazard.history_at(state + _HISTORY), counters.loads_at(state + _LOADS)
+    history, loads = hazard.history_at(state + _HISTORY), loads_at(state + _LOADS)
     spacing = hazard.spacing_at(suspect.facts + _SPACING)
     if hazard.may_be_early(history, spacing):
         hazard.check_spacing(wave, history, spacing, suspect.reporter)
     hazard.take_wait_state(wave, history, spacing, suspect.site)
-    waitcnt.check_use(wave, loads, counters.use_at(suspect.facts), suspect.reporter, suspect.lanes)
+    waitcnt.check_use(wave, loads, use_at(suspect.facts), suspect.reporter, suspect.lanes)
     return 0
 
 
@@ -61,8 +59,11 @@ def examine_suspect(wave_address: int, state: int) -> int:
 def _issue(
     wave: Wave, state: int, facts: int, reporter: int, site: int, lanes: int, examine: int
 ) -> None:
+    """Take an instruction's wait state, and call `examine` if it may be early or meet a load."""
     history, spacing = hazard.history_at(state + _HISTORY), hazard.spacing_at(facts + _SPACING)
-    if hazard.may_be_early(history, spacing) | counters.may_conflict(counters.loads_at(state + _LOADS), counters.use_at(facts)):
+    if hazard.may_be_early(history, spacing) | may_conflict(
+        loads_at(state + _LOADS), use_at(facts)
+    ):
         suspect = _suspect_at(state)
         suspect.facts, suspect.reporter, suspect.site, suspect.lanes = facts, reporter, site, lanes
         call(examine, address_of(wave), state)
@@ -93,14 +94,15 @@ def issue_access(
     lanes: u64,
     examine: Immediate,
 ) -> None:
+    """Issue a memory instruction, and add it to the wave's outstanding accesses."""
     _issue(wave, address_of(state), facts, reporter, site, lanes, examine)
-    counters.count_access(counters.loads_at(address_of(state) + _LOADS), counters.use_at(facts), site, lanes)
+    count_access(loads_at(address_of(state) + _LOADS), use_at(facts), site, lanes)
 
 
 @helper
 def issue_waitcnt(state: Row, vmcnt: Immediate, lgkmcnt: Immediate) -> None:
     hazard.idle(hazard.history_at(address_of(state) + _HISTORY), 1)
-    counters.wait(counters.loads_at(address_of(state) + _LOADS), vmcnt, lgkmcnt)
+    counters.wait(loads_at(address_of(state) + _LOADS), vmcnt, lgkmcnt)
 
 
 @helper
@@ -117,13 +119,14 @@ class _Facts(NamedTuple):
 def _facts(
     instruction: Instruction, config: WaveConfig, unused: frozenset[Register], mode: int
 ) -> _Facts:
-    data = waitcnt.packed_use(instruction, config, unused) + hazard.packed_spacing(instruction, config, mode)
-    memory = np.frombuffer(data, np.uint8)
+    use = waitcnt.packed_use(instruction, config, unused)
+    memory = np.frombuffer(use + hazard.packed_spacing(instruction, config, mode), np.uint8)
     return _Facts(memory, memory.ctypes.data)
 
 
 class WaitcntAndHazard(Observer):
     """Follows a wave's outstanding loads and its recent instructions, and checks each next one."""
+
     def __init__(self, context: CheckContext) -> None:
         self._config, self._log = context.config, context.log
         self._state = context.space.reserve(_LOADS + counters.LOADS_BYTES)
@@ -140,7 +143,7 @@ class WaitcntAndHazard(Observer):
             out.emit("start_clauses", self._clause)
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
-        name, site = instruction.mnemonic, Site(out.pc, instruction)
+        name, site = instruction.semantic, Site(out.pc, instruction)
         if name == "s_nop":
             with out.inserting_at(0):
                 out.emit("issue_nop", self._state, cast(int, instruction.operands["simm16"]))
@@ -149,7 +152,7 @@ class WaitcntAndHazard(Observer):
                 out.emit("issue_waitcnt", self._state, *waitcnt.counts_of(instruction, out.config))
         else:
             reporter = self._reporter(site, hazard.explain_hazard)
-            if waitcnt.queue_of(instruction):
+            if out.accesses:
                 self._follow_lds(out, instruction, reporter)
             self._issue(out, site, reporter)
             self._vccz.observe(out, instruction)
@@ -161,14 +164,15 @@ class WaitcntAndHazard(Observer):
         mode = out.mode & (GPR_INDEXING | VSKIP)
         facts = _facts(instruction, self._config, instruction.writes if skipped else unused, mode)
         self._in_use.append(facts)
-        queue, number = counters.Queue.NONE if skipped else waitcnt.queue_of(instruction), self._log.number_of(site)
+        queue = Queue.NONE if skipped else waitcnt.queue_of(instruction)
+        number = self._log.number_of(site)
         with out.inserting_at(0):
             lanes = out.constant(0) if skipped else lanes_used(out, instruction)
             for operand in displaced:
                 self._check_displaced(out, operand, reporter, lanes)
             words = self._state, facts.address, reporter, number, lanes, self._examine
             out.emit("issue_access" if queue else "issue", *words)
-            if self._clause is not None and queue not in (counters.Queue.NONE, counters.Queue.LDS):
+            if self._clause is not None and queue not in (Queue.NONE, Queue.LDS):
                 access = facts.address, self._reporter(site, explain_clause), number
                 out.emit("join_clause", self._clause, self._history, *access)
 
@@ -178,18 +182,16 @@ class WaitcntAndHazard(Observer):
         if register.file == "s":
             first, size = counters.FIRST_SGPR_SLOT, config.sgpr_count
         slots = first + register.index, operand.displacement(out), register.count, first + size
-        out.emit("judge_displaced_use", self._loads, reporter, lanes, *slots, operand.is_write)
+        out.emit("check_displaced_use", self._loads, reporter, lanes, *slots, operand.is_write)
 
     def _follow_lds(self, out: Emitter, instruction: Instruction, reporter: int) -> None:
         """Follow loads into LDS, which are tracked by address, where addresses are known."""
-        for index, (handler, words) in reversed(list(enumerate(out.micro_ops))):
-            if handler.name not in REACH_LDS:
-                continue
-            with out.inserting_at(index + 1):
+        for access in (each for each in out.accesses if each.may_reach_lds):
+            with out.after(access.translation):
                 if waitcnt.loads_into_lds(instruction):
                     out.emit("note_lds_destination", self._loads)
-                elif waitcnt.queue_of(instruction) is not counters.Queue.MEMORY:
-                    out.emit("judge_lds_use", self._loads, reporter, *words[-2:])
+                elif waitcnt.queue_of(instruction) is not Queue.MEMORY:
+                    out.emit("check_lds_use", self._loads, reporter, access.size, access.kind)
 
     def _reporter(self, site: Site, explain_other: _Explain) -> int:
         """Register a reporter for both checks. The WAITCNT bit of a report tells them apart."""
@@ -197,4 +199,5 @@ class WaitcntAndHazard(Observer):
 
     def _explain(self, site: Site, explain_other: _Explain, other: int, detail: int) -> Explanation:
         chosen = waitcnt.explain_waitcnt if other & waitcnt.WAITCNT else explain_other
-        return chosen(site.instruction, self._log.site(other & ~waitcnt.WAITCNT), detail, self._config)
+        earlier = self._log.site(other & ~waitcnt.WAITCNT)
+        return chosen(site.instruction, earlier, detail, self._config)

@@ -17,7 +17,7 @@ from gcnsim.timing.model.deadlock import compare_with_snapshot
 from gcnsim.timing.model.lds import lds_access
 from gcnsim.timing.model.queues import drained_to
 from gcnsim.timing.model.scalar_memory import scalar_access
-from gcnsim.timing.model.state import NEVER, Effect, Stall, Pipe, nth_simd, operation_at, slot_at
+from gcnsim.timing.model.state import NEVER, Effect, Pipe, Stall, nth_simd, operation_at, slot_at
 from gcnsim.timing.model.vector_memory import vector_access
 from gcnsim.timing.model.waves import count_until, resume, stall, take_next
 from gcnsim.timing.model.workgroups import PRIORITY, stop

@@ -52,6 +52,7 @@ class Effect(IntEnum):
 
 class Stall(IntEnum):
     """A reason for which a wave cannot issue."""
+
     VECTOR_MEMORY = 0
     SCALAR_MEMORY = 1
     LDS = 2

@@ -10,7 +10,7 @@ from gcnsim.semantics.state import STOP, Status, Wave, wave_at
 from gcnsim.semantics.types import i64
 from gcnsim.timing.model.queues import drained_to, enqueue
 from gcnsim.timing.model.scalar_memory import fetch
-from gcnsim.timing.model.state import NEVER, Stall, Pipe, operation_at
+from gcnsim.timing.model.state import NEVER, Pipe, Stall, operation_at
 from gcnsim.timing.parameters import LINE, TURN
 
 _HEADER_BYTES = HEADER.itemsize
