@@ -46,7 +46,7 @@ class Translation:
     def keep(self, finished: Execution) -> None:
         """Keep a small execution's memory for the next launch of the same shape."""
         if finished.is_small:
-            finished.let_go()
+            finished.release()
             self._idle = finished
 
 

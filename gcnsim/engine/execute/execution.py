@@ -82,7 +82,7 @@ class Execution:
         self._launch_address, *self._worker_addresses = self._at_the_start
         self.is_small = all(block.size < SMALL for block in self._memory)
 
-    def let_go(self) -> None:
+    def release(self) -> None:
         """Drop the finished dispatch's memory and host, and keep the rest for a `restart`."""
         self.dispatch.regions, self.dispatch.serve_host = _NO_REGIONS, lambda: False
         self.dispatch.map_memory = lambda: None
