@@ -10,6 +10,7 @@ from gcnsim.engine.execute.workers import (
     launch_at,
     worker_at,
 )
+from gcnsim.isa.processors import shared_by_all
 from gcnsim.semantics.primitives import address_of, at, compiled
 from gcnsim.semantics.state import (
     ALL_LANES,
@@ -23,6 +24,9 @@ from gcnsim.semantics.state import (
     wave_at,
 )
 from gcnsim.semantics.types import i64, u32, u64
+
+# Every user of `id_dimensions`, here and in the check for undefined data, relies on this order.
+assert shared_by_all(lambda each: each.workitem_id_vgprs) == (0, 1, 2)
 
 
 @compiled
