@@ -119,7 +119,7 @@ def test_workgroups_that_wait_for_later_ones():
     in_lockstep(module, "k", np.zeros(9, np.int32), grid=9, block=128)
 
 
-def test_a_deadlock_of_the_original_is_raised_though_the_twin_counts_on():
+def test_a_deadlock_of_the_original_is_raised_though_the_candidate_counts_on():
     module = hip('extern "C" __global__ void k(int *flag) { while (!atomicAdd(flag, 0)) {} }')
     with pytest.raises(gcnsim.KernelFault, match="proven deadlock"):
         in_lockstep(module, "k", np.zeros(1, np.int32), grid=2, block=64)
