@@ -35,6 +35,12 @@ MISCOMPILED = {
     # Seen in the output of opt -passes=amdgpu-codegenprepare. LLVM 22 is right.
     ("clang-19", 1, 1077): "the 64-bit unsigned remainder of -1 is narrowed to 32 bits",
     ("clang-19", 1, 2198): "the 64-bit unsigned quotient of a negative char is narrowed to 7 bits",
+    # Seen in the disassembly at -O2 and -O3.
+    (
+        "ziglang",
+        4,
+        31,
+    ): "lanes that break out of a loop take a value from v15, which nothing writes",
     # Seen in the disassembly: v[i % 2] += x then writes both elements.
     **{
         (compiler, 4, 2686): "the tests i % 2 == 0 and i % 2 == 1 share one s_bitcmp0_b32"
