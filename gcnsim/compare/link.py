@@ -14,6 +14,7 @@ import numpy as np
 
 from gcnsim.engine.execute.record_loop import execute
 from gcnsim.engine.execute.startup import follow
+from gcnsim.engine.raw_memory import struct_of
 from gcnsim.semantics.bits import has_lane
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import (
@@ -42,12 +43,8 @@ class Diverged(IntEnum):
     STALLED = 5  # inserted code waits for other waves, or never ends
 
 
-def _words(*names: str) -> np.dtype[Any]:
-    return np.dtype([(name, "i8") for name in names])
-
-
 # What the two sides share. "Ours" is the original's, and "theirs" the candidate's.
-LINK = _words(
+LINK = struct_of(
     *("launch", "worker"),  # the second kernel's LAUNCH and WORKER
     *("notes", "notes_size"),  # where a candidate has its NOTES, and how much to clear there
     *("instructions", "limit"),  # how many the candidates have run, and may run
@@ -56,7 +53,7 @@ LINK = _words(
     *("diverged", "candidate", "pc"),  # why they diverged, in which wave, and at which of our pcs
     *("register", "lane", "ours", "theirs"),  # where a value differed, and the two values
 )
-NOTES = _words("parked_at", "branch")  # an original's pc, and the last branch taken since; or 0
+NOTES = struct_of("parked_at", "branch")  # an original's pc, and the last branch taken since; or 0
 # The registers to compare at one instruction are a header, and then that many OPERANDs.
 # `only_moved` says that the instruction passes values on without computing with them.
 OPERANDS = np.dtype([("scalars", "i4"), ("vectors", "i4"), ("only_moved", "i8")])

@@ -9,6 +9,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from gcnsim.engine.raw_memory import struct_of
 from gcnsim.semantics.control import stop
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.memory.bounds import region_for
@@ -30,12 +31,8 @@ class StorageSpace(IntEnum):
     REGISTERS, LDS, SCRATCH, GLOBAL = range(4)
 
 
-def _struct(*names: str) -> np.dtype[Any]:
-    return np.dtype([(name, "i8") for name in names])
-
-
 # A replay has one CONTROL, which Python and the probe share.
-CONTROL = _struct(
+CONTROL = struct_of(
     "now",  # the current moment
     "deadline",  # the moment from which Python is called, whatever else happens
     "host",  # the C function that calls Python with a wave and the reasons
@@ -54,14 +51,14 @@ CONTROL = _struct(
     "last_pc",  # that instruction
 )
 # Each instruction has a SITE.
-SITE = _struct(
+SITE = struct_of(
     "pc",  # its device address
     "effects",  # WRITES_REGISTERS, WRITES_MEMORY and ENDS
     "waves",  # those to break for: 0, or the address of a count and that many (start, end) pairs
     "is_target",  # whether a step may end here
 )
 # A SPAN is watched bytes. They are copied before an instruction that may change them.
-SPAN = _struct(
+SPAN = struct_of(
     "first_wave",  # the first of the waves whose instructions are watched
     "end_wave",  # one past the last
     "space",  # a `StorageSpace`

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import gcnsim
-from gcnsim.api import launch
+from gcnsim.device import running
 from tests.support.kernels import assembly, example, hip
 from tests.support.terminal import on_a_terminal
 from tests.support.waiting import COUNTS_FOR_EVER, WAITS, hang_of
@@ -86,12 +86,12 @@ def test_the_budget_is_exact(threads):
 
 @pytest.mark.parametrize("grid", [1, 5000])
 def test_the_default_budget_is_for_each_workgroup(monkeypatch, grid):
-    monkeypatch.setattr(launch, "GROUP_BUDGET", 20_000_000)
+    monkeypatch.setattr(running, "GROUP_BUDGET", 20_000_000)
     assert "default budget" in hang_of(assembly(COUNTS_FOR_EVER), grid=grid, block=64)
 
 
 def test_many_short_workgroups_never_meet_the_default_budget(monkeypatch):
-    monkeypatch.setattr(launch, "GROUP_BUDGET", 100)
+    monkeypatch.setattr(running, "GROUP_BUDGET", 100)
     assert assembly("s_nop 0\ns_endpgm").launch(grid=1000, block=64).instructions == 2000
 
 
@@ -145,7 +145,7 @@ def test_a_hang_shows_the_loop_its_exec_and_what_stopped_changing(check):
 
 
 def test_sleeping_while_others_work_costs_no_budget_but_sleeping_for_ever_does(monkeypatch):
-    monkeypatch.setattr(launch, "GROUP_BUDGET", 100_000)
+    monkeypatch.setattr(running, "GROUP_BUDGET", 100_000)
     flags = np.array([0] * 40 + [1], np.int32)
     hip(WAITS)["relay"].launch(flags, 3, grid=40, block=64, threads=1)
     assert flags[0] == 41

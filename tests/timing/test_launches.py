@@ -10,8 +10,8 @@ from click.testing import CliRunner
 
 import gcnsim
 import instrument
-from gcnsim.api import launch
 from gcnsim.cli import main
+from gcnsim.device import running
 from gcnsim.timing.parameters import RANGES
 from tests.support.hostcalls import PROTOCOL, with_rocm
 from tests.support.kernels import EXAMPLES, assembly, example, hip
@@ -218,7 +218,7 @@ def test_the_budget_is_exact():
 
 
 def test_the_default_budget_runs_from_when_a_workgroup_last_finished(monkeypatch):
-    monkeypatch.setattr(launch, "GROUP_BUDGET", 1_000_000)
+    monkeypatch.setattr(running, "GROUP_BUDGET", 1_000_000)
     message = hang_of(assembly(COUNTS_FOR_EVER), grid=500, block=64, timing=True)
     assert "the resident workgroups of k used up the default budget" in message
     brief = assembly(".rept 999\ns_nop 0\n.endr\ns_endpgm")
