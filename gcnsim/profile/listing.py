@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from gcnsim.api.module import Kernel
-from gcnsim.codeobject import CodeObject
 from gcnsim.codeobject.disassembly import Disassembler
 from gcnsim.timing.results import InstructionCost
 
@@ -30,9 +29,8 @@ class ListingEntry:
 
 def listing_of(kernel: Kernel, costs: Mapping[int, InstructionCost]) -> list[ListingEntry]:
     """List, in address order, each function that ran at all, and what ran outside any."""
-    code, ran = kernel.code, sorted(costs)
-    images = kernel.module.images
-    base, disassembler = images.load(code).base, Disassembler(code)
+    images, base = kernel.module.images, kernel.image.base
+    ran, disassembler = sorted(costs), Disassembler(kernel.code)
 
     def entry_at(pc: int, function: str | None) -> ListingEntry:
         found = next(disassembler.statements(images.fetch(base + pc), pc))._asdict()
@@ -44,7 +42,7 @@ def listing_of(kernel: Kernel, costs: Mapping[int, InstructionCost]) -> list[Lis
         return ran[index] if index < len(ran) else otherwise
 
     entries = {}
-    for name, pc, end in _functions(kernel, code):
+    for name, pc, end in _functions(kernel):
         if next_that_ran(pc, end) < end:
             while pc < end:
                 entries[pc] = entry_at(pc, name)
@@ -54,8 +52,8 @@ def listing_of(kernel: Kernel, costs: Mapping[int, InstructionCost]) -> list[Lis
     return [entries[pc] for pc in sorted(entries)]
 
 
-def _functions(kernel: Kernel, code: CodeObject) -> Iterator[tuple[str, int, int]]:
-    for symbol in code.symbols.values():
+def _functions(kernel: Kernel) -> Iterator[tuple[str, int, int]]:
+    for symbol in kernel.code.symbols.values():
         if symbol.kind == "function" and symbol.name != kernel.name:
             yield symbol.name, symbol.address, symbol.address + symbol.size
     yield kernel.name, kernel.info.entry, kernel.info.entry + kernel.info.size

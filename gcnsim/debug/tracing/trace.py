@@ -57,7 +57,7 @@ class Trace:
             self._waves = [script.grid.numbers_in(each) for each in _several(waves)]
         if pcs is not None:
             locations = Locations(LoadedCode(launch.places.images), launch.kernel.image)
-            entry = launch.kernel.image.base + launch.kernel.info.entry
+            entry = launch.kernel.entry
             self._pcs = {pc for each in _several(pcs) for pc in locations.covered(each, entry)}
         self._described = functools.cache(functools.partial(_describe, launch))
         self.run: Run | None = None  # the result, once the last entry has been read
