@@ -26,7 +26,8 @@ class Journal:
         self._path = path
         self._results = list(_read(path)) if path.exists() else []
         self.latest = {job_key(result): result for result in self._results}
-        self._rewrite(self._results)  # this drops a torn last line, which would spoil the next
+        # This drops a torn last line, which would spoil the next.
+        write_atomically(path, _lines(self._results))
 
     def add(self, fields: Mapping[str, Any]) -> None:
         result = {"version": RESULTS_VERSION, **fields}
@@ -39,9 +40,6 @@ class Journal:
         kept = set(map(id, results))
         if old := [each for each in self._results if id(each) not in kept and each["inputs"]]:
             _append(self._path.with_name(f"{self._path.name}.old"), old)
-        self._rewrite(results)
-
-    def _rewrite(self, results: list[Result]) -> None:
         write_atomically(self._path, _lines(results))
 
 

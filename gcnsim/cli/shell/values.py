@@ -25,7 +25,6 @@ class Format:
 
     count: int | None = None
     letter: str = ""
-    bits: int | None = None
     kind: str | None = None
 
     @classmethod
@@ -44,7 +43,7 @@ class Format:
         kind = next((word for word in words if word in TYPES), None)
         kind = kind or (f"{_KINDS.get(letter, 'u')}{bits}" if bits else None)
         count = int(match["count"]) if match["count"] else None
-        return cls(count, letter, bits, kind), text[match.end() :]
+        return cls(count, letter, kind), text[match.end() :]
 
     def words(self, data: Any) -> list[str]:
         """Format each element. A letter reinterprets its bits, and does not convert it."""
