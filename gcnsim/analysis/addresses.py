@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from gcnsim.analysis.graph import Step
 from gcnsim.analysis.registers import RegisterSet, effects, register_operand, set_of
 from gcnsim.isa import Constant, Flow, Instruction, Operand, Register
 
@@ -23,27 +24,26 @@ class AddressUses(NamedTuple):
     escaped: set[int]  # the computed addresses that are used as data, and so may be stored
 
 
-def trace(pc: int, instructions: Sequence[Instruction], slots: Mapping[int, int]) -> AddressUses:
-    """Follow the addresses in a run at `pc`. `slots` is the global offset table, by address."""
+def trace(run: Sequence[Step], slots: Mapping[int, int]) -> AddressUses:
+    """Follow the addresses in a run of steps. `slots` is the global offset table, by address."""
     found = AddressUses({}, set(), set())
     known: dict[Operand | None, int] = {}
     resume = 0
-    for index, instruction in enumerate(instructions):
-        here, pc = pc, pc + instruction.size
+    for index, (pc, instruction, _) in enumerate(run):
         if index < resume or (not known and instruction.semantic != "s_getpc_b64"):
             continue
         operands = instruction.operands
         source = known.get(operands.get("src0", operands.get("sbase")))
         if source is not None and instruction.flow in (Flow.INDIRECT_JUMP, Flow.INDIRECT_CALL):
-            found.targets[here] = source
+            found.targets[pc] = source
         elif instruction.semantic not in _KEEPING:
             read = effects(instruction).reads
             found.escaped.update(at for pair, at in known.items() if _overlaps(pair, read))
         known = _surviving(known, instruction)
         address = None
         match instruction.semantic:
-            case "s_getpc_b64" if idiom := _displacement(instructions[index : index + 5]):
-                address, resume = (pc + idiom[0]) % (1 << 64), index + idiom[1]
+            case "s_getpc_b64" if idiom := _displacement(run[index : index + 5]):
+                address, resume = (run[index].end + idiom[0]) % (1 << 64), index + idiom[1]
             case "s_mov_b64":
                 address = source
             case "s_load_dwordx2" if source is not None and "soffset" not in operands:
@@ -65,9 +65,9 @@ def _overlaps(pair: Operand | None, registers: RegisterSet) -> bool:
     return isinstance(pair, Register) and bool(set_of(pair) & registers)
 
 
-def _displacement(instructions: Sequence[Instruction]) -> tuple[int, int] | None:
+def _displacement(steps: Sequence[Step]) -> tuple[int, int] | None:
     """Return the constant that is added to an s_getpc_b64's result, and the idiom's length."""
-    get_pc, *rest = instructions
+    get_pc, *rest = (step.instruction for step in steps)
     halves = register_operand(get_pc, "sdst").dwords()
     for idiom, sign in _IDIOMS.items():
         if tuple(each.semantic for each in rest[: len(idiom)]) != idiom:

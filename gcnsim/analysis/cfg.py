@@ -39,7 +39,7 @@ class CfgBuilder:
         blocks, callees, computed, escaped = [], {}, set(), set()
         for pc in sorted(self._leaders & steps.keys(), key=lambda pc: (pc < self._entry, pc)):
             run = self._run_from(pc)
-            found = self._trace(run)
+            found = addresses.trace(run, self._slots)
             blocks.append(block := self._close(run, found.targets))
             computed |= found.computed
             escaped |= found.escaped
@@ -62,7 +62,7 @@ class CfgBuilder:
                 trail.append(step)
                 if _ends_block(step.instruction):
                     is_indirect = step.instruction.flow is Flow.INDIRECT_JUMP
-                    targets = self._trace(trail).targets if is_indirect else {}
+                    targets = addresses.trace(trail, self._slots).targets if is_indirect else {}
                     block = self._close(trail, targets)
                     successors = block.successors
                     is_jump = block.fallthrough is None
@@ -90,9 +90,6 @@ class CfgBuilder:
                 break
             run.append(step := self._steps[pc])
         return run
-
-    def _trace(self, run: Sequence[Step]) -> addresses.AddressUses:
-        return addresses.trace(run[0].pc, [step.instruction for step in run], self._slots)
 
     def _close(self, steps: Sequence[Step], targets: Mapping[int, int]) -> Block:
         pc, last, _ = steps[-1]
