@@ -36,10 +36,8 @@ def runs_at_once(out: Emitter, instruction: Instruction) -> bool:
 def _may_load_arguments(instruction: Instruction) -> bool:
     if not (access := instruction.access) or access.kind != "load":
         return False
-    return access.space in ("global", "flat") or (access.space, access.addressing) == (
-        "scalar",
-        "plain",
-    )
+    is_plain_scalar = access.space == "scalar" and access.addressing == "plain"
+    return access.space in ("global", "flat") or is_plain_scalar
 
 
 class Candidate(Observer):
@@ -60,8 +58,7 @@ class Candidate(Observer):
         link["notes"], link["notes_size"] = self._notes, size
         self._sites: list[int] = []
         self._access_counts: dict[int, int] = {}
-        self.return_addresses: dict[int, int] = {}
-        self._returns: list[tuple[int, int]] = []
+        self.return_addresses: list[tuple[int, int]] = []
         self._host_slots: list[tuple[int, int, int]] = []
         self.stores = StoreLog()
 
@@ -155,7 +152,6 @@ class Candidate(Observer):
 
     def _add_return(self, ours: int, theirs: int) -> None:
         """Pair two return addresses. Shared code has a copy per function, so may have several."""
-        self.return_addresses[ours] = theirs
-        self._returns.append((ours, theirs))
-        self._table = table = np.array(self._returns, np.int64)
+        self.return_addresses.append((ours, theirs))
+        self._table = table = np.array(self.return_addresses, np.int64)
         self._link["returns"], self._link["return_count"] = table.ctypes.data, len(table)

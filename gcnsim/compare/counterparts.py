@@ -1,22 +1,16 @@
 """Match the variables of two modules, and translate pointers from one into the other."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from gcnsim.api.module import Kernel
 from gcnsim.codeobject import CodeObject, Symbol
 from gcnsim.device.loader import Image, variables
+from gcnsim.device.memory.buffers import Buffer, Memory
 from gcnsim.device.options import LaunchOptions
 
-
-class SharedVariable(NamedTuple):
-    """A variable that both kernels have."""
-
-    name: str
-    addresses: tuple[int, int]  # on each side
-    size: int
+Pairs = Iterator[tuple[Buffer, Buffer]]  # the same memory on each side
 
 
 class Counterparts:
@@ -59,12 +53,15 @@ class Counterparts:
             if _has_changed(image, symbol):
                 _bytes_of(copy, counterpart)[:] = self.translated(_bytes_of(image, symbol))
 
-    def variables(self) -> Iterator[SharedVariable]:
-        """Yield the variables that both kernels have and can write."""
+    def variables(self, first: Memory, second: Memory) -> Pairs:
+        """Yield the variables that both kernels have and can write, as each side holds them."""
         for image, symbol, copy, counterpart in self._shared_variables():
             if image.is_writable(symbol) and copy.is_writable(counterpart):
-                addresses = image.base + symbol.address, copy.base + counterpart.address
-                yield SharedVariable(symbol.name, addresses, symbol.size)
+                here, there = image.base + symbol.address, copy.base + counterpart.address
+                ours, theirs = first.view(here, symbol.size), second.view(there, symbol.size)
+                if ours is not None and theirs is not None:
+                    name = f"the variable {symbol.name}"
+                    yield Buffer(name, here, ours), Buffer(name, there, theirs)
 
     def translated(self, data: np.ndarray) -> np.ndarray:
         """Return the first side's bytes, with each pointer into its module moved to the second."""

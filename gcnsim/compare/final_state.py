@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gcnsim.compare.counterparts import Counterparts
+from gcnsim.compare.counterparts import Counterparts, Pairs
 from gcnsim.compare.pair import FinishedSide
 from gcnsim.compare.verdict import Divergence
 from gcnsim.device.memory.buffers import Buffer
 from gcnsim.device.running import RunningDispatch
-
-Pairs = Iterator[tuple[Buffer, Buffer]]  # the same memory on each side
 
 
 class Difference(NamedTuple):
@@ -27,7 +25,9 @@ def first_difference(
 ) -> Difference | None:
     differences = itertools.chain(
         in_memory(_arrays_of(first.running, second.running), counterparts),
-        in_memory(variables_of(first.running, second.running, counterparts), counterparts),
+        in_memory(
+            counterparts.variables(first.running.memory, second.running.memory), counterparts
+        ),
         map(Difference, _in_output(first.running.host.own_stdout, second.running.host.own_stdout)),
         map(Difference, _in_hostcalls(first, second)),
     )
@@ -64,15 +64,6 @@ def _arrays_of(first: RunningDispatch, second: RunningDispatch) -> Pairs:
     for buffer in first.memory.user_buffers:
         if buffer.writable and (found := theirs.get((buffer.address, buffer.end))):
             yield buffer, found
-
-
-def variables_of(
-    first: RunningDispatch, second: RunningDispatch, counterparts: Counterparts
-) -> Pairs:
-    for name, (here, there), size in counterparts.variables():
-        ours, others = first.memory.view(here, size), second.memory.view(there, size)
-        if ours is not None and others is not None:
-            yield Buffer(f"the variable {name}", here, ours), Buffer(name, there, others)
 
 
 def _in_elements(

@@ -5,8 +5,8 @@ Only ROCm's allocator knows which parts of a slab are in use, so a slab is compa
 
 import numpy as np
 
-from gcnsim.compare.counterparts import Counterparts
-from gcnsim.compare.final_state import Difference, Pairs, in_memory, variables_of
+from gcnsim.compare.counterparts import Counterparts, Pairs
+from gcnsim.compare.final_state import Difference, in_memory
 from gcnsim.device.memory.buffers import Buffer
 from gcnsim.device.running import RunningDispatch
 
@@ -23,7 +23,7 @@ def has_results_in_heap(
     """Say whether an argument, an array or a variable of the original points into the heap."""
     if not (blocks := first.device.heap.blocks()):
         return False
-    variables = (ours for ours, _ in variables_of(first, second, counterparts))
+    variables = (ours for ours, _ in counterparts.variables(first.memory, second.memory))
     for buffer in (first.kernarg, *first.memory.user_buffers, *variables):
         words = buffer.bytes[: buffer.bytes.size // 8 * 8].view(np.uint64)
         if ((words >= blocks[0].address) & (words <= blocks[-1].end)).any():

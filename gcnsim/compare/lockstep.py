@@ -101,7 +101,7 @@ class _Lockstep:
             failure = replace(of_fault(fault), original_pc=self._map.original_pc(fault.pc))
             return with_finding(failure, finding), None
         counterparts = self._pair.counterparts
-        counterparts.return_addresses = self._candidate.return_addresses
+        counterparts.return_addresses = dict(self._candidate.return_addresses)
         first = FinishedSide(self._first, expected, self._sides[0].calls)
         second = FinishedSide(self._second, actual, self._sides[1].calls)
         difference = first_difference(first, second, counterparts)
