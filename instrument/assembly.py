@@ -30,9 +30,8 @@ class CodeLabel(NamedTuple):
     purpose: object = None  # None for the start of the block at `pc`
 
 
-Destination = (
-    DataLabel | CodeLabel | int
-)  # an int is an address in the original, where nothing moves
+# An int is an address in the original, where nothing moves.
+Destination = DataLabel | CodeLabel | int
 Resolver = Callable[[Destination], int]
 
 

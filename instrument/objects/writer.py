@@ -10,7 +10,7 @@ from typing import Any
 from gcnsim.codeobject import CodeObject
 from gcnsim.codeobject import elf as e
 from gcnsim.codeobject.layout import MAX_IMAGE_SIZE
-from gcnsim.codeobject.region import FileRegion, align_up
+from gcnsim.codeobject.region import align_up
 from gcnsim.errors import CodeObjectError
 from instrument.assembly import op
 from instrument.objects import note
@@ -31,7 +31,7 @@ class ObjectWriter:
 
     def __init__(self, code: CodeObject, patches: Sequence[Patch]) -> None:
         self._code, self._patches = code, patches
-        self._elf = ElfEditor(FileRegion(memoryview(code.data), code.origin))
+        self._elf = ElfEditor(code.elf.file)
         self._symbols = SymbolEditor(code.symbols)
         self._addresses: dict[object, int] = {}  # by the key of a DataLabel
         self._stored: dict[object, StoredVariable] = {}

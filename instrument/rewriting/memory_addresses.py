@@ -5,8 +5,8 @@ from functools import cached_property
 
 from gcnsim import isa
 from gcnsim.analysis import registers
-from gcnsim.analysis.registers import RegisterSet, register_operand, set_of
-from gcnsim.isa import Constant, Register
+from gcnsim.analysis.registers import RegisterSet, set_of
+from gcnsim.isa import Register
 from instrument.assembly import Listing, Operand, op
 from instrument.rewriting.trampolines import Trampoline
 from instrument.snippets.values import Address
@@ -145,9 +145,9 @@ class AddressCalculation:
 
     def _dwords(self, role: str) -> list[Operand]:
         operand = self._instruction.operands.get(role)
-        if operand is None or isinstance(operand, Constant):
-            return [] if operand is None else [operand]
-        return [*map(self._current, register_operand(self._instruction, role).dwords())]
+        if isinstance(operand, Register):
+            return [*map(self._current, operand.dwords())]
+        return [] if operand is None else [operand]
 
     def _lane(self, register: Register) -> Register:
         self._emit("v_mbcnt_lo_u32_b32", register, -1, 0)

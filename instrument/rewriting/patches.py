@@ -119,7 +119,7 @@ class Patcher:
         start = []
         if frame:
             grant.pin(frame.buffer or isa.FLAT_SCRATCH)
-            prologue = Prologue(descriptor, frame, self._captured, hidden.offset if hidden else 0)
+            prologue = Prologue(frame, self._captured, hidden.offset if hidden else 0)
             start = prologue.listing(setting)
             descriptor = prologue.descriptor
         new_code = CodeLayout(setting, self._insertions).lay_out(start)

@@ -29,11 +29,9 @@ class Prologue:
     `hidden_offset` is where the hidden arguments begin in the kernarg segment.
     """
 
-    def __init__(
-        self, original: Descriptor, own: ScratchFrame, captured: Collection[str], hidden_offset: int
-    ) -> None:
-        self._old, self._frame, self._hidden_offset = original, own, hidden_offset
-        self._id_vgprs = processor_named(original.target.processor).workitem_id_vgprs
+    def __init__(self, own: ScratchFrame, captured: Collection[str], hidden_offset: int) -> None:
+        self._old, self._frame, self._hidden_offset = own.descriptor, own, hidden_offset
+        self._id_vgprs = processor_named(self._old.target.processor).workitem_id_vgprs
         self._captured = {*captured} - (set() if own.buffer else {"flat_scratch_init"})
 
     @cached_property
