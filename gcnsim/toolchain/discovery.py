@@ -51,20 +51,12 @@ _ZIG_HOST_FLAGS = (
 
 
 @dataclass(frozen=True)
-class RocmInstallation:
-    """A ROCm installation, and the folder of its device libraries."""
-
-    root: Path
-    bitcode: Path
-
-
-@dataclass(frozen=True)
 class Toolchain:
     """The commands that run one clang and its linker, and the libraries to use with them."""
 
     clang: tuple[str, ...]
     linker: tuple[str, ...]
-    rocm: RocmInstallation | None = None  # without it, our own headers stand in
+    rocm_flags: tuple[str, ...] = ()  # where ROCm is; without it, our own headers stand in
     host_flags: tuple[str, ...] = ()  # how HIP finds the C and C++ libraries' headers
 
     @property
@@ -92,9 +84,9 @@ def toolchains(forced: str | None) -> list[Toolchain]:
     if forced and not linkers:
         raise CodeObjectError(f"there is no ld.lld beside the compiler {forced}, or on PATH")
     with_rocm = [
-        Toolchain((str(clang),), (linker,), rocm)
+        Toolchain((str(clang),), (linker,), flags)
         for clang, linker in linkers.items()
-        for rocm in _rocm_installations(clang)
+        for flags in _rocm_flags(clang)
     ]
     bare = [Toolchain((str(clang),), (linker,)) for clang, linker in linkers.items()]
     return with_rocm + ([] if forced else _ziglang()) + bare
@@ -146,8 +138,9 @@ def _linker_for(clang: Path) -> str | None:
     return found and str(Path(found).absolute())
 
 
-def _rocm_installations(clang: Path) -> Iterator[RocmInstallation]:
+def _rocm_flags(clang: Path) -> Iterator[tuple[str, str]]:
+    """Yield the flags that name each ROCm installation, and the folder of its device libraries."""
     for root in dict.fromkeys([*_rocm_roots(), clang.parent.parent, Path("/usr")]):
         for pattern in _BITCODE_FOLDERS:
             for library in _matches(root, f"{pattern}/ocml.bc"):
-                yield RocmInstallation(root, library.parent)
+                yield f"--rocm-path={root}", f"--rocm-device-lib-path={library.parent}"

@@ -11,7 +11,7 @@ from gcnsim.codeobject.containers.bundles import BITCODE_MAGIC
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa.processors import DEFAULT_TARGET
 from gcnsim.toolchain import llvm_ir
-from gcnsim.toolchain.discovery import RocmInstallation, Toolchain
+from gcnsim.toolchain.discovery import Toolchain
 from gcnsim.toolchain.options import Options
 from gcnsim.toolchain.prelude import opencl_headers
 from gcnsim.toolchain.process import as_argument, check, run
@@ -51,10 +51,6 @@ def _contents(path: Path) -> bytes:
     return path.read_bytes().removeprefix(codecs.BOM_UTF8)
 
 
-def _rocm_flags(rocm: RocmInstallation) -> list[str]:
-    return [f"--rocm-path={rocm.root}", f"--rocm-device-lib-path={rocm.bitcode}"]
-
-
 def _own_header_flags(options: Options) -> list[str]:
     return [f"-D__CODE_OBJECT_VERSION__={options.version}", f"-isystem{_HEADERS}"]
 
@@ -69,9 +65,9 @@ def _opencl(path: Path, toolchain: Toolchain, options: Options) -> Recipe:
     preprocess = [*toolchain.clang, *bare, *options.compiler, "-imacros", "opencl/types.h"]
     preprocessed = run([*preprocess, "-E", "-P", as_argument(path)]).stdout
     headers = opencl_headers(preprocessed.decode(errors="replace"))
-    if not toolchain.rocm:
+    if not toolchain.rocm_flags:
         return Recipe(bare, probe, headers)
-    flags += _rocm_flags(toolchain.rocm)
+    flags += toolchain.rocm_flags
     if "opencl/printf.h" not in headers:
         return Recipe(flags, probe)
     # Linked in the usual order, ROCm's library gives a printf that prints nothing.
@@ -84,8 +80,8 @@ def _hip(path: Path, toolchain: Toolchain, options: Options) -> Recipe:
     flags = ["-x", "hip", f"--offload-arch={_target(options)}", "--cuda-device-only", "-std=c++17"]
     flags += ["-fhip-kernel-arg-name", *_common_flags(options)]
     flags += ["-fuse-cuid=none"]  # otherwise a hash of the command line ends up in a symbol
-    if toolchain.rocm:
-        flags += _rocm_flags(toolchain.rocm)
+    if toolchain.rocm_flags:
+        flags += toolchain.rocm_flags
     else:
         flags += ["-nogpulib", "-nogpuinc", "-mprintf-kind=buffered"]
         flags += [*_own_header_flags(options), *toolchain.host_flags]
@@ -127,8 +123,8 @@ def _llvm_ir(path: Path, toolchain: Toolchain, options: Options) -> Recipe:
     flags += [f"-mcpu={target}"]
     if not any(option.startswith("-O") for option in options.compiler):
         flags += _WITHOUT_MIDDLE_END
-    if toolchain.rocm and llvm_ir.imports_functions(text):
-        flags += _rocm_flags(toolchain.rocm)
+    if toolchain.rocm_flags and llvm_ir.imports_functions(text):
+        flags += toolchain.rocm_flags
     else:
         flags += ["-nogpulib"]
     probe = "define amdgpu_kernel void @k() { ret void }"
