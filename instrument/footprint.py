@@ -16,7 +16,7 @@ class Footprint:
 
 
 def footprint_of(kernel: KernelInfo, descriptor: Descriptor) -> Footprint:
-    fit = occupancy(descriptor.target, descriptor, kernel.usual_workgroup_size)
+    fit = occupancy(descriptor, kernel.usual_workgroup_size)
     assert fit is not None
     grants = descriptor.sgpr_grant, descriptor.vgpr_grant
     return Footprint(*grants, descriptor.scratch_size, fit.waves_per_simd)

@@ -56,13 +56,13 @@ def _object(code: CodeObject, symbols: set[str], block: int | None) -> dict[str,
         "code_object_version": code.version,
         "linked": code.linked,
         "globals": {symbol.name: symbol.size for symbol in declared_variables(code)},
-        "kernels": [_kernel(code, with_types(code, each), block) for each in kernels],
+        "kernels": [_kernel(with_types(code, each), block) for each in kernels],
     }
 
 
-def _kernel(code: CodeObject, kernel: KernelInfo, block: int | None) -> dict[str, Any]:
+def _kernel(kernel: KernelInfo, block: int | None) -> dict[str, Any]:
     descriptor, block = kernel.descriptor, block or kernel.usual_workgroup_size
-    fit = occupancy(code.target, descriptor, block)
+    fit = occupancy(descriptor, block)
     return {
         "name": kernel.name,
         "demangled": demangle(kernel.name),

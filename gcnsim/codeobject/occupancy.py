@@ -6,7 +6,6 @@ from typing import Literal
 
 from gcnsim.codeobject.descriptor import Descriptor
 from gcnsim.codeobject.region import align_up
-from gcnsim.codeobject.target import Target
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa.processors import LANES
 
@@ -23,12 +22,13 @@ class Occupancy:
 
 
 def occupancy(
-    target: Target, descriptor: Descriptor, workgroup_size: int, dynamic_lds: int = 0
+    descriptor: Descriptor, workgroup_size: int, dynamic_lds: int = 0
 ) -> Occupancy | None:
     """Return a kernel's occupancy, or None if its processor's compute unit is not known."""
     if workgroup_size < 1:
         raise CodeObjectError(f"a workgroup of {workgroup_size} work-items has no occupancy")
-    unit = target.info.compute_unit if target.info else None
+    processor = descriptor.target.info
+    unit = processor.compute_unit if processor else None
     if unit is None:
         return None
     waves = ceil(workgroup_size / LANES)

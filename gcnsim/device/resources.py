@@ -2,7 +2,7 @@
 
 import math
 
-from gcnsim.codeobject import KernelInfo, Occupancy, Target, occupancy
+from gcnsim.codeobject import KernelInfo, Occupancy, occupancy
 from gcnsim.device.geometry import Geometry
 from gcnsim.engine.resources import Resources
 from gcnsim.errors import LaunchError
@@ -15,11 +15,11 @@ _ALL_SCRATCH = 1 << 32  # a wave's offset has 32 bits
 
 
 def resources_for(
-    kernel: KernelInfo, target: Target, geometry: Geometry, lds: int, stack: int | None, units: int
+    kernel: KernelInfo, geometry: Geometry, lds: int, stack: int | None, units: int
 ) -> Resources:
     """Work out a launch's resources on a chip of `units` compute units."""
     descriptor, items = kernel.descriptor, math.prod(geometry.block)
-    unit = processor_named(target.processor).compute_unit
+    unit = processor_named(descriptor.target.processor).compute_unit
     if lds > unit.lds_size:
         raise LaunchError(
             f"{kernel.name} needs {lds:,} bytes of LDS, and there are {unit.lds_size:,}"
@@ -32,7 +32,7 @@ def resources_for(
             f"{kernel.name} needs {frame:,} bytes of scratch a lane,"
             f" and the limit is {MOST_SCRATCH:,}"
         )
-    fit = occupancy(target, descriptor, items, lds - descriptor.lds_size)
+    fit = occupancy(descriptor, items, lds - descriptor.lds_size)
     assert fit is not None
     if not fit.workgroups_per_cu:
         raise LaunchError(

@@ -61,7 +61,7 @@ class TranslationCache:
         grants = info.descriptor.sgpr_grant, info.descriptor.vgpr_grant
         processor = processor_named(target.processor)
         self.config = cache(partial(WaveConfig, processor, target.sramecc is not False, *grants))
-        self.resources = lru_cache(1)(partial(resources_for, info, target))
+        self.resources = lru_cache(1)(partial(resources_for, info))
         # A repeated launch finds its arguments and its scratch where they were, as caches see.
         self.abi = lru_cache(1)(lambda *shape: Abi(kernel, RuntimeAddresses(), *shape))
         self._entries: dict[tuple[bool, bool], Translation] = {}  # by checked, and by timed

@@ -127,7 +127,7 @@ class Grant:
 
 def largest_workgroup(kernel: KernelInfo, descriptor: Descriptor) -> int:
     """Return the most work-items whose registers fit one compute unit."""
-    waves = occupancy(descriptor.target, descriptor.replace(group_segment_fixed_size=0), LANES)
+    waves = occupancy(descriptor.replace(group_segment_fixed_size=0), LANES)
     assert waves is not None
     most = LANES * waves.workgroups_per_cu
     required = math.prod(kernel.required_workgroup_size or ())

@@ -147,17 +147,17 @@ def test_occupancy_is_what_the_compiler_reports(llvm, target, clobber, lds, limi
     }}"""
     listing = llvm.compile("-S", source=source, target=target).read_text()
     (code,) = read(llvm.compile(source=source, target=target))
-    result = occupancy(code.target, code.kernels["k"].descriptor, 256)
+    result = occupancy(code.kernels["k"].descriptor, 256)
     assert result.waves_per_simd == int(re.search(r"Occupancy: (\d+)", listing)[1])
     assert result.limiter == limiter
 
 
 def test_other_limits_on_occupancy():
     def limit(descriptor, *launch):
-        result = occupancy(GFX908, descriptor, *launch)
+        result = occupancy(descriptor, *launch)
         return result.waves_per_simd, result.workgroups_per_cu, result.limiter
 
     assert limit(BLANK.replace(granulated_wavefront_sgpr_count=12), 64) == (7, 28, "SGPRs")
     assert limit(BLANK, 128) == (8, 16, "barriers")
     assert limit(BLANK, 64, 65537) == (0, 0, "LDS")
-    assert occupancy(Target("gfx1100"), BLANK, 64) is None
+    assert occupancy(Descriptor(BLANK.data, Target("gfx1100")), 64) is None
