@@ -10,7 +10,7 @@ import struct
 import numpy as np
 
 from gcnsim.device.hostcall import packets
-from gcnsim.device.hostcall.services import Rocm
+from gcnsim.device.hostcall.services import RocmService
 from tests.support.kernels import assembly
 
 _HOSTCALLS, _PAYLOADS, _PRINTF, _TABLES, _RING, _END = range(6)
@@ -79,9 +79,10 @@ def _format(chance):
 
 
 def _hostcall(chance):
-    service = chance.choice([*[Rocm.PRINTF] * 6, *[Rocm.DEVMEM] * 3, *Rocm, _word(chance)])
+    usual = [*[RocmService.PRINTF] * 6, *[RocmService.DEVMEM] * 3]
+    service = chance.choice([*usual, *RocmService, _word(chance)])
     payload = [chance.choice([0, 0, 0, _word(chance)]), _word(chance)]
-    if service == Rocm.PRINTF:
+    if service == RocmService.PRINTF:
         flags = chance.choice([3, 3, 3, 3, 1, 0x102, 0x100])  # begin and end, and which message
         payload = [flags | 7 << 5, 0, *_words(_format(chance)), *(_word(chance) for _ in range(6))]
     header, ready = packets._header_offset(1), 1 << 32
