@@ -8,7 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from gcnsim.api.arguments import Constrained
+from gcnsim.api.arguments import Constrained, explicit_arguments
 from gcnsim.codeobject import Argument, KernelInfo
 from gcnsim.device.memory.host_arrays import as_array, is_array
 from gcnsim.errors import CodeObjectError
@@ -122,8 +122,7 @@ class Convention:
 
     def applied_to(self, kernel: KernelInfo) -> KernelInfo:
         """Return the kernel's info as if its code object had stated the convention itself."""
-        count, arguments = len(self._parameters), kernel.arguments or ()
-        explicit = [argument for argument in arguments if not argument.hidden]
+        count, explicit = len(self._parameters), explicit_arguments(kernel)
         if not 0 <= len(explicit) - count <= len(_WORKSPACES):
             raise self._refusal(f"has {count} parameters, and its code takes {len(explicit)}")
         return replace(
@@ -131,7 +130,7 @@ class Convention:
             arguments=(
                 *map(_constrained, explicit, self._parameters),
                 *(replace(workspace, kind="hidden_none") for workspace in explicit[count:]),
-                *(argument for argument in arguments if argument.hidden),
+                *(argument for argument in kernel.arguments or () if argument.hidden),
             ),
             required_workgroup_size=(self._block, 1, 1),
             descriptor=kernel.descriptor.replace(

@@ -6,7 +6,6 @@ from gcnsim.codeobject.descriptor import Descriptor
 from gcnsim.codeobject.kernels import Argument, KernelInfo
 from gcnsim.codeobject.layout import Segment
 from gcnsim.codeobject.occupancy import Occupancy, occupancy
-from gcnsim.codeobject.relocations import Relocation
 from gcnsim.codeobject.symbols import Symbol, demangle
 from gcnsim.codeobject.target import Target
 
@@ -16,7 +15,6 @@ __all__ = [
     "Descriptor",
     "KernelInfo",
     "Occupancy",
-    "Relocation",
     "Segment",
     "Symbol",
     "Target",

@@ -11,11 +11,7 @@ from gcnsim.codeobject.descriptor_layouts import DESCRIPTOR_SIZE, KERNEL_CODE_SI
 from gcnsim.codeobject.kernels import MAX_KERNARG_SIZE, KernelInfo, KernelTable, describe_kernel
 from gcnsim.codeobject.layout import ImageLayout, Segment
 from gcnsim.codeobject.metadata import read_metadata
-from gcnsim.codeobject.parameters.signature_section import (
-    Signature,
-    read_signatures,
-    with_signatures,
-)
+from gcnsim.codeobject.parameters.signature_section import Signature, read_signatures
 from gcnsim.codeobject.record import Record
 from gcnsim.codeobject.region import FileRegion
 from gcnsim.codeobject.relocations import Linker, Relocation, Resolver
@@ -91,9 +87,6 @@ class CodeObject:
         from gcnsim.codeobject.dwarf.signatures import read_dwarf_signatures  # slow to import
 
         return read_dwarf_signatures(self.elf, self.layout)
-
-    def with_signatures(self, signatures: Mapping[str, Signature]) -> "CodeObject":
-        return CodeObject(with_signatures(self.elf, signatures), self.origin)
 
     def kernels_of_kind(self, kind: str) -> list[str]:
         """Return the names of the "init" or the "fini" kernels, in address order."""

@@ -69,8 +69,7 @@ class Abi:
         segment = explicit + self._padding
         for place, data in self._fixed + served:
             segment[place] = data
-        data = bytes(segment)
-        return Buffer(_KERNARG, self._kernarg_address, np.frombuffer(data, np.uint8))
+        return Buffer(_KERNARG, self._kernarg_address, np.frombuffer(bytes(segment), np.uint8))
 
     def _user_sgprs(self) -> dict[int, int]:
         resources, scratch_address = self._resources, self.scratch_address

@@ -32,10 +32,6 @@ class Geometry:
     def groups(self) -> tuple[int, ...]:
         return tuple(-(-size // block) for size, block in zip(self.size, self.block, strict=True))
 
-    @property
-    def remainders(self) -> tuple[int, ...]:
-        return tuple(map(operator.mod, self.size, self.block))
-
 
 def geometry_of(options: LaunchOptions, kernel: KernelInfo) -> Geometry:
     grid, global_size = options.get("grid"), options.get("global_size")
@@ -104,7 +100,7 @@ def _check_limits(geometry: Geometry, kernel: _Demands) -> None:
         raise LaunchError(f"a grid spans at most {_LARGEST_SIZE:,} work-items along an axis")
     if math.prod(geometry.groups) > MOST_WORKGROUPS:
         raise LaunchError(f"a grid has at most {MOST_WORKGROUPS:,} workgroups")
-    if any(geometry.remainders) and kernel.uniform_workgroups:
+    if kernel.uniform_workgroups and any(map(operator.mod, geometry.size, geometry.block)):
         raise LaunchError(
             f"{kernel.name} was compiled for whole workgroups only,"
             f" and {geometry.size} is not a multiple of {geometry.block}"

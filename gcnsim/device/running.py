@@ -65,10 +65,8 @@ class RunningDispatch:
             abi = Abi(kernel, device.runtime_addresses, *shape, launch.scratch_skew)
         else:
             abi = self._cache.abi(*shape)
-        unit, units = (
-            launch.config.processor.compute_unit,
-            launch.machine.parameters["chip.compute_units"],
-        )
+        unit = launch.config.processor.compute_unit
+        units = launch.machine.parameters["chip.compute_units"]
         wave_slots = int(units) * unit.simds * unit.wave_slots
         logs = HostLogs(kernel.info.name, kernel.image, self.memory)
         code = kernel.image.reachable_code()

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gcnsim.codeobject import CodeObject
+from gcnsim.codeobject.parameters.signature_section import with_signatures
 from gcnsim.codeobject.type_inference import names_all_types
 from gcnsim.errors import CodeObjectError
 from gcnsim.toolchain import llvm_ir
@@ -81,7 +82,7 @@ class Build:
                 read_ir = pool.submit(read_ir).result
             code = CodeObject(self.linked(folder), str(self.path))
             if not all(map(names_all_types, code.kernels.values())):
-                code = code.with_signatures(llvm_ir.signatures(os.fsdecode(read_ir())))
+                return with_signatures(code.elf, llvm_ir.signatures(os.fsdecode(read_ir())))
             return bytes(code.data)
 
     def preprocessed(self) -> Result:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 from gcnsim.codeobject.dwarf.type_names import type_name
 from gcnsim.codeobject.parameters.signature_section import Signature
@@ -77,15 +76,12 @@ def _type_of(parameter: str) -> str | None:
     return "struct (unnamed)" if match[1][-1] in "{[%" else match[1]
 
 
-@dataclass
 class _DebugNode:
     """A node of debug metadata, such as `!DIBasicType(name: "int", size: 32, ...)`."""
 
-    nodes: Mapping[str, str]
-    number: str
-
-    def __post_init__(self) -> None:
-        self._fields: dict[str, str] = dict(_FIELD.findall(self.nodes.get(self.number, "")))
+    def __init__(self, nodes: Mapping[str, str], number: str) -> None:
+        self._nodes = nodes
+        self._fields: dict[str, str] = dict(_FIELD.findall(nodes.get(number, "")))
         self.tag = self._fields.get("tag", "DW_TAG_base_type")
         self.name = self._fields.get("name", "").strip('"')
         self.encoding = self._fields.get("encoding", "")
@@ -104,12 +100,12 @@ class _DebugNode:
         """Return a subprogram's parameter types, which its own type lists after the result."""
         function = self._child("type")
         listed = function._fields.get("types", "") if function else ""
-        numbers = re.findall(r"![0-9]+|null", self.nodes.get(listed, ""))
+        numbers = re.findall(r"![0-9]+|null", self._nodes.get(listed, ""))
         try:
-            return [type_name(_DebugNode(self.nodes, number)) for number in numbers[1:]]
+            return [type_name(_DebugNode(self._nodes, number)) for number in numbers[1:]]
         except RecursionError:  # IR that was written by hand may define a type by itself
             return []
 
     def _child(self, field: str) -> "_DebugNode | None":
         number = self._fields.get(field, "null")
-        return None if number == "null" else _DebugNode(self.nodes, number)
+        return None if number == "null" else _DebugNode(self._nodes, number)

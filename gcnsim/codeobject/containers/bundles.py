@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from struct import Struct
 from typing import NamedTuple
@@ -122,7 +122,7 @@ def _read_compressed(bundle: FileRegion, allowance: Allowance) -> tuple[list[Cod
     beginning, _ = inflate(packed, method, size, enough=MAX_DIRECTORY_SIZE)
     entries, _ = _directory(FileRegion(memoryview(beginning), bundle.origin))
     objects: list[CodeObject] = [
-        _CompressedObject(f"{bundle.origin} ({target})", target, entry, extract)
+        _CompressedObject(f"{bundle.origin} ({target})", target, partial(extract, entry))
         for entry in entries
         if entry.size and (target := target_id(entry.id)) is not None
     ]
@@ -132,21 +132,14 @@ def _read_compressed(bundle: FileRegion, allowance: Allowance) -> tuple[list[Cod
 class _CompressedObject(CodeObject):
     """A code object that stays compressed until it is used. The directory gives its target."""
 
-    def __init__(
-        self,
-        origin: str,
-        target: str,
-        entry: _BundleEntry,
-        extract: Callable[[_BundleEntry], FileRegion],
-    ) -> None:
+    def __init__(self, origin: str, target: str, extract: Callable[[], FileRegion]) -> None:
         super().__init__(b"", origin, bundled=True)
         if target:
             self.target = Target.parse(target)
-        self._entry = entry
         self._extract = extract
 
     @cached_property
     def data(self) -> bytes:
-        contents = self._extract(self._entry)
+        contents = self._extract()
         refuse_bitcode(contents)
         return bytes(contents.view)

@@ -82,7 +82,8 @@ class Heap:
     def tables(self) -> Buffer:
         with self._lock:
             if not self._tables:
-                self._tables = _new_tables(self._own_slots()[1])
+                address = self._own_slots()[1].address_for(_TABLE_BYTES)
+                self._tables = Buffer("malloc's tables", address, untouched_memory(_TABLE_BYTES))
             return self._tables
 
     def blocks(self) -> list[Buffer]:
@@ -132,10 +133,6 @@ class Heap:
     def _own_slots(self) -> tuple[AddressSlot, AddressSlot]:
         self._slots = self._slots or (HEAPS.slot(), HEAP_TABLES.slot())
         return self._slots
-
-
-def _new_tables(slot: AddressSlot) -> Buffer:
-    return Buffer("malloc's tables", slot.address_for(_TABLE_BYTES), untouched_memory(_TABLE_BYTES))
 
 
 _SLOTS_OF_COPIES = HEAPS.slot(), HEAP_TABLES.slot()

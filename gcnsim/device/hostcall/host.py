@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Mapping
+from functools import partial
 
 from gcnsim.codeobject import CodeObject
 from gcnsim.device.hostcall import printf_buffer
@@ -12,7 +13,7 @@ from gcnsim.device.hostcall.output import Output
 from gcnsim.device.hostcall.packets import Packets
 from gcnsim.device.hostcall.printf_buffer import PrintfBuffer, RecordPrinter
 from gcnsim.device.hostcall.replies import BadRequest
-from gcnsim.device.hostcall.services import RocmService, Service, unknown
+from gcnsim.device.hostcall.services import RocmService, Service, refuse
 from gcnsim.device.memory.buffers import Buffer, RuntimeAddresses
 
 
@@ -79,7 +80,7 @@ class Host:
             try:
                 ready = self._packets.take_ready()
                 for packet in ready:
-                    service = self._services.get(packet.service) or unknown(packet.service)
+                    service = self._services.get(packet.service) or partial(refuse, packet.service)
                     self._packets.answer(packet, service)
             except BaseException as error:
                 self._failure = error

@@ -34,17 +34,13 @@ def describe(number: int) -> str:
     return f"ROCm's {RocmService(number).name.lower().replace('_', ' ')} service ({number})"
 
 
-def unknown(number: int) -> Service:
+def refuse(number: int, *_: int) -> Reply:
     """Stands in for a service that is missing, and refuses every call."""
     if number in _USER_NUMBERS:
         remedy = f"which is not registered: launch with services={{{number}: function}}"
     else:
         remedy = "which is not simulated"
-
-    def refuse(*_: int) -> Reply:
-        raise BadRequest(f"the kernel calls {describe(number)}, {remedy}")
-
-    return refuse
+    raise BadRequest(f"the kernel calls {describe(number)}, {remedy}")
 
 
 def user_services(functions: object) -> dict[int, Service]:

@@ -189,19 +189,15 @@ class FaultReport:
         for pc, there in list(by_pc.items())[:_MOST_PLACES]:
             state = there[0].state
             waits = state["status"] == Status.AT_BARRIER
-            lines.append(
-                self._places.line(
-                    "waiting" if waits else "looping" if state["spinning"] else "running", pc
-                )
-            )
+            label = "waiting" if waits else "looping" if state["spinning"] else "running"
+            lines.append(self._places.line(label, pc))
             named = [
                 f"{self._wave(wave)}, EXEC {int(wave.state['exec']):#018x}"
                 for wave in there[:_MOST_WAVES]
             ]
-            more = (
-                [f"and {len(there) - _MOST_WAVES} more waves"] if len(there) > _MOST_WAVES else []
-            )
-            lines += [f"            {line}" for line in (*named, *more)]
+            if len(there) > _MOST_WAVES:
+                named.append(f"and {len(there) - _MOST_WAVES} more waves")
+            lines += [f"            {line}" for line in named]
         if len(by_pc) > _MOST_PLACES:
             lines.append(f"  and waves at {len(by_pc) - _MOST_PLACES} more places")
         return lines
