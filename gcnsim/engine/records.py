@@ -11,21 +11,18 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
+from gcnsim.engine.raw_memory import struct_of
 from gcnsim.semantics.handlers import Handler, Shape
 from gcnsim.semantics.state import LONGEST_RECORD, Wave
 from gcnsim.semantics.types import Type
 
-HEADER = np.dtype(
-    [
-        ("handler", "i8"),  # the C function `next record = handler(wave, record)`
-        ("size", "i2"),  # of the record, in bytes
-        ("retires", "i2"),  # 1 in the last record of an instruction
-        ("chain_size", "i2"),  # bytes of it and the rest of its chain
-        ("chain_retires", "i2"),  # instructions that end in it and the rest of its chain
-        ("then", "i8"),  # the following record's handler, if the two are chained
-    ]
+HEADER = struct_of(
+    "handler",  # the C function `next record = handler(wave, record)`
+    ("size", "i2"),  # of the record, in bytes
+    ("retires", "i2"),  # 1 in the last record of an instruction
+    ("chain_size", "i2"),  # bytes of it and the rest of its chain
+    ("chain_retires", "i2"),  # instructions that end in it and the rest of its chain
+    "then",  # the following record's handler, if the two are chained
 )
 WORD_BYTES = 8
 WAVE_LIMIT = 1 << 20
