@@ -81,6 +81,13 @@ class Instruction:
     def matrix(self) -> MatrixShape | None:
         return self.form.matrix
 
+    @property
+    def simm16(self) -> int:
+        """The operand of that role, as an unsigned number, or 0 if it has none."""
+        value = self.operands.get("simm16", 0)
+        assert isinstance(value, int)
+        return value
+
     @cached_property
     def violation(self) -> str | None:
         """The rule that makes a decoded instruction illegal, or None. A built one breaks none."""

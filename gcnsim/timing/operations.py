@@ -108,8 +108,7 @@ def _lds(instruction: Instruction, accesses: bool, lgkmcnt: int) -> TimedOp:
 
 
 def _internal(instruction: Instruction, processor: Processor) -> TimedOp:
-    immediate = instruction.operands.get("simm16", 0)
-    assert isinstance(immediate, int)
+    immediate = instruction.simm16
     match instruction.semantic:
         case "s_waitcnt":
             vmcnt, lgkmcnt = processor.wait_counters.counts(immediate)

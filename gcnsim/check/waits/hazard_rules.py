@@ -208,9 +208,7 @@ def _registers(*operands: Operand | None, file: str | None = None) -> list[Regis
 
 
 def _hardware_register(instruction: Instruction) -> tuple[HardwareRegister, Register]:
-    simm16 = instruction.operands["simm16"]
-    assert isinstance(simm16, int)
-    field = HardwareRegister.unpack(simm16)
+    field = HardwareRegister.unpack(instruction.simm16)
     return field, Register("hwreg", field.number)
 
 

@@ -54,9 +54,7 @@ def queue_of(instruction: Instruction) -> Queue:
 
 def counts_of(waitcnt: Instruction, config: WaveConfig) -> tuple[int, int]:
     """Return the vmcnt and lgkmcnt of an s_waitcnt."""
-    simm16 = waitcnt.operands["simm16"]
-    assert isinstance(simm16, int)
-    return config.processor.wait_counters.counts(simm16)
+    return config.processor.wait_counters.counts(waitcnt.simm16)
 
 
 def slot_of(register: Register, config: WaveConfig) -> int | None:

@@ -5,7 +5,7 @@ The facts that this needs of its instruction are packed once, and kept from laun
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -146,7 +146,7 @@ class WaitcntAndHazard(Observer):
         name, site = instruction.semantic, Site(out.pc, instruction)
         if name == "s_nop":
             with out.inserting_at(0):
-                out.emit("issue_nop", self._state, cast(int, instruction.operands["simm16"]))
+                out.emit("issue_nop", self._state, instruction.simm16)
         elif name == "s_waitcnt":
             with out.inserting_at(0):
                 out.emit("issue_waitcnt", self._state, *waitcnt.counts_of(instruction, out.config))

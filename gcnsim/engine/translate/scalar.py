@@ -65,12 +65,6 @@ def _arguments(out: Emitter, instruction: Instruction, handler: Handler) -> list
     return words
 
 
-def _immediate(instruction: Instruction) -> int:
-    value = instruction.operands["simm16"]
-    assert isinstance(value, int)
-    return value
-
-
 def _move_relative(out: Emitter, instruction: Instruction, reads: bool) -> None:
     destination, source = instruction.operands["sdst"], instruction.operands["src0"]
     indexed = source if reads else destination
@@ -83,7 +77,7 @@ def _move_relative(out: Emitter, instruction: Instruction, reads: bool) -> None:
 
 
 def _hardware_register(out: Emitter, instruction: Instruction) -> None:
-    number, start, _ = symbols.HardwareRegister.unpack(_immediate(instruction))
+    number, start, _ = symbols.HardwareRegister.unpack(instruction.simm16)
     if number not in list(HardwareRegisterId):
         raise DeferredFault("this hardware register is reserved, or belongs to the trap handler")
     reads_flags = instruction.destinations and start < _EXCEPTION_FLAGS
@@ -93,20 +87,20 @@ def _hardware_register(out: Emitter, instruction: Instruction) -> None:
 
 
 def _trap(out: Emitter, instruction: Instruction) -> None:
-    number = _immediate(instruction) & 0xFF
+    number = instruction.simm16 & 0xFF
     if number != _DEBUG_TRAP:  # which does nothing without a debugger
         raise DeferredFault(_TRAP_CAUSES.get(number, f"the kernel raised trap {number}"), "trap")
     out.emit("s_nop")
 
 
 def _message(out: Emitter, instruction: Instruction) -> None:
-    if _immediate(instruction) & 15 != _MESSAGE_INTERRUPT:
+    if instruction.simm16 & 15 != _MESSAGE_INTERRUPT:
         raise DeferredFault("only MSG_INTERRUPT has a receiver in a compute kernel")
     out.emit("interrupt")
 
 
 def _halt(out: Emitter, instruction: Instruction) -> None:
-    if instruction.semantic == "s_sendmsghalt" or _immediate(instruction) & 1:
+    if instruction.semantic == "s_sendmsghalt" or instruction.simm16 & 1:
         raise DeferredFault(
             "deadlock: the wave halted, and only a debugger could resume it", "hang"
         )
@@ -114,7 +108,7 @@ def _halt(out: Emitter, instruction: Instruction) -> None:
 
 
 def _kill(out: Emitter, instruction: Instruction) -> None:
-    if _immediate(instruction) & 1:
+    if instruction.simm16 & 1:
         raise DeferredFault("the wave killed itself", "trap")
     out.emit("s_nop")
 
