@@ -36,10 +36,8 @@ def _operand_kinds(handler: Handler) -> list[tuple[Packing, int, int, Grain]]:
     def fields(kind: Type) -> tuple[Packing, int, int, Grain]:
         if kind is bit:
             return (Packing.MASK, 2, 1, Grain.BIT) if masked else (Packing.SCALAR, 1, 1, Grain.BIT)
-        packing, valid = (
-            Packing.ROWS if masked else Packing.SCALAR,
-            (1 << min(kind.bitwidth, 32)) - 1,
-        )
+        packing = Packing.ROWS if masked else Packing.SCALAR
+        valid = (1 << min(kind.bitwidth, 32)) - 1
         return packing, dwords_of(kind), valid, Grain.WHOLE if kind in FLOATS else grain
 
     return [*map(fields, operand_types(handler))]

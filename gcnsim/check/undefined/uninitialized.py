@@ -28,13 +28,6 @@ _SOURCES = {
 }
 
 
-@functools.lru_cache(1 << 15)
-def _agprs_and_exec(instruction: Instruction) -> tuple[bool, bool]:
-    """Say whether an instruction uses an AGPR, and whether it writes EXEC."""
-    has_agprs = any(register.file == "a" for register in instruction.reads | instruction.writes)
-    return has_agprs, not instruction.writes.isdisjoint(EXEC.dwords())
-
-
 class Uninitialized(Observer):
     """Carries shadow state through each micro-op, and checks it where undefined data does harm."""
 
@@ -81,8 +74,7 @@ class Uninitialized(Observer):
         out.emit("start_shadow", self._memory_address)
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
-        has_agprs, writes_exec = _agprs_and_exec(instruction)
-        if has_agprs:
+        if instruction.form.names_agprs:
             self._memory["initial_size"] = self._context.space.own_size - REGISTERS
         site, ops = Site(out.pc, instruction), out.micro_ops
         accesses = {id(access.move): access for access in out.accesses}
@@ -101,7 +93,7 @@ class Uninitialized(Observer):
             else:
                 self._load(out, site, access)
             out.micro_ops.append(op)
-        if writes_exec and out.falls_through:
+        if out.falls_through and not instruction.writes.isdisjoint(EXEC.dwords()):
             reporter = self._reporter(site, "decides which lanes run")
             out.emit(
                 "check_decision", *self._shadow(offset_of("exec")), 2, out.constant(0), reporter
@@ -139,10 +131,8 @@ class Uninitialized(Observer):
             out.emit("check_defined_row", self._plans.layout_address, row, reporter)
         for name, count in parts.scalars.items():
             if words[name] < WAVE_LIMIT:
-                shadow, reporter = (
-                    self._shadow(words[name]),
-                    self._reporter(site, "forms an address"),
-                )
+                shadow = self._shadow(words[name])
+                reporter = self._reporter(site, "forms an address")
                 out.emit("check_defined_scalars", *shadow, count, needed, reporter)
 
     def _formatted(self, out: Emitter, site: Site, access: MemoryAccess) -> None:
