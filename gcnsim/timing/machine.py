@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 from gcnsim.isa import MatrixShape
 from gcnsim.isa.processors import DEFAULT_PROCESSOR, LANES, SIMDS
-from gcnsim.timing.parameters import LDS_BANKS, LINE, TURN, machine_file, read_parameters
+from gcnsim.timing.parameters import DEFAULT_FILE, LDS_BANKS, LINE, TURN, read_parameters
 
 _Caches = TypeVar("_Caches")
 
@@ -37,7 +37,7 @@ class Machine:
         file: str | os.PathLike[str] | None = None,
         changes: Mapping[str, float] | None = None,
     ) -> None:
-        self.file = machine_file() if file is None else Path(file)
+        self.file = DEFAULT_FILE if file is None else Path(file)
         self.name, parameters = read_parameters(self.file, changes or {})
         self.parameters: Mapping[str, float] = MappingProxyType(parameters)
         self._caches: list[object] = []  # at most one; a list, because `pop` is atomic

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from gcnsim.errors import LaunchError
 from gcnsim.files import read_toml
-from gcnsim.isa.processors import DEFAULT_PROCESSOR, Processor
+from gcnsim.isa.processors import DEFAULT_PROCESSOR
 from gcnsim.suggestions import suggestion
 
 VERSION = 1
+DEFAULT_FILE = Path(__file__).with_name(f"{DEFAULT_PROCESSOR.default_machine}.toml")
 
 # The model is built around these, so no file can change them.
 TURN = 4  # cycles from one chance that a SIMD has to issue to the next
@@ -92,16 +93,11 @@ RANGES = {
 _NOTES = ("value", "basis", "source")
 
 
-def machine_file(processor: Processor = DEFAULT_PROCESSOR) -> Path:
-    """Return the file that describes a processor's default machine."""
-    return Path(__file__).with_name(f"{processor.default_machine}.toml")
-
-
 def read_parameters(file: Path, changes: Mapping[str, float]) -> tuple[str, dict[str, float]]:
     """Return the machine's name, and the value of every parameter."""
     if not isinstance(changes, Mapping):
         raise LaunchError(f'changes must be like {{"l2.size": 4194304}}, not {changes!r}')
-    name, given = _defaults() if file == machine_file() else _read(file)
+    name, given = _defaults() if file == DEFAULT_FILE else _read(file)
     changed = {key: _checked("changes", key, value) for key, value in changes.items()}
     parameters = _defaults()[1] | given | changed
     _check_together(parameters)
@@ -110,7 +106,7 @@ def read_parameters(file: Path, changes: Mapping[str, float]) -> tuple[str, dict
 
 @functools.cache
 def _defaults() -> tuple[str, dict[str, float]]:
-    return _read(machine_file())
+    return _read(DEFAULT_FILE)
 
 
 def _read(file: Path) -> tuple[str, dict[str, float]]:
@@ -134,7 +130,7 @@ def _read(file: Path) -> tuple[str, dict[str, float]]:
 def _checked(origin: str, key: str, entry: Any) -> float:
     """Return a parameter's valid value. `entry` is a number, or a table with a `value`."""
     if key not in RANGES:
-        hint = suggestion(str(key), RANGES) or f"see {machine_file()}"
+        hint = suggestion(str(key), RANGES) or f"see {DEFAULT_FILE}"
         raise LaunchError(f"{origin}: there is no parameter {key}; {hint}")
     if isinstance(entry, dict):
         if "value" not in entry or entry.keys() - _NOTES:
