@@ -27,11 +27,7 @@ _VECTORISED_THEN_UNROLLED: list[list[object]] = [
 _WIDE_ORDER = 0, 1, 4, 5, 2, 3, 6, 7
 
 
-def build_vector(b: Builder) -> None:
-    _LaneLoop(b).build()
-
-
-class _LaneLoop:
+class LaneLoop:
     """Emit one handler's lane loop. If any operand has 64 bits, a group widens them all to that."""
 
     def __init__(self, b: Builder) -> None:

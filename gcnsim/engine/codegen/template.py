@@ -9,7 +9,7 @@ import llvmlite.binding as llvm
 import numba
 
 from gcnsim.engine.codegen.builder import I64, Builder, llvm_type, numba_ir, register_type
-from gcnsim.engine.codegen.lanes import build_vector
+from gcnsim.engine.codegen.lanes import LaneLoop
 from gcnsim.semantics.handlers import Handler, Shape
 from gcnsim.semantics.state import NEXT, Wave
 
@@ -33,17 +33,15 @@ def _build_helper(b: Builder) -> None:
         b.continue_to_next()
 
 
-_BUILDERS = {
-    Shape.VECTOR: build_vector,
-    Shape.SCALAR: _build_scalar,
-    Shape.HELPER: _build_helper,
-}
-
-
 def handler_module(handler: Handler) -> llvm.ModuleRef:
     """Return an LLVM module that defines the handler under its own name."""
     builder = Builder(handler)
-    _BUILDERS[handler.shape](builder)
+    if handler.shape is Shape.VECTOR:
+        LaneLoop(builder).build()
+    elif handler.shape is Shape.SCALAR:
+        _build_scalar(builder)
+    else:
+        _build_helper(builder)
     module = llvm.parse_assembly(builder.libraries[0])
     for text in (*builder.libraries[1:], str(builder.module)):
         part = llvm.parse_assembly(text)

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import byte_bounds
 from gcnsim import isa
 from gcnsim.engine.codegen import native
 from gcnsim.engine.codegen.native import C_FUNCTION, callback_address
-from gcnsim.engine.emitter import Constants, DeferredFault, Emitter, WaveConfig
+from gcnsim.engine.emitter import Constants, DeferredFault, Emitter, WaveConfig, is_vector
 from gcnsim.engine.execute.halts import HaltedWave
 from gcnsim.engine.float_environment import float_environment
 from gcnsim.engine.ir import Label, MemoryAccess
@@ -63,7 +63,7 @@ class Stepper:
     def value(self, register: isa.Register) -> np.ndarray | None:
         """Return a copy of a scalar register's dwords, or of a vector register's lanes."""
         place = self.config.place(register)
-        size = 4 * (LANES if register.file in ("v", "a") else register.count)
+        size = 4 * (LANES if is_vector(register) else register.count)
         return None if place is None else self._block[place : place + size].view(np.uint32).copy()
 
     @property

@@ -119,11 +119,9 @@ class Program:
             instruction = isa.decode(self.fetch(pc), target=self.config.processor.name)
             lower(out, instruction)
         except (isa.DecodeError, DeferredFault) as error:
-            out.micro_ops = [
-                self._refusing(
-                    error if isinstance(error, DeferredFault) else DeferredFault(str(error))
-                )
-            ]
+            refusal = error if isinstance(error, DeferredFault) else DeferredFault(str(error))
+            out.micro_ops = [MicroOp(HANDLERS["refuse"], (len(self._refusals),))]
+            self._refusals.append(refusal)
             out.falls_through = False
             return out, 0
         for observer in self._observers:
@@ -133,10 +131,6 @@ class Program:
         self.uses_agprs |= instruction.form.names_agprs
         self.makes_calls |= instruction.flow in (isa.Flow.CALL, isa.Flow.INDIRECT_CALL)
         return out, instruction.size
-
-    def _refusing(self, refusal: DeferredFault) -> MicroOp:
-        self._refusals.append(refusal)
-        return MicroOp(HANDLERS["refuse"], (len(self._refusals) - 1,))
 
     def _link(self, records: list[_Record], places: dict[int, int], mode: int) -> int:
         """Give the records memory, and return its address. A failure publishes nothing."""

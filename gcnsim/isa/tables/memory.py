@@ -154,10 +154,8 @@ def _smem() -> Iterator[Form]:
         stem = "s_" if family == "plain" else f"s_{family}_"
         for opcode, name, size, use, access in rows:
             data = Coded("sdata", SMEM["sdata"], dwords(size), use, accepts=SCALAR_DATA)
-            slots, modifiers = (
-                [data, *address(family == "buffer")],
-                [offset, *plain(SMEM, "glc nv")],
-            )
+            slots = [data, *address(family == "buffer")]
+            modifiers = [offset, *plain(SMEM, "glc nv")]
             access = access._replace(space="scalar", addressing=family)
             yield Form(SMEM, opcode, stem + name, slots, modifiers, access=access)
     for opcode, name, traits in ((32, "inv", Trait.INVALIDATE), (33, "wb", Trait.WRITE_BACK)):
