@@ -91,7 +91,7 @@ def verified(original, patched, *arguments, tool=None, **options):
     assert not verdict.other.findings, verdict.other.findings[0]
     report = instrument.report(patched, verdict.other, tool)
     assert not report.missed_calls
-    if report.tool in _CHECKS:
+    if report.tool in instrument.TOOLS:  # a user's own tool has no expected report
         groups = np.array([*np.atleast_1d(options.get("grid", 1)), 1, 1][:3])
         if "global_size" in options:
             sizes, block = (

@@ -1,6 +1,7 @@
 """Forms, text and bytes, held against LLVM 19."""
 
 import re
+from collections import Counter
 
 import pytest
 
@@ -40,11 +41,7 @@ def test_the_forms_are_those_that_llvm_decodes(llvm, target):
         for encoding, opcode, name in theirs
         if (encoding == "VOPC" and not name.endswith("64")) or name == "v_pk_fmac_f16"
     }
-    assert set(forms(target)) == theirs | with_dpp
-
-
-def test_gfx908_has_2037_forms():
-    assert len(list(forms("gfx908"))) == 2037
+    assert Counter(forms(target)) == Counter(theirs | with_dpp)
 
 
 @pytest.mark.parametrize("target", TARGETS)
