@@ -125,4 +125,4 @@ class DivergenceReport:
         return f"{address:#x}, which is out of range"
 
     def _mnemonic(self, pc: int) -> str:
-        return self._second.places.instruction(pc).mnemonic
+        return self._second.places.text(pc).split()[0]  # as printed, with its encoding

@@ -16,7 +16,7 @@ import instrument
 RUN = "gcnsim run vadd.hsaco -l vadd.toml"
 PROFILE = "gcnsim profile vadd.hsaco -l vadd.toml"
 APPLY = "gcn-instrument apply vadd.hsaco"
-TOOL = "from instrument.tools import BUILT_IN\nclass Mine(type(BUILT_IN[0])): pass"
+TOOL = "from instrument.tools import BUILT_IN\nclass Mine(type(BUILT_IN['block-count'])): pass"
 
 
 def files():

@@ -100,7 +100,7 @@ def test_bad_input(shell, arguments, message):
         ("grid = ", "line 1"),
         ("args = 5", "args a list"),
         ("args = [[1]]", "argument 0"),
-        ("grid = 'two'\nblock = 1", "whole number, not 'two'"),
+        ("grid = 'two'\nblock = 1\nargs = [0, 0, 0, 0]", "whole number, not 'two'"),
     ],
 )
 def test_bad_launch_files(shell, text, message):

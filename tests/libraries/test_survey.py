@@ -75,6 +75,7 @@ class Survey:
             body, padding = listed[: kernel.size], listed[kernel.size :]
             if body != image[kernel.entry : kernel.entry + kernel.size] or any(padding):
                 self.problems.append(f"{name} has other bytes than LLVM lists")
+                continue
             padding_lines = len(padding) // 4  # a zero dword is listed as one instruction
             self._try_new(lines[: len(lines) - padding_lines], code.target, kernel.descriptor)
 
