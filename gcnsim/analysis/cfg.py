@@ -113,7 +113,7 @@ class CfgBuilder:
 def _ends_block(instruction: Instruction) -> bool:
     flow = instruction.flow
     if flow is Flow.TRAP:
-        return instruction.operands["simm16"] == ABORT
+        return instruction.simm16 == ABORT
     return flow is not Flow.NEXT and flow not in CALLS
 
 

@@ -199,9 +199,7 @@ def _narrows(instruction: Instruction) -> bool:
 
 def _may_set_mode_bit(graph: CallGraph, bit: int, setter: str) -> bool:
     def covers(instruction: Instruction) -> bool:
-        simm16 = instruction.operands["simm16"]
-        assert isinstance(simm16, int)
-        field = HardwareRegister.unpack(simm16)
+        field = HardwareRegister.unpack(instruction.simm16)
         return field.name == "MODE" and field.offset <= bit < field.offset + field.size
 
     if not graph.effects.writes & registers.MODE:

@@ -3,14 +3,13 @@
 from typing import Any, NamedTuple
 
 import numba
-import numpy as np
 
 from gcnsim.device.memory.buffers import Memory
 from gcnsim.device.reports.places import Places, labelled
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.execute.dispatch import UNLIMITED
 from gcnsim.engine.observer import Observer
-from gcnsim.engine.raw_memory import untouched_memory
+from gcnsim.engine.raw_memory import struct_of, untouched_memory
 from gcnsim.isa import Instruction
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import struct_at, trailing_zeros
@@ -19,7 +18,7 @@ from gcnsim.semantics.types import Immediate, i64, u32, u64
 
 _ENTRIES = 65521  # a prime, since stores come in strides
 # A host address in dwords, and who last stored there.
-_ENTRY = np.dtype([(name, "i8") for name in ("dword", "pc", "workgroup", "wave", "lane")])
+_ENTRY = struct_of("dword", "pc", "workgroup", "wave", "lane")
 _ENTRY_BYTES = _ENTRY.itemsize
 _entry_at = struct_at(numba.from_dtype(_ENTRY))
 
