@@ -77,7 +77,7 @@ def launched(tool, n=128, **options):
 def test_a_report_is_text_and_json(tool):
     report = launched(tool)
     assert str(report).startswith(f"{tool} of divergent: ")
-    assert len(str(report).splitlines()) > 1
+    assert len(str(report).splitlines()) > 3
     assert json.loads(json.dumps(report.to_json())) == report.to_json()
 
 

@@ -44,6 +44,10 @@ def test_the_forms_are_those_that_llvm_decodes(llvm, target):
     assert Counter(forms(target)) == Counter(theirs | with_dpp)
 
 
+def test_gfx908_has_2037_forms():
+    assert len(list(forms("gfx908"))) == 2037
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_every_form_prints_as_llvm_prints_it(llvm, samples, target):
     # LLVM wants room for four result registers even where d16 makes a gather return two.
