@@ -9,7 +9,7 @@ of its own, so that a flood of findings cannot hide another instruction or anoth
 """
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numba
@@ -30,11 +30,11 @@ _ENTRY = struct_of(
     "workgroup",  # of the first report
     "wave",  # its index in that workgroup
     ("lanes", "u8"),  # its lanes
-    "detail",  # whatever else its explanation needs
+    ("details", "i8", 3),  # whatever else its explanation needs
 )
 _ENTRY_BYTES = _ENTRY.itemsize
-# In one more entry after the table, `detail` counts the entries, and `count` marks an overflow.
-_ENTRY_COUNT = (ENTRIES + 1) * _ENTRY_BYTES - 8
+# In one more entry after the table, `key` counts the entries, and `count` marks an overflow.
+_ENTRY_COUNT = ENTRIES * _ENTRY_BYTES
 _REPORTER = struct_of(
     "table",  # the address of the hash table
     "number",  # from 1 up
@@ -42,6 +42,7 @@ _REPORTER = struct_of(
 )
 _SPARES = offset_of("spares", _REPORTER)
 _MOST_PROBES = 64
+_Details = tuple[int, int, int]
 _entry_at = struct_at(numba.from_dtype(_ENTRY))
 VERBS = {Access.READ: "reads", Access.WRITE: "writes", Access.ATOMIC: "updates"}
 
@@ -53,17 +54,28 @@ class Site(NamedTuple):
     instruction: Instruction
 
 
+class Mention(NamedTuple):
+    """A further instruction that a finding names, under a label such as "written"."""
+
+    label: str
+    site: Site
+    wave: tuple[int, int] | None = None  # the workgroup and the wave that ran it, if another did
+
+
 class Explanation(NamedTuple):
     """The words of a finding, without its places."""
 
     kind: str
     summary: str
-    related: tuple[str, Site] | None = None  # the other instruction, under a label: "written"
+    mentions: Sequence[Mention] = ()  # the first is the finding's related instruction
     fix: str | None = None
+    address: int | None = None  # in global memory; the finding names the element there
+    culprit: Mention | None = None  # stands in for the reporter's instruction and wave
 
 
-# An explainer takes `report`'s `other` and `detail`. It returns None to withdraw the report.
-Explain = Callable[[int, int], Explanation | None]
+# An explainer takes a report's `other`, and then its details: one from `report`, and three from
+# `report_in_detail`. It returns None to withdraw the report.
+Explain = Callable[..., Explanation | None]
 
 
 class LogEntry(NamedTuple):
@@ -78,12 +90,13 @@ class LogEntry(NamedTuple):
 
 
 @compiled
-def _count(wave: Wave, table: int, address: int, key: int, lanes: int, detail: int) -> bool:
+def _count(wave: Wave, table: int, address: int, key: int, lanes: int, details: _Details) -> bool:
     """Count a report in the entry at `address`, unless a different report has taken it."""
     entry = _entry_at(address)
     if entry.key == 0 and compare_and_swap(address, i64(0), key):
         entry.workgroup, entry.wave = wave.workgroup, wave.index
-        entry.lanes, entry.detail = lanes, detail
+        entry.lanes = lanes
+        entry.details[0], entry.details[1], entry.details[2] = details
         fetch_add(table + _ENTRY_COUNT, 1)
     if entry.key != key:
         return False
@@ -94,13 +107,18 @@ def _count(wave: Wave, table: int, address: int, key: int, lanes: int, detail: i
 @compiled
 def report(wave: Wave, reporter: int, other: int, lanes: int, detail: int) -> None:
     """Log a report. `other`, of up to 32 bits, tells reports apart, and `detail` does not."""
+    report_in_detail(wave, reporter, other, lanes, (i64(detail), i64(0), i64(0)))
+
+
+@compiled
+def report_in_detail(wave: Wave, reporter: int, other: int, lanes: int, details: _Details) -> None:
     table, number = at(i64, reporter)[0], at(i64, reporter)[1]
     key = number << 32 | i64(other)
     for probe in range(_MOST_PROBES + 1):
         address = table + (key % 16381 * 31 + probe) % ENTRIES * _ENTRY_BYTES
         if probe == _MOST_PROBES:
             address = reporter + _SPARES + (key >> SITE_BITS & 1) * _ENTRY_BYTES
-        if _count(wave, table, address, key, lanes, detail):
+        if _count(wave, table, address, key, lanes, details):
             return
     _entry_at(table + ENTRIES * _ENTRY_BYTES).count = 1
 
@@ -112,7 +130,7 @@ class Log:
         self._table: Any = untouched_memory((ENTRIES + 1) * _ENTRY_BYTES).view(_ENTRY)
         self._sites: list[Site] = []
         self._numbers: dict[int, int] = {}
-        self._reporters: list[tuple[Site, Explain]] = []
+        self._reporters: list[tuple[Site, Explain, int]] = []
         self._addresses: list[int] = []  # of each reporter
         self._address, self._handles = int(self._table.ctypes.data), Constants()
 
@@ -126,9 +144,9 @@ class Log:
     def site(self, number: int) -> Site:
         return self._sites[number - 1]
 
-    def reporter(self, site: Site, explain: Explain) -> int:
+    def reporter(self, site: Site, explain: Explain, details: int = 1) -> int:
         """Register a reporter, and return the `Immediate` that a handler passes to `report`."""
-        self._reporters.append((site, explain))
+        self._reporters.append((site, explain, details))
         head = struct.pack("<2q", self._address, len(self._reporters))
         self._addresses.append(self._handles.address(head.ljust(_REPORTER.itemsize, b"\0")))
         return self._addresses[-1]
@@ -151,15 +169,16 @@ class Log:
 
     def entries(self) -> Iterator[LogEntry]:
         given = (row for each in self._tables() for row in each[each["key"] != 0].tolist())
-        for key, count, workgroup, wave, lanes, detail in given:
-            site, explain = self._reporters[(key >> 32) - 1]
-            if explanation := explain(key & 0xFFFF_FFFF, detail):
+        for key, count, workgroup, wave, lanes, details in given:
+            site, explain, used = self._reporters[(key >> 32) - 1]
+            if explanation := explain(key & 0xFFFF_FFFF, *details[:used].tolist()):
                 yield LogEntry(site, explanation, count, workgroup, wave, lanes)
 
     def _tables(self) -> list[Any]:
         """Return the arrays that hold entries. A launch without reports has none to search."""
-        if not (taken := self._table[ENTRIES]["detail"]):
+        if not (taken := self._table[ENTRIES]["key"]):
             return []
-        if np.count_nonzero(self._table["key"]) == taken:
-            return [self._table]
-        return [self._table, *(struct_view(each, _REPORTER)["spares"] for each in self._addresses)]
+        table = self._table[:ENTRIES]
+        if np.count_nonzero(table["key"]) == taken:
+            return [table]
+        return [table, *(struct_view(each, _REPORTER)["spares"] for each in self._addresses)]

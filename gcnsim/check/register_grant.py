@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from gcnsim.check.context import CheckContext
-from gcnsim.check.log import Explanation, Site, report
+from gcnsim.check.log import Explanation, Mention, Site, report
 from gcnsim.check.usage import displaced_operands, number_of
 from gcnsim.engine.emitter import Emitter, WaveConfig
 from gcnsim.engine.observer import Observer
@@ -137,7 +137,10 @@ class RegisterGrant(Observer):
         fixes = f"stay below s{numbers[deepest]}", _larger_grant(used)
         user = self._users[owner]
         return Explanation(
-            "register-grant", summary, user and ("used", user), ", or ".join(filter(None, fixes))
+            "register-grant",
+            summary,
+            [Mention("used", user)] if user else [],
+            ", or ".join(filter(None, fixes)),
         )
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numba
 
 from gcnsim.check.context import CheckContext
-from gcnsim.check.log import Explanation, Site, report
+from gcnsim.check.log import Explanation, Mention, Site, report
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.execute.workers import group_of
 from gcnsim.engine.observer import Observer
@@ -176,4 +176,4 @@ class ScalarCache(Observer):
                 f"{culprit.mnemonic} drops {data} to the scalar cache, before it is written back"
             )
         fix = "s_dcache_wb between them, or glc on the store"
-        return Explanation("scalar-cache", summary, ("stored", store), fix)
+        return Explanation("scalar-cache", summary, [Mention("stored", store)], fix)

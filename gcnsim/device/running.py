@@ -85,8 +85,9 @@ class RunningDispatch:
 
     def findings(self) -> Findings:
         """Return the findings so far."""
-        launch = self.launch
-        return findings_in(self.log, launch.places, launch.checking) if self.log else Findings()
+        if not self.log:
+            return Findings()
+        return findings_in(self.log, self.launch.places, self.launch.checking, self.memory)
 
     def run(self) -> Run:
         if self.launch.is_timed:

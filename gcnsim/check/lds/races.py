@@ -8,7 +8,7 @@ from gcnsim.check.context import CheckContext
 from gcnsim.check.lds import history, order
 from gcnsim.check.lds.history import ATOMIC, LOCK, SITE_SHIFT, TRANSFER, WAVE_MASK, WRITES
 from gcnsim.check.lds.idioms import Idioms
-from gcnsim.check.log import VERBS, Explanation, Site
+from gcnsim.check.log import VERBS, Explanation, Mention, Site
 from gcnsim.check.waits.counters import Queue
 from gcnsim.check.waits.waitcnt import counts_of, queue_of
 from gcnsim.engine.emitter import Emitter
@@ -96,6 +96,6 @@ class LdsRaces(Observer):
             "lds-race",
             f"{site.instruction.mnemonic} {VERBS[access.kind]} LDS at offset {offset},"
             f" which wave {detail & WAVE_MASK} {did}, and nothing orders the two",
-            ("other", self._context.log.site(other)),
+            [Mention("other", self._context.log.site(other))],
             _fix(site, self._context.log.site(other)),
         )

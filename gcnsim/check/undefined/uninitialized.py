@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from gcnsim.check.context import CheckContext
-from gcnsim.check.log import Explanation, Site
+from gcnsim.check.log import Explanation, Mention, Site
 from gcnsim.check.undefined.shadow import ONES, ORIGIN_SHIFT, OriginKind, ShadowLayout
 from gcnsim.check.undefined.shadow_memory import MEMORY, SLACK, Reach
 from gcnsim.check.undefined.shadow_plans import Plans, plain_words
@@ -179,7 +179,7 @@ class Uninitialized(Observer):
             return Explanation(
                 "uninitialized", f"{summary} {self._name_of(place)}, which was never written"
             )
-        related = "loaded", self._context.log.site(place)
+        related = [Mention("loaded", self._context.log.site(place))]
         return Explanation("uninitialized", f"{summary} {_SOURCES[OriginKind(kind)]}", related)
 
     def _name_of(self, offset: int) -> str:

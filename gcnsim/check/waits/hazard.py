@@ -9,7 +9,7 @@ from typing import Any
 
 import numba
 
-from gcnsim.check.log import Explanation, Site, report
+from gcnsim.check.log import Explanation, Mention, Site, report
 from gcnsim.check.usage import displacement_by
 from gcnsim.check.waits.hazard_rules import Hazard, Mark, Need, marks_of, needs_of
 from gcnsim.engine.emitter import WaveConfig
@@ -133,7 +133,7 @@ def explain_hazard(
         counted = long_nop % _LONGEST_NOP + 1
         summary += f", and s_nop {long_nop} counts as {'one' if counted == 1 else counted}"
         fix += "; hardware reads only the low four bits of an s_nop"
-    return Explanation("hazard", summary, (label, first), fix)
+    return Explanation("hazard", summary, [Mention(label, first)], fix)
 
 
 def _name(register: Register, moved_by: int) -> str:

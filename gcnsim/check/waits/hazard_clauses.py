@@ -7,7 +7,7 @@ from typing import Any
 
 import numba
 
-from gcnsim.check.log import Explanation, Site, report
+from gcnsim.check.log import Explanation, Mention, Site, report
 from gcnsim.check.waits.counters import NONE, Queue, first_common, is_load, use_at
 from gcnsim.check.waits.hazard import history_at
 from gcnsim.check.waits.waitcnt import name_of_slot
@@ -37,7 +37,9 @@ def explain_clause(
         f"{access.mnemonic} is in a clause that overwrites {name_of_slot(slot, access, config)},"
         " which a replay after an XNACK reads again"
     )
-    return Explanation("hazard", summary, ("with", earlier), "end the clause before it: s_nop 0")
+    return Explanation(
+        "hazard", summary, [Mention("with", earlier)], "end the clause before it: s_nop 0"
+    )
 
 
 @helper

@@ -7,7 +7,7 @@ one other cause, a scalar load in flight, which ends with gfx7.
 import functools
 
 from gcnsim.check.context import CheckContext
-from gcnsim.check.log import Explanation, Site, report
+from gcnsim.check.log import Explanation, Mention, Site, report
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.observer import Observer
 from gcnsim.engine.translate.lowering import is_skipped
@@ -67,4 +67,4 @@ class StaleVccz(Observer):
             f" {writer.instruction.mnemonic} wrote {half}, and half of VCC does not update it"
         )
         fix = "write all of VCC before it: s_mov_b64 vcc, vcc"
-        return Explanation("hazard", summary, ("written", writer), fix)
+        return Explanation("hazard", summary, [Mention("written", writer)], fix)

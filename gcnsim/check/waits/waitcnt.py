@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterable
 from typing import Any
 
-from gcnsim.check.log import SITE_BITS, Explanation, Site, report
+from gcnsim.check.log import SITE_BITS, Explanation, Mention, Site, report
 from gcnsim.check.waits.counters import (
     BOTH_HALVES,
     FIRST_SGPR_SLOT,
@@ -107,7 +107,7 @@ def explain_waitcnt(user: Instruction, load: Site, detail: int, config: WaveConf
         summary = f"{user.mnemonic} reads {what} while {loader} may still be loading it"
     counts = [f"vmcnt({vm})"] * (vm < VM_LIMIT) + [f"lgkmcnt({lgkm})"] * (lgkm < LGKM_LIMIT)
     fix = f"wait for the load first: s_waitcnt {' '.join(counts)}"
-    return Explanation("waitcnt", summary, ("loaded", load), fix)
+    return Explanation("waitcnt", summary, [Mention("loaded", load)], fix)
 
 
 def name_of_slot(slot: int, user: Instruction, config: WaveConfig) -> str:

@@ -3,8 +3,10 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from gcnsim.check.log import Log, LogEntry
+from gcnsim.check.log import Log, LogEntry, Mention
 from gcnsim.device.checking import Checking
+from gcnsim.device.memory.buffers import Memory
+from gcnsim.device.reports.elements import element_at
 from gcnsim.device.reports.places import Places, labelled, lanes_in
 from gcnsim.device.run import Finding
 
@@ -16,30 +18,36 @@ class Findings(NamedTuple):
     ignored: tuple[Finding, ...] = ()
 
 
-def findings_in(log: Log, places: Places, checking: Checking) -> Findings:
+def findings_in(log: Log, places: Places, checking: Checking, memory: Memory) -> Findings:
     # Several micro-ops of one instruction may report the same thing.
     folded: dict[tuple[int, str, str, int], LogEntry] = {}
     for entry in sorted(log.entries(), key=lambda entry: entry.count):
-        kind, _, related, _ = entry.explanation
-        other = related[1].pc if related else 0
+        kind, related = entry.explanation.kind, _related_pc(entry)
         if kind in checking.kinds:
             summary = "" if related else entry.explanation.summary
-            folded[entry.site.pc, kind, summary, other] = entry
+            folded[_culprit(entry).site.pc, kind, summary, related or 0] = entry
     reported, ignored = list[Finding](), list[Finding]()
     for _, entry in sorted(folded.items()):
         chosen = ignored if _is_ignored(entry, places, checking) else reported
-        chosen.append(_finding(entry, places))
+        chosen.append(_finding(entry, places, memory))
     if log.overflowed and reported:
         note = "some instructions have more findings of one kind than can be kept"
         reported[-1] = replace(reported[-1], message=f"{reported[-1].message}\n{note}")
     return Findings(tuple(reported), tuple(ignored))
 
 
+def _culprit(entry: LogEntry) -> Mention:
+    return entry.explanation.culprit or Mention("at", entry.site, (entry.workgroup, entry.wave))
+
+
+def _related_pc(entry: LogEntry) -> int | None:
+    return next((each.site.pc for each in entry.explanation.mentions), None)
+
+
 def _is_ignored(entry: LogEntry, places: Places, checking: Checking) -> bool:
-    kind, _, related, _ = entry.explanation
-    pcs = {entry.site.pc}
+    kind, related, pcs = entry.explanation.kind, _related_pc(entry), {_culprit(entry).site.pc}
     if related and kind.endswith("race"):  # either of its instructions may have come second
-        pcs.add(related[1].pc)
+        pcs.add(related)
     return any(
         ignore.covers(*places.in_object(each))
         for ignore in checking.ignores
@@ -49,22 +57,25 @@ def _is_ignored(entry: LogEntry, places: Places, checking: Checking) -> bool:
     )
 
 
-def _finding(entry: LogEntry, places: Places) -> Finding:
-    kind, summary, related, fix = entry.explanation
-    who = places.wave(entry.workgroup, entry.wave)
-    if entry.lanes:
+def _finding(entry: LogEntry, places: Places, memory: Memory) -> Finding:
+    explanation, culprit, related = entry.explanation, _culprit(entry), _related_pc(entry)
+    who = places.wave(*culprit.wave or (entry.workgroup, entry.wave))
+    if entry.lanes and not explanation.culprit:
         who += f" {lanes_in(entry.lanes)}"
     if entry.count > 1:
         who += f", and {entry.count - 1:,} more time{'s' if entry.count > 2 else ''}"
-    lines = [summary, places.line("at", entry.site.pc), labelled("in", who)]
-    if related:
-        lines.append(places.line(related[0], related[1].pc))
-    if fix:
-        lines.append(labelled("fix", fix))
+    lines = [explanation.summary, places.line("at", culprit.site.pc), labelled("in", who)]
+    for label, site, wave in explanation.mentions:
+        lines.append(places.line(label, site.pc))
+        lines += [labelled("in", places.wave(*wave))] if wave else []
+    if explanation.address is not None:
+        lines.append(labelled("memory", element_at(explanation.address, memory, places.images)))
+    if explanation.fix:
+        lines.append(labelled("fix", explanation.fix))
     return Finding(
-        kind=kind,
-        pc=places.relative(entry.site.pc),
+        kind=explanation.kind,
+        pc=places.relative(culprit.site.pc),
         count=entry.count,
-        related_pc=related and places.relative(related[1].pc),
+        related_pc=related and places.relative(related),
         message="\n".join(lines),
     )
