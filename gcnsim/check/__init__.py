@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from gcnsim.check.context import CheckContext
-from gcnsim.check.lds.bounds import LdsBounds
-from gcnsim.check.lds.races import LdsRaces
+from gcnsim.check.lds_bounds import LdsBounds
+from gcnsim.check.races.observer import Races
 from gcnsim.check.register_grant import RegisterGrant
 from gcnsim.check.scalar_address import NegativeScalarOffset
 from gcnsim.check.scalar_cache import ScalarCache
@@ -15,7 +15,7 @@ from gcnsim.engine.observer import Observer
 # Each row has a check and the kinds of finding that it reports. Checks observe in this order.
 CHECKS: dict[tuple[str, ...], Callable[[CheckContext], Observer]] = {
     ("uninitialized",): Uninitialized,  # first, as it shadows every micro-op that it finds
-    ("lds-race",): LdsRaces,
+    ("race", "lds-race", "coherence"): Races,
     ("lds-bounds",): LdsBounds,
     ("waitcnt", "hazard"): WaitcntAndHazard,
     ("register-grant",): RegisterGrant,

@@ -1,8 +1,9 @@
 """The facts about a launch that its checks depend on, and the state that they share."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,6 +41,16 @@ class GroupSpace:
                 pointer[()] = array.ctypes.data
 
 
+class LaunchFacts(NamedTuple):
+    """What differs between the launches that use one checked translation."""
+
+    groups: int
+    resident_groups: int
+    threads: int
+    user_buffers: list[Region]
+    kernarg: bytes | bytearray  # the explicit arguments
+
+
 @dataclass(frozen=True, kw_only=True)
 class CheckContext:
     """The facts that a checked translation depends on, and the state that its checks share.
@@ -51,14 +62,19 @@ class CheckContext:
     config: WaveConfig
     space: WaveSpace = field(compare=False)
     fetch: Fetch
+    entry: int  # the kernel's first pc
     original_pc: Callable[[int], int]  # maps an instrumented instruction's pc to its original's
     xnack: bool | None  # None if the code must run either way
+    runtime_memory: range  # the device addresses of buffers that the runtime owns
+    user_sgprs: Mapping[str, int]  # the first register of each, by name
     initial_sgprs: frozenset[int]  # the SGPRs that hold a value as a wave starts
     id_dimensions: int  # how many VGPRs start with a work-item id
     waves_per_group: int
     requested_lds: int  # bytes that a workgroup asks for
     lds_size: int  # bytes that it gets
     frame_pitch: int  # host bytes from one lane's scratch to the next; 0 without scratch
+    on_begin: list[Callable[[LaunchFacts], None]] = field(default_factory=list, compare=False)
+    on_finish: list[Callable[[], None]] = field(default_factory=list, compare=False)
 
     @cached_property
     def log(self) -> Log:
@@ -72,9 +88,16 @@ class CheckContext:
     def user_buffers(self) -> Regions:
         return Regions()
 
-    def begin(self, resident_groups: int, user_buffers: Iterable[Region]) -> None:
+    def begin(self, launch: LaunchFacts) -> None:
         """Prepare for a launch. Call it each time, after the checks have been created."""
         self.log.clear()
-        self.groups.grow(resident_groups)
+        self.groups.grow(launch.resident_groups)
         self.user_buffers.clear()
-        self.user_buffers.replace(user_buffers)
+        self.user_buffers.replace(launch.user_buffers)
+        for begin in self.on_begin:
+            begin(launch)
+
+    def finish(self) -> None:
+        """Let the checks free what only a running launch needs. Their reports stay."""
+        for finish in self.on_finish:
+            finish()

@@ -30,7 +30,7 @@ _ENTRY = struct_of(
     "workgroup",  # of the first report
     "wave",  # its index in that workgroup
     ("lanes", "u8"),  # its lanes
-    ("details", "i8", 3),  # whatever else its explanation needs
+    ("details", "i8", 4),  # whatever else its explanation needs
 )
 _ENTRY_BYTES = _ENTRY.itemsize
 # In one more entry after the table, `key` counts the entries, and `count` marks an overflow.
@@ -42,7 +42,7 @@ _REPORTER = struct_of(
 )
 _SPARES = offset_of("spares", _REPORTER)
 _MOST_PROBES = 64
-_Details = tuple[int, int, int]
+_Details = tuple[int, int, int, int]
 _entry_at = struct_at(numba.from_dtype(_ENTRY))
 VERBS = {Access.READ: "reads", Access.WRITE: "writes", Access.ATOMIC: "updates"}
 
@@ -73,7 +73,7 @@ class Explanation(NamedTuple):
     culprit: Mention | None = None  # stands in for the reporter's instruction and wave
 
 
-# An explainer takes a report's `other`, and then its details: one from `report`, and three from
+# An explainer takes a report's `other`, and then its details: one from `report`, and four from
 # `report_in_detail`. It returns None to withdraw the report.
 Explain = Callable[..., Explanation | None]
 
@@ -96,7 +96,7 @@ def _count(wave: Wave, table: int, address: int, key: int, lanes: int, details: 
     if entry.key == 0 and compare_and_swap(address, i64(0), key):
         entry.workgroup, entry.wave = wave.workgroup, wave.index
         entry.lanes = lanes
-        entry.details[0], entry.details[1], entry.details[2] = details
+        entry.details[0], entry.details[1], entry.details[2], entry.details[3] = details
         fetch_add(table + _ENTRY_COUNT, 1)
     if entry.key != key:
         return False
@@ -107,7 +107,7 @@ def _count(wave: Wave, table: int, address: int, key: int, lanes: int, details: 
 @compiled
 def report(wave: Wave, reporter: int, other: int, lanes: int, detail: int) -> None:
     """Log a report. `other`, of up to 32 bits, tells reports apart, and `detail` does not."""
-    report_in_detail(wave, reporter, other, lanes, (i64(detail), i64(0), i64(0)))
+    report_in_detail(wave, reporter, other, lanes, (i64(detail), i64(0), i64(0), i64(0)))
 
 
 @compiled

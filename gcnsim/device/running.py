@@ -2,10 +2,11 @@
 
 import contextlib
 import copy
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gcnsim.check.context import CheckContext
+from gcnsim.check.context import CheckContext, LaunchFacts
 from gcnsim.check.log import Log
 from gcnsim.codeobject.names import short_name
 from gcnsim.device.abi import Abi
@@ -18,6 +19,7 @@ from gcnsim.device.hostcall.logs import HostLogs
 from gcnsim.device.hostcall.supervision import HostFaultReport, execute
 from gcnsim.device.launch import Launch
 from gcnsim.device.memory.buffers import Memory, private_copies
+from gcnsim.device.memory.zones import RUNTIME
 from gcnsim.device.reports.findings import Findings, findings_in
 from gcnsim.device.run import CheckError, Run
 from gcnsim.device.translations import Translation
@@ -76,6 +78,8 @@ class RunningDispatch:
         self.memory.add(self.kernarg, abi.packet, abi.queue, *self.host.buffers)
         self.dispatch = self._for_the_engine(abi, schedule, budget)
         self._afterwards = contextlib.ExitStack()
+        if self._translation.context:
+            self._afterwards.callback(self._translation.context.finish)
         if device.is_fork:
             self._afterwards.enter_context(allocator_variables_restored(device.images, self.memory))
 
@@ -159,8 +163,12 @@ class RunningDispatch:
             config, self.device.images.fetch, space, context, observers, hooks
         )
         if found.context:
-            regions = (buffer.region for buffer in self.memory.user_buffers)
-            found.context.begin(launch.resources.resident_groups, regions)
+            groups, resident = math.prod(launch.geometry.groups), launch.resources.resident_groups
+            regions = [buffer.region for buffer in self.memory.user_buffers]
+            threads = min(launch.threads, resident)
+            found.context.begin(
+                LaunchFacts(groups, resident, threads, regions, launch.arguments.kernarg)
+            )
             self.memory.user_regions = found.context.user_buffers
         return found
 
@@ -172,8 +180,11 @@ class RunningDispatch:
             config=launch.config,
             space=space,
             fetch=images.fetch,
+            entry=launch.kernel.entry,
             original_pc=images.original_pc,
             xnack=launch.kernel.target.xnack,
+            runtime_memory=RUNTIME.addresses,
+            user_sgprs=descriptor.user_sgprs,
             initial_sgprs=frozenset(
                 {*range(descriptor.user_sgpr_count), *descriptor.system_sgprs.values()}
             ),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import gcnsim
-from gcnsim.check.lds.races import LdsRaces
+from gcnsim.check.races.observer import Races
 from tests.support.kernels import EXAMPLES, assembly, built, hip
 
 WAIT = "s_waitcnt lgkmcnt(0)"
@@ -286,6 +286,6 @@ def test_one_translation_checks_grids_of_any_size(monkeypatch):
         return {finding.kind: finding.count / grid for finding in run.findings}
 
     alone = counts(1)
-    monkeypatch.delattr(LdsRaces, "__init__")
+    monkeypatch.delattr(Races, "__init__")
     assert len(alone) == 2
     assert counts(500) == counts(3) == alone

@@ -39,6 +39,20 @@ class RegisterFiles(NamedTuple):
     has_agprs: bool  # in a file of their own, as many as the VGPRs
 
 
+class CacheRules(NamedTuple):
+    """What code must do for one wave to see another's accesses to global memory."""
+
+    bypass: str  # the modifier with which a load misses its compute unit's cache
+    streaming: str  # the modifier that, beside `bypass`, marks a nontemporal load
+    invalidate: str  # the instruction that empties the vector cache
+    scalar_invalidate: str
+    in_order_for_a_workgroup: bool  # its waves share one vector cache, so a barrier needs no wait
+
+    def is_coherent_load(self, modifiers: Mapping[str, int]) -> bool:
+        """Say whether these are the modifiers of a volatile load, or of an atomic one."""
+        return bool(modifiers.get(self.bypass) and not modifiers.get(self.streaming))
+
+
 @dataclass(frozen=True, eq=False)
 class ProcessorInfo:
     """What it takes to read a processor's code objects, without decoding their instructions."""
@@ -60,6 +74,7 @@ class Processor(ProcessorInfo):
     registers: RegisterFiles
     workitem_id_vgprs: tuple[int, int, int]  # where a wave finds x, y and z as it starts
     wait_counters: WaitCounters
+    caches: CacheRules
     hazard_rules: str  # the name of its family of rules in `gcnsim.check`
     default_machine: str  # the name of its parameter file in `gcnsim.timing`
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gcnsim.isa.form import Form
-from gcnsim.isa.processors.description import Processor, RegisterFiles
+from gcnsim.isa.processors.description import CacheRules, Processor, RegisterFiles
 from gcnsim.isa.processors.families import GCN_UNIT, GFX9
 from gcnsim.isa.symbols import GFX9_WAIT_COUNTERS
 from gcnsim.isa.tables import graphics, memory, packed, scalar, vector
@@ -33,6 +33,13 @@ GFX900 = Processor(
     ),
     workitem_id_vgprs=(0, 1, 2),
     wait_counters=GFX9_WAIT_COUNTERS,
+    caches=CacheRules(
+        bypass="glc",
+        streaming="slc",
+        invalidate="buffer_wbinvl1_vol",
+        scalar_invalidate="s_dcache_inv",
+        in_order_for_a_workgroup=True,
+    ),
     hazard_rules="gfx9",
     default_machine="mi100",
 )

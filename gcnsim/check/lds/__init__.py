@@ -1,1 +1,0 @@
-"""The checks on LDS: `lds-race` and `lds-bounds`."""

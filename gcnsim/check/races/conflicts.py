@@ -1,0 +1,231 @@
+"""Holds a new access to a dword against the earlier ones, in LDS and in global memory alike.
+
+A dword's history has two writes: the last, and the most telling of those that it did not supersede.
+A *part* is the lanes that may be at the dword, and the host's address and length of its bytes.
+"""
+
+from enum import IntEnum
+from typing import Any
+
+from gcnsim.check.log import report_in_detail
+from gcnsim.check.races.lanes import is_unchanged, lanes_at, lost_lanes
+from gcnsim.check.races.order import is_ordered, is_ordered_locally
+from gcnsim.check.races.releases import fact_behind, is_full, node_at
+from gcnsim.check.races.stamps import (
+    AGREED,
+    BYTES,
+    DISPUTED,
+    SITE_MASK,
+    SITE_SHIFT,
+    STORES,
+    Kind,
+    Stream,
+    View,
+    accessor_of,
+    is_same_access,
+    sibling_of,
+    wave_of,
+)
+from gcnsim.check.races.state import siblings_at, tracker_at
+from gcnsim.semantics.primitives import compiled, load, trailing_zeros
+from gcnsim.semantics.state import Wave
+from gcnsim.semantics.types import i64, u8, u64
+
+Stamps = tuple[int, int]
+Part = tuple[int, int, int]
+CAUSE_SHIFT = 25  # in a report's `other`, above the number of the rival's instruction
+_MEMORY = int(View.MEMORY)
+
+
+class Conflict(IntEnum):
+    """What is wrong between two accesses."""
+
+    UNORDERED = 0
+    DISPUTE = 1  # a store and an atomic are unordered, which matters if a load reads the outcome
+    STALE = 2  # they are ordered, but a cache may hide the first
+    NOT_LANDED = 3  # a release did not wait for the first
+    NOT_AWAITED = 4  # the second did not wait for an acquire
+    LANES_DIFFER = 5  # they are lanes of one store
+    LOST_UPDATE = 6  # likewise, and the lanes had loaded the place
+    TOO_MANY_RELEASES = 7  # it is not known
+
+
+@compiled
+def _conflicts(order: Any, accessor: Any, earlier: int, access: int) -> bool:
+    if not earlier & access & BYTES:
+        return False
+    other = accessor_of(order, earlier)
+    if accessor.rivals & other.kind:
+        return not is_ordered(order, earlier, accessor, accessor.cache)
+    if accessor.polls and accessor.cache != View.MEMORY:
+        is_in_its_cache = (other.stream == Stream.SCALAR) == (accessor.stream == Stream.SCALAR)
+        if is_in_its_cache and sibling_of(order, earlier) >= 0:
+            return False
+        return not is_ordered(order, earlier, accessor, accessor.cache)
+    if accessor.kind == Kind.COHERENT_LOAD and not is_ordered(order, earlier, accessor, _MEMORY):
+        # Both may be atomic. But if a release came between them, it was meant to order them.
+        remote = order.clock.remote[_MEMORY]
+        return other.kind == Kind.STORE and fact_behind(order, remote, earlier, True) != 0
+    return False
+
+
+@compiled
+def rival_among(order: Any, accessor: Any, stamps: Stamps, access: int) -> int:
+    """Return the first of two accesses that conflicts with the current one, or 0."""
+    for earlier in stamps:
+        if _conflicts(order, accessor, earlier, access):
+            return earlier
+    return 0
+
+
+@compiled
+def _address_of(wave: Wave, accessor: Any, lanes: int, pointer: int) -> int:
+    """Convert a host address that the lanes reach to an offset in LDS, or to a device address."""
+    lane = trailing_zeros(lanes) & u64(63)
+    return pointer - (wave.lds if accessor.in_lds else wave.pointers[lane] - wave.addresses[lane])
+
+
+@compiled
+def _blame(wave: Wave, order: Any, accessor: Any, rival: int, part: Part) -> None:
+    if not order.rival:
+        order.rival, order.rival_address = rival, _address_of(wave, accessor, part[0], part[1])
+    order.racing |= lanes_at(wave, order.size, part)
+
+
+@compiled
+def _report(wave: Wave, accessor: Any, conflict: int, lanes: int, details: Any) -> None:
+    """The details are an address, and the stamps of the access, of its rival and of a release."""
+    other = i64(conflict) << CAUSE_SHIFT | details[2] >> SITE_SHIFT & SITE_MASK
+    lanes = u64(0) if accessor.stream == Stream.SCALAR else lanes
+    report_in_detail(wave, accessor.reporter, other, lanes, details)
+
+
+@compiled
+def check_read(
+    wave: Wave, order: Any, accessor: Any, writes: Stamps, access: int, part: Part
+) -> None:
+    last, other = writes
+    if last & DISPUTED and accessor.kind == Kind.LOAD:
+        tracker_at(order.tracker).is_confirmed[accessor.in_lds] = True
+    rival = rival_among(order, accessor, writes, access)
+    if rival and last & AGREED and not accessor.polls:
+        # Several waves stored this value, and it is enough to be ordered after one of them.
+        is_after_one = rival != last or not rival_among(order, accessor, (other, i64(0)), access)
+        rival = 0 if is_after_one or order.clock.has_agreed else rival
+    if rival:
+        _blame(wave, order, accessor, rival, part)
+
+
+@compiled
+def _worth(order: Any, accessor: Any, earlier: int, access: int) -> int:
+    """Say how likely an access is to show a race that the current one cannot: 0 for never."""
+    if not earlier:
+        return 0
+    lacks = earlier & ~access & BYTES != 0
+    if not lacks and accessor.kind & STORES:  # which has just been checked against it
+        return 0
+    lacks |= accessor_of(order, earlier).kind < accessor.kind < Kind.STORE  # a stricter load
+    if not lacks and is_ordered_locally(order, earlier, accessor, _MEMORY):
+        return 0
+    is_own, is_remote = wave_of(order, earlier) == order.number, sibling_of(order, earlier) < 0
+    return 1 + i64(not is_own) + 2 * i64(is_remote) + 4 * i64(lacks)
+
+
+@compiled
+def remembered(order: Any, accessor: Any, stamps: Stamps, access: int) -> Stamps:
+    """Return the two reads, or writes, that a dword keeps after one more."""
+    last, other = stamps
+    if is_same_access(last, access):
+        return last | access, other
+    best = kept = 0
+    for earlier in stamps:
+        worth = _worth(order, accessor, earlier, access)
+        if worth > best:
+            best, kept = worth, earlier
+    return access, kept
+
+
+@compiled
+def _load_behind(order: Any, store: Any, reads: Stamps, access: int) -> int:
+    """Return the wave's own read of this place, if the store's data is made from it; else 0."""
+    for read in reads:
+        if read & access & BYTES and wave_of(order, read) == order.number:
+            bit = accessor_of(order, read).source
+            if 0 < bit < store.taint_bits and load(u8, store.taint + (bit >> 3)) >> (bit & 7) & 1:
+                return read
+    return 0
+
+
+@compiled
+def _dispute(wave: Wave, order: Any, accessor: Any, writes: Stamps, access: int, part: Part) -> int:
+    """Return the flag DISPUTED if a store has met an atomic here. The report is provisional."""
+    if writes[0] & DISPUTED and not accessor.kind & STORES:
+        return DISPUTED
+    for earlier in writes:
+        may_dispute = (
+            earlier & access & BYTES and accessor.disputes & accessor_of(order, earlier).kind
+        )
+        if may_dispute and not is_ordered(order, earlier, accessor, _MEMORY):
+            siblings_at(order.siblings).has_dispute |= accessor.in_lds
+            details = _address_of(wave, accessor, part[0], part[1]), access, earlier, i64(0)
+            _report(
+                wave, accessor, Conflict.DISPUTE.value, lanes_at(wave, order.size, part), details
+            )
+            return DISPUTED
+    return 0
+
+
+@compiled
+def check_write(
+    wave: Wave, order: Any, accessor: Any, writes: Stamps, reads: Stamps, access: int, part: Part
+) -> Stamps:
+    """Check a store or an atomic, and return the dword's writes with it."""
+    (last, other), is_store = writes, accessor.kind & STORES != 0
+    is_again = is_same_access(last, access)
+    if is_store and is_again and last & access & BYTES:
+        order.overlapping |= part[0]
+        order.reloaded = order.reloaded or _load_behind(order, accessor, reads, access)
+    rival = rival_among(order, accessor, writes, access)
+    may_agree = rival != 0 and is_store and accessor_of(order, rival).kind & STORES != 0
+    may_agree = may_agree and not _load_behind(order, accessor, reads, access)
+    if may_agree and is_unchanged(wave, accessor.data, order.size, part):
+        order.clock.has_agreed = True
+        first = other if is_again or last & AGREED else last
+        return access | AGREED | (last if is_again else 0), first
+    rival = rival or rival_among(order, accessor, reads, access)
+    if rival:
+        _blame(wave, order, accessor, rival, part)
+    access |= _dispute(wave, order, accessor, writes, access, part)
+    return remembered(order, accessor, writes, access)
+
+
+@compiled
+def _diagnose(order: Any, accessor: Any, rival: int) -> tuple[int, int]:
+    """Return the Conflict with a rival, and the stamp of any release that is at fault."""
+    if is_ordered(order, rival, accessor, _MEMORY):
+        return Conflict.STALE.value, 0
+    if accessor.in_lds or sibling_of(order, rival) >= 0 or not tracker_at(order.tracker).search:
+        return Conflict.UNORDERED.value, 0
+    if is_full(order):
+        return Conflict.TOO_MANY_RELEASES.value, 0
+    acquired, pending = order.clock.remote[_MEMORY], order.pending.remote[_MEMORY]
+    if fact_behind(order, pending, rival, False):
+        return Conflict.NOT_AWAITED.value, 0
+    fact = fact_behind(order, acquired, rival, True)
+    return (Conflict.NOT_LANDED.value, node_at(fact).release) if fact else (0, 0)
+
+
+@compiled
+def conclude(wave: Wave, order: Any, accessor: Any, stamp: int) -> None:
+    """Report what the dwords of one access have shown."""
+    if order.rival:
+        conflict, release = _diagnose(order, accessor, order.rival)
+        details = order.rival_address, stamp, order.rival, release
+        _report(wave, accessor, conflict, order.racing, details)
+    if order.overlapping:
+        lanes = lost_lanes(wave, accessor.data, order.size, order.overlapping, order.reloaded != 0)
+        if lanes:
+            conflict = Conflict.LOST_UPDATE.value if order.reloaded else Conflict.LANES_DIFFER.value
+            address = _address_of(wave, accessor, lanes, wave.pointers[trailing_zeros(lanes)])
+            _report(wave, accessor, conflict, lanes, (address, stamp, order.reloaded or stamp, 0))
+    order.rival = order.racing = order.overlapping = order.reloaded = 0

@@ -1,0 +1,239 @@
+"""Finds where each register's value may come from: which loads, and which kernel arguments.
+
+This is a forward taint analysis of one function. A *taint* is a set of sources, kept as a mask.
+"""
+
+import contextlib
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple
+
+from gcnsim import isa
+from gcnsim.check.log import Site
+from gcnsim.isa import EXEC, Flow, Instruction, Register, Trait, Unit
+
+# These sources need no instruction of their own. The others have the bits above them.
+UNKNOWN = 1  # set by a caller or a callee, or reloaded from scratch
+KERNARG = 2  # the address of the kernel's arguments, unchanged
+RUNTIME = 4  # an address in scratch, or in other memory that the runtime provides
+VARIABLE = 8  # an address in the code object
+
+_CALLS = Flow.CALL, Flow.INDIRECT_CALL
+_ENDS = Flow.END, Flow.INDIRECT_JUMP, Flow.IRREGULAR, Flow.JUMP
+_ADDRESS_ROLES = "vaddr", "saddr", "sbase", "srsrc", "soffset", "addr"
+_DATA_ROLES = "vdata", "sdata", "data0", "data1"
+
+# A state maps cells to taints. A register's cell is a number, which is quick to hash.
+_State = dict[int, int]
+_cells: dict[Register, int] = defaultdict(count(1).__next__)
+_LDS = 0  # all of LDS is one cell; the negative of a VGPR's cell is for its inactive lanes
+_EXEC = frozenset(_cells[each] for each in EXEC.dwords())
+_VGPRS = frozenset(_cells[Register("v", n)] for n in range(256))
+
+
+class Sources:
+    """Gives each load, and each 8 bytes of the kernel's arguments, a bit for taints."""
+
+    def __init__(self) -> None:
+        self._bits = (VARIABLE << n for n in count(1))
+        self.loads: dict[int, int] = defaultdict(self._bits.__next__)  # by pc
+        self.arguments: dict[int, int] = {}  # by offset
+        self.any_argument = 0
+
+    def argument(self, offset: int) -> int:
+        if (offset := offset & -8) not in self.arguments:
+            self.arguments[offset] = next(self._bits)
+            self.any_argument |= self.arguments[offset]
+        return self.arguments[offset]
+
+
+class AccessTaints(NamedTuple):
+    """The taints of a memory instruction's operands."""
+
+    address: int
+    data: int  # what it stores
+    expected: int  # what a compare-and-swap compares with
+    is_private: bool  # it reaches only scratch, or what the runtime provides
+
+
+@dataclass
+class BasicBlock:
+    """A run of instructions that is entered only at its first. A call does not end it."""
+
+    sites: list[Site]
+    successors: list[int]
+
+
+class _Operands(NamedTuple):
+    reads: tuple[int, ...]
+    writes: tuple[int, ...]
+    base: tuple[int, ...]  # a descriptor, or a scalar access's pointer
+    address: tuple[int, ...]
+    data: tuple[int, ...]
+    expected: tuple[int, ...]
+
+
+@functools.lru_cache(1 << 15)
+def _operands(instruction: Instruction) -> _Operands:
+    def cells(*roles: str) -> tuple[int, ...]:
+        named = (instruction.operands.get(role) for role in roles if instruction.access)
+        return tuple(
+            _cells[d] for each in named if isinstance(each, Register) for d in each.dwords()
+        )
+
+    # EXEC chooses lanes. Only a branch takes it as a value that matters here.
+    reads = {_cells[each] for each in instruction.reads}
+    reads -= set() if instruction.flow is Flow.BRANCH else _EXEC
+    writes = tuple(_cells[each] for each in sorted(instruction.writes))
+    data, expected = cells(*_DATA_ROLES), cells()
+    if instruction.access and instruction.access.operation == "cmpst":
+        first, second = data[: len(data) // 2], data[len(data) // 2 :]
+        data, expected = (second, first) if instruction.unit is Unit.LDS else (first, second)
+    base, address = cells("sbase", "srsrc"), cells(*_ADDRESS_ROLES)
+    return _Operands((*reads,), writes, base, address, data, expected)
+
+
+def _taint(state: _State, cells: Iterable[int]) -> int:
+    taint = 0
+    for cell in cells:
+        taint |= state.get(cell, 0)
+    return taint
+
+
+class Dataflow:
+    """The code that direct branches reach from `entry`, and how it uses what it loads.
+
+    `initial` has the taints of a kernel's registers. A function's are all unknown.
+    """
+
+    def __init__(
+        self,
+        decode: Callable[[int], Instruction],
+        entry: int,
+        sources: Sources,
+        initial: Mapping[Register, int] | None = None,
+    ) -> None:
+        self.entry, self._sources = entry, sources
+        self.instructions = _reachable(decode, entry)
+        self.blocks = _blocks(self.instructions, entry)
+        self.accesses: dict[int, AccessTaints] = {}  # by pc
+        self.branches: dict[int, int] = {}  # the taint of each one's condition, by pc
+        self.steering = 0  # what decides a branch or EXEC, or goes where it cannot be followed
+        self.shared = 0  # what is passed to other waves through LDS
+        self.addressing = 0  # what forms an address
+        flows = {each.flow for each in self.instructions.values()}
+        self.is_whole = flows.isdisjoint([*_CALLS, Flow.INDIRECT_JUMP, Flow.IRREGULAR])
+        known = {_cells[register]: taint for register, taint in (initial or {}).items()}
+        self._solve(dict.fromkeys(_VGPRS, UNKNOWN) if initial is None else known)
+
+    def _solve(self, initial: _State) -> None:
+        states, pending = {self.entry: initial}, {self.entry} & self.blocks.keys()
+        while pending:
+            pending.remove(start := min(pending))
+            state, block = dict(states[start]), self.blocks[start]
+            for site in block.sites:
+                self._step(state, site)
+            for successor in block.successors:
+                before = states.get(successor)
+                merged = before or {}
+                grown = {c: t | merged.get(c, 0) for c, t in state.items() if t & ~merged.get(c, 0)}
+                if grown or before is None:
+                    states[successor] = merged | grown
+                    pending.add(successor)
+
+    def _step(self, state: _State, site: Site) -> None:
+        instruction = site.instruction
+        operands = _operands(instruction)
+        if instruction.access:
+            self._access(state, site, operands)
+            return
+        taint = _taint(state, operands.reads)
+        if instruction.flow is Flow.BRANCH:
+            self.branches[site.pc] = taint
+            self.steering |= taint
+        elif instruction.flow in (*_CALLS, Flow.INDIRECT_JUMP):
+            self.steering |= _taint(state, _VGPRS)
+            state.update((cell, state.get(cell, 0) | UNKNOWN) for cell in _VGPRS)
+        elif instruction.semantic == "s_getpc_b64":
+            taint = VARIABLE
+        elif taint & KERNARG and Trait.MOVE not in instruction.traits:
+            taint = taint & ~KERNARG | RUNTIME
+        for cell in operands.writes:
+            state[cell] = taint
+        if not _EXEC.isdisjoint(operands.writes):
+            self.steering |= taint
+            self._switch_lanes(state)
+
+    def _switch_lanes(self, state: _State) -> None:
+        """Lanes that come back on still hold the arguments that they had when they went off."""
+        for cell in _VGPRS.intersection(state):
+            state[cell] |= state.get(-cell, 0)
+            state[-cell] = state[cell] & self._sources.any_argument
+
+    def _access(self, state: _State, site: Site, operands: _Operands) -> None:
+        pc, instruction = site
+        access, sources = instruction.access, self._sources
+        assert access
+        base, address = _taint(state, operands.base), _taint(state, operands.address)
+        data = 0 if access.kind == "load" else _taint(state, operands.data)
+        is_private = base in (KERNARG, RUNTIME) or access.space == "scratch"
+        is_global = access.space in ("global", "scalar") or address & (
+            sources.any_argument | VARIABLE
+        )
+        self.accesses[pc] = AccessTaints(
+            address, data, _taint(state, operands.expected), is_private
+        )
+        self.addressing |= address
+        result = sources.loads[pc] if operands.writes else 0
+        if access.space == "lds":
+            result |= state.get(_LDS, 0)
+            state[_LDS] = state.get(_LDS, 0) | data
+            self.shared |= data
+        elif is_private or not is_global:
+            result |= UNKNOWN if instruction.unit is not Unit.SMEM else 0
+            self.steering |= data
+        reads_arguments = base == KERNARG and not isinstance(
+            instruction.operands.get("soffset"), Register
+        )
+        for n, cell in enumerate(operands.writes):
+            offset = instruction.modifiers.get("offset", 0) + 4 * n
+            state[cell] = sources.argument(offset) if reads_arguments else result
+
+
+def _successors(pc: int, instruction: Instruction) -> list[int]:
+    target = None if instruction.flow in _CALLS else instruction.branch_target(pc)
+    following = None if instruction.flow in _ENDS else pc + instruction.size
+    return [each for each in (target, following) if each is not None]
+
+
+def _reachable(decode: Callable[[int], Instruction], entry: int) -> dict[int, Instruction]:
+    """Decode by recursive descent. A path ends where there is no code, as it would fault there."""
+    found: dict[int, Instruction] = {}
+    pending = [entry]
+    while pending:
+        if (pc := pending.pop()) not in found:
+            with contextlib.suppress(isa.DecodeError):
+                found[pc] = instruction = decode(pc)
+                is_plain = instruction.flow is Flow.NEXT
+                pending += [pc + instruction.size] if is_plain else _successors(pc, instruction)
+    return found
+
+
+def _blocks(instructions: Mapping[int, Instruction], entry: int) -> dict[int, BasicBlock]:
+    branches = {
+        pc: _successors(pc, each) for pc, each in instructions.items() if each.flow is not Flow.NEXT
+    }
+    leaders = {entry, *(pc for successors in branches.values() for pc in successors)}
+    blocks = {}
+    for start in leaders & instructions.keys():
+        sites, following = list[Site](), [start]
+        while following[0] in instructions and not (sites and following[0] in leaders):
+            sites.append(site := Site(following[0], instructions[following[0]]))
+            following = branches.get(site.pc, [site.pc + site.instruction.size])
+            if site.pc in branches:
+                break
+        blocks[start] = BasicBlock(sites, [pc for pc in following if pc in instructions])
+    return blocks

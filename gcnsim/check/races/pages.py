@@ -1,0 +1,60 @@
+"""Stores a number for each dword of global memory, in several planes, sparsely.
+
+A page has a directory for each plane in use, with an entry for each line. That is the number of all
+the line's dwords, as after an access in which the lanes lie side by side. Or it is the negated
+address of a block with a number for each.
+"""
+
+from typing import Any
+
+from gcnsim.check.races.arena import allocate, arena_at, entry_for
+from gcnsim.check.races.state import TRACKER, tracker_at
+from gcnsim.semantics.primitives import at, compiled
+from gcnsim.semantics.state import offset_of
+from gcnsim.semantics.types import i64
+
+LAST_WRITES, OTHER_WRITES, LAST_READS, OTHER_READS, RELEASES = range(5)
+PLANES = RELEASES + 1
+PAGE_BITS, LINE = 12, 64
+MIXED = -1
+_LINES, _DWORDS = (1 << PAGE_BITS) // LINE, LINE // 4
+_PAGES = offset_of("pages", TRACKER)
+
+
+@compiled
+def page_of(order: Any, address: int) -> int:
+    """Return the address of a page's directories, or 0 if the host has no memory for them."""
+    if address >> PAGE_BITS != order.page_number:
+        arena, order.page_number = arena_at(tracker_at(order.tracker).arena), address >> PAGE_BITS
+        order.page = entry_for(arena, order.tracker + _PAGES, order.page_number, LINE)
+    return order.page
+
+
+@compiled
+def get(page: int, plane: int, address: int, whole_line: bool) -> int:
+    """Return the number of a dword, or that of a whole line, which may be MIXED."""
+    directory = at(i64, page)[plane]
+    entry = at(i64, directory)[address // LINE & _LINES - 1] if directory else 0
+    if entry >= 0:
+        return entry
+    return MIXED if whole_line else at(i64, -entry)[address >> 2 & _DWORDS - 1]
+
+
+@compiled
+def put(order: Any, page: int, plane: int, address: int, whole_line: bool, number: int) -> None:
+    arena = arena_at(tracker_at(order.tracker).arena)
+    directory = at(i64, page)[plane] = at(i64, page)[plane] or allocate(arena, 8 * _LINES)
+    if not directory:
+        return
+    entries, line = at(i64, directory), address // LINE & _LINES - 1
+    if whole_line:
+        entries[line] = number
+        return
+    if entries[line] >= 0:
+        block = allocate(arena, 8 * _DWORDS)
+        if not block:
+            return
+        for dword in range(_DWORDS):
+            at(i64, block)[dword] = entries[line]
+        entries[line] = -block
+    at(i64, -entries[line])[address >> 2 & _DWORDS - 1] = number

@@ -1,0 +1,112 @@
+"""Defines the *stamp*, which is one access packed in 63 bits, and what is known of its instruction.
+
+From the lowest bit, a stamp holds the bytes of the dword that the access touches, two flags, the
+number of its instruction, the number of its wave in the grid, and that wave's time. A launch gives
+the wave's number as few bits as it can. Past the last time that fits, no race is invented.
+"""
+
+from enum import IntEnum
+from typing import Any
+
+import numba
+
+from gcnsim.engine.raw_memory import struct_of
+from gcnsim.semantics.primitives import at, compiled, struct_at
+from gcnsim.semantics.types import i64
+
+BYTES = 15
+AGREED = 1 << 4  # a store of the value that a concurrent store had left
+DISPUTED = 1 << 5  # a store and an atomic have met here, unordered
+SITE_SHIFT, WAVE_SHIFT = 6, 24
+SITE_MASK = (1 << WAVE_SHIFT - SITE_SHIFT) - 1
+
+
+class Kind(IntEnum):
+    """What an access was in the source, as far as its machine code tells. Each is a bit."""
+
+    LOAD = 1
+    COHERENT_LOAD = 2  # it bypasses the cache for data, so it was either volatile or atomic
+    ATOMIC_LOAD = 4  # a poll, a look at a flag, or the seed of a compare-and-swap
+    STORE = 8  # plain or atomic
+    DATA_STORE = 16  # certainly not atomic
+    UPDATE = 32
+    SWAP = 64  # an atomic that may take a lock, which a store releases
+    SEEDED_SWAP = 128  # a compare-and-swap whose seed may be any load
+
+
+STORES = Kind.STORE | Kind.DATA_STORE
+ATOMICS = Kind.UPDATE | Kind.SWAP | Kind.SEEDED_SWAP
+
+
+class Stream(IntEnum):
+    """The senses in which a wave's accesses, up to some time, can be over."""
+
+    LDS = 0  # those to LDS have finished
+    LANDED = 1  # those to vector memory have finished, and so have transfers into LDS
+    SCALAR = 2  # scalar ones have finished
+    ISSUED = 3  # those to vector memory have issued, which orders them in the workgroup's cache
+    BEFORE_SCALAR_INVALIDATION = 4  # they had landed when the scalar cache was last emptied
+
+
+class View(IntEnum):
+    """The cache that may answer an access, and so hide what other waves have written."""
+
+    MEMORY = 0
+    VECTOR_CACHE = 1
+    SCALAR_CACHE = 2
+
+
+# An instruction has one of these for each kind of memory that it may reach.
+ACCESSOR = struct_of(
+    "number",  # as in its stamps
+    "reporter",
+    "kind",  # a Kind
+    "rivals",  # the kinds that it must be ordered with
+    "disputes",  # the kinds that it must be ordered with if a plain load reads the outcome
+    "stream",  # the Stream in which it must be over for the workgroup's other waves
+    "cache",  # a View
+    "in_lds",
+    "polls",
+    "acquires",
+    "releases",
+    "scatters",  # whether it acquires or releases even if its lanes have several addresses
+    "source",  # a load's bit in taints
+    "taint",  # the address of the taint of what a store writes
+    "taint_bits",  # its length
+    "data",  # the word for the rows of a store's bytes, or of what an atomic read; 0 if formatted
+)
+accessor_at = struct_at(numba.from_dtype(ACCESSOR))
+
+
+@compiled
+def accessor_of(order: Any, stamp: int) -> Any:
+    return accessor_at(at(i64, order.accessors)[stamp >> SITE_SHIFT & SITE_MASK])
+
+
+@compiled
+def wave_of(order: Any, stamp: int) -> int:
+    return stamp >> WAVE_SHIFT & order.wave_mask
+
+
+@compiled
+def time_of(order: Any, stamp: int) -> int:
+    return stamp >> order.time_shift
+
+
+@compiled
+def stamp_for(order: Any, accessor: Any) -> int:
+    """Return the stamp of the wave's current access, without its bytes."""
+    time = min(order.time, order.last_time) << order.time_shift
+    return time | order.number << WAVE_SHIFT | accessor.number << SITE_SHIFT
+
+
+@compiled
+def is_same_access(first: int, second: int) -> bool:
+    return (first ^ second) >> SITE_SHIFT == 0
+
+
+@compiled
+def sibling_of(order: Any, stamp: int) -> int:
+    """Return the index of a stamp's wave in this wave's workgroup, or -1 if it is in another."""
+    index = wave_of(order, stamp) - order.number + order.index
+    return index if 0 <= index < order.waves else -1
