@@ -20,8 +20,10 @@ def new_finding(
         return old is not None and new is not None and old == address_map.original_pc(new)
 
     def is_same(old: Finding, new: Finding) -> bool:
-        places = (old.pc, new.pc), (old.related_pc, new.related_pc)
-        return old.kind == new.kind and all(is_at(*both) for both in places)
+        pcs = new.pc, new.related_pc
+        orders = [pcs, pcs[::-1]] if new.kind.endswith("race") else [pcs]  # either may come second
+        is_there = any(all(map(is_at, (old.pc, old.related_pc), each)) for each in orders)
+        return old.kind == new.kind and is_there
 
     for finding in findings:
         if not any(is_same(each, finding) for each in (*original.findings, *original.ignored)):

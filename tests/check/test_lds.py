@@ -86,7 +86,8 @@ def test_no_race(lines):
 
 
 def test_a_race_is_counted_once_a_wave_and_names_the_other():
-    ((finding, _),) = findings_of("lds-race", "ds_write_b32 v3, v0", block=256, threads=1)
+    lines = "v_lshrrev_b32 v4, 6, v0", "ds_write_b32 v3, v4"
+    ((finding, _),) = findings_of("lds-race", *lines, block=256, threads=1)
     assert finding.count == 3 * 3
     assert "writes LDS at offset 0, which wave 0 wrote" in str(finding)
 

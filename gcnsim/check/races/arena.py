@@ -114,6 +114,11 @@ class Arena:
         self.address = int(self.state.ctypes.data)
         weakref.finalize(self, _free, self.state).atexit = False  # a replay may still be running
 
+    @property
+    def used(self) -> int:
+        """The bytes that the last launch took."""
+        return int(self.state["used"])
+
     def begin(self, threads: int) -> None:
         _free(self.state)
         self.state["is_threaded"] = threads > 1

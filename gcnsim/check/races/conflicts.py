@@ -55,7 +55,9 @@ def _conflicts(order: Any, accessor: Any, earlier: int, access: int) -> bool:
     if not earlier & access & BYTES:
         return False
     other = accessor_of(order, earlier)
-    if accessor.rivals & other.kind:
+    is_own = wave_of(order, earlier) == order.number and not (accessor.polls or other.polls)
+    # A wave's scalar and vector accesses to one place need ordering even if both are atomic.
+    if (accessor.rivals | (accessor.own_rivals if is_own else 0)) & other.kind:
         return not is_ordered(order, earlier, accessor, accessor.cache)
     if accessor.polls and accessor.cache != View.MEMORY:
         is_in_its_cache = (other.stream == Stream.SCALAR) == (accessor.stream == Stream.SCALAR)
@@ -124,10 +126,15 @@ def _worth(order: Any, accessor: Any, earlier: int, access: int) -> int:
     lacks = earlier & ~access & BYTES != 0
     if not lacks and accessor.kind & STORES:  # which has just been checked against it
         return 0
-    lacks |= accessor_of(order, earlier).kind < accessor.kind < Kind.STORE  # a stricter load
+    is_own, is_remote = wave_of(order, earlier) == order.number, sibling_of(order, earlier) < 0
+    kind = accessor_of(order, earlier).kind
+    lacks |= kind < accessor.kind < Kind.STORE  # it is a load with more rivals
+    if kind & STORES and not lacks:  # it stays until an atomic from afar has been held against it
+        lacks = is_own if accessor.in_lds else not is_remote
+        if not lacks:
+            return 0
     if not lacks and is_ordered_locally(order, earlier, accessor, _MEMORY):
         return 0
-    is_own, is_remote = wave_of(order, earlier) == order.number, sibling_of(order, earlier) < 0
     return 1 + i64(not is_own) + 2 * i64(is_remote) + 4 * i64(lacks)
 
 

@@ -17,6 +17,7 @@ from gcnsim.check.races.releases import search_releases
 from gcnsim.check.races.stamps import (
     ACCESSOR,
     ATOMICS,
+    LOADS,
     SITE_MASK,
     SITE_SHIFT,
     STORES,
@@ -74,10 +75,10 @@ class Races(Observer):
         context.groups.reserve(self._group_bytes, self._groups)
         self._parties: list[Party] = []  # by number, from 1 up
         self._accessors = untouched_memory(8 * (SITE_MASK + 1)).view(np.int64)
-        self._arena, self._unwritten, self._constants = Arena(), Regions(), Constants()
+        self.arena, self._unwritten, self._constants = Arena(), Regions(), Constants()
         self._tracker: Any = new_struct(
             TRACKER,
-            arena=self._arena.address,
+            arena=self.arena.address,
             accessors=self._accessors.ctypes.data,
             search=function_address(search_releases) if self._protocols[False] else 0,
             unwritten=self._unwritten.address,
@@ -87,10 +88,10 @@ class Races(Observer):
         )
         self._cleared = self._tracker.reshape(1).view(np.uint8)[_CLEARED]
         context.on_begin.append(self._begin)
-        context.on_finish.append(self._arena.finish)
+        context.on_finish.append(self.arena.finish)
 
     def _begin(self, launch: LaunchFacts) -> None:
-        self._arena.begin(launch.threads)
+        self.arena.begin(launch.threads)
         self._cleared.fill(0)
         group_bits = (launch.groups - 1).bit_length()
         self._tracker["time_shift"] = WAVE_SHIFT + group_bits + self._tracker["wave_bits"]
@@ -174,6 +175,7 @@ class Races(Observer):
             "reporter": reporter,
             "kind": kind,
             "rivals": _opposed_to(kind, *_RIVALS, *strict),
+            "own_rivals": _opposed_to(kind, (LOADS, STORES)),
             "disputes": 0 if strict else _opposed_to(kind, *_DISPUTES),
             "stream": self._stream_of(instruction, in_lds),
             "cache": _cache_of(instruction) if is_cached else View.MEMORY,

@@ -34,6 +34,7 @@ class Kind(IntEnum):
     SEEDED_SWAP = 128  # a compare-and-swap whose seed may be any load
 
 
+LOADS = Kind.LOAD | Kind.COHERENT_LOAD | Kind.ATOMIC_LOAD
 STORES = Kind.STORE | Kind.DATA_STORE
 ATOMICS = Kind.UPDATE | Kind.SWAP | Kind.SEEDED_SWAP
 
@@ -62,6 +63,7 @@ ACCESSOR = struct_of(
     "reporter",
     "kind",  # a Kind
     "rivals",  # the kinds that it must be ordered with
+    "own_rivals",  # those that it must be ordered with if they are its own wave's
     "disputes",  # the kinds that it must be ordered with if a plain load reads the outcome
     "stream",  # the Stream in which it must be over for the workgroup's other waves
     "cache",  # a View

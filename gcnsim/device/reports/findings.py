@@ -25,7 +25,10 @@ def findings_in(log: Log, places: Places, checking: Checking, memory: Memory) ->
         kind, related = entry.explanation.kind, _related_pc(entry)
         if kind in checking.kinds:
             summary = "" if related else entry.explanation.summary
-            folded[_culprit(entry).site.pc, kind, summary, related or 0] = entry
+            pcs = _culprit(entry).site.pc, related or 0
+            if related and _is_race(kind):  # which came second depends on the schedule
+                pcs = max(pcs), min(pcs)
+            folded[pcs[0], kind, summary, pcs[1]] = entry
     reported, ignored = list[Finding](), list[Finding]()
     for _, entry in sorted(folded.items()):
         chosen = ignored if _is_ignored(entry, places, checking) else reported
@@ -34,6 +37,11 @@ def findings_in(log: Log, places: Places, checking: Checking, memory: Memory) ->
         note = "some instructions have more findings of one kind than can be kept"
         reported[-1] = replace(reported[-1], message=f"{reported[-1].message}\n{note}")
     return Findings(tuple(reported), tuple(ignored))
+
+
+def _is_race(kind: str) -> bool:
+    """Say whether a finding's two instructions are equally at fault."""
+    return kind.endswith("race")
 
 
 def _culprit(entry: LogEntry) -> Mention:
@@ -46,7 +54,7 @@ def _related_pc(entry: LogEntry) -> int | None:
 
 def _is_ignored(entry: LogEntry, places: Places, checking: Checking) -> bool:
     kind, related, pcs = entry.explanation.kind, _related_pc(entry), {_culprit(entry).site.pc}
-    if related and kind.endswith("race"):  # either of its instructions may have come second
+    if related and _is_race(kind):
         pcs.add(related)
     return any(
         ignore.covers(*places.in_object(each))
