@@ -1,4 +1,4 @@
-"""AMD's own kernels, from Debian 12's packages librocrand1 and librocsparse0 (ROCm 5.3).
+"""AMD's own kernels, from Debian 12's librocrand1, librocsparse0 and librocprim-dev (ROCm 5.3).
 
 Install the packages, or unpack them and name the folder of the libraries in GCNSIM_TEST_LIBRARIES.
 """
@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.support import oracles
 
 ROCRAND, ROCSPARSE = "librocrand.so.1", "librocsparse.so.0"
+ROCPRIM = "../../include/rocprim"  # it has only headers
 _INSTALLED = "/usr/lib/x86_64-linux-gnu"
 
 

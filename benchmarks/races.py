@@ -1,0 +1,117 @@
+"""Run random OpenCL programs on gcnsim and on `oclgrind --data-races`, and compare the verdicts.
+
+\b
+    python -m benchmarks.races             1,000 programs, half of them with a seeded fault
+    python -m benchmarks.races --show 17   one program, and both reports on it
+
+Needs the `test` extra, clang-19 and oclgrind.
+"""
+
+import tempfile
+import textwrap
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+import gcnsim
+from tests.support import oclgrind, random_races
+
+KINDS = {"race", "lds-race", "coherence", "barrier"}
+COMPILERS = "ziglang", "clang-19"
+BATCH = 50  # programs in one compilation
+
+# What Oclgrind's report is about, gravest first. Machine code can make the last two harmless.
+GROUPS, WAVES, LANES, MARK_LOST, LOCKSTEP, NOTHING = CLASSES = (
+    "two workgroups",
+    "two waves of a workgroup",
+    "one wave, one store",
+    "a plain store and an atomic",  # a relaxed atomic store compiles to a plain one
+    "one wave, two instructions",  # its lanes run those in one order
+    "nothing",
+)
+
+
+class Outcome(NamedTuple):
+    program: random_races.Program
+    race: oclgrind.Race | None  # the gravest that Oclgrind reports
+    findings: list[gcnsim.Finding]
+
+    @property
+    def agrees(self):
+        return bool(self.race) == bool(self.findings)
+
+    def __str__(self):
+        fault = self.program.fault or "sound"
+        theirs = self.race.report if self.race else "nothing"
+        ours = "\n".join(each.message for each in self.findings) or "nothing"
+        reports = textwrap.indent(f"Oclgrind: {theirs}\ngcnsim: {ours}", "    ")
+        return f"seed {self.program.seed} ({fault}); Oclgrind sees {class_of(self.race)}\n{reports}"
+
+
+def class_of(race):
+    if race is None:
+        return NOTHING
+    first, second, _ = race
+    if {first.kind, second.kind} == {"store", "atomic"}:
+        return MARK_LOST
+    if first.group != second.group:
+        return GROUPS
+    if first.item // 64 != second.item // 64:
+        return WAVES
+    return LANES if first.instruction == second.instruction else LOCKSTEP
+
+
+def outcome(program, module):
+    races = oclgrind.races(program.text, program.name, program.arguments(), **program.shape)
+    gravest = min(races, key=lambda race: CLASSES.index(class_of(race)), default=None)
+    run = module[program.name].launch(*program.arguments(), **program.shape, threads=1, check=True)
+    # A race can also leave data undefined, but only a report of the race itself counts.
+    findings = [each for each in run.findings if each.kind in KINDS or not program.fault]
+    return Outcome(program, gravest, findings)
+
+
+def outcomes(seeds, compiler):
+    programs = [random_races.generate(seed) for seed in seeds]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "programs.cl")
+        path.write_text(random_races.source_of(programs))
+        module = gcnsim.load(path, options=["-gline-tables-only"], compiler=compiler)
+    return [outcome(program, module) for program in programs]
+
+
+def compiler_of(seed):
+    return COMPILERS[seed // BATCH % len(COMPILERS)]
+
+
+def print_table(title, rows):
+    print(f"\n| {title} | Programs | Both report | Neither | Only Oclgrind | Only gcnsim |")
+    print("|---" * 6 + "|")
+    for label, members in rows.items():
+        tally = Counter((bool(each.race), bool(each.findings)) for each in members)
+        cells = tally[True, True], tally[False, False], tally[True, False], tally[False, True]
+        print("|", " | ".join(map(str, [label, len(members), *cells])), "|")
+
+
+@click.command(help=__doc__)
+@click.option("--programs", default=1000, show_default=True, help="How many to run.")
+@click.option("--show", type=int, metavar="SEED", help="Print and run this program alone.")
+def main(programs, show):
+    if show is not None:
+        (only,) = outcomes([show], compiler_of(show))
+        print(f"// {only.program.shape}, {compiler_of(show)}\n{only.program.text}\n{only}")
+        return
+    by_fault, by_class = defaultdict(list), {name: [] for name in CLASSES}
+    for first in range(0, programs, BATCH):
+        for each in outcomes(range(programs)[first : first + BATCH], compiler_of(first)):
+            by_fault[each.program.fault or "none"].append(each)
+            by_class[class_of(each.race)].append(each)
+            if not each.agrees or (each.race and not each.program.fault):
+                print(each, flush=True)
+    print_table("Seeded fault", dict(sorted(by_fault.items())))
+    print_table("Oclgrind's gravest report", by_class)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,23 @@
+"""A quick sample. `python -m benchmarks.races` runs a thousand."""
+
+import pytest
+
+from benchmarks import races
+
+
+@pytest.fixture(scope="module")
+def outcomes():
+    return races.outcomes(range(32), "ziglang")
+
+
+def test_neither_tool_reports_a_sound_program(outcomes):
+    sound = [each for each in outcomes if not each.program.fault]
+    assert len(sound) == 16
+    assert [str(each) for each in sound if each.race or each.findings] == []
+
+
+@pytest.mark.parametrize("between", [races.GROUPS, races.WAVES, races.LANES])
+def test_what_oclgrind_reports_is_found(outcomes, between):
+    racy = [each for each in outcomes if races.class_of(each.race) == between]
+    assert racy
+    assert [str(each) for each in racy if not each.findings] == []
