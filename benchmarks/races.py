@@ -17,6 +17,8 @@ import click
 
 import gcnsim
 from tests.support import oclgrind, random_races
+from tests.support.random_races.steps import LOST_UPDATE
+from tests.support.random_races.writer import BARRIER
 
 KINDS = {"race", "lds-race", "coherence", "barrier"}
 COMPILERS = "ziglang", "clang-19"
@@ -26,9 +28,9 @@ BATCH = 50  # programs in one compilation
 GROUPS, WAVES, LANES, MARK_LOST, LOCKSTEP, NOTHING = CLASSES = (
     "two workgroups",
     "two waves of a workgroup",
-    "one wave, one store",
+    "one wave, one store or update",
     "a plain store and an atomic",  # a relaxed atomic store compiles to a plain one
-    "one wave, two instructions",  # its lanes run those in one order
+    "one wave, two instructions or trips",  # which its lanes run in one order
     "nothing",
 )
 
@@ -39,6 +41,10 @@ class Outcome(NamedTuple):
     findings: list[gcnsim.Finding]
 
     @property
+    def between(self):
+        return class_of(self.race, self.program.fault)
+
+    @property
     def agrees(self):
         return bool(self.race) == bool(self.findings)
 
@@ -47,10 +53,10 @@ class Outcome(NamedTuple):
         theirs = self.race.report if self.race else "nothing"
         ours = "\n".join(each.message for each in self.findings) or "nothing"
         reports = textwrap.indent(f"Oclgrind: {theirs}\ngcnsim: {ours}", "    ")
-        return f"seed {self.program.seed} ({fault}); Oclgrind sees {class_of(self.race)}\n{reports}"
+        return f"seed {self.program.seed} ({fault}); Oclgrind sees {self.between}\n{reports}"
 
 
-def class_of(race):
+def class_of(race, fault):
     if race is None:
         return NOTHING
     first, second, _ = race
@@ -60,12 +66,14 @@ def class_of(race):
         return GROUPS
     if first.item // 64 != second.item // 64:
         return WAVES
-    return LANES if first.instruction == second.instruction else LOCKSTEP
+    # Oclgrind does not number a loop's trips, but a barrier can only have parted different ones.
+    at_once = first.instruction == second.instruction and fault != BARRIER
+    return LANES if at_once or fault == LOST_UPDATE else LOCKSTEP
 
 
 def outcome(program, module):
     races = oclgrind.races(program.text, program.name, program.arguments(), **program.shape)
-    gravest = min(races, key=lambda race: CLASSES.index(class_of(race)), default=None)
+    gravest = min(races, key=lambda race: CLASSES.index(class_of(race, program.fault)), default=None)
     run = module[program.name].launch(*program.arguments(), **program.shape, threads=1, check=True)
     # A race can also leave data undefined, but only a report of the race itself counts.
     findings = [each for each in run.findings if each.kind in KINDS or not program.fault]
@@ -106,7 +114,7 @@ def main(programs, show):
     for first in range(0, programs, BATCH):
         for each in outcomes(range(programs)[first : first + BATCH], compiler_of(first)):
             by_fault[each.program.fault or "none"].append(each)
-            by_class[class_of(each.race)].append(each)
+            by_class[each.between].append(each)
             if not each.agrees or (each.race and not each.program.fault):
                 print(each, flush=True)
     print_table("Seeded fault", dict(sorted(by_fault.items())))

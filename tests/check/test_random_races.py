@@ -18,6 +18,6 @@ def test_neither_tool_reports_a_sound_program(outcomes):
 
 @pytest.mark.parametrize("between", [races.GROUPS, races.WAVES, races.LANES])
 def test_what_oclgrind_reports_is_found(outcomes, between):
-    racy = [each for each in outcomes if races.class_of(each.race) == between]
+    racy = [each for each in outcomes if each.between == between]
     assert racy
     assert [str(each) for each in racy if not each.findings] == []

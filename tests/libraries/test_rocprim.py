@@ -63,7 +63,7 @@ def scan(rocprim, rng, code, items, tiles, state, threads):
 
 def test_a_partition_looks_back_and_sleeps(rocprim, rng):
     tiles = 7
-    x = rng.integers(1 << 30, size=256 * 15 * tiles - 1000, dtype=np.int32)
+    x = rng.integers(1 << 30, size=256 * 13 * tiles - 1000, dtype=np.int32)
     flags, parted, (count, earlier) = x % 3 == 0, np.zeros_like(x), np.zeros((2, 1), np.uint64)
     state, order = garbage(PADDING + tiles, np.uint64), garbage(1, np.uint32)
 
@@ -85,17 +85,21 @@ def test_a_reduction_takes_two_passes(rocprim, rng):
     assert total == x.sum() + 5
 
 
-def test_a_radix_sort_is_stable(rocprim, rng):
-    size, batches, bits = 4500, 3, 7
+@pytest.mark.parametrize("size", [5 * 1024, 4500])
+def test_a_radix_sort_is_stable(rocprim, rng, size):
+    batches, bits = 3, 7
     tiles = 2, 2  # in a full batch, and the full batches: the last has one tile less
     unsorted = rng.integers(1 << 2 * bits, size=size, dtype=np.uint32)
     keys, values = unsorted, np.arange(size, dtype=np.int32)
     by_batch, digits = garbage(batches << bits, np.uint32), garbage(1 << bits, np.uint32)
 
+    count, scatter = rocprim("fill_digit_counts_kernel"), rocprim("sort_and_scatter_kernel")
     for bit in (0, bits):
         new_keys, new_values = np.zeros_like(keys), np.zeros_like(values)
-        count, scatter = rocprim("fill_digit_counts_kernel"), rocprim("sort_and_scatter_kernel")
-        count.launch(keys, size, by_batch, bit, bits, *tiles, grid=batches, block=256)
+        arguments = keys, size, by_batch, bit, bits, *tiles
+        run = count.launch(*arguments, grid=batches, block=256, check=True)
+        # Lanes past the end never load their keys, and add 0 to the counts that those choose.
+        assert {each.kind for each in run.findings} == ({"uninitialized"} if size % 1024 else set())
         rocprim("scan_batches_kernel").launch(by_batch, digits, batches, grid=1 << bits, block=256)
         rocprim("scan_digits_kernel").launch(digits, grid=1, block=1 << bits)
         arguments = keys, new_keys, values, new_values, size, by_batch, digits, bit, bits, *tiles
