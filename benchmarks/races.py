@@ -73,7 +73,9 @@ def class_of(race, fault):
 
 def outcome(program, module):
     races = oclgrind.races(program.text, program.name, program.arguments(), **program.shape)
-    gravest = min(races, key=lambda race: CLASSES.index(class_of(race, program.fault)), default=None)
+    gravest = min(
+        races, key=lambda race: CLASSES.index(class_of(race, program.fault)), default=None
+    )
     run = module[program.name].launch(*program.arguments(), **program.shape, threads=1, check=True)
     # A race can also leave data undefined, but only a report of the race itself counts.
     findings = [each for each in run.findings if each.kind in KINDS or not program.fault]

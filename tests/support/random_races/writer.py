@@ -46,7 +46,9 @@ class Array(NamedTuple):
         scalar, width = _parts(self.type)
         if scalar == "ulong":
             return f"({uint}) * 0x100000003ul"
-        parts = (f"({scalar})(({uint}) >> {n})" if n else f"({scalar})({uint})" for n in range(width))
+        parts = (
+            f"({scalar})(({uint}) >> {n})" if n else f"({scalar})({uint})" for n in range(width)
+        )
         return f"({self.type})({', '.join(parts)})" if width > 1 else next(parts)
 
 
@@ -127,7 +129,9 @@ class Writer:
         mask = pick([each for each in (1, 2, 8, 16, 32, 64) if n % (2 * each) == 0])
         shifted = f"(l + {pick([1, 2, 32, n // 2, n - 1])}) % {n}"
         transposed = f"l % {width} * {n // width} + l / {width}"
-        return pick(["l", f"{n - 1} - l", shifted, f"l * {factor} % {n}", transposed, f"l ^ {mask}"])
+        return pick(
+            ["l", f"{n - 1} - l", shifted, f"l * {factor} % {n}", transposed, f"l ^ {mask}"]
+        )
 
     def kernel(self, name, fault):
         """The source, with one of `faults` or with None."""

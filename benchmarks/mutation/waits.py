@@ -1,34 +1,25 @@
-"""Delete or weaken each executed s_waitcnt and s_nop of compiled kernels, and count those caught.
-
-    python -m benchmarks.mutation
-
-Needs the `test` and `triton` extras, and clang-19.
+"""Delete or weaken each executed s_waitcnt and s_nop of compiled kernels.
 
 A mutant is left out only if the original's trace shows that the change is harmless, by arguments
 that share no code with the checker. Those are run too: a finding in one is a false alarm.
 """
 
-import io
 import random
-import re
 import tempfile
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-import click
 import numpy as np
-from elftools.elf.elffile import ELFFile
 
 import gcnsim
+from benchmarks.mutation.editing import LIMITS, counts_of, offset_of, patched, with_counts
 from gcnsim import isa
 from gcnsim.toolchain import compile_source
 from tests.support import random_programs
 from tests.support.kernels import EXAMPLES
 from tests.support.traces import traces
 
-LIMITS = {"vmcnt": 63, "lgkmcnt": 15}
 MEMORY = ("GLOBAL", "SCRATCH", "MUBUF", "MTBUF")
 IN_ORDER = {"vmcnt": MEMORY, "lgkmcnt": ("DS",)}
 COUNTED = {"vmcnt": (*MEMORY, "FLAT"), "lgkmcnt": ("DS", "SMEM", "FLAT")}
@@ -50,11 +41,6 @@ class Mutant(NamedTuple):
     change: str
     replacement: bytes
     redundant: bool
-
-
-def counts_of(waitcnt):
-    named = {name: int(count) for name, count in re.findall(r"(\w+)\((\d+)\)", str(waitcnt))}
-    return {counter: named.get(counter, limit) for counter, limit in LIMITS.items()}
 
 
 class Needs:
@@ -111,12 +97,11 @@ class Needs:
 def wait_mutants(pc, waitcnt, needs):
     filler = isa.encode(isa.build("s_nop", 0))  # it keeps the wait state
     yield Mutant(pc, waitcnt, "deleted", filler, needs.allow(pc, LIMITS))
-    counts, others = counts_of(waitcnt), waitcnt.operands["simm16"] & 0x70
+    counts = counts_of(waitcnt)
     for counter in (name for name, limit in LIMITS.items() if counts[name] < limit):
         weaker = counts | {counter: counts[counter] + 1}
-        vm, lgkm = weaker.values()
-        replacement = waitcnt.replace(simm16=vm & 15 | vm >> 4 << 14 | lgkm << 8 | others)
-        yield Mutant(pc, waitcnt, "weakened", isa.encode(replacement), needs.allow(pc, weaker))
+        replacement = isa.encode(with_counts(waitcnt, weaker))
+        yield Mutant(pc, waitcnt, "weakened", replacement, needs.allow(pc, weaker))
 
 
 def valu_writes(instructions):
@@ -206,23 +191,18 @@ def findings(subject, code):
 def outcomes(subject, most=None):
     """Each mutant, or a seeded sample of `most`, and whether the checker has a finding in it."""
     assert not findings(subject, subject.code), f"{subject.name} has findings as it is"
-    elf = ELFFile(io.BytesIO(subject.code))
-    (symbol,) = elf.get_section_by_name(".dynsym").get_symbol_by_name(subject.name)
-    (entry,) = elf.address_offsets(symbol["st_value"])
+    entry = offset_of(subject.code, subject.name)
     mutants = list(mutants_of(subject))
     if most and most < len(mutants):
         mutants = random.Random(0).sample(mutants, most)
     for mutant in mutants:
-        code, offset = bytearray(subject.code), entry + mutant.pc
-        code[offset : offset + len(mutant.replacement)] = mutant.replacement
-        yield mutant, bool(findings(subject, bytes(code)))
+        code = patched(subject.code, entry + mutant.pc, mutant.replacement)
+        yield mutant, bool(findings(subject, code))
 
 
 def with_xnack(code):
     """Code for either setting has nops that only XNACK needs, so it is run as if that were on."""
-    patched = bytearray(code)
-    patched[E_FLAGS_FEATURES] |= XNACK_ON
-    return bytes(patched)
+    return patched(code, E_FLAGS_FEATURES, bytes([code[E_FLAGS_FEATURES] | XNACK_ON]))
 
 
 def compiled(text, suffix, compiler, *options):
@@ -315,35 +295,3 @@ def subjects(programs):
         yield cross_lane(compiler, "-O2")
         yield from random_subjects(compiler, "-O2", range(programs))
     yield from triton_subjects()
-
-
-def print_table(tallies):
-    print("| Mutants of | All | Redundant | Of those, reported | The rest | Caught | Share |")
-    print("|---" * 7 + "|")
-    for title, tally in tallies.items():
-        redundant = tally[True, False] + tally[True, True]
-        rest, caught = tally.total() - redundant, tally[False, True]
-        cells = title, tally.total(), redundant, tally[True, True], rest, caught
-        print("|", " | ".join(map(str, cells)), f"| {caught / rest:.1%} |")
-
-
-@click.command(help=__doc__)
-@click.option("--programs", default=8, show_default=True, help="Random programs.")
-@click.option("--most", type=int, help="Run at most so many mutants of each kernel.")
-def main(programs, most):
-    by_group, by_change, overall = {}, {}, Counter()
-    for subject in subjects(programs):
-        for mutant, caught in outcomes(subject, most):
-            change = f"`{mutant.original.mnemonic}` {mutant.change}"
-            group = by_group.setdefault(subject.group, Counter())
-            for tally in (group, by_change.setdefault(change, Counter()), overall):
-                tally[mutant.redundant, caught] += 1
-            if caught == mutant.redundant:
-                verdict = "reported though redundant" if caught else "missed"
-                place = f"{subject.name}{mutant.pc:+#x} ({subject.group})"
-                print(f"{verdict}: {mutant.original} {mutant.change} at {place}", flush=True)
-    print_table(by_group | dict(sorted(by_change.items())) | {"all": overall})
-
-
-if __name__ == "__main__":
-    main()
