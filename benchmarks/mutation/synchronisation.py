@@ -122,7 +122,8 @@ def mutants(build, names=synchronisation.KERNELS):
 def outcomes(build, most=None, names=synchronisation.KERNELS):
     """Each mutant, or a seeded sample of `most` a kernel, and whether it has a finding."""
     for name, code, candidates in mutants(build, names):
-        assert not findings(code, name), f"{name} has findings as it is"
+        found = findings(code, name)
+        assert not found, f"{name} of {build} has findings as it is:\n{found[0].message}"
         if most and most < len(candidates):
             candidates = random.Random(0).sample(candidates, most)
         for mutant in candidates:

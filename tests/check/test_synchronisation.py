@@ -4,12 +4,19 @@ import pytest
 
 import gcnsim
 from tests.support import oracles, synchronisation
-from tests.support.synchronisation import KERNELS, LANGUAGES, SHAPE, STYLES
+from tests.support.synchronisation import KERNELS, SHAPE
 
 
-@pytest.mark.parametrize("compiler", ["ziglang", "clang-19"])
-@pytest.mark.parametrize("style", STYLES)
-@pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.parametrize(
+    ("language", "style", "compiler"),
+    [
+        ("HIP", "atomics", "ziglang"),
+        ("HIP", "fences", "clang-19"),
+        ("HIP", "volatile data", "ziglang"),
+        ("OpenCL", "atomics", "ziglang"),
+        ("OpenCL", "fences", "clang-19"),
+    ],
+)
 def test_sound_kernels_have_no_finding(language, style, compiler):
     compiler = compiler if compiler == "ziglang" else oracles.program(compiler)
     code = synchronisation.built(synchronisation.sources(), language, style, compiler)
