@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 
 import gcnsim
-from gcnsim.check.races import releases
+from gcnsim.check.races import global_history, releases
 from gcnsim.check.undefined import shadow_flow, shadow_trials
 from gcnsim.check.waits import waitcnt_and_hazard
 from gcnsim.engine.codegen.native import CompilationUnit, function_unit, handler_unit
@@ -18,6 +18,8 @@ _FUNCTIONS = (
     clock.advance,
     host_atomics.exchange,
     waitcnt_and_hazard.examine_suspect,
+    global_history.record_global,
+    global_history.synchronise_globally,
     releases.search_releases,
     shadow_flow.move_shadow,
     shadow_flow.spread_shadow,

@@ -131,19 +131,18 @@ def test_a_store_can_overtake_a_scalar_load(wait):
     assert Twin(".s", text).blames(1, 64) == (set() if "(0)" in wait else {("coherence", "a", "b")})
 
 
-POLLS = """
-    if (g) STORE(flags, 1, __ATOMIC_RELAXED);
-    else while (!%s) __builtin_amdgcn_s_sleep(1);"""
-SCOPED_LOADS = {
-    ".hip": "__hip_atomic_load(flags, 0, SOUND ? __HIP_MEMORY_SCOPE_AGENT : __HIP_MEMORY_SCOPE_WORKGROUP)",
-    ".cl": "atomic_load_explicit((global atomic_int *)flags, 0, SOUND ? memory_scope_device : memory_scope_work_group)",
-}  # fmt: skip
+LOAD_IN_THE_WORKGROUP = {
+    ".hip": "__hip_atomic_load(flags, RELAXED, __HIP_MEMORY_SCOPE_WORKGROUP)",
+    ".cl": "atomic_load_explicit((global atomic_int *)flags, RELAXED, memory_scope_work_group)",
+}
 
 
 @language
 @pytest.mark.parametrize("sound", [False, True])
 def test_a_poll_in_source_needs_the_scope_of_the_device(suffix, sound):
-    findings = twin(suffix, POLLS % SCOPED_LOADS[suffix], sound=sound).run(2, 64).findings
+    load = "LOAD(flags, RELAXED)" if sound else LOAD_IN_THE_WORKGROUP[suffix]
+    body = f"if (g) STORE(flags, 1, RELAXED); else while (!{load}) __builtin_amdgcn_s_sleep(1);"
+    findings = twin(suffix, body).run(2, 64).findings
     assert ["can hit in L1 for ever" in str(each) for each in findings] == [True] * (not sound)
 
 
@@ -152,8 +151,8 @@ def test_a_poll_in_source_needs_the_scope_of_the_device(suffix, sound):
 def test_constant_memory_must_not_change(suffix, sound):
     body = """
         typedef __attribute__((address_space(4))) int Constant;
-        if (g) { data[i] = i; STORE(flags, 1, __ATOMIC_RELEASE); return; }
-        while (!LOAD(flags, __ATOMIC_ACQUIRE)) {}
+        if (g) { data[i] = i; STORE(flags, 1, RELEASE); return; }
+        while (!LOAD(flags, ACQUIRE)) {}
         out[i] = SOUND ? data[i] : *(Constant *)(long)data;"""
     findings = twin(suffix, body, sound=sound).run(2, 64).findings
     assert ["the scalar cache" in str(each) for each in findings] == [True] * (not sound)

@@ -36,7 +36,8 @@ language = pytest.mark.parametrize("suffix", WORDS)
 
 
 def twin(suffix, body, *options, sound=True):
-    macros = {**WORDS[suffix], "SOUND": int(sound)}
+    orders = {order: f"__ATOMIC_{order}" for order in ("RELAXED", "ACQUIRE", "RELEASE")}
+    macros = {**WORDS[suffix], **orders, "SOUND": int(sound)}
     return Twin(suffix, "".join(f"#define {k} {v}\n" for k, v in macros.items()) + body, *options)
 
 
@@ -97,25 +98,29 @@ TWINS = {
         if (i < 2) counts[i] = 0;
         BARRIER;
         if (i < 64) { tile[i] = i; FENCE; ADD(counts, 1); }
-        else { while (ADD(counts + !SOUND, 0) < 64 * SOUND - flags[0]) {} FENCE; out[i] = tile[i - 64]; }"""),
+        else {
+            while (ADD(counts + !SOUND, 0) < 64 * SOUND - flags[0]) {}
+            FENCE;
+            out[i] = tile[i - 64];
+        }"""),
     "a flag without a release": (2, 64, {"coherence"}, """
-        if (g) { data[i] = i; STORE(flags, 1, SOUND ? __ATOMIC_RELEASE : __ATOMIC_RELAXED); }
-        else { while (!LOAD(flags, __ATOMIC_ACQUIRE)) {} out[i] = data[i]; }"""),
+        if (g) { data[i] = i; STORE(flags, 1, SOUND ? RELEASE : RELAXED); }
+        else { while (!LOAD(flags, ACQUIRE)) {} out[i] = data[i]; }"""),
     "a flag without an acquire": (2, 64, {"coherence"}, """
-        if (g) { data[i] = i; STORE(flags, 1, __ATOMIC_RELEASE); }
-        else { while (!LOAD(flags, SOUND ? __ATOMIC_ACQUIRE : __ATOMIC_RELAXED)) {} out[i] = data[i]; }"""),
+        if (g) { data[i] = i; STORE(flags, 1, RELEASE); }
+        else { while (!LOAD(flags, SOUND ? ACQUIRE : RELAXED)) {} out[i] = data[i]; }"""),
     "another workgroup's flag": (3, 64, {"race"}, """
-        if (g) { data[g * 64 + i] = i; STORE(flags + g, 1, __ATOMIC_RELEASE); }
-        else { while (!LOAD(flags + 1, __ATOMIC_ACQUIRE)) {} out[i] = data[(SOUND ? 64 : 128) + i]; }"""),
+        if (g) { data[g * 64 + i] = i; STORE(flags + g, 1, RELEASE); }
+        else { while (!LOAD(flags + 1, ACQUIRE)) {} out[i] = data[128 - 64 * SOUND + i]; }"""),
     "data after its flag": (2, 64, {"race"}, """
-        if (g) { data[i] = i; STORE(flags, 1, __ATOMIC_RELEASE); FENCE; data[i + 64 * SOUND] = 7; }
-        else { while (!LOAD(flags, __ATOMIC_ACQUIRE)) {} out[i] = data[i]; }"""),
+        if (g) { data[i] = i; STORE(flags, 1, RELEASE); FENCE; data[i + 64 * SOUND] = 7; }
+        else { while (!LOAD(flags, ACQUIRE)) {} out[i] = data[i]; }"""),
     "a lock": (8, 128, {"race"}, """
         if (i % 64 == 0) {
             while (CAS(flags + (SOUND ? 0 : g & 1), 0, 1)) {}
             FENCE;
             data[i / 128] += 1;
-            STORE(flags + (SOUND ? 0 : g & 1), 0, __ATOMIC_RELEASE);
+            STORE(flags + (SOUND ? 0 : g & 1), 0, RELEASE);
         }"""),
     "the last workgroup reduces": (20, 128, {"coherence"}, """
         LOCAL int is_last;
@@ -124,11 +129,11 @@ TWINS = {
         if (is_last && i < groups) out[i] = ((volatile GLOBAL int *)data)[i];
         if (is_last && i == 0) flags[0] = 0;"""),
     "a chained scan": (30, 128, {"coherence"}, """
-        if (g && i == 0) while (!LOAD(flags + g - 1, SOUND ? __ATOMIC_ACQUIRE : __ATOMIC_RELAXED)) {}
+        if (g && i == 0) while (!LOAD(flags + g - 1, SOUND ? ACQUIRE : RELAXED)) {}
         BARRIER;
         data[g * 128 + i] = g ? data[g * 64 - 64 + i] + data[127 - i] : 1;
         BARRIER;
-        if (i == 0) STORE(flags + g, 1, __ATOMIC_RELEASE);"""),
+        if (i == 0) STORE(flags + g, 1, RELEASE);"""),
 }  # fmt: skip
 
 
@@ -164,18 +169,23 @@ def test_sound_code_has_no_finding_unoptimised(name):
 
 SOUND = {
     "stores of the same value": "data[i & 7] = 5; flags[0] = 1;",
-    "a load after a store of the same value": "data[i & 63] = i & 63; FENCE; out[g * 128 + i] = data[i & 63 ^ 1];",
+    "a load after a store of the same value": """
+        data[i & 63] = i & 63; FENCE; out[g * 128 + i] = data[i & 63 ^ 1];""",
     "a flag that is set if it was not": "if (g == 0 && i < 64 && !data[i & 1]) data[i & 1] = 1;",
     "the seed of a compare-and-swap": """
-        for (int seen = data[i & 3], old; (old = CAS(data + (i & 3), seen, seen + 3)) != seen;) seen = old;""",
-    "the poll of a flag": "if (g == 2) STORE(flags, 1, __ATOMIC_RELAXED); else while (!LOAD(flags, __ATOMIC_RELAXED)) {}",
+        for (int seen = data[i & 3], old; (old = CAS(data + (i & 3), seen, seen + 3)) != seen;)
+            seen = old;""",
+    "the poll of a flag": """
+        if (g == 2) STORE(flags, 1, RELAXED); else while (!LOAD(flags, RELAXED)) {}""",
     "a volatile poll": "volatile GLOBAL int *f = flags; if (g == 2) *f = 1; else while (!*f) {}",
-    "a store that meets only atomics": "if (g == 1 && i == 0) STORE(data, 7, __ATOMIC_RELAXED); else ADD(data, 1);",
+    "a store that meets only atomics": """
+        if (g == 1 && i == 0) STORE(data, 7, RELAXED); else ADD(data, 1);""",
     "an atomic store and an atomic load": """
-        if (g == 1) STORE(data + i, i, __ATOMIC_RELAXED); else out[g * 128 + i] = LOAD(data + i, __ATOMIC_RELAXED);""",
+        if (g == 1) STORE(data + i, i, RELAXED);
+        else out[g * 128 + i] = LOAD(data + i, RELAXED);""",
     "an early exit": """
-        if (LOAD(flags, __ATOMIC_RELAXED)) return;
-        if (data[i] + i == 70) STORE(flags, 1, __ATOMIC_RELAXED);""",
+        if (LOAD(flags, RELAXED)) return;
+        if (data[i] + i == 70) STORE(flags, 1, RELAXED);""",
     "an update in place": "data[g * 128 + i] = data[g * 128 + i] * 3 + 1;",
     "a queue": "out[ADD(flags, 1)] = i;",
 }  # fmt: skip

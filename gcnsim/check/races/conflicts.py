@@ -74,10 +74,10 @@ def _conflicts(order: Any, accessor: Any, earlier: int, access: int) -> bool:
 @compiled
 def rival_among(order: Any, accessor: Any, stamps: Stamps, access: int) -> int:
     """Return the first of two accesses that conflicts with the current one, or 0."""
-    for earlier in stamps:
-        if _conflicts(order, accessor, earlier, access):
-            return earlier
-    return 0
+    first, second = stamps
+    if _conflicts(order, accessor, first, access):
+        return first
+    return second if second and _conflicts(order, accessor, second, access) else 0
 
 
 @compiled
@@ -144,12 +144,10 @@ def remembered(order: Any, accessor: Any, stamps: Stamps, access: int) -> Stamps
     last, other = stamps
     if is_same_access(last, access):
         return last | access, other
-    best = kept = 0
-    for earlier in stamps:
-        worth = _worth(order, accessor, earlier, access)
-        if worth > best:
-            best, kept = worth, earlier
-    return access, kept
+    worth = _worth(order, accessor, last, access)
+    if other and _worth(order, accessor, other, access) > worth:
+        return access, other
+    return access, last if worth else 0
 
 
 @compiled

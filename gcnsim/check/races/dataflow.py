@@ -123,6 +123,7 @@ class Dataflow:
         self.branches: dict[int, int] = {}  # the taint of each one's condition, by pc
         self.steering = 0  # what decides a branch or EXEC, or goes where it cannot be followed
         self.shared = 0  # what is passed to other waves through LDS
+        self.stored = 0  # what is written to any memory
         self.addressing = 0  # what forms an address
         flows = {each.flow for each in self.instructions.values()}
         self.is_whole = flows.isdisjoint([*_CALLS, Flow.INDIRECT_JUMP, Flow.IRREGULAR])
@@ -187,6 +188,7 @@ class Dataflow:
             address, data, _taint(state, operands.expected), is_private
         )
         self.addressing |= address
+        self.stored |= data
         result = sources.loads[pc] if operands.writes else 0
         if access.space == "lds":
             result |= state.get(_LDS, 0)

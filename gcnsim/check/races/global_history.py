@@ -1,12 +1,7 @@
-"""Remembers the last accesses to each dword of global memory: two writes, two reads, and releases.
-
-With several host threads, an access holds the locks of its pages until its data has moved, so that
-the history and the memory always tell of the same order.
-"""
+"""Remembers the last accesses to each dword of global memory: two writes, two reads, releases."""
 
 from typing import Any
 
-from gcnsim.check.races.arena import STRIPES, arena_at, lock, stripe, unlock
 from gcnsim.check.races.conflicts import Part, check_read, check_write, conclude, remembered
 from gcnsim.check.races.lanes import changed_lanes, has_one_address
 from gcnsim.check.races.order import acquire, begin_release, release_by_atomic
@@ -16,7 +11,6 @@ from gcnsim.check.races.pages import (
     LINE,
     OTHER_READS,
     OTHER_WRITES,
-    PAGE_BITS,
     RELEASES,
     get,
     page_of,
@@ -24,70 +18,11 @@ from gcnsim.check.races.pages import (
 )
 from gcnsim.check.races.releases import joined, publish
 from gcnsim.check.races.stamps import ATOMICS, BYTES, STORES, Kind, accessor_at, stamp_for
-from gcnsim.check.races.state import order_at, siblings_at, tracker_at
+from gcnsim.check.races.state import order_at, siblings_at
 from gcnsim.semantics.bits import has_lane, lane_bit, low_mask
-from gcnsim.semantics.handlers import helper
-from gcnsim.semantics.memory.bounds import find_region, region_for
-from gcnsim.semantics.primitives import address_of, at, compiled, trailing_zeros
-from gcnsim.semantics.state import LANES, Access, PointerLayout, Wave
-from gcnsim.semantics.types import Immediate, Row, i64, u32, u64
-
-
-@compiled
-def _span_at(wave: Wave, tracker: Any, address: int, writes: bool) -> tuple[int, int, bool]:
-    """Return the start and end of the memory around an address, and whether it has a history."""
-    if not tracker.was_surprised:
-        start, end, _ = find_region(at(i64, tracker.unwritten)[0], address)
-        if end and not writes:
-            return start, end, False
-        if end:
-            tracker.was_surprised = True
-    start, end, _ = region_for(wave, address, Access.WRITE)
-    if end:
-        return start, end, not tracker.runtime_start <= address < tracker.runtime_end
-    start, end, _ = region_for(wave, address, Access.READ)
-    # Or else it is in scratch or LDS, and nothing with a history is near.
-    return (start, end, False) if end else (address - (1 << 24), address + (1 << 24), False)
-
-
-@helper
-def begin_global(wave: Wave, state: Row, size: u32, writes: Immediate) -> None:
-    """Find the lanes whose memory has a history, and take the locks of their pages."""
-    order = order_at(address_of(state))
-    tracker, left, lanes = tracker_at(order.tracker), wave.lanes & ~wave.dropped, u64(0)
-    while left:
-        start, end, has_history = _span_at(
-            wave, tracker, wave.addresses[trailing_zeros(left)], writes != 0
-        )
-        outside = u64(0)
-        if left & left - u64(1) and wave.layout != PointerLayout.DENSE:
-            for lane in range(LANES):
-                outside |= u64(u64(wave.addresses[lane] - start) >= u64(end - start)) << u64(lane)
-        lanes, left = lanes | (left & ~outside if has_history else u64(0)), left & outside
-    order.lanes, order.size = lanes, size
-    arena = arena_at(tracker.arena)
-    if lanes and arena.is_threaded:
-        stripes = u64(0)
-        for lane in range(LANES):
-            first, last = wave.addresses[lane], wave.addresses[lane] + i64(size) - 1
-            both = lane_bit(first >> PAGE_BITS & STRIPES - 1) | lane_bit(
-                last >> PAGE_BITS & STRIPES - 1
-            )
-            stripes |= both if has_lane(lanes, lane) else u64(0)
-        order.stripes = stripes
-        while stripes:  # in ascending order, so threads cannot deadlock
-            lock(arena, stripe(arena, i64(trailing_zeros(stripes))))
-            stripes &= stripes - u64(1)
-
-
-@helper
-def end_global(state: Row) -> None:
-    order = order_at(address_of(state))
-    while order.stripes:
-        unlock(
-            stripe(arena_at(tracker_at(order.tracker).arena), i64(trailing_zeros(order.stripes)))
-        )
-        order.stripes &= order.stripes - u64(1)
+from gcnsim.semantics.primitives import compiled, trailing_zeros
+from gcnsim.semantics.state import LANES, PointerLayout, Wave, wave_at
+from gcnsim.semantics.types import i64, u64
 
 
 @compiled
@@ -113,9 +48,9 @@ def _visit(
         plane, before, after = LAST_WRITES, writes, (access, i64(0))
         if writes[0] | reads[0]:
             after = check_write(wave, order, accessor, writes, reads, access, part)
-    for n in range(2):
-        if after[n] != before[n]:
-            put(order, page, plane + n, address, whole_line, after[n])
+    put(order, page, plane, address, whole_line, after[0])
+    if after[1] != before[1]:
+        put(order, page, plane + 1, address, whole_line, after[1])
     return True
 
 
@@ -139,12 +74,10 @@ def _recorded_lanes(wave: Wave, order: Any, accessor: Any) -> int:
     return order.lanes
 
 
-@helper
-def note_global(wave: Wave, state: Row, accessor_address: Immediate) -> None:
+def record_global(wave_address: int, state: int) -> int:
     """Record a load or a store before it happens, or an atomic after, and report any conflict."""
-    order, accessor = order_at(address_of(state)), accessor_at(accessor_address)
-    if not order.lanes:
-        return
+    wave, order = wave_at(wave_address), order_at(state)
+    accessor = accessor_at(order.accessor)
     stamp, lanes = stamp_for(order, accessor), _recorded_lanes(wave, order, accessor)
     siblings_at(order.siblings).active |= 1 << order.index
     while lanes:
@@ -159,6 +92,7 @@ def note_global(wave: Wave, state: Row, accessor_address: Immediate) -> None:
             may_be_whole = _visit(wave, order, accessor, address, whole_line, access, part)
             address += length if may_be_whole else 0
     conclude(wave, order, accessor, stamp)
+    return 0
 
 
 @compiled
@@ -202,14 +136,15 @@ def _release_all(wave: Wave, order: Any, accessor: Any, lanes: int) -> None:
             address = address + LINE if whole_line else (address | 3) + 1
 
 
-@helper
-def synchronise_globally(wave: Wave, state: Row, accessor_address: Immediate) -> None:
-    """Acquire and release as the access does. This comes before `note_global`."""
-    order, accessor = order_at(address_of(state)), accessor_at(accessor_address)
-    if not order.lanes or not (accessor.scatters or has_one_address(wave, order.lanes)):
-        return
+def synchronise_globally(wave_address: int, state: int) -> int:
+    """Acquire and release as the access does. This comes before `record_global`."""
+    wave, order = wave_at(wave_address), order_at(state)
+    accessor = accessor_at(order.accessor)
+    if not accessor.scatters and not has_one_address(wave, order.lanes):
+        return 0
     if accessor.acquires:
         _acquire_all(wave, order, accessor)
     lanes = _recorded_lanes(wave, order, accessor) if accessor.releases else u64(0)
     if lanes:
         _release_all(wave, order, accessor, lanes)
+    return 0

@@ -84,7 +84,8 @@ class _Routine:
         is_coherent = not in_lds and self._caches.is_coherent_load(site.instruction.modifiers)
         if result & self._seeds:
             return Idiom(Kind.ATOMIC_LOAD, Protocol(protocol * (is_coherent and self._invalidates)))
-        if is_coherent and (result & flow.steering or self._is_acquire(site)):
+        is_data = result & (flow.stored | flow.addressing) and not result & flow.steering
+        if is_coherent and (not is_data or self._is_acquire(site)):
             return Idiom(Kind.ATOMIC_LOAD, protocol)
         if is_coherent and access.size <= _WIDEST_ATOMIC:
             return Idiom(Kind.COHERENT_LOAD, protocol)

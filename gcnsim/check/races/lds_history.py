@@ -12,6 +12,7 @@ from gcnsim.check.races.stamps import (
     DISPUTED,
     STORES,
     accessor_at,
+    is_repetition,
     is_same_access,
     stamp_for,
     time_of,
@@ -145,11 +146,12 @@ def note_lds_write(wave: Wave, state: Row, accessor_address: Immediate, size: Im
         while covered:
             access, writes = stamp | covered & BYTES, (last[dword], other[dword])
             read = _racing_read(wave, order, accessor, readers, dword, access)
-            is_simple = (
-                not read and covered & BYTES == BYTES and not is_same_access(writes[0], access)
-            )
-            if is_simple and not writes[1] and _is_settled(order, writes[0]):
+            is_whole = covered & BYTES == BYTES
+            replaces = is_store and is_whole and not is_same_access(writes[0], access)
+            if not read and replaces and not writes[1] and _is_settled(order, writes[0]):
                 last[dword] = access
+            elif not read and not is_store and is_repetition(order, writes[0], access):
+                last[dword] = access | writes[0] & DISPUTED
             else:
                 part = lane_bit(lane), wave.lds + 4 * dword, i64(4)
                 last[dword], other[dword] = check_write(

@@ -8,9 +8,10 @@ import numpy as np
 
 from gcnsim.check.context import CheckContext, LaunchFacts
 from gcnsim.check.log import Explanation, Site
-from gcnsim.check.races import global_history, lds_history, messages, order  # noqa: F401
+from gcnsim.check.races import global_accesses, lds_history, messages, order  # noqa: F401
 from gcnsim.check.races.arena import Arena
 from gcnsim.check.races.conflicts import CAUSE_SHIFT, Conflict
+from gcnsim.check.races.global_history import record_global, synchronise_globally
 from gcnsim.check.races.idioms import Idiom, Idioms, Protocol
 from gcnsim.check.races.messages import Party
 from gcnsim.check.races.releases import search_releases
@@ -80,6 +81,8 @@ class Races(Observer):
             TRACKER,
             arena=self.arena.address,
             accessors=self._accessors.ctypes.data,
+            record=function_address(record_global),
+            synchronise=function_address(synchronise_globally) if self._protocols[False] else 0,
             search=function_address(search_releases) if self._protocols[False] else 0,
             unwritten=self._unwritten.address,
             runtime_start=context.runtime_memory.start,
@@ -145,18 +148,11 @@ class Races(Observer):
                 out.emit("note_lds_read", *words)
 
     def _in_global(self, out: Emitter, access: MemoryAccess, accessor: dict[str, int]) -> None:
-        # A scalar load has no move of its own. It is followed afterwards, if it has not faulted.
-        begin = self._state, out.size_of(access), access.kind is not Access.READ
-        words = self._state, self._stored(accessor)
-        with out.after(access.move):
-            out.emit("end_global", self._state)
-        is_after = access.kind is Access.ATOMIC or access.is_fused
-        with (out.after if is_after else out.before)(access.move):
-            if accessor["acquires"] or accessor["releases"]:
-                out.emit("synchronise_globally", *words)
-            out.emit("note_global", *words)
-        with out.after(access.translation):
-            out.emit("begin_global", *begin)
+        if access.kind is not Access.READ or accessor["acquires"]:
+            with out.after(access.move):
+                out.emit("close_global", self._state)
+        with (out.after if access.is_fused else out.before)(access.move):
+            out.emit("open_global", self._state, self._stored(accessor), out.size_of(access))
 
     def _accessor(
         self, site: Site, access: MemoryAccess, in_lds: bool, number: Any

@@ -108,6 +108,12 @@ def is_same_access(first: int, second: int) -> bool:
 
 
 @compiled
+def is_repetition(order: Any, first: int, second: int) -> bool:
+    """Say whether two stamps differ only in their times and flags."""
+    return (first ^ second) & (1 << order.time_shift) - 1 & ~(AGREED | DISPUTED) == 0
+
+
+@compiled
 def sibling_of(order: Any, stamp: int) -> int:
     """Return the index of a stamp's wave in this wave's workgroup, or -1 if it is in another."""
     index = wave_of(order, stamp) - order.number + order.index

@@ -19,7 +19,9 @@ RECENT = 64
 TRACKER = struct_of(
     "arena",  # the address of the ARENA
     "accessors",  # the address of a table that leads from a number to an ACCESSOR
-    "search",  # the C function `search_releases`, if the kernel can acquire
+    "record",  # the C function `record_global`
+    "synchronise",  # `synchronise_globally`, if the kernel can acquire in global memory
+    "search",  # `search_releases`, likewise
     "unwritten",  # the address of the `Regions` of arrays that the kernel has no store for
     "runtime_start",  # the runtime's own memory, which the host shares, is not checked
     "runtime_end",
@@ -76,6 +78,7 @@ ORDER = struct_of(
     "barriers",  # how many it has passed
     ("clock", CLOCK),
     # These serve the current access.
+    "accessor",  # the address of its ACCESSOR
     "size",  # bytes a lane
     ("lanes", "u8"),  # those that reach global memory with a history
     ("stripes", "u8"),  # a mask of the locks that it holds
