@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
+from gcnsim.check.barrier.skips import SkippedBarriers
 from gcnsim.check.context import CheckContext
 from gcnsim.check.lds.bounds import LdsBounds
 from gcnsim.check.lds.races import LdsRaces
 from gcnsim.check.register_grant import RegisterGrant
-from gcnsim.check.scalar_address import NegativeScalarOffset
+from gcnsim.check.scalar_address import ScalarAddress
 from gcnsim.check.scalar_cache import ScalarCache
 from gcnsim.check.undefined.uninitialized import Uninitialized
 from gcnsim.check.waits.waitcnt_and_hazard import WaitcntAndHazard
@@ -20,7 +21,8 @@ CHECKS: dict[tuple[str, ...], Callable[[CheckContext], Observer]] = {
     ("waitcnt", "hazard"): WaitcntAndHazard,
     ("register-grant",): RegisterGrant,
     ("scalar-cache",): ScalarCache,
-    ("scalar-address",): NegativeScalarOffset,
+    ("scalar-address",): ScalarAddress,
+    ("barrier",): SkippedBarriers,
 }
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gcnsim.check.log import Log
+from gcnsim.codeobject.dwarf.lines import Line
 from gcnsim.engine.emitter import WaveConfig
 from gcnsim.engine.observer import WaveSpace
 from gcnsim.engine.raw_memory import untouched_memory
@@ -52,6 +53,7 @@ class CheckContext:
     space: WaveSpace = field(compare=False)
     fetch: Fetch
     original_pc: Callable[[int], int]  # maps an instrumented instruction's pc to its original's
+    line_at: Callable[[int], Line | None]  # gives an instruction's source line, if it has one
     xnack: bool | None  # None if the code must run either way
     initial_sgprs: frozenset[int]  # the SGPRs that hold a value as a wave starts
     id_dimensions: int  # how many VGPRs start with a work-item id

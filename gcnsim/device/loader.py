@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gcnsim.codeobject import CodeObject, KernelInfo, Segment, Symbol, Target
+from gcnsim.codeobject.dwarf.lines import Line
 from gcnsim.codeobject.instrumentation import Copies
 from gcnsim.device.memory.address_space import HOST_ARRAYS
 from gcnsim.device.memory.buffers import Buffer
@@ -122,6 +123,10 @@ class Images:
         """Return where an instruction was before it was instrumented. That code is still there."""
         image = self.holding(pc)
         return image.base + image.copies.original_of(pc - image.base) if image else pc
+
+    def line_at(self, pc: int) -> Line | None:
+        image = self.holding(pc)
+        return image and next(image.code.lines.within(pc - image.base, pc - image.base + 1), None)
 
     def _import(self, importer: Image, name: str) -> int | None:
         for code in self.objects:

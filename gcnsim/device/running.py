@@ -173,6 +173,7 @@ class RunningDispatch:
             space=space,
             fetch=images.fetch,
             original_pc=images.original_pc,
+            line_at=images.line_at,
             xnack=launch.kernel.target.xnack,
             initial_sgprs=frozenset(
                 {*range(descriptor.user_sgpr_count), *descriptor.system_sgprs.values()}

@@ -1,0 +1,1 @@
+"""The check for barriers that part of a workgroup skips."""

@@ -1,0 +1,120 @@
+"""The `barrier` check: lanes or waves skip a barrier, and go on to work with those that ran it."""
+
+import functools
+
+from gcnsim import isa
+from gcnsim.analysis.graph import CALLS
+from gcnsim.check.barrier.guards import FlowGraph
+from gcnsim.check.barrier.returns import Doubt, doubt_about
+from gcnsim.check.barrier.tracks import LEFT_LOOP, MEETS_BARRIER, TRACK_BYTES
+from gcnsim.check.context import CheckContext
+from gcnsim.check.log import Explanation, Mention, Site
+from gcnsim.engine.emitter import Emitter
+from gcnsim.engine.ir import MemoryAccess
+from gcnsim.engine.observer import Observer
+from gcnsim.isa import Flow, Instruction
+from gcnsim.semantics.state import Access
+
+
+def _is_work(access: MemoryAccess) -> bool:
+    """Say whether an access can be what a barrier is there to order."""
+    changes_memory = access.kind is not Access.READ and access.space not in ("scalar", "scratch")
+    return changes_memory or access.space == "lds"
+
+
+class SkippedBarriers(Observer):
+    """Follows guards, calls, barriers and work, in kernels in which a barrier can be skipped."""
+
+    def __init__(self, context: CheckContext) -> None:
+        self._context, self._log = context, context.log
+        self._track = context.space.reserve(TRACK_BYTES)
+        self._graphs: list[FlowGraph] = []  # the first is from the kernel's entry
+
+    def enter(self, out: Emitter) -> None:
+        if self._graphs and self._graphs[0].may_diverge:
+            out.emit("start_track", self._track)
+
+    def observe(self, out: Emitter, instruction: Instruction) -> None:
+        graph, site = self._graph_with(out.pc), Site(out.pc, instruction)
+        if not self._graphs[0].may_diverge:
+            return
+        if (work := next(filter(_is_work, out.accesses), None)) and self._is_own(out.pc):
+            with out.after(work.translation):
+                out.emit("track_work", self._track, self._log.number_of(site))
+        with out.inserting_at(0):
+            self._track_control(out, site, graph)
+
+    def _track_control(self, out: Emitter, site: Site, graph: FlowGraph) -> None:
+        instruction, track, wave_bytes = site.instruction, self._track, self._context.space.size
+        number = functools.partial(self._log.number_of, site)
+        if instruction.semantic == "s_barrier":
+            reporter = self._log.reporter(site, functools.partial(self._explain, site))
+            in_loop = graph.is_in_a_loop(site.pc)
+            out.emit("track_barrier", track, number(), reporter, in_loop, wave_bytes)
+        elif instruction.flow is Flow.END:
+            out.emit("track_end", track, wave_bytes)
+        elif instruction.flow in CALLS:
+            out.emit("track_call", track, number(), site.pc + instruction.size)
+        elif instruction.flow is Flow.INDIRECT_JUMP:
+            out.emit("track_jump", track, out.scalar(instruction.operands["src0"], 2))
+        elif site.pc in graph.guards:
+            tests_exec = instruction.semantic in ("s_cbranch_execz", "s_cbranch_execnz")
+            out.emit("track_guard", track, number(), tests_exec)
+
+    def _graph_with(self, pc: int) -> FlowGraph:
+        graph = next((each for each in self._graphs if pc in each.steps), None)
+        if not graph:
+            self._graphs.append(graph := FlowGraph(self._decode, pc))
+        return graph
+
+    def _decode(self, pc: int) -> Instruction | None:
+        try:
+            return isa.decode(self._context.fetch(pc), target=self._context.config.processor.name)
+        except isa.DecodeError:
+            return None
+
+    @functools.cached_property
+    def _is_instrumented(self) -> bool:
+        return any(self._context.original_pc(pc) != pc for pc in self._graphs[0].steps)
+
+    def _is_own(self, pc: int) -> bool:
+        """Say whether an instruction is the kernel's own, and not one that a tool inserted."""
+        return not self._is_instrumented or self._context.original_pc(pc) != pc
+
+    def _explain(self, barrier: Site, other: int, caller: int) -> Explanation | None:
+        work = self._log.site(other % MEETS_BARRIER)
+        call = self._log.site(caller) if caller else None
+        if not other & MEETS_BARRIER and self._may_be_a_return(call or barrier, work, other):
+            return None
+        onward = work.instruction.mnemonic
+        if other & MEETS_BARRIER:
+            onward = "another barrier" if onward == "s_barrier" else f"{onward} and another barrier"
+        if other & LEFT_LOOP:
+            summary = f"part of a workgroup runs s_barrier fewer times, and goes on to {onward}"
+            fix = (
+                "give every work-item the same number of trips, with the condition inside the loop"
+            )
+        else:
+            summary = f"part of a workgroup skips s_barrier, and goes on to {onward}"
+            fix = "move the barrier out of the condition, or let those that skip it return"
+        mentions = [Mention("then", work), *([Mention("called", call)] if call else [])]
+        return Explanation("barrier", summary, mentions, fix)
+
+    def _may_be_a_return(self, barrier: Site, work: Site, flags: int) -> bool:
+        graph, left_loop = self._graph_with(barrier.pc), bool(flags & LEFT_LOOP)
+        doubt = doubt_about(graph, barrier.pc, work.pc, left_loop, self._is_own)
+        if doubt is Doubt.MERGED:
+            return not self._is_one_statement(graph, barrier.pc, work.pc)
+        return doubt is not None
+
+    def _is_one_statement(self, graph: FlowGraph, barrier: int, work: int) -> bool:
+        """Say whether the source lines, if there are any, show that nothing was merged here.
+
+        Merged code has no line, or one that its parts share, as in a function that both call.
+        """
+        lines = (self._context.line_at(pc) for pc in graph.steps if pc <= barrier)
+        earlier = [*filter(None, lines)]
+        line = self._context.line_at(work)
+        if not line or not earlier or line.path != earlier[0].path:
+            return False
+        return all(each.number < line.number for each in earlier if each.path == line.path)
