@@ -101,6 +101,19 @@ SOUND = {
         t[i] = i;
         BARRIER;
         d[i] = t[i ^ 1];""",
+    "merged_stores_after_own_work": """
+        if (i < n) { t[i] = i; BARRIER; d[i] = t[i ^ 1]; return; }
+        d[i] = t[i];""",
+    "merged_calls": """
+        if (i >= n) { put(d, i + 256); return; }
+        t[i] = i; BARRIER; put(d, t[i]);""",
+    "equal_stores": """
+        if (i >= n) {
+            d[i] = 1;
+            return;
+        }
+        BARRIER;
+        d[i] = 1;""",
     "merged_stores_around_a_loop": """
         if (i >= n) { d[i] = 0; return; }
         int sum = 0;

@@ -5,7 +5,7 @@ import functools
 from gcnsim import isa
 from gcnsim.analysis.graph import CALLS
 from gcnsim.check.barrier.guards import FlowGraph
-from gcnsim.check.barrier.returns import Doubt, doubt_about
+from gcnsim.check.barrier.returns import Aftermath
 from gcnsim.check.barrier.tracks import LEFT_LOOP, MEETS_BARRIER, TRACK_BYTES
 from gcnsim.check.context import CheckContext
 from gcnsim.check.log import Explanation, Mention, Site
@@ -48,7 +48,7 @@ class SkippedBarriers(Observer):
         instruction, track, wave_bytes = site.instruction, self._track, self._context.space.size
         number = functools.partial(self._log.number_of, site)
         if instruction.semantic == "s_barrier":
-            reporter = self._log.reporter(site, functools.partial(self._explain, site))
+            reporter = self._log.reporter(site, functools.partial(self._explain, site), details=2)
             in_loop = graph.is_in_a_loop(site.pc)
             out.emit("track_barrier", track, number(), reporter, in_loop, wave_bytes)
         elif instruction.flow is Flow.END:
@@ -81,40 +81,28 @@ class SkippedBarriers(Observer):
         """Say whether an instruction is the kernel's own, and not one that a tool inserted."""
         return not self._is_instrumented or self._context.original_pc(pc) != pc
 
-    def _explain(self, barrier: Site, other: int, caller: int) -> Explanation | None:
+    def _explain(
+        self, barrier: Site, other: int, barrier_call: int, work_call: int
+    ) -> Explanation | None:
         work = self._log.site(other % MEETS_BARRIER)
-        call = self._log.site(caller) if caller else None
-        if not other & MEETS_BARRIER and self._may_be_a_return(call or barrier, work, other):
-            return None
+        if not other & MEETS_BARRIER:
+            pcs = barrier.pc, work.pc
+            if barrier_call != work_call:  # then they meet only in the kernel's own code
+                pcs = self._pc_of(barrier_call) or barrier.pc, self._pc_of(work_call) or work.pc
+            code = Aftermath(self._graph_with(pcs[0]), *pcs, self._is_own, self._context.line_at)
+            if code.may_be_a_return(left_loop=bool(other & LEFT_LOOP)):
+                return None
         onward = work.instruction.mnemonic
         if other & MEETS_BARRIER:
             onward = "another barrier" if onward == "s_barrier" else f"{onward} and another barrier"
         if other & LEFT_LOOP:
             summary = f"part of a workgroup runs s_barrier fewer times, and goes on to {onward}"
-            fix = (
-                "give every work-item the same number of trips, with the condition inside the loop"
-            )
+            fix = "give every work-item as many trips, and put the condition inside the loop"
         else:
             summary = f"part of a workgroup skips s_barrier, and goes on to {onward}"
             fix = "move the barrier out of the condition, or let those that skip it return"
-        mentions = [Mention("then", work), *([Mention("called", call)] if call else [])]
-        return Explanation("barrier", summary, mentions, fix)
+        calls = [Mention("called", self._log.site(barrier_call))] if barrier_call else []
+        return Explanation("barrier", summary, [Mention("then", work), *calls], fix)
 
-    def _may_be_a_return(self, barrier: Site, work: Site, flags: int) -> bool:
-        graph, left_loop = self._graph_with(barrier.pc), bool(flags & LEFT_LOOP)
-        doubt = doubt_about(graph, barrier.pc, work.pc, left_loop, self._is_own)
-        if doubt is Doubt.MERGED:
-            return not self._is_one_statement(graph, barrier.pc, work.pc)
-        return doubt is not None
-
-    def _is_one_statement(self, graph: FlowGraph, barrier: int, work: int) -> bool:
-        """Say whether the source lines, if there are any, show that nothing was merged here.
-
-        Merged code has no line, or one that its parts share, as in a function that both call.
-        """
-        lines = (self._context.line_at(pc) for pc in graph.steps if pc <= barrier)
-        earlier = [*filter(None, lines)]
-        line = self._context.line_at(work)
-        if not line or not earlier or line.path != earlier[0].path:
-            return False
-        return all(each.number < line.number for each in earlier if each.path == line.path)
+    def _pc_of(self, call: int) -> int:
+        return call and self._log.site(call).pc

@@ -12,7 +12,7 @@ from typing import Any
 
 import numba
 
-from gcnsim.check.log import SITE_BITS, report
+from gcnsim.check.log import SITE_BITS, report_in_detail
 from gcnsim.engine.execute.workers import group_of
 from gcnsim.engine.raw_memory import struct_of
 from gcnsim.semantics.bits import has_lane, lane_bit
@@ -38,8 +38,9 @@ _DEED = struct_of(
     "time",  # on the wave's own clock
     "barriers",  # how many the wave had passed; in a suspect, before the one that it skipped
     ("lanes", "u8"),
+    "call",  # the site of the kernel's call that led to it, or 0
     "reporter",  # in a suspect, that of the skipped barrier
-    "caller",  # the site of the kernel's call that led to that barrier, or 0
+    "caller",  # the call that led to that barrier
     "is_of_wave",  # whether the whole wave skipped it
 )
 _TRACK = struct_of(
@@ -97,6 +98,7 @@ def _suspect(
     if suspect.time <= track.began:
         suspect.key, suspect.site, suspect.time = deed.key, deed.site | flags, deed.time
         suspect.reporter, suspect.caller, suspect.barriers = skipped
+        suspect.call = deed.call
         suspect.lanes, suspect.is_of_wave, track.has_suspects = lanes, is_of_wave, True
 
 
@@ -118,7 +120,7 @@ def _do(track: Any, key: int, site: int, lanes: int) -> None:
     track.time += 1
     deed = _deed(track, _DEEDS, key)
     deed.key, deed.site, deed.time = key, site, track.time
-    deed.barriers, deed.lanes = track.barriers, lanes
+    deed.barriers, deed.lanes, deed.call = track.barriers, lanes, track.caller
     if lanes & track.behind:
         _suspect_lanes(track, deed)
 
@@ -262,7 +264,8 @@ def _judge(tracks: _Tracks, waves: int, offset: int) -> None:
                     earliest = slot
         if earliest >= 0:
             found, wave = _deed(track, _SUSPECTS, earliest), wave_at(address_of(track) - offset)
-            report(wave, found.reporter, found.site | flags, found.lanes, found.caller)
+            calls = found.caller, found.call, i64(0)
+            report_in_detail(wave, found.reporter, found.site | flags, found.lanes, calls)
 
 
 @compiled
