@@ -40,6 +40,14 @@ FAULTY = {
             sum += d[k + 512];
         }
         d[i] = sum; // then""",
+    "broadcasts_between_waves": """
+        for (int k = i / 8; k < n; k += 16) {
+            BARRIER; // at
+            t[i] = k;
+            BARRIER;
+            d[i + 256] += t[(i & ~7) ^ 64];
+        }
+        d[i] = i; // then""",
     "inside_a_loop": """
         for (int k = 0; k < n; k += 32) {
             if (i < 128)
@@ -148,6 +156,11 @@ SOUND = {
     "one_function_on_both_ways": """
         if (i >= n) { put(d, i); return; }
         BARRIER; put(d, i + 256); BARRIER;""",
+    "broadcasts_within_waves": """
+        for (int k = i / 8; k < n; k += 16) {
+            BARRIER; t[i] = k; BARRIER; d[i + 256] += t[i & ~7];
+        }
+        d[i] = i;""",
     "roles": """
         if (i < 64) for (int k = 0; k < n; k += 32) { t[i] = k; BARRIER; BARRIER; }
         else for (int k = 0; k < n; k += 32) { BARRIER; d[i] += t[i & 63]; synchronise(); }

@@ -12,6 +12,7 @@ from functools import cached_property
 from gcnsim.analysis import addresses
 from gcnsim.analysis.cfg import RETURN_ADDRESS
 from gcnsim.analysis.graph import CALLS, Block, Step
+from gcnsim.analysis.loops import nested_cycles
 from gcnsim.isa import Flow, Instruction
 
 Decode = Callable[[int], Instruction | None]  # gives None where there is no instruction
@@ -37,6 +38,7 @@ class FlowGraph:
     """The code that a wave can reach from one address, with the functions that it calls."""
 
     def __init__(self, decode: Decode, root: int) -> None:
+        self._root = root
         self.steps: dict[int, Step] = {}
         self._targets: dict[int, int | None] = {}  # of branches, jumps and calls; None if unproved
         pending = [root]
@@ -76,7 +78,7 @@ class FlowGraph:
         return reachable(self.successors, self.block_of[pc].successors)
 
     def is_in_a_loop(self, pc: int) -> bool:
-        return self.block_of[pc].pc in self.after(pc)
+        return self.block_of[pc].pc in self._looping
 
     @cached_property
     def blocks(self) -> dict[int, Block]:
@@ -134,6 +136,11 @@ class FlowGraph:
                     comes_from[to].append(block.pc)
         leading = reachable(comes_from, (self.block_of[pc].pc for pc in found))
         return found | {pc for pc, callee in calls.items() if callee in leading}
+
+    @cached_property
+    def _looping(self) -> set[int]:
+        cycles = nested_cycles(self.successors, self._root)
+        return {pc for cycle in cycles for pc in cycle.nodes}
 
     @cached_property
     def _bits(self) -> dict[int, int]:

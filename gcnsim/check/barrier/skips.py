@@ -6,14 +6,20 @@ from gcnsim import isa
 from gcnsim.analysis.graph import CALLS
 from gcnsim.check.barrier.guards import FlowGraph
 from gcnsim.check.barrier.returns import Aftermath
-from gcnsim.check.barrier.tracks import LEFT_LOOP, MEETS_BARRIER, TRACK_BYTES
+from gcnsim.check.barrier.tracks import (
+    EXCHANGE,
+    LEFT_LOOP,
+    MEETS_BARRIER,
+    TRACK_BYTES,
+    WITHIN_WAVES,
+)
 from gcnsim.check.context import CheckContext
 from gcnsim.check.log import Explanation, Mention, Site
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.ir import MemoryAccess
 from gcnsim.engine.observer import Observer
 from gcnsim.isa import Flow, Instruction
-from gcnsim.semantics.state import Access
+from gcnsim.semantics.state import SHARED_APERTURE, Access
 
 
 def _is_work(access: MemoryAccess) -> bool:
@@ -38,11 +44,20 @@ class SkippedBarriers(Observer):
         graph, site = self._graph_with(out.pc), Site(out.pc, instruction)
         if not self._graphs[0].may_diverge:
             return
-        if (work := next(filter(_is_work, out.accesses), None)) and self._is_own(out.pc):
-            with out.after(work.translation):
-                out.emit("track_work", self._track, self._log.number_of(site))
+        if out.accesses and self._is_own(out.pc):
+            self._track_accesses(out, self._log.number_of(site), graph)
         with out.inserting_at(0):
             self._track_control(out, site, graph)
+
+    def _track_accesses(self, out: Emitter, site: int, graph: FlowGraph) -> None:
+        if work := next(filter(_is_work, out.accesses), None):
+            with out.after(work.translation):
+                out.emit("track_work", self._track, site)
+        if (last := out.accesses[-1]).may_reach_lds and graph.is_in_a_loop(out.pc):
+            aperture = SHARED_APERTURE if last.space == "flat" else 0
+            with out.after(last.address):
+                writes = last.kind is not Access.READ
+                out.emit("sample_exchange", self._track + EXCHANGE, site, writes, aperture)
 
     def _track_control(self, out: Emitter, site: Site, graph: FlowGraph) -> None:
         instruction, track, wave_bytes = site.instruction, self._track, self._context.space.size
@@ -84,6 +99,9 @@ class SkippedBarriers(Observer):
     def _explain(
         self, barrier: Site, other: int, barrier_call: int, work_call: int
     ) -> Explanation | None:
+        places = filter(None, [barrier.pc, self._pc_of(barrier_call)])
+        if other & WITHIN_WAVES and any(self._graph_with(pc).is_in_a_loop(pc) for pc in places):
+            return None
         work = self._log.site(other % MEETS_BARRIER)
         if not other & MEETS_BARRIER:
             pcs = barrier.pc, work.pc

@@ -12,6 +12,12 @@ from typing import Any
 
 import numba
 
+from gcnsim.check.barrier.exchanges import (
+    EXCHANGE_BYTES,
+    exchange_at,
+    reads_only_its_own,
+    start_exchange,
+)
 from gcnsim.check.log import SITE_BITS, report_in_detail
 from gcnsim.engine.execute.workers import group_of
 from gcnsim.engine.raw_memory import struct_of
@@ -24,6 +30,7 @@ from gcnsim.semantics.types import Immediate, Row, i64, u64
 # A report's `other` is the site of the work, with these flags.
 MEETS_BARRIER = 1 << SITE_BITS  # those that skipped went on to another barrier
 LEFT_LOOP = 2 << SITE_BITS  # they had run the skipped barrier before
+WITHIN_WAVES = 4 << SITE_BITS  # in loops, each wave broadcasts through LDS to itself alone
 
 _SLOTS = 128  # instructions that share one displace each other, which can only hide a finding
 _PATH = _CALLS = 32
@@ -70,10 +77,12 @@ _TRACK = struct_of(
     ("skipped_reporters", "i8", LANES),  # for each lane that is behind, the barrier that it skipped
     ("skipped_callers", "i8", LANES),
     ("skipped_after", "i8", LANES),
+    ("exchange", "u1", EXCHANGE_BYTES),
     ("deeds", "u1", _SLOTS * _DEED.itemsize),  # the last time that it did each piece of work
     ("suspects", "u1", _SLOTS * _DEED.itemsize),  # the first time that each was suspect
 )
 TRACK_BYTES, _DEED_BYTES = _TRACK.itemsize, _DEED.itemsize
+EXCHANGE = offset_of("exchange", _TRACK)
 _DEEDS, _SUSPECTS = offset_of("deeds", _TRACK), offset_of("suspects", _TRACK)
 _track_at, _deed_at = (struct_at(numba.from_dtype(each)) for each in (_TRACK, _DEED))
 _Tracks = tuple[int, int]  # the address of a workgroup's first, and the distance to the next
@@ -139,6 +148,7 @@ def start_track(wave: Wave, state: Row) -> None:
     track.has_parted = track.has_suspects = track.staggered_from = 0
     track.context = track.depth = track.caller = 0
     _pass(track, 0)
+    start_exchange(address_of(track) + EXCHANGE)
 
 
 @helper
@@ -241,6 +251,16 @@ def _is_shared(suspect: Any, tracks: _Tracks, waves: int, most: int) -> bool:
 
 
 @compiled
+def _exchanges_within_waves(tracks: _Tracks, waves: int) -> bool:
+    broadcasts, is_private = False, True
+    for index in range(waves):
+        exchange = exchange_at(address_of(_nth(tracks, index)) + EXCHANGE)
+        broadcasts |= exchange.broadcasts != 0
+        is_private &= reads_only_its_own(exchange)
+    return broadcasts and is_private
+
+
+@compiled
 def _judge(tracks: _Tracks, waves: int, offset: int) -> None:
     """Report, for each wave, the earliest of its suspects that holds."""
     most = leaders = 0
@@ -264,6 +284,7 @@ def _judge(tracks: _Tracks, waves: int, offset: int) -> None:
                     earliest = slot
         if earliest >= 0:
             found, wave = _deed(track, _SUSPECTS, earliest), wave_at(address_of(track) - offset)
+            flags |= WITHIN_WAVES if _exchanges_within_waves(tracks, waves) else 0
             calls = found.caller, found.call, i64(0)
             report_in_detail(wave, found.reporter, found.site | flags, found.lanes, calls)
 
