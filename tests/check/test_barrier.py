@@ -254,6 +254,22 @@ def test_sound_barriers_pass(suffix, level, name):
         assert not findings(module(suffix, level)[name], n, block=block)
 
 
+@pytest.mark.parametrize("suffix", LANGUAGES)
+def test_lanes_that_go_on_to_test_a_condition_have_not_returned(suffix):
+    text = f"""{LANGUAGES[suffix]}
+        KERNEL(reduce)
+            t[i] = d[i];
+            BARRIER;
+            for (int s = FIRST; s; s /= 2)
+                if (i < s) {{ t[i] += t[i + s]; BARRIER; }}
+            if (i == 0) d[0] = t[0];
+        }}"""
+    line = text[: text.index("if (i < s)")].count("\n") + 1
+    for first in "n", "128":
+        kernel = gcnsim.load(built(text, suffix, "-g", f"-DFIRST={first}"))["reduce"]
+        assert {named_lines(each)["at"] for each in findings(kernel, 128)} == {line}
+
+
 def test_the_finding_names_who_skipped_and_what_they_did():
     [finding] = findings(module()["condition"], grid=1)
     assert "skips s_barrier, and goes on to global_store_dword" in finding.message

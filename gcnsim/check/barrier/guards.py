@@ -13,12 +13,17 @@ from gcnsim.analysis import addresses
 from gcnsim.analysis.cfg import RETURN_ADDRESS
 from gcnsim.analysis.graph import CALLS, Block, Step
 from gcnsim.analysis.loops import nested_cycles
-from gcnsim.isa import Flow, Instruction
+from gcnsim.analysis.registers import EXEC, VECTORS, effects
+from gcnsim.isa import Flow, Instruction, Unit
 
 Decode = Callable[[int], Instruction | None]  # gives None where there is no instruction
 
 _GOES_ON = Flow.NEXT, Flow.TRAP, Flow.BRANCH, *CALLS
 _INDIRECT = Flow.INDIRECT_JUMP, Flow.INDIRECT_CALL
+
+
+def tests_exec(branch: Instruction) -> bool:
+    return branch.semantic in ("s_cbranch_execz", "s_cbranch_execnz")
 
 
 def reachable(
@@ -32,6 +37,20 @@ def reachable(
             found.add(node)
             pending += edges[node]
     return found
+
+
+def _condition_of(block: Block) -> int | None:
+    """Find the vector instruction whose result narrows EXEC for the branch that ends a block."""
+    if not tests_exec(block.steps[-1].instruction):
+        return None
+    mask = 0
+    for pc, instruction, _ in reversed(block.steps):
+        reads, writes = effects(instruction)
+        if writes & mask:
+            return pc if instruction.unit is Unit.VALU and not writes & VECTORS else None
+        if instruction.semantic == "s_and_saveexec_b64" and not mask:
+            mask = reads & ~EXEC
+    return None
 
 
 class FlowGraph:
@@ -66,6 +85,11 @@ class FlowGraph:
         ends = (block.steps[-1] for block in self.blocks.values())
         branches = (step.pc for step in ends if step.instruction.flow is Flow.BRANCH)
         return frozenset(pc for pc in branches if self.region(pc) & holding)
+
+    @cached_property
+    def conditions(self) -> frozenset[int]:
+        """The addresses of the comparisons that choose which lanes enter a branch."""
+        return frozenset(filter(None, map(_condition_of, self.blocks.values())))
 
     def region(self, branch: int) -> set[int]:
         """Return the blocks that lie between a branch and the place where its two ways join."""

@@ -8,11 +8,13 @@ Where the ways out of some code are not merged, a flag that it wrote chooses bet
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from gcnsim.analysis.graph import CALLS, Step
 from gcnsim.analysis.registers import (
     AGPRS,
     EXEC,
+    VECTORS,
     RegisterEffects,
     RegisterSet,
     effects,
@@ -39,33 +41,77 @@ class Aftermath:
 
     def may_be_a_return(self, left_loop: bool) -> bool:
         """Judge the work. Those that skipped the barrier `left_loop` if they had run it before."""
-        graph = self.graph
-        start, goal = graph.block_of[self.barrier].pc, graph.block_of.get(self.work)
-        regions = {pc: region for pc in graph.guards if start in (region := graph.region(pc))}
-        later = graph.after(self.barrier)
-        if not regions or not goal or goal.pc not in later or start in graph.after(self.work):
+        graph, later = self.graph, self.graph.after(self.barrier)
+        if not self._regions or self._goal not in later or self._start in graph.after(self.work):
             return False
         if not self.line_at(self.work) and self._earlier_lines():
             return True  # two statements that were merged have no line
-        loop = {pc for pc in regions if graph.block_of[pc].pc in later and start in graph.after(pc)}
-        if left_loop and len(loop) == 1:
+        repeated = (pc for pc in self._regions if graph.block_of[pc].pc in later)
+        if left_loop and sum(self._start in graph.after(pc) for pc in repeated) == 1:
             return False  # the work follows the loop's only way out
-        skipped = set[int]().union(*(each for each in regions.values() if goal.pc not in each))
-        return not skipped or self._depends_on(skipped, goal.pc)
+        if not self._skipped or (chosen := self._chosen()) & EXEC:
+            return True
+        work = graph.steps[self.work].instruction
+        operands = _PASSED if work.flow in CALLS else _effects(work).reads
+        return bool(chosen & operands) and not self._is_one_statement()
 
-    def _depends_on(self, skipped: set[int], goal: int) -> bool:
-        """Follow what the skipped blocks wrote, and what is computed from that, up to the work."""
+    def tests_a_further_condition(self) -> bool:
+        """Say whether the work compares what lanes had before, and not a flag for how they came."""
+        if self.work not in self.graph.conditions or not self._path:
+            return False
+        renewed = union(_effects(step.instruction).writes for step in self._path[:-1]) & VECTORS
+        return not _effects(self._path[-1].instruction).reads & (self._chosen() | renewed)
+
+    @property
+    def _start(self) -> int:
+        return self.graph.block_of[self.barrier].pc
+
+    @property
+    def _goal(self) -> int | None:
+        return self.graph.block_of[self.work].pc if self.work in self.graph.steps else None
+
+    @cached_property
+    def _regions(self) -> dict[int, set[int]]:
+        """The blocks that each guard of the barrier decides on."""
+        regions = ((pc, self.graph.region(pc)) for pc in self.graph.guards)
+        return {pc: region for pc, region in regions if self._start in region}
+
+    @cached_property
+    def _skipped(self) -> set[int]:
+        """The blocks that can be passed by, along with the barrier, on the way to the work."""
+        return set[int]().union(
+            *(each for each in self._regions.values() if self._goal not in each)
+        )
+
+    @cached_property
+    def _path(self) -> list[Step]:
+        """A shortest way from the end of the skipped blocks up to the work, if there is one."""
+        paths, seen = [[pc] for pc in sorted(self._skipped)], set(self._skipped)
+        for *path, last in paths:
+            if last == self._goal:
+                ending = [step for step in self._steps([last]) if step.pc <= self.work]
+                return self._steps(path[1:]) + ending
+            paths += [[*path, last, pc] for pc in self.graph.successors[last] if pc not in seen]
+            seen.update(self.graph.successors[last])
+        return []
+
+    def _chosen(self) -> RegisterSet:
+        """Return the registers that depend on the skipped blocks, as the work starts.
+
+        EXEC is among them if those blocks decide whether the work runs.
+        """
         graph, in_else = self.graph, False
-        callees = filter(None, (graph.callees.get(step.pc) for step in self._steps(skipped)))
+        callees = filter(None, (graph.callees.get(step.pc) for step in self._steps(self._skipped)))
         results = self._written_in(reachable(graph.successors, callees)) & _PASSED
-        chosen = (self._written_in(skipped) | results) & ~EXEC
-        for pc, instruction, _ in self._steps(self._path(skipped, goal)):
+        chosen = (self._written_in(self._skipped) | results) & ~EXEC
+        for pc, instruction, _ in self._path[:-1]:
             reads, writes = _effects(instruction)
-            if pc == self.work:
-                operands = _PASSED if instruction.flow in CALLS else reads
-                return bool(chosen & EXEC or (chosen & operands and not self._is_one_statement()))
-            if instruction.flow is Flow.BRANCH and reads & chosen and goal in graph.region(pc):
-                return True
+            if (
+                instruction.flow is Flow.BRANCH
+                and reads & chosen
+                and self._goal in graph.region(pc)
+            ):
+                return chosen | EXEC
             if writes & EXEC:
                 in_else = instruction.semantic in ("s_andn2_saveexec_b64", "s_xor_b64")
             if writes & EXEC and instruction.semantic == "s_or_b64":  # lanes rejoin
@@ -74,7 +120,7 @@ class Aftermath:
                 chosen |= writes
             elif not in_else:  # there, the lanes that ran the skipped code keep their values
                 chosen &= ~writes
-        return False
+        return chosen
 
     def _is_one_statement(self) -> bool:
         """Say whether the work has a line of its own, and not that of a function that both call."""
@@ -85,21 +131,11 @@ class Aftermath:
 
     def _earlier_lines(self) -> list[Line]:
         """Return the lines of the code that leads to the barrier, from its function's start."""
-        graph, block = self.graph, self.graph.block_of[self.barrier].pc
+        graph, block = self.graph, self._start
         before = (pc for pc in graph.blocks if pc <= block)
         leading = (pc for pc in before if block in reachable(graph.successors, [pc]))
         pcs = (step.pc for step in self._steps(leading) if step.pc <= self.barrier)
         return [*filter(None, map(self.line_at, pcs))]
-
-    def _path(self, skipped: set[int], goal: int) -> list[int]:
-        """Return the blocks of a shortest way from the end of the skipped code to `goal`."""
-        paths, seen = [[pc] for pc in sorted(skipped)], set(skipped)
-        for path in paths:
-            if path[-1] == goal:
-                return path[1:]
-            paths += [[*path, pc] for pc in self.graph.successors[path[-1]] if pc not in seen]
-            seen.update(self.graph.successors[path[-1]])
-        return []
 
     def _steps(self, blocks: Iterable[int]) -> list[Step]:
         steps = (step for pc in blocks for step in self.graph.blocks[pc].steps)

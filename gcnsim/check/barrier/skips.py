@@ -4,12 +4,13 @@ import functools
 
 from gcnsim import isa
 from gcnsim.analysis.graph import CALLS
-from gcnsim.check.barrier.guards import FlowGraph
+from gcnsim.check.barrier.guards import FlowGraph, tests_exec
 from gcnsim.check.barrier.returns import Aftermath
 from gcnsim.check.barrier.tracks import (
     EXCHANGE,
     LEFT_LOOP,
     MEETS_BARRIER,
+    ONLY_TESTS,
     TRACK_BYTES,
     WITHIN_WAVES,
 )
@@ -73,8 +74,9 @@ class SkippedBarriers(Observer):
         elif instruction.flow is Flow.INDIRECT_JUMP:
             out.emit("track_jump", track, out.scalar(instruction.operands["src0"], 2))
         elif site.pc in graph.guards:
-            tests_exec = instruction.semantic in ("s_cbranch_execz", "s_cbranch_execnz")
-            out.emit("track_guard", track, number(), tests_exec)
+            out.emit("track_guard", track, number(), tests_exec(instruction))
+        elif site.pc in graph.conditions and self._is_own(site.pc):
+            out.emit("track_test", track, number())
 
     def _graph_with(self, pc: int) -> FlowGraph:
         graph = next((each for each in self._graphs if pc in each.steps), None)
@@ -108,6 +110,8 @@ class SkippedBarriers(Observer):
             if barrier_call != work_call:  # then they meet only in the kernel's own code
                 pcs = self._pc_of(barrier_call) or barrier.pc, self._pc_of(work_call) or work.pc
             code = Aftermath(self._graph_with(pcs[0]), *pcs, self._is_own, self._context.line_at)
+            if other & ONLY_TESTS and not code.tests_a_further_condition():
+                return None
             if code.may_be_a_return(left_loop=bool(other & LEFT_LOOP)):
                 return None
         onward = work.instruction.mnemonic

@@ -30,7 +30,8 @@ from gcnsim.semantics.types import Immediate, Row, i64, u64
 # A report's `other` is the site of the work, with these flags.
 MEETS_BARRIER = 1 << SITE_BITS  # those that skipped went on to another barrier
 LEFT_LOOP = 2 << SITE_BITS  # they had run the skipped barrier before
-WITHIN_WAVES = 4 << SITE_BITS  # in loops, each wave broadcasts through LDS to itself alone
+ONLY_TESTS = 4 << SITE_BITS  # the work is just the test of a further condition
+WITHIN_WAVES = 8 << SITE_BITS  # in loops, each wave broadcasts through LDS to itself alone
 
 _SLOTS = 128  # instructions that share one displace each other, which can only hide a finding
 _PATH = _CALLS = 32
@@ -188,6 +189,13 @@ def track_work(wave: Wave, state: Row, site: Immediate) -> None:
             _do(track, track.context + site, site, lanes)
 
 
+@helper
+def track_test(wave: Wave, state: Row, site: Immediate) -> None:
+    if wave.exec:
+        track = _track_at(address_of(state))
+        _do(track, track.context + site, site | ONLY_TESTS, wave.exec)
+
+
 @compiled
 def _parting_time(track: Any, other: Any) -> int:
     """Return when a wave passed the last guard that it has in common with another."""
@@ -261,6 +269,12 @@ def _exchanges_within_waves(tracks: _Tracks, waves: int) -> bool:
 
 
 @compiled
+def _rank(suspect: Any) -> tuple[int, int]:
+    """A finding names the first work, and a mere test only if there is nothing else."""
+    return suspect.site & ONLY_TESTS, suspect.time
+
+
+@compiled
 def _judge(tracks: _Tracks, waves: int, offset: int) -> None:
     """Report, for each wave, the earliest of its suspects that holds."""
     most = leaders = 0
@@ -280,7 +294,7 @@ def _judge(tracks: _Tracks, waves: int, offset: int) -> None:
             splits_wave = suspect.site & MEETS_BARRIER != 0 and not suspect.is_of_wave
             if splits_wave or _is_shared(suspect, tracks, waves, most):
                 flags |= suspect.site & MEETS_BARRIER
-                if earliest < 0 or suspect.time < _deed(track, _SUSPECTS, earliest).time:
+                if earliest < 0 or _rank(suspect) < _rank(_deed(track, _SUSPECTS, earliest)):
                     earliest = slot
         if earliest >= 0:
             found, wave = _deed(track, _SUSPECTS, earliest), wave_at(address_of(track) - offset)
