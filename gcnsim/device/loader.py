@@ -125,8 +125,10 @@ class Images:
         return image.base + image.copies.original_of(pc - image.base) if image else pc
 
     def line_at(self, pc: int) -> Line | None:
-        image = self.holding(pc)
-        return image and next(image.code.lines.within(pc - image.base, pc - image.base + 1), None)
+        """Return the source line of the instruction at `pc`, if it has one."""
+        if not (image := self.holding(pc)):
+            return None
+        return next(image.code.lines.within(pc - image.base, pc - image.base + 1), None)
 
     def _import(self, importer: Image, name: str) -> int | None:
         for code in self.objects:

@@ -343,6 +343,14 @@ def test_assembly_that_skips_may_only_end(lines):
     assert not in_assembly(*lines)
 
 
+def test_a_function_may_start_with_its_loop():
+    call = "v_readfirstlane_b32 s10, v0", "s_call_b64 s[30:31], 1f"
+    loop = "1: s_barrier", "s_sub_u32 s10, s10, 64", "s_cbranch_scc0 1b", "s_setpc_b64 s[30:31]"
+    [finding] = in_assembly(*call, STORE, "s_endpgm", *loop)
+    assert text_at(finding, "called").startswith("s_call_b64")
+    assert not in_assembly(*call, "s_endpgm", *loop)
+
+
 def test_a_wave_that_runs_the_barriers_of_both_branches_is_one_ahead():
     def branches(narrow):
         other_lanes = "s_andn2_b64 exec, s[8:9], exec"

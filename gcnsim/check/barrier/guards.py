@@ -118,6 +118,14 @@ class FlowGraph:
         return {pc: [to for to in each.successors if to in blocks] for pc, each in blocks.items()}
 
     @cached_property
+    def predecessors(self) -> dict[int, list[int]]:
+        found: dict[int, list[int]] = {pc: [] for pc in self.blocks}
+        for pc, successors in self.successors.items():
+            for to in successors:
+                found[to].append(pc)
+        return found
+
+    @cached_property
     def callees(self) -> dict[int, int | None]:
         """By call site, the function that is called, if that is certain."""
         targets = self._targets.items()
@@ -136,14 +144,16 @@ class FlowGraph:
 
     def _split(self) -> Iterator[Block]:
         """Yield the basic blocks. A call ends one, and falls through to the next."""
-        leaders, run = {*self._targets.values()}, []
-        for pc, step in sorted(self.steps.items()):
-            run.append(step)
-            flow = step.instruction.flow
-            if flow is not Flow.NEXT or step.end in leaders or step.end not in self.steps:
-                target = None if flow in CALLS else self._targets.get(pc)
-                yield Block(run, target, step.end if flow in _GOES_ON else None)
-                run = []
+        steps = self.steps
+        after = (step.end for step in steps.values() if step.instruction.flow is not Flow.NEXT)
+        leaders = {self._root, *filter(None, self._targets.values()), *after}
+        for pc in sorted(leaders & steps.keys()):
+            run = [last := steps[pc]]
+            while last.end in steps and last.end not in leaders:
+                run.append(last := steps[last.end])
+            flow = last.instruction.flow
+            target = None if flow in CALLS else self._targets.get(last.pc)
+            yield Block(run, target, last.end if flow in _GOES_ON else None)
 
     @cached_property
     def _synchronising(self) -> set[int]:
@@ -153,17 +163,17 @@ class FlowGraph:
         found |= {pc for pc, callee in calls.items() if callee is None}
         if not found or not calls:
             return found
-        comes_from: dict[int, list[int]] = {pc: [] for pc in self.blocks}
-        for block in self.blocks.values():
-            for to in (*block.successors, calls.get(block.steps[-1].pc)):
-                if to in comes_from:
-                    comes_from[to].append(block.pc)
+        comes_from = {pc: [*sources] for pc, sources in self.predecessors.items()}
+        for pc, callee in calls.items():
+            if callee in comes_from:
+                comes_from[callee].append(self.block_of[pc].pc)
         leading = reachable(comes_from, (self.block_of[pc].pc for pc in found))
         return found | {pc for pc, callee in calls.items() if callee in leading}
 
     @cached_property
     def _looping(self) -> set[int]:
-        cycles = nested_cycles(self.successors, self._root)
+        entries = [self._root, *filter(None, self.callees.values())]
+        cycles = nested_cycles({0: entries, **self.successors}, 0)
         return {pc for cycle in cycles for pc in cycle.nodes}
 
     @cached_property

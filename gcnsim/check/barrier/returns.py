@@ -44,14 +44,15 @@ class Aftermath:
         graph, later = self.graph, self.graph.after(self.barrier)
         if not self._regions or self._goal not in later or self._start in graph.after(self.work):
             return False
-        if not self.line_at(self.work) and self._earlier_lines():
-            return True  # two statements that were merged have no line
+        work = graph.steps[self.work].instruction
+        is_load = work.access and work.access.kind == "load"
+        if not is_load and not self.line_at(self.work) and self._earlier_lines():
+            return True  # merged statements have no line, though nor has a load that was hoisted
         repeated = (pc for pc in self._regions if graph.block_of[pc].pc in later)
         if left_loop and sum(self._start in graph.after(pc) for pc in repeated) == 1:
             return False  # the work follows the loop's only way out
         if not self._skipped or (chosen := self._chosen()) & EXEC:
             return True
-        work = graph.steps[self.work].instruction
         operands = _PASSED if work.flow in CALLS else _effects(work).reads
         return bool(chosen & operands) and not self._is_one_statement()
 
@@ -131,9 +132,7 @@ class Aftermath:
 
     def _earlier_lines(self) -> list[Line]:
         """Return the lines of the code that leads to the barrier, from its function's start."""
-        graph, block = self.graph, self._start
-        before = (pc for pc in graph.blocks if pc <= block)
-        leading = (pc for pc in before if block in reachable(graph.successors, [pc]))
+        leading = sorted(reachable(self.graph.predecessors, [self._start]))
         pcs = (step.pc for step in self._steps(leading) if step.pc <= self.barrier)
         return [*filter(None, map(self.line_at, pcs))]
 

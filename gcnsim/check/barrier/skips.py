@@ -36,6 +36,7 @@ class SkippedBarriers(Observer):
         self._context, self._log = context, context.log
         self._track = context.space.reserve(TRACK_BYTES)
         self._graphs: list[FlowGraph] = []  # the first is from the kernel's entry
+        self._first_reads: dict[int, int] = {}  # of LDS, by block
 
     def enter(self, out: Emitter) -> None:
         if self._graphs and self._graphs[0].may_diverge:
@@ -51,6 +52,9 @@ class SkippedBarriers(Observer):
             self._track_control(out, site, graph)
 
     def _track_accesses(self, out: Emitter, site: int, graph: FlowGraph) -> None:
+        reads_lds = all(each.space == "lds" and each.kind is Access.READ for each in out.accesses)
+        if reads_lds and self._first_reads.setdefault(graph.block_of[out.pc].pc, out.pc) != out.pc:
+            return  # one read stands for its block, as an unrolled loop may hold little else
         if work := next(filter(_is_work, out.accesses), None):
             with out.after(work.translation):
                 out.emit("track_work", self._track, site)
@@ -64,7 +68,9 @@ class SkippedBarriers(Observer):
         instruction, track, wave_bytes = site.instruction, self._track, self._context.space.size
         number = functools.partial(self._log.number_of, site)
         if instruction.semantic == "s_barrier":
-            reporter = self._log.reporter(site, functools.partial(self._explain, site), details=2)
+            # A sound kernel may have the same report withdrawn after every launch.
+            explain = functools.cache(functools.partial(self._explain, site))
+            reporter = self._log.reporter(site, explain, details=2)
             in_loop = graph.is_in_a_loop(site.pc)
             out.emit("track_barrier", track, number(), reporter, in_loop, wave_bytes)
         elif instruction.flow is Flow.END:
