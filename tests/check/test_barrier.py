@@ -143,6 +143,13 @@ SOUND = {
             if (k == __builtin_amdgcn_readfirstlane(i) / 64) { d[i] = k; return; }
             BARRIER;
         }""",
+    "waves_return_after_a_barrier": """
+        int wave = __builtin_amdgcn_readfirstlane(i) / 64;
+        for (int k = 0; k < n; k++) {
+            BARRIER;
+            if (k == wave) { d[i] = 0; return; }
+        }
+        t[i] = i; BARRIER; d[i + 256] = t[i ^ 1];""",
     "work_before_returning": """
         for (int tile = 0; ; tile++) {
             for (int k = 0; k < n; k += 32) BARRIER;

@@ -48,11 +48,11 @@ class Aftermath:
         is_load = work.access and work.access.kind == "load"
         if not is_load and not self.line_at(self.work) and self._earlier_lines():
             return True  # merged statements have no line, though nor has a load that was hoisted
+        if not self._skipped or (chosen := self._chosen()) & EXEC:
+            return True  # the work lies on one of several ways out
         repeated = (pc for pc in self._regions if graph.block_of[pc].pc in later)
         if left_loop and sum(self._start in graph.after(pc) for pc in repeated) == 1:
             return False  # the work follows the loop's only way out
-        if not self._skipped or (chosen := self._chosen()) & EXEC:
-            return True
         operands = _PASSED if work.flow in CALLS else _effects(work).reads
         return bool(chosen & operands) and not self._is_one_statement()
 
