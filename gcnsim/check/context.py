@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gcnsim.check.log import Log
+from gcnsim.codeobject.dwarf.lines import Line
 from gcnsim.engine.emitter import WaveConfig
 from gcnsim.engine.observer import WaveSpace
 from gcnsim.engine.raw_memory import untouched_memory
@@ -64,6 +65,7 @@ class CheckContext:
     fetch: Fetch
     entry: int  # the kernel's first pc
     original_pc: Callable[[int], int]  # maps an instrumented instruction's pc to its original's
+    line_at: Callable[[int], Line | None]  # gives an instruction's source line, if it has one
     xnack: bool | None  # None if the code must run either way
     runtime_memory: range  # the device addresses of buffers that the runtime owns
     user_sgprs: Mapping[str, int]  # the first register of each, by name

@@ -182,6 +182,7 @@ class RunningDispatch:
             fetch=images.fetch,
             entry=launch.kernel.entry,
             original_pc=images.original_pc,
+            line_at=images.line_at,
             xnack=launch.kernel.target.xnack,
             runtime_memory=RUNTIME.addresses,
             user_sgprs=descriptor.user_sgprs,
