@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from gcnsim.check.context import CheckContext
+from gcnsim.check.heap.errors import heap_errors
 from gcnsim.check.lds.bounds import LdsBounds
 from gcnsim.check.lds.races import LdsRaces
 from gcnsim.check.register_grant import RegisterGrant
@@ -21,7 +22,9 @@ CHECKS: dict[tuple[str, ...], Callable[[CheckContext], Observer]] = {
     ("register-grant",): RegisterGrant,
     ("scalar-cache",): ScalarCache,
     ("scalar-address",): NegativeScalarOffset,
+    ("heap",): heap_errors,  # last, so that no check takes its arithmetic for the kernel's
 }
+ON_REQUEST = ("leak",)  # the kinds that a launch must name. The device lists leaks itself
 
 
 def checks_for(context: CheckContext) -> list[Observer]:

@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from gcnsim.analysis.allocator import Allocator
+from gcnsim.check.allocator.calls import AllocatorCalls
 from gcnsim.check.log import Log
 from gcnsim.engine.emitter import WaveConfig
 from gcnsim.engine.observer import WaveSpace
@@ -40,6 +43,14 @@ class GroupSpace:
                 pointer[()] = array.ctypes.data
 
 
+class DeviceShadows(NamedTuple):
+    """The shadows of undefined data that outlast a launch."""
+
+    allocations: dict[int, np.ndarray]  # by device address
+    heap: tuple[int, np.ndarray] | None  # likewise
+    runtime: range  # the addresses of the runtime's buffers, which have none
+
+
 @dataclass(frozen=True, kw_only=True)
 class CheckContext:
     """The facts that a checked translation depends on, and the state that its checks share.
@@ -52,6 +63,8 @@ class CheckContext:
     space: WaveSpace = field(compare=False)
     fetch: Fetch
     original_pc: Callable[[int], int]  # maps an instrumented instruction's pc to its original's
+    allocator: Allocator  # the code of device malloc, by original pc
+    allocator_calls: AllocatorCalls | None  # its observer, if the module's can be watched
     xnack: bool | None  # None if the code must run either way
     initial_sgprs: frozenset[int]  # the SGPRs that hold a value as a wave starts
     id_dimensions: int  # how many VGPRs start with a work-item id
@@ -72,9 +85,18 @@ class CheckContext:
     def user_buffers(self) -> Regions:
         return Regions()
 
-    def begin(self, resident_groups: int, user_buffers: Iterable[Region]) -> None:
+    @cached_property
+    def on_launch(self) -> list[Callable[[DeviceShadows], None]]:
+        """What checks must do before each launch."""
+        return []
+
+    def begin(
+        self, resident_groups: int, user_buffers: Iterable[Region], shadows: DeviceShadows
+    ) -> None:
         """Prepare for a launch. Call it each time, after the checks have been created."""
         self.log.clear()
         self.groups.grow(resident_groups)
         self.user_buffers.clear()
         self.user_buffers.replace(user_buffers)
+        for prepare in self.on_launch:
+            prepare(shadows)

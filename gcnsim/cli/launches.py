@@ -78,7 +78,11 @@ def with_launch(command: Callable[..., None]) -> Callable[..., None]:
             help="Look for missing waits, races and the like; the default.",
         ),
         click.option(
-            "--check-only", "only", multiple=True, metavar="KIND", help="Look for this kind alone."
+            "--check-only",
+            "only",
+            multiple=True,
+            metavar="KIND",
+            help='Look for this kind alone. "all" is every kind, with leaks.',
         ),
         click.option(
             "--ignore",

@@ -19,6 +19,7 @@ from gcnsim.codeobject.symbols import Symbol, read_symbols
 from gcnsim.codeobject.target import Target, read_target
 
 if TYPE_CHECKING:
+    from gcnsim.codeobject.dwarf.inlining import Inlining
     from gcnsim.codeobject.dwarf.lines import LineTable
 
 _ELFOSABI_AMDGPU_HSA = 64
@@ -178,6 +179,12 @@ class CodeObject:
         from gcnsim.codeobject.dwarf.lines import LineTable  # pyelftools is slow to import
 
         return LineTable(self.elf, self.layout)
+
+    @cached_property
+    def inlining(self) -> "Inlining":
+        from gcnsim.codeobject.dwarf.inlining import Inlining  # likewise
+
+        return Inlining(self.elf, self.layout)
 
     @cached_property
     def _descriptor_symbols(self) -> dict[str, e.SymbolEntry]:

@@ -14,9 +14,9 @@ from queue import SimpleQueue
 from typing import Any
 
 from gcnsim.api.module import Kernel
+from gcnsim.codeobject.dwarf.inlining import KERNEL_BODY
 from gcnsim.debug.criteria import DebugProbes
 from gcnsim.debug.residents import Resident
-from gcnsim.debug.source.inlining import KERNEL_BODY
 from gcnsim.debug.waves import Grid
 from gcnsim.device.hostcall.recording import Recording
 from gcnsim.device.memory.buffers import RuntimeAddresses

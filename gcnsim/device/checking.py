@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gcnsim.check import CHECKS
+from gcnsim.analysis.allocator import blamed_line
+from gcnsim.check import CHECKS, ON_REQUEST
 from gcnsim.codeobject import CodeObject
 from gcnsim.codeobject.names import matching
 from gcnsim.device.options import LaunchOptions
@@ -37,7 +38,7 @@ class Ignore(NamedTuple):
         if re.fullmatch(_NUMBER, self.place):
             return pc == int(self.place, 0)
         if line := _LINE.fullmatch(self.place):
-            return code.source_line(pc) == f"{line['file']}:{line['number']}"
+            return blamed_line(code, pc) == f"{line['file']}:{line['number']}"
         wanted = _IN_FUNCTION.fullmatch(self.place)
         found = _IN_FUNCTION.fullmatch(code.locate(pc))
         if not wanted or not found or not matching(wanted["function"], [found["function"]]):
@@ -65,11 +66,14 @@ class Checking:
 
 
 def checking_of(options: LaunchOptions) -> Checking:
-    check, known = options.get("check"), [kind for kinds in CHECKS for kind in kinds]
+    check, usual = options.get("check"), [kind for kinds in CHECKS for kind in kinds]
+    known = [*usual, *ON_REQUEST]
     if check is None or isinstance(check, bool | np.bool):
-        wanted = known if check is None or check else []
+        wanted = usual if check is None or check else []
     else:
-        wanted = [_kind(each, known) for each in _texts("check", check, "True, False or kinds")]
+        names = _texts("check", check, "True, False or kinds")
+        named = [_kind(each, known) for each in names if each != "all"]
+        wanted = known if "all" in names else named
     ignores = _texts("ignore", options.get("ignore") or (), "kinds, each with an optional @place")
     return Checking(
         kinds=tuple(kind for kind in known if kind in wanted),

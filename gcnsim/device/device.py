@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Iterable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from gcnsim.codeobject import CodeObject
 from gcnsim.device.globals import Globals
 from gcnsim.device.hostcall.heap import Heap
@@ -35,6 +37,8 @@ class Device:
         self.globals = Globals(images, start=start)
         self._allocations: dict[int, tuple[Buffer, AddressSlot]] = {}  # by address
         self._freed: deque[tuple[int, AddressSlot]] = deque(maxlen=_MOST_FREED)
+        # For each allocation that may hold undefined bytes, a shadow in which a set bit is defined.
+        self.shadows: dict[int, np.ndarray] = {}
         self._translations: dict[tuple[CodeObject, str], TranslationCache] = {}
         # Only a fork has these: its copy of each buffer, and the places of the runtime's own.
         self._copies: dict[Buffer, Buffer] | None = None
@@ -50,12 +54,30 @@ class Device:
         return self._copies is not None
 
     def allocate(self, size: int) -> Buffer:
-        """Return zeroed memory that every launch can reach until it is freed."""
+        """Return zeroed memory that every launch can reach until it is freed.
+
+        Checks count it as undefined until a kernel writes it, or the host calls `mark_written`.
+        """
         slot = zone_for_array(size).pinned_slot(size)
         address = slot.address_for(size)
         buffer = Buffer(f"the allocation at {address:#x}", address, untouched_memory(size)[:size])
         self._allocations[address] = buffer, slot
+        self.shadows[address] = untouched_memory(size)[:size]
         return buffer
+
+    def mark_written(self, address: int, size: int) -> None:
+        """Note that the host has written these bytes of an allocation."""
+        for start, shadow in self.shadows.copy().items():
+            written = shadow[max(address - start, 0) : max(address + size - start, 0)]
+            if written.size == shadow.size:
+                self.shadows.pop(start, None)
+            else:
+                written[:] = 0xFF
+
+    def forget_shadows(self) -> None:
+        """Count all allocations and the heap as written."""
+        self.shadows.clear()
+        self.heap.forget_shadow()
 
     def free(self, address: int) -> None:
         """Free an allocation. Its addresses are not reused at once, so a later access faults."""
@@ -64,6 +86,7 @@ class Device:
             cause = "it has already been freed" if was_freed else "no allocation starts there"
             raise LaunchError(f"{address:#x} cannot be freed: {cause}")
         self._freed.append((address, self._allocations.pop(address)[1]))
+        self.shadows.pop(address, None)
 
     def translations(self, kernel: LoadedKernel) -> "TranslationCache":
         key = kernel.image.code, kernel.info.name
@@ -89,7 +112,7 @@ class Device:
         copies = dict(zip(originals, private_copies([*originals.values()]), strict=True))
         fork = copy.copy(self)
         vars(fork).update(_copies=copies, _allocations={}, _freed=deque(maxlen=_MOST_FREED))
-        fork.heap = self.heap.private_copy()
+        fork.heap, fork.shadows = self.heap.private_copy(), copy.deepcopy(self.shadows)
         fork.runtime_addresses = addresses or self.runtime_addresses or RuntimeAddresses()
         fork.globals = Globals(self.images, Memory([], copies.values()))
         return fork

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gcnsim.analysis.allocator import Allocator, allocator_in
 from gcnsim.codeobject import CodeObject, KernelInfo, Segment, Symbol, Target
 from gcnsim.codeobject.instrumentation import Copies
 from gcnsim.device.memory.address_space import HOST_ARRAYS
@@ -79,6 +80,7 @@ class Images:
     def __init__(self, objects: Sequence[CodeObject]) -> None:
         self.objects = objects
         self.bases: dict[CodeObject, int] = {}  # for those that must be loaded at some address
+        self.allocator = Allocator()  # of the objects that are loaded
         self._loaded: dict[CodeObject, Image] = {}
         self._code: list[tuple[int, int, memoryview]] = []  # each executable segment
         self._lock = threading.RLock()
@@ -91,13 +93,14 @@ class Images:
     def load(self, code: CodeObject) -> Image:
         with self._lock:
             if code not in self._loaded:
-                before = dict(self._loaded), list(self._code)
+                before = dict(self._loaded), list(self._code), self.allocator
                 # Registered first, because two objects may refer to each other.
                 image = self._loaded[code] = Image(code, self.bases.get(code))
                 try:
                     image.initial = code.image(image.base, partial(self._import, image))
+                    self.allocator |= allocator_in(code, image.base, image.initial)
                 except BaseException:
-                    self._loaded, self._code = before
+                    self._loaded, self._code, self.allocator = before
                     raise
                 image.point_at_managed_variables()
                 for segment in code.segments:

@@ -37,7 +37,7 @@ class LaunchOptions(TypedDict, total=False):
     services: Mapping[int, Callable[..., Any]] | None
     """Python functions that answer hostcalls, by service number."""
     check: bool | Sequence[str] | None
-    """By default findings raise `CheckError`. True, or the kinds to check, returns them."""
+    """By default findings raise `CheckError`. True, the kinds to check or "all" returns them."""
     ignore: Sequence[str] | None
     """Findings to set aside: "hazard", or with a line, a pc or a function, "hazard@gemm.s:41"."""
     ulp: int | None

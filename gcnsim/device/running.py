@@ -5,7 +5,8 @@ import copy
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gcnsim.check.context import CheckContext
+from gcnsim.check.allocator.calls import AllocatorCalls
+from gcnsim.check.context import CheckContext, DeviceShadows
 from gcnsim.check.log import Log
 from gcnsim.codeobject.names import short_name
 from gcnsim.device.abi import Abi
@@ -18,7 +19,9 @@ from gcnsim.device.hostcall.logs import HostLogs
 from gcnsim.device.hostcall.supervision import HostFaultReport, execute
 from gcnsim.device.launch import Launch
 from gcnsim.device.memory.buffers import Memory, private_copies
+from gcnsim.device.memory.zones import RUNTIME
 from gcnsim.device.reports.findings import Findings, findings_in
+from gcnsim.device.reports.leaks import leaks_in
 from gcnsim.device.run import CheckError, Run
 from gcnsim.device.translations import Translation
 from gcnsim.engine.execute.dispatch import GROUP_BUDGET, UNLIMITED, Dispatch, Schedule
@@ -116,6 +119,11 @@ class RunningDispatch:
                 fault.findings, fault.ignored = self.findings()
                 raise
         findings, variables = self.findings(), self.device.globals
+        kinds, leaks = launch.checking.kinds, Findings()
+        if self.device.images.allocator.is_hidden:
+            kinds = tuple(kind for kind in kinds if kind not in ("heap", "leak"))
+        elif "leak" in kinds and self._translation.calls:
+            leaks = leaks_in(self._translation.calls.blocks, launch.places, launch.checking)
         if kernel.image.copies and not self.device.is_fork:
             # A tool's report is of this run, whatever runs later.
             variables = Globals(
@@ -127,9 +135,9 @@ class RunningDispatch:
             globals=variables,
             host_logs=self.host.logs.arrays(),
             counts=self._counter.counts_in(kernel.image) if self._counter else None,
-            findings=findings.reported,
-            ignored=findings.ignored,
-            checked=launch.checking.kinds,
+            findings=findings.reported + leaks.reported,
+            ignored=findings.ignored + leaks.ignored,
+            checked=kinds,
         )
 
     @float_environment()
@@ -149,22 +157,32 @@ class RunningDispatch:
     def _translated(self, observers: Sequence[Observer], space: WaveSpace | None) -> Translation:
         launch, config, hooks = self.launch, self.launch.config, None
         space = space or WaveSpace(config)
-        context = self._check_context(space) if launch.checking.kinds else None
+        images, calls = self.device.images, None
+        if images.allocator.is_watched:
+            calls = AllocatorCalls(images.allocator, images.original_pc, space)
+        context = self._check_context(space, calls) if launch.checking.kinds else None
         if launch.is_timed:
             from gcnsim.timing.observer import IssueHooks
 
             hooks = IssueHooks(launch.machine.parameters)
-        found = None if observers else self._cache.take(config, context, hooks)
-        found = found or Translation(
-            config, self.device.images.fetch, space, context, observers, hooks
-        )
+        found = None if observers else self._cache.take(config, calls, context, hooks)
+        found = found or Translation(config, images.fetch, space, calls, context, observers, hooks)
+        if "uninitialized" not in launch.checking.kinds:  # so its stores go unseen
+            self.device.forget_shadows()
+        if found.calls:
+            found.calls.begin(self.device.heap.block_table())
         if found.context:
             regions = (buffer.region for buffer in self.memory.user_buffers)
-            found.context.begin(launch.resources.resident_groups, regions)
+            found.context.begin(launch.resources.resident_groups, regions, self._shadows())
             self.memory.user_regions = found.context.user_buffers
         return found
 
-    def _check_context(self, space: WaveSpace) -> CheckContext:
+    def _shadows(self) -> DeviceShadows:
+        device = self.device
+        heap = device.heap.shadow() if device.images.allocator.is_watched else None
+        return DeviceShadows(device.shadows.copy(), heap, RUNTIME.addresses)
+
+    def _check_context(self, space: WaveSpace, calls: AllocatorCalls | None) -> CheckContext:
         launch, resources, images = self.launch, self.launch.resources, self.device.images
         descriptor = launch.kernel.info.descriptor
         return CheckContext(
@@ -173,6 +191,8 @@ class RunningDispatch:
             space=space,
             fetch=images.fetch,
             original_pc=images.original_pc,
+            allocator=images.allocator,
+            allocator_calls=calls,
             xnack=launch.kernel.target.xnack,
             initial_sgprs=frozenset(
                 {*range(descriptor.user_sgpr_count), *descriptor.system_sgprs.values()}

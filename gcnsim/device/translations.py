@@ -5,6 +5,7 @@ from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING
 
 from gcnsim.check import checks_for
+from gcnsim.check.allocator.calls import AllocatorCalls
 from gcnsim.check.context import CheckContext
 from gcnsim.device.abi import Abi
 from gcnsim.device.loader import LoadedKernel
@@ -29,14 +30,17 @@ class Translation:
         config: WaveConfig,
         fetch: Fetch,
         space: WaveSpace,
+        calls: AllocatorCalls | None,
         context: CheckContext | None,
         observers: Sequence[Observer],
         hooks: "IssueHooks | None",
     ) -> None:
-        self.key, self.is_reusable = (config, context, hooks), not observers
-        self.context, self.hooks = context, hooks
+        self.key, self.is_reusable = (config, calls, context, hooks), not observers
+        self.calls, self.context, self.hooks = calls, context, hooks
         checks = checks_for(context) if context else []
-        self.program = Program(config, fetch, space, [*checks, *observers, *filter(None, [hooks])])
+        self.program = Program(
+            config, fetch, space, [*filter(None, [calls, *checks, *observers, hooks])]
+        )
         self._idle: Execution | None = None
 
     def execution_for(self, dispatch: Dispatch) -> Execution:
@@ -67,10 +71,14 @@ class TranslationCache:
         self._entries: dict[tuple[bool, bool], Translation] = {}  # by checked, and by timed
 
     def take(
-        self, config: WaveConfig, context: CheckContext | None, hooks: "IssueHooks | None"
+        self,
+        config: WaveConfig,
+        calls: AllocatorCalls | None,
+        context: CheckContext | None,
+        hooks: "IssueHooks | None",
     ) -> Translation | None:
         found = self._entries.pop((bool(context), bool(hooks)), None)
-        return found if found and found.key == (config, context, hooks) else None
+        return found if found and found.key == (config, calls, context, hooks) else None
 
     def give_back(self, translation: Translation) -> None:
         """Store a translation, once all results have been read from it."""

@@ -9,6 +9,8 @@ from gcnsim.semantics.state import ROW_BYTES, VGPRS
 class Observer:
     """A watcher of a run, which adds its own micro-ops as each instruction is translated."""
 
+    allows_fast_paths = False  # which skip an access's first two micro-ops
+
     def enter(self, out: Emitter) -> None:
         """Emit the micro-ops with which a wave starts. Wave 0 of a workgroup runs them first."""
 

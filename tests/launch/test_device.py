@@ -32,6 +32,7 @@ def test_an_allocation_is_reachable_until_it_is_freed(kernel):
     buffer = device.allocate(256)
     x, launch = buffer.array.view(np.float32), doubling(kernel, buffer.address)
     x[:] = range(64)
+    device.mark_written(buffer.address, 256)
     run_launch(device, launch)
     assert x.tolist() == list(range(0, 128, 2))
 
@@ -49,6 +50,7 @@ def test_each_fork_starts_from_its_parent_s_memory_and_leaves_that_alone(kernel)
     device = kernel.module.device
     buffer = device.allocate(256)
     buffer.array.view(np.float32)[:] = 1
+    device.mark_written(buffer.address, 256)
     launch, child = doubling(kernel, buffer.address), device.fork()
     run_launch(child, launch)
     run_launch(grandchild := child.fork(), launch)

@@ -36,3 +36,15 @@ def checked(lines, kind, target=None, directives=(), grid=1, block=64, **options
 def text_at(finding, label):
     """The instruction on the line of the message that has this label."""
     return re.search(rf"^  {label} .*  (\S.*)$", finding.message, re.MULTILINE)[1]
+
+
+def lines_blamed(finding):
+    """The number of the line of the test's own source that each label of the message names."""
+    found = re.findall(r"^  (\w+) .*  test\.\w+:(\d+)  ", finding.message, re.MULTILINE)
+    return {label: int(line) for label, line in found}
+
+
+def lines_marked(source, name):
+    """The same for the lines of a source that end in a comment such as `// name: label`."""
+    lines = enumerate(source.splitlines(), 1)
+    return {found[1]: n for n, line in lines if (found := re.search(rf"// {name}: (\w+)$", line))}

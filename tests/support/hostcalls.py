@@ -19,7 +19,7 @@ extern "C" __device__ reply __ockl_hostcall_preview(unsigned,
 
 
 @functools.cache
-def with_rocm(source, version=5, optimisation="-O2"):
+def with_rocm(source, version=5, optimisation="-O2", *options):
     """A code object from HIP source, clang-19 and Debian's device libraries."""
     clang = oracles.program("clang++-19")
     found = next(Path("/usr/lib").glob("*/amdgcn/bitcode/ockl.bc"), None)
@@ -35,6 +35,7 @@ def with_rocm(source, version=5, optimisation="-O2"):
         flags = ["-x", "hip", "--offload-arch=gfx908", "--cuda-device-only", "-std=c++17", "-w"]
         flags += ["--no-gpu-bundle-output", "--rocm-path=/usr", f"--rocm-device-lib-path={folder}"]
         flags += ["-include", "hip/hip_runtime.h", f"-mcode-object-version={version}", optimisation]
+        flags += options
         subprocess.run([clang, *flags, "test.hip", "-o", "test.hsaco"], cwd=folder, check=True)
         return (folder / "test.hsaco").read_bytes()
 

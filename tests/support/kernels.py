@@ -31,11 +31,15 @@ def example(name, *options):
     return gcnsim.load(built(path.read_text(), path.suffix, *options))[path.stem]
 
 
-def assembly(body, **directives):
+def assembly(body, *options, **directives):
     """The kernel `k`. Unless directives say otherwise, s[0:1] points at its arguments."""
+    return gcnsim.load(built(listing_of(body, **directives), ".s", *options))["k"]
+
+
+def listing_of(body, **directives):
     defaults = {"user_sgpr_kernarg_segment_ptr": 1, "next_free_sgpr": 32, "next_free_vgpr": 16}
     descriptor = "\n".join(f".amdhsa_{k} {v}" for k, v in (defaults | directives).items())
-    text = f"""
+    return f"""
         .text
         .globl k
         .protected k
@@ -49,4 +53,3 @@ def assembly(body, **directives):
         {descriptor}
         .end_amdhsa_kernel
     """
-    return gcnsim.load(built(text, ".s"))["k"]

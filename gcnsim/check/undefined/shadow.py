@@ -30,6 +30,10 @@ class OriginKind(IntEnum):
     LDS = 1
     SCRATCH = 2
     PAST_THE_END = 3
+    HEAP = 4
+    ALLOCATION = 5
+    STORED = 6  # in any other global memory
+    INACTIVE_LANE = 7
 
 
 class ShadowLayout(NamedTuple):

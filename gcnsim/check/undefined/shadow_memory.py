@@ -1,7 +1,7 @@
 """The shadow state of LDS and scratch, and the checks of places where undefined bits do harm.
 
 Memory's shadow has a bit set where the data is defined, so that untouched pages mean "never
-written". Global memory has none: whatever is there counts as defined.
+written". That of global memory is in `shadow_global`.
 """
 
 from enum import IntEnum
@@ -20,6 +20,11 @@ from gcnsim.check.undefined.shadow import (
     refresh_summary,
     summary_at,
     undefined_lanes,
+)
+from gcnsim.check.undefined.shadow_global import (
+    is_defined_in_global,
+    shadows_at,
+    undefined_in_global,
 )
 from gcnsim.engine.raw_memory import struct_of
 from gcnsim.semantics.bits import field, has_lane, lane_bit, low_mask
@@ -52,6 +57,7 @@ from gcnsim.semantics.state import (
 from gcnsim.semantics.types import Immediate, Row, i64, u32, u64
 
 _PAST_THE_END = OriginKind.PAST_THE_END << ORIGIN_SHIFT
+_INACTIVE_LANE = OriginKind.INACTIVE_LANE << ORIGIN_SHIFT
 _TEMPORARIES = offset_of("temporaries")
 SLACK = 64  # bytes after a shadow, so that a whole dword can be read at any byte
 
@@ -70,6 +76,7 @@ MEMORY = struct_of(
     "frame_span",  # bytes of bits in each, and of origins
     "waves_per_group",
     "user_buffers",  # the address of the `Regions` of the user's arrays
+    "globals",  # the address of the shadows of global memory
 )
 _Shadowed = tuple[int, int, int, int]  # a host address and a size; its shadow, and that one's span
 _memory_at = struct_at(numba.from_dtype(MEMORY))
@@ -157,32 +164,38 @@ def _excess(address: int, end: int) -> int:
 
 
 @compiled
-def _loaded(wave: Wave, shadowed: Any, lane: int, extra: int, site: int) -> tuple[int, int]:
-    """Return the undefined bits of the dword that a lane loads, and their origin."""
-    shadow, span, kind = _shadow_of(shadowed, wave.pointers[lane] + extra)
-    if shadow:
-        bits = i64(~load(u32, shadow)) & ONES
-        if not bits:
-            return 0, 0
-        stored = i64(load(u32, shadow + span & ~3))
-        return bits, stored or kind << ORIGIN_SHIFT | site
-    if _is_bounced(wave, wave.pointers[lane]) and not has_lane(wave.dropped, lane):
-        end = region_for(wave, wave.addresses[lane], Access.READ)[1]
-        if end:
-            return _excess(wave.addresses[lane] + extra, end), _PAST_THE_END | site
-    return 0, 0
+def _loaded(shadowed: Any, pointer: int, site: int) -> tuple[int, int]:
+    """Return the undefined bits of a dword of LDS or scratch, and their origin."""
+    shadow, span, kind = _shadow_of(shadowed, pointer)
+    bits = i64(~load(u32, shadow)) & ONES if shadow else 0
+    if not bits:
+        return 0, 0
+    return bits, i64(load(u32, shadow + span & ~3)) or kind << ORIGIN_SHIFT | site
 
 
 @compiled
-def _is_all_defined(wave: Wave, memory: Any, memories: int) -> bool:
+def _loaded_globally(memory: Any, address: int, size: int, end: int, site: int) -> tuple[int, int]:
+    """Do the same for global memory. `end` is that of the buffer, if the load may pass it."""
+    bits, kind = undefined_in_global(shadows_at(memory.globals), address, size)
+    excess = _excess(address, end) if end else 0
+    return bits | excess, _PAST_THE_END | site if excess else kind << ORIGIN_SHIFT | site
+
+
+@compiled
+def _is_lds_defined(wave: Wave, memory: Any) -> bool:
+    return _count(_lds_shadow(wave, memory))[0] >= memory.lds_dwords
+
+
+@compiled
+def _is_all_defined(wave: Wave, memory: Any, memories: int, size: int) -> bool:
     if memories == Reach.LDS:
-        return _count(_lds_shadow(wave, memory))[0] >= memory.lds_dwords
+        return _is_lds_defined(wave, memory)
     if memories != Reach.GLOBAL:
         return False
     bounced = False
     for lane in range(0 if wave.layout == PointerLayout.DENSE else LANES):
         bounced |= _is_bounced(wave, wave.pointers[lane])
-    return not bounced
+    return not bounced and is_defined_in_global(wave, shadows_at(memory.globals), size)
 
 
 @helper
@@ -203,7 +216,7 @@ def load_shadow(
 ) -> None:
     """Give a load's destination the shadow of the memory that it reads."""
     memory = _memory_at(memory_address)
-    layout, all_defined = layout_at(memory.layout), _is_all_defined(wave, memory, memories)
+    layout, all_defined = layout_at(memory.layout), _is_all_defined(wave, memory, memories, size)
     for extra in range(0, size, 4):
         destination = row + extra * LANES
         if all_defined:
@@ -212,7 +225,15 @@ def load_shadow(
         shadowed, undefined = _shadowed(wave, memory), u64(0)
         for lane in range(LANES):
             if has_lane(wave.lanes, lane):
-                bits, origin = _loaded(wave, shadowed, lane, extra, site)
+                pointer, address = wave.pointers[lane], wave.addresses[lane]
+                bits, origin = _loaded(shadowed, pointer + extra, site)
+                is_global = memories != Reach.LDS and not _shadow_of(shadowed, pointer)[0]
+                if is_global and not has_lane(wave.dropped, lane):
+                    is_cut = _is_bounced(wave, pointer)
+                    end = region_for(wave, address, Access.READ)[1] if is_cut else 0
+                    bits, origin = _loaded_globally(
+                        memory, address + extra, min(size, 4), end, site
+                    )
                 if size < 4:
                     bits = field(bits, 0, 8 * size) if signed else bits & low_mask(8 * size)
                 dwords_at(wave, layout.bits + destination)[lane] = bits
@@ -229,11 +250,11 @@ def load_scalars_shadow(
     memory, end = _memory_at(memory_address), region_for(wave, wave.addresses[0], Access.READ)[1]
     for n in range(size // 4):
         address = wave.addresses[0] + 4 * n
-        bits[n], origins[n] = _excess(address, end), _PAST_THE_END | site
+        bits[n], origins[n] = _loaded_globally(memory, address, 4, end, site)
         offset, lane = divmod(address - wave.frame_address >> 2, LANES)
         if not end and 0 <= 4 * offset < context_at(wave.context).frame_size:
-            wave.pointers[0] = wave.frame + lane * context_at(wave.context).frame_pitch + 4 * offset
-            bits[n], origins[n] = _loaded(wave, _shadowed(wave, memory), 0, 0, site)
+            pointer = wave.frame + lane * context_at(wave.context).frame_pitch + 4 * offset
+            bits[n], origins[n] = _loaded(_shadowed(wave, memory), pointer, site)
 
 
 @compiled
@@ -256,7 +277,7 @@ def store_shadow(
     for extra in range(0, size, 4):
         source = row + extra * LANES
         suspects = summary_at(wave, layout, source)[0] & lanes if row else u64(0)
-        if not suspects and memories == Reach.LDS and _is_all_defined(wave, memory, memories):
+        if not suspects and memories == Reach.LDS and _is_lds_defined(wave, memory):
             continue
         for lane in range(LANES):
             shadow, span, kind = _shadow_of(shadowed, wave.pointers[lane] + extra)
@@ -273,6 +294,24 @@ def store_shadow(
                 reach = shadow + 4 - frame - lane * pitch
                 written = max(written, reach if 0 < reach <= pitch else pitch)
     _count(frame)[0] = written
+
+
+@helper
+def shuffle_shadow(
+    wave: Wave,
+    layout_address: Immediate,
+    row: Immediate,
+    address: Row,
+    offset: Immediate,
+    site: Immediate,
+) -> None:
+    """Mark what a backward permute takes from inactive lanes as undefined."""
+    layout, lanes = layout_at(layout_address), wave.exec
+    for lane in range(0 if lanes == ALL_LANES else LANES):
+        if has_lane(lanes, lane) and not has_lane(lanes, (address[lane] + offset >> 2) % LANES):
+            dwords_at(wave, layout.bits + row)[lane] = ONES
+            dwords_at(wave, layout.origins + row)[lane] = _INACTIVE_LANE | site
+            summary_at(wave, layout, row)[0] |= lane_bit(lane)
 
 
 @helper

@@ -8,6 +8,7 @@ import numpy as np
 from gcnsim.check.context import CheckContext
 from gcnsim.check.log import Explanation, Mention, Site
 from gcnsim.check.undefined.shadow import ONES, ORIGIN_SHIFT, OriginKind, ShadowLayout
+from gcnsim.check.undefined.shadow_global import GlobalShadow
 from gcnsim.check.undefined.shadow_memory import MEMORY, SLACK, Reach
 from gcnsim.check.undefined.shadow_plans import Plans, plain_words
 from gcnsim.engine.emitter import Emitter
@@ -25,6 +26,10 @@ _SOURCES = {
     OriginKind.LDS: "LDS that nothing had written",
     OriginKind.SCRATCH: "scratch that nothing had written",
     OriginKind.PAST_THE_END: "past the end of a buffer, read by a widened load",
+    OriginKind.HEAP: "bytes of a block from malloc that had no defined value",
+    OriginKind.ALLOCATION: "bytes of a device allocation that had no defined value",
+    OriginKind.STORED: "global memory to which the kernel had stored undefined data",
+    OriginKind.INACTIVE_LANE: "an inactive lane, read by a shuffle",
 }
 
 
@@ -34,7 +39,7 @@ class Uninitialized(Observer):
     def __init__(self, context: CheckContext) -> None:
         self._context = context
         self._layout = ShadowLayout.reserve(context.space)
-        self._plans = Plans(self._layout)
+        self._plans, self._globals = Plans(self._layout), GlobalShadow(context)
         lds_span = context.lds_size + SLACK
         frame_span = LANES * context.frame_pitch + SLACK if context.frame_pitch else 0
         self._arrays = {
@@ -50,6 +55,7 @@ class Uninitialized(Observer):
             "frame_span": frame_span,
             "waves_per_group": context.waves_per_group,
             "user_buffers": context.user_buffers.address,
+            "globals": self._globals.address,
         }
         self._memory = new_struct(MEMORY, **fields)
         self._memory_address = int(self._memory.ctypes.data)
@@ -93,6 +99,9 @@ class Uninitialized(Observer):
             else:
                 self._load(out, site, access)
             out.micro_ops.append(op)
+        if (calls := self._context.allocator_calls) and (allocation := calls.allocation_in(out)):
+            with out.after(allocation):
+                out.emit("undefine_blocks", self._globals.address, calls.call)
         if out.falls_through and not instruction.writes.isdisjoint(EXEC.dwords()):
             reporter = self._reporter(site, "decides which lanes run")
             out.emit(
@@ -106,6 +115,11 @@ class Uninitialized(Observer):
         handler, words = op.handler, plain_words(op)
         if handler.moves:
             out.micro_ops.append(self._plans.of_move(op, handler.moves))
+            # Shuffles compile to this. ROCm's own code relies on the zeros of swizzles and of DPP.
+            if site.instruction.semantic == "ds_bpermute_b32" == handler.name:
+                permute = words["result"], words["address"], words["offset"]
+                number = self._context.log.number_of(site)
+                out.emit("shuffle_shadow", self._plans.layout_address, *permute, number)
         elif handler.matrix:
             d, a, b, _ = site.instruction.operands.values()
             rows = [each.count if isinstance(each, Register) else 2 for each in (d, a, b)]
@@ -141,6 +155,7 @@ class Uninitialized(Observer):
             out.emit("define_rows", self._plans.layout_address, words["result"], words["count"])
         else:
             self._check_store(out, site, words["data"], 2 if words["d16"] else 4 * words["count"])
+            self._store_globally(out, access, 0)
 
     def _load(self, out: Emitter, site: Site, access: MemoryAccess) -> None:
         """Shadow a load, or an atomic, which is a load that may store too."""
@@ -160,9 +175,15 @@ class Uninitialized(Observer):
         row, reach = cast(int, access.data), _REACH.get(access.space, Reach.ANY)
         if checked and reach is not Reach.LDS:
             self._check_store(out, site, row, checked)
+        shadowed = row if row < WAVE_LIMIT else 0
         if reach is not Reach.GLOBAL:
-            shadowed = row if row < WAVE_LIMIT else 0
             out.emit("store_shadow", self._memory_address, reach, shadowed, access.size)
+        if access.space not in ("lds", "scratch"):
+            self._store_globally(out, access, shadowed)
+
+    def _store_globally(self, out: Emitter, access: MemoryAccess, row: int) -> None:
+        where = self._globals.address, self._plans.layout_address
+        out.emit("store_global_shadow", *where, row, out.size_of(access))
 
     def _check_store(self, out: Emitter, site: Site, row: int, size: int) -> None:
         if row < WAVE_LIMIT:
@@ -179,7 +200,8 @@ class Uninitialized(Observer):
             return Explanation(
                 "uninitialized", f"{summary} {self._name_of(place)}, which was never written"
             )
-        related = [Mention("loaded", self._context.log.site(place))]
+        label = "shuffle" if kind == OriginKind.INACTIVE_LANE else "loaded"
+        related = [Mention(label, self._context.log.site(place))]
         return Explanation("uninitialized", f"{summary} {_SOURCES[OriginKind(kind)]}", related)
 
     def _name_of(self, offset: int) -> str:

@@ -31,8 +31,13 @@ class Line(NamedTuple):
     number: int
 
     def __str__(self) -> str:
-        name = self.path.replace("\\", "/").rpartition("/")[2]
-        return f"{name}:{self.number}"
+        return place_of(self.path, self.number)
+
+
+def place_of(path: str, number: int) -> str:
+    """Name a line, as "vadd.cl:14"."""
+    name = path.replace("\\", "/").rpartition("/")[2]
+    return f"{name}:{number}"
 
 
 class LineTable:

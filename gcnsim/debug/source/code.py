@@ -8,9 +8,9 @@ from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 from gcnsim import isa
+from gcnsim.codeobject.dwarf.inlining import KERNEL_BODY, InlinedCall
+from gcnsim.codeobject.instrumentation import Origins
 from gcnsim.codeobject.names import short_name
-from gcnsim.debug.source.inlining import KERNEL_BODY, InlinedCall, Inlining
-from gcnsim.debug.source.origins import Origins
 from gcnsim.device.loader import Image, Images
 from gcnsim.errors import Error
 
@@ -38,7 +38,7 @@ class LoadedCode:
 
     def __init__(self, images: Images) -> None:
         self.images = images
-        self.inlining, self._origins = functools.cache(Inlining), functools.cache(Origins)
+        self._origins = functools.cache(Origins)
         self.scopes = functools.cache(self._scopes)
         self.has_lines = functools.cache(self._has_lines)
         self._instructions = functools.cache(self._decoded)
@@ -105,7 +105,7 @@ class LoadedCode:
         image = self.image_of(pc)
         address = self.origin(pc) - image.base
         line = next(image.code.lines.within(address, address + 1), None)
-        calls = list(self.inlining(image.code).at(address))
+        calls = list(image.code.inlining.at(address))
         lines = [*((call.path, call.line) for call in calls), line and (line.path, line.number)]
         return list(map(SourceScope, [None, *calls], lines))
 

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Iterator
 
 from gcnsim import isa
+from gcnsim.codeobject.dwarf.inlining import InlinedCall
 from gcnsim.codeobject.dwarf.lines import Line
 from gcnsim.codeobject.names import matching, resolve_name
 from gcnsim.debug.source.code import LoadedCode, file_name
-from gcnsim.debug.source.inlining import InlinedCall
 from gcnsim.device.loader import Image
 from gcnsim.errors import Error
 from gcnsim.suggestions import suggestion
@@ -146,7 +146,7 @@ class Locations:
         found: dict[int, int | None] = {
             pc: level
             for image in self._images.loaded
-            for call, level in self._code.inlining(image.code).all()
+            for call, level in image.code.inlining.all()
             if matching(name, [call.symbol]) and call.code
             for pc in self._ways_into(call, image)
         }

@@ -10,8 +10,10 @@ import contextlib
 import copy
 import threading
 import weakref
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,28 +23,47 @@ from gcnsim.device.memory.buffers import Buffer, Memory, private_copies
 from gcnsim.device.memory.zones import HEAP_TABLES, HEAPS, AddressSlot
 from gcnsim.engine.raw_memory import untouched_memory
 
+if TYPE_CHECKING:
+    from gcnsim.check.allocator.blocks import BlockTable
+
 CAPACITY = 1 << 30
+_ARENA = CAPACITY + CAPACITY // 4  # with room for the gaps between blocks
+_QUARANTINE = 1 << 25  # bytes of freed blocks that are kept from reuse
 _PAGE, _SLAB = 1 << 12, 1 << 21  # free() tells a block's kind, and finds its slab, by alignment
 _TABLE_BYTES = 128 << 10
 _LEAST_TABLE_BYTES = 96 << 10  # what every version of the allocator spends on its list of slabs
 
 
 class _Blocks:
-    """First-fit allocation of offsets."""
+    """First-fit allocation of offsets.
+
+    A large block has a free page after it, and is not reused soon. So the check of the heap sees
+    an overrun, or a use after free, by its address alone.
+    """
 
     def __init__(self) -> None:
-        self._gaps = [(0, CAPACITY)]  # start and end, in order
+        self._gaps = [(0, _ARENA)]  # start and end, in order
+        self._freed: deque[tuple[int, int]] = deque()  # start and size, oldest first
+        self._live_bytes = self._freed_bytes = self.high_water = 0
         self.sizes: dict[int, int] = {}
-        self.high_water = 0
 
-    def allocate(self, size: int, alignment: int) -> int | None:
+    def allocate(self, size: int) -> int | None:
+        if self._live_bytes + size > CAPACITY:
+            return None
+        while (start := self._first_fit(size)) is None and self._freed:
+            self._release()
+        if start is not None:
+            self.sizes[start], self._live_bytes = size, self._live_bytes + size
+        return start
+
+    def _first_fit(self, size: int) -> int | None:
         for index, (low, high) in enumerate(self._gaps):
-            start = low + -low % alignment
-            end = start + size
+            start = low + -low % (_SLAB if size == _SLAB else _PAGE)
+            end = start + _with_gap(size)
             if end <= high:
                 rest = (low, start), (end, high)
                 self._gaps[index : index + 1] = [gap for gap in rest if gap[0] < gap[1]]
-                self.sizes[start], self.high_water = size, max(self.high_water, end)
+                self.high_water = max(self.high_water, end)
                 return start
         return None
 
@@ -50,14 +71,27 @@ class _Blocks:
         """Free a block, and say whether there was one."""
         if start not in self.sizes:
             return False
-        end, index = start + self.sizes.pop(start), bisect.bisect(self._gaps, (start,))
+        self._freed.append((start, size := self.sizes.pop(start)))
+        self._live_bytes -= size
+        self._freed_bytes += size
+        while self._freed_bytes > _QUARANTINE:
+            self._release()
+        return True
+
+    def _release(self) -> None:
+        start, size = self._freed.popleft()
+        self._freed_bytes -= size
+        end, index = start + _with_gap(size), bisect.bisect(self._gaps, (start,))
         if index < len(self._gaps) and self._gaps[index][0] == end:
             end = self._gaps.pop(index)[1]
         if index and self._gaps[index - 1][1] == start:
             index -= 1
             start = self._gaps.pop(index)[0]
         self._gaps.insert(index, (start, end))
-        return True
+
+
+def _with_gap(size: int) -> int:
+    return size if size == _SLAB else size + _PAGE
 
 
 class Heap:
@@ -68,6 +102,8 @@ class Heap:
         self._tables: Buffer | None = None
         self._arena: Buffer | None = None
         self._blocks = _Blocks()
+        self._block_table: BlockTable | None = None
+        self._shadow: Buffer | None = None
         self._memories: weakref.WeakSet[Memory] = weakref.WeakSet()
         self._lock = threading.Lock()  # launches on several threads share the heap
 
@@ -85,6 +121,24 @@ class Heap:
                 address = self._own_slots()[1].address_for(_TABLE_BYTES)
                 self._tables = Buffer("malloc's tables", address, untouched_memory(_TABLE_BYTES))
             return self._tables
+
+    def block_table(self) -> "BlockTable":
+        """Return the table of the blocks that the allocator has handed out."""
+        from gcnsim.check.allocator.blocks import BlockTable  # which imports numba
+
+        with self._lock:
+            self._block_table = self._block_table or BlockTable(self._address(), _ARENA)
+            return self._block_table
+
+    def shadow(self) -> tuple[int, np.ndarray]:
+        """Return the arena's address and its shadow, in which a set bit is undefined."""
+        with self._lock:
+            self._shadow = self._shadow or Buffer("", self._address(), untouched_memory(_ARENA))
+            return self._shadow.address, self._shadow.array
+
+    def forget_shadow(self) -> None:
+        """Count all of the heap as written."""
+        self._shadow = None
 
     def blocks(self) -> list[Buffer]:
         """List the slabs and large blocks that are allocated now."""
@@ -106,8 +160,9 @@ class Heap:
                 [heap._tables] = private_copies([self._tables])
             if self._arena:
                 used = self._blocks.high_water
-                heap._arena = replace(self._arena, array=untouched_memory(CAPACITY))
-                heap._arena.array[:used] = self._arena.array[:used]
+                heap._arena = _copy_of(self._arena, used)
+                heap._shadow = self._shadow and _copy_of(self._shadow, used)
+                heap._block_table = self._block_table and self._block_table.private_copy(used)
             return heap
 
     def devmem(self, address: int, size: int, *_: int) -> Reply:
@@ -120,12 +175,14 @@ class Heap:
                 return 0, 0
             if not size:
                 raise BadRequest("a devmem request has neither an address nor a size")
-            start = self._blocks.allocate(size + -size % _PAGE, _SLAB if size == _SLAB else _PAGE)
+            start = self._blocks.allocate(size + -size % _PAGE)
             return 0 if start is None else base + start, 0
 
+    def _address(self) -> int:
+        return self._own_slots()[0].address_for(_ARENA, _SLAB)
+
     def _new_arena(self) -> Buffer:
-        address = self._own_slots()[0].address_for(CAPACITY, _SLAB)
-        self._arena = Buffer("the heap", address, untouched_memory(CAPACITY))
+        self._arena = Buffer("the heap", self._address(), untouched_memory(_ARENA))
         for memory in self._memories:
             memory.add(self._arena)
         return self._arena
@@ -136,6 +193,12 @@ class Heap:
 
 
 _SLOTS_OF_COPIES = HEAPS.slot(), HEAP_TABLES.slot()
+
+
+def _copy_of(arena: Buffer, used: int) -> Buffer:
+    result = replace(arena, array=untouched_memory(_ARENA))
+    result.array[:used] = arena.array[:used]
+    return result
 
 
 @contextlib.contextmanager

@@ -41,6 +41,7 @@ class Zone:
 
     def __init__(self, name: str, start: int, end: int, pitch: int = 8 * _GIB) -> None:
         self._name, self._middles = name, range(start + pitch // 2, end, pitch)
+        self.addresses = range(start, end)
         self.reach = pitch // 4  # any further, and a lost carry could land in the slot before
         # The oldest is reused first, so that a stale pointer faults for as long as it can.
         self._free = deque(self._middles)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from gcnsim import isa
+from gcnsim.analysis.allocator import blamed_line
 from gcnsim.codeobject import CodeObject
 from gcnsim.codeobject.names import short_name
 from gcnsim.device.loader import Image, Images
@@ -63,7 +64,7 @@ class Places:
 
     def line(self, label: str, pc: int) -> str:
         code, address = self.in_object(pc)
-        parts = f"{self.name(pc)} (pc {address:#x})", code.source_line(address), self.text(pc)
+        parts = f"{self.name(pc)} (pc {address:#x})", blamed_line(code, address), self.text(pc)
         return labelled(label, "  ".join(filter(None, parts)))
 
     def wave(self, workgroup: int, index: int) -> str:

@@ -126,7 +126,7 @@ class Program:
             return out, 0
         for observer in self._observers:
             observer.observe(out, instruction)
-        if not self._observers:
+        if all(observer.allows_fast_paths for observer in self._observers):
             add_fast_paths(out)
         self.uses_agprs |= instruction.form.names_agprs
         self.makes_calls |= instruction.flow in (isa.Flow.CALL, isa.Flow.INDIRECT_CALL)

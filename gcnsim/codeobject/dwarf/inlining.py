@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from elftools.dwarf.ranges import BaseAddressEntry
 
-from gcnsim.codeobject import CodeObject
-from gcnsim.codeobject.dwarf.lines import debug_sections, dwarf_of, file_paths
+from gcnsim.codeobject.dwarf.lines import debug_sections, dwarf_of, file_paths, place_of
+from gcnsim.codeobject.elf import Elf
+from gcnsim.codeobject.layout import ImageLayout
 
 # From version 21, clang makes an OpenCL kernel a stub that calls a function with this prefix.
 KERNEL_BODY = "__clang_ocl_kern_imp_"
@@ -22,17 +23,21 @@ class InlinedCall(NamedTuple):
     code: tuple[range, ...]  # the addresses of the inlined instructions
     inner: tuple["InlinedCall", ...]
 
+    @property
+    def place(self) -> str:
+        return place_of(self.path, self.line)
+
 
 class Inlining:
     """The tree of a code object's inlined calls."""
 
-    def __init__(self, code: CodeObject) -> None:
-        sections = dict(debug_sections(code.elf, code.layout))
+    def __init__(self, elf: Elf, layout: ImageLayout) -> None:
+        sections = dict(debug_sections(elf, layout))
         try:
             units = dwarf_of(sections).iter_CUs() if ".debug_info" in sections else ()
             self._outermost = [call for unit in units for call in _CompileUnit(unit).calls()]
         except Exception as error:  # pyelftools has no one type for the ways that DWARF is corrupt
-            raise code.elf.file.error(f"corrupt DWARF: {error!r}") from None
+            raise elf.file.error(f"corrupt DWARF: {error!r}") from None
 
     def at(self, pc: int) -> Iterator[InlinedCall]:
         """Yield the inlined calls that hold `pc`, the outermost first."""

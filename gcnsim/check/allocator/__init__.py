@@ -1,0 +1,1 @@
+"""Watches device malloc, for the checks that must know its blocks."""

@@ -1,0 +1,182 @@
+"""The shadow state of global memory, which only memory that may be undefined has.
+
+The device keeps a shadow of its heap, and one of each allocation that the host has not filled.
+Other memory is defined when a launch starts. A page of it gets a shadow, for that launch, once
+undefined data is stored there. A shadow has a byte for each byte, and no origins.
+"""
+
+from typing import Any
+
+import numba
+
+from gcnsim.check.allocator.blocks import GRANULE
+from gcnsim.check.allocator.calls import call_in
+from gcnsim.check.context import CheckContext, DeviceShadows
+from gcnsim.check.undefined.shadow import ONES, OriginKind, dwords_at, layout_at, summary_at
+from gcnsim.engine.raw_memory import new_struct, struct_of, untouched_memory
+from gcnsim.engine.regions import Region, Regions
+from gcnsim.semantics.bits import has_lane
+from gcnsim.semantics.handlers import helper
+from gcnsim.semantics.memory.bounds import find_region
+from gcnsim.semantics.primitives import at, compare_and_swap, compiled, load, store, struct_at
+from gcnsim.semantics.state import LANES, SHARED_APERTURE, Wave
+from gcnsim.semantics.types import Immediate, Row, i64, u8, u32, u64
+
+_PAGE, _PAGES, _MOST_PROBES = 1 << 12, 1 << 14, 32
+_MOST_FRESH = 1 << 24  # bytes of a new block that are marked as undefined
+_SHADOWS = struct_of(
+    "is_active",  # whether any global memory has a shadow
+    "allocations",  # the address of a `Regions`, whose host memory has a bit set where defined
+    "heap_start",
+    "heap_size",
+    "heap_shadow",  # a set bit is undefined, here and in the pages
+    "runtime_start",  # the runtime's buffers have no shadow, since the host writes to them
+    "runtime_size",
+    "pages",  # the address of the pages' shadows, which a hash table of their numbers follows
+    "has_pages",
+)
+shadows_at = struct_at(numba.from_dtype(_SHADOWS))
+
+
+class GlobalShadow:
+    """The shadows of global memory, as the launches of one translation find them."""
+
+    def __init__(self, context: CheckContext) -> None:
+        self._state = new_struct(_SHADOWS, is_active=True, has_pages=True)
+        self.address = int(self._state.ctypes.data)
+        context.on_launch.append(self._begin)
+
+    def _begin(self, device: DeviceShadows) -> None:
+        allocations, heap, runtime = device
+        if not (allocations or heap or self._state["is_active"]):
+            return
+        if self._state["has_pages"]:
+            self._pages = untouched_memory(_PAGES * (_PAGE + 8))
+        regions = (Region(a, a + s.size, s.ctypes.data, True) for a, s in allocations.items())
+        self._allocations = Regions(regions, keeper=device)
+        self._state[()] = (
+            bool(allocations or heap),
+            self._allocations.address,
+            *((heap[0], heap[1].size, heap[1].ctypes.data) if heap else (0, 0, 0)),
+            runtime.start,
+            len(runtime),
+            self._pages.ctypes.data,
+            False,
+        )
+
+
+@compiled
+def _page_shadow(shadows: Any, page: int, adds: bool) -> int:
+    """Return a page's shadow, or 0. If `adds`, it is given one while there is room."""
+    first = page * 0x9E37_79B1 >> 16
+    for probe in range(_MOST_PROBES if adds or shadows.has_pages else 0):
+        index = first + probe & _PAGES - 1
+        key = shadows.pages + _PAGES * _PAGE + 8 * index
+        if adds and not at(i64, key)[0] and compare_and_swap(key, i64(0), page):
+            shadows.is_active = shadows.has_pages = True
+        held = at(i64, key)[0]
+        if held == page:
+            return shadows.pages + index * _PAGE
+        if not held:
+            break
+    return 0
+
+
+@compiled
+def _find(shadows: Any, address: int, adds: bool) -> tuple[int, int, int, int]:
+    """Return a span around an address, the distance to its shadow or 0, and its OriginKind."""
+    start, size = shadows.heap_start, shadows.heap_size
+    if u64(address - start) < u64(size):
+        return start, start + size, shadows.heap_shadow - start, OriginKind.HEAP.value
+    start, size = shadows.runtime_start, shadows.runtime_size
+    if u64(address - start) < u64(size):
+        return start, start + size, 0, 0
+    if address >= SHARED_APERTURE:
+        return SHARED_APERTURE, address + (1 << 32), 0, 0
+    start, end, distance = find_region(at(i64, shadows.allocations)[0], address)
+    if end:
+        return start, end, distance, OriginKind.ALLOCATION.value
+    start, shadow = address & -_PAGE, _page_shadow(shadows, address // _PAGE, adds)
+    return start, start + _PAGE, shadow - start if shadow else 0, OriginKind.STORED.value
+
+
+@compiled
+def _inversion(kind: int) -> int:
+    """Return the bits to flip in a shadow, so that a set one stands for undefined."""
+    return ONES if kind == OriginKind.ALLOCATION else 0
+
+
+@compiled
+def undefined_in_global(shadows: Any, address: int, size: int) -> tuple[int, int]:
+    """Return the undefined bits of up to four bytes, and their OriginKind."""
+    bits, origin = 0, 0
+    for byte in range(size if shadows.is_active else 0):
+        _, end, distance, kind = _find(shadows, address + byte, False)
+        if byte == 0 and size == 4 and address + 4 <= end:
+            return i64(load(u32, address + distance)) ^ _inversion(kind) if distance else 0, kind
+        if distance:
+            found = (i64(load(u8, address + byte + distance)) ^ _inversion(kind)) & 0xFF
+            bits, origin = bits | found << 8 * byte, kind if found else origin
+    return bits, origin
+
+
+@compiled
+def is_defined_in_global(wave: Wave, shadows: Any, size: int) -> bool:
+    """Test quickly whether all that the current access reads is defined. False means maybe not."""
+    start, end, distance, kind = 0, 0, 0, 0
+    for lane in range(LANES if shadows.is_active else 0):
+        address = wave.addresses[lane]
+        if has_lane(wave.lanes, lane):
+            if not start <= address <= end - size:
+                start, end, distance, kind = _find(shadows, address, False)
+            if address + size > end:
+                return False
+            for extra in range(0, size if distance else 0, 4):
+                last = address + distance + min(extra, size - 4)
+                if size < 4 or i64(load(u32, last)) != _inversion(kind):
+                    return False
+    return True
+
+
+@compiled
+def _store_bytes(shadows: Any, address: int, size: int, bits: int) -> None:
+    """Write byte by byte, since the next byte may be another host thread's, or another page's."""
+    for byte in range(size):
+        undefined = bits >> 8 * byte & 0xFF
+        _, _, distance, kind = _find(shadows, address + byte, undefined != 0)
+        if distance:
+            store(u8, address + byte + distance, undefined ^ _inversion(kind))
+
+
+@helper
+def store_global_shadow(
+    wave: Wave, state: Immediate, layout_address: Immediate, row: Immediate, size: u32
+) -> None:
+    """Give global memory the shadow of the rows that are stored. `row` is 0 if all is defined."""
+    shadows, layout = shadows_at(state), layout_at(layout_address)
+    lanes, start, end, distance, kind = wave.lanes & ~wave.dropped, 0, 0, 0, 0
+    for extra in range(0, i64(size), 4):
+        source, width = row + extra * LANES, min(i64(size) - extra, 4)
+        suspects = summary_at(wave, layout, source)[0] & lanes if row else u64(0)
+        for lane in range(LANES if suspects or shadows.is_active else 0):
+            if not has_lane(lanes, lane):
+                continue
+            address = wave.addresses[lane] + extra
+            bits = i64(dwords_at(wave, layout.bits + source)[lane]) if suspects else 0
+            if not start <= address < end or (bits and kind and not distance):
+                start, end, distance, kind = _find(shadows, address, bits != 0 and width == 4)
+            if kind and (width < 4 or address + 4 > end):
+                _store_bytes(shadows, address, width, bits)
+            elif distance:
+                store(u32, address + distance, bits ^ _inversion(kind))
+
+
+@helper
+def undefine_blocks(state: Immediate, call_state: Row) -> None:
+    """Mark malloc's new blocks as undefined, as far as a widened load may read them."""
+    shadows, call = shadows_at(state), call_in(call_state)
+    for lane in range(LANES):
+        if has_lane(call.lanes, lane):
+            shadow = shadows.heap_shadow + call.addresses[lane] - shadows.heap_start
+            for offset in range(0, min(call.sizes[lane], _MOST_FRESH), GRANULE):
+                store(i64, shadow + offset, -1)
