@@ -11,6 +11,7 @@ import pytest
 
 import gcnsim
 import instrument
+from gcnsim.check.allocator.blocks import REMEMBERED
 from gcnsim.device.hostcall.heap import Heap
 from gcnsim.toolchain import compile_source
 from tests.support import oracles
@@ -209,7 +210,8 @@ def test_an_allocator_that_lacks_a_symbol_is_not_checked_and_the_run_says_so(opt
     code = subprocess.run(strip, input=code_of("hip"), capture_output=True, check=True).stdout
     run = run_of(gcnsim.load(code), "churn", 3)
     assert not run.findings
-    assert "uninitialized" in run.checked and not {"heap", "leak"} & {*run.checked}
+    assert "uninitialized" in run.checked
+    assert not {"heap", "leak"} & {*run.checked}
 
 
 # This allocator gives out whichever address is in v[2:3], so a test chooses where blocks lie.
@@ -308,6 +310,19 @@ def test_assembly(lines, block):
     }
     freed = {"freed": "freed"} if "freed" in lines[0] else {}
     assert (finding.kind, marks) == ("heap", {"at": "at", "malloc": block} | freed)
+
+
+def test_a_block_that_is_too_old_to_be_remembered_has_no_finding():
+    others = [f"s_mov_b32 s8, {REMEMBERED // 64}", "s_mov_b64 exec, -1", "1: malloc 32, 8, 8"]
+    others += [
+        "s_sub_u32 s8, s8, 1",
+        "s_cmp_lg_u32 s8, 0",
+        "s_cbranch_scc1 1b",
+        "s_mov_b64 exec, 1",
+    ]
+    uses = "global_store_dword v[4:5], v15, off", "free 4"
+    (finding,) = run_listing([*others, *uses, "global_store_dword v[8:9], v15, off offset:8"])
+    assert "offset 8 of a block of 8 bytes" in finding.message
 
 
 def test_a_leak_in_assembly():

@@ -78,7 +78,7 @@ def test_an_allocation_is_undefined_until_the_host_writes_it(module):
     assert not module.device.shadows
 
 
-def test_or_until_a_kernel_does(module):
+def test_an_allocation_is_undefined_until_a_kernel_writes_it(module):
     address = module.device.allocate(256).address
     module["fill"].launch(address, grid=1, block=200)
     assert "lanes 50-63" in copied(module, address)[0].message
