@@ -86,6 +86,16 @@ def test_an_allocation_is_undefined_until_a_kernel_writes_it(module):
     assert not copied(module, address)
 
 
+@pytest.mark.parametrize("first", [0, 1, 4001])
+def test_exactly_the_bytes_that_were_stored_are_defined(module, first):
+    address = module.device.allocate(8192).address + first
+    module["fill"].launch(address + 4, grid=1, block=248)
+    assert "lanes 0, 63" in copied(module, address)[0].message
+    module["copy"].launch(address, np.zeros(64, np.int32), 0, **WAVE)
+    assert not copied(module, address)
+    assert "lane 63" in copied(module, address, 1)[0].message
+
+
 def test_undefined_data_that_is_stored_to_an_array_and_loaded_again(module):
     out, pairs = np.zeros(64, np.int32), np.zeros(128, np.int32)
     (finding,) = module["padding"].launch(out, pairs, 0, **WAVE, check=True).findings

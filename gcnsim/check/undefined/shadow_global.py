@@ -17,9 +17,9 @@ from gcnsim.engine.raw_memory import new_struct, struct_of, untouched_memory
 from gcnsim.engine.regions import Region, Regions
 from gcnsim.semantics.bits import has_lane
 from gcnsim.semantics.handlers import helper
-from gcnsim.semantics.memory.bounds import find_region
+from gcnsim.semantics.memory.bounds import find_region, region_for
 from gcnsim.semantics.primitives import at, compare_and_swap, compiled, load, store, struct_at
-from gcnsim.semantics.state import LANES, SHARED_APERTURE, Wave
+from gcnsim.semantics.state import LANES, SHARED_APERTURE, Access, PointerLayout, Wave
 from gcnsim.semantics.types import Immediate, Row, i64, u8, u32, u64
 
 _PAGE, _PAGES, _MOST_PROBES = 1 << 12, 1 << 14, 32
@@ -123,19 +123,29 @@ def undefined_in_global(shadows: Any, address: int, size: int) -> tuple[int, int
 @compiled
 def is_defined_in_global(wave: Wave, shadows: Any, size: int) -> bool:
     """Test quickly whether all that the current access reads is defined. False means maybe not."""
-    start, end, distance, kind = 0, 0, 0, 0
-    for lane in range(LANES if shadows.is_active else 0):
+    runs, size = (1, size * LANES) if wave.layout == PointerLayout.DENSE else (LANES, size)
+    start, end, distance, kind, found = 0, 0, 0, 0, 0
+    for lane in range(runs if shadows.is_active else 0):
         address = wave.addresses[lane]
         if has_lane(wave.lanes, lane):
             if not start <= address <= end - size:
                 start, end, distance, kind = _find(shadows, address, False)
-            if address + size > end:
+                if not distance and not shadows.has_pages:  # so none of its buffer has a shadow
+                    start, end, _ = region_for(wave, address, Access.READ)
+            if address + size > end or (distance and size % 4):
                 return False
             for extra in range(0, size if distance else 0, 4):
-                last = address + distance + min(extra, size - 4)
-                if size < 4 or i64(load(u32, last)) != _inversion(kind):
-                    return False
-    return True
+                found |= i64(load(u32, address + distance + extra)) ^ _inversion(kind)
+    return not found
+
+
+@compiled
+def _define_run(shadows: Any, address: int, size: int) -> bool:
+    """Define consecutive dwords, if they have one shadow or none. Return whether they do."""
+    _, end, distance, kind = _find(shadows, address, False)
+    for offset in range(0, size if distance and address + size <= end else 0, 4):
+        store(u32, address + distance + offset, _inversion(kind))
+    return address + size <= end
 
 
 @compiled
@@ -155,10 +165,17 @@ def store_global_shadow(
     """Give global memory the shadow of the rows that are stored. `row` is 0 if all is defined."""
     shadows, layout = shadows_at(state), layout_at(layout_address)
     lanes, start, end, distance, kind = wave.lanes & ~wave.dropped, 0, 0, 0, 0
+    suspects = u64(0)
+    for extra in range(0, i64(size) if row else 0, 4):
+        suspects |= summary_at(wave, layout, row + extra * LANES)[0] & lanes
+    if not suspects and not shadows.is_active:
+        return
+    is_run = not suspects and wave.layout == PointerLayout.DENSE
+    if is_run and _define_run(shadows, wave.addresses[0], i64(size) * LANES):
+        return
     for extra in range(0, i64(size), 4):
         source, width = row + extra * LANES, min(i64(size) - extra, 4)
-        suspects = summary_at(wave, layout, source)[0] & lanes if row else u64(0)
-        for lane in range(LANES if suspects or shadows.is_active else 0):
+        for lane in range(LANES):
             if not has_lane(lanes, lane):
                 continue
             address = wave.addresses[lane] + extra
