@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from gcnsim.check.barrier.skips import SkippedBarriers
 from gcnsim.check.context import CheckContext
+from gcnsim.check.heap.errors import heap_errors
 from gcnsim.check.lds_bounds import LdsBounds
 from gcnsim.check.races.observer import Races
 from gcnsim.check.register_grant import RegisterGrant
@@ -23,7 +24,9 @@ CHECKS: dict[tuple[str, ...], Callable[[CheckContext], Observer]] = {
     ("scalar-cache",): ScalarCache,
     ("scalar-address",): ScalarAddress,
     ("barrier",): SkippedBarriers,
+    ("heap",): heap_errors,  # last, so that no check takes its arithmetic for the kernel's
 }
+ON_REQUEST = ("leak",)  # the kinds that a launch must name. The device lists leaks itself
 
 
 def checks_for(context: CheckContext) -> list[Observer]:

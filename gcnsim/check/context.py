@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gcnsim.analysis.allocator import Allocator
+from gcnsim.check.allocator.calls import AllocatorCalls
 from gcnsim.check.log import Log
 from gcnsim.codeobject.dwarf.lines import Line
 from gcnsim.engine.emitter import WaveConfig
@@ -50,6 +52,8 @@ class LaunchFacts(NamedTuple):
     threads: int
     user_buffers: list[Region]
     kernarg: bytes | bytearray  # the explicit arguments
+    allocation_shadows: dict[int, np.ndarray]  # of undefined data, by device address
+    heap_shadow: tuple[int, np.ndarray] | None  # likewise
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,8 +70,10 @@ class CheckContext:
     entry: int  # the kernel's first pc
     original_pc: Callable[[int], int]  # maps an instrumented instruction's pc to its original's
     line_at: Callable[[int], Line | None]  # gives an instruction's source line, if it has one
+    allocator: Allocator  # the code of device malloc, by original pc
+    allocator_calls: AllocatorCalls | None  # its observer, if the module's can be watched
     xnack: bool | None  # None if the code must run either way
-    runtime_memory: range  # the device addresses of buffers that the runtime owns
+    runtime_memory: range  # its buffers, and the heap too if the allocator cannot be watched
     user_sgprs: Mapping[str, int]  # the first register of each, by name
     initial_sgprs: frozenset[int]  # the SGPRs that hold a value as a wave starts
     id_dimensions: int  # how many VGPRs start with a work-item id

@@ -187,6 +187,11 @@ SOUND = {
         if (LOAD(flags, RELAXED)) return;
         if (data[i] + i == 70) STORE(flags, 1, RELAXED);""",
     "an update in place": "data[g * 128 + i] = data[g * 128 + i] * 3 + 1;",
+    "a total that all lanes load before a barrier": """
+        int total = data[g]; BARRIER; data[g] = total + 1;""",
+    "an element that a whole wave divides": """
+        GLOBAL float *x = (GLOBAL float *)data + g * 2 + i / 64; *x = (*x + 1) / (flags[0] + 3);""",
+    "a look before a compare-and-swap": "if (!data[i & 3]) CAS(data + (i & 3), 0, g + 1);",
     "a queue": "out[ADD(flags, 1)] = i;",
 }  # fmt: skip
 
@@ -277,6 +282,27 @@ def test_a_store_through_a_loaded_pointer_may_reach_any_array():
     data, out = np.zeros((2, 64), np.int32)
     table = np.array([gcnsim.address_of(data)], np.uint64).view(np.int32)
     assert kernel.launch(data, table, out, grid=2, block=64, threads=1, check=True).findings
+
+
+@language
+def test_a_race_that_a_skipped_barrier_causes_is_blamed_on_it(suffix):
+    body = """
+        data[i] = i; // store
+        if (i < 128) BARRIER; // barrier
+        out[i] = data[255 - i]; // load
+        flags[i & 63] = i; // unrelated"""
+    kernel = twin(suffix, body)
+    barrier, unrelated = kernel.run(1, 256).findings
+    assert (barrier.kind, kernel.name_of(unrelated.pc)) == ("barrier", "unrelated")
+    assert "racing" in str(barrier)
+    assert ("race", "load", "store") in kernel.blames(1, 256, ignore=["barrier"])
+
+
+def test_each_byte_that_a_wave_stored_is_remembered():
+    stores = "\n".join(f"global_store_byte v1, v0, s[8:9] offset:{n}" for n in range(4))
+    only_the_first = "v_cmp_gt_u32 vcc, 64, v0\ns_cbranch_vccz 1f"
+    text = f"{only_the_first}\n{stores}\ns_endpgm\n1: global_load_ubyte v4, v2, s[8:9]"
+    assert Twin(".s", text).run(1, 128).findings
 
 
 def history_bytes(monkeypatch, body, *arrays, grid):

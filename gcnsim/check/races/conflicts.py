@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import Any
 
 from gcnsim.check.log import report_in_detail
-from gcnsim.check.races.lanes import is_unchanged, lanes_at, lost_lanes
+from gcnsim.check.races.lanes import has_one_address, is_unchanged, lanes_at, lost_lanes
 from gcnsim.check.races.order import is_ordered, is_ordered_locally
 from gcnsim.check.races.releases import fact_behind, is_full, node_at
 from gcnsim.check.races.stamps import (
@@ -22,8 +22,10 @@ from gcnsim.check.races.stamps import (
     Stream,
     View,
     accessor_of,
+    continued,
     is_same_access,
     sibling_of,
+    time_of,
     wave_of,
 )
 from gcnsim.check.races.state import siblings_at, tracker_at
@@ -34,6 +36,7 @@ from gcnsim.semantics.types import i64, u8, u64
 Stamps = tuple[int, int]
 Part = tuple[int, int, int]
 CAUSE_SHIFT = 25  # in a report's `other`, above the number of the rival's instruction
+_IN_LANE, _UNSCALED = 1, 2  # as in `Sources`
 _MEMORY = int(View.MEMORY)
 
 
@@ -142,8 +145,8 @@ def _worth(order: Any, accessor: Any, earlier: int, access: int) -> int:
 def remembered(order: Any, accessor: Any, stamps: Stamps, access: int) -> Stamps:
     """Return the two reads, or writes, that a dword keeps after one more."""
     last, other = stamps
-    if is_same_access(last, access):
-        return last | access, other
+    if both := continued(order, last, access):
+        return both, other
     worth = _worth(order, accessor, last, access)
     if other and _worth(order, accessor, other, access) > worth:
         return access, other
@@ -151,13 +154,25 @@ def remembered(order: Any, accessor: Any, stamps: Stamps, access: int) -> Stamps
 
 
 @compiled
+def _is_made_from(order: Any, store: Any, read: int, sort: int) -> bool:
+    """Test one of a load's three bits in the taint of a store's data."""
+    bit = accessor_of(order, read).source + sort
+    return (
+        sort < bit < store.taint_bits and load(u8, store.taint + (bit >> 3)) >> (bit & 7) & 1 != 0
+    )
+
+
+@compiled
 def _load_behind(order: Any, store: Any, reads: Stamps, access: int) -> int:
-    """Return the wave's own read of this place, if the store's data is made from it; else 0."""
+    """Return the wave's own read of this place, if the store's data is made from it; else 0.
+
+    Work-items that load before a barrier all get one value, so each makes the same of it.
+    """
     for read in reads:
-        if read & access & BYTES and wave_of(order, read) == order.number:
-            bit = accessor_of(order, read).source
-            if 0 < bit < store.taint_bits and load(u8, store.taint + (bit >> 3)) >> (bit & 7) & 1:
-                return read
+        is_own = read & access & BYTES != 0 and wave_of(order, read) == order.number
+        is_recent = is_own and time_of(order, read) > order.barrier_time
+        if is_recent and _is_made_from(order, store, read, _IN_LANE):
+            return read
     return 0
 
 
@@ -228,6 +243,10 @@ def conclude(wave: Wave, order: Any, accessor: Any, stamp: int) -> None:
         details = order.rival_address, stamp, order.rival, release
         _report(wave, accessor, conflict, order.racing, details)
     if order.overlapping:
+        # rocSPARSE lets a whole wave divide one element, and means that to happen once.
+        is_scaled = order.reloaded and not _is_made_from(order, accessor, order.reloaded, _UNSCALED)
+        if is_scaled and has_one_address(wave, wave.lanes):
+            order.reloaded = 0
         lanes = lost_lanes(wave, accessor.data, order.size, order.overlapping, order.reloaded != 0)
         if lanes:
             conflict = Conflict.LOST_UPDATE.value if order.reloaded else Conflict.LANES_DIFFER.value

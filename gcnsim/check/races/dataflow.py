@@ -6,9 +6,9 @@ This is a forward taint analysis of one function. A *taint* is a set of sources,
 import contextlib
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, islice
 from typing import NamedTuple
 
 from gcnsim import isa
@@ -21,6 +21,7 @@ KERNARG = 2  # the address of the kernel's arguments, unchanged
 RUNTIME = 4  # an address in scratch, or in other memory that the runtime provides
 VARIABLE = 8  # an address in the code object
 
+_SOON = 64  # instructions
 _CALLS = Flow.CALL, Flow.INDIRECT_CALL
 _ENDS = Flow.END, Flow.INDIRECT_JUMP, Flow.IRREGULAR, Flow.JUMP
 _ADDRESS_ROLES = "vaddr", "saddr", "sbase", "srsrc", "soffset", "addr"
@@ -35,13 +36,27 @@ _VGPRS = frozenset(_cells[Register("v", n)] for n in range(256))
 
 
 class Sources:
-    """Gives each load, and each 8 bytes of the kernel's arguments, a bit for taints."""
+    """Gives each 8 bytes of the kernel's arguments a bit for taints, and each load three.
+
+    The second of those says that the value has stayed in its lane, and the third that it has not
+    been scaled either.
+    """
 
     def __init__(self) -> None:
         self._bits = (VARIABLE << n for n in count(1))
-        self.loads: dict[int, int] = defaultdict(self._bits.__next__)  # by pc
+        self.loads: dict[int, int] = {}  # the first bit, by pc
         self.arguments: dict[int, int] = {}  # by offset
-        self.any_argument = 0
+        self.any_argument = self.in_lane = self.unscaled = 0  # all bits of a sort
+
+    def load(self, pc: int) -> int:
+        if pc not in self.loads:
+            self.loads[pc], in_lane, unscaled = islice(self._bits, 3)
+            self.in_lane, self.unscaled = self.in_lane | in_lane, self.unscaled | unscaled
+        return 0b111 * self.loads[pc]
+
+    @property
+    def of_own_lane(self) -> int:
+        return self.in_lane | self.unscaled
 
     def argument(self, offset: int) -> int:
         if (offset := offset & -8) not in self.arguments:
@@ -74,6 +89,8 @@ class _Operands(NamedTuple):
     address: tuple[int, ...]
     data: tuple[int, ...]
     expected: tuple[int, ...]
+    crosses_lanes: bool
+    scales: bool
 
 
 @functools.lru_cache(1 << 15)
@@ -93,7 +110,13 @@ def _operands(instruction: Instruction) -> _Operands:
         first, second = data[: len(data) // 2], data[len(data) // 2 :]
         data, expected = (second, first) if instruction.unit is Unit.LDS else (first, second)
     base, address = cells("sbase", "srsrc"), cells(*_ADDRESS_ROLES)
-    return _Operands((*reads,), writes, base, address, data, expected)
+    traits = instruction.traits
+    crosses = (
+        bool(traits & (Trait.PERMUTE | Trait.LANE_SELECT)) or "dpp_ctrl" in instruction.modifiers
+    )
+    return _Operands(
+        (*reads,), writes, base, address, data, expected, crosses, Trait.SCALES in traits
+    )
 
 
 def _taint(state: _State, cells: Iterable[int]) -> int:
@@ -130,6 +153,19 @@ class Dataflow:
         known = {_cells[register]: taint for register, taint in (initial or {}).items()}
         self._solve(dict.fromkeys(_VGPRS, UNKNOWN) if initial is None else known)
 
+    def after(self, pc: int, past_barriers: bool = True) -> Iterator[int]:
+        """Yield the instructions that can run after one, nearest first."""
+        found, queue = set[int](), _successors(pc, self.instructions[pc])
+        for each in queue:
+            if each not in found and (instruction := self.instructions.get(each)):
+                found.add(each)
+                yield each
+                if past_barriers or instruction.semantic != "s_barrier":
+                    queue += _successors(each, instruction)
+
+    def soon_after(self, pc: int) -> Iterator[int]:
+        return islice(self.after(pc, past_barriers=False), _SOON)
+
     def _solve(self, initial: _State) -> None:
         states, pending = {self.entry: initial}, {self.entry} & self.blocks.keys()
         while pending:
@@ -162,6 +198,10 @@ class Dataflow:
             taint = VARIABLE
         elif taint & KERNARG and Trait.MOVE not in instruction.traits:
             taint = taint & ~KERNARG | RUNTIME
+        elif operands.crosses_lanes:
+            taint &= ~self._sources.of_own_lane
+        elif operands.scales:
+            taint &= ~self._sources.unscaled
         for cell in operands.writes:
             state[cell] = taint
         if not _EXEC.isdisjoint(operands.writes):
@@ -189,10 +229,10 @@ class Dataflow:
         )
         self.addressing |= address
         self.stored |= data
-        result = sources.loads[pc] if operands.writes else 0
+        result = sources.load(pc) if operands.writes else 0
         if access.space == "lds":
             result |= state.get(_LDS, 0)
-            state[_LDS] = state.get(_LDS, 0) | data
+            state[_LDS] = state.get(_LDS, 0) | data & ~sources.of_own_lane
             self.shared |= data
         elif is_private or not is_global:
             result |= UNKNOWN if instruction.unit is not Unit.SMEM else 0

@@ -6,11 +6,12 @@ the history and the memory always tell of the same order.
 
 from typing import Any
 
+from gcnsim.check.allocator.calls import call_in
 from gcnsim.check.races.arena import STRIPES, arena_at, lock, stripe, unlock
-from gcnsim.check.races.pages import PAGE_BITS
+from gcnsim.check.races.pages import PAGE_BITS, forget
 from gcnsim.check.races.stamps import ATOMICS, LOADS, accessor_at
 from gcnsim.check.races.state import order_at, tracker_at
-from gcnsim.semantics.bits import lane_bit
+from gcnsim.semantics.bits import has_lane, lane_bit
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.memory.bounds import find_region, region_for
 from gcnsim.semantics.primitives import address_of, at, call, compiled, trailing_zeros
@@ -113,3 +114,22 @@ def close_global(wave: Wave, state: Row) -> None:
     if order.lanes and accessor_at(order.accessor).kind & ATOMICS:
         _record(wave, order, accessor_at(order.accessor))
     _unlock_pages(order)
+
+
+@helper
+def forget_blocks(state: Row, call_state: Row) -> None:
+    """Erase the history of malloc's new blocks, which is that of their last owners."""
+    order, malloc = order_at(address_of(state)), call_in(call_state)
+    arena = arena_at(tracker_at(order.tracker).arena)
+    for lane in range(LANES):
+        start = malloc.addresses[lane]
+        end = start + malloc.sizes[lane] if has_lane(malloc.lanes, lane) else start
+        while start < end:
+            page_lock, page_end = (
+                stripe(arena, start >> PAGE_BITS & STRIPES - 1),
+                (start >> PAGE_BITS) + 1 << PAGE_BITS,
+            )
+            lock(arena, page_lock)
+            forget(order, start, min(end, page_end))
+            unlock(page_lock)
+            start = page_end

@@ -7,6 +7,7 @@ import functools
 import struct
 from collections.abc import Iterable
 from enum import IntEnum
+from itertools import permutations
 from typing import NamedTuple
 
 from gcnsim import isa
@@ -20,6 +21,7 @@ from gcnsim.engine.regions import Region
 from gcnsim.isa import Instruction, Register, Trait, Unit
 
 _WIDEST_ATOMIC = 8  # bytes
+_SWAPS = "swap", "cmpst"
 _INITIAL = {
     "kernarg_segment_ptr": (KERNARG, 2),
     "dispatch_ptr": (RUNTIME, 2),
@@ -50,6 +52,8 @@ class _Routine:
         self.flow, self._sources, self._config = flow, sources, context.config
         self._caches = context.config.processor.caches
         self._invalidates = any(map(_invalidates, flow.instructions.values()))
+        accesses = ((pc, flow.instructions[pc].access) for pc in flow.accesses)
+        self._swaps = {pc for pc, access in accesses if access and access.operation in _SWAPS}
         self._seeds = 0
         for taints in flow.accesses.values():
             self._seeds |= taints.expected
@@ -78,7 +82,7 @@ class _Routine:
         used = flow.steering | flow.shared | (flow.addressing if self._invalidates else 0)
         protocol = Protocol.FLAGS if result & used else Protocol.NONE
         if access.kind == "atomic":
-            return self._atomic(site, access.operation, protocol, poll)
+            return self._atomic(site, protocol, poll)
         if poll:
             return Idiom(Kind.ATOMIC_LOAD, protocol, poll)
         is_coherent = not in_lds and self._caches.is_coherent_load(site.instruction.modifiers)
@@ -89,15 +93,20 @@ class _Routine:
             return Idiom(Kind.ATOMIC_LOAD, protocol)
         if is_coherent and access.size <= _WIDEST_ATOMIC:
             return Idiom(Kind.COHERENT_LOAD, protocol)
-        return Idiom(Kind.LOAD)
+        is_a_peek = result & flow.steering and self._precedes_swap(site, in_lds)
+        return Idiom(Kind.PEEK if is_a_peek else Kind.LOAD)
 
-    def _atomic(self, site: Site, operation: str, protocol: Protocol, poll: Poll | None) -> Idiom:
+    def _precedes_swap(self, load: Site, in_lds: bool) -> bool:
+        near = self.flow.soon_after(load.pc) if self._swaps else ()
+        return any(_may_reach(self.flow.instructions[pc], in_lds) for pc in self._swaps & {*near})
+
+    def _atomic(self, site: Site, protocol: Protocol, poll: Poll | None) -> Idiom:
         taints = self.flow.accesses[site.pc]
         if taints.expected & UNKNOWN:
             return Idiom(Kind.SEEDED_SWAP, protocol)
         if taints.expected & taints.data:  # it emulates an atomic that the chip lacks
             return Idiom(Kind.UPDATE, protocol if self._invalidates else Protocol.NONE)
-        if operation in ("swap", "cmpst"):
+        if site.pc in self._swaps:
             return Idiom(Kind.SWAP, protocol)
         return Idiom(
             Kind.UPDATE, protocol if poll or self._invalidates else min(protocol, Protocol.COUNTERS)
@@ -172,6 +181,16 @@ class Idioms:
     def stored_taint(self, store: Site) -> int:
         pc = self._context.original_pc(store.pc)
         return self._routine(pc).flow.accesses[pc].data
+
+    def lies_between(self, first: int, second: int, barrier: int) -> bool:
+        """Say whether a barrier may run between two instructions, in either order."""
+        flow = self._routine(first).flow
+        if not {second, barrier} <= flow.instructions.keys():
+            return True
+        later = {*flow.after(barrier)}
+        return any(
+            b in later and barrier in flow.after(a) for a, b in permutations([first, second])
+        )
 
     def unwritten(self, arguments: Iterable[Region], kernarg: bytes | bytearray) -> list[Region]:
         """Return the arrays to which no store's address leads back, or none if that is unclear."""

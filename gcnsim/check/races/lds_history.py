@@ -12,6 +12,7 @@ from gcnsim.check.races.stamps import (
     DISPUTED,
     STORES,
     accessor_at,
+    continued,
     is_repetition,
     is_same_access,
     stamp_for,
@@ -100,7 +101,7 @@ def note_lds_read(wave: Wave, state: Row, accessor_address: Immediate, size: Imm
         dword, covered = _reached(wave, lane, size)
         while covered:
             access, read = stamp | covered & BYTES, reads[dword]
-            reads[dword] = access | read if is_same_access(read, access) else access
+            reads[dword] = continued(order, read, access) or access
             if may_race and (other[dword] or not _is_settled(order, last[dword])):
                 part = lane_bit(lane), lds + 4 * dword, i64(4)
                 check_read(wave, order, accessor, (last[dword], other[dword]), access, part)

@@ -18,7 +18,7 @@ class Party(NamedTuple):
     kind: Kind
     in_lds: bool
     cached_poll: Poll | None = None
-    wave: tuple[int, int] | None = None  # its workgroup and its index there
+    wave: tuple[int, int] = (0, 0)  # its workgroup and its index there
 
     @property
     def name(self) -> str:
@@ -35,6 +35,9 @@ class Party(NamedTuple):
     @property
     def did(self) -> str:
         return "wrote" if self.kind & STORES else "updated" if self.kind & ATOMICS else "read"
+
+    def is_sibling_of(self, other: "Party") -> bool:
+        return self.wave != other.wave and self.wave[0] == other.wave[0]
 
     def mention(self, label: str) -> Mention:
         return Mention(label, self.site, self.wave)
@@ -72,7 +75,6 @@ def _between_lanes(conflict: Conflict, store: Party, load: Party, address: int) 
 
 
 def _in_lds(ours: Party, theirs: Party, offset: int) -> Explanation:
-    assert theirs.wave
     summary = (
         f"{ours.name} {ours.does} LDS at offset {offset},"
         f" which wave {theirs.wave[1]} {theirs.did}, and nothing orders the two"
@@ -86,8 +88,6 @@ def _in_lds(ours: Party, theirs: Party, offset: int) -> Explanation:
 
 
 def _race(ours: Party, theirs: Party, caches: CacheRules) -> Explanation:
-    assert ours.wave
-    assert theirs.wave
     is_remote = ours.wave[0] != theirs.wave[0]
     summary = (
         f"{ours.name} {ours.does} what another {'workgroup' if is_remote else 'wave'} {theirs.did},"

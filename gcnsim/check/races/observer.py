@@ -43,6 +43,7 @@ from gcnsim.semantics.state import Access, offset_of
 # Two accesses of these kinds race unless they are ordered, or store the same value.
 _RIVALS = (
     (Kind.LOAD, STORES | Kind.UPDATE | Kind.SWAP),
+    (Kind.PEEK, STORES | Kind.UPDATE),
     (Kind.COHERENT_LOAD, Kind.DATA_STORE),
     (STORES, STORES),
 )
@@ -111,6 +112,9 @@ class Races(Observer):
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         self._idioms.enter(out.pc)
         name, site = instruction.semantic, Site(out.pc, instruction)
+        if (calls := self._context.allocator_calls) and (allocation := calls.allocation_in(out)):
+            with out.after(allocation):
+                out.emit("forget_blocks", self._state, calls.call)
         if instruction.unit in Unit.MEMORY and not is_skipped(instruction, out.mode):
             self._accesses(out, site)
             with out.inserting_at(0):  # once, however many accesses it makes
@@ -129,6 +133,8 @@ class Races(Observer):
                 out.emit("depart", self._state)
 
     def _accesses(self, out: Emitter, site: Site) -> None:
+        if self._context.allocator.owns(self._context.original_pc(site.pc)):
+            return
         # The accesses of one instruction share a number, so they count as one release.
         number = functools.cache(functools.partial(self._register, site))
         for access in out.accesses:
@@ -229,7 +235,11 @@ class Races(Observer):
         conflict = Conflict(other >> CAUSE_SHIFT)
         if conflict is Conflict.DISPUTE and not self._tracker["is_confirmed"][int(ours.in_lds)]:
             return None
-        return messages.explain(conflict, ours, theirs, release, address, self._caches)
+        explanation = messages.explain(conflict, ours, theirs, release, address, self._caches)
+        if not ours.is_sibling_of(theirs):
+            return explanation
+        between = functools.partial(self._idioms.lies_between, ours.site.pc, theirs.site.pc)
+        return explanation._replace(is_cured_by=between)
 
 
 def _cache_of(instruction: Instruction) -> View:

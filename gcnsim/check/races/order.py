@@ -139,6 +139,7 @@ def finish_acquires(state: Row) -> None:
 @compiled
 def note_own_times(order: Any) -> None:
     """Bring the wave's own entries in its clock up to date, before others learn from it."""
+    order.published = order.time
     _wait(order, _LANDED, VM_LIMIT)  # an access stalls while its counter is full
     _wait(order, _LDS, LGKM_LIMIT)
     for stream in (_LDS, _LANDED, _SCALAR):
@@ -161,7 +162,7 @@ def depart(state: Row) -> None:
     """Take, after a barrier, the clock to which all waves added theirs as they arrived."""
     order = order_at(address_of(state))
     copy_bytes(address_of(order.clock), address_of(barrier_clock(order)), _CLOCK_BYTES)
-    order.barriers += 1
+    order.barriers, order.barrier_time = order.barriers + 1, order.time
 
 
 @helper

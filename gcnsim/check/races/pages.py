@@ -58,3 +58,13 @@ def put(order: Any, page: int, plane: int, address: int, whole_line: bool, numbe
             at(i64, block)[dword] = entries[line]
         entries[line] = -block
     at(i64, -entries[line])[address >> 2 & _DWORDS - 1] = number
+
+
+@compiled
+def forget(order: Any, start: int, end: int) -> None:
+    """Clear the numbers of the dwords from `start` up to `end`, which lie in one page."""
+    page = page_of(order, start)
+    for plane in range(PLANES if page else 0):
+        for address in range(start, end if at(i64, page)[plane] else 0, 4):
+            if get(page, plane, address, False):
+                put(order, page, plane, address, False, 0)

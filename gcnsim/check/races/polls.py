@@ -8,8 +8,6 @@ from gcnsim.check.log import Site
 from gcnsim.check.races.dataflow import BasicBlock, Dataflow, Sources
 from gcnsim.isa import EXEC, Instruction, Register, Trait, Unit
 
-_REACH = 40  # instructions from a first trip that the compiler peeled off, to the loop's own
-
 
 class Poll(NamedTuple):
     """The load in a waiting loop, and whether the loop invalidates the cache that serves it."""
@@ -29,10 +27,10 @@ def polls_in(flow: Dataflow, sources: Sources) -> dict[int, Poll]:
             if not cycle.nodes.issuperset(block.successors):
                 leaving |= flow.branches.get(block.sites[-1].pc, 0)
         polls |= {poll.site.pc: poll for poll in _polls_of(blocks, leaving, sources)}
-    for pc, block in flow.blocks.items() if polls else ():
+    for block in flow.blocks.values() if polls else ():
         for site in block.sites:
             if site.pc not in polls and sources.loads.get(site.pc, 0) & flow.steering:
-                later = (polls[each] for each in _ahead(flow, pc, site.pc) if each in polls)
+                later = (polls[each] for each in flow.soon_after(site.pc) if each in polls)
                 same = (poll for poll in later if _is_repeated(site.instruction, poll.site))
                 if poll := next(same, None):
                     polls[site.pc] = poll
@@ -77,21 +75,6 @@ def _address_of(access: Instruction) -> Iterator[Register]:
     for role, operand in access.operands.items():
         if isinstance(operand, Register) and "data" not in role and role != "vdst":
             yield from operand.dwords()
-
-
-def _ahead(flow: Dataflow, block: int, after: int) -> list[int]:
-    """List the next few instructions on the paths from one in a block, up to any barrier."""
-    found: list[int] = []
-    blocks = [block]
-    for start in blocks:
-        sites = [each for each in flow.blocks[start].sites if start != block or each.pc > after]
-        for pc, instruction in sites:
-            if instruction.semantic == "s_barrier" or len(found) == _REACH:
-                break
-            found.append(pc)
-        else:
-            blocks += [pc for pc in flow.blocks[start].successors if pc not in blocks]
-    return found
 
 
 def _is_repeated(load: Instruction, poll: Site) -> bool:

@@ -25,16 +25,17 @@ class Kind(IntEnum):
     """What an access was in the source, as far as its machine code tells. Each is a bit."""
 
     LOAD = 1
-    COHERENT_LOAD = 2  # it bypasses the cache for data, so it was either volatile or atomic
-    ATOMIC_LOAD = 4  # a poll, a look at a flag, or the seed of a compare-and-swap
-    STORE = 8  # plain or atomic
-    DATA_STORE = 16  # certainly not atomic
-    UPDATE = 32
-    SWAP = 64  # an atomic that may take a lock, which a store releases
-    SEEDED_SWAP = 128  # a compare-and-swap whose seed may be any load
+    PEEK = 2  # it decides whether to try a swap, which would notice a stale value
+    COHERENT_LOAD = 4  # it bypasses the cache for data, so it was either volatile or atomic
+    ATOMIC_LOAD = 8  # a poll, a look at a flag, or the seed of a compare-and-swap
+    STORE = 16  # plain or atomic
+    DATA_STORE = 32  # certainly not atomic
+    UPDATE = 64
+    SWAP = 128  # an atomic that may take a lock, which a store releases
+    SEEDED_SWAP = 256  # a compare-and-swap whose seed may be any load
 
 
-LOADS = Kind.LOAD | Kind.COHERENT_LOAD | Kind.ATOMIC_LOAD
+LOADS = Kind.LOAD | Kind.PEEK | Kind.COHERENT_LOAD | Kind.ATOMIC_LOAD
 STORES = Kind.STORE | Kind.DATA_STORE
 ATOMICS = Kind.UPDATE | Kind.SWAP | Kind.SEEDED_SWAP
 
@@ -72,7 +73,7 @@ ACCESSOR = struct_of(
     "acquires",
     "releases",
     "scatters",  # whether it acquires or releases even if its lanes have several addresses
-    "source",  # a load's bit in taints
+    "source",  # a load's first bit in taints
     "taint",  # the address of the taint of what a store writes
     "taint_bits",  # its length
     "data",  # the word for the rows of a store's bytes, or of what an atomic read; 0 if formatted
@@ -105,6 +106,24 @@ def stamp_for(order: Any, accessor: Any) -> int:
 @compiled
 def is_same_access(first: int, second: int) -> bool:
     return (first ^ second) >> SITE_SHIFT == 0
+
+
+@compiled
+def continued(order: Any, earlier: int, access: int) -> int:
+    """Return the stamp that can stand for both, or 0.
+
+    It can if they are one access, or if the wave fills in a dword and has not synchronised since.
+    """
+    if is_same_access(earlier, access):
+        return earlier | access
+    if not earlier & ~access & BYTES or earlier & (AGREED | DISPUTED):
+        return 0
+    is_recent = (
+        wave_of(order, earlier) == order.number and time_of(order, earlier) > order.published
+    )
+    theirs, ours = accessor_of(order, earlier), accessor_of(order, access)
+    is_alike = theirs.kind == ours.kind and theirs.stream == ours.stream
+    return access | earlier & BYTES if is_recent and is_alike else 0
 
 
 @compiled

@@ -76,6 +76,8 @@ ORDER = struct_of(
     ("over", "i8", 3),  # the time up to which it has waited for them, in the first three streams
     ("due", "i8", 3),  # the time of its oldest acquire that it has not waited for there, or 0
     "barriers",  # how many it has passed
+    "barrier_time",  # its time at the last
+    "published",  # its time when others could last learn from it
     ("clock", CLOCK),
     # These serve the current access.
     "accessor",  # the address of its ACCESSOR

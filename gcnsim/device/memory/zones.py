@@ -96,6 +96,7 @@ CODE = Zone("code objects", 64 * _TIB, 80 * _TIB)
 RUNTIME = Zone("the runtime's buffers", 80 * _TIB, 88 * _TIB, pitch=16 * _GIB)
 HEAPS = Zone("heaps", 88 * _TIB, 90 * _TIB)
 HEAP_TABLES = Zone("malloc's tables", 90 * _TIB, 92 * _TIB)
+RUNTIME_AND_HEAPS = range(RUNTIME.addresses.start, HEAP_TABLES.addresses.stop)
 _LARGE_ARRAYS = Zone("arrays of 4 GiB or more", 92 * _TIB, 120 * _TIB, pitch=512 * _GIB)
 _OVERFLOW = _Overflow(120 * _TIB, 128 * _TIB)
 

@@ -10,6 +10,8 @@ from gcnsim.device.reports.elements import element_at
 from gcnsim.device.reports.places import Places, labelled, lanes_in
 from gcnsim.device.run import Finding
 
+_MOST_RACING = 6  # instructions that a skipped barrier's finding names
+
 
 class Findings(NamedTuple):
     """A launch's findings, in the order of the code."""
@@ -29,14 +31,38 @@ def findings_in(log: Log, places: Places, checking: Checking, memory: Memory) ->
             if related and _is_race(kind):  # which came second depends on the schedule
                 pcs = max(pcs), min(pcs)
             folded[pcs[0], kind, summary, pcs[1]] = entry
-    reported, ignored = list[Finding](), list[Finding]()
+    kept, set_aside = list[LogEntry](), list[LogEntry]()
     for _, entry in sorted(folded.items()):
-        chosen = ignored if _is_ignored(entry, places, checking) else reported
-        chosen.append(_finding(entry, places, memory))
+        (set_aside if _is_ignored(entry, places, checking) else kept).append(entry)
+    reported = [_finding(entry, places, memory) for entry in _blaming_barriers(kept)]
+    ignored = [_finding(entry, places, memory) for entry in set_aside]
     if log.overflowed and reported:
         note = "some instructions have more findings of one kind than can be kept"
         reported[-1] = replace(reported[-1], message=f"{reported[-1].message}\n{note}")
     return Findings(tuple(reported), tuple(ignored))
+
+
+def _blaming_barriers(entries: list[LogEntry]) -> list[LogEntry]:
+    """Take out each race that a skipped barrier would have prevented, and name it under that."""
+    barriers = {
+        n: list[Mention]() for n, each in enumerate(entries) if each.explanation.kind == "barrier"
+    }
+    cured = set()
+    for n, race in enumerate(entries if barriers else ()):
+        is_cured_by, other = race.explanation.is_cured_by, race.explanation.mentions[:1]
+        for barrier, mentions in barriers.items():
+            if is_cured_by and n not in cured and is_cured_by(entries[barrier].site.pc):
+                cured.add(n)
+                mentions += [Mention("racing", race.site), Mention("with", other[0].site)]
+    return [
+        each._replace(
+            explanation=each.explanation._replace(
+                mentions=[*each.explanation.mentions, *barriers.get(n, [])[:_MOST_RACING]]
+            )
+        )
+        for n, each in enumerate(entries)
+        if n not in cured
+    ]
 
 
 def _is_race(kind: str) -> bool:
