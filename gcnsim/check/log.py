@@ -71,7 +71,7 @@ class Explanation(NamedTuple):
     fix: str | None = None
     address: int | None = None  # in global memory; the finding names the element there
     culprit: Mention | None = None  # stands in for the reporter's instruction and wave
-    is_cured_by: Callable[[int], bool] | None = None  # tests the pc of a barrier that was skipped
+    is_cured_by: Callable[[int], bool] = lambda _: False  # tests the pc of a skipped barrier
 
 
 # An explainer takes a report's `other`, and then its details: one from `report`, and four from

@@ -250,3 +250,28 @@ def test_an_assertion_is_printed_whatever_its_length(length):
     with pytest.raises(gcnsim.KernelFault, match="trap") as caught:
         kernel.launch(np.float32([2]), grid=1)
     assert f"'{'z' * length}'" in caught.value.stdout
+
+
+@pytest.mark.parametrize("block", [32, 1024])
+@pytest.mark.parametrize("atomic", [True, False])
+def test_a_split_sum_needs_its_atomic(atomic, block):
+    x, total = np.ones((6, block), np.float32), np.zeros(block, np.float32)
+    kernel = kernel_of("split_sum", ["*fp32:16"] * 2, ATOMIC=atomic, BLOCK=block)
+    run = kernel.launch(x, total, grid=6, check=True)
+    assert {finding.kind for finding in run.findings} == (set() if atomic else {"race"})
+
+
+@pytest.mark.parametrize("block", [32, 1024])
+def test_a_lock_orders_programs(block):
+    x, total = np.ones((6, block), np.float32), np.zeros(block, np.float32)
+    kernel = kernel_of("locked_sum", ["*fp32:16", "*fp32:16", "*i32"], BLOCK=block)
+    kernel.launch(x, total, np.zeros(1, np.int32), grid=6)
+    assert_array_equal(total, 6)
+
+
+@pytest.mark.parametrize("block", [16, 128, 1024])
+def test_waves_that_load_a_copy_and_store_nothing_do_not_race(block):
+    x, counts = np.ones((3, block), np.float32), np.zeros(3, np.int32)
+    kernel_of("in_place", ["*fp32:16", "*i32"], BLOCK=block).launch(x, counts, grid=3)
+    assert_array_equal(x, 3)
+    assert_array_equal(counts, 1)

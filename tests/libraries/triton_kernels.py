@@ -96,3 +96,32 @@ def mixed(out, SCALE: tl.constexpr, pair, flag, half, wide, n):
 @triton.jit
 def asserting(x, TEXT: tl.constexpr):
     tl.device_assert(tl.load(x) < 1, TEXT)
+
+
+@triton.jit
+def split_sum(x, total, ATOMIC: tl.constexpr, BLOCK: tl.constexpr):
+    """Each program adds one row to the total, as split-K adds its part of a product."""
+    columns = tl.arange(0, BLOCK)
+    row = tl.load(x + tl.program_id(0) * BLOCK + columns)
+    if ATOMIC:
+        tl.atomic_add(total + columns, row)
+    else:
+        tl.store(total + columns, tl.load(total + columns) + row)
+
+
+@triton.jit
+def locked_sum(x, total, lock, BLOCK: tl.constexpr):
+    columns = tl.arange(0, BLOCK)
+    row = tl.load(x + tl.program_id(0) * BLOCK + columns)
+    while tl.atomic_cas(lock, 0, 1) == 1:
+        pass
+    tl.store(total + columns, tl.load(total + columns) + row)
+    tl.debug_barrier()
+    tl.atomic_xchg(lock, 0)
+
+
+@triton.jit
+def in_place(x, counts, BLOCK: tl.constexpr):
+    places = x + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(places, tl.load(places) * 2 + 1)
+    tl.store(counts + tl.program_id(0), tl.load(counts + tl.program_id(0)) + 1)

@@ -299,7 +299,7 @@ def _judge(tracks: _Tracks, waves: int, offset: int) -> None:
         if earliest >= 0:
             found, wave = _deed(track, _SUSPECTS, earliest), wave_at(address_of(track) - offset)
             flags |= WITHIN_WAVES if _exchanges_within_waves(tracks, waves) else 0
-            calls = found.caller, found.call, i64(0)
+            calls = found.caller, found.call, i64(0), i64(0)
             report_in_detail(wave, found.reporter, found.site | flags, found.lanes, calls)
 
 

@@ -140,7 +140,8 @@ def _report(wave: Wave, reporter: int, table: Any, lanes: int, details: Any, sit
     block = block_of(table, details[1])
     allocated, freed = (block.allocated, block.freed) if details[1] else (0, 0)
     calls = ((allocated * 31 + freed) * 31 + site >> 1) & 0xFFFF_FFFE
-    report_in_detail(wave, reporter, calls | i64(freed != 0), lanes, details)
+    padded = i64(details[0]), i64(details[1]), i64(details[2]), i64(0)
+    report_in_detail(wave, reporter, calls | i64(freed != 0), lanes, padded)
 
 
 @compiled

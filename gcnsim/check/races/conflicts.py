@@ -10,6 +10,7 @@ from typing import Any
 from gcnsim.check.log import report_in_detail
 from gcnsim.check.races.lanes import has_one_address, is_unchanged, lanes_at, lost_lanes
 from gcnsim.check.races.order import is_ordered, is_ordered_locally
+from gcnsim.check.races.redundant import hold
 from gcnsim.check.races.releases import fact_behind, is_full, node_at
 from gcnsim.check.races.stamps import (
     AGREED,
@@ -98,11 +99,12 @@ def _blame(wave: Wave, order: Any, accessor: Any, rival: int, part: Part) -> Non
 
 
 @compiled
-def _report(wave: Wave, accessor: Any, conflict: int, lanes: int, details: Any) -> None:
+def _report(wave: Wave, order: Any, accessor: Any, conflict: int, lanes: int, details: Any) -> None:
     """The details are an address, and the stamps of the access, of its rival and of a release."""
     other = i64(conflict) << CAUSE_SHIFT | details[2] >> SITE_SHIFT & SITE_MASK
     lanes = u64(0) if accessor.stream == Stream.SCALAR else lanes
-    report_in_detail(wave, accessor.reporter, other, lanes, details)
+    if not hold(wave, order, accessor.reporter, other, lanes, details):
+        report_in_detail(wave, accessor.reporter, other, lanes, details)
 
 
 @compiled
@@ -145,7 +147,8 @@ def _worth(order: Any, accessor: Any, earlier: int, access: int) -> int:
 def remembered(order: Any, accessor: Any, stamps: Stamps, access: int) -> Stamps:
     """Return the two reads, or writes, that a dword keeps after one more."""
     last, other = stamps
-    if both := continued(order, last, access):
+    both = continued(order, last, access)
+    if both:
         return both, other
     worth = _worth(order, accessor, last, access)
     if other and _worth(order, accessor, other, access) > worth:
@@ -157,9 +160,8 @@ def remembered(order: Any, accessor: Any, stamps: Stamps, access: int) -> Stamps
 def _is_made_from(order: Any, store: Any, read: int, sort: int) -> bool:
     """Test one of a load's three bits in the taint of a store's data."""
     bit = accessor_of(order, read).source + sort
-    return (
-        sort < bit < store.taint_bits and load(u8, store.taint + (bit >> 3)) >> (bit & 7) & 1 != 0
-    )
+    is_known = sort < bit < store.taint_bits
+    return is_known and load(u8, store.taint + (bit >> 3)) >> (bit & 7) & 1 != 0
 
 
 @compiled
@@ -189,7 +191,12 @@ def _dispute(wave: Wave, order: Any, accessor: Any, writes: Stamps, access: int,
             siblings_at(order.siblings).has_dispute |= accessor.in_lds
             details = _address_of(wave, accessor, part[0], part[1]), access, earlier, i64(0)
             _report(
-                wave, accessor, Conflict.DISPUTE.value, lanes_at(wave, order.size, part), details
+                wave,
+                order,
+                accessor,
+                Conflict.DISPUTE.value,
+                lanes_at(wave, order.size, part),
+                details,
             )
             return DISPUTED
     return 0
@@ -241,7 +248,7 @@ def conclude(wave: Wave, order: Any, accessor: Any, stamp: int) -> None:
     if order.rival:
         conflict, release = _diagnose(order, accessor, order.rival)
         details = order.rival_address, stamp, order.rival, release
-        _report(wave, accessor, conflict, order.racing, details)
+        _report(wave, order, accessor, conflict, order.racing, details)
     if order.overlapping:
         # rocSPARSE lets a whole wave divide one element, and means that to happen once.
         is_scaled = order.reloaded and not _is_made_from(order, accessor, order.reloaded, _UNSCALED)
@@ -251,5 +258,7 @@ def conclude(wave: Wave, order: Any, accessor: Any, stamp: int) -> None:
         if lanes:
             conflict = Conflict.LOST_UPDATE.value if order.reloaded else Conflict.LANES_DIFFER.value
             address = _address_of(wave, accessor, lanes, wave.pointers[trailing_zeros(lanes)])
-            _report(wave, accessor, conflict, lanes, (address, stamp, order.reloaded or stamp, 0))
+            _report(
+                wave, order, accessor, conflict, lanes, (address, stamp, order.reloaded or stamp, 0)
+            )
     order.rival = order.racing = order.overlapping = order.reloaded = 0

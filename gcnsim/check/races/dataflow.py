@@ -24,6 +24,7 @@ VARIABLE = 8  # an address in the code object
 _SOON = 64  # instructions
 _CALLS = Flow.CALL, Flow.INDIRECT_CALL
 _ENDS = Flow.END, Flow.INDIRECT_JUMP, Flow.IRREGULAR, Flow.JUMP
+_CROSS_LANE = Trait.PERMUTE | Trait.LANE_SELECT
 _ADDRESS_ROLES = "vaddr", "saddr", "sbase", "srsrc", "soffset", "addr"
 _DATA_ROLES = "vdata", "sdata", "data0", "data1"
 
@@ -46,11 +47,12 @@ class Sources:
         self._bits = (VARIABLE << n for n in count(1))
         self.loads: dict[int, int] = {}  # the first bit, by pc
         self.arguments: dict[int, int] = {}  # by offset
-        self.any_argument = self.in_lane = self.unscaled = 0  # all bits of a sort
+        self.any_argument = self.any_load = self.in_lane = self.unscaled = 0  # all bits of a sort
 
     def load(self, pc: int) -> int:
         if pc not in self.loads:
             self.loads[pc], in_lane, unscaled = islice(self._bits, 3)
+            self.any_load |= self.loads[pc]
             self.in_lane, self.unscaled = self.in_lane | in_lane, self.unscaled | unscaled
         return 0b111 * self.loads[pc]
 
@@ -110,13 +112,9 @@ def _operands(instruction: Instruction) -> _Operands:
         first, second = data[: len(data) // 2], data[len(data) // 2 :]
         data, expected = (second, first) if instruction.unit is Unit.LDS else (first, second)
     base, address = cells("sbase", "srsrc"), cells(*_ADDRESS_ROLES)
-    traits = instruction.traits
-    crosses = (
-        bool(traits & (Trait.PERMUTE | Trait.LANE_SELECT)) or "dpp_ctrl" in instruction.modifiers
-    )
-    return _Operands(
-        (*reads,), writes, base, address, data, expected, crosses, Trait.SCALES in traits
-    )
+    crosses = bool(instruction.traits & _CROSS_LANE) or "dpp_ctrl" in instruction.modifiers
+    scales = Trait.SCALES in instruction.traits
+    return _Operands((*reads,), writes, base, address, data, expected, crosses, scales)
 
 
 def _taint(state: _State, cells: Iterable[int]) -> int:

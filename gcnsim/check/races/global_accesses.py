@@ -9,6 +9,7 @@ from typing import Any
 from gcnsim.check.allocator.calls import call_in
 from gcnsim.check.races.arena import STRIPES, arena_at, lock, stripe, unlock
 from gcnsim.check.races.pages import PAGE_BITS, forget
+from gcnsim.check.races.redundant import use_loads
 from gcnsim.check.races.stamps import ATOMICS, LOADS, accessor_at
 from gcnsim.check.races.state import order_at, tracker_at
 from gcnsim.semantics.bits import has_lane, lane_bit
@@ -90,6 +91,8 @@ def open_global(wave: Wave, state: Row, accessor_address: Immediate, size: u32) 
     order, accessor = order_at(address_of(state)), accessor_at(accessor_address)
     tracker, is_load = tracker_at(order.tracker), accessor.kind & LOADS != 0
     left, lanes = wave.lanes & ~wave.dropped, u64(0)
+    if left and not is_load:
+        use_loads(order, accessor.feeding_bits)
     while left:
         address = wave.addresses[trailing_zeros(left)]
         start, end, has_history = _span_at(wave, tracker, address, is_load)
@@ -125,11 +128,8 @@ def forget_blocks(state: Row, call_state: Row) -> None:
         start = malloc.addresses[lane]
         end = start + malloc.sizes[lane] if has_lane(malloc.lanes, lane) else start
         while start < end:
-            page_lock, page_end = (
-                stripe(arena, start >> PAGE_BITS & STRIPES - 1),
-                (start >> PAGE_BITS) + 1 << PAGE_BITS,
-            )
-            lock(arena, page_lock)
-            forget(order, start, min(end, page_end))
-            unlock(page_lock)
-            start = page_end
+            page = start >> PAGE_BITS
+            lock(arena, stripe(arena, page & STRIPES - 1))
+            forget(order, start, min(end, page + 1 << PAGE_BITS))
+            unlock(stripe(arena, page & STRIPES - 1))
+            start = page + 1 << PAGE_BITS

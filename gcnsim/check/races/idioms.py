@@ -7,7 +7,6 @@ import functools
 import struct
 from collections.abc import Iterable
 from enum import IntEnum
-from itertools import permutations
 from typing import NamedTuple
 
 from gcnsim import isa
@@ -21,6 +20,7 @@ from gcnsim.engine.regions import Region
 from gcnsim.isa import Instruction, Register, Trait, Unit
 
 _WIDEST_ATOMIC = 8  # bytes
+_FOLD = 62  # bits; each load takes three, so this must not be a multiple of that
 _SWAPS = "swap", "cmpst"
 _INITIAL = {
     "kernarg_segment_ptr": (KERNARG, 2),
@@ -43,6 +43,7 @@ class Idiom(NamedTuple):
     kind: Kind
     protocol: Protocol = Protocol.NONE  # what it needs in order to acquire; NONE if it does not
     poll: Poll | None = None
+    may_be_redundant: bool = False  # it is a load that only feeds stores to global memory
 
 
 class _Routine:
@@ -54,9 +55,11 @@ class _Routine:
         self._invalidates = any(map(_invalidates, flow.instructions.values()))
         accesses = ((pc, flow.instructions[pc].access) for pc in flow.accesses)
         self._swaps = {pc for pc, access in accesses if access and access.operation in _SWAPS}
-        self._seeds = 0
-        for taints in flow.accesses.values():
-            self._seeds |= taints.expected
+        self._seeds = self._stored_by_address = 0
+        for pc, taints in flow.accesses.items():
+            self._seeds |= (taints.expected & sources.in_lane) >> 1
+            if "srsrc" not in flow.instructions[pc].operands:
+                self._stored_by_address |= taints.data
 
     @functools.cached_property
     def _polls(self) -> dict[int, Poll]:
@@ -93,8 +96,13 @@ class _Routine:
             return Idiom(Kind.ATOMIC_LOAD, protocol)
         if is_coherent and access.size <= _WIDEST_ATOMIC:
             return Idiom(Kind.COHERENT_LOAD, protocol)
-        is_a_peek = result & flow.steering and self._precedes_swap(site, in_lds)
-        return Idiom(Kind.PEEK if is_a_peek else Kind.LOAD)
+        if result & flow.steering and self._precedes_swap(site, in_lds):
+            return Idiom(Kind.PEEK)
+        # A buffer store is masked by its address, and any other by EXEC, which the load may decide.
+        matters = flow.addressing | flow.shared | flow.steering & self._stored_by_address
+        return Idiom(
+            Kind.LOAD, may_be_redundant=not in_lds and bool(result & flow.stored & ~matters)
+        )
 
     def _precedes_swap(self, load: Site, in_lds: bool) -> bool:
         near = self.flow.soon_after(load.pc) if self._swaps else ()
@@ -104,7 +112,9 @@ class _Routine:
         taints = self.flow.accesses[site.pc]
         if taints.expected & UNKNOWN:
             return Idiom(Kind.SEEDED_SWAP, protocol)
-        if taints.expected & taints.data:  # it emulates an atomic that the chip lacks
+        if (
+            taints.expected & taints.data & self._sources.in_lane
+        ):  # it emulates an atomic that the chip lacks
             return Idiom(Kind.UPDATE, protocol if self._invalidates else Protocol.NONE)
         if site.pc in self._swaps:
             return Idiom(Kind.SWAP, protocol)
@@ -178,6 +188,14 @@ class Idioms:
         bit = self._sources.loads.get(self._context.original_pc(load.pc), 1)
         return bit.bit_length() - 1
 
+    def loads_in(self, taint: int) -> int:
+        """Return the loads in a taint, folded into one word."""
+        loads, folded = taint & self._sources.any_load, 0
+        while loads:
+            loads, word = divmod(loads, 1 << _FOLD)
+            folded |= word
+        return folded
+
     def stored_taint(self, store: Site) -> int:
         pc = self._context.original_pc(store.pc)
         return self._routine(pc).flow.accesses[pc].data
@@ -187,10 +205,8 @@ class Idioms:
         flow = self._routine(first).flow
         if not {second, barrier} <= flow.instructions.keys():
             return True
-        later = {*flow.after(barrier)}
-        return any(
-            b in later and barrier in flow.after(a) for a, b in permutations([first, second])
-        )
+        later, orders = {*flow.after(barrier)}, [(first, second), (second, first)]
+        return any(barrier in flow.after(one) and other in later for one, other in orders)
 
     def unwritten(self, arguments: Iterable[Region], kernarg: bytes | bytearray) -> list[Region]:
         """Return the arrays to which no store's address leads back, or none if that is unclear."""

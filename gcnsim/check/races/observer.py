@@ -169,7 +169,7 @@ class Races(Observer):
         # With no way to read LDS atomically, a kernel can only be storing data there.
         strict = _DISPUTES if in_lds and not protocol else ()
         releases = protocol if kind & ATOMICS else kind & STORES and protocol is Protocol.FLAGS
-        taint = self._idioms.stored_taint(site) if kind & STORES else 0
+        taint, source = self._idioms.stored_taint(site), self._idioms.source_of(site)
         data = None if access.is_formatted else access.data if kind & STORES else access.result
         own, reporter = number(kind, in_lds, idiom.poll if is_cached else None)
         return {
@@ -186,7 +186,9 @@ class Races(Observer):
             "acquires": bool(protocol and idiom.protocol),
             "releases": bool(releases) and not self._idioms.is_a_tools_counter(site),
             "scatters": protocol is Protocol.FLAGS,
-            "source": self._idioms.source_of(site),
+            "source": source,
+            "redundant_bit": self._idioms.loads_in(idiom.may_be_redundant << source),
+            "feeding_bits": self._idioms.loads_in(taint),
             "taint": self._constants.address(taint.to_bytes(-(-taint.bit_length() // 8), "little")),
             "taint_bits": taint.bit_length(),
             "data": data or 0,

@@ -32,6 +32,7 @@ from gcnsim.check.races.state import (
     nth_slot,
     nth_snapshot,
     order_at,
+    sibling_order,
     siblings_at,
     tracker_at,
 )
@@ -233,7 +234,7 @@ def _acquire_from_store(order: Any, store: int) -> None:
     index, time = sibling_of(order, store), time_of(order, store)
     if index < 0 or index == order.index or not accessor_of(order, store).kind & STORES:
         return
-    writer = order_at(address_of(order) + (index - order.index) * order.wave_bytes)
+    writer = sibling_order(order, index)
     for n in range(max(writer.snapshot_count - SNAPSHOTS, 0), writer.snapshot_count):
         snapshot = nth_snapshot(writer, n % SNAPSHOTS)
         if snapshot.time >= time:

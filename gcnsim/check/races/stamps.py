@@ -76,6 +76,8 @@ ACCESSOR = struct_of(
     "source",  # a load's first bit in taints
     "taint",  # the address of the taint of what a store writes
     "taint_bits",  # its length
+    "redundant_bit",  # of a load that only feeds stores to global memory, which may be masked
+    "feeding_bits",  # of a store: those of such loads that it is made from
     "data",  # the word for the rows of a store's bytes, or of what an atomic read; 0 if formatted
 )
 accessor_at = struct_at(numba.from_dtype(ACCESSOR))
@@ -118,12 +120,11 @@ def continued(order: Any, earlier: int, access: int) -> int:
         return earlier | access
     if not earlier & ~access & BYTES or earlier & (AGREED | DISPUTED):
         return 0
-    is_recent = (
-        wave_of(order, earlier) == order.number and time_of(order, earlier) > order.published
-    )
+    if wave_of(order, earlier) != order.number or time_of(order, earlier) <= order.published:
+        return 0
     theirs, ours = accessor_of(order, earlier), accessor_of(order, access)
     is_alike = theirs.kind == ours.kind and theirs.stream == ours.stream
-    return access | earlier & BYTES if is_recent and is_alike else 0
+    return access | earlier & BYTES if is_alike else 0
 
 
 @compiled

@@ -15,6 +15,7 @@ RING = 64  # more than any wait counter's limit
 SNAPSHOTS = 8
 SLOTS = 256
 RECENT = 64
+HELD = 8
 
 TRACKER = struct_of(
     "arena",  # the address of the ARENA
@@ -48,6 +49,11 @@ SNAPSHOT = struct_of("time", ("clock", CLOCK))
 # Atomics release to the slot that their address hashes to, for the workgroup's other waves.
 SLOT = struct_of("workgroup", ("clock", CLOCK))  # the slot is empty unless that is `generation`
 
+# A report that waits until a load is used.
+HELD_REPORT = struct_of(
+    "bit", "wave", "reporter", "other", ("lanes", "u8"), "address", "ours", "theirs"
+)
+
 SIBLINGS = struct_of(
     # A wave may reach the next barrier before the others leave this one, so they take turns.
     ("barriers", CLOCK, 2),
@@ -79,6 +85,8 @@ ORDER = struct_of(
     "barrier_time",  # its time at the last
     "published",  # its time when others could last learn from it
     ("clock", CLOCK),
+    "used_loads",  # the `redundant_bit` of each load from which it has stored something
+    "held_count",
     # These serve the current access.
     "accessor",  # the address of its ACCESSOR
     "size",  # bytes a lane
@@ -102,6 +110,7 @@ ORDER = struct_of(
     "snapshot_count",
     # These need no clearing.
     ("snapshots", SNAPSHOT, SNAPSHOTS),  # its clock at its last stores, any of which may be a flag
+    ("held", HELD_REPORT, HELD),
     ("spare", CLOCK),
     ("issue_times", "i8", 2 * RING),  # of the last accesses that `counts` counts
 )
@@ -111,6 +120,18 @@ tracker_at, clock_at, snapshot_at, slot_at, siblings_at, order_at = (
 )
 _CLOCK_BYTES, _SLOT_BYTES, _SNAPSHOT_BYTES = CLOCK.itemsize, SLOT.itemsize, SNAPSHOT.itemsize
 _SLOTS, _SNAPSHOTS = offset_of("slots", SIBLINGS), offset_of("snapshots", ORDER)
+_held_at, _HELD_BYTES = struct_at(numba.from_dtype(HELD_REPORT)), HELD_REPORT.itemsize
+_HELD = offset_of("held", ORDER)
+
+
+@compiled
+def sibling_order(order: Any, index: int) -> Any:
+    return order_at(address_of(order) + (index - order.index) * order.wave_bytes)
+
+
+@compiled
+def nth_held(order: Any, n: int) -> Any:
+    return _held_at(address_of(order) + _HELD + n * _HELD_BYTES)
 
 
 @compiled

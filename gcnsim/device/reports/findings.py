@@ -10,7 +10,7 @@ from gcnsim.device.reports.elements import element_at
 from gcnsim.device.reports.places import Places, labelled, lanes_in
 from gcnsim.device.run import Finding
 
-_MOST_RACING = 6  # instructions that a skipped barrier's finding names
+_MOST_RACES = 3  # that a skipped barrier's finding names
 
 
 class Findings(NamedTuple):
@@ -44,25 +44,14 @@ def findings_in(log: Log, places: Places, checking: Checking, memory: Memory) ->
 
 def _blaming_barriers(entries: list[LogEntry]) -> list[LogEntry]:
     """Take out each race that a skipped barrier would have prevented, and name it under that."""
-    barriers = {
-        n: list[Mention]() for n, each in enumerate(entries) if each.explanation.kind == "barrier"
-    }
-    cured = set()
-    for n, race in enumerate(entries if barriers else ()):
-        is_cured_by, other = race.explanation.is_cured_by, race.explanation.mentions[:1]
-        for barrier, mentions in barriers.items():
-            if is_cured_by and n not in cured and is_cured_by(entries[barrier].site.pc):
-                cured.add(n)
-                mentions += [Mention("racing", race.site), Mention("with", other[0].site)]
-    return [
-        each._replace(
-            explanation=each.explanation._replace(
-                mentions=[*each.explanation.mentions, *barriers.get(n, [])[:_MOST_RACING]]
-            )
-        )
-        for n, each in enumerate(entries)
-        if n not in cured
-    ]
+    for barrier in [each for each in entries if each.explanation.kind == "barrier"]:
+        races = [each for each in entries if each.explanation.is_cured_by(barrier.site.pc)]
+        mentions = [*barrier.explanation.mentions]
+        for race in races[:_MOST_RACES]:
+            mentions += Mention("racing", race.site), race.explanation.mentions[0]
+        blamed = barrier._replace(explanation=barrier.explanation._replace(mentions=mentions))
+        entries = [blamed if each is barrier else each for each in entries if each not in races]
+    return entries
 
 
 def _is_race(kind: str) -> bool:
