@@ -69,6 +69,7 @@ class CheckContext:
     fetch: Fetch
     entry: int  # the kernel's first pc
     original_pc: Callable[[int], int]  # maps an instrumented instruction's pc to its original's
+    is_inserted: Callable[[int], bool]  # tells a tool's instructions from the kernel's
     line_at: Callable[[int], Line | None]  # gives an instruction's source line, if it has one
     allocator: Allocator  # the code of device malloc, by original pc
     allocator_calls: AllocatorCalls | None  # its observer, if the module's can be watched

@@ -3,6 +3,7 @@
 docs/formats.md specifies the format. Files that have been written must open for ever.
 """
 
+import math
 import reprlib
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -101,6 +102,9 @@ class Copies:
         self._spans = sorted(
             s for s in spans if s.is_one_for_one and s.old_address + s.size <= s.address
         )
+        oldest = min((span.old_address for span in spans), default=-1)
+        ends = [each.end for each in code.segments if each.address <= oldest < each.end]
+        self._new_code = min([*ends, *(span.address for span in spans)], default=math.inf)
 
     def __bool__(self) -> bool:
         return bool(self._spans)
@@ -109,6 +113,10 @@ class Copies:
         while span := span_holding(self._spans, address):
             address = span.old_address_of(address)
         return address
+
+    def is_inserted(self, address: int) -> bool:
+        """Say whether an instruction is a tool's. All new code lies after the original's."""
+        return self.original_of(address) >= self._new_code
 
 
 class Origins:

@@ -127,6 +127,10 @@ class Images:
         image = self.holding(pc)
         return image.base + image.copies.original_of(pc - image.base) if image else pc
 
+    def is_inserted(self, pc: int) -> bool:
+        image = self.holding(pc)
+        return image is not None and image.copies.is_inserted(pc - image.base)
+
     def line_at(self, pc: int) -> Line | None:
         """Return the source line of the instruction at `pc`, if it has one."""
         if not (image := self.holding(pc)):

@@ -201,6 +201,7 @@ class RunningDispatch:
             fetch=images.fetch,
             entry=launch.kernel.entry,
             original_pc=images.original_pc,
+            is_inserted=images.is_inserted,
             line_at=images.line_at,
             allocator=images.allocator,
             allocator_calls=calls,

@@ -43,7 +43,7 @@ class Trait(Flag):
     READS_VCC = auto()  # although no operand names it
     LITERAL_FACTOR = auto()  # a literal stands between the sources, so src1 is the addend
     KEEPS_HIGH_HALF = auto()  # of its destination, although it has no op_sel
-    SCALES = auto()  # a floating-point product, or the last step of a quotient
+    SCALES = auto()  # a floating-point product, ldexp, or the last step of a quotient
     PACKED = auto()  # runs `base_op` on each half of its registers
     MIXED = auto()  # runs `base_op` in f32, on sources that may be halves
     TO_HIGH_HALF = auto()  # a mixed opcode whose result goes to the high half

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gcnsim
+import instrument
 from gcnsim.check.races.observer import Races
 from gcnsim.device.running import RunningDispatch
 from gcnsim.engine.execute.dispatch import Schedule
@@ -296,6 +297,20 @@ def test_a_race_that_a_skipped_barrier_causes_is_blamed_on_it(suffix):
     assert (barrier.kind, kernel.name_of(unrelated.pc)) == ("barrier", "unrelated")
     assert "racing" in str(barrier)
     assert ("race", "load", "store") in kernel.blames(1, 256, ignore=["barrier"])
+
+
+@pytest.mark.parametrize("tool", instrument.TOOLS)
+@pytest.mark.parametrize("name", ["a counter", "a lock", "the last workgroup reduces"])
+@pytest.mark.parametrize("sound", [False, True], ids=["faulty", "sound"])
+def test_a_tool_neither_adds_a_race_nor_hides_one(tool, name, sound):
+    grid, block, kinds, body = TWINS[name]
+    original = twin(".hip", body, sound=sound).kernel
+    patched = instrument.apply(original.module, tool)["k"]
+    verdict = gcnsim.compare(
+        original, patched, *np.zeros((3, 256), np.int32), grid=grid, block=block
+    )
+    assert verdict.equivalent, verdict
+    assert {each.kind for each in verdict.other.findings} == (set() if sound else kinds)
 
 
 def test_each_byte_that_a_wave_stored_is_remembered():

@@ -257,16 +257,16 @@ def test_a_warm_start_parses_no_source(digest_of, monkeypatch):
 
 @pytest.mark.parametrize(
     ("changed", "matters"),
-    [("check/lds/order.py", True), ("semantics/types.py", True), ("cli/run.py", False)],
+    [("check/races/order.py", True), ("semantics/types.py", True), ("cli/run.py", False)],
 )
 def test_the_key_follows_imports(tmp_path, changed, matters):
-    """races.py imports the first as a module, and the second only through others."""
+    """observer.py imports the first as a module, and the second only through others."""
     script = f"""
 from pathlib import Path
 from gcnsim.engine.codegen import sources
 read = Path.read_bytes
 Path.read_bytes = lambda path: read(path) + b"pass" * path.match({changed!r})
-print(sources.digest("gcnsim.check.lds.races"), end="")
+print(sources.digest("gcnsim.check.races.observer"), end="")
 """
     digest = subprocess.check_output(**python(tmp_path, script), text=True)
-    assert (digest != sources.digest("gcnsim.check.lds.races")) == matters
+    assert (digest != sources.digest("gcnsim.check.races.observer")) == matters

@@ -142,7 +142,8 @@ class Dataflow:
         self.blocks = _blocks(self.instructions, entry)
         self.accesses: dict[int, AccessTaints] = {}  # by pc
         self.branches: dict[int, int] = {}  # the taint of each one's condition, by pc
-        self.steering = 0  # what decides a branch or EXEC, or goes where it cannot be followed
+        self.steering = 0  # what decides a branch or EXEC, and all that escapes
+        self.escaped = 0  # what goes where it cannot be followed
         self.shared = 0  # what is passed to other waves through LDS
         self.stored = 0  # what is written to any memory
         self.addressing = 0  # what forms an address
@@ -150,6 +151,7 @@ class Dataflow:
         self.is_whole = flows.isdisjoint([*_CALLS, Flow.INDIRECT_JUMP, Flow.IRREGULAR])
         known = {_cells[register]: taint for register, taint in (initial or {}).items()}
         self._solve(dict.fromkeys(_VGPRS, UNKNOWN) if initial is None else known)
+        self.steering |= self.escaped
 
     def after(self, pc: int, past_barriers: bool = True) -> Iterator[int]:
         """Yield the instructions that can run after one, nearest first."""
@@ -190,7 +192,7 @@ class Dataflow:
             self.branches[site.pc] = taint
             self.steering |= taint
         elif instruction.flow in (*_CALLS, Flow.INDIRECT_JUMP):
-            self.steering |= _taint(state, _VGPRS)
+            self.escaped |= _taint(state, _VGPRS)
             state.update((cell, state.get(cell, 0) | UNKNOWN) for cell in _VGPRS)
         elif instruction.semantic == "s_getpc_b64":
             taint = VARIABLE
@@ -234,7 +236,7 @@ class Dataflow:
             self.shared |= data
         elif is_private or not is_global:
             result |= UNKNOWN if instruction.unit is not Unit.SMEM else 0
-            self.steering |= data
+            self.escaped |= data
         reads_arguments = base == KERNARG and not isinstance(
             instruction.operands.get("soffset"), Register
         )

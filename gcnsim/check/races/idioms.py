@@ -65,9 +65,12 @@ class _Routine:
     def _polls(self) -> dict[int, Poll]:
         return polls_in(self.flow, self._sources)
 
-    def protocol(self, in_lds: bool) -> Protocol:
-        if not self.flow.is_whole:
-            return Protocol.FLAGS
+    @functools.cached_property
+    def protocols(self) -> dict[bool, Protocol]:
+        """How this code synchronises, by `in_lds`, leaving aside what it calls."""
+        return {in_lds: self._protocol(in_lds) for in_lds in (False, True)}
+
+    def _protocol(self, in_lds: bool) -> Protocol:
         sites = (Site(pc, self.flow.instructions[pc]) for pc in self.flow.accesses)
         readers = (site for site in sites if site.instruction.destinations)
         there = (site for site in readers if _may_reach(site.instruction, in_lds))
@@ -99,7 +102,8 @@ class _Routine:
         if result & flow.steering and self._precedes_swap(site, in_lds):
             return Idiom(Kind.PEEK)
         # A buffer store is masked by its address, and any other by EXEC, which the load may decide.
-        matters = flow.addressing | flow.shared | flow.steering & self._stored_by_address
+        matters = flow.addressing | flow.shared | flow.escaped
+        matters |= flow.steering & self._stored_by_address
         return Idiom(
             Kind.LOAD, may_be_redundant=not in_lds and bool(result & flow.stored & ~matters)
         )
@@ -169,7 +173,10 @@ class Idioms:
         entry = next((original for pc, original in originals if original != pc), context.entry)
         self._is_instrumented = entry != context.entry
         original = self._analyse(entry, initial) if self._is_instrumented else self._routine(entry)
-        self.protocols = {in_lds: original.protocol(in_lds) for in_lds in (False, True)}
+        self.protocols = {
+            in_lds: original.protocols[in_lds] if original.flow.is_whole else Protocol.FLAGS
+            for in_lds in (False, True)
+        }
         self._destinations = self._stored_through()
 
     def of(self, site: Site, in_lds: bool) -> Idiom:
@@ -179,9 +186,8 @@ class Idioms:
     def is_private(self, site: Site) -> bool:
         return self._routine(site.pc).flow.accesses[site.pc].is_private
 
-    def is_a_tools_counter(self, site: Site) -> bool:
-        is_inserted = self._is_instrumented and self._context.original_pc(site.pc) == site.pc
-        return is_inserted and site.instruction.unit is Unit.SMEM
+    def synchronises_around(self, site: Site) -> bool:
+        return any(self._routine(site.pc).protocols.values())
 
     def source_of(self, load: Site) -> int:
         """Return the number of a load's bit in taints, or 0 if it has none."""

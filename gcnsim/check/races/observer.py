@@ -133,7 +133,11 @@ class Races(Observer):
                 out.emit("depart", self._state)
 
     def _accesses(self, out: Emitter, site: Site) -> None:
-        if self._context.allocator.owns(self._context.original_pc(site.pc)):
+        context = self._context
+        if context.allocator.owns(context.original_pc(site.pc)):
+            return
+        # A tool's locks and tickets must not order the kernel, so what they guard cannot be judged.
+        if context.is_inserted(site.pc) and self._idioms.synchronises_around(site):
             return
         # The accesses of one instruction share a number, so they count as one release.
         number = functools.cache(functools.partial(self._register, site))
@@ -164,7 +168,8 @@ class Races(Observer):
         self, site: Site, access: MemoryAccess, in_lds: bool, number: Any
     ) -> dict[str, int]:
         instruction, idiom = site.instruction, self._idiom(site, access, in_lds)
-        protocol, kind = self._protocols[in_lds], idiom.kind
+        kind, is_inserted = idiom.kind, self._context.is_inserted(site.pc)
+        protocol = Protocol.NONE if is_inserted else self._protocols[in_lds]
         is_cached = access.kind is Access.READ and not in_lds and self._is_cached(site, idiom)
         # With no way to read LDS atomically, a kernel can only be storing data there.
         strict = _DISPUTES if in_lds and not protocol else ()
@@ -184,7 +189,7 @@ class Races(Observer):
             "in_lds": in_lds,
             "polls": bool(idiom.poll),
             "acquires": bool(protocol and idiom.protocol),
-            "releases": bool(releases) and not self._idioms.is_a_tools_counter(site),
+            "releases": bool(releases),
             "scatters": protocol is Protocol.FLAGS,
             "source": source,
             "redundant_bit": self._idioms.loads_in(idiom.may_be_redundant << source),

@@ -76,7 +76,7 @@ _VOP2: list[Row] = [
     (38, "add_u16 sub_u16 subrev_u16", "T = T T", "clamp"),
     (41, "mul_lo_u16 lshlrev_b16 lshrrev_b16 ashrrev_i16", "T = T T", ""),
     (45, "max_f16 min_f16 max_u16 max_i16 min_u16 min_i16", "T = T T", ""),
-    (51, "ldexp_f16", "T = T i32", "sext"),
+    (51, "ldexp_f16", "T = T i32", "sext scales"),
     (52, "add_u32 sub_u32 subrev_u32", "T = T T", "clamp"),
 ]
 
@@ -125,9 +125,9 @@ _VOP3: list[Row] = [
     (640, "add_f64", "T = T T", "flop"),
     (641, "mul_f64", "T = T T", "flop scales"),
     (642, "min_f64 max_f64", "T = T T", ""),
-    (644, "ldexp_f64", "T = T i32", "sext"),
+    (644, "ldexp_f64", "T = T i32", "sext scales"),
     (645, "mul_lo_u32 mul_hi_u32 mul_hi_i32", "T = T T", "multiply"),
-    (648, "ldexp_f32", "T = T i32", "sext"),
+    (648, "ldexp_f32", "T = T i32", "sext scales"),
     (649, "readlane_b32", "T = T u32", "lane_read lane_select move"),
     (650, "writelane_b32", "T += T u32", "lane_write lane_select move"),
     (651, "bcnt_u32_b32 mbcnt_lo_u32_b32 mbcnt_hi_u32_b32", "u32 = T u32", ""),
