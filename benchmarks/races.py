@@ -16,12 +16,15 @@ from typing import NamedTuple
 import click
 
 import gcnsim
+from gcnsim.device.running import RunningDispatch
+from gcnsim.engine.execute.dispatch import Schedule
 from tests.support import oclgrind, random_races
 from tests.support.random_races.steps import LOST_UPDATE
 from tests.support.random_races.writer import BARRIER
 
 KINDS = {"race", "lds-race", "coherence", "barrier"}
 COMPILERS = "ziglang", "clang-19"
+SCHEDULES = Schedule(), Schedule(turn=1, window=16)
 BATCH = 50  # programs in one compilation
 
 # What Oclgrind's report is about, gravest first. Machine code can make the last two harmless.
@@ -39,6 +42,7 @@ class Outcome(NamedTuple):
     program: random_races.Program
     race: oclgrind.Race | None  # the gravest that Oclgrind reports
     findings: list[gcnsim.Finding]
+    is_steady: bool  # whether gcnsim's verdict is the same if waves take turns at each instruction
 
     @property
     def between(self):
@@ -71,15 +75,21 @@ def class_of(race, fault):
     return LANES if at_once or fault == LOST_UPDATE else LOCKSTEP
 
 
+def findings(program, module, schedule):
+    options = program.shape | {"threads": 1, "check": True}
+    launch = module[program.name].describe(program.arguments(), options)
+    run = RunningDispatch(module.device, launch, schedule=schedule).run()
+    # A race can also leave data undefined, but only a report of the race itself counts.
+    return [each for each in run.findings if each.kind in KINDS or not program.fault]
+
+
 def outcome(program, module):
     races = oclgrind.races(program.text, program.name, program.arguments(), **program.shape)
     gravest = min(
         races, key=lambda race: CLASSES.index(class_of(race, program.fault)), default=None
     )
-    run = module[program.name].launch(*program.arguments(), **program.shape, threads=1, check=True)
-    # A race can also leave data undefined, but only a report of the race itself counts.
-    findings = [each for each in run.findings if each.kind in KINDS or not program.fault]
-    return Outcome(program, gravest, findings)
+    usual, interleaved = (findings(program, module, each) for each in SCHEDULES)
+    return Outcome(program, gravest, usual, bool(usual) == bool(interleaved))
 
 
 def outcomes(seeds, compiler):
@@ -117,10 +127,14 @@ def main(programs, show):
         for each in outcomes(range(programs)[first : first + BATCH], compiler_of(first)):
             by_fault[each.program.fault or "none"].append(each)
             by_class[each.between].append(each)
-            if not each.agrees or (each.race and not each.program.fault):
+            if not each.agrees or not each.is_steady or (each.race and not each.program.fault):
                 print(each, flush=True)
     print_table("Seeded fault", dict(sorted(by_fault.items())))
     print_table("Oclgrind's gravest report", by_class)
+    unsteady = [
+        each.program.seed for row in by_class.values() for each in row if not each.is_steady
+    ]
+    print(f"\nSeeds whose verdict changes if waves take turns at each instruction: {unsteady}")
 
 
 if __name__ == "__main__":

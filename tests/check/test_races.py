@@ -71,6 +71,24 @@ TWINS = {
         ADD(data + (i & 1), 1);
         BARRIER;
         out[i] = data[i & 1];"""),
+    "a flag that is cleared, and then set by all": (1, 128, {"race"}, """
+        if (i == 0) data[0] = 0;
+        if (SOUND) BARRIER;
+        if (flags[i] + i & 1) data[0] = 1;"""),
+    "the same in LDS": (1, 128, {"lds-race"}, """
+        LOCAL int any;
+        if (i == 0) any = 0;
+        if (SOUND) BARRIER;
+        if (flags[i] + i & 1) any = 1;
+        BARRIER;
+        out[i] = any;"""),
+    "a read before stores of the same value": (1, 128, {"race"}, """
+        if (i < 64) out[i] = data[i & 1];
+        if (SOUND) BARRIER;
+        data[i & 1] = 1;"""),
+    "a read of what only others have stored": (3, 64, {"race"}, """
+        data[SOUND || g < 2 ? 0 : 1] = data[2 + flags[i]] = 1;
+        out[g * 64 + i] = data[flags[i + 64]];"""),
     "volatile data": (1, 128, {"race"}, """
         volatile GLOBAL int *v = data;
         v[i] = i;

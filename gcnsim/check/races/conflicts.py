@@ -16,6 +16,7 @@ from gcnsim.check.races.stamps import (
     AGREED,
     BYTES,
     DISPUTED,
+    OVERWRITTEN,
     SITE_MASK,
     SITE_SHIFT,
     STORES,
@@ -25,11 +26,13 @@ from gcnsim.check.races.stamps import (
     accessor_of,
     continued,
     is_same_access,
+    may_be_unknown,
     sibling_of,
     time_of,
     wave_of,
 )
-from gcnsim.check.races.state import siblings_at, tracker_at
+from gcnsim.check.races.state import FILTER_WORDS, siblings_at, tracker_at
+from gcnsim.semantics.bits import lane_bit
 from gcnsim.semantics.primitives import compiled, load, trailing_zeros
 from gcnsim.semantics.state import Wave
 from gcnsim.semantics.types import i64, u8, u64
@@ -37,6 +40,7 @@ from gcnsim.semantics.types import i64, u8, u64
 Stamps = tuple[int, int]
 Part = tuple[int, int, int]
 CAUSE_SHIFT = 25  # in a report's `other`, above the number of the rival's instruction
+_FILTER_BITS = 64 * FILTER_WORDS - 5  # a prime, so that strided dwords use them all
 _IN_LANE, _UNSCALED = 1, 2  # as in `Sources`
 _MEMORY = int(View.MEMORY)
 
@@ -56,7 +60,7 @@ class Conflict(IntEnum):
 
 @compiled
 def _conflicts(order: Any, accessor: Any, earlier: int, access: int) -> bool:
-    if not earlier & access & BYTES:
+    if not earlier & access & BYTES or earlier & OVERWRITTEN:
         return False
     other = accessor_of(order, earlier)
     is_own = wave_of(order, earlier) == order.number and not (accessor.polls or other.polls)
@@ -108,6 +112,12 @@ def _report(wave: Wave, order: Any, accessor: Any, conflict: int, lanes: int, de
 
 
 @compiled
+def _in_filter(pointer: int) -> tuple[int, int]:
+    word, bit = divmod((pointer >> 2) % _FILTER_BITS, 64)
+    return word, lane_bit(bit)
+
+
+@compiled
 def check_read(
     wave: Wave, order: Any, accessor: Any, writes: Stamps, access: int, part: Part
 ) -> None:
@@ -118,7 +128,8 @@ def check_read(
     if rival and last & AGREED and not accessor.polls:
         # Several waves stored this value, and it is enough to be ordered after one of them.
         is_after_one = rival != last or not rival_among(order, accessor, (other, i64(0)), access)
-        rival = 0 if is_after_one or order.clock.has_agreed else rival
+        word, bit = _in_filter(part[1])
+        rival = 0 if is_after_one or order.clock.agreed[word] & bit else rival
     if rival:
         _blame(wave, order, accessor, rival, part)
 
@@ -126,7 +137,7 @@ def check_read(
 @compiled
 def _worth(order: Any, accessor: Any, earlier: int, access: int) -> int:
     """Say how likely an access is to show a race that the current one cannot: 0 for never."""
-    if not earlier:
+    if not earlier or earlier & OVERWRITTEN:
         return 0
     lacks = earlier & ~access & BYTES != 0
     if not lacks and accessor.kind & STORES:  # which has just been checked against it
@@ -187,7 +198,11 @@ def _dispute(wave: Wave, order: Any, accessor: Any, writes: Stamps, access: int,
         may_dispute = (
             earlier & access & BYTES and accessor.disputes & accessor_of(order, earlier).kind
         )
-        if may_dispute and not is_ordered(order, earlier, accessor, _MEMORY):
+        if (
+            may_dispute
+            and not earlier & OVERWRITTEN
+            and not is_ordered(order, earlier, accessor, _MEMORY)
+        ):
             siblings_at(order.siblings).has_dispute |= accessor.in_lds
             details = _address_of(wave, accessor, part[0], part[1]), access, earlier, i64(0)
             _report(
@@ -200,6 +215,32 @@ def _dispute(wave: Wave, order: Any, accessor: Any, writes: Stamps, access: int,
             )
             return DISPUTED
     return 0
+
+
+@compiled
+def _rival_of_agreeing(
+    order: Any, accessor: Any, writes: Stamps, reads: Stamps, access: int
+) -> int:
+    """A store of the value that is there must still follow the accesses to the old one."""
+    last, other = writes
+    if other & OVERWRITTEN and _conflicts(order, accessor, other & ~OVERWRITTEN, access):
+        return other
+    read, first = rival_among(order, accessor, reads, access), other if last & AGREED else last
+    is_before = wave_of(order, read) == wave_of(order, first)
+    return read if is_before and time_of(order, read) < time_of(order, first) else 0
+
+
+@compiled
+def _overwritten(wave: Wave, order: Any, accessor: Any, writes: Stamps, part: Part) -> int:
+    """Return the last store of another value than the current one's, where that may yet matter."""
+    last, other = writes
+    if not last or not accessor_of(order, last).kind & STORES:
+        return 0
+    if accessor.in_lds and not may_be_unknown(order, last):
+        return 0
+    if is_unchanged(wave, accessor.data, order.size, part):
+        return other if other & OVERWRITTEN else 0
+    return last | OVERWRITTEN
 
 
 @compiled
@@ -216,14 +257,21 @@ def check_write(
     may_agree = rival != 0 and is_store and accessor_of(order, rival).kind & STORES != 0
     may_agree = may_agree and not _load_behind(order, accessor, reads, access)
     if may_agree and is_unchanged(wave, accessor.data, order.size, part):
-        order.clock.has_agreed = True
-        first = other if is_again or last & AGREED else last
-        return access | AGREED | (last if is_again else 0), first
+        rival = _rival_of_agreeing(order, accessor, writes, reads, access)
+        if not rival:
+            for pointer in range(part[1], part[1] + part[2], 4):
+                word, bit = _in_filter(pointer)
+                order.clock.agreed[word] |= bit
+            first = other if is_again or last & AGREED else last
+            return access | AGREED | (last if is_again else 0), first
     rival = rival or rival_among(order, accessor, reads, access)
     if rival:
         _blame(wave, order, accessor, rival, part)
     access |= _dispute(wave, order, accessor, writes, access, part)
-    return remembered(order, accessor, writes, access)
+    latest, kept = remembered(order, accessor, writes, access)
+    if is_store and not kept and not is_again and not last & ~access & BYTES:
+        kept = _overwritten(wave, order, accessor, writes, part)
+    return latest, kept
 
 
 @compiled

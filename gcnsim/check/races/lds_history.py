@@ -15,6 +15,7 @@ from gcnsim.check.races.stamps import (
     continued,
     is_repetition,
     is_same_access,
+    may_be_unknown,
     stamp_for,
     time_of,
     wave_of,
@@ -149,6 +150,7 @@ def note_lds_write(wave: Wave, state: Row, accessor_address: Immediate, size: Im
             read = _racing_read(wave, order, accessor, readers, dword, access)
             is_whole = covered & BYTES == BYTES
             replaces = is_store and is_whole and not is_same_access(writes[0], access)
+            replaces = replaces and not (order.waves > 1 and may_be_unknown(order, writes[0]))
             if not read and replaces and not writes[1] and _is_settled(order, writes[0]):
                 last[dword] = access
             elif not read and not is_store and is_repetition(order, writes[0], access):

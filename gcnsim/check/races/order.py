@@ -19,6 +19,7 @@ from gcnsim.check.races.stamps import (
 )
 from gcnsim.check.races.state import (
     CLOCK,
+    FILTER_WORDS,
     ORDER,
     RECENT,
     RING,
@@ -93,7 +94,8 @@ def _learn(order: Any, clock: Any, other: Any) -> None:
     for view in range(VIEWS):
         if other.remote[view]:
             clock.remote[view] = joined(order, clock.remote[view], other.remote[view])
-    clock.has_agreed |= other.has_agreed
+    for word in range(FILTER_WORDS):
+        clock.agreed[word] |= other.agreed[word]
 
 
 @helper

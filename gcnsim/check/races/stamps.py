@@ -1,6 +1,6 @@
 """Defines the *stamp*, which is one access packed in 63 bits, and what is known of its instruction.
 
-From the lowest bit, a stamp holds the bytes of the dword that the access touches, two flags, the
+From the lowest bit, a stamp holds the bytes of the dword that the access touches, three flags, the
 number of its instruction, the number of its wave in the grid, and that wave's time. A launch gives
 the wave's number as few bits as it can. Past the last time that fits, no race is invented.
 """
@@ -17,7 +17,8 @@ from gcnsim.semantics.types import i64
 BYTES = 15
 AGREED = 1 << 4  # a store of the value that a concurrent store had left
 DISPUTED = 1 << 5  # a store and an atomic have met here, unordered
-SITE_SHIFT, WAVE_SHIFT = 6, 24
+OVERWRITTEN = 1 << 6  # a store whose value is gone, which matters only to AGREED ones
+SITE_SHIFT, WAVE_SHIFT = 7, 24
 SITE_MASK = (1 << WAVE_SHIFT - SITE_SHIFT) - 1
 
 
@@ -111,6 +112,12 @@ def is_same_access(first: int, second: int) -> bool:
 
 
 @compiled
+def may_be_unknown(order: Any, stamp: int) -> bool:
+    """Say whether an access is the wave's own, and no barrier or release has told others of it."""
+    return wave_of(order, stamp) == order.number and time_of(order, stamp) > order.published
+
+
+@compiled
 def continued(order: Any, earlier: int, access: int) -> int:
     """Return the stamp that can stand for both, or 0.
 
@@ -120,7 +127,7 @@ def continued(order: Any, earlier: int, access: int) -> int:
         return earlier | access
     if not earlier & ~access & BYTES or earlier & (AGREED | DISPUTED):
         return 0
-    if wave_of(order, earlier) != order.number or time_of(order, earlier) <= order.published:
+    if not may_be_unknown(order, earlier):
         return 0
     theirs, ours = accessor_of(order, earlier), accessor_of(order, access)
     is_alike = theirs.kind == ours.kind and theirs.stream == ours.stream

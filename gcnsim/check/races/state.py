@@ -16,6 +16,7 @@ SNAPSHOTS = 8
 SLOTS = 256
 RECENT = 64
 HELD = 8
+FILTER_WORDS = 4
 
 TRACKER = struct_of(
     "arena",  # the address of the ARENA
@@ -43,7 +44,7 @@ TRACKER = struct_of(
 CLOCK = struct_of(
     ("times", "i4", STREAMS * WAVES),  # for each Stream, the time of each wave of the workgroup
     ("remote", "i8", VIEWS),  # for each View, the node that leads to other workgroups' releases
-    "has_agreed",  # whether it is after a store that was AGREED
+    ("agreed", "u8", FILTER_WORDS),  # a Bloom filter of the dwords of AGREED stores before it
 )
 SNAPSHOT = struct_of("time", ("clock", CLOCK))
 # Atomics release to the slot that their address hashes to, for the workgroup's other waves.
