@@ -1,8 +1,8 @@
-"""Pieces of assembly for a kernel `k(uint *out)` of one wave, whose state ends up in `out`."""
+"""Pieces of assembly for a kernel `k(uint *out)`, whose state ends up in `out`."""
 
 from collections.abc import Sequence
 
-OUTPUT_DWORDS = 3 * 64
+OUTPUT_DWORDS = 3 * 64  # for each wave
 
 
 def sgprs(start: int, stop: int) -> list[str]:
@@ -14,7 +14,7 @@ def fill(registers: Sequence[str]) -> str:
 
 
 def publish(registers: Sequence[str], vgpr: str = "v0") -> str:
-    """End a kernel by storing three rows: `vgpr`, and then `registers`, one to a lane."""
+    """End a kernel by storing three columns, in row v0: `vgpr`, then `registers`, one to a lane."""
     lanes = (
         f"v_writelane_b32 v{2 + n // 64}, {name}, {n % 64}" for n, name in enumerate(registers)
     )
@@ -26,9 +26,9 @@ def publish(registers: Sequence[str], vgpr: str = "v0") -> str:
             "v_mov_b32 v3, 0",
             *lanes,
             "s_load_dwordx2 s[0:1], s[0:1], 0",
-            "v_lshlrev_b32 v4, 2, v0",
+            "v_mul_u32_u24 v4, 12, v0",
             "s_waitcnt lgkmcnt(0)",
-            *(f"global_store_dword v4, v{1 + n}, s[0:1] offset:{256 * n}" for n in range(3)),
+            *(f"global_store_dword v4, v{1 + n}, s[0:1] offset:{4 * n}" for n in range(3)),
             "s_endpgm",
         ]
     )

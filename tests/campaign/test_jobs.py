@@ -24,10 +24,11 @@ LIBRARY = """
     kernel void race(global int *out) {
         volatile local int last;
         last = get_local_id(0);
-        *out = last;
+        out[get_local_id(0)] = last;
     }
 """
 ONE_LANE = {"file": "library.hsaco", "grid": 1, "block": 1, "args": ["int32:1"]}
+RACE = ONE_LANE | {"kernel": "race", "block": 128, "args": ["int32:128"]}
 SWEEP = """
 version = 1
 [[job]]
@@ -98,7 +99,7 @@ def test_jobs_that_go_wrong_do_not_stop_the_rest(run):
     found = run(
         [
             ONE_LANE | {"kernel": "set_one", "args": [None]},
-            ONE_LANE | {"kernel": "race", "block": 128, "check": True},
+            RACE | {"check": True},
             compare | {"other_kernel": "set_two"},
             VADD | {"file": "absent.hsaco"},
             ONE_LANE,
@@ -113,8 +114,7 @@ def test_jobs_that_go_wrong_do_not_stop_the_rest(run):
 
 
 def test_a_finding_fails_a_comparison_though_both_kernels_have_it(run):
-    itself = {"command": "compare", "kernel": "race", "other": "library.hsaco", "block": 128}
-    (result,) = run([ONE_LANE | itself])
+    (result,) = run([RACE | {"command": "compare", "other": "library.hsaco"}])
     assert (result["status"], result["report"]["equivalent"]) == ("failed", True)
     assert result["message"].startswith("lds-race")
 
@@ -208,7 +208,6 @@ def test_the_command_sums_up_and_exits_with_the_worst_status(run):
 
 
 def test_a_job_is_checked_unless_it_says_otherwise(run):
-    race = ONE_LANE | {"kernel": "race", "block": 128}
     choices = (
         {},
         {"check": False},
@@ -216,7 +215,7 @@ def test_a_job_is_checked_unless_it_says_otherwise(run):
         {"ignore": ["lds-race"]},
         {"check": ["x"]},
     )
-    found = run([race | choice for choice in choices])
+    found = run([RACE | choice for choice in choices])
     assert statuses(found) == ["failed", "passed", "passed", "passed", "refused"]
     assert re.fullmatch(r"\d findings? ignored: \d lds-race", found[3]["message"])
 

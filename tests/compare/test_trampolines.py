@@ -360,18 +360,18 @@ def test_a_prologue_that_does_not_move_the_workgroup_id_back():
 
 
 def test_a_workgroup_id_read_after_its_register_was_reused():
-    """The probe loads the element that has its workgroup's number."""
+    """The probe loads the first of its workgroup's elements."""
     listing = f"""
         + s_mov_b32 s20, s2
         {START}
         s_mov_b32 s2, 1000
         v_mov_b32 v2, s2
-        + s_lshl_b32 s21, s2, 2
+        + s_lshl_b32 s21, s2, 8
         + v_mov_b32 v5, s21
         + global_load_dword v6, v5, s[4:5]
         + s_waitcnt vmcnt(0)
     {END}"""
-    pair, found = diagnosed(listing, "s21, s2, 2", "s21, s20, 2")
+    pair, found = diagnosed(listing, "s21, s2, 8", "s21, s20, 8")
     assert (found.kind, found.pc) == ("memory-fault", pair.new("global_load"))
     assert found.original_pc is None
 

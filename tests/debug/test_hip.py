@@ -23,8 +23,8 @@ template <typename T> __device__ __attribute__((noinline)) T twice(T x) {
 }
 }
 template <typename T> __global__ void k(T *out, float scale, unsigned mask, T *other) {
-    T x = out[threadIdx.x] * scale;
-    out[threadIdx.x] = ns::twice(x) + mask;
+    T x = out[blockIdx.x * 64 + threadIdx.x] * scale;
+    out[blockIdx.x * 64 + threadIdx.x] = ns::twice(x) + mask;
 }
 template __global__ void k(int *, float, unsigned, int *);
 template __global__ void k(float *, float, unsigned, float *);
@@ -41,7 +41,7 @@ def kernel(times_instrumented=0):
 
 
 def arguments(scale=2):
-    return np.arange(64, dtype=np.int32), scale, 0xFFFF_FFFF, 1 << 40
+    return np.arange(128, dtype=np.int32), scale, 0xFFFF_FFFF, 1 << 40
 
 
 def visits(debugger, location):

@@ -12,6 +12,7 @@ __device__ int (*operations[2])(int) = {descend, triple};
 
 extern "C" __global__ void calls(int *out) {
     int i = threadIdx.x;
+    out += blockIdx.x * blockDim.x;
     for (int trip = 0; trip < i % 3; trip++)
         out[i] += descend(i % 9) + operations[(i + trip) & 1](trip + 4);
     if (i == 0)

@@ -5,7 +5,7 @@ import numpy as np
 import gcnsim
 import instrument
 from gcnsim import isa
-from gcnsim.strategies.assembly import fill, publish
+from gcnsim.strategies.assembly import OUTPUT_DWORDS, fill, publish
 from instrument.objects import note
 from tests.instrument.clobbering import Inserting
 from tests.instrument.oracle import verified
@@ -63,6 +63,16 @@ def assembled(
     text = _KERNEL.format(**locals())
     options = [f"-Wl,{linker}"] if linker else []
     return gcnsim.load(built(text, ".s", f"-mcpu={target}", *options))
+
+
+def output():
+    """Room for `publish` in two workgroups of two waves."""
+    return np.zeros(4 * OUTPUT_DWORDS, np.uint32)
+
+
+def own_rows(workgroup_id="s2"):
+    """Make `publish` keep workgroups apart. They would race if their values differed."""
+    return f"v_lshl_add_u32 v0, {workgroup_id}, 7, v0"
 
 
 SITE = "s_setprio 1"  # where `at_the_site` inserts
@@ -141,13 +151,13 @@ def counter(kernel):
 
 
 def compare_k(module, patched):
-    return gcnsim.compare(module["k"], patched["k"], np.zeros(192, np.uint32), grid=2, block=64)
+    return gcnsim.compare(module["k"], patched["k"], output(), grid=2, block=64)
 
 
 def check_k(module, tool="block-count"):
     """Instrument and check a kernel from `assembled`, and give the instrumented one."""
     patched = instrument.apply(module, tool)["k"]
-    verified(module["k"], patched, np.zeros(192, np.uint32), grid=2, block=64)
+    verified(module["k"], patched, output(), grid=2, block=64)
     return patched
 
 

@@ -12,7 +12,7 @@ from gcnsim.analysis.loops import nested_cycles
 from gcnsim.strategies.assembly import publish
 from instrument import Count
 from tests.instrument.clobbering import Inserting
-from tests.instrument.harness import assembled, check_k, compare_k
+from tests.instrument.harness import assembled, check_k, compare_k, own_rows
 from tests.instrument.oracle import verified
 from tests.support.kernels import hip
 
@@ -104,7 +104,7 @@ def test_a_tail_call_leaves_one_function_and_enters_another(between):
 
 def test_a_branch_to_the_function_that_follows():
     callees = function("f", "s_nop 0\ns_branch g") + function("g", f"s_add_u32 s2, s2, 1\n{RETURN}")
-    module = assembled(f"s_call_b64 s[30:31], f\n{publish(['s2'])}", callees)
+    module = assembled(f"{own_rows()}\ns_call_b64 s[30:31], f\n{publish(['s2'])}", callees)
     once = check_k(module).module
     assert check_k(once, "instruction-count")
     assert counted(once, lambda kernel: [[each.exit] for each in kernel.functions]) == [1, 1, 1]
@@ -137,19 +137,19 @@ def test_a_wave_may_end_in_a_callee():
 
 def test_a_callee_that_returns_through_other_registers():
     callee = function("f", "s_add_u32 s2, s2, 1\ns_setpc_b64 s[8:9]")
-    check_k(assembled(f"s_call_b64 s[8:9], f\n{publish(['s2'])}", callee))
+    check_k(assembled(f"{own_rows()}\ns_call_b64 s[8:9], f\n{publish(['s2'])}", callee))
 
 
 def test_a_call_through_a_pointer_keeps_scc_and_may_use_one_pair_for_both():
     callee = function("f", f"s_addc_u32 s2, s2, 0\n{RETURN}")
     call = "s_cmp_eq_u32 0, 0\ns_branch 0\ns_swappc_b64 s[30:31], s[30:31]"
-    check_k(assembled(f"{address_of('f', 30)}\n{call}\n{publish(['s2'])}", callee))
+    check_k(assembled(f"{own_rows()}\n{address_of('f', 30)}\n{call}\n{publish(['s2'])}", callee))
 
 
 def test_a_call_that_reaches_no_copy_still_works_and_is_counted():
     callee = function("f", f"s_nop 0\ns_add_u32 s2, s2, 5\n{RETURN}")
     call = "s_add_u32 s4, s4, 4\ns_swappc_b64 s[30:31], s[4:5]"
-    module = assembled(f"{address_of('f')}\n{call}\n{publish(['s2'])}", callee)
+    module = assembled(f"{own_rows()}\n{address_of('f')}\n{call}\n{publish(['s2'])}", callee)
     patched = instrument.apply(module, "block-count")
     verdict = compare_k(module, patched)
     assert verdict.equivalent

@@ -89,7 +89,7 @@ def test_a_probe_that_clobbers_every_register_there_is():
 
 
 def check_callers(module, tool):
-    patched, out = instrument.apply(module, tool), np.arange(100, dtype=np.int32)
+    patched, out = instrument.apply(module, tool), np.arange(200, dtype=np.int32)
     verified(module["scratch"], patched["scratch"], out, grid=1, block=100)
     return verified(module["calls"], patched["calls"], out, grid=2, block=100)
 

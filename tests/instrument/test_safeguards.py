@@ -3,7 +3,6 @@
 from types import SimpleNamespace
 from unittest import mock
 
-import numpy as np
 import pytest
 
 import gcnsim
@@ -25,7 +24,7 @@ from instrument.rewriting import (
 )
 from instrument.snippets import probes
 from tests.instrument.clobbering import assembly_probe, overwriting
-from tests.instrument.harness import SITE, assembled, at_the_site, crowded
+from tests.instrument.harness import SITE, assembled, at_the_site, crowded, output, own_rows
 from tests.instrument.test_trampolines import MODES, with_a_stack
 
 NOTHING = op("s_nop", 0)
@@ -46,9 +45,8 @@ def overlooking(overlooked):
 
 
 def load_in_flight():
-    load = (
-        "s_load_dwordx2 s[2:3], s[0:1], 0\ns_waitcnt lgkmcnt(0)\nglobal_load_dword v1, v0, s[2:3]"
-    )
+    load = "s_load_dwordx2 s[2:3], s[0:1], 0\ns_waitcnt lgkmcnt(0)\n"
+    load += "global_load_dword v1, v0, s[2:3] offset:2048"  # where no wave stores
     module = around_the_site(
         f"v_lshlrev_b32 v0, 2, v0\n{load}", "s_waitcnt vmcnt(0)\nv_lshrrev_b32 v0, 2, v0"
     )
@@ -78,9 +76,8 @@ def the_scalar_cache():
 
 def an_address_that_the_valu_has_just_restored():
     before = "s_load_dwordx2 s[2:3], s[0:1], 0\nv_mov_b32 v2, 0\ns_waitcnt lgkmcnt(0)"
-    module = around_the_site(
-        before, "global_load_dword v1, v2, s[2:3]\ns_waitcnt vmcnt(0)", sgprs=40
-    )
+    load = "global_load_dword v1, v2, s[2:3] offset:2048"  # where no wave stores
+    module = around_the_site(before, f"{load}\ns_waitcnt vmcnt(0)", sgprs=40)
     return module, calling(range(42)), (trampolines, "SETTLE", []), "hazard"
 
 
@@ -164,7 +161,7 @@ def the_waves_offset():
 
 
 def user_sgprs_left_shifted():
-    module = assembled(f"{SITE}\n{publish(['s2'])}")
+    module = assembled(f"{SITE}\n{own_rows()}\n{publish(['s2'])}")
     sabotage = prologue.Prologue, "_move_back", lambda _: []
     return module, at_the_site(with_a_stack()), sabotage, DIFFERS
 
@@ -215,8 +212,8 @@ CASES = [
 
 def compared(module, tool):
     """Two waves are resident at once."""
-    patched, out = instrument.apply(module, tool), np.zeros(256, np.uint32)
-    return gcnsim.compare(module["k"], patched["k"], out, grid=2, block=128)
+    patched = instrument.apply(module, tool)
+    return gcnsim.compare(module["k"], patched["k"], output(), grid=2, block=128)
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,15 @@ from gcnsim.isa import Register
 from gcnsim.strategies.assembly import publish
 from instrument import Address, Call, Captured, Code, Count
 from tests.instrument.clobbering import Inserting, probes
-from tests.instrument.harness import SITE, assembled, at_the_site, compare_k, counter
+from tests.instrument.harness import (
+    SITE,
+    assembled,
+    at_the_site,
+    compare_k,
+    counter,
+    output,
+    own_rows,
+)
 from tests.instrument.oracle import verified
 from tests.support import hostcalls, oracles
 from tests.support.kernels import built, hip, opencl
@@ -62,8 +70,7 @@ def probe(name):
 
 def results(module, tool, **shape):
     patched = instrument.apply(module, tool)["k"]
-    out = np.zeros(256, np.uint32)
-    return verified(module["k"], patched, out, **shape or {"grid": 2, "block": 64}).variables
+    return verified(module["k"], patched, output(), **shape or {"grid": 2, "block": 64}).variables
 
 
 def kept(setup, argument, lanes="active", after=""):
@@ -170,7 +177,9 @@ def test_each_wave_has_its_own_variables():
 
 
 @pytest.mark.parametrize("version", [4, 5])
-@pytest.mark.parametrize("body", ["*out = 1;", "*out = get_global_id(0);", 'printf("%d", *out);'])
+@pytest.mark.parametrize(
+    "body", ["*out = 1;", "out[get_group_id(0)] = get_global_id(0);", 'printf("%d", *out);']
+)
 def test_hidden_arguments_are_added_where_a_probe_looks(version, body):
     source = f"kernel void k(global uint *out, char c) {{ {body} }}"
     module = opencl(source, f"-mcode-object-version={version}")
@@ -178,7 +187,7 @@ def test_hidden_arguments_are_added_where_a_probe_looks(version, body):
     def insert(kernel):
         kernel.insert(kernel.entry, Call(probe("sizes"), kernel.variable("out", 3, np.uint32)))
 
-    shape, out = {"grid": 3, "block": 1, "global_offset": 40}, np.ones(1, np.uint32)
+    shape, out = {"grid": 3, "block": 1, "global_offset": 40}, np.ones(3, np.uint32)
     twice = instrument.apply(instrument.apply(module, Inserting(insert)), "hostcall-trace")["k"]
     verified(module["k"], twice, out, 5, tool="test", **shape)
     run = twice.launch(out, 5, **shape)
@@ -202,7 +211,7 @@ def test_a_hip_probe_with_a_stack_function_pointers_and_a_variable(compiler, lev
     chosen = compiler if compiler == "ziglang" else oracles.program(compiler)
     source = probes(HIP_PROBES, ".hip", compiler=chosen, options=(level,), stack=1024)
     tool = at_the_site(lambda k: Call(source["nested"], k.variable("out", 64, np.int32), 7))
-    variables = results(assembled(f"{SITE}\n{publish(['s2'])}"), tool)
+    variables = results(assembled(f"{SITE}\n{own_rows()}\n{publish(['s2'])}"), tool)
     assert variables["out"] == [(n % 7) ** 2 * (-1 if n % 2 else 2) for n in range(64)]
     assert variables["calls"] == [128, 0, 0, 0]
 

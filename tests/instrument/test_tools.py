@@ -38,6 +38,9 @@ EVERY_ADDRESSING_MODE = """
     s_mov_b32 s12, 8
     s_mov_b32 m0, 0x10040
     s_waitcnt lgkmcnt(0)
+    s_lshl_b32 s4, s4, 9  // Each workgroup has its own 512 bytes.
+    s_add_u32 s8, s8, s4
+    s_addc_u32 s9, s9, 0
     v_mov_b32 v5, s9
     v_add_co_u32 v4, vcc, s8, v1
     v_addc_co_u32 v5, vcc, 0, v5, vcc
@@ -51,14 +54,14 @@ EVERY_ADDRESSING_MODE = """
     ds_add_u32 v3, v0 offset:16
     ds_write_addtid_b32 v0 offset:4
     ds_append v7 offset:8
-    s_buffer_load_dword s13, s[8:11], s12 offset:4
-    s_load_dwordx2 s[14:15], s[8:9], 0x18
+    s_buffer_load_dword s13, s[8:11], s12 offset:0x184
+    s_load_dwordx2 s[14:15], s[8:9], 0x198
     buffer_store_dword v0, v1, s[8:11], s12 offen offset:4
     s_or_b32 s9, s9, 0x100000
     s_nop 4
-    buffer_store_dwordx2 v[0:1], v[2:3], s[8:11], 4 idxen offen
+    buffer_store_dwordx2 v[2:3], v[2:3], s[8:11], 4 idxen offen
     s_or_b32 s9, s9, 0x80000000
-    tbuffer_store_format_xy v[0:1], v2, s[8:11], 0 format:[BUF_DATA_FORMAT_32_32] idxen
+    tbuffer_store_format_xy v[2:3], v2, s[8:11], 0 format:[BUF_DATA_FORMAT_32_32] idxen
     s_endpgm
 """
 
@@ -124,7 +127,7 @@ def test_coalescing_and_bank_conflicts_of_a_stride(stride, lines, fewest, confli
     ("access", "unit"),
     [
         ("ds_read_u8 v2, v1", 1),
-        ("ds_write_b32 v1, v0", 4),
+        ("ds_write_b32 v1, v1", 4),
         ("ds_read2_b32 v[2:3], v1 offset1:5", 4),
         ("ds_read_b64 v[2:3], v1", 8),
         ("ds_read_b96 v[2:4], v1", 16),

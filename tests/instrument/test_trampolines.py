@@ -19,6 +19,7 @@ from tests.instrument.harness import (
     counter,
     crowded,
     inserted,
+    own_rows,
 )
 from tests.support.kernels import opencl
 
@@ -163,9 +164,8 @@ def test_a_kernel_that_keeps_something_else_in_flat_scratch():
 
 def test_the_size_of_scratch_is_what_the_kernel_expects():
     sizes = {"user_sgpr_private_segment_size": 1, "system_sgpr_workgroup_id_y": 1}
-    check_k(
-        assembled(f"{SITE}\n{publish(['s2', 's3', 's4'])}", **sizes), at_the_site(with_a_stack())
-    )
+    module = assembled(f"{SITE}\n{own_rows('s3')}\n{publish(['s2', 's3', 's4'])}", **sizes)
+    check_k(module, at_the_site(with_a_stack()))
 
 
 FLAT_STACK = ("-Xclang", "-target-feature", "-Xclang", "+enable-flat-scratch")

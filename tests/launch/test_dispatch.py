@@ -56,7 +56,13 @@ def test_user_and_system_sgprs():
         f"""
         s_load_dwordx2 s[20:21], s[8:9], 0
         s_load_dwordx8 s[24:31], s[4:5], 0
+        s_mul_i32 s22, s17, 3
+        s_add_u32 s22, s22, s16
+        s_lshl2_add_u32 s22, s22, s15
+        s_mul_i32 s22, s22, 112  // the offset of this workgroup's row
         s_waitcnt lgkmcnt(0)
+        s_add_u32 s20, s20, s22
+        s_addc_u32 s21, s21, 0
         {stores}
         s_store_dwordx4 s[24:27], s[20:21], 80
         s_store_dwordx4 s[28:31], s[20:21], 96
@@ -75,8 +81,9 @@ def test_user_and_system_sgprs():
         private_segment_fixed_size=32,
         group_segment_fixed_size=100,
     )
-    s = np.zeros(28, np.uint32)
-    kernel.launch(s, grid=(4, 3, 2), block=(5, 6, 2), shared=28, threads=1)
+    rows = np.zeros((24, 28), np.uint32)
+    kernel.launch(rows, grid=(4, 3, 2), block=(5, 6, 2), shared=28, threads=1)
+    s = rows[-1]
     assert [s[0], s[1] & 0xFFFF] == [s[12], s[13]]  # both are the scratch base
     assert s[14] == 32
     assert s[15:19].tolist() == [

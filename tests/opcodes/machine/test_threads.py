@@ -33,7 +33,7 @@ def test_aligned_64_bit_access_is_never_torn(dwords):
         """,
         {"MEMORY": memory},
     )
-    kernel.launch(grid=2, block=64, threads=2)
+    kernel.launch(grid=2, block=64, threads=2, ignore=["race"])  # Only a race could tear it.
     assert memory[4] == 0
 
 
