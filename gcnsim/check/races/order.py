@@ -44,6 +44,7 @@ from gcnsim.semantics.state import Wave, offset_of
 from gcnsim.semantics.types import Immediate, Row, i32, i64, u64
 
 UNCOUNTED = -1  # stands for a stream, where an access finishes in no fixed order
+_MIXER, _MOST_PROBES = 0x2545_F491_4F6C_DD1D, 4
 _LATEST = (1 << 31) - 1
 _CLOCK_BYTES = CLOCK.itemsize
 _COMMON_BYTES, _SYNCHRONISING_BYTES = offset_of("pending", ORDER), offset_of("snapshots", ORDER)
@@ -205,12 +206,16 @@ def is_ordered(order: Any, earlier: int, accessor: Any, view: int) -> bool:
 
 @compiled
 def _slot_for(order: Any, pointer: int) -> Any:
-    slot = nth_slot(order, (pointer >> 2 ^ pointer >> 10 ^ pointer >> 18) & SLOTS - 1)
-    generation = siblings_at(order.siblings).generation
-    if slot.workgroup != generation:
-        clear(address_of(slot.clock), _CLOCK_BYTES)
-        slot.workgroup = generation
-    return slot
+    """Return an address's slot. In a full table it shares one, which can only hide a race."""
+    first, generation = (pointer >> 2) * _MIXER >> 40, siblings_at(order.siblings).generation
+    for probe in range(_MOST_PROBES):
+        slot = nth_slot(order, first + probe & SLOTS - 1)
+        if slot.generation != generation:
+            clear(address_of(slot.clock), _CLOCK_BYTES)
+            slot.generation, slot.address = generation, pointer
+        if slot.address == pointer:
+            return slot
+    return nth_slot(order, first & SLOTS - 1)
 
 
 @compiled

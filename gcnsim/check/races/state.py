@@ -47,8 +47,8 @@ CLOCK = struct_of(
     ("agreed", "u8", FILTER_WORDS),  # a Bloom filter of the dwords of AGREED stores before it
 )
 SNAPSHOT = struct_of("time", ("clock", CLOCK))
-# Atomics release to the slot that their address hashes to, for the workgroup's other waves.
-SLOT = struct_of("workgroup", ("clock", CLOCK))  # the slot is empty unless that is `generation`
+# Atomics release to a hash table, for the workgroup's other waves. An older generation's is free.
+SLOT = struct_of("generation", "address", ("clock", CLOCK))
 
 # A report that waits until a load is used.
 HELD_REPORT = struct_of(
