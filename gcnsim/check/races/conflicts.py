@@ -15,6 +15,7 @@ from gcnsim.check.races.releases import fact_behind, is_full, node_at
 from gcnsim.check.races.stamps import (
     AGREED,
     BYTES,
+    COHERENT_LOADS,
     DISPUTED,
     OVERWRITTEN,
     SITE_MASK,
@@ -32,6 +33,7 @@ from gcnsim.check.races.stamps import (
     wave_of,
 )
 from gcnsim.check.races.state import FILTER_WORDS, siblings_at, tracker_at
+from gcnsim.check.races.static.sources import IN_LANE, UNSCALED
 from gcnsim.semantics.bits import lane_bit
 from gcnsim.semantics.primitives import compiled, load, trailing_zeros
 from gcnsim.semantics.state import Wave
@@ -41,7 +43,6 @@ Stamps = tuple[int, int]
 Part = tuple[int, int, int]
 CAUSE_SHIFT = 25  # in a report's `other`, above the number of the rival's instruction
 _FILTER_BITS = 64 * FILTER_WORDS - 5  # a prime, so that strided dwords use them all
-_IN_LANE, _UNSCALED = 1, 2  # as in `Sources`
 _MEMORY = int(View.MEMORY)
 
 
@@ -72,10 +73,10 @@ def _conflicts(order: Any, accessor: Any, earlier: int, access: int) -> bool:
         if is_in_its_cache and sibling_of(order, earlier) >= 0:
             return False
         return not is_ordered(order, earlier, accessor, accessor.cache)
-    if accessor.kind == Kind.COHERENT_LOAD and not is_ordered(order, earlier, accessor, _MEMORY):
+    if accessor.kind & COHERENT_LOADS and not is_ordered(order, earlier, accessor, _MEMORY):
         # Both may be atomic. But if a release came between them, it was meant to order them.
         remote = order.clock.remote[_MEMORY]
-        return other.kind == Kind.STORE and fact_behind(order, remote, earlier, True) != 0
+        return other.kind & STORES != 0 and fact_behind(order, remote, earlier, True) != 0
     return False
 
 
@@ -169,7 +170,7 @@ def remembered(order: Any, accessor: Any, stamps: Stamps, access: int) -> Stamps
 
 @compiled
 def _is_made_from(order: Any, store: Any, read: int, sort: int) -> bool:
-    """Test one of a load's three bits in the taint of a store's data."""
+    """Test one of a load's bits in the taint of a store's data."""
     bit = accessor_of(order, read).source + sort
     is_known = sort < bit < store.taint_bits
     return is_known and load(u8, store.taint + (bit >> 3)) >> (bit & 7) & 1 != 0
@@ -184,7 +185,7 @@ def _load_behind(order: Any, store: Any, reads: Stamps, access: int) -> int:
     for read in reads:
         is_own = read & access & BYTES != 0 and wave_of(order, read) == order.number
         is_recent = is_own and time_of(order, read) > order.barrier_time
-        if is_recent and _is_made_from(order, store, read, _IN_LANE):
+        if is_recent and _is_made_from(order, store, read, IN_LANE):
             return read
     return 0
 
@@ -294,12 +295,13 @@ def _diagnose(order: Any, accessor: Any, rival: int) -> tuple[int, int]:
 def conclude(wave: Wave, order: Any, accessor: Any, stamp: int) -> None:
     """Report what the dwords of one access have shown."""
     if order.rival:
+        tracker_at(order.tracker).has_reported = True
         conflict, release = _diagnose(order, accessor, order.rival)
         details = order.rival_address, stamp, order.rival, release
         _report(wave, order, accessor, conflict, order.racing, details)
     if order.overlapping:
         # rocSPARSE lets a whole wave divide one element, and means that to happen once.
-        is_scaled = order.reloaded and not _is_made_from(order, accessor, order.reloaded, _UNSCALED)
+        is_scaled = order.reloaded and not _is_made_from(order, accessor, order.reloaded, UNSCALED)
         if is_scaled and has_one_address(wave, wave.lanes):
             order.reloaded = 0
         lanes = lost_lanes(wave, accessor.data, order.size, order.overlapping, order.reloaded != 0)

@@ -113,26 +113,30 @@ def _acquire_all(wave: Wave, order: Any, accessor: Any) -> None:
 
 
 @compiled
-def _release_all(wave: Wave, order: Any, accessor: Any, lanes: int) -> None:
+def _release_all(wave: Wave, order: Any, accessor: Any, lanes: int, afar: bool) -> None:
     """A store replaces a dword's releases with its own. An atomic adds its own to them."""
     begin_release(order, accessor)
-    own, is_store = publish(order, stamp_for(order, accessor)), accessor.kind & STORES != 0
+    own, is_store = (
+        publish(order, stamp_for(order, accessor)) if afar else 0,
+        accessor.kind & STORES,
+    )
     before, after, previous = 0, own, 0
     while lanes:
         run, address, end = _next_run(wave, lanes, order.size)
         lanes &= ~run
         address, previous = end if address == previous else address, address
         while address < end and page_of(order, address):
-            whole_line = is_store and address & LINE - 1 == 0 and end - address >= LINE
+            whole_line = is_store != 0 and address & LINE - 1 == 0 and end - address >= LINE
             whole_line = whole_line and get(order.page, RELEASES, address, True) >= 0
             head = get(order.page, RELEASES, address, False)
             # Bytes that share a dword may be different waves' flags.
             head = 0 if is_store and end - address >= 4 and address & 3 == 0 else head
             if head != before:
                 before, after = head, joined(order, head, own)
-            put(order, order.page, RELEASES, address, whole_line, after)
-            if not is_store:
-                release_by_atomic(order, address)
+            if afar:
+                put(order, order.page, RELEASES, address, whole_line, after)
+            if not is_store or order.size < 4:
+                release_by_atomic(order, address & -4)
             address = address + LINE if whole_line else (address | 3) + 1
 
 
@@ -140,11 +144,12 @@ def synchronise_globally(wave_address: int, state: int) -> int:
     """Acquire and release as the access does. This comes before `record_global`."""
     wave, order = wave_at(wave_address), order_at(state)
     accessor = accessor_at(order.accessor)
-    if not accessor.scatters and not has_one_address(wave, order.lanes):
+    afar = accessor.scatters_afar != 0 or has_one_address(wave, order.lanes)
+    if not afar and not accessor.scatters:
         return 0
     if accessor.acquires:
         _acquire_all(wave, order, accessor)
     lanes = _recorded_lanes(wave, order, accessor) if accessor.releases else u64(0)
     if lanes:
-        _release_all(wave, order, accessor, lanes)
+        _release_all(wave, order, accessor, lanes, afar)
     return 0

@@ -175,7 +175,8 @@ def synchronise_in_lds(
         return
     if accessor.releases:
         begin_release(order, accessor)
-    releasing, pointer = u64(0), 0
+    # A dword remembers two stores, and its bytes may be four waves' flags.
+    releasing, pointer = lanes if accessor.releases and size < 4 else u64(0), 0
     if accessor.releases and accessor.kind & ATOMICS:
         releasing = changed_lanes(wave, accessor.data, size, lanes)
     lanes = lanes if accessor.acquires else releasing
@@ -187,6 +188,6 @@ def synchronise_in_lds(
         pointer = wave.pointers[lane]
         dword = pointer - wave.lds >> 2
         if accessor.acquires:
-            acquire(order, accessor, pointer, (last[dword], other[dword]), 0)
+            acquire(order, accessor, pointer & -4, (last[dword], other[dword]), 0)
         if releasing & lane_bit(lane):
-            release_by_atomic(order, pointer)
+            release_by_atomic(order, pointer & -4)

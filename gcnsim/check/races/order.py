@@ -49,7 +49,7 @@ _LATEST = (1 << 31) - 1
 _CLOCK_BYTES = CLOCK.itemsize
 _COMMON_BYTES, _SYNCHRONISING_BYTES = offset_of("pending", ORDER), offset_of("snapshots", ORDER)
 _GROUP_BYTES = offset_of("generation", SIBLINGS)
-_LDS, _LANDED, _SCALAR, _ISSUED, _BEFORE_INVALIDATION = map(int, Stream)
+_LDS, _LANDED, _SCALAR, _ISSUED, _BEFORE_INVALIDATION, _PASSED_ON = map(int, Stream)
 _MEMORY = int(View.MEMORY)
 
 
@@ -92,8 +92,12 @@ def _learn(order: Any, clock: Any, other: Any) -> None:
     times, others = at(i32, address_of(clock)), at(i32, address_of(other))
     for n in range(STREAMS * WAVES):
         times[n] = max(times[n], others[n])
-    for view in range(VIEWS):
-        if other.remote[view]:
+    ours, theirs = clock.remote[_MEMORY], other.remote[_MEMORY]
+    for view in range(VIEWS if theirs else 0):
+        # Views that agree share one node, and so share what searches from it have found.
+        if view and clock.remote[view] == ours and other.remote[view] == theirs:
+            clock.remote[view] = clock.remote[_MEMORY]
+        else:
             clock.remote[view] = joined(order, clock.remote[view], other.remote[view])
     for word in range(FILTER_WORDS):
         clock.agreed[word] |= other.agreed[word]
@@ -149,6 +153,7 @@ def note_own_times(order: Any) -> None:
     for stream in (_LDS, _LANDED, _SCALAR):
         order.clock.times[stream * WAVES + order.index] = min(order.over[stream], _LATEST)
     order.clock.times[_ISSUED * WAVES + order.index] = min(order.time, _LATEST)
+    order.clock.times[_PASSED_ON * WAVES + order.index] = min(order.over[_LANDED], _LATEST)
 
 
 @helper
@@ -222,6 +227,7 @@ def _slot_for(order: Any, pointer: int) -> Any:
 def begin_release(order: Any, accessor: Any) -> None:
     """Prepare the wave's clock for a release. One in LDS follows all that the wave did there."""
     note_own_times(order)
+    order.clock.times[_PASSED_ON * WAVES + order.index] = min(order.time, _LATEST)
     if accessor.in_lds and accessor.stream == _LDS:
         order.clock.times[_LDS * WAVES + order.index] = min(order.time, _LATEST)
     if accessor.kind & STORES:

@@ -1,16 +1,19 @@
-"""Holds back a race on a load until the wave that made it stores something from it.
+"""Holds back a race on a load until the wave that made it uses the value.
 
 Where a tensor is smaller than the workgroup, Triton lets several waves load each element, and masks
-the stores of all but one. What the others loaded goes nowhere, so it cannot go wrong.
+the stores of all but one. And a compiler may hoist a load out of its condition, and select its value
+afterwards. What goes nowhere cannot go wrong.
 """
 
 from typing import Any
 
 from gcnsim.check.log import report_in_detail
 from gcnsim.check.races.stamps import accessor_of, sibling_of, wave_of
-from gcnsim.check.races.state import HELD, nth_held, sibling_order
+from gcnsim.check.races.state import HELD, nth_held, order_at, sibling_order
+from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import address_of, compiled
 from gcnsim.semantics.state import Wave, wave_at
+from gcnsim.semantics.types import Immediate, Row, u64
 
 
 @compiled
@@ -39,10 +42,16 @@ def hold(wave: Wave, order: Any, reporter: int, other: int, lanes: int, details:
 
 @compiled
 def use_loads(order: Any, bits: int) -> None:
-    """Note that the wave stores what these loads gave it, and report the races that they had."""
+    """Note that the wave uses what these loads gave it, and report the races that they had."""
     new, order.used_loads = bits & ~order.used_loads, order.used_loads | bits
     for n in range(order.held_count if new else 0):
         held = nth_held(order, n)
         if held.bit & new:
             details = held.address, held.ours, held.theirs, 0
             report_in_detail(wave_at(held.wave), held.reporter, held.other, held.lanes, details)
+
+
+@helper
+def select_loads(state: Row, lanes: u64, mask: u64, if_clear: Immediate, if_set: Immediate) -> None:
+    bits = (if_clear if lanes & ~mask else 0) | (if_set if lanes & mask else 0)
+    use_loads(order_at(address_of(state)), bits)

@@ -42,7 +42,7 @@ _NODE = struct_of(
     ("unused", "i4"),
 )
 _RELEASER = struct_of(
-    "first",  # the serial of the wave's oldest fact, below which no search for it need go
+    "first",  # the serial of the wave's oldest fact, which bounds a search for it
     "latest",  # the highest time in any of them
     "root",  # the root of the last search that came to one,
     "fact",  # and which it was
@@ -53,6 +53,7 @@ _NODE_BYTES, _RELEASERS, _SEARCH_LOCK = (
     offset_of(name, TRACKER) for name in ("node_bytes", "releasers", "search_lock")
 )
 _STRIDE = 32  # nodes that a search follows in one line before the others have a turn
+_PATIENCE, _STEPS_WHEN_TIRED = 1 << 22, 1 << 8
 node_at, _releaser_at = (struct_at(numba.from_dtype(each)) for each in (_NODE, _RELEASER))
 
 
@@ -104,7 +105,8 @@ def _new_fact(order: Any, index: int, release: int) -> int:
         fact, releaser = node_at(address), _releaser_at(entry)
         fact.release, fact.wave = release, wave
         fact.issued = times[Stream.ISSUED * WAVES + index]
-        fact.landed = times[Stream.LANDED * WAVES + index]
+        landed = Stream.LANDED.value if index == order.index else Stream.PASSED_ON.value
+        fact.landed = times[landed * WAVES + index]
         fact.scalar = times[Stream.SCALAR * WAVES + index]
         releaser.first = releaser.first or fact.serial
         releaser.latest = max(releaser.latest, fact.issued, fact.scalar)
@@ -119,7 +121,7 @@ def publish(order: Any, release: int) -> int:
         order.told, order.told_remote = joined(order, order.told, remote), remote
     for index in range(order.waves):
         total = 0
-        for stream in (Stream.LANDED.value, Stream.SCALAR.value, Stream.ISSUED.value):
+        for stream in (Stream.PASSED_ON.value, Stream.SCALAR.value, Stream.ISSUED.value):
             total += times[stream * WAVES + index]
         is_new = total != order.told_times[index] and index != order.index
         if is_new and siblings_at(order.siblings).active >> index & 1:
@@ -138,39 +140,48 @@ def _covers(order: Any, fact: Any) -> bool:
 
 
 @compiled
-def _search(order: Any, root: int, oldest: int, number: int) -> int:
-    """Search breadth first, and then as long again, noting each fact on the way for later searches.
+def _note(order: Any, root: int, address: int, replaces: bool) -> None:
+    """Remember that a root leads to a fact, which can spare or shorten a later search."""
+    releaser = _releaser_at(_releaser(order, node_at(address).wave))
+    if replaces or releaser.root != root:
+        releaser.root, releaser.fact = root, address
 
-    A workgroup that reads what all others wrote so takes linear time, in whatever order it reads.
+
+@compiled
+def _search(order: Any, root: int, releaser: Any, limit: int) -> tuple[int, int]:
+    """Return a fact that answers the query or 0, and the number of steps, which `limit` bounds.
+
+    The search is breadth first. It goes on for as long again and twice as far back, noting each
+    fact, so that a workgroup which reads what all others wrote takes linear time in any order.
     """
-    found = steps = limit = 0
+    number, oldest = tracker_at(order.tracker).searches, 2 * releaser.first - node_at(root).serial
+    known = releaser.fact
+    shortcut = releaser.root if known and _covers(order, node_at(known)) else 0
     head = tail = root
-    node_at(root).search, node_at(root).queued = number, 0
-    while head and (not found or steps < limit):
+    node_at(root).search, node_at(root).queued, found, steps = number, 0, 0, 0
+    while head and steps < limit:
         address = head
         for stride in range(_STRIDE):
             node, steps = node_at(address), steps + 1
-            if node.serial & 1:
-                releaser = _releaser_at(_releaser(order, node.wave))
-                is_wanted = not found and _covers(order, node)
-                if is_wanted or releaser.root != root:
-                    releaser.root, releaser.fact = root, address
-                if is_wanted:
-                    found, limit = address, 2 * steps
+            is_fact = node.serial & 1 != 0
+            if is_fact:
+                _note(order, root, address, False)
+            if not found and (address == shortcut or (is_fact and _covers(order, node))):
+                found, limit = known if address == shortcut else address, 2 * steps - 1
+                _note(order, root, found, True)
             address = 0
             for following in (node.other, node.earlier):
-                if following and node_at(following).serial >= oldest:
-                    if node_at(following).search == number:
-                        continue
+                is_new = following != 0 and node_at(following).search != number
+                if is_new and node_at(following).serial >= oldest:
                     node_at(following).search, node_at(following).queued = number, 0
                     if following == node.earlier and stride < _STRIDE - 1:
                         address = following
                     else:
                         node_at(tail).queued, tail = following, following
-            if not address or (found and steps >= limit):
+            if not address or steps >= limit:
                 break
         head = node_at(head).queued
-    return found
+    return found, steps
 
 
 def search_releases(order_address: int, _: int) -> int:
@@ -180,14 +191,16 @@ def search_releases(order_address: int, _: int) -> int:
     entry = _releaser(order, wave_of(order, stamp))
     if not entry or _releaser_at(entry).latest < time_of(order, stamp):
         return 0
-    releaser = _releaser_at(entry)
     lock(arena_at(tracker.arena), order.tracker + _SEARCH_LOCK)
-    found = releaser.fact
-    if releaser.root != root or not _covers(order, node_at(found)):
-        tracker.searches = tracker.searches % 0xFFFF_FFFF + 1
-        found = _search(order, root, releaser.first, tracker.searches)
+    # A race can make each search cover the whole graph. Once one is known, others need not be.
+    is_tired = tracker.has_reported and tracker.steps_in_vain > _PATIENCE + tracker.node_bytes
+    limit = _STEPS_WHEN_TIRED if is_tired else MOST_NODE_BYTES
+    tracker.searches = tracker.searches % 0xFFFF_FFFF + 1
+    found, steps = _search(order, root, _releaser_at(entry), limit)
+    tracker.steps_in_vain += 0 if found else steps
     unlock(order.tracker + _SEARCH_LOCK)
-    return found
+    gave_up = not found and steps >= limit and not order.query[2]
+    return root if gave_up else found
 
 
 @compiled

@@ -27,16 +27,18 @@ class Kind(IntEnum):
 
     LOAD = 1
     PEEK = 2  # it decides whether to try a swap, which would notice a stale value
-    COHERENT_LOAD = 4  # it bypasses the cache for data, so it was either volatile or atomic
-    ATOMIC_LOAD = 8  # a poll, a look at a flag, or the seed of a compare-and-swap
-    STORE = 16  # plain or atomic
-    DATA_STORE = 32  # certainly not atomic
-    UPDATE = 64
-    SWAP = 128  # an atomic that may take a lock, which a store releases
-    SEEDED_SWAP = 256  # a compare-and-swap whose seed may be any load
+    VOLATILE_LOAD = 4  # it bypasses the cache for data, and is waited for at once
+    RELAXED_LOAD = 8  # the same without the wait, so it was atomic, or was written in assembly
+    ATOMIC_LOAD = 16  # a poll, a look at a flag, or the seed of a compare-and-swap
+    STORE = 32  # plain or atomic
+    DATA_STORE = 64  # certainly not atomic
+    UPDATE = 128
+    SWAP = 256  # an atomic that may take a lock, which a store releases
+    SEEDED_SWAP = 512  # a compare-and-swap whose seed may be any load
 
 
-LOADS = Kind.LOAD | Kind.PEEK | Kind.COHERENT_LOAD | Kind.ATOMIC_LOAD
+COHERENT_LOADS = Kind.VOLATILE_LOAD | Kind.RELAXED_LOAD
+LOADS = Kind.LOAD | Kind.PEEK | COHERENT_LOADS | Kind.ATOMIC_LOAD
 STORES = Kind.STORE | Kind.DATA_STORE
 ATOMICS = Kind.UPDATE | Kind.SWAP | Kind.SEEDED_SWAP
 
@@ -49,6 +51,7 @@ class Stream(IntEnum):
     SCALAR = 2  # scalar ones have finished
     ISSUED = 3  # those to vector memory have issued, which orders them in the workgroup's cache
     BEFORE_SCALAR_INVALIDATION = 4  # they had landed when the scalar cache was last emptied
+    PASSED_ON = 5  # they had landed, or came before a release, which LLVM takes to be as good
 
 
 class View(IntEnum):
@@ -74,10 +77,11 @@ ACCESSOR = struct_of(
     "acquires",
     "releases",
     "scatters",  # whether it acquires or releases even if its lanes have several addresses
+    "scatters_afar",  # the same, towards other workgroups
     "source",  # a load's first bit in taints
     "taint",  # the address of the taint of what a store writes
     "taint_bits",  # its length
-    "redundant_bit",  # of a load that only feeds stores to global memory, which may be masked
+    "redundant_bit",  # of a load whose value a wave may throw away
     "feeding_bits",  # of a store: those of such loads that it is made from
     "data",  # the word for the rows of a store's bytes, or of what an atomic read; 0 if formatted
 )

@@ -34,9 +34,11 @@ TRACKER = struct_of(
     "releasers",  # the root of the table of waves that have released
     "was_surprised",  # whether an array that counted as unwritten has been written
     ("is_confirmed", "i8", 2),  # whether a load has read a disputed value, by `in_lds`
+    "has_reported",
     ("apart", "u1", CACHE_LINE),  # padding, since threads keep writing what follows
     "node_bytes",  # the size of the graph of releases, which also orders its nodes
     "searches",
+    "steps_in_vain",  # of the searches that found nothing
     "search_lock",
 )
 
@@ -86,7 +88,7 @@ ORDER = struct_of(
     "barrier_time",  # its time at the last
     "published",  # its time when others could last learn from it
     ("clock", CLOCK),
-    "used_loads",  # the `redundant_bit` of each load from which it has stored something
+    "used_loads",  # the `redundant_bit` of each load whose value it has used
     "held_count",
     # These serve the current access.
     "accessor",  # the address of its ACCESSOR

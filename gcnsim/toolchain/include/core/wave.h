@@ -22,25 +22,32 @@ __FUNCTION __uint32 __lane(void) {
 
 __FUNCTION __uint64 __lanes_where(bool condition) { return __builtin_amdgcn_ballot_w64(condition); }
 
-__FUNCTION int __from_lane(int x, __uint32 lane) {
+// A lane whose value nobody takes need not have set it. The compiler would assume that it has.
+#define __MAYBE_UNSET __attribute__((maybe_undef))
+
+__FUNCTION int __from_lane(int x __MAYBE_UNSET, __uint32 lane) {
     return __builtin_amdgcn_ds_bpermute(lane * 4, x);
 }
 
-__FUNCTION __uint32 __from_lane(__uint32 x, __uint32 lane) { return __from_lane((int)x, lane); }
+__FUNCTION __uint32 __from_lane(__uint32 x __MAYBE_UNSET, __uint32 lane) {
+    return __from_lane((int)x, lane);
+}
 
-__FUNCTION __uint64 __from_lane(__uint64 x, __uint32 lane) {
+__FUNCTION __uint64 __from_lane(__uint64 x __MAYBE_UNSET, __uint32 lane) {
     return (__uint64)__from_lane((__uint32)(x >> 32), lane) << 32 | __from_lane((__uint32)x, lane);
 }
 
-__FUNCTION long __from_lane(long x, __uint32 lane) { return __from_lane((__uint64)x, lane); }
+__FUNCTION long __from_lane(long x __MAYBE_UNSET, __uint32 lane) {
+    return __from_lane((__uint64)x, lane);
+}
 
-__FUNCTION float __from_lane(float x, __uint32 lane) {
+__FUNCTION float __from_lane(float x __MAYBE_UNSET, __uint32 lane) {
     union { float value; int bits; } word = {x};
     word.bits = __from_lane(word.bits, lane);
     return word.value;
 }
 
-__FUNCTION double __from_lane(double x, __uint32 lane) {
+__FUNCTION double __from_lane(double x __MAYBE_UNSET, __uint32 lane) {
     union { double value; long bits; } word = {x};
     word.bits = __from_lane(word.bits, lane);
     return word.value;

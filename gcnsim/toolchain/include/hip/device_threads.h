@@ -69,7 +69,8 @@ __FUNCTION unsigned long long __from_lane(unsigned long long x, unsigned lane) {
 
 // The wave is cut into runs of `width` lanes. A lane whose source is past its run keeps its value.
 #define __SHUFFLE(name, Amount, source)                                                            \
-    template <class _Value> __FUNCTION _Value name(_Value x, Amount by, int width = warpSize) {    \
+    template <class _Value>                                                                        \
+    __FUNCTION _Value name(_Value x __MAYBE_UNSET, Amount by, int width = warpSize) {              \
         unsigned self = __lane(), first = self & -width, end = first + width;                      \
         return __from_lane(x, source);                                                             \
     }

@@ -41,8 +41,8 @@ __FUNCTION uint4 sub_group_ballot(int condition) {
     __FUNCTION T sub_group_scan_inclusive_##name(T x) { return __##name##_below(x, __lane() + 1); }
 
 #define __SUB_GROUP(T, smallest, largest)                                                          \
-    __FUNCTION T sub_group_broadcast(T x, uint lane) { return __from_lane(x, lane); }              \
-    __FUNCTION T sub_group_shuffle(T x, uint lane) { return __from_lane(x, lane); }                \
+    __FUNCTION T sub_group_broadcast(T x __MAYBE_UNSET, uint lane) { return __from_lane(x, lane); }\
+    __FUNCTION T sub_group_shuffle(T x __MAYBE_UNSET, uint lane) { return __from_lane(x, lane); }  \
     __FUNCTION T sub_group_shuffle_xor(T x, uint mask) { return __from_lane(x, __lane() ^ mask); } \
     __FUNCTION T sub_group_shuffle_up(T x, uint by) { return __from_lane(x, __lane() - by); }      \
     __FUNCTION T sub_group_shuffle_down(T x, uint by) { return __from_lane(x, __lane() + by); }    \

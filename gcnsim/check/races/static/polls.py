@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gcnsim.analysis.loops import nested_cycles
 from gcnsim.check.log import Site
-from gcnsim.check.races.dataflow import BasicBlock, Dataflow, Sources
+from gcnsim.check.races.static.dataflow import BasicBlock, Dataflow
 from gcnsim.isa import EXEC, Instruction, Register, Trait, Unit
 
 
@@ -16,47 +16,46 @@ class Poll(NamedTuple):
     invalidates: bool
 
 
-def polls_in(flow: Dataflow, sources: Sources) -> dict[int, Poll]:
+def polls_in(flow: Dataflow) -> dict[int, Poll]:
     """Return the polls by pc. A first trip that lies before its loop maps to the loop's poll."""
     graph = {pc: block.successors for pc, block in flow.blocks.items()}
-    polls: dict[int, Poll] = {}
-    for cycle in nested_cycles(graph, flow.entry):
-        blocks = [flow.blocks[pc] for pc in cycle.nodes]
-        leaving = 0
-        for block in blocks:
-            if not cycle.nodes.issuperset(block.successors):
-                leaving |= flow.branches.get(block.sites[-1].pc, 0)
-        polls |= {poll.site.pc: poll for poll in _polls_of(blocks, leaving, sources)}
-    for block in flow.blocks.values() if polls else ():
-        for site in block.sites:
-            if site.pc not in polls and sources.loads.get(site.pc, 0) & flow.steering:
-                later = (polls[each] for each in flow.soon_after(site.pc) if each in polls)
-                same = (poll for poll in later if _is_repeated(site.instruction, poll.site))
-                if poll := next(same, None):
-                    polls[site.pc] = poll
+    loops = (cycle.nodes for cycle in nested_cycles(graph, flow.entry))
+    polls = {poll.site.pc: poll for loop in loops for poll in _polls_of(flow, loop)}
+    for pc in flow.accesses.keys() - polls.keys() if polls else ():
+        if flow.sources.loads.get(pc, 0) & flow.steering:
+            later = (polls[each] for each in flow.soon_after(pc) if each in polls)
+            if poll := next(
+                (each for each in later if _repeats(each, flow.instructions[pc])), None
+            ):
+                polls[pc] = poll
     return polls
 
 
-def _polls_of(loop: list[BasicBlock], leaving: int, sources: Sources) -> Iterator[Poll]:
+def _polls_of(flow: Dataflow, loop: set[int]) -> Iterator[Poll]:
     """Yield the loads of one address whose value ends the loop.
 
-    A compiler hoists any other such load, unless the loop has a barrier, or a store that may alias.
+    A compiler hoists any other such load, unless the loop has a barrier, or a write that may alias.
+    A write does not count if the load also decides a branch within the loop, which may guard it.
     """
-    deciding = [
-        (block, site)
-        for block in loop
-        for site in block.sites
-        if sources.loads.get(site.pc, 0) & leaving
-    ]
-    body = [site.instruction for block in loop for site in block.sites] if deciding else []
+    blocks, loads = [flow.blocks[pc] for pc in loop], flow.sources.loads
+    leaving = within = 0
+    for block in blocks:
+        taint = flow.branches.get(block.sites[-1].pc, 0)
+        if loop.issuperset(block.successors):
+            within |= taint
+        else:
+            leaving |= taint
+    deciding = [(b, site) for b in blocks for site in b.sites if loads.get(site.pc, 0) & leaving]
+    body = [site.instruction for block in blocks for site in block.sites] if deciding else []
     if any(each.semantic == "s_barrier" for each in body):
         return
     written = {register for each in body for register in each.writes}
-    stored = {each.unit is Unit.LDS for each in body if each.access and each.access.kind == "store"}
+    stored = {each.unit is Unit.LDS for each in body if each.access and not each.destinations}
+    cleaners = {each.unit for each in body if Trait.INVALIDATE in each.traits}
     for block, site in deciding:
         unit = site.instruction.unit
-        if (unit is Unit.LDS) not in stored and written.isdisjoint(_address_inputs(block, site)):
-            cleaners = {each.unit for each in body if Trait.INVALIDATE in each.traits}
+        only_waits = (unit is Unit.LDS) not in stored or loads[site.pc] & within
+        if only_waits and written.isdisjoint(_address_inputs(block, site)):
             yield Poll(site, (Unit.SMEM if unit is Unit.SMEM else Unit.VMEM) in cleaners)
 
 
@@ -77,8 +76,8 @@ def _address_of(access: Instruction) -> Iterator[Register]:
             yield from operand.dwords()
 
 
-def _is_repeated(load: Instruction, poll: Site) -> bool:
+def _repeats(poll: Poll, load: Instruction) -> bool:
     def place(each: Instruction) -> object:
         return each.semantic, each.modifiers.get("offset"), [*_address_of(each)]
 
-    return place(load) == place(poll.instruction)
+    return place(load) == place(poll.site.instruction)

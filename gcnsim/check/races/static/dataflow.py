@@ -1,6 +1,6 @@
 """Finds where each register's value may come from: which loads, and which kernel arguments.
 
-This is a forward taint analysis of one function. A *taint* is a set of sources, kept as a mask.
+This is a forward taint analysis of one function.
 """
 
 import contextlib
@@ -13,18 +13,21 @@ from typing import NamedTuple
 
 from gcnsim import isa
 from gcnsim.check.log import Site
+from gcnsim.check.races.static.sources import (
+    KERNARG,
+    RUNTIME,
+    UNKNOWN,
+    UNSELECTED,
+    VARIABLE,
+    Sources,
+)
 from gcnsim.isa import EXEC, Flow, Instruction, Register, Trait, Unit
-
-# These sources need no instruction of their own. The others have the bits above them.
-UNKNOWN = 1  # set by a caller or a callee, or reloaded from scratch
-KERNARG = 2  # the address of the kernel's arguments, unchanged
-RUNTIME = 4  # an address in scratch, or in other memory that the runtime provides
-VARIABLE = 8  # an address in the code object
 
 _SOON = 64  # instructions
 _CALLS = Flow.CALL, Flow.INDIRECT_CALL
 _ENDS = Flow.END, Flow.INDIRECT_JUMP, Flow.IRREGULAR, Flow.JUMP
 _CROSS_LANE = Trait.PERMUTE | Trait.LANE_SELECT
+_SELECTIONS = "v_cndmask_b32", "s_cselect_b32", "s_cselect_b64"
 _ADDRESS_ROLES = "vaddr", "saddr", "sbase", "srsrc", "soffset", "addr"
 _DATA_ROLES = "vdata", "sdata", "data0", "data1"
 
@@ -34,37 +37,6 @@ _cells: dict[Register, int] = defaultdict(count(1).__next__)
 _LDS = 0  # all of LDS is one cell; the negative of a VGPR's cell is for its inactive lanes
 _EXEC = frozenset(_cells[each] for each in EXEC.dwords())
 _VGPRS = frozenset(_cells[Register("v", n)] for n in range(256))
-
-
-class Sources:
-    """Gives each 8 bytes of the kernel's arguments a bit for taints, and each load three.
-
-    The second of those says that the value has stayed in its lane, and the third that it has not
-    been scaled either.
-    """
-
-    def __init__(self) -> None:
-        self._bits = (VARIABLE << n for n in count(1))
-        self.loads: dict[int, int] = {}  # the first bit, by pc
-        self.arguments: dict[int, int] = {}  # by offset
-        self.any_argument = self.any_load = self.in_lane = self.unscaled = 0  # all bits of a sort
-
-    def load(self, pc: int) -> int:
-        if pc not in self.loads:
-            self.loads[pc], in_lane, unscaled = islice(self._bits, 3)
-            self.any_load |= self.loads[pc]
-            self.in_lane, self.unscaled = self.in_lane | in_lane, self.unscaled | unscaled
-        return 0b111 * self.loads[pc]
-
-    @property
-    def of_own_lane(self) -> int:
-        return self.in_lane | self.unscaled
-
-    def argument(self, offset: int) -> int:
-        if (offset := offset & -8) not in self.arguments:
-            self.arguments[offset] = next(self._bits)
-            self.any_argument |= self.arguments[offset]
-        return self.arguments[offset]
 
 
 class AccessTaints(NamedTuple):
@@ -91,6 +63,7 @@ class _Operands(NamedTuple):
     address: tuple[int, ...]
     data: tuple[int, ...]
     expected: tuple[int, ...]
+    choices: tuple[tuple[int, ...], ...]  # the two sources of a selection
     crosses_lanes: bool
     scales: bool
 
@@ -98,7 +71,7 @@ class _Operands(NamedTuple):
 @functools.lru_cache(1 << 15)
 def _operands(instruction: Instruction) -> _Operands:
     def cells(*roles: str) -> tuple[int, ...]:
-        named = (instruction.operands.get(role) for role in roles if instruction.access)
+        named = map(instruction.operands.get, roles)
         return tuple(
             _cells[d] for each in named if isinstance(each, Register) for d in each.dwords()
         )
@@ -114,7 +87,8 @@ def _operands(instruction: Instruction) -> _Operands:
     base, address = cells("sbase", "srsrc"), cells(*_ADDRESS_ROLES)
     crosses = bool(instruction.traits & _CROSS_LANE) or "dpp_ctrl" in instruction.modifiers
     scales = Trait.SCALES in instruction.traits
-    return _Operands((*reads,), writes, base, address, data, expected, crosses, scales)
+    choices = (cells("src0"), cells("src1")) if instruction.semantic in _SELECTIONS else ()
+    return _Operands((*reads,), writes, base, address, data, expected, choices, crosses, scales)
 
 
 def _taint(state: _State, cells: Iterable[int]) -> int:
@@ -137,11 +111,12 @@ class Dataflow:
         sources: Sources,
         initial: Mapping[Register, int] | None = None,
     ) -> None:
-        self.entry, self._sources = entry, sources
+        self.entry, self.sources = entry, sources
         self.instructions = _reachable(decode, entry)
         self.blocks = _blocks(self.instructions, entry)
         self.accesses: dict[int, AccessTaints] = {}  # by pc
         self.branches: dict[int, int] = {}  # the taint of each one's condition, by pc
+        self.choices: dict[int, list[int]] = {}  # the loads that each selection is the first for
         self.steering = 0  # what decides a branch or EXEC, and all that escapes
         self.escaped = 0  # what goes where it cannot be followed
         self.shared = 0  # what is passed to other waves through LDS
@@ -162,6 +137,18 @@ class Dataflow:
                 yield each
                 if past_barriers or instruction.semantic != "s_barrier":
                     queue += _successors(each, instruction)
+
+    def is_read(self, register: Register, pc: int) -> bool:
+        """Say whether the value that a scalar register has after an instruction may be used."""
+        found, queue = set[int](), _successors(pc, self.instructions[pc])
+        for each in queue:
+            if each not in found and (instruction := self.instructions.get(each)):
+                found.add(each)
+                leaves = instruction.flow in (*_CALLS, Flow.INDIRECT_JUMP, Flow.IRREGULAR)
+                if register in instruction.reads or leaves or instruction.indexed:
+                    return True
+                queue += [] if register in instruction.writes else _successors(each, instruction)
+        return False
 
     def soon_after(self, pc: int) -> Iterator[int]:
         return islice(self.after(pc, past_barriers=False), _SOON)
@@ -198,25 +185,34 @@ class Dataflow:
             taint = VARIABLE
         elif taint & KERNARG and Trait.MOVE not in instruction.traits:
             taint = taint & ~KERNARG | RUNTIME
+        elif operands.choices:
+            taint = self._select(state, site.pc, operands)
         elif operands.crosses_lanes:
-            taint &= ~self._sources.of_own_lane
+            taint &= ~(self.sources.in_lane | self.sources.unscaled)
         elif operands.scales:
-            taint &= ~self._sources.unscaled
+            taint &= ~self.sources.unscaled
         for cell in operands.writes:
             state[cell] = taint
         if not _EXEC.isdisjoint(operands.writes):
             self.steering |= taint
             self._switch_lanes(state)
 
+    def _select(self, state: _State, pc: int, operands: _Operands) -> int:
+        first, second = (_taint(state, cells) for cells in operands.choices)
+        condition = _taint(state, {*operands.reads}.difference(*operands.choices))
+        unselected = self.sources.unselected
+        self.choices[pc] = [(each & unselected) >> UNSELECTED for each in (first, second)]
+        return (first | second) & ~unselected | condition
+
     def _switch_lanes(self, state: _State) -> None:
         """Lanes that come back on still hold the arguments that they had when they went off."""
         for cell in _VGPRS.intersection(state):
             state[cell] |= state.get(-cell, 0)
-            state[-cell] = state[cell] & self._sources.any_argument
+            state[-cell] = state[cell] & self.sources.any_argument
 
     def _access(self, state: _State, site: Site, operands: _Operands) -> None:
         pc, instruction = site
-        access, sources = instruction.access, self._sources
+        access, sources = instruction.access, self.sources
         assert access
         base, address = _taint(state, operands.base), _taint(state, operands.address)
         data = 0 if access.kind == "load" else _taint(state, operands.data)
@@ -232,7 +228,7 @@ class Dataflow:
         result = sources.load(pc) if operands.writes else 0
         if access.space == "lds":
             result |= state.get(_LDS, 0)
-            state[_LDS] = state.get(_LDS, 0) | data & ~sources.of_own_lane
+            state[_LDS] = state.get(_LDS, 0) | data & ~(sources.in_lane | sources.unscaled)
             self.shared |= data
         elif is_private or not is_global:
             result |= UNKNOWN if instruction.unit is not Unit.SMEM else 0

@@ -1,0 +1,92 @@
+"""Analyses all the code that a kernel runs, and finds the arrays that it cannot write."""
+
+import struct
+from collections.abc import Sequence
+
+from gcnsim import isa
+from gcnsim.check.context import CheckContext
+from gcnsim.check.races.static.dataflow import Dataflow
+from gcnsim.check.races.static.idioms import Idioms, Protocol, may_reach
+from gcnsim.check.races.static.sources import KERNARG, RUNTIME, VARIABLE, Sources
+from gcnsim.engine.regions import Region
+from gcnsim.isa import Instruction, Register
+
+_INITIAL = {
+    "kernarg_segment_ptr": (KERNARG, 2),
+    "dispatch_ptr": (RUNTIME, 2),
+    "private_segment_buffer": (RUNTIME, 4),
+}
+
+
+class Survey:
+    """The idioms of a kernel, and of each function as waves come to it."""
+
+    def __init__(self, context: CheckContext) -> None:
+        self._context, self.sources = context, Sources()
+        self._idioms: dict[int, Idioms] = {}  # by each of its instructions
+        initial = {
+            register: taint
+            for name, (taint, count) in _INITIAL.items()
+            if name in context.user_sgprs
+            for register in Register("s", context.user_sgprs[name], count).dwords()
+        }
+        kernel = self._analyse(context.entry, initial).flow
+        originals = ((pc, context.original_pc(pc)) for pc in kernel.instructions)
+        entry = next((original for pc, original in originals if original != pc), context.entry)
+        original = self._idioms.get(entry) or self._analyse(entry, initial)
+        self.protocols = original.protocols  # by `in_lds`
+        if not original.flow.is_whole:
+            self.protocols = dict.fromkeys((False, True), Protocol.FLAGS)
+        self._destinations = _arguments_stored_through(kernel) if kernel.is_whole else {()}
+
+    def around(self, pc: int) -> Idioms:
+        """Return the idioms of the code at `pc`. The first to be asked for must be its entry."""
+        return self._idioms.get(pc) or self._analyse(pc)
+
+    def original_of(self, pc: int) -> tuple[Idioms, int]:
+        """Return where an instruction was before it was instrumented, which would hide its idiom."""
+        pc = self._context.original_pc(pc)
+        return self.around(pc), pc
+
+    def lies_between(self, first: int, second: int, barrier: int) -> bool:
+        """Say whether a barrier may run between two instructions, in either order."""
+        flow = self.around(first).flow
+        if not {second, barrier} <= flow.instructions.keys():
+            return True
+        later, orders = {*flow.after(barrier)}, [(first, second), (second, first)]
+        return any(barrier in flow.after(one) and other in later for one, other in orders)
+
+    def unwritten(self, arrays: Sequence[Region], kernarg: bytes | bytearray) -> list[Region]:
+        """Return the arrays to which no store's address leads back, or none if that is unclear."""
+        written = list[Region]()
+        for offsets in self._destinations:
+            known = (offset for offset in offsets if 0 <= offset <= len(kernarg) - 8)
+            pointers = [struct.unpack_from("<q", kernarg, offset)[0] for offset in known]
+            reached = [a for a in arrays if any(a.start <= each <= a.end for each in pointers)]
+            if not reached:
+                return []
+            written += reached
+        return [a for a in arrays if not any(a.start < b.end and b.start < a.end for b in written)]
+
+    def _analyse(self, entry: int, initial: dict[Register, int] | None = None) -> Idioms:
+        flow = Dataflow(self._decode, entry, self.sources, initial)
+        idioms = Idioms(flow, self._context.config)
+        self._idioms = dict.fromkeys([entry, *flow.instructions], idioms) | self._idioms
+        return idioms
+
+    def _decode(self, pc: int) -> Instruction:
+        return isa.decode(self._context.fetch(pc), target=self._context.config.processor.name)
+
+
+def _arguments_stored_through(flow: Dataflow) -> set[tuple[int, ...]]:
+    """Return, for each store to an array, the offsets of the arguments in its address."""
+    found, sources = set(), flow.sources
+    for pc, taints in flow.accesses.items():
+        instruction = flow.instructions[pc]
+        stores = instruction.access and instruction.access.kind != "load"
+        if stores and may_reach(instruction, lds=False) and not taints.is_private:
+            found.add(taints.address & (sources.any_argument | VARIABLE))
+    return {
+        tuple(offset for offset, bit in sources.arguments.items() if taint & bit)
+        for taint in found - {VARIABLE}
+    }
