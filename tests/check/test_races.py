@@ -94,6 +94,20 @@ TWINS = {
         v[i] = i;
         if (SOUND) BARRIER;
         out[i] = v[127 - i];"""),
+    "a volatile reduction in the last wave": (1, 128, {"lds-race"}, """
+        LOCAL int sums[128];
+        sums[i] = 0;
+        BARRIER;
+        sums[i] = i;
+        if (SOUND) BARRIER;
+        volatile __typeof__(*sums) *v = sums;
+        if (i < 64) { v[i] += v[i + 64]; v[i] += v[i + 32]; out[i] = v[0]; }"""),
+    "a counter that is cleared late": (1, 128, {"lds-race"}, """
+        LOCAL int count;
+        if (i == 0) count = 0;
+        if (SOUND) BARRIER;
+        int place = ADD(&count, 1);
+        if (place < 100 && place >= 0) out[place] = i;"""),
     "lanes store different values": (1, 64, {"race"}, """
         data[i / 2] = SOUND ? i / 2 : i;"""),
     "lanes lose updates": (1, 64, {"race"}, """
@@ -211,6 +225,11 @@ SOUND = {
     "an element that a whole wave divides": """
         GLOBAL float *x = (GLOBAL float *)data + g * 2 + i / 64; *x = (*x + 1) / (flags[0] + 3);""",
     "a look before a compare-and-swap": "if (!data[i & 3]) CAS(data + (i & 3), 0, g + 1);",
+    "a scalar load that was widened": """
+        typedef int Four __attribute__((ext_vector_type(4)));
+        Four v = *(GLOBAL Four *)data;
+        out[g * 128 + i] = v.x + v.y + v.z;
+        if (g == 1 && i == 0) data[3] = 1;""",
     "a queue": "out[ADD(flags, 1)] = i;",
 }  # fmt: skip
 
@@ -226,6 +245,16 @@ def test_a_float_atomic_is_one_although_it_begins_with_a_load(level):
     kernel = twin(".hip", "atomicAdd((float *)data + (i & 3), 1.0f);", level)
     assert not kernel.run(4, 128).findings
     assert kernel.arrays[0].view(np.float32)[0] == 128
+
+
+def test_a_warp_aggregated_atomic_shuffles_what_only_its_leader_has_set():
+    body = """
+        int first;
+        if (i % 64 == 0) first = atomicAdd(flags, 64);
+        out[__shfl(first, 0) + i % 64] = 1;"""
+    kernel = twin(".hip", body)
+    assert not kernel.run(2, 128).findings
+    assert kernel.arrays[1][0] == kernel.arrays[2].sum() == 256
 
 
 STORE, LOAD = "global_store_dword v1, v0, s[8:9]", "global_load_dword v4, v5, s[8:9]"
@@ -266,6 +295,24 @@ def test_lanes_conflict_in_assembly(memory):
     assert Twin(".s", update.format("v4")).blames(1, 64) == {(memory, "a", "b")}
     assert not Twin(".s", update.format("v4")).blames(1, 1)
     assert not Twin(".s", update.format("v2")).blames(1, 64)
+
+
+@pytest.mark.parametrize("item", [1, 65])
+@pytest.mark.parametrize("options", [{}, {"timing": True}], ids=str)
+def test_a_hoisted_load_races_only_in_a_wave_that_selects_it(item, options):
+    text = f"""
+        v_cmp_eq_u32 vcc, 0, v0
+        s_and_saveexec_b64 s[14:15], vcc
+        a: global_store_dword v2, v3, s[8:9]
+        s_mov_b64 exec, s[14:15]
+        b: global_load_dword v4, v2, s[8:9]
+        v_cmp_eq_u32 vcc, {item}, v0
+        s_waitcnt 0
+        v_cndmask_b32 v4, 0, v4, vcc
+        global_store_dword v1, v4, s[12:13]"""
+    assert Twin(".s", text).blames(1, 128, **options) == (
+        {("race", "a", "b")} if item > 63 else set()
+    )
 
 
 def test_a_race_names_both_instructions_both_waves_and_the_element():
@@ -317,8 +364,28 @@ def test_a_race_that_a_skipped_barrier_causes_is_blamed_on_it(suffix):
     assert ("race", "load", "store") in kernel.blames(1, 256, ignore=["barrier"])
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        """if (g && i == 0) while (!LOAD(flags + g - 1, ACQUIRE)) {}
+        BARRIER;
+        if (g) out[g] = data[0] + i / 128; else data[i] = 1;
+        BARRIER;
+        if (i == 0) STORE(flags + g, 1, RELEASE);""",
+        """LOCAL int is_last;
+        if (i == 0) { data[g] = g; FENCE; is_last = ADD(flags, 1) == groups - 1; FENCE; }
+        BARRIER;
+        for (int n = groups - 1 - i; is_last && n >= 0; n -= 64) out[n] = data[n];""",
+    ],
+    ids=["all read what the first wrote", "the last reads what all wrote"],
+)
+def test_the_order_between_workgroups_is_searched_in_linear_time(monkeypatch, body):
+    check = races_of(monkeypatch, body, *np.zeros((3, 4096), np.int32), grid=4000, block=64)
+    assert 0 < check.steps_searched < 20 * 4000
+
+
 @pytest.mark.parametrize("tool", instrument.TOOLS)
-@pytest.mark.parametrize("name", ["a counter", "a lock", "the last workgroup reduces"])
+@pytest.mark.parametrize("name", ["a counter", "a lock", "waves of a workgroup"])
 @pytest.mark.parametrize("sound", [False, True], ids=["faulty", "sound"])
 def test_a_tool_neither_adds_a_race_nor_hides_one(tool, name, sound):
     grid, block, kinds, body = TWINS[name]
@@ -338,17 +405,19 @@ def test_each_byte_that_a_wave_stored_is_remembered():
     assert Twin(".s", text).run(1, 128).findings
 
 
-def history_bytes(monkeypatch, body, *arrays, grid):
+def races_of(monkeypatch, body, *arrays, **shape):
+    """The check, after a launch without findings."""
     made = []
     monkeypatch.setattr(
         Races, "enter", lambda *both, f=Races.enter: made.append(both[0]) or f(*both)
     )
-    twin(".hip", body).kernel.launch(*arrays, grid=grid, block=256, threads=1)
-    return made[0].arena.used
+    twin(".hip", body).kernel.launch(*arrays, **shape, threads=1)
+    return made[0]
 
 
 @pytest.mark.parametrize(("index", "most"), [("n", 0.25), ("n * 4099 % (groups * 256)", 2.25)])
 def test_history_is_small_and_only_for_arrays_that_are_written(monkeypatch, index, most):
     body = f"int n = g * 256 + i; out[{index}] = data[n * 97 % (1 << 22)];"
     data, out = np.zeros(1 << 22, np.int32), np.zeros(1 << 18, np.int32)
-    assert history_bytes(monkeypatch, body, data, None, out, grid=1024) < most * out.nbytes
+    check = races_of(monkeypatch, body, data, None, out, grid=1024, block=256)
+    assert check.arena.used < most * out.nbytes

@@ -92,7 +92,7 @@ class Accessors:
             "disputes": 0 if strict else _opposed_to(kind, *_DISPUTES),
             "polls": bool(idiom.poll),
             "acquires": bool(protocol and idiom.protocol),
-            "releases": not kind & LOADS and protocol >= least,
+            "releases": bool(kind & (STORES | ATOMICS)) and protocol >= least,
             "scatters": protocol >= Protocol.COUNTERS,
             "scatters_afar": protocol is Protocol.FLAGS,
         }

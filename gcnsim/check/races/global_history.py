@@ -2,56 +2,103 @@
 
 from typing import Any
 
-from gcnsim.check.races.conflicts import Part, check_read, check_write, conclude, remembered
+from gcnsim.check.races.conflicts import Part, Stamps, check_read, check_write, conclude, remembered
 from gcnsim.check.races.lanes import changed_lanes, has_one_address
 from gcnsim.check.races.order import acquire, begin_release, release_by_atomic
 from gcnsim.check.races.pages import (
-    LAST_READS,
-    LAST_WRITES,
     LINE,
-    OTHER_READS,
-    OTHER_WRITES,
+    READS,
     RELEASES,
+    STAMP_PLANES,
+    WRITES,
     get,
     page_of,
+    planes_of_byte,
     put,
 )
 from gcnsim.check.races.releases import joined, publish
-from gcnsim.check.races.stamps import ATOMICS, BYTES, STORES, Kind, accessor_at, stamp_for
+from gcnsim.check.races.stamps import (
+    ATOMICS,
+    BYTES,
+    DISPUTED,
+    LOADS,
+    OVERWRITTEN,
+    SITE_MASK,
+    SITE_SHIFT,
+    STORES,
+    accessor_at,
+    stamp_for,
+    wave_of,
+)
 from gcnsim.check.races.state import order_at, siblings_at
 from gcnsim.semantics.bits import has_lane, lane_bit, low_mask
 from gcnsim.semantics.primitives import compiled, trailing_zeros
 from gcnsim.semantics.state import LANES, PointerLayout, Wave, wave_at
 from gcnsim.semantics.types import i64, u64
 
+_SPLIT = OVERWRITTEN  # in place of a dword's last write, if each of its bytes has a history
+
+
+@compiled
+def _are_all_like(writes: Stamps, access: int) -> bool:
+    """Say whether the instruction of an access made all the writes, as in a histogram."""
+    differing = (writes[0] ^ access) | (writes[1] ^ access if writes[1] else 0)
+    return differing >> SITE_SHIFT & SITE_MASK == 0
+
+
+@compiled
+def _pair(page: int, plane: int, address: int, whole_line: bool) -> Stamps:
+    return get(page, plane, address, whole_line), get(page, plane + 1, address, whole_line)
+
+
+@compiled
+def _is_uniform(page: int, address: int) -> bool:
+    """Say whether all dwords of a line have one history."""
+    writes, reads = _pair(page, WRITES, address, True), _pair(page, READS, address, True)
+    return writes[0] | writes[1] | reads[0] | reads[1] >= 0
+
+
+@compiled
+def _splits(order: Any, page: int, address: int, access: int) -> bool:
+    """Give each byte of a dword a history, once two waves use different ones. Say if it has."""
+    last_write = get(page, WRITES, address, False)
+    if last_write == _SPLIT or access & BYTES == BYTES:
+        return last_write == _SPLIT
+    last = last_write or get(page, READS, address, False)
+    if not last or last & access & BYTES or wave_of(order, last) == order.number:
+        return False
+    for plane in range(STAMP_PLANES):
+        stamp = get(page, plane, address, False)
+        for byte in range(4):
+            if stamp >> byte & 1:
+                own = stamp & ~BYTES | 1 << byte
+                put(order, page, planes_of_byte(byte) + plane, address, False, own)
+    put(order, page, WRITES, address, False, _SPLIT)
+    return True
+
 
 @compiled
 def _visit(
-    wave: Wave, order: Any, accessor: Any, address: int, whole_line: bool, access: int, part: Part
-) -> bool:
-    """Check and record a dword, or a whole line. Return False if that line's dwords differ."""
-    page = page_of(order, address)
-    if not page:
-        return True
-    writes = (
-        get(page, LAST_WRITES, address, whole_line),
-        get(page, OTHER_WRITES, address, whole_line),
-    )
-    reads = get(page, LAST_READS, address, whole_line), get(page, OTHER_READS, address, whole_line)
-    if writes[0] | writes[1] | reads[0] | reads[1] < 0:
-        return False
-    if accessor.kind < Kind.STORE:
+    wave: Wave, order: Any, accessor: Any, planes: int, address: int, access: int, part: Part
+) -> None:
+    """Check and record a byte, a dword or a whole line, whose history begins at `planes`."""
+    page, whole_line = order.page, part[2] == LINE
+    writes = _pair(page, planes + WRITES, address, whole_line)
+    reads = _pair(page, planes + READS, address, whole_line)
+    if accessor.kind & LOADS:
         if writes[0]:
             check_read(wave, order, accessor, writes, access, part)
-        plane, before, after = LAST_READS, reads, remembered(order, accessor, reads, access)
+        plane, before, after = planes + READS, reads, remembered(order, accessor, reads, access)
     else:
-        plane, before, after = LAST_WRITES, writes, (access, i64(0))
-        if writes[0] | reads[0]:
+        plane, before, after = planes + WRITES, writes, (access, i64(0))
+        if accessor.kind & ATOMICS and not reads[0] and _are_all_like(writes, access):
+            is_own = wave_of(order, writes[0]) == order.number
+            after = access | writes[0] & DISPUTED, writes[1] if is_own else writes[0]
+        elif writes[0] | reads[0]:
             after = check_write(wave, order, accessor, writes, reads, access, part)
     put(order, page, plane, address, whole_line, after[0])
     if after[1] != before[1]:
         put(order, page, plane + 1, address, whole_line, after[1])
-    return True
 
 
 @compiled
@@ -83,14 +130,19 @@ def record_global(wave_address: int, state: int) -> int:
     while lanes:
         run, address, end = _next_run(wave, lanes, order.size)
         to_host, lanes = wave.pointers[trailing_zeros(run)] - address, lanes & ~run
-        may_be_whole = True
-        while address < end:
-            whole_line = may_be_whole and address & LINE - 1 == 0 and end - address >= LINE
-            length = LINE if whole_line else min(end - address, 4 - (address & 3))
-            access = stamp | low_mask(min(length, 4)) << (address & 3) & BYTES
-            part = run, address + to_host, length
-            may_be_whole = _visit(wave, order, accessor, address, whole_line, access, part)
-            address += length if may_be_whole else 0
+        while address < end and page_of(order, address):
+            planes, length = 0, min(end - address, 4 - (address & 3))
+            access = stamp | low_mask(length) << (address & 3)
+            if (
+                address & LINE - 1 == 0
+                and end - address >= LINE
+                and _is_uniform(order.page, address)
+            ):
+                length = LINE
+            elif _splits(order, order.page, address, access):
+                planes, length, access = planes_of_byte(address & 3), 1, stamp | 1 << (address & 3)
+            _visit(wave, order, accessor, planes, address, access, (run, address + to_host, length))
+            address += length
     conclude(wave, order, accessor, stamp)
     return 0
 
@@ -104,10 +156,8 @@ def _acquire_all(wave: Wave, order: Any, accessor: Any) -> None:
         for address in range(start & -4, start + order.size if start != previous else 0, 4):
             page = page_of(order, address)
             if page:
-                writes = (
-                    get(page, LAST_WRITES, address, False),
-                    get(page, OTHER_WRITES, address, False),
-                )
+                writes = _pair(page, WRITES, address, False)
+                writes = (i64(0), i64(0)) if writes[0] == _SPLIT else writes
                 acquire(order, accessor, address, writes, get(page, RELEASES, address, False))
         previous = start
 
@@ -116,17 +166,16 @@ def _acquire_all(wave: Wave, order: Any, accessor: Any) -> None:
 def _release_all(wave: Wave, order: Any, accessor: Any, lanes: int, afar: bool) -> None:
     """A store replaces a dword's releases with its own. An atomic adds its own to them."""
     begin_release(order, accessor)
-    own, is_store = (
-        publish(order, stamp_for(order, accessor)) if afar else 0,
-        accessor.kind & STORES,
-    )
-    before, after, previous = 0, own, 0
+    own = publish(order, stamp_for(order, accessor)) if afar else 0
+    is_store, before, after, previous = accessor.kind & STORES != 0, 0, own, (i64(0), i64(0))
     while lanes:
         run, address, end = _next_run(wave, lanes, order.size)
         lanes &= ~run
-        address, previous = end if address == previous else address, address
+        if (address, end) == previous:
+            continue
+        previous = address, end
         while address < end and page_of(order, address):
-            whole_line = is_store != 0 and address & LINE - 1 == 0 and end - address >= LINE
+            whole_line = is_store and address & LINE - 1 == 0 and end - address >= LINE
             whole_line = whole_line and get(order.page, RELEASES, address, True) >= 0
             head = get(order.page, RELEASES, address, False)
             # Bytes that share a dword may be different waves' flags.

@@ -14,7 +14,7 @@ from gcnsim.check.races.conflicts import CAUSE_SHIFT, Conflict
 from gcnsim.check.races.global_history import record_global, synchronise_globally
 from gcnsim.check.races.messages import Party
 from gcnsim.check.races.releases import search_releases
-from gcnsim.check.races.stamps import SITE_MASK, SITE_SHIFT, WAVE_SHIFT, Stream
+from gcnsim.check.races.stamps import SITE_MASK, SITE_SHIFT, WAVE_SHIFT, Kind, Stream
 from gcnsim.check.races.state import ORDER, TRACKER
 from gcnsim.check.races.static.survey import Survey
 from gcnsim.check.waits.waitcnt import counts_of
@@ -60,6 +60,11 @@ class Races(Observer):
         self._cleared = self._tracker.reshape(1).view(np.uint8)[_CLEARED]
         context.on_begin.append(self._begin)
         context.on_finish.append(self.arena.finish)
+
+    @property
+    def steps_searched(self) -> int:
+        """How many nodes the last launch visited to find the order between workgroups."""
+        return int(self._tracker["steps"])
 
     def _begin(self, launch: LaunchFacts) -> None:
         self.arena.begin(launch.threads)
@@ -143,6 +148,8 @@ class Races(Observer):
     def _in_global(
         self, out: Emitter, site: Site, access: MemoryAccess, accessor: Accessor
     ) -> None:
+        if accessor["kind"] == Kind.SEED:
+            return
         if access.kind is not Access.READ or accessor["acquires"]:
             with out.after(access.move):
                 out.emit("close_global", self._state)

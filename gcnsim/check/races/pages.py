@@ -13,8 +13,10 @@ from gcnsim.semantics.primitives import at, compiled
 from gcnsim.semantics.state import offset_of
 from gcnsim.semantics.types import i64
 
-LAST_WRITES, OTHER_WRITES, LAST_READS, OTHER_READS, RELEASES = range(5)
-PLANES = RELEASES + 1
+# A history has two planes of writes and two of reads. Those of single bytes follow the releases.
+WRITES, READS, STAMP_PLANES = 0, 2, 4
+RELEASES = STAMP_PLANES
+PLANES = RELEASES + 1 + 4 * STAMP_PLANES
 PAGE_BITS, LINE = 12, 64
 MIXED = -1
 _LINES, _DWORDS = (1 << PAGE_BITS) // LINE, LINE // 4
@@ -22,11 +24,16 @@ _PAGES = offset_of("pages", TRACKER)
 
 
 @compiled
+def planes_of_byte(byte: int) -> int:
+    return RELEASES + 1 + byte * STAMP_PLANES
+
+
+@compiled
 def page_of(order: Any, address: int) -> int:
     """Return the address of a page's directories, or 0 if the host has no memory for them."""
     if address >> PAGE_BITS != order.page_number:
         arena, order.page_number = arena_at(tracker_at(order.tracker).arena), address >> PAGE_BITS
-        order.page = entry_for(arena, order.tracker + _PAGES, order.page_number, LINE)
+        order.page = entry_for(arena, order.tracker + _PAGES, order.page_number, 8 * PLANES)
     return order.page
 
 

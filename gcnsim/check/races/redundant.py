@@ -1,8 +1,8 @@
 """Holds back a race on a load until the wave that made it uses the value.
 
 Where a tensor is smaller than the workgroup, Triton lets several waves load each element, and masks
-the stores of all but one. And a compiler may hoist a load out of its condition, and select its value
-afterwards. What goes nowhere cannot go wrong.
+the stores of all but one. And a compiler may hoist a load out of its condition, and select its
+value afterwards. What goes nowhere cannot go wrong.
 """
 
 from typing import Any

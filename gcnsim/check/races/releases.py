@@ -197,6 +197,7 @@ def search_releases(order_address: int, _: int) -> int:
     limit = _STEPS_WHEN_TIRED if is_tired else MOST_NODE_BYTES
     tracker.searches = tracker.searches % 0xFFFF_FFFF + 1
     found, steps = _search(order, root, _releaser_at(entry), limit)
+    tracker.steps += steps
     tracker.steps_in_vain += 0 if found else steps
     unlock(order.tracker + _SEARCH_LOCK)
     gave_up = not found and steps >= limit and not order.query[2]

@@ -25,11 +25,12 @@ SITE_MASK = (1 << WAVE_SHIFT - SITE_SHIFT) - 1
 class Kind(IntEnum):
     """What an access was in the source, as far as its machine code tells. Each is a bit."""
 
+    SEED = 0  # of a compare-and-swap, which would notice a stale value. It is not followed
     LOAD = 1
     PEEK = 2  # it decides whether to try a swap, which would notice a stale value
     VOLATILE_LOAD = 4  # it bypasses the cache for data, and is waited for at once
     RELAXED_LOAD = 8  # the same without the wait, so it was atomic, or was written in assembly
-    ATOMIC_LOAD = 16  # a poll, a look at a flag, or the seed of a compare-and-swap
+    ATOMIC_LOAD = 16  # a poll, or a look at a flag
     STORE = 32  # plain or atomic
     DATA_STORE = 64  # certainly not atomic
     UPDATE = 128

@@ -38,7 +38,8 @@ TRACKER = struct_of(
     ("apart", "u1", CACHE_LINE),  # padding, since threads keep writing what follows
     "node_bytes",  # the size of the graph of releases, which also orders its nodes
     "searches",
-    "steps_in_vain",  # of the searches that found nothing
+    "steps",  # that they took
+    "steps_in_vain",  # that those took which found nothing
     "search_lock",
 )
 

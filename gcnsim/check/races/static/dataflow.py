@@ -37,6 +37,7 @@ _cells: dict[Register, int] = defaultdict(count(1).__next__)
 _LDS = 0  # all of LDS is one cell; the negative of a VGPR's cell is for its inactive lanes
 _EXEC = frozenset(_cells[each] for each in EXEC.dwords())
 _VGPRS = frozenset(_cells[Register("v", n)] for n in range(256))
+_PASSED = frozenset(_cells[Register("v", n)] for n in range(32))  # arguments and results
 
 
 class AccessTaints(NamedTuple):
@@ -76,9 +77,10 @@ def _operands(instruction: Instruction) -> _Operands:
             _cells[d] for each in named if isinstance(each, Register) for d in each.dwords()
         )
 
-    # EXEC chooses lanes. Only a branch takes it as a value that matters here.
+    # EXEC chooses lanes. Only a branch, or a copy that records the way taken, uses its value.
+    copies = instruction.unit is Unit.SALU and Trait.MOVE in instruction.traits
     reads = {_cells[each] for each in instruction.reads}
-    reads -= set() if instruction.flow is Flow.BRANCH else _EXEC
+    reads -= set() if instruction.flow is Flow.BRANCH or copies else _EXEC
     writes = tuple(_cells[each] for each in sorted(instruction.writes))
     data, expected = cells(*_DATA_ROLES), cells()
     if instruction.access and instruction.access.operation == "cmpst":
@@ -118,7 +120,8 @@ class Dataflow:
         self.branches: dict[int, int] = {}  # the taint of each one's condition, by pc
         self.choices: dict[int, list[int]] = {}  # the loads that each selection is the first for
         self.steering = 0  # what decides a branch or EXEC, and all that escapes
-        self.escaped = 0  # what goes where it cannot be followed
+        self.escaped = 0  # what goes where it cannot be followed, and all that is passed
+        self.passed = 0  # what a callee or a caller may take
         self.shared = 0  # what is passed to other waves through LDS
         self.stored = 0  # what is written to any memory
         self.addressing = 0  # what forms an address
@@ -126,6 +129,7 @@ class Dataflow:
         self.is_whole = flows.isdisjoint([*_CALLS, Flow.INDIRECT_JUMP, Flow.IRREGULAR])
         known = {_cells[register]: taint for register, taint in (initial or {}).items()}
         self._solve(dict.fromkeys(_VGPRS, UNKNOWN) if initial is None else known)
+        self.escaped |= self.passed
         self.steering |= self.escaped
 
     def after(self, pc: int, past_barriers: bool = True) -> Iterator[int]:
@@ -179,7 +183,7 @@ class Dataflow:
             self.branches[site.pc] = taint
             self.steering |= taint
         elif instruction.flow in (*_CALLS, Flow.INDIRECT_JUMP):
-            self.escaped |= _taint(state, _VGPRS)
+            self.passed |= _taint(state, _PASSED)
             state.update((cell, state.get(cell, 0) | UNKNOWN) for cell in _VGPRS)
         elif instruction.semantic == "s_getpc_b64":
             taint = VARIABLE
@@ -195,6 +199,7 @@ class Dataflow:
             state[cell] = taint
         if not _EXEC.isdisjoint(operands.writes):
             self.steering |= taint
+            state.update(dict.fromkeys(_EXEC, taint & self.sources.any_load))
             self._switch_lanes(state)
 
     def _select(self, state: _State, pc: int, operands: _Operands) -> int:

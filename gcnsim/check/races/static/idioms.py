@@ -87,9 +87,9 @@ class Idioms:
         is_coherent = self._config.processor.caches.is_coherent_load(site.instruction.modifiers)
         if result & self._seeds:
             acquires = is_coherent and self._invalidates
-            return Idiom(Kind.ATOMIC_LOAD, protocol if acquires else Protocol.NONE)
-        # LDS has no cache, so there the bit may only show a poll that cannot be followed.
-        if is_coherent and (not in_lds or result & flow.escaped):
+            return Idiom(Kind.ATOMIC_LOAD, protocol) if acquires else Idiom(Kind.SEED)
+        # LDS has no cache, so there the bit may only show a poll whose loop is in another function.
+        if is_coherent and (not in_lds or result & flow.passed):
             return Idiom(self._kind_of_coherent(site, result, access.size), protocol)
         if result & flow.steering and self._precedes_swap(pc, in_lds):
             return Idiom(Kind.PEEK)
@@ -146,9 +146,9 @@ class Idioms:
         return not in_lds and bool(result & flow.stored & ~matters)
 
     def _is_volatile(self, store: Site) -> bool:
-        """LLVM waits for a volatile store at once, but also before a fence, barrier or release."""
+        """LLVM waits for a volatile store at once, but also before a fence or a release."""
         following = self._after_its_wait(store)
-        if not following or _invalidates(following) or following.semantic == "s_barrier":
+        if not following or _invalidates(following):
             return False
         return not following.access or following.access.kind == "load"
 

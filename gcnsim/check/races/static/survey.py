@@ -44,7 +44,7 @@ class Survey:
         return self._idioms.get(pc) or self._analyse(pc)
 
     def original_of(self, pc: int) -> tuple[Idioms, int]:
-        """Return where an instruction was before it was instrumented, which would hide its idiom."""
+        """Return an instruction's place before instrumentation, which would hide its idiom."""
         pc = self._context.original_pc(pc)
         return self.around(pc), pc
 
