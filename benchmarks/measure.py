@@ -16,6 +16,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 from workloads import BENCHMARKS
 
@@ -159,6 +160,21 @@ def tenfold_grid(benchmark):
     return {"growth": 10 * seconds / ten_tenths, "before": memory[0], "after": memory[1]}
 
 
+def race_history(benchmark):
+    """The bytes in which the check for races remembers global memory, and how both costs grow."""
+    from gcnsim.check.races.arena import Arena
+
+    tenth, whole = (Simulated(benchmark, benchmark.size // n, "checked") for n in (10, 1))
+    ten_tenths, seconds = best_times(
+        lambda: [tenth.run() for _ in range(10)], whole.run, reset=whole.reset
+    )
+    whole.workload.verify()
+    with mock.patch.object(Arena, "finish", autospec=True, side_effect=Arena.finish) as finish:
+        before, after = (job.run() or finish.call_args[0][0].used for job in (tenth, whole))
+    share, growth = after / whole.workload.output.nbytes, 10 * seconds / ten_tenths
+    return {"bytes": after, "share": share, "memory growth": after / before, "growth": growth}
+
+
 def timed_memory(benchmark):
     """Both grids fill the chip, whose waves take most of the memory."""
     memory = []
@@ -214,6 +230,7 @@ MEASUREMENTS = {
     **{mode: functools.partial(on_gcnsim, mode=mode) for mode in MODES},
     **{f"{mode}-interrupted": functools.partial(interrupted, mode=mode) for mode in MODES},
     "grid": tenfold_grid,
+    "history": race_history,
     "timed-memory": timed_memory,
     "threads": two_threads,
     "pocl": lambda benchmark: on_opencl(benchmark, benchmark.size, "Portable"),

@@ -127,6 +127,14 @@ TABLES = {
         memory("grid", "A tenth", "before"),
         memory("grid", "The whole", "after"),
     ],
+    "Checked runs. The history is what the check for races keeps of global memory.": [
+        Column("history", "History, kB", figure("bytes", "history"), ",.0f", 1e3),
+        Column("history", "History / output", figure("share", "history"), ".2f"),
+        Column(
+            "history", "History / that of a tenth of the grid", figure("memory growth", "history")
+        ),
+        Column("history", "Time / that of a tenth", figure("growth", "history")),
+    ],
 }
 
 

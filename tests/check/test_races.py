@@ -136,6 +136,12 @@ TWINS = {
             FENCE;
             out[i] = tile[i - 64];
         }"""),
+    "a ticket does not order LDS": (1, 256, {"lds-race"}, """
+        volatile LOCAL int tile[256];
+        tile[i] = i;
+        int ticket = ADD(flags, 1);
+        if (SOUND) BARRIER;
+        out[i] = ticket + tile[i >= 64 ? i - 64 : i];"""),
     "a flag without a release": (2, 64, {"coherence"}, """
         if (g) { data[i] = i; STORE(flags, 1, SOUND ? RELEASE : RELAXED); }
         else { while (!LOAD(flags, ACQUIRE)) {} out[i] = data[i]; }"""),

@@ -1,31 +1,27 @@
 """Holds a new access to a dword against the earlier ones, in LDS and in global memory alike.
 
 A dword's history has two writes: the last, and the most telling of those that it did not supersede.
-A *part* is the lanes that may be at the dword, and the host's address and length of its bytes.
 """
 
-from enum import IntEnum
 from typing import Any
 
-from gcnsim.check.log import report_in_detail
-from gcnsim.check.races.lanes import has_one_address, is_unchanged, lanes_at, lost_lanes
+from gcnsim.check.races.diagnosis import blame, report_dispute
+from gcnsim.check.races.lanes import Part, is_unchanged
 from gcnsim.check.races.order import is_ordered, is_ordered_locally
-from gcnsim.check.races.redundant import hold
-from gcnsim.check.races.releases import fact_behind, is_full, node_at
+from gcnsim.check.races.releases import fact_behind
 from gcnsim.check.races.stamps import (
     AGREED,
     BYTES,
     COHERENT_LOADS,
     DISPUTED,
     OVERWRITTEN,
-    SITE_MASK,
-    SITE_SHIFT,
     STORES,
     Kind,
     Stream,
     View,
     accessor_of,
     continued,
+    is_made_from,
     is_same_access,
     may_be_unknown,
     sibling_of,
@@ -33,30 +29,15 @@ from gcnsim.check.races.stamps import (
     wave_of,
 )
 from gcnsim.check.races.state import FILTER_WORDS, siblings_at, tracker_at
-from gcnsim.check.races.static.sources import IN_LANE, UNSCALED
+from gcnsim.check.races.static.sources import IN_LANE
 from gcnsim.semantics.bits import lane_bit
-from gcnsim.semantics.primitives import compiled, load, trailing_zeros
+from gcnsim.semantics.primitives import compiled
 from gcnsim.semantics.state import Wave
-from gcnsim.semantics.types import i64, u8, u64
+from gcnsim.semantics.types import i64
 
 Stamps = tuple[int, int]
-Part = tuple[int, int, int]
-CAUSE_SHIFT = 25  # in a report's `other`, above the number of the rival's instruction
 _FILTER_BITS = 64 * FILTER_WORDS - 5  # a prime, so that strided dwords use them all
 _MEMORY = int(View.MEMORY)
-
-
-class Conflict(IntEnum):
-    """What is wrong between two accesses."""
-
-    UNORDERED = 0
-    DISPUTE = 1  # a store and an atomic are unordered, which matters if a load reads the outcome
-    STALE = 2  # they are ordered, but a cache may hide the first
-    NOT_LANDED = 3  # a release did not wait for the first
-    NOT_AWAITED = 4  # the second did not wait for an acquire
-    LANES_DIFFER = 5  # they are lanes of one store
-    LOST_UPDATE = 6  # likewise, and the lanes had loaded the place
-    TOO_MANY_RELEASES = 7  # it is not known
 
 
 @compiled
@@ -90,29 +71,6 @@ def rival_among(order: Any, accessor: Any, stamps: Stamps, access: int) -> int:
 
 
 @compiled
-def _address_of(wave: Wave, accessor: Any, lanes: int, pointer: int) -> int:
-    """Convert a host address that the lanes reach to an offset in LDS, or to a device address."""
-    lane = trailing_zeros(lanes) & u64(63)
-    return pointer - (wave.lds if accessor.in_lds else wave.pointers[lane] - wave.addresses[lane])
-
-
-@compiled
-def _blame(wave: Wave, order: Any, accessor: Any, rival: int, part: Part) -> None:
-    if not order.rival:
-        order.rival, order.rival_address = rival, _address_of(wave, accessor, part[0], part[1])
-    order.racing |= lanes_at(wave, order.size, part)
-
-
-@compiled
-def _report(wave: Wave, order: Any, accessor: Any, conflict: int, lanes: int, details: Any) -> None:
-    """The details are an address, and the stamps of the access, of its rival and of a release."""
-    other = i64(conflict) << CAUSE_SHIFT | details[2] >> SITE_SHIFT & SITE_MASK
-    lanes = u64(0) if accessor.stream == Stream.SCALAR else lanes
-    if not hold(wave, order, accessor.reporter, other, lanes, details):
-        report_in_detail(wave, accessor.reporter, other, lanes, details)
-
-
-@compiled
 def _in_filter(pointer: int) -> tuple[int, int]:
     word, bit = divmod((pointer >> 2) % _FILTER_BITS, 64)
     return word, lane_bit(bit)
@@ -132,7 +90,7 @@ def check_read(
         word, bit = _in_filter(part[1])
         rival = 0 if is_after_one or order.clock.agreed[word] & bit else rival
     if rival:
-        _blame(wave, order, accessor, rival, part)
+        blame(wave, order, accessor, rival, part)
 
 
 @compiled
@@ -169,14 +127,6 @@ def remembered(order: Any, accessor: Any, stamps: Stamps, access: int) -> Stamps
 
 
 @compiled
-def _is_made_from(order: Any, store: Any, read: int, sort: int) -> bool:
-    """Test one of a load's bits in the taint of a store's data."""
-    bit = accessor_of(order, read).source + sort
-    is_known = sort < bit < store.taint_bits
-    return is_known and load(u8, store.taint + (bit >> 3)) >> (bit & 7) & 1 != 0
-
-
-@compiled
 def _load_behind(order: Any, store: Any, reads: Stamps, access: int) -> int:
     """Return the wave's own read of this place, if the store's data is made from it; else 0.
 
@@ -185,7 +135,7 @@ def _load_behind(order: Any, store: Any, reads: Stamps, access: int) -> int:
     for read in reads:
         is_own = read & access & BYTES != 0 and wave_of(order, read) == order.number
         is_recent = is_own and time_of(order, read) > order.barrier_time
-        if is_recent and _is_made_from(order, store, read, IN_LANE):
+        if is_recent and is_made_from(order, store, read, IN_LANE):
             return read
     return 0
 
@@ -196,24 +146,11 @@ def _dispute(wave: Wave, order: Any, accessor: Any, writes: Stamps, access: int,
     if writes[0] & DISPUTED and not accessor.kind & STORES:
         return DISPUTED
     for earlier in writes:
-        may_dispute = (
-            earlier & access & BYTES and accessor.disputes & accessor_of(order, earlier).kind
-        )
-        if (
-            may_dispute
-            and not earlier & OVERWRITTEN
-            and not is_ordered(order, earlier, accessor, _MEMORY)
-        ):
+        meets = earlier & access & BYTES != 0 and not earlier & OVERWRITTEN
+        disputes = meets and accessor.disputes & accessor_of(order, earlier).kind != 0
+        if disputes and not is_ordered(order, earlier, accessor, _MEMORY):
             siblings_at(order.siblings).has_dispute |= accessor.in_lds
-            details = _address_of(wave, accessor, part[0], part[1]), access, earlier, i64(0)
-            _report(
-                wave,
-                order,
-                accessor,
-                Conflict.DISPUTE.value,
-                lanes_at(wave, order.size, part),
-                details,
-            )
+            report_dispute(wave, order, accessor, earlier, access, part)
             return DISPUTED
     return 0
 
@@ -267,48 +204,9 @@ def check_write(
             return access | AGREED | (last if is_again else 0), first
     rival = rival or rival_among(order, accessor, reads, access)
     if rival:
-        _blame(wave, order, accessor, rival, part)
+        blame(wave, order, accessor, rival, part)
     access |= _dispute(wave, order, accessor, writes, access, part)
     latest, kept = remembered(order, accessor, writes, access)
     if is_store and not kept and not is_again and not last & ~access & BYTES:
         kept = _overwritten(wave, order, accessor, writes, part)
     return latest, kept
-
-
-@compiled
-def _diagnose(order: Any, accessor: Any, rival: int) -> tuple[int, int]:
-    """Return the Conflict with a rival, and the stamp of any release that is at fault."""
-    if is_ordered(order, rival, accessor, _MEMORY):
-        return Conflict.STALE.value, 0
-    if accessor.in_lds or sibling_of(order, rival) >= 0 or not tracker_at(order.tracker).search:
-        return Conflict.UNORDERED.value, 0
-    if is_full(order):
-        return Conflict.TOO_MANY_RELEASES.value, 0
-    acquired, pending = order.clock.remote[_MEMORY], order.pending.remote[_MEMORY]
-    if fact_behind(order, pending, rival, False):
-        return Conflict.NOT_AWAITED.value, 0
-    fact = fact_behind(order, acquired, rival, True)
-    return (Conflict.NOT_LANDED.value, node_at(fact).release) if fact else (0, 0)
-
-
-@compiled
-def conclude(wave: Wave, order: Any, accessor: Any, stamp: int) -> None:
-    """Report what the dwords of one access have shown."""
-    if order.rival:
-        tracker_at(order.tracker).has_reported = True
-        conflict, release = _diagnose(order, accessor, order.rival)
-        details = order.rival_address, stamp, order.rival, release
-        _report(wave, order, accessor, conflict, order.racing, details)
-    if order.overlapping:
-        # rocSPARSE lets a whole wave divide one element, and means that to happen once.
-        is_scaled = order.reloaded and not _is_made_from(order, accessor, order.reloaded, UNSCALED)
-        if is_scaled and has_one_address(wave, wave.lanes):
-            order.reloaded = 0
-        lanes = lost_lanes(wave, accessor.data, order.size, order.overlapping, order.reloaded != 0)
-        if lanes:
-            conflict = Conflict.LOST_UPDATE.value if order.reloaded else Conflict.LANES_DIFFER.value
-            address = _address_of(wave, accessor, lanes, wave.pointers[trailing_zeros(lanes)])
-            _report(
-                wave, order, accessor, conflict, lanes, (address, stamp, order.reloaded or stamp, 0)
-            )
-    order.rival = order.racing = order.overlapping = order.reloaded = 0

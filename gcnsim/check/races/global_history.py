@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from gcnsim.check.races.conflicts import Part, Stamps, check_read, check_write, conclude, remembered
-from gcnsim.check.races.lanes import changed_lanes, has_one_address
+from gcnsim.check.races.conflicts import Stamps, check_read, check_write, remembered
+from gcnsim.check.races.diagnosis import conclude
+from gcnsim.check.races.lanes import Part, changed_lanes, has_one_address
 from gcnsim.check.races.order import acquire, begin_release, release_by_atomic
 from gcnsim.check.races.pages import (
     LINE,

@@ -6,6 +6,9 @@ from gcnsim.semantics.primitives import address_of, at, compiled, load, trailing
 from gcnsim.semantics.state import LANES, ROW_BYTES, Wave
 from gcnsim.semantics.types import i64, u8, u32, u64
 
+# Some of an access: the lanes that may be there, and the host's address and length of its bytes.
+Part = tuple[int, int, int]
+
 
 @compiled
 def _rows(wave: Wave, word: int) -> int:
@@ -19,7 +22,7 @@ def _stored_byte(wave: Wave, data: int, lane: int, pointer: int) -> int:
 
 
 @compiled
-def lanes_at(wave: Wave, size: int, part: tuple[int, int, int]) -> int:
+def lanes_at(wave: Wave, size: int, part: Part) -> int:
     """Return those of a part's lanes that do reach its bytes."""
     lanes, start, length = part
     found = u64(0)
@@ -30,7 +33,7 @@ def lanes_at(wave: Wave, size: int, part: tuple[int, int, int]) -> int:
 
 
 @compiled
-def is_unchanged(wave: Wave, data: int, size: int, part: tuple[int, int, int]) -> bool:
+def is_unchanged(wave: Wave, data: int, size: int, part: Part) -> bool:
     """Say whether a store would leave the bytes of a part as they are."""
     lanes, start, length = part
     while lanes and data:

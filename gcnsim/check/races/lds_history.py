@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from gcnsim.check.races.conflicts import check_read, check_write, conclude, rival_among
+from gcnsim.check.races.conflicts import check_read, check_write, rival_among
+from gcnsim.check.races.diagnosis import conclude
 from gcnsim.check.races.lanes import changed_lanes, has_one_address
 from gcnsim.check.races.order import acquire, begin_release, clear, release_by_atomic
 from gcnsim.check.races.stamps import (

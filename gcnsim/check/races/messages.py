@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gcnsim.check.log import Explanation, Mention, Site
-from gcnsim.check.races.conflicts import Conflict
+from gcnsim.check.races.diagnosis import Conflict
 from gcnsim.check.races.releases import MOST_NODE_BYTES
 from gcnsim.check.races.stamps import ATOMICS, STORES, Kind
 from gcnsim.check.races.static.polls import Poll

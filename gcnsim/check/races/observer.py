@@ -10,7 +10,7 @@ from gcnsim.check.log import Explanation, Site
 from gcnsim.check.races import global_accesses, lds_history, messages, order  # noqa: F401
 from gcnsim.check.races.accessors import Accessor, Accessors, cache_of
 from gcnsim.check.races.arena import Arena
-from gcnsim.check.races.conflicts import CAUSE_SHIFT, Conflict
+from gcnsim.check.races.diagnosis import CAUSE_SHIFT, Conflict
 from gcnsim.check.races.global_history import record_global, synchronise_globally
 from gcnsim.check.races.messages import Party
 from gcnsim.check.races.releases import search_releases

@@ -11,8 +11,8 @@ from typing import Any
 import numba
 
 from gcnsim.engine.raw_memory import struct_of
-from gcnsim.semantics.primitives import at, compiled, struct_at
-from gcnsim.semantics.types import i64
+from gcnsim.semantics.primitives import at, compiled, load, struct_at
+from gcnsim.semantics.types import i64, u8
 
 BYTES = 15
 AGREED = 1 << 4  # a store of the value that a concurrent store had left
@@ -150,3 +150,11 @@ def sibling_of(order: Any, stamp: int) -> int:
     """Return the index of a stamp's wave in this wave's workgroup, or -1 if it is in another."""
     index = wave_of(order, stamp) - order.number + order.index
     return index if 0 <= index < order.waves else -1
+
+
+@compiled
+def is_made_from(order: Any, store: Any, read: int, sort: int) -> bool:
+    """Test one of a load's bits in the taint of a store's data."""
+    bit = accessor_of(order, read).source + sort
+    is_known = sort < bit < store.taint_bits
+    return is_known and load(u8, store.taint + (bit >> 3)) >> (bit & 7) & 1 != 0
