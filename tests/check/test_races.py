@@ -89,6 +89,12 @@ TWINS = {
     "a read of what only others have stored": (3, 64, {"race"}, """
         data[SOUND || g < 2 ? 0 : 1] = data[2 + flags[i]] = 1;
         out[g * 64 + i] = data[flags[i + 64]];"""),
+    "a sum that the slowest wave reads": (1, 128, {"race"}, """
+        if (i == 0) data[0] = 0;
+        BARRIER;
+        for (int n = 0; n < (i < 64 ? 3 : 1) + flags[0]; n++) ADD(data + (i & 1), 1);
+        if (SOUND) BARRIER;
+        if (i < 2) out[i] = data[i];"""),
     "volatile data": (1, 128, {"race"}, """
         volatile GLOBAL int *v = data;
         v[i] = i;

@@ -104,10 +104,8 @@ def _worth(order: Any, accessor: Any, earlier: int, access: int) -> int:
     is_own, is_remote = wave_of(order, earlier) == order.number, sibling_of(order, earlier) < 0
     kind = accessor_of(order, earlier).kind
     lacks |= kind < accessor.kind < Kind.STORE  # it is a load with more rivals
-    if kind & STORES and not lacks:  # it stays until an atomic from afar has been held against it
-        lacks = is_own if accessor.in_lds else not is_remote
-        if not lacks:
-            return 0
+    if kind & STORES and not lacks:  # an atomic from further away may yet dispute it
+        return i64(is_own if accessor.in_lds else not is_remote)
     if not lacks and is_ordered_locally(order, earlier, accessor, _MEMORY):
         return 0
     return 1 + i64(not is_own) + 2 * i64(is_remote) + 4 * i64(lacks)
