@@ -164,13 +164,13 @@ def race_history(benchmark):
     """The bytes in which the check for races remembers global memory, and how both costs grow."""
     from gcnsim.check.races.arena import Arena
 
-    tenth, whole = (Simulated(benchmark, benchmark.size // n, "checked") for n in (10, 1))
+    with mock.patch.object(Arena, "__init__", autospec=True, side_effect=Arena.__init__) as made:
+        tenth, whole = (Simulated(benchmark, benchmark.size // n, "checked") for n in (10, 1))
     ten_tenths, seconds = best_times(
         lambda: [tenth.run() for _ in range(10)], whole.run, reset=whole.reset
     )
     whole.workload.verify()
-    with mock.patch.object(Arena, "finish", autospec=True, side_effect=Arena.finish) as finish:
-        before, after = (job.run() or finish.call_args[0][0].used for job in (tenth, whole))
+    before, after = (call.args[0].used for call in made.call_args_list)
     share, growth = after / whole.workload.output.nbytes, 10 * seconds / ten_tenths
     return {"bytes": after, "share": share, "memory growth": after / before, "growth": growth}
 

@@ -13,7 +13,6 @@ from gcnsim.check.races.stamps import (
     DISPUTED,
     STORES,
     accessor_at,
-    continued,
     is_repetition,
     is_same_access,
     may_be_unknown,
@@ -97,13 +96,15 @@ def note_lds_read(wave: Wave, state: Row, accessor_address: Immediate, size: Imm
                 reads[(wave.pointers[lane] - lds >> 2) + extra] = stamp | BYTES
         return
     last, other = _table(wave, order, _LAST_WRITES), _table(wave, order, _OTHER_WRITES)
-    lanes = _lanes_in_lds(wave, size)
+    # As in `continued`, the wave's reads since it last synchronised share their bytes.
+    lanes, recent = _lanes_in_lds(wave, size), min(order.published + 1, order.last_time)
+    recent <<= order.time_shift
     while lanes:
         lane, lanes = i64(trailing_zeros(lanes)), lanes & lanes - u64(1)
         dword, covered = _reached(wave, lane, size)
         while covered:
             access, read = stamp | covered & BYTES, reads[dword]
-            reads[dword] = continued(order, read, access) or access
+            reads[dword] = access | (read & BYTES if read >= recent else 0)
             if may_race and (other[dword] or not _is_settled(order, last[dword])):
                 part = lane_bit(lane), lds + 4 * dword, i64(4)
                 check_read(wave, order, accessor, (last[dword], other[dword]), access, part)
