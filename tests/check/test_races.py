@@ -296,6 +296,25 @@ def test_a_barrier_orders_the_waves_of_a_workgroup(first, second):
     assert not Twin(".s", f"{start}\n{first}\ns_barrier\n{second}").blames(1, 128)
 
 
+@pytest.mark.parametrize(("records", "races"), [(1024, True), (1020, False), (1012, False)])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_only_the_dwords_of_a_wide_buffer_store_that_are_in_range_race(records, races, threads):
+    text = f"""
+        s_mov_b64 s[16:17], s[8:9]
+        s_mov_b32 s18, {records}
+        s_mov_b32 s19, 0x20000
+        v_lshlrev_b32 v4, 4, v0
+        s_cmp_eq_u32 s2, 0
+        s_cbranch_scc1 1f
+        a: buffer_store_dwordx4 v[0:3], v4, s[16:19], 0 offen
+        s_endpgm
+        1:
+        b: global_load_dword v5, v2, s[8:9] offset:1020"""
+    assert Twin(".s", text).blames(2, 64, threads=threads) == (
+        {("race", "a", "b")} if races else set()
+    )
+
+
 @pytest.mark.parametrize("memory", ["race", "lds-race"])
 def test_lanes_conflict_in_assembly(memory):
     store, load = {

@@ -14,6 +14,7 @@ from gcnsim.check.races.stamps import ATOMICS, LOADS, accessor_at
 from gcnsim.check.races.state import order_at, tracker_at
 from gcnsim.semantics.bits import has_lane, lane_bit
 from gcnsim.semantics.handlers import helper
+from gcnsim.semantics.memory.addressing import ADD_THREAD_ID, SWIZZLE, buffer_base
 from gcnsim.semantics.memory.bounds import find_region, region_for
 from gcnsim.semantics.primitives import address_of, at, call, compiled, trailing_zeros
 from gcnsim.semantics.state import LANES, Access, PointerLayout, Wave
@@ -86,9 +87,27 @@ def _record(wave: Wave, order: Any, accessor: Any) -> None:
 
 
 @helper
+def join_dwords(wave: Wave, state: Row, descriptor: Row, size: Immediate) -> None:
+    """Let the first dword of a wide buffer access stand for all, if they follow it in range."""
+    lanes, order = wave.lanes & ~wave.dropped, order_at(address_of(state))
+    is_raw = not descriptor[1] & SWIZZLE and not descriptor[3] & ADD_THREAD_ID
+    if lanes and is_raw and wave.layout != PointerLayout.DENSE:
+        first = wave.addresses[trailing_zeros(lanes)]
+        start, end, _ = region_for(wave, first, Access.READ)
+        end = min(end, buffer_base(descriptor) + descriptor[2]) - size + 1
+        if first < end and not _lanes_outside(wave, lanes, start, end):
+            order.joined_size = size
+
+
+@helper
 def open_global(wave: Wave, state: Row, accessor_address: Immediate, size: u32) -> None:
     """Begin an access. A load that does not acquire ends here too, and needs no `close_global`."""
     order, accessor = order_at(address_of(state)), accessor_at(accessor_address)
+    if order.dwords_left:
+        order.dwords_left -= 1
+        return
+    width, order.joined_size = order.joined_size or i64(size), 0
+    order.dwords_left = (width - i64(size)) // 4
     tracker, is_load = tracker_at(order.tracker), accessor.kind & LOADS != 0
     left, lanes = wave.lanes & ~wave.dropped, u64(0)
     if left and not is_load:
@@ -101,7 +120,7 @@ def open_global(wave: Wave, state: Row, accessor_address: Immediate, size: u32) 
     order.lanes = lanes
     if not lanes:
         return
-    order.accessor, order.size = accessor_address, size
+    order.accessor, order.size = accessor_address, width
     if arena_at(tracker.arena).is_threaded:
         _lock_pages(wave, order, arena_at(tracker.arena))
     if not accessor.kind & ATOMICS:
@@ -116,7 +135,8 @@ def close_global(wave: Wave, state: Row) -> None:
     order = order_at(address_of(state))
     if order.lanes and accessor_at(order.accessor).kind & ATOMICS:
         _record(wave, order, accessor_at(order.accessor))
-    _unlock_pages(order)
+    if not order.dwords_left:
+        _unlock_pages(order)
 
 
 @helper

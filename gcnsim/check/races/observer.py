@@ -155,6 +155,9 @@ class Races(Observer):
                 out.emit("close_global", self._state)
         size = out.constant(self._bytes_needed(site)) if access.is_fused else out.size_of(access)
         with (out.after if access.is_fused else out.before)(access.move):
+            if access is out.accesses[0] and _is_wide_and_raw(site.instruction):
+                descriptor = access.translation.named_words["descriptor"]
+                out.emit("join_dwords", self._state, descriptor, 4 * len(out.accesses))
             out.emit("open_global", self._state, accessor.address, size)
 
     def _bytes_needed(self, load: Site) -> int:
@@ -179,3 +182,11 @@ class Races(Observer):
             return explanation
         between = functools.partial(self._survey.lies_between, ours.site.pc, theirs.site.pc)
         return explanation._replace(is_cured_by=between)
+
+
+def _is_wide_and_raw(instruction: Instruction) -> bool:
+    """Say whether an instruction reaches a buffer by offset alone, one dword after another."""
+    access = instruction.access
+    if not access or access.space != "buffer" or instruction.modifiers.get("idxen"):
+        return False
+    return access.kind != "atomic" and not access.components and access.size > 4

@@ -94,6 +94,8 @@ ORDER = struct_of(
     # These serve the current access.
     "accessor",  # the address of its ACCESSOR
     "size",  # bytes a lane
+    "joined_size",  # that of the next, if it stands for all dwords of its instruction
+    "dwords_left",  # of those
     ("lanes", "u8"),  # those that reach global memory with a history
     ("stripes", "u8"),  # a mask of the locks that it holds
     "rival",  # the stamp of the first access that it conflicts with
