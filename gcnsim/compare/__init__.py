@@ -27,6 +27,7 @@ def compare(
     from gcnsim.compare.pair import SharedInput
     from gcnsim.compare.separately import compare_separately
     from gcnsim.compare.timed import with_timing
+    from gcnsim.engine.observer import Observer
 
     if not isinstance(original, Kernel) or not isinstance(other, Kernel):
         raise LaunchError('compare takes two kernels, such as module["name"], then their arguments')
@@ -34,5 +35,5 @@ def compare(
     address_map = map_between(original, other)
     verdict = compare_in_lockstep(given, other, address_map) if address_map else None
     if verdict is None:
-        verdict = compare_separately(given, other)
+        verdict = compare_separately(given, other, (Observer(), Observer()))
     return with_timing(verdict, given, other) if options.get("timing") else verdict

@@ -12,6 +12,7 @@ from gcnsim.compare.verdict import Divergence, Verdict, extended
 from gcnsim.device.reports.places import labelled
 from gcnsim.device.run import Run
 from gcnsim.engine.execute.dispatch import Schedule
+from gcnsim.engine.observer import Observer
 from gcnsim.errors import KernelFault
 
 _OTHER_SCHEDULES = {
@@ -20,12 +21,15 @@ _OTHER_SCHEDULES = {
 }
 
 
-def compare_separately(given: SharedInput, other: Kernel) -> Verdict:
+def compare_separately(
+    given: SharedInput, other: Kernel, observers: tuple[Observer, Observer]
+) -> Verdict:
+    """Compare by results. `observers` watch the run of each side that the verdict gives."""
     pair = Pair(given, other)
     first, second = pair.first(), pair.second()
-    expected = first.run_alone()
+    expected = first.run_alone(observers[0])
     try:
-        actual = second.run_alone(after=expected.run)
+        actual = second.run_alone(observers[1], after=expected.run)
     except KernelFault as fault:
         failure = with_finding(of_fault(fault), new_finding(expected.run, fault.findings))
         return Verdict(divergence=failure, original=expected.run, other=None)
