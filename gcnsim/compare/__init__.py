@@ -25,7 +25,7 @@ def compare(
     from gcnsim.compare.address_map import map_between
     from gcnsim.compare.lockstep import compare_in_lockstep
     from gcnsim.compare.pair import SharedInput
-    from gcnsim.compare.separately import compare_separately
+    from gcnsim.compare.results.separately import compare_separately
     from gcnsim.compare.timed import with_timing
     from gcnsim.engine.observer import Observer
 

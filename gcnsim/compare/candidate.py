@@ -5,7 +5,7 @@ import numpy as np
 from gcnsim.compare.address_map import AddressMap
 from gcnsim.compare.link import NOTES
 from gcnsim.compare.operands import place_of
-from gcnsim.compare.stores import StoreLog
+from gcnsim.compare.results.stores import StoreLog
 from gcnsim.device.running import RunningDispatch
 from gcnsim.engine.emitter import Emitter, WaveConfig, is_vector
 from gcnsim.engine.observer import Observer, WaveSpace

@@ -6,7 +6,7 @@ from gcnsim import isa
 from gcnsim.compare.candidate import Candidate
 from gcnsim.compare.link import SCALAR, Diverged
 from gcnsim.compare.reference import Reference
-from gcnsim.compare.stores import host_address
+from gcnsim.compare.results.stores import host_address
 from gcnsim.compare.verdict import Divergence
 from gcnsim.device.reports.places import labelled
 from gcnsim.device.running import RunningDispatch

@@ -7,13 +7,13 @@ from gcnsim.api.module import Kernel
 from gcnsim.compare.address_map import AddressMap
 from gcnsim.compare.candidate import Candidate
 from gcnsim.compare.divergences import DivergenceReport
-from gcnsim.compare.failures import new_finding, of_fault, with_finding
-from gcnsim.compare.final_state import Difference, first_difference
-from gcnsim.compare.heaps import in_heap
 from gcnsim.compare.link import LINK, Diverged
 from gcnsim.compare.pair import FinishedSide, Pair, SharedInput, Side
 from gcnsim.compare.reference import Reference
-from gcnsim.compare.stores import host_address
+from gcnsim.compare.results.failures import new_finding, of_fault, with_finding
+from gcnsim.compare.results.final_state import Difference, first_difference
+from gcnsim.compare.results.heaps import in_heap
+from gcnsim.compare.results.stores import host_address
 from gcnsim.compare.verdict import Divergence, Verdict, extended
 from gcnsim.device.hostcall.replies import BadRequest
 from gcnsim.device.run import Run

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from gcnsim.api.module import Kernel
-from gcnsim.compare.failures import of_fault
 from gcnsim.compare.pair import Pair, SharedInput, Side
+from gcnsim.compare.results.failures import of_fault
 from gcnsim.compare.verdict import Verdict
 from gcnsim.device.run import Run
 from gcnsim.errors import KernelFault

@@ -6,7 +6,7 @@ Only ROCm's allocator knows which parts of a slab are in use, so a slab is compa
 import numpy as np
 
 from gcnsim.compare.counterparts import Counterparts, Pairs
-from gcnsim.compare.final_state import Difference, in_memory
+from gcnsim.compare.results.final_state import Difference, in_memory
 from gcnsim.device.memory.buffers import Buffer
 from gcnsim.device.running import RunningDispatch
 

@@ -3,11 +3,11 @@
 import contextlib
 
 from gcnsim.api.module import Kernel
-from gcnsim.compare.failures import new_finding, of_fault, with_finding
-from gcnsim.compare.final_state import Difference, first_difference
-from gcnsim.compare.heaps import has_results_in_heap, in_heap
 from gcnsim.compare.pair import FinishedSide, Pair, SharedInput, Side
-from gcnsim.compare.stores import StoreLog, host_address
+from gcnsim.compare.results.failures import new_finding, of_fault, with_finding
+from gcnsim.compare.results.final_state import Difference, first_difference
+from gcnsim.compare.results.heaps import has_results_in_heap, in_heap
+from gcnsim.compare.results.stores import StoreLog, host_address
 from gcnsim.compare.verdict import Divergence, Verdict, extended
 from gcnsim.device.reports.places import labelled
 from gcnsim.device.run import Run

@@ -1,0 +1,1 @@
+"""Compare two kernels by their results: memory, output, findings and faults."""
