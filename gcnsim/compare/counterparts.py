@@ -1,20 +1,123 @@
-"""Match the variables of two modules, and translate pointers from one into the other."""
+"""Match the data of two modules, start it alike, and translate pointers from one to the other."""
 
-from collections.abc import Iterator
+import itertools
+import threading
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gcnsim.api.module import Kernel
-from gcnsim.codeobject import CodeObject, Symbol
-from gcnsim.device.loader import Image, variables
+from gcnsim.api.module import Kernel, Module
+from gcnsim.codeobject import CodeObject
+from gcnsim.compare.data_map import DataMap, Piece
+from gcnsim.device.loader import Image
 from gcnsim.device.memory.buffers import Buffer, Memory
 from gcnsim.device.options import LaunchOptions
 
 Pairs = Iterator[tuple[Buffer, Buffer]]  # the same memory on each side
 
+_POINTER = 8
+
+
+class Stretch(NamedTuple):
+    """Pieces that lie alike on both sides, so that one look at the `whole` often serves for all."""
+
+    whole: Piece
+    pieces: list[Piece]
+
+
+class Twins:
+    """An image of the original, and the second module's `copy` that answers to it."""
+
+    def __init__(self, image: Image, copy: Image) -> None:
+        self.image, self.copy, self.map = image, copy, DataMap(image.code, copy.code)
+        self.shared = _stretches(sorted(self.map.variables + self.map.anonymous), image, copy)
+        self.variables, self.anonymous = (
+            [
+                stretch
+                for stretch in _stretches(pieces, image, copy)
+                if image.is_writable(stretch.whole.start)
+                and copy.is_writable(stretch.whole.start + stretch.whole.delta)
+            ]
+            for pieces in (self.map.variables, sorted(self.map.anonymous))
+        )
+        self.moves = [stretch.whole for stretch in _stretches(self.map.pieces, image, copy)]
+        theirs = {*copy.relocated}
+        moved = ((at, self.map.moved(at)) for at in image.relocated)
+        self._relocated = [(at, there) for at, there in moved if there and there in theirs]
+
+    def moved(self, address: int) -> int:
+        """Translate an address by the data or the function that it is in. Any other stays."""
+        if (found := self.map.moved(address)) is not None:
+            return found
+        index = bisect_left(self._functions, (address + 1,))
+        if index and address < (function := self._functions[index - 1]).end:
+            return address + function.delta
+        return address
+
+    def loaders_pointers(self, data: np.ndarray, start: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield the offset of each relocated pointer that is as loaded, with the copy's own."""
+        first, last = (bisect_left(self._relocated, (at,)) for at in (start, start + data.size - 7))
+        for at, there in self._relocated[first:last]:
+            if np.array_equal(data[at - start :][:_POINTER], self.image.loaded[at:][:_POINTER]):
+                yield at - start, self.copy.loaded[there:][:_POINTER]
+
+    @cached_property
+    def _functions(self) -> list[Piece]:
+        return sorted(
+            Piece(each.address, each.address + each.size, twin.address - each.address, each.name)
+            for each in self.image.code.symbols.values()
+            if each.kind == "function" and (twin := self.copy.code.symbols.get(each.name))
+        )
+
+
+class _Reloaded:
+    """The second kernel's module, loaded again so that a comparison can set its data."""
+
+    def __init__(self, original: Kernel, other: Kernel, overlaid: bool) -> None:
+        self.key = self.key_of(original, other)
+        theirs = other.module.images.loaded
+        if original.module is other.module and not overlaid:
+            namesakes = {image: image.code for image in theirs}
+        else:
+            namesakes = _namesakes(original, other)
+        self.module = other.module.with_objects(other.module.objects)
+        self.module.lifetime.assume_started()
+        images = self.module.images
+        if overlaid:
+            images.bases = {code: image.base for image, code in namesakes.items()}
+        else:
+            images.bases = {image.code: image.base for image in theirs}
+        self.twins = [Twins(image, images.load(code)) for image, code in namesakes.items()]
+        self.copies = {image: images.load(image.code) for image in theirs}
+
+    @staticmethod
+    def key_of(original: Kernel, other: Kernel) -> object:
+        return original.code, other.code, original.module.images.loaded, other.module.images.loaded
+
+
+class _Cache(threading.local):
+    """Keeps a module's last reloadings, whose cost grows with its size. Each thread has its own."""
+
+    def __init__(self) -> None:
+        self._kept: WeakKeyDictionary[Module, dict[object, _Reloaded]] = WeakKeyDictionary()
+
+    def reloaded(self, original: Kernel, other: Kernel, overlaid: bool) -> _Reloaded:
+        kept = self._kept.setdefault(other.module, {})
+        purpose = overlaid, original.module is other.module
+        if purpose not in kept or kept[purpose].key != _Reloaded.key_of(original, other):
+            kept[purpose] = _Reloaded(original, other, overlaid)
+        return kept[purpose]
+
+
+_CACHE = _Cache()
+
 
 class Counterparts:
-    """Loads `other` again as `second`, with its variables set as the original's are now.
+    """Loads `other` again as `second`, with its data set as the original's is now.
 
     If `overlaid`, its objects are loaded at the addresses of the original's.
     """
@@ -27,72 +130,83 @@ class Counterparts:
         for kernel in (original, other):
             kernel.start(options)
             kernel.module.images.load(kernel.code)
-        theirs = other.module.images.loaded
-        if original.module is other.module and not overlaid:
-            namesakes = {image: image.code for image in theirs}
-        else:
-            namesakes = _namesakes(original, other)
-
-        module = other.module.with_objects(other.module.objects)
-        module.lifetime.assume_started()
+        reloaded = _CACHE.reloaded(original, other, overlaid)
+        self.twins, module = reloaded.twins, reloaded.module
         module.device.heap = original.module.device.heap  # of which each launch forks a copy
-        self.second, images = Kernel(module, other.code, other.name), module.images
-        if overlaid:
-            images.bases = {code: image.base for image, code in namesakes.items()}
-        else:
-            images.bases = {image.code: image.base for image in theirs}
-        self._images = {image: images.load(code) for image, code in namesakes.items()}
+        self.second = Kernel(module, other.code, other.name)
 
-        shared = {(image.code, symbol.name) for _, _, image, symbol in self._shared_variables()}
-        for image in theirs:
-            copy = images.load(image.code)
-            for symbol in variables(image.code):
-                if (image.code, symbol.name) not in shared and _has_changed(image, symbol):
-                    _bytes_of(copy, symbol)[:] = _bytes_of(image, symbol)
-        for image, symbol, copy, counterpart in self._shared_variables():
-            if _has_changed(image, symbol):
-                _bytes_of(copy, counterpart)[:] = self.translated(_bytes_of(image, symbol))
+        for copy in module.images.loaded:
+            copy.reset()
+        for image, copy in reloaded.copies.items():
+            copy.take_changes(image)  # what only the second has is as its own module has it
+        for twins in self.twins:
+            self._start_alike(twins)
+
+    def moves(self) -> list[tuple[int, int, int]]:
+        """List the original's data that the second kernel has elsewhere, as (start, end, delta).
+
+        These are device addresses, in order, and no two ranges overlap.
+        """
+        return sorted(
+            (twins.image.base + piece.start, twins.image.base + piece.end, delta)
+            for twins in self.twins
+            for piece in twins.moves
+            if (delta := piece.delta + twins.copy.base - twins.image.base)
+        )
 
     def variables(self, first: Memory, second: Memory) -> Pairs:
-        """Yield the variables that both kernels have and can write, as each side holds them."""
-        for image, symbol, copy, counterpart in self._shared_variables():
-            if image.is_writable(symbol) and copy.is_writable(counterpart):
-                here, there = image.base + symbol.address, copy.base + counterpart.address
-                ours, theirs = first.view(here, symbol.size), second.view(there, symbol.size)
-                if ours is not None and theirs is not None:
-                    name = f"the variable {symbol.name}"
-                    yield Buffer(name, here, ours), Buffer(name, there, theirs)
+        """Yield the variables that both kernels can write and that may differ, on each side."""
+        for twins in self.twins:
+            yield from _unlike(twins, twins.variables, first, second)
 
-    def translated(self, data: np.ndarray) -> np.ndarray:
-        """Return the first side's bytes, with each pointer into its module moved to the second."""
-        words = data[: data.size // 8 * 8].view(np.uint64)
-        result = data
-        for image in self._images:
+    def anonymous(self, first: Memory, second: Memory) -> Pairs:
+        """Yield likewise the writable data that has no symbol."""
+        for twins in self.twins:
+            yield from _unlike(twins, twins.anonymous, first, second)
+
+    def translated(self, data: np.ndarray, address: int = 0) -> np.ndarray:
+        """Return the first side's bytes at `address`, with each pointer moved to the second's."""
+        skew = min(-address % _POINTER, data.size)
+        aligned = slice(skew, skew + (data.size - skew) // _POINTER * _POINTER)
+        words, result = data[aligned].view(np.uint64), data
+        for twins in self.twins:
+            image = twins.image
             inside = (words >= image.base) & (words < image.base + image.memory.size)
             if inside.any():
                 pointers, which = np.unique(words[inside], return_inverse=True)
-                moved = [self._moved(image, pointer) for pointer in pointers.tolist()]
+                moved = [self._moved(twins, pointer) for pointer in pointers.tolist()]
                 result = result.copy()
-                result[: words.nbytes].view(np.uint64)[inside] = np.array(moved, np.uint64)[which]
+                result[aligned].view(np.uint64)[inside] = np.array(moved, np.uint64)[which]
+        for twins in self.twins:
+            for offset, pointer in twins.loaders_pointers(data, address - twins.image.base):
+                result = result.copy() if result is data else result
+                result[offset:][:_POINTER] = pointer
         return result
 
-    def _moved(self, image: Image, pointer: int) -> int:
-        """Translate a pointer. What no symbol covers, such as a string, is taken not to move."""
-        if self._overlaid:
-            return self.return_addresses.get(pointer, pointer)
-        copy, address = self._images[image], pointer - image.base
-        for symbol in image.code.symbols.values():
-            covers = 0 <= address - symbol.address < symbol.size
-            if covers and (found := copy.code.symbols.get(symbol.name)):
-                return copy.base + found.address + address - symbol.address
-        return copy.base + address
+    def _moved(self, twins: Twins, pointer: int) -> int:
+        address = pointer - twins.image.base
+        if not self._overlaid:
+            return twins.copy.base + twins.moved(address)
+        if pointer in self.return_addresses:
+            return self.return_addresses[pointer]
+        return twins.copy.base + (twins.map.moved(address) or address)
 
-    def _shared_variables(self) -> Iterator[tuple[Image, Symbol, Image, Symbol]]:
-        for image, copy in self._images.items():
-            for symbol in variables(image.code):
-                found = copy.code.symbols.get(symbol.name)
-                if found and found.size == symbol.size:
-                    yield image, symbol, copy, found
+    def _start_alike(self, twins: Twins) -> None:
+        """Give the copy what has changed in the original. The rest keeps its own initial value."""
+        image, copy = twins.image, twins.copy
+        for (start, end, delta, _), pieces in twins.shared:
+            if not image.has_changed(start, end) and not copy.has_changed(
+                start + delta, end + delta
+            ):
+                continue
+            for start, end, delta, _ in pieces:
+                there = slice(start + delta, end + delta)
+                if image.has_changed(start, end):
+                    copy.memory[there] = self.translated(
+                        image.memory[start:end], image.base + start
+                    )
+                else:
+                    copy.memory[there] = copy.loaded[there]
 
 
 def _namesakes(original: Kernel, other: Kernel) -> dict[Image, CodeObject]:
@@ -111,11 +225,23 @@ def _namesakes(original: Kernel, other: Kernel) -> dict[Image, CodeObject]:
     return found
 
 
-def _bytes_of(image: Image, symbol: Symbol) -> np.ndarray:
-    return image.memory[symbol.address :][: symbol.size]
+def _stretches(pieces: Iterable[Piece], image: Image, copy: Image) -> list[Stretch]:
+    def key(piece: Piece) -> object:
+        return piece.delta, image.buffer_at(piece.start), copy.buffer_at(piece.start + piece.delta)
+
+    groups = ([*group] for _, group in itertools.groupby(pieces, key))
+    return [Stretch(each[0]._replace(end=max(p.end for p in each)), each) for each in groups]
 
 
-def _has_changed(image: Image, symbol: Symbol) -> bool:
-    """Say whether an earlier launch, or the user, has changed a variable since its loading."""
-    initial = image.initial[symbol.address : symbol.address + symbol.size]
-    return _bytes_of(image, symbol).tobytes() != initial
+def _unlike(twins: Twins, stretches: list[Stretch], first: Memory, second: Memory) -> Pairs:
+    def sides(piece: Piece) -> Pairs:
+        here, there = twins.image.base + piece.start, twins.copy.base + piece.start + piece.delta
+        size = piece.end - piece.start
+        ours, theirs = first.view(here, size), second.view(there, size)
+        if ours is not None and theirs is not None and not np.array_equal(ours, theirs):
+            yield Buffer(piece.name, here, ours), Buffer(piece.name, there, theirs)
+
+    for whole, pieces in stretches:
+        if any(sides(whole)):
+            for piece in pieces:
+                yield from sides(piece)

@@ -1,6 +1,7 @@
 """A module's code objects in device memory, each loaded when something first needs it."""
 
 import threading
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -55,11 +56,60 @@ class Image:
             yield image.code
             images += [other for other in image.imports if other not in images]
 
-    def is_writable(self, symbol: Symbol) -> bool:
-        return any(
-            segment.writable and 0 <= symbol.address - segment.address < segment.size
-            for segment in self.code.segments
-        )
+    def buffer_at(self, address: int) -> Buffer | None:
+        """Return the segment that holds an address of the object."""
+        index = bisect_right(self.buffers, self.base + address, key=lambda each: each.address)
+        found = self.buffers[index - 1] if index else None
+        return found if found and self.base + address < found.end else None
+
+    def is_writable(self, address: int) -> bool:
+        return (buffer := self.buffer_at(address)) is not None and buffer.writable
+
+    @cached_property
+    def variables(self) -> list[Symbol]:
+        return list(variables(self.code))
+
+    @cached_property
+    def relocated(self) -> list[int]:
+        """The addresses of the pointers that the loader has filled in, in order."""
+        return sorted(each.address for each in self.code.relocations if each.kind.endswith("64"))
+
+    @property
+    def loaded(self) -> np.ndarray:
+        """The bytes of `memory` as they were loaded."""
+        return np.frombuffer(self.initial, np.uint8)
+
+    def has_changed(self, start: int, end: int) -> bool:
+        """Say whether a launch, or the user, has changed some of these bytes since the loading."""
+        return not np.array_equal(self.memory[start:end], self.loaded[start:end])
+
+    def reset(self) -> None:
+        """Undo every change since the loading."""
+        for part in self.changed_parts():
+            self.memory[part] = self.loaded[part]
+
+    def take_changes(self, other: "Image") -> None:
+        """Make the changes that another image of this object has had, at whatever address."""
+        for part in other.changed_parts():
+            self.memory[part] = other.memory[part]
+            for at in self.relocated:
+                if part.start <= at < part.stop and not other.has_changed(at, at + 8):
+                    self.memory[at : at + 8] = self.loaded[at : at + 8]
+
+    def changed_parts(self) -> list[slice]:
+        return [part for part in self._mutable if self.has_changed(part.start, part.stop)]
+
+    @cached_property
+    def _mutable(self) -> list[slice]:
+        """The writable segments, and the constants, which the host may set."""
+        parts = [slice(each.address, each.end) for each in self.code.segments if each.writable]
+        constants = (each for each in self.variables if not self.is_writable(each.address))
+        for symbol in sorted(constants, key=lambda each: each.address):
+            start, end = symbol.address, symbol.address + symbol.size
+            if parts and 0 <= start - parts[-1].stop < _PAGE:  # one look serves for neighbours
+                start = parts.pop().start
+            parts.append(slice(start, end))
+        return parts
 
 
 class LoadedKernel(NamedTuple):

@@ -39,7 +39,7 @@ def in_memory(pairs: Pairs, counterparts: Counterparts) -> Iterator[Difference]:
         expected, actual = ours.bytes, theirs.bytes
         if np.array_equal(expected, actual):
             continue
-        differs = (expected != actual) & (counterparts.translated(expected) != actual)
+        differs = (expected != actual) & (counterparts.translated(expected, ours.address) != actual)
         if differs.any():
             divergence, offset = _in_buffer(ours, actual, differs)
             yield Difference(divergence, (ours.address + offset, theirs.address + offset))

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gcnsim.device.hostcall.replies import BadRequest, Reply
-from gcnsim.device.loader import Images, variables
+from gcnsim.device.loader import Images
 from gcnsim.device.memory.buffers import Buffer, Memory, private_copies
 from gcnsim.device.memory.zones import HEAP_TABLES, HEAPS, AddressSlot
 from gcnsim.engine.raw_memory import untouched_memory
@@ -206,9 +206,10 @@ def allocator_variables_restored(images: Images, memory: Memory) -> Iterator[Non
     """Undo changes to malloc's tables, which before v5 are a variable and hold timestamps."""
     saved: list[tuple[np.ndarray, np.ndarray]] = []
     for image in images.loaded:
-        for symbol in filter(image.is_writable, variables(image.code)):
+        for symbol in image.variables:
             nameless = symbol.name.startswith("__unnamed_")  # ROCm strips its libraries
-            if nameless and _LEAST_TABLE_BYTES <= symbol.size <= _TABLE_BYTES:
+            is_table = nameless and _LEAST_TABLE_BYTES <= symbol.size <= _TABLE_BYTES
+            if is_table and image.is_writable(symbol.address):
                 tables = memory.view(image.base + symbol.address, symbol.size)
                 saved += [] if tables is None else [(tables, tables.copy())]
     yield
