@@ -3,12 +3,13 @@
 import functools
 
 from gcnsim.check.context import CheckContext
-from gcnsim.check.log import VERBS, Explanation, Site, report
+from gcnsim.check.log import VERBS, report
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.ir import MemoryAccess
 from gcnsim.engine.observer import Observer
 from gcnsim.isa import Instruction
 from gcnsim.isa.processors import MOST_LDS
+from gcnsim.rules.explanations import Explanation, Site
 from gcnsim.semantics.bits import has_lane, lane_bit
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.memory.bounds import is_widened

@@ -9,7 +9,7 @@ of its own, so that a flood of findings cannot hide another instruction or anoth
 """
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numba
@@ -17,7 +17,7 @@ import numpy as np
 
 from gcnsim.engine.emitter import Constants
 from gcnsim.engine.raw_memory import struct_of, struct_view, untouched_memory
-from gcnsim.isa import Instruction
+from gcnsim.rules.explanations import Explanation, Site
 from gcnsim.semantics.primitives import at, compare_and_swap, compiled, fetch_add, struct_at
 from gcnsim.semantics.state import Access, Wave, offset_of
 from gcnsim.semantics.types import i64
@@ -45,33 +45,6 @@ _MOST_PROBES = 64
 _Details = tuple[int, int, int, int]
 _entry_at = struct_at(numba.from_dtype(_ENTRY))
 VERBS = {Access.READ: "reads", Access.WRITE: "writes", Access.ATOMIC: "updates"}
-
-
-class Site(NamedTuple):
-    """An instruction, and the device address at which it stands."""
-
-    pc: int
-    instruction: Instruction
-
-
-class Mention(NamedTuple):
-    """A further instruction that a finding names, under a label such as "written"."""
-
-    label: str
-    site: Site
-    wave: tuple[int, int] | None = None  # the workgroup and the wave that ran it, if another did
-
-
-class Explanation(NamedTuple):
-    """The words of a finding, without its places."""
-
-    kind: str
-    summary: str
-    mentions: Sequence[Mention] = ()  # the first is the finding's related instruction
-    fix: str | None = None
-    address: int | None = None  # in global memory; the finding names the element there
-    culprit: Mention | None = None  # stands in for the reporter's instruction and wave
-    is_cured_by: Callable[[int], bool] = lambda _: False  # tests the pc of a skipped barrier
 
 
 # An explainer takes a report's `other`, and then its details: one from `report`, and four from

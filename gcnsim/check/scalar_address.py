@@ -8,12 +8,13 @@ the access reaches the byte that the sum names.
 import functools
 
 from gcnsim.check.context import CheckContext
-from gcnsim.check.log import VERBS, Explanation, Site, report
+from gcnsim.check.log import VERBS, report
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.ir import MemoryAccess
 from gcnsim.engine.observer import Observer
 from gcnsim.engine.translate.scalar_memory import soffset_unit
 from gcnsim.isa import Instruction, Unit
+from gcnsim.rules.explanations import Explanation, Site
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.state import Wave
 from gcnsim.semantics.types import Immediate, i64, u32, u64

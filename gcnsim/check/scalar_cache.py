@@ -10,12 +10,13 @@ from typing import Any
 import numba
 
 from gcnsim.check.context import CheckContext
-from gcnsim.check.log import Explanation, Mention, Site, report
+from gcnsim.check.log import report
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.execute.workers import group_of
 from gcnsim.engine.observer import Observer
 from gcnsim.engine.raw_memory import struct_of
 from gcnsim.isa import Instruction, Trait, Unit
+from gcnsim.rules.explanations import Explanation, Mention, Site
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import address_of, compiled, struct_at
 from gcnsim.semantics.state import Access, Status, Wave, wave_at

@@ -3,16 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gcnsim.engine.emitter import Emitter, WaveConfig
-from gcnsim.isa import EXEC, M0, Instruction, Register, Trait, Unit
+from gcnsim.engine.emitter import Emitter
+from gcnsim.isa import EXEC, M0, Instruction, Register, Trait
+from gcnsim.rules.registers import IGNORING_EXEC, INDEXED_AS
 from gcnsim.semantics.bits import lane_bit
 from gcnsim.semantics.handlers import scalar
 from gcnsim.semantics.primitives import compiled
-from gcnsim.semantics.state import GPR_INDEXING, SGPRS
+from gcnsim.semantics.state import GPR_INDEXING
 from gcnsim.semantics.types import u32, u64
-
-INDEXED_AS = {"src0": 0, "src1": 1, "src2": 2, "vdst": 3}  # bits of M0's indexing mode
-_ALL_LANES = Unit.SCALAR | Unit.MATRIX  # these ignore EXEC
 
 
 class Displaced(NamedTuple):
@@ -63,17 +61,10 @@ def first_lane(exec_mask: u64) -> u64:
 
 def lanes_used(out: Emitter, instruction: Instruction) -> int:
     """Return the word for the mask of lanes in which the instruction uses its registers."""
-    if instruction.unit in _ALL_LANES:
+    if instruction.unit in IGNORING_EXEC:
         return out.constant(-1)
     if Trait.LANE_SELECT in instruction.traits:
         return out.compute("selected_lane", out.scalar(instruction.operands["src1"]))
     if Trait.LANE_READ in instruction.traits:
         return out.compute("first_lane", out.scalar(EXEC))
     return out.scalar(EXEC)
-
-
-def number_of(special: str, config: WaveConfig) -> int:
-    """Return the number of the first of the two SGPRs that hold a special register."""
-    place = config.place(Register(special))
-    assert place is not None
-    return (place - SGPRS) // 4

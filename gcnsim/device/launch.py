@@ -9,6 +9,7 @@ from gcnsim.device.checking import Checking, checking_of
 from gcnsim.device.device import Device
 from gcnsim.device.geometry import Geometry, geometry_of
 from gcnsim.device.hostcall.services import Service, user_services
+from gcnsim.device.ignoring import require_lines
 from gcnsim.device.loader import LoadedKernel
 from gcnsim.device.memory.buffers import KernelArguments
 from gcnsim.device.options import LaunchOptions, optional_number, ulp_of
@@ -43,7 +44,7 @@ def describe_launch(
 ) -> Launch:
     """Validate a launch. Whatever can be refused is refused here, before anything runs."""
     checking, geometry = checking_of(options), geometry_of(options, kernel.info)
-    checking.require_lines(kernel.image.reachable_code())
+    require_lines(checking.ignores, kernel.image.reachable_code())
     timing, stack = options.get("timing"), optional_number(options, "stack", 0)
     machine = timing if isinstance(timing, Machine) else device.machine
     units, cache = int(machine.parameters["chip.compute_units"]), device.translations(kernel)

@@ -21,7 +21,7 @@ from gcnsim.device.hostcall.supervision import HostFaultReport, execute
 from gcnsim.device.launch import Launch
 from gcnsim.device.memory.buffers import Memory, private_copies
 from gcnsim.device.memory.zones import RUNTIME, RUNTIME_AND_HEAPS
-from gcnsim.device.reports.findings import Findings, findings_in
+from gcnsim.device.reports.findings import Findings, findings_in, metadata_findings
 from gcnsim.device.reports.leaks import leaks_in
 from gcnsim.device.run import CheckError, Run
 from gcnsim.device.translations import Translation
@@ -91,9 +91,12 @@ class RunningDispatch:
 
     def findings(self) -> Findings:
         """Return the findings so far."""
+        launch, found = self.launch, Findings()
+        if "metadata" in launch.checking.kinds:
+            found = metadata_findings(launch.kernel, launch.places, launch.checking)
         if not self.log:
-            return Findings()
-        return findings_in(self.log, self.launch.places, self.launch.checking, self.memory)
+            return found
+        return found.followed_by(findings_in(self.log, launch.places, launch.checking, self.memory))
 
     def run(self) -> Run:
         if self.launch.is_timed:
@@ -122,11 +125,12 @@ class RunningDispatch:
                 fault.findings, fault.ignored = self.findings()
                 raise
         findings, variables = self.findings(), self.device.globals
-        kinds, leaks = launch.checking.kinds, Findings()
+        kinds = launch.checking.kinds
         if self.device.images.allocator.is_hidden:
             kinds = tuple(kind for kind in kinds if kind not in ("heap", "leak"))
         elif "leak" in kinds and self._translation.calls:
             leaks = leaks_in(self._translation.calls.blocks, launch.places, launch.checking)
+            findings = findings.followed_by(leaks)
         if kernel.image.copies and not self.device.is_fork:
             # A tool's report is of this run, whatever runs later.
             variables = Globals(
@@ -138,8 +142,8 @@ class RunningDispatch:
             globals=variables,
             host_logs=self.host.logs.arrays(),
             counts=self._counter.counts_in(kernel.image) if self._counter else None,
-            findings=findings.reported + leaks.reported,
-            ignored=findings.ignored + leaks.ignored,
+            findings=findings.reported,
+            ignored=findings.ignored,
             checked=kinds,
         )
 

@@ -11,8 +11,8 @@ import numpy as np
 from gcnsim.engine.ir import MemoryAccess, MicroOp, Word
 from gcnsim.errors import FaultKind
 from gcnsim.isa import EXEC, VCC, Constant, Operand, Register
-from gcnsim.isa.processors import Processor
 from gcnsim.isa.traits import Space
+from gcnsim.rules.registers import WaveRegisters
 from gcnsim.semantics import HANDLERS, Handler
 from gcnsim.semantics.state import (
     LANES,
@@ -39,27 +39,21 @@ _ALIGNMENT, _BLOCK_BYTES = 64, 1 << 14  # of constants
 
 
 @dataclass(frozen=True)
-class WaveConfig:
+class WaveConfig(WaveRegisters):
     """The facts about the processor and a kernel's register grant that translation depends on."""
 
-    processor: Processor
-    sram_ecc: bool
-    sgpr_count: int
-    vgpr_count: int
     ulp: int = 0  # places by which the results of approximate instructions move up
 
     def place(self, register: Register) -> int | None:
         """Return a register's offset in the wave, or None if any of it is out of range."""
-        file, index, end = register.file, register.index, register.index + register.count
+        file, index = register.file, register.index
         if file in ("v", "a"):
             row = index + (self.vgpr_count if file == "a" else 0)
-            return VGPRS + row * ROW_BYTES if end <= self.vgpr_count else None
+            return VGPRS + row * ROW_BYTES if self.grants(register) else None
         if file == "s":
-            return SGPRS + 4 * index if end <= self.sgpr_count else None
-        files = self.processor.registers
-        if file in files.below_top:
-            top = min(self.sgpr_count, files.highest_sgpr_top)
-            return SGPRS + 4 * (top - files.below_top[file] + index)
+            return SGPRS + 4 * index if self.grants(register) else None
+        if file in self.processor.registers.below_top:
+            return SGPRS + 4 * (self.number_of(file) + index)
         return _FIXED[file] + 4 * index if file in _FIXED else None
 
 

@@ -36,6 +36,25 @@ def assembly(body, *options, **directives):
     return gcnsim.load(built(listing_of(body, **directives), ".s", *options))["k"]
 
 
+def with_metadata(listing, **keys):
+    """Add metadata for `k`, which takes one buffer. `keys` are its keys, without their dots."""
+    defaults = {
+        "kernarg_segment_size": 8,
+        "kernarg_segment_align": 8,
+        "group_segment_fixed_size": 0,
+        "private_segment_fixed_size": 0,
+        "wavefront_size": 64,
+        "sgpr_count": 32,
+        "vgpr_count": 16,
+        "max_flat_workgroup_size": 1024,
+        "args": "[{.offset: 0, .size: 8, .value_kind: global_buffer, .address_space: global}]",
+    }
+    entries = {"name": "k", "symbol": "k.kd"} | defaults | keys
+    kernel = ", ".join(f".{key}: {value}" for key, value in entries.items())
+    document = f"---\namdhsa.version: [1, 2]\namdhsa.kernels: [{{{kernel}}}]\n..."
+    return f"{listing}\n.amdgpu_metadata\n{document}\n.end_amdgpu_metadata\n"
+
+
 def listing_of(body, **directives):
     defaults = {"user_sgpr_kernarg_segment_ptr": 1, "next_free_sgpr": 32, "next_free_vgpr": 16}
     descriptor = "\n".join(f".amdhsa_{k} {v}" for k, v in (defaults | directives).items())

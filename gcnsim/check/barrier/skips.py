@@ -15,11 +15,11 @@ from gcnsim.check.barrier.tracks import (
     WITHIN_WAVES,
 )
 from gcnsim.check.context import CheckContext
-from gcnsim.check.log import Explanation, Mention, Site
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.ir import MemoryAccess
 from gcnsim.engine.observer import Observer
 from gcnsim.isa import Flow, Instruction
+from gcnsim.rules.explanations import Explanation, Mention, Site
 from gcnsim.semantics.state import SHARED_APERTURE, Access
 
 

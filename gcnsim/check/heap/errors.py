@@ -16,11 +16,12 @@ from gcnsim.check.allocator.blocks import (
 from gcnsim.check.allocator.calls import POINTER, AllocatorCalls, call_in, site_of
 from gcnsim.check.context import CheckContext
 from gcnsim.check.heap.provenance import MIXED, Provenance
-from gcnsim.check.log import VERBS, Explanation, Mention, Site, report_in_detail
+from gcnsim.check.log import VERBS, report_in_detail
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.ir import MemoryAccess
 from gcnsim.engine.observer import Observer
 from gcnsim.isa import Instruction
+from gcnsim.rules.explanations import Explanation, Mention, Site
 from gcnsim.semantics.bits import has_lane, lane_bit
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.memory.bounds import is_widened

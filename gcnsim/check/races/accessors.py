@@ -5,7 +5,7 @@ from array import array
 import numpy as np
 
 from gcnsim.check.context import CheckContext
-from gcnsim.check.log import Explain, Site
+from gcnsim.check.log import Explain
 from gcnsim.check.races.messages import Party
 from gcnsim.check.races.stamps import (
     ACCESSOR,
@@ -24,6 +24,7 @@ from gcnsim.engine.ir import MemoryAccess
 from gcnsim.engine.raw_memory import untouched_memory
 from gcnsim.errors import LaunchError
 from gcnsim.isa import Instruction, Unit
+from gcnsim.rules.explanations import Site
 from gcnsim.semantics.state import Access
 
 # Two accesses of these kinds race unless they are ordered, or store the same value.

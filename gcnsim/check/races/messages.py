@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from gcnsim.check.log import Explanation, Mention, Site
 from gcnsim.check.races.diagnosis import Conflict
 from gcnsim.check.races.releases import MOST_NODE_BYTES
 from gcnsim.check.races.stamps import ATOMICS, STORES, Kind
 from gcnsim.check.races.static.polls import Poll
 from gcnsim.isa import Unit
 from gcnsim.isa.processors.description import CacheRules
+from gcnsim.rules.explanations import Explanation, Mention, Site
 
 
 class Party(NamedTuple):

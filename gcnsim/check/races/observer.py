@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from gcnsim.check.context import CheckContext, LaunchFacts
-from gcnsim.check.log import Explanation, Site
 from gcnsim.check.races import global_accesses, lds_history, messages, order  # noqa: F401
 from gcnsim.check.races.accessors import Accessor, Accessors, cache_of
 from gcnsim.check.races.arena import Arena
@@ -17,7 +16,6 @@ from gcnsim.check.races.releases import search_releases
 from gcnsim.check.races.stamps import SITE_MASK, SITE_SHIFT, WAVE_SHIFT, Kind, Stream
 from gcnsim.check.races.state import ORDER, TRACKER
 from gcnsim.check.races.static.survey import Survey
-from gcnsim.check.waits.waitcnt import counts_of
 from gcnsim.engine.codegen.native import function_address
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.ir import MemoryAccess
@@ -26,6 +24,8 @@ from gcnsim.engine.raw_memory import new_struct
 from gcnsim.engine.regions import Regions
 from gcnsim.engine.translate.lowering import is_skipped
 from gcnsim.isa import EXEC, SCC, Instruction, Register, Trait, Unit
+from gcnsim.rules.explanations import Explanation, Site
+from gcnsim.rules.waits import counts_of
 from gcnsim.semantics.state import Access, offset_of
 
 _IN_ORDER = {Unit.LDS: Stream.LDS, Unit.VMEM: Stream.LANDED}

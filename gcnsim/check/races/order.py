@@ -37,7 +37,7 @@ from gcnsim.check.races.state import (
     siblings_at,
     tracker_at,
 )
-from gcnsim.check.waits.counters import LGKM_LIMIT, VM_LIMIT
+from gcnsim.rules.waits import LGKM_LIMIT, VM_LIMIT
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import address_of, at, compiled, copy_bytes
 from gcnsim.semantics.state import Wave, offset_of

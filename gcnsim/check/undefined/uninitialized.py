@@ -6,7 +6,6 @@ from typing import cast
 import numpy as np
 
 from gcnsim.check.context import CheckContext
-from gcnsim.check.log import Explanation, Mention, Site
 from gcnsim.check.undefined.shadow import ONES, ORIGIN_SHIFT, OriginKind, ShadowLayout
 from gcnsim.check.undefined.shadow_global import GlobalShadow
 from gcnsim.check.undefined.shadow_memory import MEMORY, SLACK, Reach
@@ -17,6 +16,7 @@ from gcnsim.engine.observer import Observer
 from gcnsim.engine.raw_memory import new_struct
 from gcnsim.engine.records import WAVE_LIMIT
 from gcnsim.isa import EXEC, M0, SCC, VCC, Instruction, Register
+from gcnsim.rules.explanations import Explanation, Mention, Site
 from gcnsim.semantics.handlers import AddressParts, Shape
 from gcnsim.semantics.state import LANES, REGISTERS, ROW_BYTES, SGPRS, VGPRS, Access, offset_of
 from gcnsim.semantics.types import dwords_of

@@ -1,40 +1,16 @@
-"""Keeps a wave's outstanding loads, and works out what the wait counters prove about them.
+"""Keeps a wave's outstanding loads, and works out what the wait counters prove about them."""
 
-Nothing is assumed to finish until it must have. A load has finished on a counter after a wait for
-zero, or after a wait for n if at least n later accesses cannot overtake it: were it outstanding,
-they would be too, and the counter would be above n.
-"""
-
-from enum import IntEnum
 from typing import Any
 
 import numba
 
 from gcnsim.engine.raw_memory import struct_of
-from gcnsim.isa.processors import shared_by_all
+from gcnsim.rules.waits import LGKM_LIMIT, VM_LIMIT, Queue
 from gcnsim.semantics.primitives import address_of, compiled, copy_bytes, struct_at, trailing_zeros
 from gcnsim.semantics.types import i64, u64
 
-# An access stalls while its counter is full, so each is followed by a wait for these.
-VM_LIMIT, LGKM_LIMIT = shared_by_all(lambda each: each.wait_counters.limits)
-
-# Whatever a load can write has a slot, and a set of slots is a mask of several words.
-FIRST_SGPR_SLOT, LDS_SLOT = 256, 383
-MASK_WORDS = 6
+MASK_WORDS = 6  # of a mask of slots
 NONE = -1
-
-LOW_HALF, HIGH_HALF, BOTH_HALVES = 1, 2, 3
-
-
-class Queue(IntEnum):
-    """The counter on which an access counts, and the order in which such accesses finish."""
-
-    NONE = 0
-    MEMORY = 1  # in order, on vmcnt
-    LDS = 2  # in order, on lgkmcnt
-    FLAT = 3  # on both, but it may leave at once the one that its addresses do not need
-    SCALAR = 4  # in any order, on lgkmcnt
-
 
 # A USE says what an instruction reads and writes. Its first four fields are masks of slots folded
 # into one word, with which one test clears nearly every instruction.
@@ -164,12 +140,3 @@ def count_access(loads: Any, use: Any, site: int, lanes: int) -> None:
     if queue != Queue.MEMORY:
         load.lgkm_ticket = _UNORDERED if queue == Queue.SCALAR else loads.lgkm_issued
     _keep(loads, load)
-
-
-@compiled
-def lands_before(loads: Any, load: Any, queue: int) -> bool:
-    """Say whether an outstanding load must finish before one that joins `queue` now."""
-    vm, lgkm = waits_needed(loads, load)
-    if queue == Queue.MEMORY:
-        return lgkm == LGKM_LIMIT
-    return queue == Queue.LDS and vm == VM_LIMIT

@@ -9,19 +9,20 @@ from typing import Any
 
 import numba
 
-from gcnsim.check.log import Explanation, Mention, Site, report
+from gcnsim.check.log import report
 from gcnsim.check.usage import displacement_by
-from gcnsim.check.waits.hazard_rules import Hazard, Mark, Need, marks_of, needs_of
 from gcnsim.engine.emitter import WaveConfig
 from gcnsim.engine.raw_memory import struct_of
 from gcnsim.engine.translate.lowering import is_skipped
-from gcnsim.isa import Instruction, Register
-from gcnsim.isa.symbols import HardwareRegister
+from gcnsim.isa import Instruction
+from gcnsim.rules import shortfalls
+from gcnsim.rules.explanations import Explanation, Site
+from gcnsim.rules.hazards import Hazard, Mark, Need, bounds_of, marks_of, needs_of
+from gcnsim.rules.shortfalls import LONGEST_NOP, Shortfall, passes_of
 from gcnsim.semantics.primitives import address_of, compiled, struct_at
 from gcnsim.semantics.state import GPR_INDEXING, Wave
 from gcnsim.semantics.types import u64
 
-_LONGEST_NOP = 16
 _REMEMBERED = 32  # wait states; no rule asks for more
 _PASSES = 20  # more than any MFMA takes
 _RECENT, _CAUSE_BITS = 5, len(Hazard) + 1  # wait states in `recent`, and the bits of each
@@ -61,47 +62,30 @@ _SALU_WRITE, _MFMA_WRITE = int(Hazard.SALU_WRITE), int(Hazard.MFMA_WRITE)
 # A report's detail: the numbers of the need and the mark, what M0 added to the registers of each,
 # the distance between them, and the history's `last_nop` and `long_nop` where they bear on it.
 _DETAIL = struct.Struct("<6BH")
-_FILES = ("s", "v", "a", "vcc", "exec", "m0", "flat_scratch", "xnack_mask", "ttmp", "hwreg")
-_FILE_STARTS = {file: 256 * n for n, file in enumerate(_FILES)}
 
 history_at, spacing_at, _span_at = (
     struct_at(numba.from_dtype(each)) for each in (HISTORY, _SPACING, _SPAN)
 )
-
-
-def _bounds(register: Register) -> tuple[int, int]:
-    if register.file not in _FILE_STARTS:  # nothing writes it
-        return 0, 0
-    start = _FILE_STARTS[register.file] + register.index
-    return start, start + register.count
-
-
-def _passes(instruction: Instruction) -> int:
-    return instruction.matrix.passes if instruction.matrix else 0
-
-
-def _by_passes(wait_states: int | dict[int, int]) -> bytes:
-    if isinstance(wait_states, int):
-        return bytes([wait_states]) * _PASSES
-    return bytes(wait_states.get(passes, 0) for passes in range(_PASSES))
+_wait_states_of_nop = compiled(shortfalls.wait_states_of_nop)
 
 
 def packed_spacing(instruction: Instruction, config: WaveConfig, mode: int) -> bytes:
     def place(cause: Hazard, span: Mark | Need) -> tuple[int, int, int, int]:
         is_moot = is_skipped(instruction, mode) and cause is not Hazard.SETREG_VSKIP
         bit = span.position if mode & GPR_INDEXING and span.position is not None else _NOT_INDEXED
-        return cause, *((0, 0) if is_moot else _bounds(span.register)), bit
+        return cause, *((0, 0) if is_moot else bounds_of(span.register)), bit
 
     marks, needs = list(marks_of(instruction)), needs_of(instruction, config)
     spans, causes, wanted = [], 0, 0
     for mark in marks:
         causes |= mark.cause.value
         spans.append(_PACK_SPAN(*place(mark.cause, mark), 0, False, False, b""))
-    for need, (cause, wait_states, *exceptions) in needs:
-        reach = wait_states if isinstance(wait_states, int) else max(wait_states.values())
-        wanted |= _wanted(cause, reach)
-        spans.append(_PACK_SPAN(*place(cause, need), reach, *exceptions, _by_passes(wait_states)))
-    header = wanted, causes, _passes(instruction), len(marks), len(needs)
+    for need, rule in needs:
+        wanted |= _wanted(rule.cause, rule.reach)
+        limits = rule.reach, rule.unless_forwarded, rule.unless_rewritten
+        by_passes = bytes(map(rule.after, range(_PASSES)))
+        spans.append(_PACK_SPAN(*place(rule.cause, need), *limits, by_passes))
+    header = wanted, causes, passes_of(instruction), len(marks), len(needs)
     return struct.pack("<q4h", *header) + b"".join(spans)
 
 
@@ -117,38 +101,8 @@ def explain_hazard(
     need_number, mark_number, need_moved, mark_moved, distance, nop, long_nop = fields
     need, rule = needs_of(second, config)[need_number]
     mark = list(marks_of(first.instruction))[mark_number]
-    required = _by_passes(rule.wait_states)[_passes(first.instruction)]
-    reads = mark.cause & (Hazard.WIDE_STORE | Hazard.MFMA_READ_C)
-    verb, label = ("read", "read") if reads else ("wrote", "written")
-    summary = (
-        f"{second.mnemonic} {need.action.format(_name(need.register, need_moved))}"
-        f" {distance} wait state{'' if distance == 1 else 's'}"
-        f" after {first.instruction.mnemonic} {verb} {_name(mark.register, mark_moved)};"
-        f" it needs {required}"
-    )
-    if rule.unless_forwarded and need.register == mark.register:
-        summary += ", because the two take different numbers of passes"
-    fix = _fix(required - distance, nop)
-    if long_nop:
-        counted = long_nop % _LONGEST_NOP + 1
-        summary += f", and s_nop {long_nop} counts as {'one' if counted == 1 else counted}"
-        fix += "; hardware reads only the low four bits of an s_nop"
-    return Explanation("hazard", summary, [Mention(label, first)], fix)
-
-
-def _name(register: Register, moved_by: int) -> str:
-    if register.file == "hwreg":
-        return HardwareRegister.unpack(register.index).name
-    used = Register(register.file, register.index + moved_by, register.count)
-    return f"{used} ({register} indexed by {moved_by})" if moved_by else str(used)
-
-
-def _fix(missing: int, nop: int) -> str:
-    """Suggest s_nops. `nop` is the wait states of one just before the second instruction, or 0."""
-    more = "one more wait state" if missing == 1 else f"{missing} more wait states"
-    counts = (min(left, _LONGEST_NOP) - 1 for left in range(missing + nop, 0, -_LONGEST_NOP))
-    nops = " and ".join(f"s_nop {count}" for count in counts)
-    return f"{more} between them: {nops}" + (f" in place of s_nop {nop - 1}" if nop else "")
+    shortfall = Shortfall(need, rule, mark, distance, nop, long_nop, need_moved, mark_moved)
+    return shortfalls.explain_hazard(second, first, shortfall)
 
 
 @compiled
@@ -183,9 +137,9 @@ def idle(history: Any, wait_states: int) -> None:
 
 @compiled
 def take_nop(history: Any, operand: int) -> None:
-    wait_states = operand % _LONGEST_NOP + 1
+    wait_states = _wait_states_of_nop(operand)
     idle(history, wait_states)
-    if operand < _LONGEST_NOP:
+    if operand < LONGEST_NOP:
         history.last_nop, history.last_nop_end = wait_states, history.clock
     else:
         history.long_nop, history.long_nop_end = operand, history.clock

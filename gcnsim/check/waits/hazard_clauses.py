@@ -1,45 +1,28 @@
-"""Checks the hazard of XNACK: after a page fault, a clause of adjacent accesses is run again.
-
-So no access in a clause of several may overwrite a register that any of them reads.
-"""
+"""Follows a wave's clause of adjacent accesses, which must survive a replay after an XNACK."""
 
 from typing import Any
 
 import numba
 
-from gcnsim.check.log import Explanation, Mention, Site, report
-from gcnsim.check.waits.counters import NONE, Queue, first_common, is_load, use_at
+from gcnsim.check.log import report
+from gcnsim.check.waits.counters import NONE, first_common, is_load, use_at
 from gcnsim.check.waits.hazard import history_at
-from gcnsim.check.waits.waitcnt import name_of_slot
-from gcnsim.engine.emitter import WaveConfig
 from gcnsim.engine.raw_memory import struct_of
-from gcnsim.isa import Instruction
+from gcnsim.rules.clauses import WINDOW
+from gcnsim.rules.waits import Queue
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import address_of, compiled, struct_at
 from gcnsim.semantics.state import Wave
 from gcnsim.semantics.types import Immediate, Row, u64
 
-_WINDOW = 6  # accesses; LLVM looks back no further, so its clauses are only safe so far
 CLAUSE = struct_of(
     "end",  # the history's clock after the clause's last access
     "is_scalar",  # whether its accesses are scalar or vector
     "length",  # how many it has
-    ("uses", "i8", _WINDOW),  # a ring of the addresses of their USEs
-    ("sites", "i8", _WINDOW),  # a ring of their sites
+    ("uses", "i8", WINDOW),  # a ring of the addresses of their USEs
+    ("sites", "i8", WINDOW),  # a ring of their sites
 )
 _clause_at = struct_at(numba.from_dtype(CLAUSE))
-
-
-def explain_clause(
-    access: Instruction, earlier: Site, slot: int, config: WaveConfig
-) -> Explanation:
-    summary = (
-        f"{access.mnemonic} is in a clause that overwrites {name_of_slot(slot, access, config)},"
-        " which a replay after an XNACK reads again"
-    )
-    return Explanation(
-        "hazard", summary, [Mention("with", earlier)], "end the clause before it: s_nop 0"
-    )
 
 
 @helper
@@ -50,17 +33,17 @@ def start_clauses(state: Row) -> None:
 @compiled
 def _conflict(clause: Any) -> tuple[int, int]:
     """Return a slot that the clause writes and reads, and the ring index of an access to blame."""
-    first, last = max(clause.length - _WINDOW, 0), clause.length - 1
+    first, last = max(clause.length - WINDOW, 0), clause.length - 1
     has_loaded = False
     for n in range(first, last):
-        earlier = use_at(clause.uses[n % _WINDOW])
+        earlier = use_at(clause.uses[n % WINDOW])
         has_loaded |= is_load(earlier)
     for writer in range(first, last + 1 if has_loaded else first):
         for reader in range(first, writer + 1):  # the `waitcnt` check covers a later reader
-            written, read = clause.uses[writer % _WINDOW], clause.uses[reader % _WINDOW]
+            written, read = clause.uses[writer % WINDOW], clause.uses[reader % WINDOW]
             slot = first_common(use_at(written).writes, use_at(read).reads)
             if slot != NONE:
-                return slot, min(reader, last - 1) % _WINDOW
+                return slot, min(reader, last - 1) % WINDOW
     return NONE, 0
 
 
@@ -74,7 +57,7 @@ def join_clause(
     if clause.end != clock - 1 or clause.is_scalar != is_scalar:
         clause.length = 0
     clause.end, clause.is_scalar = clock, is_scalar
-    clause.uses[clause.length % _WINDOW], clause.sites[clause.length % _WINDOW] = use, site
+    clause.uses[clause.length % WINDOW], clause.sites[clause.length % WINDOW] = use, site
     clause.length += 1
     slot, place = _conflict(clause)
     if slot != NONE:

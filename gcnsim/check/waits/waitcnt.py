@@ -4,25 +4,15 @@ After a report the wave goes on as if the missing wait were there, so one mistak
 """
 
 import struct
-from collections.abc import Iterable
 from typing import Any
 
-from gcnsim.check.log import SITE_BITS, Explanation, Mention, Site, report
+from gcnsim.check.log import SITE_BITS, report
 from gcnsim.check.waits.counters import (
-    BOTH_HALVES,
-    FIRST_SGPR_SLOT,
-    HIGH_HALF,
-    LDS_SLOT,
-    LGKM_LIMIT,
-    LOW_HALF,
     MASK_WORDS,
     NONE,
-    VM_LIMIT,
-    Queue,
     first_common,
     has_slot,
     is_outstanding,
-    lands_before,
     loads_at,
     may_conflict,
     nth_load,
@@ -31,64 +21,27 @@ from gcnsim.check.waits.counters import (
     waits_needed,
 )
 from gcnsim.engine.emitter import WaveConfig
-from gcnsim.isa import Instruction, Register, Unit
+from gcnsim.isa import Instruction, Register
+from gcnsim.rules import waits
+from gcnsim.rules.explanations import Explanation, Site
+from gcnsim.rules.waits import BOTH_HALVES, LDS_SLOT, EarlyUse, Queue
 from gcnsim.semantics.bits import has_lane, lane_bit
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import address_of, compiled
-from gcnsim.semantics.state import ALL_LANES, LANES, ROW_BYTES, SGPRS, Access, Wave
+from gcnsim.semantics.state import ALL_LANES, LANES, ROW_BYTES, Access, Wave
 from gcnsim.semantics.types import Immediate, Row, i64, u32, u64
 
 WAITCNT = 1 << SITE_BITS  # marks this check's reports, as it shares its reporters with `hazard`
-_QUEUES = {
-    Unit.VMEM: Queue.MEMORY,
-    Unit.LDS: Queue.LDS,
-    Unit.FLAT: Queue.FLAT,
-    Unit.SMEM: Queue.SCALAR,
-}
-_SCALAR_FILES = ("s", "vcc", "flat_scratch", "xnack_mask")
-
-
-def queue_of(instruction: Instruction) -> Queue:
-    return _QUEUES.get(instruction.unit, Queue.NONE)
-
-
-def counts_of(waitcnt: Instruction, config: WaveConfig) -> tuple[int, int]:
-    """Return the vmcnt and lgkmcnt of an s_waitcnt."""
-    return config.processor.wait_counters.counts(waitcnt.simm16)
-
-
-def slot_of(register: Register, config: WaveConfig) -> int | None:
-    """Return a register's slot, or None if no load can write it."""
-    if register.file == "v":
-        return register.index if register.index < config.vgpr_count else None
-    place = config.place(register) if register.file in _SCALAR_FILES else None
-    return place and FIRST_SGPR_SLOT + (place - SGPRS) // 4
-
-
-def loads_into_lds(instruction: Instruction) -> bool:
-    access = instruction.access
-    return bool(access and access.kind == "load" and instruction.modifiers.get("lds"))
+lands_before = compiled(waits.lands_before)
 
 
 def packed_use(
     instruction: Instruction, config: WaveConfig, displaced: frozenset[Register]
 ) -> bytes:
     """Pack an instruction's USE, without the `displaced` registers, whose numbers M0 changes."""
-
-    def mask(registers: Iterable[Register]) -> int:
-        slots = {slot_of(register, config) for register in registers if register not in displaced}
-        return sum(1 << slot for slot in slots if slot is not None)
-
-    access, queue = instruction.access, queue_of(instruction)
-    reads, writes, halves = mask(instruction.reads), mask(instruction.writes), BOTH_HALVES
-    if writes and access and access.half is not None:
-        # Such a load spares the other half by not writing it, so it reads only its address.
-        sources = (each.dwords() for each in instruction.sources if isinstance(each, Register))
-        reads &= ~writes | mask(dword for dwords in sources for dword in dwords)
-        if (queue is Queue.LDS or not config.sram_ecc) and access.components < 2:
-            halves = HIGH_HALF if access.half else LOW_HALF
+    queue, halves, reads, writes = waits.use_of(instruction, config, displaced)
     touched = _folded(reads | writes)
-    writes |= loads_into_lds(instruction) << LDS_SLOT
+    writes |= waits.loads_into_lds(instruction) << LDS_SLOT
     masks = b"".join(each.to_bytes(8 * MASK_WORDS, "little") for each in (reads, writes))
     return struct.pack("<6Q", *touched, *_folded(writes), queue, halves) + masks
 
@@ -99,24 +52,8 @@ def _folded(mask: int) -> tuple[int, int]:
 
 
 def explain_waitcnt(user: Instruction, load: Site, detail: int, config: WaveConfig) -> Explanation:
-    slot, is_write, vm, lgkm = struct.unpack("<4H", detail.to_bytes(8, "little"))
-    what, loader = name_of_slot(slot, user, config), load.instruction.mnemonic
-    if is_write:
-        summary = f"{user.mnemonic} writes {what}, which an earlier {loader} may yet overwrite"
-    else:
-        summary = f"{user.mnemonic} reads {what} while {loader} may still be loading it"
-    counts = [f"vmcnt({vm})"] * (vm < VM_LIMIT) + [f"lgkmcnt({lgkm})"] * (lgkm < LGKM_LIMIT)
-    fix = f"wait for the load first: s_waitcnt {' '.join(counts)}"
-    return Explanation("waitcnt", summary, [Mention("loaded", load)], fix)
-
-
-def name_of_slot(slot: int, user: Instruction, config: WaveConfig) -> str:
-    if slot == LDS_SLOT:
-        return "LDS"
-    if slot < FIRST_SGPR_SLOT:
-        return f"v{slot}"
-    named = (each for each in sorted(user.reads | user.writes) if slot_of(each, config) == slot)
-    return str(next(named, Register("s", slot - FIRST_SGPR_SLOT)))
+    conflict = EarlyUse(*struct.unpack("<4H", detail.to_bytes(8, "little")))
+    return waits.explain_waitcnt(user, load, conflict, config)
 
 
 @compiled
@@ -142,7 +79,8 @@ def _report_latest_conflict(wave: Wave, loads: Any, use: Any, reporter: int, lan
         slot, is_write = first_common(loaded.writes, use.reads) if common else NONE, False
         # A vector instruction writes its SGPRs even when no lane is active.
         races = (common != 0 or is_scalar) and loaded.halves & use.halves != 0
-        if slot == NONE and races and not lands_before(loads, load, use.queue):
+        vm, lgkm = waits_needed(loads, load)
+        if slot == NONE and races and not lands_before(vm, lgkm, use.queue):
             slot, is_write = first_common(loaded.writes, use.writes), True
         if slot != NONE:
             _report(wave, loads, load, reporter, slot, is_write, u64(0) if is_scalar else common)

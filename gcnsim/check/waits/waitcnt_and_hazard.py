@@ -11,11 +11,10 @@ import numba
 import numpy as np
 
 from gcnsim.check.context import CheckContext
-from gcnsim.check.log import Explanation, Site
 from gcnsim.check.usage import Displaced, displaced_operands, lanes_used
 from gcnsim.check.waits import counters, hazard, waitcnt
-from gcnsim.check.waits.counters import Queue, count_access, loads_at, may_conflict, use_at
-from gcnsim.check.waits.hazard_clauses import CLAUSE, explain_clause
+from gcnsim.check.waits.counters import count_access, loads_at, may_conflict, use_at
+from gcnsim.check.waits.hazard_clauses import CLAUSE
 from gcnsim.check.waits.hazard_vccz import StaleVccz
 from gcnsim.engine.codegen.native import function_address
 from gcnsim.engine.emitter import Emitter, WaveConfig
@@ -23,6 +22,9 @@ from gcnsim.engine.observer import Observer
 from gcnsim.engine.raw_memory import struct_of
 from gcnsim.engine.translate.lowering import is_skipped
 from gcnsim.isa import Instruction, Register
+from gcnsim.rules.clauses import REPLAYED, explain_clause
+from gcnsim.rules.explanations import Explanation, Site
+from gcnsim.rules.waits import FIRST_SGPR_SLOT, Queue, counts_of, loads_into_lds, queue_of
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import address_of, call, compiled, struct_at
 from gcnsim.semantics.state import GPR_INDEXING, VSKIP, Wave, wave_at
@@ -149,7 +151,7 @@ class WaitcntAndHazard(Observer):
                 out.emit("issue_nop", self._state, instruction.simm16)
         elif name == "s_waitcnt":
             with out.inserting_at(0):
-                out.emit("issue_waitcnt", self._state, *waitcnt.counts_of(instruction, out.config))
+                out.emit("issue_waitcnt", self._state, *counts_of(instruction, out.config))
         else:
             reporter = self._reporter(site, hazard.explain_hazard)
             if out.accesses:
@@ -164,7 +166,7 @@ class WaitcntAndHazard(Observer):
         mode = out.mode & (GPR_INDEXING | VSKIP)
         facts = _facts(instruction, self._config, instruction.writes if skipped else unused, mode)
         self._in_use.append(facts)
-        queue = Queue.NONE if skipped else waitcnt.queue_of(instruction)
+        queue = Queue.NONE if skipped else queue_of(instruction)
         number = self._log.number_of(site)
         with out.inserting_at(0):
             lanes = out.constant(0) if skipped else lanes_used(out, instruction)
@@ -172,7 +174,7 @@ class WaitcntAndHazard(Observer):
                 self._check_displaced(out, operand, reporter, lanes)
             words = self._state, facts.address, reporter, number, lanes, self._examine
             out.emit("issue_access" if queue else "issue", *words)
-            if self._clause is not None and queue not in (Queue.NONE, Queue.LDS):
+            if self._clause is not None and queue in REPLAYED:
                 access = facts.address, self._reporter(site, explain_clause), number
                 out.emit("join_clause", self._clause, self._history, *access)
 
@@ -180,7 +182,7 @@ class WaitcntAndHazard(Observer):
         register, config = operand.register, self._config
         first, size = 0, config.vgpr_count
         if register.file == "s":
-            first, size = counters.FIRST_SGPR_SLOT, config.sgpr_count
+            first, size = FIRST_SGPR_SLOT, config.sgpr_count
         slots = first + register.index, operand.displacement(out), register.count, first + size
         out.emit("check_displaced_use", self._loads, reporter, lanes, *slots, operand.is_write)
 
@@ -188,9 +190,9 @@ class WaitcntAndHazard(Observer):
         """Follow loads into LDS, which are tracked by address, where addresses are known."""
         for access in (each for each in out.accesses if each.may_reach_lds):
             with out.after(access.translation):
-                if waitcnt.loads_into_lds(instruction):
+                if loads_into_lds(instruction):
                     out.emit("note_lds_destination", self._loads)
-                elif waitcnt.queue_of(instruction) is not Queue.MEMORY:
+                elif queue_of(instruction) is not Queue.MEMORY:
                     out.emit("check_lds_use", self._loads, reporter, access.size, access.kind)
 
     def _reporter(self, site: Site, explain_other: _Explain) -> int:

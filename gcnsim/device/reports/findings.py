@@ -3,12 +3,18 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from gcnsim.check.log import Log, LogEntry, Mention
+from gcnsim.check.log import Log, LogEntry
 from gcnsim.device.checking import Checking
+from gcnsim.device.ignoring import is_ignored
+from gcnsim.device.loader import LoadedKernel
 from gcnsim.device.memory.buffers import Memory
 from gcnsim.device.reports.elements import element_at
-from gcnsim.device.reports.places import Places, labelled, lanes_in
+from gcnsim.device.reports.messages import finding_at
+from gcnsim.device.reports.places import Places, lanes_in
+from gcnsim.device.resources import DEFAULT_STACK
 from gcnsim.device.run import Finding
+from gcnsim.rules.explanations import Mention
+from gcnsim.rules.metadata import explain_metadata
 
 _MOST_RACES = 3  # that a skipped barrier's finding names
 
@@ -18,6 +24,17 @@ class Findings(NamedTuple):
 
     reported: tuple[Finding, ...] = ()
     ignored: tuple[Finding, ...] = ()
+
+    def followed_by(self, others: "Findings") -> "Findings":
+        return Findings(self.reported + others.reported, self.ignored + others.ignored)
+
+
+def metadata_findings(kernel: LoadedKernel, places: Places, checking: Checking) -> Findings:
+    explanations = explain_metadata(kernel.info, DEFAULT_STACK)
+    found = tuple(finding_at(kernel.entry, each, places) for each in explanations)
+    if found and is_ignored(checking.ignores, "metadata", kernel.entry, places.images):
+        return Findings(ignored=found)
+    return Findings(found)
 
 
 def findings_in(log: Log, places: Places, checking: Checking, memory: Memory) -> Findings:
@@ -71,34 +88,16 @@ def _is_ignored(entry: LogEntry, places: Places, checking: Checking) -> bool:
     kind, related, pcs = entry.explanation.kind, _related_pc(entry), {_culprit(entry).site.pc}
     if related and _is_race(kind):
         pcs.add(related)
-    return any(
-        ignore.covers(*places.in_object(each))
-        for ignore in checking.ignores
-        if ignore.kind == kind
-        for pc in pcs
-        for each in {pc, places.images.original_pc(pc)}
-    )
+    return any(is_ignored(checking.ignores, kind, pc, places.images) for pc in pcs)
 
 
 def _finding(entry: LogEntry, places: Places, memory: Memory) -> Finding:
-    explanation, culprit, related = entry.explanation, _culprit(entry), _related_pc(entry)
+    explanation, culprit = entry.explanation, _culprit(entry)
     who = places.wave(*culprit.wave or (entry.workgroup, entry.wave))
     if entry.lanes and not explanation.culprit:
         who += f" {lanes_in(entry.lanes)}"
     if entry.count > 1:
         who += f", and {entry.count - 1:,} more time{'s' if entry.count > 2 else ''}"
-    lines = [explanation.summary, places.line("at", culprit.site.pc), labelled("in", who)]
-    for label, site, wave in explanation.mentions:
-        lines.append(places.line(label, site.pc))
-        lines += [labelled("in", places.wave(*wave))] if wave else []
-    if explanation.address is not None:
-        lines.append(labelled("memory", element_at(explanation.address, memory, places.images)))
-    if explanation.fix:
-        lines.append(labelled("fix", explanation.fix))
-    return Finding(
-        kind=explanation.kind,
-        pc=places.relative(culprit.site.pc),
-        count=entry.count,
-        related_pc=related and places.relative(related),
-        message="\n".join(lines),
-    )
+    address = explanation.address
+    element = "" if address is None else element_at(address, memory, places.images)
+    return finding_at(culprit.site.pc, explanation, places, entry.count, who, element)

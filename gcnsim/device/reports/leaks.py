@@ -4,6 +4,7 @@ import numpy as np
 
 from gcnsim.check.allocator.blocks import BlockTable
 from gcnsim.device.checking import Checking
+from gcnsim.device.ignoring import is_ignored
 from gcnsim.device.reports.findings import Findings
 from gcnsim.device.reports.places import Places
 from gcnsim.device.run import Finding
@@ -16,12 +17,7 @@ def leaks_in(table: BlockTable, places: Places, checking: Checking) -> Findings:
         sizes = live["size"][live["allocated"] == pc]
         blocks = "1 block" if sizes.size == 1 else f"{sizes.size:,} blocks"
         summary = f"{sizes.sum(dtype=np.int64):,} bytes from malloc, in {blocks}, were not freed"
-        is_ignored = any(
-            ignore.kind == "leak" and ignore.covers(*places.in_object(each))
-            for ignore in checking.ignores
-            for each in (pc, places.images.original_pc(pc))
-        )
-        (ignored if is_ignored else reported).append(
+        (ignored if is_ignored(checking.ignores, "leak", pc, places.images) else reported).append(
             Finding(
                 kind="leak",
                 pc=places.relative(pc),

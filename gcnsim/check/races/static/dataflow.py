@@ -12,7 +12,6 @@ from itertools import count, islice
 from typing import NamedTuple
 
 from gcnsim import isa
-from gcnsim.check.log import Site
 from gcnsim.check.races.static.sources import (
     KERNARG,
     RUNTIME,
@@ -22,6 +21,7 @@ from gcnsim.check.races.static.sources import (
     Sources,
 )
 from gcnsim.isa import EXEC, Flow, Instruction, Register, Trait, Unit
+from gcnsim.rules.explanations import Site
 
 _SOON = 64  # instructions
 _CALLS = Flow.CALL, Flow.INDIRECT_CALL

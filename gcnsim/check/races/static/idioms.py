@@ -7,14 +7,14 @@ from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from gcnsim.check.log import Site
 from gcnsim.check.races.stamps import Kind
 from gcnsim.check.races.static.dataflow import Dataflow
 from gcnsim.check.races.static.polls import Poll, polls_in
 from gcnsim.check.races.static.sources import UNKNOWN, UNSELECTED
-from gcnsim.check.waits.waitcnt import counts_of
 from gcnsim.engine.emitter import WaveConfig
 from gcnsim.isa import Instruction, Trait, Unit
+from gcnsim.rules.explanations import Site
+from gcnsim.rules.waits import counts_of
 
 _WIDEST_ATOMIC = 8  # bytes
 _SWAPS = "swap", "cmpst"

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gcnsim.analysis.loops import nested_cycles
-from gcnsim.check.log import Site
 from gcnsim.check.races.static.dataflow import BasicBlock, Dataflow
 from gcnsim.isa import EXEC, Instruction, Register, Trait, Unit
+from gcnsim.rules.explanations import Site
 
 
 class Poll(NamedTuple):

@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from enum import IntFlag, auto
 from typing import NamedTuple
 
-from gcnsim.check.usage import INDEXED_AS, number_of
-from gcnsim.engine.emitter import WaveConfig
 from gcnsim.isa import EXEC, FLAT_SCRATCH, M0, VCC, Instruction, Operand, Register, Trait, Unit
 from gcnsim.isa.symbols import HardwareRegister
-from gcnsim.semantics.state import VSKIP
+from gcnsim.rules.registers import INDEXED_AS, VSKIP, WaveRegisters
 
 _MODE = Register("hwreg", 1)
 _TESTED_FOR_ZERO = {"vccz": VCC, "execz": EXEC}
+_FILES = ("s", "v", "a", "vcc", "exec", "m0", "flat_scratch", "xnack_mask", "ttmp", "hwreg")
+_FILE_STARTS = {file: 256 * n for n, file in enumerate(_FILES)}
 
 
 class Hazard(IntFlag):
@@ -41,6 +41,17 @@ class Rule(NamedTuple):
     wait_states: int | dict[int, int]  # a dict is by the passes of the MFMA that left the mark
     unless_forwarded: bool = False  # as the very same registers are, between MFMAs of one shape
     unless_rewritten: bool = False  # by the scalar unit, which waits for the VALU's write
+
+    def after(self, passes: int) -> int:
+        """Return the wait states after an instruction of so many passes."""
+        states = self.wait_states
+        return states if isinstance(states, int) else states.get(passes, 0)
+
+    @property
+    def reach(self) -> int:
+        """The most wait states that it asks for."""
+        states = self.wait_states
+        return states if isinstance(states, int) else max(states.values())
 
 
 # The rules of each family that `Processor.hazard_rules` names, by role.
@@ -88,6 +99,14 @@ class Need(NamedTuple):
     position: int | None = None  # as in a Mark
 
 
+def bounds_of(register: Register) -> tuple[int, int]:
+    """Return a register's first dword and the one after its last, numbered across all files."""
+    if register.file not in _FILE_STARTS:  # nothing writes it
+        return 0, 0
+    start = _FILE_STARTS[register.file] + register.index
+    return start, start + register.count
+
+
 def marks_of(instruction: Instruction) -> Iterator[Mark]:
     name, operands, access = instruction.semantic, instruction.operands, instruction.access
     if instruction.matrix:
@@ -117,13 +136,13 @@ def marks_of(instruction: Instruction) -> Iterator[Mark]:
         yield from (Mark(Hazard.WIDE_STORE, each) for each in data if each.count > 2)
 
 
-def needs_of(instruction: Instruction, config: WaveConfig) -> list[tuple[Need, Rule]]:
+def needs_of(instruction: Instruction, grant: WaveRegisters) -> list[tuple[Need, Rule]]:
     """Pair each of an instruction's needs with each rule that its processor has for it."""
-    rules = RULES[config.processor.hazard_rules]
-    return [(need, rule) for need in _needs(instruction, config) for rule in rules[need.role]]
+    rules = RULES[grant.processor.hazard_rules]
+    return [(need, rule) for need in _needs(instruction, grant) for rule in rules[need.role]]
 
 
-def _needs(instruction: Instruction, config: WaveConfig) -> Iterator[Need]:
+def _needs(instruction: Instruction, grant: WaveRegisters) -> Iterator[Need]:
     unit, traits = instruction.unit, instruction.traits
     if Trait.SENDS_M0 in traits or instruction.indexed or _addresses_lds_early(instruction):
         yield Need("early M0", M0)
@@ -137,7 +156,7 @@ def _needs(instruction: Instruction, config: WaveConfig) -> Iterator[Need]:
     if unit is Unit.MATRIX or Trait.AGPR_MOVE in traits:
         yield from _matrix_needs(instruction)
     if unit in Unit.VECTOR:
-        yield from _valu_needs(instruction, config)
+        yield from _valu_needs(instruction, grant)
     elif unit in (Unit.VMEM, Unit.FLAT):
         implicit = [FLAT_SCRATCH] if FLAT_SCRATCH.dwords()[0] in instruction.reads else []
         sources = _registers(*instruction.sources, *implicit)
@@ -152,7 +171,7 @@ def _addresses_lds_early(instruction: Instruction) -> bool:
     return access.addressing == "lane" or bool(instruction.modifiers.get("lds") and not is_exempt)
 
 
-def _valu_needs(instruction: Instruction, config: WaveConfig) -> Iterator[Need]:
+def _valu_needs(instruction: Instruction, grant: WaveRegisters) -> Iterator[Need]:
     traits, operands = instruction.traits, instruction.operands
     for result, position in _vector_results(instruction):
         yield Need("VALU result", result, "writes {}", position)
@@ -162,7 +181,7 @@ def _valu_needs(instruction: Instruction, config: WaveConfig) -> Iterator[Need]:
             yield Need("zero test", _TESTED_FOR_ZERO[source.file], f"reads {source}")
         elif source.file == "lds_direct":
             yield Need("early M0", M0)
-        elif source != carry and (alias := _other_name_of_vcc(source, config)):
+        elif source != carry and (alias := _other_name_of_vcc(source, grant)):
             yield Need("VCC's other name", alias, f"reads {source}, which is also {{}},")
     if Trait.LANE_SELECT in traits:
         for lane in _registers(operands["src1"]):
@@ -212,10 +231,10 @@ def _hardware_register(instruction: Instruction) -> tuple[HardwareRegister, Regi
     return field, Register("hwreg", field.number)
 
 
-def _other_name_of_vcc(register: Register, config: WaveConfig) -> Register | None:
+def _other_name_of_vcc(register: Register, grant: WaveRegisters) -> Register | None:
     if register.file not in ("s", "vcc"):
         return None
-    number = number_of("vcc", config)
+    number = grant.number_of("vcc")
     if register.file == "vcc":
         return Register("s", number + register.index, register.count)
     is_vcc = 0 <= register.index - number < VCC.count

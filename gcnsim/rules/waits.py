@@ -1,0 +1,131 @@
+"""The `waitcnt` rules: what a load leaves outstanding, and which wait proves it finished.
+
+Nothing is assumed to finish until it must have. A load has finished on a counter after a wait for
+zero, or after a wait for n if at least n later accesses cannot overtake it: were it outstanding,
+they would be too, and the counter would be above n.
+"""
+
+from collections.abc import Collection, Iterable
+from enum import IntEnum
+from typing import NamedTuple
+
+from gcnsim.isa import Instruction, Register, Unit
+from gcnsim.isa.processors import shared_by_all
+from gcnsim.rules.explanations import Explanation, Mention, Site
+from gcnsim.rules.registers import WaveRegisters
+
+# An access stalls while its counter is full, so each is followed by a wait for these.
+VM_LIMIT, LGKM_LIMIT = shared_by_all(lambda each: each.wait_counters.limits)
+
+# Whatever a load can write has a slot, and a set of slots is a mask.
+FIRST_SGPR_SLOT, LDS_SLOT = 256, 383
+LOW_HALF, HIGH_HALF, BOTH_HALVES = 1, 2, 3
+
+
+class Queue(IntEnum):
+    """The counter on which an access counts, and the order in which such accesses finish."""
+
+    NONE = 0
+    MEMORY = 1  # in order, on vmcnt
+    LDS = 2  # in order, on lgkmcnt
+    FLAT = 3  # on both, but it may leave at once the one that its addresses do not need
+    SCALAR = 4  # in any order, on lgkmcnt
+
+
+_QUEUES = {
+    Unit.VMEM: Queue.MEMORY,
+    Unit.LDS: Queue.LDS,
+    Unit.FLAT: Queue.FLAT,
+    Unit.SMEM: Queue.SCALAR,
+}
+
+
+class SlotUse(NamedTuple):
+    """The slots that an instruction reads and writes."""
+
+    queue: Queue
+    halves: int  # which halves of its destination it writes
+    reads: int
+    writes: int
+
+
+def queue_of(instruction: Instruction) -> Queue:
+    return _QUEUES.get(instruction.unit, Queue.NONE)
+
+
+def counts_of(waitcnt: Instruction, grant: WaveRegisters) -> tuple[int, int]:
+    """Return the vmcnt and lgkmcnt of an s_waitcnt."""
+    return grant.processor.wait_counters.counts(waitcnt.simm16)
+
+
+def lands_before(vm: int, lgkm: int, queue: int) -> bool:
+    """Say whether a load that needs these waits must finish before one that joins `queue` now."""
+    if queue == Queue.MEMORY:
+        return lgkm == LGKM_LIMIT
+    return queue == Queue.LDS and vm == VM_LIMIT
+
+
+def slot_of(register: Register, grant: WaveRegisters) -> int | None:
+    """Return a register's slot, or None if no load can write it."""
+    file, index = register.file, register.index
+    if file in ("v", "s"):
+        return index + FIRST_SGPR_SLOT * (file == "s") if grant.grants(register) else None
+    is_special = file in grant.processor.registers.below_top
+    return FIRST_SGPR_SLOT + grant.number_of(file) + index if is_special else None
+
+
+def loads_into_lds(instruction: Instruction) -> bool:
+    access = instruction.access
+    return bool(access and access.kind == "load" and instruction.modifiers.get("lds"))
+
+
+def use_of(
+    instruction: Instruction, grant: WaveRegisters, displaced: Collection[Register] = ()
+) -> SlotUse:
+    """Find an instruction's slots, without the `displaced` registers, whose numbers M0 changes."""
+
+    def mask(registers: Iterable[Register]) -> int:
+        slots = {slot_of(register, grant) for register in registers if register not in displaced}
+        return sum(1 << slot for slot in slots if slot is not None)
+
+    access, queue = instruction.access, queue_of(instruction)
+    reads, writes, halves = mask(instruction.reads), mask(instruction.writes), BOTH_HALVES
+    if writes and access and access.half is not None:
+        # Such a load spares the other half by not writing it, so it reads only its address.
+        sources = (each.dwords() for each in instruction.sources if isinstance(each, Register))
+        reads &= ~writes | mask(dword for dwords in sources for dword in dwords)
+        if (queue is Queue.LDS or not grant.sram_ecc) and access.components < 2:
+            halves = HIGH_HALF if access.half else LOW_HALF
+    return SlotUse(queue, halves, reads, writes)
+
+
+class EarlyUse(NamedTuple):
+    """A use of an outstanding load's slot, and the highest counts that prove the load finished."""
+
+    slot: int
+    is_write: bool
+    vm: int  # a limit means no wait
+    lgkm: int
+
+
+def explain_waitcnt(
+    user: Instruction, load: Site, conflict: EarlyUse, grant: WaveRegisters
+) -> Explanation:
+    slot, is_write, vm, lgkm = conflict
+    what, loader = name_of_slot(slot, user, grant), load.instruction.mnemonic
+    if is_write:
+        summary = f"{user.mnemonic} writes {what}, which an earlier {loader} may yet overwrite"
+    else:
+        summary = f"{user.mnemonic} reads {what} while {loader} may still be loading it"
+    counts = [f"vmcnt({vm})"] * (vm < VM_LIMIT) + [f"lgkmcnt({lgkm})"] * (lgkm < LGKM_LIMIT)
+    fix = f"wait for the load first: s_waitcnt {' '.join(counts)}"
+    return Explanation("waitcnt", summary, [Mention("loaded", load)], fix)
+
+
+def name_of_slot(slot: int, user: Instruction, grant: WaveRegisters) -> str:
+    if slot == LDS_SLOT:
+        return "LDS"
+    if slot < FIRST_SGPR_SLOT:
+        return f"v{slot}"
+    named = (each for each in sorted(user.reads | user.writes) if slot_of(each, grant) == slot)
+    return str(next(named, Register("s", slot - FIRST_SGPR_SLOT)))
