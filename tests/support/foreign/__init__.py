@@ -28,7 +28,7 @@ from tests.support.foreign.snippets import COUNTERS, DATA, Snippets
 from tests.support.foreign.styles import STYLES
 from tests.support.kernels import built
 
-__all__ = ["BRANCHES", "CLOBBERS", "FAULTS", "STYLES", "UnsupportedError", "rewrite"]
+__all__ = ["BRANCHES", "CLOBBERS", "FAULTS", "STYLES", "Rewritten", "UnsupportedError", "rewrite"]
 
 FAULTS = *CLOBBERS, *BRANCHES
 _LIBRARY = Path(__file__).with_name("library.s")
