@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from gcnsim.analysis.cfg import CfgBuilder
+from gcnsim.analysis.cfg import RETURN_ADDRESS, CfgBuilder
 from gcnsim.analysis.errors import Refusal
 from gcnsim.analysis.graph import Function
 from gcnsim.analysis.registers import (
@@ -18,7 +18,7 @@ from gcnsim.analysis.registers import (
 )
 from gcnsim.codeobject import CodeObject, Symbol
 from gcnsim.codeobject.relocations import Relocation
-from gcnsim.isa import Instruction
+from gcnsim.isa import Flow, Instruction, Register
 
 _PC_ARITHMETIC = ("s_getpc_b64", "s_add_u32", "s_addc_u32")
 
@@ -95,24 +95,27 @@ class Catalogue:
 
     def _reached_from(self, root: int) -> dict[int, Function]:
         functions: dict[int, Function] = {}
-        pending = [root]
+        pending = [(root, RETURN_ADDRESS)]
         while pending:
-            if (entry := pending.pop()) in functions:
+            entry, link = pending.pop()
+            if entry in functions:
                 continue
-            function = functions[entry] = self._function(entry)
+            function = functions[entry] = self._function(entry, link)
+            calls = (step for step in function.steps if step.instruction.flow is Flow.CALL)
+            links = {pc: register_operand(call, "sdst") for pc, call, _ in calls}
             for pc, callee in function.callees.items():
                 if callee in self._kernels:
                     raise Refusal(f"it calls the kernel {self._kernels[callee]}", pc)
-                pending += [] if callee is None else [callee]
+                pending += [] if callee is None else [(callee, links.get(pc, RETURN_ADDRESS))]
         return functions
 
-    def _function(self, entry: int) -> Function:
+    def _function(self, entry: int, link: Register = RETURN_ADDRESS) -> Function:
         if entry in self._functions:
             return self._functions[entry]
         is_kernel, symbol = entry in self._kernels, self._symbols.get(entry)
-        name = self._kernels.get(entry) or (symbol.name if symbol else f"{entry:#x}")
+        name = self._kernels.get(entry) or (symbol.name if symbol else self._code.locate(entry))
         builder = CfgBuilder(self._code, entry, is_kernel, self._symbols, self._slots)
-        function = builder.function(name)
+        function = builder.function(name, link)
         if not is_kernel:  # a library's kernels would fill the memory, and each is needed once
             self._functions[entry] = function
         return function

@@ -1,6 +1,7 @@
 """Builds a function's control-flow graph, by recursive descent from its entry."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
+from contextlib import suppress
 from itertools import pairwise
 
 from gcnsim.analysis import addresses
@@ -8,7 +9,8 @@ from gcnsim.analysis.errors import Refusal
 from gcnsim.analysis.graph import CALLS, Block, Function, Step
 from gcnsim.analysis.registers import sgpr
 from gcnsim.codeobject import CodeObject, Symbol
-from gcnsim.isa import DecodeError, Flow, Instruction, decode
+from gcnsim.codeobject.disassembly import code_in_gap
+from gcnsim.isa import DecodeError, Flow, Instruction, Register, decode
 
 ABORT = 2  # the s_trap that ends a dispatch; a debugger resumes after the others
 RETURN_ADDRESS = sgpr(30, 2)
@@ -30,9 +32,11 @@ class CfgBuilder:
         self._steps: dict[int, Step] = {}
         self._leaders = {entry}
 
-    def function(self, name: str) -> Function:
+    def function(self, name: str, link: Register = RETURN_ADDRESS) -> Function:
+        """Build the function. `link` is where its caller leaves the return address."""
         self._descend()
         steps = self._steps
+        links = {RETURN_ADDRESS, link} if self._only_calls_write(link) else {RETURN_ADDRESS}
         for first, second in pairwise(sorted(steps)):
             if steps[first].end > second:
                 raise Refusal(f"a branch lands inside {steps[first].instruction}", first)
@@ -44,15 +48,20 @@ class CfgBuilder:
             computed |= found.computed
             escaped |= found.escaped
             calls = [step for step in run if step.instruction.flow in CALLS]
-            calls += run[-1:] if _ends_in_a_tail_call(block, found.targets) else ()
+            calls += run[-1:] if _ends_in_a_tail_call(block, found.targets, links) else ()
             for at, call, _ in calls:
                 callees[at] = found.targets.get(at, call.branch_target(at))
         return Function(name, self._entry, blocks, callees, frozenset(computed), frozenset(escaped))
 
+    def _only_calls_write(self, link: Register) -> bool:
+        others = (step.instruction for step in self._steps.values())
+        return link == RETURN_ADDRESS or all(
+            each.flow in CALLS or each.writes.isdisjoint(link.dwords()) for each in others
+        )
+
     def _descend(self) -> None:
         """Find every reachable instruction, and the addresses at which blocks begin."""
-        symbol = self._symbols.get(self._entry)
-        declared_end = symbol.address + symbol.size if symbol and symbol.size else None
+        declared_end = self._declared_end()
         pending = [self._entry]
         while pending:
             pc = pending.pop()
@@ -72,6 +81,19 @@ class CfgBuilder:
                     pending += successors
                     break
                 pc = step.end
+
+    def _declared_end(self) -> int | None:
+        """Return the function's end, unless code of no symbol follows it, as a trampoline may."""
+        symbol, code = self._symbols.get(self._entry), self._code
+        if not symbol or not symbol.size:
+            return None
+        end = symbol.address + symbol.size
+        after = code.extent_at(end)
+        stretches = code_in_gap(code, after) if after in code.gaps else iter(())
+        with suppress(StopIteration, Refusal):  # only padding follows, or data does
+            self._fetch(next(stretches).start)
+            return None
+        return end
 
     def _fetch(self, pc: int) -> Step:
         for segment in self._code.segments:
@@ -117,8 +139,8 @@ def _ends_block(instruction: Instruction) -> bool:
     return flow is not Flow.NEXT and flow not in CALLS
 
 
-def _ends_in_a_tail_call(block: Block, targets: Mapping[int, int]) -> bool:
-    """A return through other registers than the convention's also counts as a tail call."""
+def _ends_in_a_tail_call(block: Block, targets: Mapping[int, int], links: Set[Register]) -> bool:
+    """A return through other registers than `links` also counts as a tail call."""
     pc, jump, _ = block.steps[-1]
     leaves = jump.flow in (Flow.JUMP, Flow.INDIRECT_JUMP) and block.target is None
-    return leaves and (pc in targets or jump.operands.get("src0") != RETURN_ADDRESS)
+    return leaves and (pc in targets or jump.operands.get("src0") not in links)

@@ -6,11 +6,14 @@ from typing import Any
 
 import click
 
+from gcnsim.analysis.flow import FlowGraph
 from gcnsim.cli.output import example, json_option, say, say_json, with_progress
 from gcnsim.cli.paths import FILE
 from gcnsim.cli.sources import Loader, kernels_option, with_loader
 from gcnsim.codeobject import CodeObject, demangle
-from gcnsim.codeobject.disassembly import Disassembler
+from gcnsim.codeobject.disassembly import Disassembler, code_in_gap
+
+_Span = tuple[str, range]  # a heading, and the addresses under it
 
 
 @click.command(epilog=example("gcnsim disasm examples/vadd.cl --cflags=-g"))
@@ -19,15 +22,14 @@ from gcnsim.codeobject.disassembly import Disassembler
 @with_loader
 @json_option
 def disasm(file: Path, names: tuple[str, ...], loader: Loader, as_json: bool) -> None:
-    """Print each kernel's and function's instructions, as LLVM does."""
+    """Print each kernel's and function's instructions, and any code between, as LLVM does."""
     module = loader.load(file)
     if names:
         symbols = {module[name].name for name in names}  # each code object may have its own
         kernels = (kernel for kernel in module.kernels.values() if kernel.name in symbols)
-        chosen = ((kernel.code, kernel.code.kernels[kernel.name]) for kernel in kernels)
-        spans = [(code, info.name, info.entry, info.size) for code, info in chosen]
+        spans = [(each.code, *span) for each in kernels for span in _kernel(each.code, each.name)]
     else:
-        spans = [(code, *span) for code in module.objects for span in _functions(code)]
+        spans = [(code, *span) for code in module.objects for span in _all_code(code)]
     listings = (_listing(*span) for span in with_progress(spans, "function", as_json))
     if as_json:
         say_json({"functions": list(listings)})
@@ -36,15 +38,38 @@ def disasm(file: Path, names: tuple[str, ...], loader: Loader, as_json: bool) ->
             say("\n".join(_lines(listing)))
 
 
-def _functions(code: CodeObject) -> list[tuple[str, int, int]]:
-    spans = {s.name: (s.address, s.size) for s in code.symbols.values() if s.kind == "function"}
-    spans |= {name: (kernel.entry, kernel.size) for name, kernel in code.kernels.items()}
-    return sorted(((name, *span) for name, span in spans.items()), key=lambda span: span[1])
+def _all_code(code: CodeObject) -> list[_Span]:
+    functions = (each for each in code.symbols.values() if each.kind == "function")
+    named = {each.name: range(each.address, code.end_of(each)) for each in functions}
+    named |= {name: _extent(code, name) for name in code.kernels}
+    return sorted([*filter(all, named.items()), *_unnamed(code)], key=lambda span: span[1].start)
 
 
-def _listing(code: CodeObject, name: str, start: int, size: int) -> dict[str, Any]:
-    segment = next((s for s in code.segments if 0 <= start - s.address < s.size), None)
-    data = segment.data[start - segment.address :][:size] if segment else b""
+def _kernel(code: CodeObject, name: str) -> list[_Span]:
+    """List a kernel, and the code outside symbols that it can reach."""
+    spans = _unnamed(code)
+    if spans:
+        graph = FlowGraph(lambda pc: bytes(code.code_in(range(pc, pc + 8))), code)
+        graph.explore(code.kernels[name].entry)
+        spans = [span for span in spans if not graph.instructions.keys().isdisjoint(span[1])]
+    return [*filter(all, [(name, _extent(code, name))]), *spans]
+
+
+def _extent(code: CodeObject, name: str) -> range:
+    """Return a kernel's code, or if its descriptor leads outside all symbols, its symbol's."""
+    kernel = code.kernels[name]
+    if not any(kernel.entry in gap for gap in code.gaps):
+        return range(kernel.entry, kernel.entry + kernel.size)
+    symbol = code.symbols.get(name)
+    return range(symbol.address, code.end_of(symbol)) if symbol else range(0)
+
+
+def _unnamed(code: CodeObject) -> list[_Span]:
+    stretches = (stretch for gap in code.gaps for stretch in code_in_gap(code, gap))
+    return [(code.locate(each.start), each) for each in stretches]
+
+
+def _listing(code: CodeObject, name: str, extent: range) -> dict[str, Any]:
     instructions = [
         {
             "pc": each.pc,
@@ -54,7 +79,7 @@ def _listing(code: CodeObject, name: str, start: int, size: int) -> dict[str, An
             "source": each.source,
             "source_text": each.source_text,
         }
-        for each in Disassembler(code).statements(bytes(data), start)
+        for each in Disassembler(code).statements(bytes(code.code_in(extent)), extent.start)
     ]
     return {"name": name, "origin": code.origin, "instructions": instructions}
 

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from gcnsim.codeobject import elf as e
@@ -117,14 +118,50 @@ class CodeObject:
         return self._linker.image(base, resolve)
 
     def locate(self, address: int) -> str:
-        """Name an address, as "vadd+0x2c". Offsets count from a kernel's first instruction."""
-        index = bisect_right(self._landmarks, address, key=lambda symbol: symbol.address)
-        if index and address < self.end_of(symbol := self._landmarks[index - 1]):
-            start = symbol.address
-            if self.version == 2 and symbol.name in self.kernels:
-                start = self.kernels[symbol.name].entry
-            return f"{symbol.name}{address - start:+#x}"
+        """Name an address, as "vadd+0x2c". Code outside every symbol is named as ".text+0x140"."""
+        if owner := self._symbol_at(address) or self._section_at(address):
+            return f"{owner.name}{address - self._origin(owner):+#x}"
         return f"{address:#x}"
+
+    def extent_at(self, address: int) -> range:
+        """Return the function that holds an address of code, or the gap between symbols."""
+        if symbol := self._symbol_at(address):
+            return range(self._origin(symbol), self.end_of(symbol))
+        return next((gap for gap in self.gaps if address in gap), range(address, address))
+
+    @cached_property
+    def code_sections(self) -> list[Symbol]:
+        """The executable sections, and then the executable segments, as "segment2"."""
+        elf, placed = self.elf, self.layout.section_addresses
+        extents = [
+            (elf.name(each), placed.get(n, each.address), each.size)
+            for n, each in enumerate(elf.sections)
+            if each.flags & e.SHF_EXECINSTR and each.flags & e.SHF_ALLOC
+        ]
+        extents += [
+            (f"segment{n}", each.address, each.memory_size)
+            for n, each in enumerate(elf.program_headers() if self.linked else ())
+            if each.type == e.PT_LOAD and each.flags & e.PF_X
+        ]
+        return [Symbol(*extent, "other", exported=False) for extent in extents]
+
+    @cached_property
+    def gaps(self) -> list[range]:
+        """The executable addresses outside every symbol, where rewriters put their trampolines."""
+        owners = *self._landmarks, *self.code_sections
+        cuts = {cut for each in owners for cut in (each.address, self.end_of(each))}
+        return [
+            range(start, end)
+            for start, end in pairwise(sorted(cuts))
+            if not self._symbol_at(start) and self._section_at(start)
+        ]
+
+    def code_in(self, extent: range) -> memoryview:
+        """Return the bytes that the file has for these addresses, up to their segment's end."""
+        for segment in self.segments:
+            if segment.address <= extent.start < segment.end:
+                return segment.data[extent.start - segment.address :][: len(extent)]
+        return memoryview(b"")
 
     def source_line(self, address: int) -> str | None:
         """Return an address's line, as "vadd.cl:14", or None if the object was built without -g."""
@@ -160,6 +197,19 @@ class CodeObject:
     def _landmarks(self) -> list[Symbol]:
         """The symbols that are more than labels, in address order."""
         return [s for s in self._symbols if s.kind != "other" or f"{s.name}.kd" in self.symbols]
+
+    def _symbol_at(self, address: int) -> Symbol | None:
+        index = bisect_right(self._landmarks, address, key=lambda symbol: symbol.address)
+        is_inside = index and address < self.end_of(self._landmarks[index - 1])
+        return self._landmarks[index - 1] if is_inside else None
+
+    def _section_at(self, address: int) -> Symbol | None:
+        return next((s for s in self.code_sections if 0 <= address - s.address < s.size), None)
+
+    def _origin(self, symbol: Symbol) -> int:
+        """Return where offsets count from. In v2, a kernel's symbol begins with its header."""
+        has_header = self.version == 2 and symbol.name in self.kernels
+        return self.kernels[symbol.name].entry if has_header else symbol.address
 
     @cached_property
     def _boundaries(self) -> list[int]:

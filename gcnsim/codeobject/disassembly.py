@@ -1,6 +1,7 @@
 """Disassembles a code object's instructions, and finds the source line of each."""
 
 import functools
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from gcnsim.codeobject.codeobject import CodeObject
 from gcnsim.codeobject.dwarf.source_files import source_text
 
 _LONGEST_LINE = 200  # characters
+_PADDING = re.compile(rb"(?:\0\0\0\0|\0\0\x80\xbf)*+")  # zeros, and s_nop 0
+_LONGEST_PAUSE = 32  # bytes of padding that still count as part of the code around them
 
 
 class Statement(NamedTuple):
@@ -40,3 +43,16 @@ class Disassembler:
         lines = self._lines_of(line.path)
         text = lines[line.number - 1] if 0 < line.number <= len(lines) else ""
         return str(line), text.strip()[:_LONGEST_LINE] or None
+
+
+def code_in_gap(code: CodeObject, gap: range) -> Iterator[range]:
+    """Yield the stretches of a gap between symbols that are more than padding."""
+    data, start, end = code.code_in(gap), 0, 0
+    while (padding := _PADDING.match(data, end)) and (offset := padding.end()) < len(data):
+        if start == end or offset - end > _LONGEST_PAUSE:
+            yield from filter(None, [gap[start:end]])
+            start = offset
+        # A whole instruction is stepped over, since its literal may look like padding.
+        *_, raw = next(isa.disassemble(data[offset:], target=code.target.processor))
+        end = offset + len(raw)
+    yield from filter(None, [gap[start:end]])

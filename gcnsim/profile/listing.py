@@ -18,7 +18,7 @@ class ListingEntry:
     pc: int
     size: int
     text: str
-    function: str | None  # the symbol of the function that it is in
+    function: str | None  # the symbol of the function that it is in, or else its section
     source: str | None  # such as "vadd.cl:14"
     source_text: str | None  # that line, as its file has it now
     target: int | None  # the pc that it branches to
@@ -48,7 +48,11 @@ def listing_of(kernel: Kernel, costs: Mapping[int, InstructionCost]) -> list[Lis
                 entries[pc] = entry_at(pc, name)
                 # Data among the code must not put the sweep out of step with what ran.
                 pc = min(pc + entries[pc].size, next_that_ran(pc + 1, end))
-    entries |= {pc: entry_at(pc, None) for pc in ran if pc not in entries}
+    entries |= {
+        pc: entry_at(pc, kernel.code.locate(pc).rpartition("+")[0] or None)
+        for pc in ran
+        if pc not in entries
+    }
     return [entries[pc] for pc in sorted(entries)]
 
 

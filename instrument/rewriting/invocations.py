@@ -38,6 +38,12 @@ class Invocation:
         self._lanes, self._result, self.changed = snippet.lanes, snippet.result, snippet.changed
         signature = body.signature
         self._passed = lay_out(body.name, snippet.arguments, signature and signature.parameters)
+        places = [*(each.place for each in self._passed), *[_RESULT] * bool(self._result)]
+        if taken := next((each for each in places if set_of(each) & self.changed), None):
+            raise CodeObjectError(
+                f"changes overlaps {taken}, which holds an argument or the result of the Code,"
+                " so the kernel's own value would be lost"
+            )
         self._result_dwords = _RESULT.count
         if self._result and signature:
             if signature.result is None:

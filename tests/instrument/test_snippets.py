@@ -320,6 +320,11 @@ def test_counters_add_numbers_and_lanes():
         (lambda k: Code("v_nonsense"), "invalid instruction"),
         (lambda k: Code(["s_nop 0"]), "assembly text, or instructions"),
         (lambda k: Code("s_nop 0", changes=[isa.EXEC]), "changes takes SGPRs"),
+        (lambda k: Code("s_nop 0", 5, changes=[isa.Register("v", 0)]), "changes overlaps v0"),
+        (
+            lambda k: Code("s_nop 0", result=k.wave_variable(), changes=[isa.Register("v", 1)]),
+            r"changes overlaps v\[0:1\]",
+        ),
         (lambda k: Count(k.variable("n", 1, np.uint32)), "64-bit integers"),
         (lambda k: Count(k.variable("n")[1]), r"n has 1 elements, and so no \[1\]"),
         (lambda k: Count(k.variable("n"), by=-1), "a number below 2"),

@@ -147,10 +147,13 @@ def test_a_managed_variable_is_known_by_its_value():
     ],
 )
 def test_a_misaligned_kernel_can_be_inspected_but_not_launched(tmp_path, padding, message):
-    gcnsim.load(built(PLACED.format("", ""), ".s"))["k"].launch(**ONE)
+    sound = gcnsim.load(built(PLACED.format("", ""), ".s"))["k"]
+    sound.launch(**ONE)
     (path := tmp_path / "k.hsaco").write_bytes(built(PLACED.format(*padding), ".s"))
     with pytest.raises(gcnsim.LaunchError, match=message):
         gcnsim.load(path)["k"].launch(**ONE)
+    with pytest.raises(gcnsim.LaunchError, match=message):
+        gcnsim.compare(sound, gcnsim.load(path)["k"], **ONE)
     for command in ("info", "disasm"):
         assert CliRunner().invoke(main, [command, str(path)]).exit_code == 0
 

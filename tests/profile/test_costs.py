@@ -44,7 +44,7 @@ def test_data_among_the_code_hides_no_instruction_and_nor_does_a_short_symbol():
     """)
     listing = gcnsim.profile(kernel, **ONE_WAVE).listing
     ran = [(entry.text, entry.function) for entry in listing if entry.executions]
-    assert ran == [("s_branch 1", "k"), ("s_nop 3", "k"), ("s_endpgm", None)]
+    assert ran == [("s_branch 1", "k"), ("s_nop 3", "k"), ("s_endpgm", ".text")]
 
 
 def test_called_functions_are_listed_and_other_kernels_are_not():

@@ -197,20 +197,20 @@ class Uninitialized(Observer):
         kind, place = divmod(origin, 1 << ORIGIN_SHIFT)
         summary = f"in {site.instruction.mnemonic}, undefined data {harm}; it comes from"
         if kind == OriginKind.REGISTER:
-            return Explanation(
-                "uninitialized", f"{summary} {self._name_of(place)}, which was never written"
-            )
+            name = self._name_of(place, site.instruction)
+            return Explanation("uninitialized", f"{summary} {name}, which was never written")
         label = "shuffle" if kind == OriginKind.INACTIVE_LANE else "loaded"
         related = [Mention(label, self._context.log.site(place))]
         return Explanation("uninitialized", f"{summary} {_SOURCES[OriginKind(kind)]}", related)
 
-    def _name_of(self, offset: int) -> str:
+    def _name_of(self, offset: int, user: Instruction) -> str:
         config = self._context.config
+        base = [each for each in user.reads if each.file == "flat_scratch"]
         numbered = [Register("s", n) for n in range(config.sgpr_count)]
         numbered += [Register(file, n) for file in "va" for n in range(config.vgpr_count)]
         names = [
             str(each)
-            for each in (*VCC.dwords(), SCC, M0, *numbered)
+            for each in (*VCC.dwords(), SCC, M0, *base, *numbered)
             if config.place(each) == offset
         ]
         return ", alias ".join(names) or "a register"

@@ -44,15 +44,10 @@ class LoadedCode:
         self._instructions = functools.cache(self._decoded)
 
     def function_around(self, pc: int) -> dict[int, isa.Instruction | None]:
-        """Decode the function that holds `pc`, or without a symbol the rest of the segment."""
+        """Decode the function that holds `pc`, or the gap between symbols that does."""
         image = self.image_of(pc)
-        code, address = image.code, pc - image.base
-        name, _, offset = code.locate(address).rpartition("+")
-        start = address - int(offset, 16) if name else address
-        end = next(segment.end for segment in code.segments if address < segment.end)
-        if name and code.symbols[name].address <= address < code.end_of(code.symbols[name]):
-            end = code.end_of(code.symbols[name])
-        return self._instructions(image, start, end)
+        extent = image.code.extent_at(pc - image.base)
+        return self._instructions(image, extent.start, extent.stop)
 
     def frames(self, pc: int, levels: int | None = None) -> Iterator[StackFrame]:
         """Yield the function at `pc` and those inlined there, the innermost first."""

@@ -175,7 +175,8 @@ class Locations:
         found: dict[str, list[int]] = {}
         for image in dict.fromkeys([self._home, *self._images.loaded]):
             kernels = image.code.kernels
-            for name, symbol in image.code.symbols.items():
+            sections = {each.name: each for each in image.code.code_sections}
+            for name, symbol in (sections | dict(image.code.symbols)).items():
                 if symbol.kind != "object" and self._images.fetch(image.base + symbol.address):
                     address = kernels[name].entry if name in kernels else symbol.address
                     found.setdefault(name, []).append(image.base + address)

@@ -4,6 +4,7 @@ from typing import Any
 
 from gcnsim.codeobject.names import short_name
 from gcnsim.device.memory.buffers import Memory
+from gcnsim.device.reports.jumps import JumpOrigin
 from gcnsim.device.reports.loops import describe_loop
 from gcnsim.device.reports.places import Places, labelled
 from gcnsim.device.resources import MOST_SCRATCH
@@ -11,7 +12,8 @@ from gcnsim.engine.execute.dispatch import Dispatch
 from gcnsim.engine.execute.halts import Cause, Halt, HaltedWave
 from gcnsim.engine.execute.stepper import Stepper
 from gcnsim.errors import FaultKind, KernelFault
-from gcnsim.semantics.state import LANES, PRIVATE_APERTURE, SHARED_APERTURE, Access, Status
+from gcnsim.isa import FLAT_SCRATCH, Flow
+from gcnsim.semantics.state import LANES, POISON, PRIVATE_APERTURE, SHARED_APERTURE, Access, Status
 
 _VERBS = {Access.READ: "reads", Access.WRITE: "writes", Access.ATOMIC: "updates"}
 _APERTURES = {SHARED_APERTURE >> 32: "shared", PRIVATE_APERTURE >> 32: "private"}
@@ -42,16 +44,50 @@ class FaultReport:
         if halt.cause is Cause.FAULT:
             kind, cause = self._fault(wave)
             lane = int(wave.state["fault_lane"]) if self._has_lane(wave) else None
-            lines = [cause, *self._location(wave, lane)]
-            if self._may_lack_stack(wave.state):
-                lines.append(labelled("fix", self._larger_stack()))
+            lines = [cause, *self._location(wave, lane), *self._advice(wave)]
         else:
             kind, lines = "hang", [self._hang(halt.cause), *self._whereabouts(halt.waves)]
-            program = self._dispatch.program
-            lines += describe_loop(Stepper(program.config, program.fetch, wave), self._places)
+            lines += describe_loop(self._stepper(wave), self._places, self._dispatch.entry)
         if stdout:
             lines.append(labelled("printed", stdout.splitlines()[-1]))
         return KernelFault(kind, "\n".join(lines), self._places.relative(wave.pc), stdout)
+
+    def _stepper(self, wave: HaltedWave) -> Stepper:
+        return Stepper(self._dispatch.program.config, self._dispatch.program.fetch, wave)
+
+    def _advice(self, wave: HaltedWave) -> list[str]:
+        if wave.state["status"] == Status.BAD_JUMP:
+            if self._places.instruction(wave.pc).flow in (Flow.INDIRECT_JUMP, Flow.INDIRECT_CALL):
+                return JumpOrigin(self._places, self._dispatch.entry, wave.pc).as_wild_jump()
+        elif self._flat_scratch_problem(wave):
+            return [labelled("fix", self._flat_scratch_setup())]
+        elif self._may_lack_stack(wave.state):
+            return [labelled("fix", self._larger_stack())]
+        return []
+
+    def _flat_scratch_problem(self, wave: HaltedWave) -> str | None:
+        """Say what is wrong with FLAT_SCRATCH, if an access left its frame through that."""
+        if wave.state["status"] != Status.OUTSIDE_FRAME or not self._dispatch.resources.frame_size:
+            return None
+        if not self._places.instruction(wave.pc).reads.issuperset(FLAT_SCRATCH.dwords()):
+            return None
+        if (halves := self._stepper(wave).value(FLAT_SCRATCH)) is None:
+            return None
+        low, high = halves.tolist()
+        value, right = high << 32 | low, int(wave.state["frame_address"])
+        if value == right:
+            return None
+        if POISON in (low, high):
+            unset = "" if low == high else "'s low half" if low == POISON else "'s high half"
+            return f"because FLAT_SCRATCH{unset} was never set up"
+        if value == self._dispatch.scratch_address:
+            return "because FLAT_SCRATCH was set up without the wave's offset: all share one frame"
+        return None
+
+    def _flat_scratch_setup(self) -> str:
+        offset = self._dispatch.system_sgprs.get("private_segment_wavefront_offset")
+        where = "which the descriptor must enable" if offset is None else f"s{offset}"
+        return f"on entry, set it to flat_scratch_init plus the wave's offset, {where}"
 
     def _location(self, wave: HaltedWave, lane: int | None) -> list[str]:
         who = self._wave(wave) if lane is None else f"{self._wave(wave)} lane {lane}"
@@ -104,6 +140,7 @@ class FaultReport:
         size = int(state["fault_size"])
         verb, unit = _VERBS[Access(state["fault_access"])], "bytes" if size > 1 else "byte"
         kind, problem = self._bad_access(state, address, size)
+        problem = self._flat_scratch_problem(wave) or problem
         return kind, f"{mnemonic} {verb} {size} {unit} at {address:#x}, {problem}"
 
     def _bad_access(self, state: Any, address: int, size: int) -> tuple[FaultKind, str]:

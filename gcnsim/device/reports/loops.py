@@ -1,22 +1,28 @@
 """Find the loop that a hung wave is in, by letting a copy of the wave run on."""
 
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 
+from gcnsim.analysis.graph import CALLS
+from gcnsim.device.reports.jumps import JumpOrigin
 from gcnsim.device.reports.places import Places, labelled
 from gcnsim.engine.execute.stepper import Stepper
-from gcnsim.isa import EXEC, Instruction, Register
+from gcnsim.isa import EXEC, Flow, Instruction, Register
 
 _MOST_STEPS, _TRIPS = 3000, 9
 _MOST_LINES, _MOST_REGISTERS = 16, 8
 _Snapshot = dict[Register, np.ndarray]
+_Trace = list[tuple[int, Instruction]]
 
 
-def describe_loop(stepper: Stepper, places: Places) -> list[str]:
+def describe_loop(stepper: Stepper, places: Places, entry: int) -> list[str]:
     """Describe the loop. There are no lines if the wave ends, faults or does not come round."""
     # The first pass may begin before the loop, or while lanes are still leaving it.
-    loop = _follow(stepper) and _follow(stepper)
+    trace = _follow(stepper) and _follow(stepper)
+    visits = Counter(pc for pc, _ in trace)
+    loop = {pc: instruction for pc, instruction in trace if visits[pc] > 1}
     if not loop:
         return []
     used = {register for each in loop.values() for register in each.reads | each.writes}
@@ -39,22 +45,36 @@ def describe_loop(stepper: Stepper, places: Places) -> list[str]:
     lines.append(labelled("EXEC", f"{lanes:#018x} {trend}"))
     lines.append(labelled("still", _listed([_shown(r, last[r], lanes) for r in still])))
     lines.append(labelled("moving", _listed([str(register) for register in changing])))
-    return lines
+    blames = (JumpOrigin(places, entry, pc).as_spoilt_return() for pc in _unmatched(trace, loop))
+    return lines + next(filter(None, blames), [])
 
 
-def _follow(stepper: Stepper) -> dict[int, Instruction]:
-    """Step the wave, and return the instructions that it runs more than once."""
+def _follow(stepper: Stepper) -> _Trace:
+    """Step the wave, and return what it runs, if it comes round."""
     visits: Counter[int] = Counter()
-    seen = {}
+    trace = []
     for _ in range(_MOST_STEPS):
         pc, instruction = stepper.pc, stepper.step()
         if instruction is None:
-            return {}
-        seen[pc] = instruction
+            return []
+        trace.append((pc, instruction))
         visits[pc] += 1
         if visits[pc] > 8 * _TRIPS:
             break
-    return {pc: instruction for pc, instruction in seen.items() if visits[pc] > 1}
+    return trace if len(trace) > len(visits) else []
+
+
+def _unmatched(trace: _Trace, loop: dict[int, Instruction]) -> list[int]:
+    """Return the loop's indirect jumps that go to the end of none of its calls."""
+    returns = {
+        pc + instruction.size for pc, instruction in loop.items() if instruction.flow in CALLS
+    }
+    strays = Counter(
+        pc
+        for (pc, instruction), (target, _) in pairwise(trace)
+        if instruction.flow is Flow.INDIRECT_JUMP and target not in returns
+    )
+    return [pc for pc, times in strays.items() if times > 1]
 
 
 def _snapshots(stepper: Stepper, head: int, registers: list[Register]) -> list[_Snapshot]:

@@ -35,7 +35,9 @@ def clobber(kind, site, victim, style, snippets, random):
     start = style.out.pc
     snippets.overwrite(victim, random)
     pcs, is_dead = range(start, style.out.pc), style.program.is_dead(site, victim)
-    return Fault(kind, pcs, f"{victim} is overwritten before {site:#x}", is_dead)
+    return Fault(
+        kind, pcs, f"{str(victim).removeprefix('src_')} is overwritten before {site:#x}", is_dead
+    )
 
 
 def misdirect(kind, style, ran, random):
