@@ -11,6 +11,7 @@ from gcnsim.strategies import graphs, instructions
 pytestmark = pytest.mark.usefixtures("quick_assembler")
 
 UNSHRUNK = settings(phases=[Phase.generate], max_examples=200)
+NOP, S_BRANCH = 0xBF800000, 0xBF820000
 
 
 def run_of(graph):
@@ -72,13 +73,56 @@ def test_some_graph(does):
     assert does(find(graphs(), does, settings=UNSHRUNK))
 
 
-def test_a_far_graph_has_a_branch_that_a_little_more_code_puts_out_of_range():
-    def only_just_reaches(graph):
-        listing = isa.disassemble(graph.code)
-        distances = [(each.branch_target(pc) or pc) - pc for pc, each, _ in listing]
-        return min(distances) < -131068 + 100
+def displacements(code):
+    """Those of the branches, by offset. Decoding all the padding would be slow."""
+    words = np.frombuffer(code, "<u4")
+    offsets = (4 * np.flatnonzero((words >> 23 == 0x17F) & (words != NOP))).tolist()
+    targets = {pc: isa.decode(code, pc).branch_target(pc) for pc in offsets}
+    return {pc: (to - pc) // 4 - 1 for pc, to in targets.items() if to is not None}
 
-    assert find(graphs(far=True), only_just_reaches, settings=UNSHRUNK)
+
+def test_far_graphs_often_run_branches_at_both_ends_of_their_range():
+    at_both_ends = []
+
+    @settings(max_examples=20)
+    @given(graphs(far=True, long_branches=False))
+    def draw(graph):
+        ran = run_of(graph)[0]
+        found = {dwords for pc, dwords in displacements(graph.code).items() if pc in ran}
+        at_both_ends.append(found >= {32767, -32768})
+
+    draw()
+    assert 5 <= sum(at_both_ends) < len(at_both_ends)
+
+
+def with_one_more_dword(code, reach):
+    """Lengthen the padding. A branch that `reach` rules out goes by way of an island in it."""
+    words = np.frombuffer(code, "<u4").tolist()
+    middle = len(words) // 2
+    words.insert(middle, NOP)
+    for n, (pc, dwords) in enumerate(displacements(code).items()):
+        at, to = (each + (each >= middle) for each in (pc // 4, pc // 4 + 1 + dwords))
+        if to - at - 1 not in reach:
+            words[middle + n], to = S_BRANCH | (to - middle - n - 1) & 0xFFFF, middle + n
+        words[at] = words[at] & ~0xFFFF | (to - at - 1) & 0xFFFF
+    return np.array(words, "<u4").tobytes()
+
+
+@pytest.mark.parametrize(
+    ("reach", "is_right"),
+    [(range(-32768, 32768), True), (range(-32769, 32768), False), (range(-32768, 32769), False)],
+    ids=["right", "backwards", "forwards"],
+)
+def test_a_range_that_is_off_by_one_is_caught(reach, is_right):
+    verdicts = []
+
+    @settings(max_examples=4)
+    @given(graphs(far=True, long_branches=False))
+    def rewrite(graph):
+        verdicts.append(graph.compare(graph.with_code(with_one_more_dword(graph.code, reach))))
+
+    rewrite()
+    assert all(verdicts) == is_right
 
 
 @settings(max_examples=3)

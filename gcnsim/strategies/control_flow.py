@@ -14,7 +14,7 @@ _SGPRS = 30
 _VALUES = sgprs(6, _SGPRS)
 _BACK_EDGES = 12
 _CONDITIONS = ("scc0", "scc1", "vccz", "vccnz", "execz", "execnz")
-_REACH = 0x8000  # of a branch, in dwords
+_REACH = 0x7FFF  # of a branch, in dwords forwards; backwards it is one more
 _NOP, _UNDECODABLE = 0xBF800000, 0xFFFFFFFF
 
 _value = st.sampled_from(_VALUES)
@@ -44,9 +44,9 @@ def graphs(
 ) -> Graph:
     """Draw kernels with loops and divergence.
 
-    `long_branches` jump through `s_getpc_b64` and `s_setpc_b64`. `far` adds 128 KiB of code, so
-    that branches across it only just reach. `data` that does not decode follows each jump. A
-    `crowded` kernel keeps a value in every SGPR that it has no other use for.
+    `long_branches` jump through `s_getpc_b64` and `s_setpc_b64`. `far` adds 128 KiB of code, and
+    a branch across it each way, often at the very end of its range. `data` that does not decode
+    follows each jump. A `crowded` kernel keeps a value in every SGPR that it has no other use for.
     """
     count = draw(st.integers(1, 8))
     padded = draw(st.integers(0, count - 1)) if far else None
@@ -58,9 +58,11 @@ def graphs(
             lines += ["s_sub_u32 s2, s2, 1", f"s_cbranch_scc1 .L{count}"]
         lines += draw(st.lists(_operation, max_size=4))
         if block == padded:
-            lines += _padding(f".L{count}", slack=draw(st.integers(0, 24)))
+            lines += _padding(slack=draw(st.just(0) | st.integers(0, 24)))
         lines += draw(st.sampled_from(_endings(f".L{target}", long_branches, data)))
     lines += _start_of(count)
+    if far:  # a wave crosses the whole graph, and comes back, before it enters the first block
+        lines = ["s_branch .Lturn", *lines, "s_branch .Lend", ".Lturn: s_branch .L0", ".Lend:"]
 
     bystanders = sgprs(_SGPRS, NUMBERED_SGPRS) if crowded else []
     start = ["s_mov_b32 s3, 1", "v_mov_b32 v1, 0", "s_mov_b64 vcc, 5", "s_cmp_eq_u32 0, 0"]
@@ -93,12 +95,12 @@ def _endings(target: str, long_branches: bool, data: bool) -> list[list[str]]:
     ]
 
 
-def _padding(end: str, slack: int) -> list[str]:
-    """Pad the graph until it is `slack` dwords shorter than a branch can reach.
+def _padding(slack: int) -> list[str]:
+    """Pad the graph until the branches across it are `slack` dwords from the ends of their range.
 
     Only a debugger's flag leads into it. A rewriter must keep it, and yet the run is short.
     """
-    rest = f"(.Lpadding - .L0 + {end} - .Lover) / 4"
+    rest = "(.Lpadding - .L0 + .Lturn - .Lover) / 4"
     return [
         "s_cbranch_cdbgsys .Lpadding",
         "s_branch .Lover",
