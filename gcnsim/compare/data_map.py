@@ -88,7 +88,7 @@ class DataMap:
             index = bisect_right(theirs, start, key=lambda gap: gap[0])
             fits = has_room and index and end <= theirs[index - 1][1]
             (self.anonymous if fits else self.unplaced).append(
-                piece._replace(name=f"{name}+{piece.start - old.start:#x}, which has no symbol,")
+                piece._replace(name=f"the data at {name}+{piece.start - old.start:#x}")
             )
 
     def _anchors(self, old: _DataSection, new: _DataSection) -> list[tuple[int, int]]:

@@ -117,6 +117,13 @@ class Device:
         fork.globals = Globals(self.images, Memory([], copies.values()))
         return fork
 
+    def differs_from_its_source(self) -> bool:
+        """Say whether launches on a fork have changed any of the buffers that it copied."""
+        copies = (self._copies or {}).items()
+        return any(
+            own.writable and not np.array_equal(own.bytes, buffer.bytes) for buffer, own in copies
+        )
+
     def memory_for(self, arguments: Collection[Buffer]) -> Memory:
         """Return what a launch with these arguments can reach. A fork's were given to `fork`."""
         if self._copies is None:

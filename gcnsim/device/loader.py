@@ -74,6 +74,12 @@ class Image:
         """The addresses of the pointers that the loader has filled in, in order."""
         return sorted(each.address for each in self.code.relocations if each.kind.endswith("64"))
 
+    @cached_property
+    def last_lines(self) -> dict[str, int]:
+        """The last line that has code in each source file, by the file's name."""
+        lines = sorted(self.code.lines.within(0, self.memory.size), key=lambda line: line.number)
+        return {str(line).rpartition(":")[0]: line.number for line in lines}
+
     @property
     def loaded(self) -> np.ndarray:
         """The bytes of `memory` as they were loaded."""

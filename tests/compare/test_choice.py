@@ -11,6 +11,10 @@ LISTING = """
     v_mov_b32 v3, 8
     + v_mov_b32 v3, 9
     v_lshrrev_b32 v2, 1, v3
+    s_load_dwordx2 s[4:5], s[0:1], 0
+    v_mov_b32 v1, 0
+    s_waitcnt lgkmcnt(0)
+    global_atomic_or v1, v2, s[4:5]
     s_endpgm
 """
 
@@ -20,7 +24,7 @@ def compare(original, other, **options):
 
 
 def test_a_map_is_used_for_its_own_original_only():
-    pair, another = rewritten(LISTING), rewritten(LISTING.replace("v3, 8", "v3, 7"))
+    pair, another = rewritten(LISTING), rewritten(LISTING.replace("v3, 8", "v3, 9"))
     assert compare(pair.original, pair.other).divergence.kind == "register"
     for kernels in [
         (another.original, pair.other),
@@ -61,7 +65,7 @@ def test_inserted_code_that_never_ends_is_a_hang():
 
 
 def test_an_inserted_barrier_cannot_be_stepped():
-    pair = rewritten("s_nop 0\n+ s_barrier\ns_endpgm")
+    pair = rewritten(LISTING.replace("+ v_mov_b32 v3, 9", "+ s_barrier"))
     verdict = compare(pair.original, pair.other)
     assert (verdict.equivalent, verdict.lockstep) == (True, False)
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gcnsim
+from tests.support.results import by_results, outcome
 from tests.support.rewriting import rewritten
 
 LISTING = """
@@ -23,7 +24,9 @@ def compare(stray, has_map, is_hidden=False):
     pair = rewritten(LISTING.format(stray=stray, reveal=reveal), has_map=has_map)
     block = np.uint64(pair.original.module.device.heap.devmem(0, 4096)[0])
     pointer = ~block if is_hidden else block
-    verdict = gcnsim.compare(pair.original, pair.other, pointer, grid=1, block=64)
+    verdict = (gcnsim.compare if has_map else by_results)(
+        pair.original, pair.other, pointer, grid=1, block=64
+    )
     assert verdict.lockstep == has_map
     return pair, verdict
 
@@ -40,4 +43,5 @@ def test_a_stray_store_to_the_heap(has_map):
 
 @pytest.mark.parametrize("has_map", [True, False])
 def test_only_lockstep_looks_at_a_heap_that_nothing_points_into(has_map):
-    assert compare("v1", has_map, is_hidden=True)[1].equivalent != has_map
+    verdict = compare("v1", has_map, is_hidden=True)[1]
+    assert outcome(verdict) == ("memory" if has_map else "inconclusive no-effect")

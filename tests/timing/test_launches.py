@@ -253,6 +253,7 @@ def test_a_comparison_times_both_kernels_from_empty_caches(lockstep):
     other = instrument.apply(module, "block-count")["divergent"] if lockstep else example("vadd.cl")
     options = {"grid": 2, "block": 256, "timing": True}
     alone = module["divergent"].launch(*a, 512, **options)
+    a[2] = 0
     verdict = gcnsim.compare(module["divergent"], other, *a, 512, **options)
     assert (verdict.equivalent, verdict.lockstep) == (True, lockstep)
     assert verdict.original.cycles == alone.cycles

@@ -1,39 +1,70 @@
 """Turn the faults and findings that only the second kernel has into divergences."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from gcnsim.compare.address_map import AddressMap
 from gcnsim.compare.verdict import Divergence, extended
 from gcnsim.device.run import Finding, Run
 from gcnsim.errors import KernelFault
 
+_INSERTED = -1  # in place of an original pc
+
+
+class Mentioned(NamedTuple):
+    """An instruction as a finding names it, which holds in whichever object it lies."""
+
+    pc: int
+    place: str  # such as "vadd+0x2c"
+    line: str  # such as "vadd.cl:14", or empty
+    text: str
+
+
+def mentioned(finding: Finding) -> list[Mentioned]:
+    """Return a finding's instruction, and its related one if it has one."""
+    found = []
+    for pc in (finding.pc, finding.related_pc):
+        if pc is not None:
+            before, _, after = finding.message.partition(f" (pc {pc:#x})  ")
+            line, _, text = after.partition("\n")[0].rpartition("  ")
+            found.append(Mentioned(pc, before.rpartition(" ")[2], line, text))
+    return found
+
+
+def identity(finding: Finding, marks: Iterable[object]) -> tuple[object, ...]:
+    """Identify a finding by a mark for each instruction. A race's two may come in either order."""
+    return finding.kind, frozenset(marks) if finding.kind.endswith("race") else tuple(marks)
+
 
 def new_finding(
-    original: Run, findings: Sequence[Finding], address_map: AddressMap | None = None
+    original: Run, findings: Sequence[Finding], address_map: AddressMap
 ) -> Divergence | None:
-    """Return the first finding that the original lacks. Without a map, only kinds count."""
+    """Return the first finding that the original does not have at the same instructions."""
+    known = Counter[object]()
+    unmoved = set[Mentioned]()  # a callee in another object is outside the map
+    for old in (*original.findings, *original.ignored):
+        unmoved.update(instructions := mentioned(old))
+        known[identity(old, (each.pc for each in instructions))] += 1
 
-    def is_at(old: int | None, new: int | None) -> bool:
-        """Say whether two pcs correspond. A callee in another object has not moved."""
-        if address_map is None or old == new:
-            return True
-        return old is not None and new is not None and old == address_map.original_pc(new)
+    def mapped(pc: int) -> int:
+        return _INSERTED if (found := address_map.original_pc(pc)) is None else found
 
-    def is_same(old: Finding, new: Finding) -> bool:
-        pcs = new.pc, new.related_pc
-        orders = [pcs, pcs[::-1]] if new.kind.endswith("race") else [pcs]  # either may come second
-        is_there = any(all(map(is_at, (old.pc, old.related_pc), each)) for each in orders)
-        return old.kind == new.kind and is_there
-
+    # Copies of one instruction may each have its findings, but none may have more than it had.
+    seen = Counter[object]()
     for finding in findings:
-        if not any(is_same(each, finding) for each in (*original.findings, *original.ignored)):
-            return Divergence(
-                kind=finding.kind,
-                message=f"only in the second kernel, {finding.message}",
-                pc=finding.pc,
-                original_pc=address_map.original_pc(finding.pc) if address_map else None,
-            )
+        instructions = mentioned(finding)
+        seen[own := identity(finding, (each.pc for each in instructions))] += 1
+        through_map = identity(finding, (mapped(each.pc) for each in instructions))
+        as_named = identity(finding, (e.pc if e in unmoved else mapped(e.pc) for e in instructions))
+        if seen[own] > max(known[through_map], known[as_named]):
+            return of_finding(finding, address_map.original_pc(finding.pc))
     return None
+
+
+def of_finding(finding: Finding, original_pc: int | None = None) -> Divergence:
+    message = f"only in the second kernel, {finding.message}"
+    return Divergence(kind=finding.kind, message=message, pc=finding.pc, original_pc=original_pc)
 
 
 def of_fault(fault: KernelFault) -> Divergence:

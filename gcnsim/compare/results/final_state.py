@@ -8,9 +8,9 @@ import numpy as np
 
 from gcnsim.compare.counterparts import Counterparts, Pairs
 from gcnsim.compare.pair import FinishedSide
+from gcnsim.compare.results.anonymous import LAID_OUT_DIFFERENTLY, lost, may_be_rearranged
 from gcnsim.compare.verdict import Divergence
-from gcnsim.device.memory.buffers import Buffer
-from gcnsim.device.running import RunningDispatch
+from gcnsim.device.memory.buffers import Buffer, Memory
 
 
 class Difference(NamedTuple):
@@ -18,18 +18,19 @@ class Difference(NamedTuple):
 
     divergence: Divergence
     addresses: tuple[int, int] | None = None  # on each side, of the first byte that differs
+    doubt: str | None = None  # why it may be harmless
 
 
 def first_difference(
     first: FinishedSide, second: FinishedSide, counterparts: Counterparts
 ) -> Difference | None:
+    both = first.running.memory, second.running.memory
     differences = itertools.chain(
-        in_memory(_arrays_of(first.running, second.running), counterparts),
-        in_memory(
-            counterparts.variables(first.running.memory, second.running.memory), counterparts
-        ),
+        in_memory(arrays_of(*both), counterparts),
+        in_memory(counterparts.variables(*both), counterparts),
         map(Difference, _in_output(first.running.host.own_stdout, second.running.host.own_stdout)),
         map(Difference, _in_hostcalls(first, second)),
+        _in_anonymous(*both, counterparts),
     )
     return next(differences, None)
 
@@ -45,6 +46,18 @@ def in_memory(pairs: Pairs, counterparts: Counterparts) -> Iterator[Difference]:
             yield Difference(divergence, (ours.address + offset, theirs.address + offset))
 
 
+def _in_anonymous(
+    first: Memory, second: Memory, counterparts: Counterparts
+) -> Iterator[Difference]:
+    for difference in in_memory(counterparts.anonymous(first, second), counterparts):
+        is_doubtful = may_be_rearranged(first, second, counterparts)
+        yield difference._replace(doubt=LAID_OUT_DIFFERENTLY if is_doubtful else None)
+    for name in lost(first, second, counterparts):
+        message = f"the original changes {name}, and the second kernel leaves that nowhere"
+        divergence = Divergence(kind="memory", message=message, buffer=name)
+        yield Difference(divergence, doubt=LAID_OUT_DIFFERENTLY)
+
+
 def _in_buffer(buffer: Buffer, actual: np.ndarray, differs: np.ndarray) -> tuple[Divergence, int]:
     """Describe the first element that differs, and give the offset of a byte of it that does."""
     array = buffer.array
@@ -58,10 +71,10 @@ def _in_buffer(buffer: Buffer, actual: np.ndarray, differs: np.ndarray) -> tuple
     return divergence, buffer.pointer - buffer.address + int(np.dot(first, (*array.strides, 1)))
 
 
-def _arrays_of(first: RunningDispatch, second: RunningDispatch) -> Pairs:
+def arrays_of(first: Memory, second: Memory) -> Pairs:
     # An extra argument may hide from the second side an array whose address was taken.
-    theirs = {(buffer.address, buffer.end): buffer for buffer in second.memory.user_buffers}
-    for buffer in first.memory.user_buffers:
+    theirs = {(buffer.address, buffer.end): buffer for buffer in second.user_buffers}
+    for buffer in first.user_buffers:
         if buffer.writable and (found := theirs.get((buffer.address, buffer.end))):
             yield buffer, found
 

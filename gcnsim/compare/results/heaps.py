@@ -7,6 +7,7 @@ import numpy as np
 
 from gcnsim.compare.counterparts import Counterparts, Pairs
 from gcnsim.compare.results.final_state import Difference, in_memory
+from gcnsim.device.hostcall.heap import Heap
 from gcnsim.device.memory.buffers import Buffer
 from gcnsim.device.running import RunningDispatch
 
@@ -17,18 +18,27 @@ def in_heap(
     return next(in_memory(_blocks(first, second), counterparts), None)
 
 
-def has_results_in_heap(
-    first: RunningDispatch, second: RunningDispatch, counterparts: Counterparts
-) -> bool:
-    """Say whether an argument, an array or a variable of the original points into the heap."""
-    if not (blocks := first.device.heap.blocks()):
+def has_results_in_heap(running: RunningDispatch) -> bool:
+    """Say whether an argument, an array or a module's data points into the heap."""
+    if not (blocks := running.device.heap.blocks()):
         return False
-    variables = (ours for ours, _ in counterparts.variables(first.memory, second.memory))
-    for buffer in (first.kernarg, *first.memory.user_buffers, *variables):
-        words = buffer.bytes[: buffer.bytes.size // 8 * 8].view(np.uint64)
+    memory, images = running.memory, running.device.images
+    data = (each for each in memory.buffers if each.writable and images.holding(each.address))
+    for buffer in (running.kernarg, *memory.user_buffers, *data):
+        aligned = buffer.bytes[-buffer.address % 8 :]
+        words = aligned[: aligned.size // 8 * 8].view(np.uint64)
         if ((words >= blocks[0].address) & (words <= blocks[-1].end)).any():
             return True
     return False
+
+
+def has_changed_heap(running: RunningDispatch, before: Heap) -> bool:
+    """Say whether a run has changed a heap from which its results can be read."""
+    old, new = before.blocks(), running.device.heap.blocks()
+    return has_results_in_heap(running) and (
+        len(old) != len(new)
+        or not all(np.array_equal(a.array, b.array) for a, b in zip(old, new, strict=True))
+    )
 
 
 def _blocks(first: RunningDispatch, second: RunningDispatch) -> Pairs:

@@ -1,13 +1,18 @@
-"""Compare without a map: run each kernel alone, and trace a difference back to its store."""
+"""Compare by results: run each kernel alone, and trace a difference back to its cause."""
 
 import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
 
 from gcnsim.api.module import Kernel
-from gcnsim.compare.pair import FinishedSide, Pair, SharedInput, Side
-from gcnsim.compare.results.failures import new_finding, of_fault, with_finding
+from gcnsim.compare.pair import FinishedSide, SharedInput, Side
+from gcnsim.compare.results.anonymous import LAID_OUT_DIFFERENTLY, may_start_unlike
+from gcnsim.compare.results.failures import of_fault, with_finding
 from gcnsim.compare.results.final_state import Difference, first_difference
-from gcnsim.compare.results.heaps import has_results_in_heap, in_heap
+from gcnsim.compare.results.findings import FindingMatcher
+from gcnsim.compare.results.heaps import has_changed_heap, has_results_in_heap, in_heap
 from gcnsim.compare.results.stores import StoreLog, host_address
+from gcnsim.compare.results.writes import AlteredPair, OneSided, WriteMasks, one_sided
 from gcnsim.compare.verdict import Divergence, Verdict, extended
 from gcnsim.device.reports.places import labelled
 from gcnsim.device.run import Run
@@ -19,48 +24,119 @@ _OTHER_SCHEDULES = {
     "the last workgroup and wave go first": Schedule(backwards=True),
     "waves take turns at every instruction": Schedule(turn=1, window=16),
 }
+_FREED = "that may be memory that was freed, or is malloc's own"
+_PADDING = "those bytes may be a structure's padding; an array with a structured dtype would tell"
+_NO_EFFECT = Divergence(
+    kind="no-effect",
+    message="the original changes no memory, prints nothing and calls no service, so this launch"
+    " shows nothing\n"
+    + labelled("fix", "give it inputs that it does something with, and outputs that do not\n")
+    + labelled("", "hold its results already, as they do after an earlier launch"),
+)
 
 
 def compare_separately(
     given: SharedInput, other: Kernel, observers: tuple[Observer, Observer]
 ) -> Verdict:
     """Compare by results. `observers` watch the run of each side that the verdict gives."""
-    pair = Pair(given, other)
+    pair = AlteredPair(given, other, ())
     first, second = pair.first(), pair.second()
-    expected = first.run_alone(observers[0])
+    masks = WriteMasks(first.memory), WriteMasks(second.memory)
+    findings = FindingMatcher(first.launch.kernel, second.launch.kernel)
+    expected = first.run_alone(observers[0], masks[0])
     try:
-        actual = second.run_alone(observers[1], after=expected.run)
+        actual = second.run_alone(observers[1], masks[1], after=expected.run)
     except KernelFault as fault:
-        failure = with_finding(of_fault(fault), new_finding(expected.run, fault.findings))
+        finding = findings.new(expected.run, fault.findings)
+        failure = with_finding(of_fault(fault), finding and finding.divergence)
         return Verdict(divergence=failure, original=expected.run, other=None)
 
-    divergence = new_finding(expected.run, actual.run.findings)
-    difference, doubt = _difference_and_doubt(given, pair, expected, actual)
-    inconclusive = False
-    if difference and not (doubt and divergence):  # a new finding is certain
-        traced = _with_stores(difference, pair, expected.run)
-        if doubt:
-            divergence, inconclusive = extended(traced, labelled("but", doubt)), True
-        else:
-            divergence = with_finding(traced, divergence)
+    finding = findings.new(expected.run, actual.run.findings)
+    difference = _in_results(given, pair, expected, actual)
+    if not difference and (altered := [*one_sided(masks, first, pair.counterparts)]):
+        difference = _in_writes(given, other, altered, expected.run)
+    if difference and finding and (finding.doubt or not difference.doubt):
+        found = difference._replace(divergence=with_finding(difference.divergence, finding[0]))
+        return _verdict(found, expected, actual)
+    if not (finding or difference or _has_effect(given, expected)):
+        return Verdict(
+            divergence=_NO_EFFECT, original=expected.run, other=actual.run, inconclusive=True
+        )
+    return _verdict(finding or difference, expected, actual)
+
+
+def _verdict(found: Difference | None, expected: FinishedSide, actual: FinishedSide) -> Verdict:
+    divergence, _, doubt = found or (None, None, None)
+    if divergence and doubt:
+        divergence = extended(divergence, labelled("but", doubt))
     return Verdict(
-        divergence=divergence, original=expected.run, other=actual.run, inconclusive=inconclusive
+        divergence=divergence, original=expected.run, other=actual.run, inconclusive=bool(doubt)
     )
 
 
-def _difference_and_doubt(
-    given: SharedInput, pair: Pair, expected: FinishedSide, actual: FinishedSide
-) -> tuple[Difference | None, str | None]:
+def _has_effect(given: SharedInput, side: FinishedSide) -> bool:
+    running = side.running
+    return bool(
+        side.calls
+        or running.host.own_stdout
+        or running.device.differs_from_its_source()
+        or has_changed_heap(running, given.original.module.device.heap)
+    )
+
+
+def _in_results(
+    given: SharedInput, pair: AlteredPair, expected: FinishedSide, actual: FinishedSide
+) -> Difference | None:
+    """Return how two runs differ in what they leave, with the cause and any reason for doubt."""
     if difference := first_difference(expected, actual, pair.counterparts):
-        return difference, _dependence_on_schedule(given, expected)
-    sides = expected.running, actual.running, pair.counterparts
-    if has_results_in_heap(*sides):
-        return in_heap(*sides), "that may be memory that was freed, or is malloc's own"
-    return None, None
+        doubt = difference.doubt or _dependence_on_schedule(given, pair.altered, expected)
+        if not doubt and may_start_unlike(pair.counterparts):
+            doubt = LAID_OUT_DIFFERENTLY
+    elif has_results_in_heap(expected.running):
+        difference, doubt = in_heap(expected.running, actual.running, pair.counterparts), _FREED
+    if not difference:
+        return None
+    return Difference(_with_stores(difference, pair, expected.run), doubt=doubt)
 
 
-def _dependence_on_schedule(given: SharedInput, expected: FinishedSide) -> str | None:
-    pair = Pair(given.of_the_original(), given.original)
+def _in_writes(
+    given: SharedInput, other: Kernel, altered: list[OneSided], run: Run
+) -> Difference | None:
+    """Return how the two differ if the bytes that only one writes hold something else."""
+    pair = AlteredPair(given, other, altered)
+    try:
+        expected = pair.first(check=False, count=False).run_alone(after=run)
+    except KernelFault:  # so some of these are its input, which it cannot do without
+        half = len(altered) // 2
+        parts = [altered[:half], altered[half:]] if half else []
+        return next(filter(None, (_in_writes(given, other, part, run) for part in parts)), None)
+    try:
+        actual = pair.second(check=False, count=False).run_alone(after=expected.run)
+    except KernelFault as fault:
+        found: Difference | None = Difference(of_fault(fault))
+    else:
+        found = _in_results(given, pair, expected, actual)
+    if not found:
+        return None
+    cause = next((each for each in altered if each.name == found.divergence.buffer), altered[0])
+    if cause.may_be_padding and not found.doubt:
+        certain = [each for each in altered if not each.may_be_padding]
+        found = found._replace(doubt=_PADDING)
+        if certain and (better := _in_writes(given, other, certain, run)):
+            return better
+    message = (
+        f"only the {'original' if cause.by_original else 'second kernel'} stores to some bytes of"
+        f" {cause.name}, which held the same values already\n"
+        f"with those bytes changed beforehand, {found.divergence.message}"
+    )
+    return found._replace(divergence=replace(found.divergence, message=message))
+
+
+def _dependence_on_schedule(
+    given: SharedInput, altered: Sequence[OneSided], expected: FinishedSide
+) -> str | None:
+    same = [each._replace(addresses=(each.addresses[0],) * 2) for each in altered]
+    pair = AlteredPair(given.of_the_original(), given.original, same)
     for condition, schedule in _OTHER_SCHEDULES.items():
         side = pair.second(check=False, count=False, threads=1)
         try:
@@ -75,7 +151,7 @@ def _dependence_on_schedule(given: SharedInput, expected: FinishedSide) -> str |
     return None
 
 
-def _with_stores(difference: Difference, pair: Pair, expected: Run) -> Divergence:
+def _with_stores(difference: Difference, pair: AlteredPair, expected: Run) -> Divergence:
     """Run both again, watching the first byte that differs, and add the stores to it."""
     if difference.addresses is None:
         return difference.divergence

@@ -110,7 +110,7 @@ class Memory:
         deferred: Callable[[], list[Buffer]] | None = None,
     ) -> None:
         self.user_buffers = list(user_buffers)
-        self._buffers, self._deferred = [*self.user_buffers, *others], deferred
+        self.buffers, self._deferred = [*self.user_buffers, *others], deferred
         self._regions: Regions | None = None
         self.user_regions: Regions | None = None  # a check's table of `user_buffers`
         self._lock = threading.RLock()
@@ -119,15 +119,15 @@ class Memory:
     def regions(self) -> Regions:
         with self._lock:
             if self._regions is None:
-                self._regions = Regions([buffer.region for buffer in self._buffers], self._buffers)
+                self._regions = Regions([buffer.region for buffer in self.buffers], self.buffers)
             return self._regions
 
     def add(self, *buffers: Buffer) -> None:
         """Make more buffers reachable. This is safe while waves run."""
         with self._lock:
-            self._buffers += buffers
+            self.buffers += buffers
             if self._regions:
-                self._regions.replace([buffer.region for buffer in self._buffers])
+                self._regions.replace([buffer.region for buffer in self.buffers])
 
     def map_deferred(self) -> None:
         with self._lock:
@@ -150,4 +150,4 @@ class Memory:
         def distance(buffer: Buffer) -> tuple[int, int]:
             return max(buffer.address - address, address + 1 - buffer.end, 0), buffer.address
 
-        return min(self._buffers, key=distance, default=None)
+        return min(self.buffers, key=distance, default=None)
