@@ -8,9 +8,6 @@ from gcnsim.check import CHECKS, ON_REQUEST
 from gcnsim.device.ignoring import Ignore, ignores_in, known_kind, texts_in
 from gcnsim.device.options import LaunchOptions
 
-_USUAL = (*(kind for kinds in CHECKS for kind in kinds), "metadata")  # which needs no observer
-KINDS = (*_USUAL, *ON_REQUEST)
-
 
 @dataclass(frozen=True)
 class Checking:
@@ -22,16 +19,21 @@ class Checking:
     """Whether findings raise `CheckError`, as they do unless the user has asked for them."""
 
 
+def known_kinds() -> list[str]:
+    return [*(kind for kinds in CHECKS for kind in kinds), "metadata", *ON_REQUEST]
+
+
 def checking_of(options: LaunchOptions) -> Checking:
-    check = options.get("check")
+    check, known = options.get("check"), known_kinds()
+    usual = [kind for kind in known if kind not in ON_REQUEST]
     if check is None or isinstance(check, bool | np.bool):
-        wanted = [*_USUAL] if check is None or check else []
+        wanted = usual if check is None or check else []
     else:
         names = texts_in("check", check, "True, False or kinds")
-        named = [known_kind(each, KINDS) for each in names if each != "all"]
-        wanted = [*KINDS] if "all" in names else named
+        named = [known_kind(each, known) for each in names if each != "all"]
+        wanted = known if "all" in names else named
     return Checking(
-        kinds=tuple(kind for kind in KINDS if kind in wanted),
-        ignores=ignores_in(options.get("ignore"), KINDS),
+        kinds=tuple(kind for kind in known if kind in wanted),
+        ignores=ignores_in(options.get("ignore"), known),
         raises=check is None,
     )
