@@ -5,7 +5,6 @@ import threading
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -22,11 +21,22 @@ Pairs = Iterator[tuple[Buffer, Buffer]]  # the same memory on each side
 _POINTER = 8
 
 
-class Stretch(NamedTuple):
-    """Pieces that lie alike on both sides, so that one look at the `whole` often serves for all."""
+class Stretch:
+    """Pieces that lie alike on both sides, so that one look at the `whole` serves for all."""
 
-    whole: Piece
-    pieces: list[Piece]
+    def __init__(self, pieces: list[Piece]) -> None:
+        self.whole = pieces[0]._replace(end=max(piece.end for piece in pieces))
+        self._pieces = pieces
+        self._bounds = np.ravel([piece[:2] for piece in pieces]) - self.whole.start
+
+    def differing(self, *pairs: tuple[np.ndarray, np.ndarray]) -> list[Piece]:
+        """List the pieces in which any of these pairs of the whole's bytes differ."""
+        found = np.zeros(len(self._pieces), np.bool)
+        for first, second in pairs:
+            if (differs := first != second).any():
+                # The odd results are for the gaps between the pieces.
+                found |= np.logical_or.reduceat(np.append(differs, False), self._bounds)[::2]
+        return [self._pieces[n] for n in np.flatnonzero(found)]
 
 
 class Twins:
@@ -194,12 +204,12 @@ class Counterparts:
     def _start_alike(self, twins: Twins) -> None:
         """Give the copy what has changed in the original. The rest keeps its own initial value."""
         image, copy = twins.image, twins.copy
-        for (start, end, delta, _), pieces in twins.shared:
-            if not image.has_changed(start, end) and not copy.has_changed(
-                start + delta, end + delta
+        for stretch in twins.shared:
+            start, end, delta, _ = stretch.whole
+            here, there = slice(start, end), slice(start + delta, end + delta)
+            for start, end, delta, _ in stretch.differing(
+                (image.memory[here], image.loaded[here]), (copy.memory[there], copy.loaded[there])
             ):
-                continue
-            for start, end, delta, _ in pieces:
                 there = slice(start + delta, end + delta)
                 if image.has_changed(start, end):
                     copy.memory[there] = self.translated(
@@ -229,19 +239,18 @@ def _stretches(pieces: Iterable[Piece], image: Image, copy: Image) -> list[Stret
     def key(piece: Piece) -> object:
         return piece.delta, image.buffer_at(piece.start), copy.buffer_at(piece.start + piece.delta)
 
-    groups = ([*group] for _, group in itertools.groupby(pieces, key))
-    return [Stretch(each[0]._replace(end=max(p.end for p in each)), each) for each in groups]
+    return [Stretch([*group]) for _, group in itertools.groupby(pieces, key)]
 
 
 def _unlike(twins: Twins, stretches: list[Stretch], first: Memory, second: Memory) -> Pairs:
-    def sides(piece: Piece) -> Pairs:
-        here, there = twins.image.base + piece.start, twins.copy.base + piece.start + piece.delta
-        size = piece.end - piece.start
-        ours, theirs = first.view(here, size), second.view(there, size)
-        if ours is not None and theirs is not None and not np.array_equal(ours, theirs):
-            yield Buffer(piece.name, here, ours), Buffer(piece.name, there, theirs)
-
-    for whole, pieces in stretches:
-        if any(sides(whole)):
-            for piece in pieces:
-                yield from sides(piece)
+    for stretch in stretches:
+        low, high, delta, _ = stretch.whole
+        here, there = twins.image.base, twins.copy.base + delta
+        ours, theirs = first.view(here + low, high - low), second.view(there + low, high - low)
+        if ours is not None and theirs is not None:
+            for start, end, _, name in stretch.differing((ours, theirs)):
+                part = slice(start - low, end - low)
+                yield (
+                    Buffer(name, here + start, ours[part]),
+                    Buffer(name, there + start, theirs[part]),
+                )

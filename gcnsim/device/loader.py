@@ -66,8 +66,9 @@ class Image:
         return (buffer := self.buffer_at(address)) is not None and buffer.writable
 
     @cached_property
-    def variables(self) -> list[Symbol]:
-        return list(variables(self.code))
+    def unnamed_variables(self) -> list[Symbol]:
+        """The variables of ROCm's device libraries, whose names it strips."""
+        return [each for each in variables(self.code) if each.name.startswith("__unnamed_")]
 
     @cached_property
     def relocated(self) -> list[int]:
@@ -109,7 +110,7 @@ class Image:
     def _mutable(self) -> list[slice]:
         """The writable segments, and the constants, which the host may set."""
         parts = [slice(each.address, each.end) for each in self.code.segments if each.writable]
-        constants = (each for each in self.variables if not self.is_writable(each.address))
+        constants = (each for each in variables(self.code) if not self.is_writable(each.address))
         for symbol in sorted(constants, key=lambda each: each.address):
             start, end = symbol.address, symbol.address + symbol.size
             if parts and 0 <= start - parts[-1].stop < _PAGE:  # one look serves for neighbours

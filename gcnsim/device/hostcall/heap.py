@@ -206,9 +206,8 @@ def allocator_variables_restored(images: Images, memory: Memory) -> Iterator[Non
     """Undo changes to malloc's tables, which before v5 are a variable and hold timestamps."""
     saved: list[tuple[np.ndarray, np.ndarray]] = []
     for image in images.loaded:
-        for symbol in image.variables:
-            nameless = symbol.name.startswith("__unnamed_")  # ROCm strips its libraries
-            is_table = nameless and _LEAST_TABLE_BYTES <= symbol.size <= _TABLE_BYTES
+        for symbol in image.unnamed_variables:
+            is_table = _LEAST_TABLE_BYTES <= symbol.size <= _TABLE_BYTES
             if is_table and image.is_writable(symbol.address):
                 tables = memory.view(image.base + symbol.address, symbol.size)
                 saved += [] if tables is None else [(tables, tables.copy())]
