@@ -5,7 +5,7 @@ fetch, and records where it has to stop.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from weakref import WeakKeyDictionary
 
 from gcnsim.analysis.cfg import ABORT
@@ -18,6 +18,7 @@ from gcnsim.analysis.constants import (
     results_of,
 )
 from gcnsim.analysis.graph import CALLS
+from gcnsim.analysis.registers import register_operand, sgpr
 from gcnsim.codeobject import CodeObject
 from gcnsim.isa import DecodeError, Flow, Instruction, Trait, Unit, decode
 
@@ -41,7 +42,9 @@ class FlowGraph:
         self.successors: dict[int, tuple[int, ...]] = {OFF_THE_END: ()}
         self.callees: dict[int, int | None] = {}  # by call; None if it is not certain
         self.pc_relative: set[int] = set()  # the instructions that compute an address from the pc
+        self.computed: set[int] = set()  # the addresses that those arrive at
         self._known: dict[int, Known] = {OFF_THE_END: {}}
+        self._inlined: set[int] = set()
 
     def explore(self, entry: int) -> None:
         """Add all that `entry` can reach, callees included."""
@@ -58,26 +61,27 @@ class FlowGraph:
             except DecodeError:
                 self.successors[pc] = ()
                 continue
-            self.successors[pc] = self._successors(pc, instruction, known)
+            if pc not in self._inlined:
+                self.successors[pc] = self._successors(pc, instruction, known)
             if (callee := self.callees.get(pc)) is not None:
                 pending.append((callee, {}))
             after = {} if pc in self.callees else known_after(known, pc, instruction)
             if after and after is not known:
-                self._note_result(pc, instruction, known)
+                self._note_result(pc, instruction, known, after)
             pending += [(each, after) for each in self.successors[pc]]
 
     def is_jump(self, pc: int) -> bool:
         """Say whether the instruction always goes to one known place, other than by a call."""
-        flow = self.instructions[pc].flow
-        is_inlined = flow in CALLS and pc not in self.callees
-        return (flow in _JUMPS or is_inlined) and bool(self.successors[pc])
+        is_direct = self.instructions[pc].flow in _JUMPS and bool(self.successors[pc])
+        return is_direct or pc in self._inlined
 
-    def inline(self, call: int, returns: Iterable[int]) -> None:
+    def inline(self, call: int, returns: Collection[int]) -> None:
         """Take a call as a jump to its callee, and `returns` as jumps back."""
         callee = self.callees.pop(call)
         assert callee is not None
         self.successors.update(dict.fromkeys(returns, self.successors[call]))
         self.successors[call] = (callee,)
+        self._inlined.update([call, *returns])
 
     def walk(
         self,
@@ -125,10 +129,13 @@ class FlowGraph:
             return ()
         return (target,) if flow in _JUMPS else (following, self._unless_off_the_end(target))
 
-    def _note_result(self, pc: int, instruction: Instruction, known: Known) -> None:
+    def _note_result(self, pc: int, instruction: Instruction, known: Known, after: Known) -> None:
         computes = instruction.unit is Unit.SALU and Trait.MOVE not in instruction.traits
         if computes and FromPc in map(type, results_of(known, pc, instruction).values()):
             self.pc_relative.add(pc)
+            last = register_operand(instruction, "sdst")
+            if last.file == "s" and last.index % 2:  # the high half completes an address
+                self.computed.add(address_in(after, sgpr(last.index - 1, 2)) or 0)
 
     def _unless_off_the_end(self, pc: int) -> int:
         """Tell the padding after a function from a trampoline that was put there."""

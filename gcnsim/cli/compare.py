@@ -26,6 +26,12 @@ from gcnsim.formats.reports import verdict_json
 @click.argument("other", type=FILE)
 @with_launch
 @click.option("--other-kernel", metavar="NAME", help="The kernel in OTHER, if its name differs.")
+@click.option("--map", "map_file", type=FILE, help="A JSON file of where each instruction went.")
+@click.option(
+    "--lockstep/--no-lockstep",
+    default=None,
+    help="Require lockstep, or compare only what each kernel leaves.",
+)
 @with_loader
 @json_option
 def compare(
@@ -33,20 +39,25 @@ def compare(
     other: Path,
     request: LaunchRequest,
     other_kernel: str | None,
+    map_file: Path | None,
+    lockstep: bool | None,
     loader: Loader,
     as_json: bool,
 ) -> None:
-    """Run two kernels on the same input, and compare what they leave."""
+    """Run two kernels on the same input, and name what differs."""
     first = one_kernel(loader.load(original), request.kernel)
     second = counterpart(loader.load(other), other_kernel, first)
-    report_verdict(first.name, verdict_of(first, second, request, as_json), as_json)
+    verdict = verdict_of(first, second, request, as_json, map=map_file, lockstep=lockstep)
+    report_verdict(first.name, verdict, as_json)
 
 
-def verdict_of(first: Kernel, second: Kernel, request: LaunchRequest, as_json: bool) -> Verdict:
+def verdict_of(
+    first: Kernel, second: Kernel, request: LaunchRequest, as_json: bool, **how: Any
+) -> Verdict:
     return launch_or_report_fault(
         first.name,
         as_json,
-        lambda: compare_kernels(first, second, *request.arguments, **request.options),
+        lambda: compare_kernels(first, second, *request.arguments, **how, **request.options),
     )
 
 
@@ -67,7 +78,7 @@ def _say_verdict(kernel: str, verdict: Verdict) -> None:
     original, other = verdict.original, verdict.other
     colour = GOOD if verdict else DOUBTFUL if verdict.inconclusive else BAD
     say(verdict, colour=colour, subject=short_name(kernel))
-    say(f"compared {'in lockstep' if verdict.lockstep else 'by what each leaves'}")
+    say(verdict.basis)
     if other:
         counts = "{:,} {} in the original, {:,} in the second kernel".format
         say(counts(original.instructions, "wave-instructions", other.instructions))

@@ -9,7 +9,8 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 from gcnsim.codeobject.codeobject import CodeObject
 from gcnsim.codeobject.record import Record
@@ -17,7 +18,7 @@ from gcnsim.errors import CodeObjectError
 
 OWNER, TYPE = b"gcnsim", 0x494E5354
 VERSION = 1
-_WHAT = "instrumentation note"
+ANY_KERNEL = ""
 HOST_LOG = "host_log"  # ends the name of the variable in which the host logs a kernel's calls
 HOST_LOG_WORDS = 7  # the words that each such call passes
 
@@ -52,13 +53,22 @@ def span_holding(spans: Sequence[Span], address: int) -> Span | None:
 class NoteRecord(Record):
     """A map in the instrumentation note."""
 
+    subject = "instrumentation note"
+
     def rows(self, key: str, width: int) -> list[Any]:
         """Return a table of integers that has `width` columns."""
         table = self.get(key, list)
         for row in table:
             if not isinstance(row, list) or [type(value) for value in row] != [int] * width:
-                raise self.file.error(f"corrupt {_WHAT}: {key} holds {reprlib.repr(row)}")
+                raise self.file.error(f"corrupt {self.subject}: {key} holds {reprlib.repr(row)}")
         return [tuple(row) for row in table]
+
+    def kernels(self) -> dict[str, Self]:
+        """Return a document's records by kernel. A bare record stands under `ANY_KERNEL`."""
+        if "kernels" not in self.entries:
+            return {ANY_KERNEL: self}
+        kernels = self.child("kernels")
+        return {name: kernels.child(name) for name in kernels.entries}
 
 
 @dataclass(frozen=True)
@@ -70,22 +80,31 @@ class KernelMap:
     scratch_shift: int  # how far the kernel's own scratch has moved up, in bytes a lane
 
 
-def kernel_records(code: CodeObject) -> dict[str, list[tuple[str, NoteRecord]]]:
-    """Return for each kernel the tools that instrumented it and their notes, oldest first."""
-    records: dict[str, list[tuple[str, NoteRecord]]] = {}
-    for note in code.elf.notes():
-        if (note.owner, note.type) == (OWNER, TYPE):
-            document = NoteRecord.unpack(note.contents, _WHAT, VERSION, strict_map_key=False)
-            tool, kernels = document.get("tool", str), document.child("kernels")
-            for name in kernels.entries:
-                records.setdefault(name, []).append((tool, kernels.child(name)))
-    return records
+_Records = dict[str, list[tuple[str, NoteRecord]]]
+_RECORDS: WeakKeyDictionary[CodeObject, _Records] = WeakKeyDictionary()
+
+
+def kernel_records(code: CodeObject) -> _Records:
+    """Return for each kernel the tools that instrumented it and their notes, oldest first.
+
+    The tool is "" if another rewriter wrote the note.
+    """
+    if code not in _RECORDS:
+        records: _Records = {}
+        for note in code.elf.notes():
+            if (note.owner, note.type) == (OWNER, TYPE):
+                what = NoteRecord.subject
+                document = NoteRecord.unpack(note.contents, what, VERSION, strict_map_key=False)
+                for name, record in document.kernels().items():
+                    records.setdefault(name, []).append((document.get("tool", str, ""), record))
+        _RECORDS[code] = records
+    return _RECORDS[code]
 
 
 def kernel_map(kernel: NoteRecord) -> KernelMap:
     spans = [Span(*row) for row in kernel.rows("spans", 4)]
     if (shift := kernel.get("scratch_shift", int, 0)) >> 32:
-        raise kernel.file.error(f"corrupt {_WHAT}: no scratch moves by {shift:,}")
+        raise kernel.file.error(f"corrupt {kernel.subject}: no scratch moves by {shift:,}")
     return KernelMap(kernel.get("original_entry", int), spans, shift)
 
 

@@ -14,9 +14,13 @@ _REQUIRED: Any = object()
 class Record:
     """A map from a note or from the metadata, whose values are checked as they are taken out."""
 
+    subject = "metadata"
+
     def __init__(self, entries: object, file: FileRegion) -> None:
         if not isinstance(entries, dict):
-            raise file.error(f"corrupt metadata: a {type(entries).__name__} where a map belongs")
+            raise file.error(
+                f"corrupt {self.subject}: a {type(entries).__name__} where a map belongs"
+            )
         self.entries: dict[Any, Any] = entries
         self.file = file
 
@@ -27,12 +31,16 @@ class Record:
             document = cls(msgpack.unpackb(contents.view, **options), contents)
         except (TypeError, ValueError, msgpack.UnpackException) as error:
             raise contents.error(f"corrupt {what}: {error}") from None
-        if (found := document.get("version", int)) != version:
-            raise contents.error(
+        document.require_version(what, version)
+        return document
+
+    def require_version(self, what: str, version: int) -> None:
+        """Refuse any other format version. A document without one has the first."""
+        if (found := self.get("version", int, 1)) != version:
+            raise self.file.error(
                 f"its {what} has format version {found}, and this release reads only"
                 f" version {version}"
             )
-        return document
 
     def child(self, key: str) -> Self:
         return type(self)(self.get(key, dict), self.file)
@@ -40,7 +48,7 @@ class Record:
     def get(self, key: str, kind: type[_T], default: _T = _REQUIRED) -> _T:
         if key not in self.entries:
             if default is _REQUIRED:
-                raise self.file.error(f"corrupt metadata: {key} is missing")
+                raise self.file.error(f"corrupt {self.subject}: {key} is missing")
             return default
         return self._checked(key, self.entries[key], kind)
 
@@ -57,12 +65,12 @@ class Record:
                 return None
             case [x, y, z]:
                 return x, y, z
-        raise self.file.error(f"corrupt metadata: {key} does not have three numbers")
+        raise self.file.error(f"corrupt {self.subject}: {key} does not have three numbers")
 
     def records(self, key: str) -> list["Record"]:
         return [Record(item, self.file) for item in self.get(key, list, [])]
 
     def _checked(self, key: str, value: object, kind: type[_T]) -> _T:
         if not isinstance(value, kind) or (isinstance(value, int) and value < 0):
-            raise self.file.error(f"corrupt metadata: {key} cannot be {reprlib.repr(value)}")
+            raise self.file.error(f"corrupt {self.subject}: {key} cannot be {reprlib.repr(value)}")
         return value

@@ -1,22 +1,23 @@
-"""What lockstep adds to the second kernel: places to park, and a record of who wrote what."""
+"""What lockstep adds to the second kernel: places to park, and records of who wrote what."""
 
 import numpy as np
 
-from gcnsim.compare.address_map import AddressMap
 from gcnsim.compare.link import NOTES
-from gcnsim.compare.operands import place_of
+from gcnsim.compare.maps.address_map import AddressMap
 from gcnsim.compare.results.stores import StoreLog
+from gcnsim.compare.results.writes import WriteMasks
+from gcnsim.compare.signatures import Signatures
+from gcnsim.device.memory.buffers import Memory
 from gcnsim.device.running import RunningDispatch
-from gcnsim.engine.emitter import Emitter, WaveConfig, is_vector
+from gcnsim.engine.emitter import Emitter, WaveConfig
 from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.raw_memory import struct_view
-from gcnsim.isa import Flow, Instruction, Register, Trait
-from gcnsim.semantics.state import LANES, REGISTERS, ROW_BYTES, WAVE, offset_of
+from gcnsim.isa import Flow, Instruction, Trait
+from gcnsim.semantics.state import LANES, WAVE, offset_of
 
 _POINTERS = np.dtype([("lanes", "i8", (LANES,))])
 _MOST_ACCESSES = 16
 _PARKED_AT, _BRANCH = offset_of("parked_at", NOTES), offset_of("branch", NOTES)
-_DWORD = np.dtype([("value", "u4")])
 _HOST_BUFFERS = ("hidden_hostcall_buffer", "hidden_printf_buffer")
 _SEEN_BY_OTHERS = ("read_lds_direct", "interrupt")  # handlers, beside those of memory accesses
 
@@ -48,19 +49,22 @@ class Candidate(Observer):
     """
 
     def __init__(
-        self, config: WaveConfig, space: WaveSpace, address_map: AddressMap, link: np.ndarray
+        self,
+        config: WaveConfig,
+        space: WaveSpace,
+        address_map: AddressMap,
+        link: np.ndarray,
+        memory: Memory,
     ) -> None:
-        self._config, self._map, self._link = config, address_map, link
-        size = ROW_BYTES + space.own_size - REGISTERS
-        self._notes = space.reserve(size)
-        self._writers = self._notes + ROW_BYTES - REGISTERS
+        self._map, self._link = address_map, link
+        self._notes = space.reserve(NOTES.itemsize)
+        self.signatures = Signatures(config, space)
+        link["notes"], link["notes_size"] = self._notes, self.signatures.end - self._notes
         self._pointers = space.reserve(_MOST_ACCESSES * _POINTERS.itemsize)
-        link["notes"], link["notes_size"] = self._notes, size
-        self._sites: list[int] = []
         self._access_counts: dict[int, int] = {}
-        self.return_addresses: list[tuple[int, int]] = []
+        self.code_addresses: list[tuple[int, int]] = []
         self._host_slots: list[tuple[int, int, int]] = []
-        self.stores = StoreLog()
+        self.stores, self.written = StoreLog(), WriteMasks(memory)
 
     def set_hosts_apart(self, running: RunningDispatch) -> None:
         """Give inserted code its own buffers behind the hidden arguments that lead to the host.
@@ -83,32 +87,36 @@ class Candidate(Observer):
         is_call = instruction.flow in (Flow.CALL, Flow.INDIRECT_CALL)
         gives_pc = is_call or instruction.semantic == "s_getpc_b64"
         is_suspect = not self._map.is_copy(span, instruction) or (gives_pc and has_moved)
+        is_met = span.old_size and self._map.is_met(span.old_address)
         is_last = out.pc + instruction.size == span.end
         if is_call and span.old_size and has_moved and is_last:
-            self._add_return(span.old_address + span.old_size, out.pc + instruction.size)
+            self.pair_addresses(span.old_address + span.old_size, out.pc + instruction.size)
         if is_suspect:
-            self.stores.observe(out, instruction)
+            for observer in (self.stores, self.written, self.signatures):
+                observer.observe(out, instruction)
         if not span.old_size and _may_load_arguments(instruction):
             self._show_tool_buffers(out)
-        if span.is_one_for_one and runs_at_once(out, instruction):
+        if is_met and span.is_one_for_one and runs_at_once(out, instruction):
             self._keep_pointers(out)
             out.emit("park", parked_at, 0)
         with out.inserting_at(0):
-            if span.old_size and out.pc == span.address:
+            if is_met and out.pc == span.address:
                 out.emit("park", parked_at, span.old_address)
             if instruction.flow is not Flow.NEXT:
                 out.emit("s_mov_b64", branch, out.constant(out.pc))
-            if is_suspect:
-                self._sign(out, instruction)
+
+    def pair_addresses(self, ours: int, theirs: int) -> None:
+        """Let two addresses of code stand for each other. One of ours may have several copies."""
+        self.code_addresses.append((ours, theirs))
+        self._table = table = np.array(self.code_addresses, np.int64)
+        self._link["returns"], self._link["return_count"] = table.ctypes.data, len(table)
+
+    def last_meeting(self, candidate: int) -> int:
+        """Return the record at which the wave last met the original's, or 0."""
+        return int(struct_view(candidate + self._notes, NOTES)["met"])
 
     def last_branch(self, candidate: int) -> int | None:
         return int(struct_view(candidate + self._notes, NOTES)["branch"]) or None
-
-    def last_writer(self, candidate: int, register: Register, lane: int) -> int | None:
-        if (place := place_of(self._config, register)) is None:
-            return None
-        site = struct_view(candidate + self._writers + place + 4 * lane, _DWORD)["value"]
-        return self._sites[site - 1] if site else None
 
     def source_of(self, candidate: int, pc: int, dword: int, dwords: int, lane: int) -> int | None:
         """Return the host address from which the load at `pc` has just taken one of its dwords."""
@@ -134,24 +142,3 @@ class Candidate(Observer):
             with out.after(access.translation):
                 place = self._pointers + number * _POINTERS.itemsize
                 out.emit("copy", place, offset_of("pointers", WAVE), _POINTERS.itemsize)
-
-    def _sign(self, out: Emitter, instruction: Instruction) -> None:
-        self._sites.append(out.pc)
-        site = len(self._sites)
-        for register in sorted(instruction.writes):
-            if (place := place_of(self._config, register)) is None:
-                continue
-            writer = self._writers + place
-            if Trait.LANE_WRITE in instruction.traits:
-                lane = out.scalar(instruction.sources[1])
-                out.emit("v_writelane_b32", writer, out.constant(site), lane)
-            elif is_vector(register):
-                out.emit("v_mov_b32", writer, out.constant_row(site))
-            else:
-                out.emit("s_mov_b32", writer, out.constant(site))
-
-    def _add_return(self, ours: int, theirs: int) -> None:
-        """Pair two return addresses. Shared code has a copy per function, so may have several."""
-        self.return_addresses.append((ours, theirs))
-        self._table = table = np.array(self.return_addresses, np.int64)
-        self._link["returns"], self._link["return_count"] = table.ctypes.data, len(table)

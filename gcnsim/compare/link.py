@@ -43,20 +43,37 @@ class Diverged(IntEnum):
     STALLED = 5  # inserted code waits for other waves, or never ends
 
 
+class Use(IntEnum):
+    """What an instruction does with its operands, which decides whether addresses may differ."""
+
+    COMPUTES = 0
+    MOVES = 1
+    # Where some lanes of a mask do not matter, compilers take them from any pair of registers.
+    MASKS = 2
+
+
 # What the two sides share. "Ours" is the original's, and "theirs" the candidate's.
 LINK = struct_of(
     *("launch", "worker"),  # the second kernel's LAUNCH and WORKER
     *("notes", "notes_size"),  # where a candidate has its NOTES, and how much to clear there
     *("instructions", "limit"),  # how many the candidates have run, and may run
     *("kernarg", "kernarg_end", "packet", "packet_end"),  # memory that may rightly differ
-    *("returns", "return_count"),  # pairs of return addresses: ours, and theirs
+    *("returns", "return_count"),  # pairs of code addresses: ours, and theirs
+    *(
+        "moves",
+        "move_count",
+    ),  # data that lies elsewhere in theirs: a start, size and delta, u32 each
+    "is_stale",  # whether a lane mask has just been made from a code address
     *("diverged", "candidate", "pc"),  # why they diverged, in which wave, and at which of our pcs
     *("register", "lane", "ours", "theirs"),  # where a value differed, and the two values
 )
-NOTES = struct_of("parked_at", "branch")  # an original's pc, and the last branch taken since; or 0
+NOTES = struct_of(
+    "parked_at",  # the original's pc, or 0 while the candidate is not parked
+    "met",  # the record at which the two last met, or 0
+    "branch",  # the pc of the last branch since, or 0
+)
 # The registers to compare at one instruction are a header, and then that many OPERANDs.
-# `only_moved` says that the instruction passes values on without computing with them.
-OPERANDS = np.dtype([("scalars", "i4"), ("vectors", "i4"), ("only_moved", "i8")])
+OPERANDS = np.dtype([("scalars", "i4"), ("vectors", "i4"), ("use", "i8")])
 # A register's offset in each wave, the bits to compare, and its number in `Operands.registers`.
 OPERAND = np.dtype([("ours", "i4"), ("theirs", "i4"), ("mask", "u4"), ("register", "i4")])
 _HEADER_BYTES, _OPERAND_BYTES = OPERANDS.itemsize, OPERAND.itemsize
@@ -99,10 +116,20 @@ def _may_be_moved(link: Any, ours: int, theirs: int) -> bool:
 
 
 @compiled
+def _points_at_moved_data(link: Any, ours: int, theirs: int) -> bool:
+    moves = at(u32, link.moves)
+    for move in range(0, 3 * link.move_count, 3):
+        if u32(ours - moves[move]) <= moves[move + 1] and u32(theirs - ours) == moves[move + 2]:
+            return True
+    return False
+
+
+@compiled
 def _differs(link: Any, header: Any, operand: Any, lane: int, ours: int, theirs: int) -> bool:
-    if not (ours ^ theirs) & operand.mask:
+    if not (ours ^ theirs) & operand.mask or _points_at_moved_data(link, ours, theirs):
         return False
-    if header.only_moved and _may_be_moved(link, ours, theirs):
+    if header.use != Use.COMPUTES and _may_be_moved(link, ours, theirs):
+        link.is_stale |= header.use == Use.MASKS
         return False
     link.register, link.lane, link.ours, link.theirs = operand.register, lane, ours, theirs
     return True
@@ -161,7 +188,7 @@ def meet_candidate(
     elif not _agree(link, address_of(wave), candidate, reads, lanes):
         _diverge(link, Diverged.REGISTER.value, candidate, pc)
     else:
-        notes.parked_at = notes.branch = 0
+        notes.parked_at, notes.met, notes.branch = 0, other.stopped_at, 0
 
 
 @helper
@@ -191,6 +218,20 @@ def compare_loaded(
         return
     if not _agree(link, address_of(wave), candidate, writes, wave.exec):
         _diverge(link, Diverged.LOAD.value, candidate, pc)
+
+
+@helper
+def share_stale_mask(
+    wave: Wave, shared: Immediate, candidate: i64, pc: Immediate, writes: Immediate
+) -> None:
+    """Give the candidate the original's mask, if each has made its own from a code address."""
+    link, header = _link_at(shared), _operands_at(writes)
+    if link.is_stale and not link.diverged:
+        link.is_stale = False
+        _advance(link, wave_at(candidate), pc)
+        for index in range(header.scalars):
+            operand = _operand_at(writes + _HEADER_BYTES + index * _OPERAND_BYTES)
+            copy_bytes(candidate + operand.theirs, address_of(wave) + operand.ours, 4)
 
 
 @helper

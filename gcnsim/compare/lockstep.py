@@ -2,34 +2,48 @@
 
 import contextlib
 from dataclasses import replace
+from typing import NamedTuple
 
-from gcnsim.api.module import Kernel
-from gcnsim.compare.address_map import AddressMap
+import numpy as np
+
+from gcnsim.compare.audit import Audit
 from gcnsim.compare.candidate import Candidate
+from gcnsim.compare.coverage import Trail
 from gcnsim.compare.divergences import DivergenceReport
 from gcnsim.compare.link import LINK, Diverged
-from gcnsim.compare.pair import FinishedSide, Pair, SharedInput, Side
+from gcnsim.compare.maps.address_map import AddressMap, Graphs
+from gcnsim.compare.maps.edges import Edges
+from gcnsim.compare.maps.pointers import moved_functions
+from gcnsim.compare.pair import FinishedSide, Pair, Side
 from gcnsim.compare.reference import Reference
 from gcnsim.compare.results.failures import new_finding, of_fault, with_finding
 from gcnsim.compare.results.final_state import Difference, first_difference
 from gcnsim.compare.results.heaps import in_heap
 from gcnsim.compare.results.stores import host_address
+from gcnsim.compare.results.writes import WriteMasks, one_sided
 from gcnsim.compare.verdict import Divergence, Verdict, extended
 from gcnsim.device.hostcall.replies import BadRequest
+from gcnsim.device.reports.places import labelled
 from gcnsim.device.run import Run
 from gcnsim.engine.execute.dispatch import Schedule
 from gcnsim.engine.execute.execution import Execution
 from gcnsim.engine.execute.follower import Follower
 from gcnsim.engine.raw_memory import new_struct
 from gcnsim.errors import KernelFault
+from gcnsim.isa import Flow
 from gcnsim.semantics.state import LANES
 
 
-def compare_in_lockstep(
-    given: SharedInput, other: Kernel, address_map: AddressMap
-) -> Verdict | None:
-    """Return the verdict, or None if the second kernel cannot keep to the original's schedule."""
-    return _Lockstep(Pair(given, other, overlaid=True), address_map).verdict()
+class OutOfStep(Exception):
+    """The reason why two kernels cannot be compared in lockstep."""
+
+
+class Stepped(NamedTuple):
+    """What lockstep has found."""
+
+    verdict: Verdict
+    parted: Divergence | None  # where the two parted as they ran, without what came of it
+    stores_more: bool  # whether inserted code has stored to memory that the original has too
 
 
 def _align(first: Side, second: Side, shift: int) -> None:
@@ -45,19 +59,24 @@ def _align(first: Side, second: Side, shift: int) -> None:
         side.launch = replace(side.launch, resources=resources, scratch_skew=skew)
 
 
-class _Lockstep:
-    def __init__(self, pair: Pair, address_map: AddressMap) -> None:
-        self._pair, self._map = pair, address_map
+class Lockstep:
+    """One run of two kernels together. `trails` have the graphs to which the map refers."""
+
+    def __init__(self, pair: Pair, address_map: AddressMap, trails: tuple[Trail, Trail]) -> None:
+        self._pair, self._map, self._trails = pair, address_map, trails
         self._sides = first, second = pair.first(threads=1), pair.second(threads=1)
         ours, theirs = (side.launch.resources.resident_groups for side in self._sides)
         self._is_crowded = theirs < ours
         _align(first, second, address_map.scratch_shift)
 
         self._link = link = new_struct(LINK)
-        self._reference = Reference(first.launch, second.launch, first.space, link)
-        self._candidate = Candidate(second.launch.config, second.space, address_map, link)
-        self._first = first.start(Schedule(), self._reference)
-        self._second = second.start(Schedule(), self._candidate)
+        self._reference = Reference(first.launch, second.launch, first.space, address_map, link)
+        self._candidate = Candidate(
+            second.launch.config, second.space, address_map, link, second.memory
+        )
+        self._allow_what_has_moved()
+        self._first = first.start(Schedule(), trails[0], self._reference)
+        self._second = second.start(Schedule(), trails[1], self._candidate)
         # Undefined AGPRs must start alike too, even if the first to use them is some callee.
         self._first.dispatch.program.uses_agprs = self._second.dispatch.program.uses_agprs = True
         self._candidate.set_hosts_apart(self._second)
@@ -67,21 +86,67 @@ class _Lockstep:
         link["packet"], link["packet_end"] = self._first.packet.address, self._first.packet.end
         link["limit"] = self._second.dispatch.max_instructions
 
-    def verdict(self) -> Verdict | None:
+    def run(self) -> Stepped:
+        """Run both to the end, or raise `OutOfStep`."""
         link, dispatch = self._link, replace(self._first.dispatch, serve_host=self._serve)
         try:
             expected = self._first.complete(Execution(dispatch))
         except KernelFault as fault:
             if fault.kind == "hang" and self._is_crowded:  # perhaps only for want of wave slots
-                return None
+                raise OutOfStep(
+                    "the original hangs in as few wave slots as the second gets"
+                ) from None
             raise
-        if link["diverged"] == Diverged.STALLED:
-            return None
-        if link["diverged"] in (Diverged.NONE, Diverged.FAULT):
-            divergence, actual = self._at_the_end(expected)
+        edges, parted, inconclusive = self._edges(), None, False
+        divergence: Divergence | None
+        places = self._first.launch.places, self._second.launch.places
+        audit = Audit(self._map, edges, self._trails, places, bool(expected.checked))
+        if link["diverged"]:
+            sides = self._first, self._second, self._reference, self._candidate
+            parted = DivergenceReport(link, *sides).divergence(edges)
+        if parted:
+            divergence, actual = self._after_diverging(parted, expected)
+        elif link["diverged"] == Diverged.STALLED:
+            raise OutOfStep("inserted code waits for other waves, or does not end")
         else:
-            divergence, actual = self._after_diverging(expected)
-        return Verdict(divergence=divergence, original=expected, other=actual, lockstep=True)
+            divergence, actual, inconclusive = self._at_the_end(expected)
+            if not divergence:
+                divergence, inconclusive = audit.beside(self._new_finding(expected))
+        verdict = Verdict(
+            divergence=divergence,
+            original=expected,
+            other=actual,
+            inconclusive=inconclusive,
+            coverage=audit.coverage(),
+        )
+        return Stepped(verdict, parted, not divergence and self._stores_more())
+
+    def _stores_more(self) -> bool:
+        masks = WriteMasks(self._sides[0].memory), self._candidate.written
+        return any(one_sided(masks, self._sides[0], self._pair.counterparts))
+
+    def _edges(self) -> Edges:
+        ours, theirs = self._trails
+        graphs = Graphs(ours.graph, theirs.graph)
+        return Edges(self._map, graphs, (ours.entries[0], theirs.entries[0]))
+
+    def _allow_what_has_moved(self) -> None:
+        """Let pointers differ where they lead to the same data, or to a function and its copy."""
+        rows = []
+        for start, end, delta in self._pair.counterparts.moves():
+            rows.append((start, end - start, delta))
+            # The high half differs too if the data has crossed a multiple of 4 GiB.
+            rows += {(at >> 32, 0, (at + delta >> 32) - (at >> 32)) for at in (start, end)}
+        self._moves = np.array([row for row in rows if row[2]], np.int64).astype(np.uint32)
+        self._link["moves"], self._link["move_count"] = self._moves.ctypes.data, len(self._moves)
+        ours, theirs = graphs = Graphs(*(trail.graph for trail in self._trails))
+        for pc, new in theirs.instructions.items():
+            if new.flow is not Flow.NEXT and (at := self._map.meeting_at(pc, new.size)):
+                old = ours.instructions.get(at)
+                if old and (ours.is_jump(at) or (ours.callees.get(at) and new.reads != old.reads)):
+                    self._reference.unread.add(at)
+        for pair in moved_functions(graphs, *self._pair.kernels):
+            self._candidate.pair_addresses(*pair)
 
     def _serve(self) -> bool:
         with contextlib.suppress(BadRequest):  # raised again when a candidate rings the doorbell
@@ -92,22 +157,29 @@ class _Lockstep:
     def _new_finding(self, expected: Run) -> Divergence | None:
         return new_finding(expected, self._second.findings().reported, self._map)
 
-    def _at_the_end(self, expected: Run) -> tuple[Divergence | None, Run | None]:
+    def _at_the_end(self, expected: Run) -> tuple[Divergence | None, Run | None, bool]:
+        """Return any difference in what the two leave, the second's run, and if there is doubt."""
         self._follower.conclude(int(self._link["instructions"]), int(self._link["candidate"]))
         finding = self._new_finding(expected)
         try:
             actual = self._second.complete(self._follower)
         except KernelFault as fault:
             failure = replace(of_fault(fault), original_pc=self._map.original_pc(fault.pc))
-            return with_finding(failure, finding), None
+            return with_finding(failure, finding), None, False
+        difference = self._difference(
+            expected, FinishedSide(self._second, actual, self._sides[1].calls)
+        )
+        if difference := difference or in_heap(self._first, self._second, self._pair.counterparts):
+            divergence, doubt = self._with_store(difference), not finding and difference.doubt
+            divergence = extended(divergence, labelled("but", doubt)) if doubt else divergence
+            return with_finding(divergence, finding), actual, bool(doubt)
+        return None, actual, False
+
+    def _difference(self, expected: Run, second: FinishedSide) -> Difference | None:
         counterparts = self._pair.counterparts
-        counterparts.return_addresses = dict(self._candidate.return_addresses)
+        counterparts.return_addresses = dict(self._candidate.code_addresses)
         first = FinishedSide(self._first, expected, self._sides[0].calls)
-        second = FinishedSide(self._second, actual, self._sides[1].calls)
-        difference = first_difference(first, second, counterparts)
-        if difference := difference or in_heap(self._first, self._second, counterparts):
-            return with_finding(self._with_store(difference), finding), actual
-        return finding, actual
+        return first_difference(first, second, counterparts)
 
     def _with_store(self, difference: Difference) -> Divergence:
         (divergence, addresses, _), places = difference, self._second.launch.places
@@ -117,13 +189,18 @@ class _Lockstep:
         pc = places.relative(store.pc)
         return extended(divergence, *store.lines("stored", places), pc=pc, culprit_pc=pc)
 
-    def _after_diverging(self, expected: Run) -> tuple[Divergence, Run | None]:
+    def _after_diverging(self, parted: Divergence, expected: Run) -> tuple[Divergence, Run | None]:
         """Report the divergence, and run the second kernel again alone to see what comes of it."""
-        observers = self._reference, self._candidate
-        report = DivergenceReport(self._link, self._first, self._second, *observers)
-        divergence = with_finding(report.divergence(), self._new_finding(expected))
+        divergence = with_finding(parted, self._new_finding(expected))
         try:
-            return divergence, self._pair.second(threads=1).run_alone(after=expected).run
+            alone = self._pair.second(threads=1).run_alone(after=expected)
         except KernelFault as fault:
             consequence = f"left to itself, the second kernel fails: {fault.args[1]}"
             return extended(divergence, consequence, kind=fault.kind), None
+        if not (difference := self._difference(expected, alone)):
+            return extended(
+                divergence, "left to itself, it gives the same results for this input"
+            ), alone.run
+        found = difference.divergence
+        consequence = f"left to itself, it gives other results: {found.message}"
+        return extended(divergence, consequence, buffer=found.buffer, index=found.index), alone.run

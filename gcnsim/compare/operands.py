@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gcnsim.compare.link import OPERAND, OPERANDS
+from gcnsim.compare.link import OPERAND, OPERANDS, Use
 from gcnsim.engine.emitter import Constants, WaveConfig, is_vector
 from gcnsim.engine.translate.lowering import is_skipped
 from gcnsim.isa import EXEC, FLAT_SCRATCH, M0, MODE, Instruction, Register, Trait, Unit
@@ -13,6 +13,13 @@ from gcnsim.semantics.state import GPR_INDEXING, VSKIP, offset_of
 
 _EVERY_BIT = 0xFFFF_FFFF
 _HIGH_HALVES = ("s_lshr_b64", "v_lshrrev_b64")  # how unoptimised code takes a high half
+_MASKING = tuple(f"s_{name}_b64" for name in ("and", "andn2", "or", "orn2", "xor"))
+
+
+def use_by(instruction: Instruction) -> Use:
+    if instruction.semantic in _MASKING:
+        return Use.MASKS
+    return Use.MOVES if _only_moves(instruction) else Use.COMPUTES
 
 
 def _only_moves(instruction: Instruction) -> bool:
@@ -45,10 +52,10 @@ class Operands:
         masks = dict.fromkeys(() if skipped else self._consumed(instruction, mode), _EVERY_BIT)
         if instruction.unit not in Unit.SCALAR:
             masks.setdefault(MODE, VSKIP | GPR_INDEXING)
-        return self._table(masks, _only_moves(instruction))
+        return self._table(masks, use_by(instruction))
 
-    def loaded(self, instruction: Instruction) -> int:
-        return self._table(dict.fromkeys(instruction.writes, _EVERY_BIT), only_moved=True)
+    def written(self, instruction: Instruction) -> int:
+        return self._table(dict.fromkeys(instruction.writes, _EVERY_BIT), Use.MOVES)
 
     def _consumed(self, instruction: Instruction, mode: int) -> Iterable[Register]:
         reads = set(instruction.reads)
@@ -63,7 +70,7 @@ class Operands:
             reads = {each for each in reads if each.file != "v"} | {M0}
         return reads
 
-    def _table(self, masks: dict[Register, int], only_moved: bool) -> int:
+    def _table(self, masks: dict[Register, int], use: Use) -> int:
         """Build one table. EXEC comes first, since it explains any other difference."""
         rows, vectors = [], 0
         for register in sorted(masks, key=lambda r: (is_vector(r), r.file != EXEC.file, r)):
@@ -75,5 +82,5 @@ class Operands:
                 number = self.registers.setdefault(register, len(self.registers))
                 rows.append((ours, theirs, masks[register], number))
                 vectors += is_vector(register)
-        header = np.array((len(rows) - vectors, vectors, only_moved), OPERANDS)
+        header = np.array((len(rows) - vectors, vectors, use), OPERANDS)
         return self._tables.address(header.tobytes() + np.array(rows, OPERAND).tobytes())

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Unpack
 
 from gcnsim.api.arguments import explicit_arguments
 from gcnsim.api.module import Kernel
-from gcnsim.compare.address_map import map_between
 from gcnsim.compare.counterparts import Counterparts
 from gcnsim.device.hostcall.recording import Recording, ServiceCall
 from gcnsim.device.hostcall.services import user_services
@@ -32,10 +31,12 @@ class SharedInput:
         self.options = options | LaunchOptions(threads=optional_number(options, "threads", 1) or 1)
         self.recording = Recording(user_services(options.get("services")))
         self.addresses = RuntimeAddresses()
+        self.scratch_shift = 0  # bytes a lane that inserted code keeps below a dynamic stack
 
     def of_the_original(self) -> "SharedInput":
         """Leave out the second kernel's extra arguments, which only metadata can tell apart."""
         own, info = copy.copy(self), self.original.info
+        own.scratch_shift = 0
         if info.arguments is not None:
             own.arguments = self.arguments[: len(explicit_arguments(info))]
         return own
@@ -86,17 +87,15 @@ class Pair:
     def __init__(self, given: SharedInput, other: Kernel, overlaid: bool = False) -> None:
         self._given = given
         self.counterparts = Counterparts(given.original, other, overlaid, given.options)
-        self._more_room: LaunchOptions = {}
-        stack = optional_number(given.options, "stack", 0)
-        if stack and (address_map := map_between(given.original, other)):
-            # Inserted code keeps its frame below a dynamic stack.
-            self._more_room["stack"] = min(stack + address_map.scratch_shift, MOST_SCRATCH)
+        self.kernels = given.original, self.counterparts.second
 
     def first(self, **changes: Unpack[LaunchOptions]) -> Side:
         return Side(self._given.original, self._given.of_the_original(), changes)
 
     def second(self, **changes: Unpack[LaunchOptions]) -> Side:
-        side = Side(self.counterparts.second, self._given, self._more_room | changes)
+        if stack := optional_number(self._given.options, "stack", 0):
+            changes["stack"] = min(stack + self._given.scratch_shift, max(stack, MOST_SCRATCH))
+        side = Side(self.counterparts.second, self._given, changes)
         for buffer in side.memory.user_buffers:
             if buffer.writable:
                 buffer.bytes[:] = self.counterparts.translated(buffer.bytes)

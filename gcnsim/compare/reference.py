@@ -5,20 +5,34 @@ import numpy as np
 from gcnsim.check.usage import lanes_used
 from gcnsim.codeobject import Descriptor
 from gcnsim.compare.candidate import is_ambient, runs_at_once
-from gcnsim.compare.operands import Operands
+from gcnsim.compare.link import Use
+from gcnsim.compare.maps.address_map import AddressMap
+from gcnsim.compare.operands import Operands, use_by
 from gcnsim.device.launch import Launch
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.observer import Observer, WaveSpace
-from gcnsim.isa import Instruction, Register, Unit
+from gcnsim.isa import Instruction, Register, Unit, build
 from gcnsim.semantics.state import ROW_BYTES, Status
 
+_NOTHING = build("s_nop", 0)
 _STOPS = {"s_barrier": Status.AT_BARRIER, "s_endpgm": Status.ENDED}
 
 
 class Reference(Observer):
     """The observer that drives the candidate from the original's waves."""
 
-    def __init__(self, first: Launch, second: Launch, space: WaveSpace, link: np.ndarray) -> None:
+    def __init__(
+        self,
+        first: Launch,
+        second: Launch,
+        space: WaveSpace,
+        address_map: AddressMap,
+        link: np.ndarray,
+    ) -> None:
+        self._map = address_map
+        self.unread: set[int] = (
+            set()
+        )  # jumps and calls whose pointer the second kernel does without
         self._link, self._their_config = int(link.ctypes.data), second.config
         self._candidate = space.reserve(8)
         descriptor, other = first.kernel.info.descriptor, second.kernel.info.descriptor
@@ -39,15 +53,21 @@ class Reference(Observer):
             out.emit("take_from_candidate", self._link, self._candidate, theirs, ours, size)
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
+        if not self._map.is_met(out.pc):
+            return
         here = self._link, self._candidate, out.pc
         if runs_at_once(out, instruction):
             out.emit("bring_candidate", *here, Status.RUNNING)
             if is_ambient(instruction):
                 self._share_result(out, instruction)
             elif instruction.writes and instruction.unit not in Unit.VECTOR:
-                out.emit("compare_loaded", *here, self.operands.loaded(instruction))
+                out.emit("compare_loaded", *here, self.operands.written(instruction))
+        elif use_by(instruction) is Use.MASKS:
+            out.emit("share_stale_mask", *here, self.operands.written(instruction))
         with out.inserting_at(0):
-            reads = self.operands.reads(instruction, out.mode)
+            reads = self.operands.reads(
+                _NOTHING if out.pc in self.unread else instruction, out.mode
+            )
             # DPP and the permutes take nothing from a lane that is not active.
             out.emit("meet_candidate", *here, reads, lanes_used(out, instruction))
             if instruction.semantic in _STOPS:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gcnsim.compare.verdict import Verdict
+from gcnsim.compare.verdict import Coverage, Verdict
 from gcnsim.device.run import Run
 from gcnsim.errors import KernelFault
 from gcnsim.timing import Timing
@@ -53,7 +53,18 @@ def verdict_json(verdict: Verdict) -> Mapping[str, Any]:
         "equivalent": verdict.equivalent,
         "inconclusive": verdict.inconclusive,
         "lockstep": verdict.lockstep,
+        "method": verdict.method,
+        "remarks": list(verdict.remarks),
+        "coverage": verdict.coverage and _coverage_json(verdict.coverage),
         "divergence": divergence,
         "original": run_json(verdict.original),
         "other": verdict.other and run_json(verdict.other),
     }
+
+
+def _coverage_json(coverage: Coverage) -> dict[str, Any]:
+    parts = {name: getattr(coverage, name) for name in ("original", "other", "inserted")}
+    return {
+        name: part and {what: share._asdict() for what, share in vars(part).items()}
+        for name, part in parts.items()
+    } | {"never_ran": [vars(each) for each in coverage.never_ran]}

@@ -1,11 +1,12 @@
 """Explain what a kernel costs, why, and what instrumentation adds."""
 
+import contextlib
 from typing import Any, Unpack
 
 from gcnsim.api.module import Kernel
 from gcnsim.device.options import LaunchOptions
 from gcnsim.device.run import CheckError
-from gcnsim.errors import KernelFault, LaunchError
+from gcnsim.errors import CodeObjectError, KernelFault, LaunchError
 from gcnsim.profile.attribution import attribute, with_original_sources
 from gcnsim.profile.results import Profile, ProfilePair
 
@@ -27,14 +28,18 @@ def profile_pair(
     Arguments beyond the original's go to `other` alone.
     """
     # These import numba.
-    from gcnsim.compare.address_map import map_between
+    from gcnsim.compare.maps.declared import map_in_note
     from gcnsim.compare.pair import Pair, SharedInput
 
     if not isinstance(original, Kernel) or not isinstance(other, Kernel):
         raise LaunchError(
             'profile_pair takes two kernels, such as module["name"], then their arguments'
         )
-    pair = Pair(SharedInput(original, arguments, _timed(options)), other)
+    given, address_map = SharedInput(original, arguments, _timed(options)), None
+    with contextlib.suppress(CodeObjectError):  # the two are then set side by side as they are
+        address_map = map_in_note(original, other)
+    given.scratch_shift = address_map.scratch_shift if address_map else 0
+    pair = Pair(given, other)
     first, second = pair.first(), pair.second()
     first_run = first.run()
     try:
@@ -46,7 +51,7 @@ def profile_pair(
         raise CheckError(error.run, "the second kernel") from None
     before, after = Profile(original, options, first_run), Profile(other, options, second_run)
     attribution = None
-    if address_map := map_between(original, other):
+    if address_map:
         attribution = attribute(before.listing, after.listing, address_map)
         after.listing = with_original_sources(after.listing, attribution)
     return ProfilePair(before, after, attribution)

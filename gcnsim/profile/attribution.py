@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from gcnsim.profile.listing import ListingEntry
 
 if TYPE_CHECKING:
-    from gcnsim.compare.address_map import AddressMap
+    from gcnsim.compare.maps.address_map import AddressMap
 
 
 @dataclass(frozen=True, kw_only=True)

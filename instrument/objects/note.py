@@ -77,8 +77,9 @@ def pack(tool: str, kernels: Mapping[str, KernelNote]) -> bytes:
 def read(code: CodeObject) -> dict[str, list[tuple[str, KernelNote]]]:
     """Return each kernel's notes with the names of their tools, oldest first."""
     return {
-        name: [(tool, _kernel(code, record)) for tool, record in records]
+        name: [(tool, _kernel(code, record)) for tool, record in records if tool]
         for name, records in kernel_records(code).items()
+        if any(tool for tool, _ in records)
     }
 
 

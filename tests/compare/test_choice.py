@@ -24,15 +24,16 @@ def compare(original, other, **options):
 
 
 def test_a_map_is_used_for_its_own_original_only():
-    pair, another = rewritten(LISTING), rewritten(LISTING.replace("v3, 8", "v3, 9"))
-    assert compare(pair.original, pair.other).divergence.kind == "register"
-    for kernels in [
-        (another.original, pair.other),
-        (pair.other, pair.original),
-        (pair.other, pair.other),
-    ]:
-        verdict = compare(*kernels)
-        assert (verdict.equivalent, verdict.lockstep) == (True, False)
+    pair, another = rewritten(LISTING), rewritten(LISTING.replace("v3, 8", "v3, 7"))
+    verdict = compare(pair.original, pair.other)
+    assert (verdict.divergence.kind, verdict.method) == ("register", "note")
+    verdict = compare(another.original, pair.other)
+    assert verdict.method != "note"
+    assert (
+        f"stale, since its original had another instruction at {pair.old('v3, 8'):#x}"
+        in verdict.basis
+    )
+    assert compare(pair.other, pair.other).method == "inferred"
 
 
 def _spans(note):
@@ -40,22 +41,23 @@ def _spans(note):
 
 
 @pytest.mark.parametrize(
-    "edit",
+    ("edit", "reason"),
     [
-        lambda note: note.update(version=2),
-        lambda note: note.update(kernels={"another": {}}),
-        lambda note: note["kernels"]["k"].update(original_entry=4),
-        lambda note: note["kernels"]["k"].update(spans=[]),
-        lambda note: _spans(note).append(["x", 4, 0, 0]),
-        lambda note: _spans(note).append([2**63, 4, 0, 0]),
-        lambda note: _spans(note).append(_spans(note)[1]),
-        lambda note: _spans(note)[0].__setitem__(2, -8),
+        (lambda note: note.update(version=2), "format version 2"),
+        (lambda note: note["kernels"]["k"].update(original_entry=4), "that begins at 0x4"),
+        (lambda note: note["kernels"]["k"].update(spans=[]), "no spans"),
+        (lambda note: note["kernels"]["k"].pop("spans"), "spans is missing"),
+        (lambda note: _spans(note).append(["x", 4, 0, 0]), "spans holds ['x', 4, 0, 0]"),
+        (lambda note: _spans(note).append([2**63, 4, 0, 0]), "in the second object's code"),
+        (lambda note: _spans(note).append(_spans(note)[1]), "overlap"),
+        (lambda note: _spans(note)[0].__setitem__(2, -8), "not in the original's code"),
     ],
 )
-def test_a_map_that_cannot_be_right_is_not_used(edit):
+def test_a_map_that_cannot_be_right_is_explained_and_another_inferred(edit, reason):
     pair = rewritten(LISTING, edit_note=edit)
     verdict = compare(pair.original, pair.other)
-    assert (verdict.equivalent, verdict.lockstep) == (True, False)
+    assert (verdict.method, verdict.divergence.culprit_pc) == ("inferred", pair.new("v3, 9"))
+    assert reason in verdict.remarks[0]
 
 
 def test_inserted_code_that_never_ends_is_a_hang():

@@ -221,7 +221,9 @@ def test_a_service_runs_once_and_a_call_that_differs_is_a_divergence():
         kernels = [gcnsim.load(with_rocm(source))[name] for name in ("plain", other)]
         tickets = itertools.count()
         services = {7: lambda *_: next(tickets), 8: lambda *_: None}
-        verdict = gcnsim.compare(*kernels, np.zeros(4), grid=1, block=4, services=services)
+        verdict = gcnsim.compare(
+            *kernels, np.zeros(4), grid=1, block=4, services=services, lockstep=False
+        )
         assert next(tickets) == 4
         return verdict
 

@@ -1,13 +1,11 @@
 """Comparing by results, whether or not the two kernels could go in lockstep."""
 
-from gcnsim.compare.pair import SharedInput
-from gcnsim.compare.results.separately import compare_separately
-from gcnsim.engine.observer import Observer
+import gcnsim
 
 
 def by_results(original, other, *arguments, **options):
-    given = SharedInput(original, arguments, {"grid": 1, "block": 64} | options)
-    return compare_separately(given, other, (Observer(), Observer()))
+    options = {"grid": 1, "block": 64} | options
+    return gcnsim.compare(original, other, *arguments, lockstep=False, **options)
 
 
 def outcome(verdict):

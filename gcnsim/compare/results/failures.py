@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from gcnsim.compare.address_map import AddressMap
+from gcnsim.compare.maps.address_map import AddressMap
 from gcnsim.compare.verdict import Divergence, extended
 from gcnsim.device.run import Finding, Run
 from gcnsim.errors import KernelFault

@@ -1,0 +1,1 @@
+"""Work out which original instruction each of a second kernel's stands for."""
