@@ -57,12 +57,14 @@ def results_of(known: Known, pc: int, instruction: Instruction) -> Known:
         return dict(zip(target.dwords(), sources[0], strict=True))
     if compute := _WITH_CARRY.get(name) or _WITHOUT_CARRY.get(name):
         (a,), (b,) = sources
+        # Inserted code may save and restore SCC within a sum, so the low half's carry is kept too.
         # Code that must keep SCC carries it into an even address, and clears that bit afterwards.
-        total = compute(a, b, known.get(SCC, 0))
+        low_carry = Register(f"carry of {target.file}", target.index & ~1)
+        is_high = target.index % 2
+        total = compute(a, b, known.get(SCC, known.get(low_carry, 0) if is_high else 0))
         kind = FromPc if FromPc in (type(a), type(b)) else int
-        return {target: kind(total & _DWORD)} | (
-            {SCC: total >> 32 & 1} if name in _WITH_CARRY else {}
-        )
+        carries = [SCC] + [low_carry] * (not is_high) if name in _WITH_CARRY else []
+        return {target: kind(total & _DWORD), **dict.fromkeys(carries, total >> 32 & 1)}
     return {}
 
 

@@ -43,7 +43,7 @@ class Diverged(IntEnum):
     STALLED = 5  # inserted code waits for other waves, or never ends
 
 
-class Use(IntEnum):
+class Purpose(IntEnum):
     """What an instruction does with its operands, which decides whether addresses may differ."""
 
     COMPUTES = 0
@@ -128,8 +128,8 @@ def _points_at_moved_data(link: Any, ours: int, theirs: int) -> bool:
 def _differs(link: Any, header: Any, operand: Any, lane: int, ours: int, theirs: int) -> bool:
     if not (ours ^ theirs) & operand.mask or _points_at_moved_data(link, ours, theirs):
         return False
-    if header.use != Use.COMPUTES and _may_be_moved(link, ours, theirs):
-        link.is_stale |= header.use == Use.MASKS
+    if header.use != Purpose.COMPUTES and _may_be_moved(link, ours, theirs):
+        link.is_stale |= header.use == Purpose.MASKS
         return False
     link.register, link.lane, link.ours, link.theirs = operand.register, lane, ours, theirs
     return True

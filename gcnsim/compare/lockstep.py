@@ -143,7 +143,8 @@ class Lockstep:
         for pc, new in theirs.instructions.items():
             if new.flow is not Flow.NEXT and (at := self._map.meeting_at(pc, new.size)):
                 old = ours.instructions.get(at)
-                if old and (ours.is_jump(at) or (ours.callees.get(at) and new.reads != old.reads)):
+                is_unlike = old and (new.reads != old.reads or not theirs.callees.get(pc))
+                if old and (ours.is_jump(at) or (ours.callees.get(at) and is_unlike)):
                     self._reference.unread.add(at)
         for pair in moved_functions(graphs, *self._pair.kernels):
             self._candidate.pair_addresses(*pair)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gcnsim.compare.link import OPERAND, OPERANDS, Use
+from gcnsim.compare.link import OPERAND, OPERANDS, Purpose
 from gcnsim.engine.emitter import Constants, WaveConfig, is_vector
 from gcnsim.engine.translate.lowering import is_skipped
 from gcnsim.isa import EXEC, FLAT_SCRATCH, M0, MODE, Instruction, Register, Trait, Unit
@@ -16,10 +16,10 @@ _HIGH_HALVES = ("s_lshr_b64", "v_lshrrev_b64")  # how unoptimised code takes a h
 _MASKING = tuple(f"s_{name}_b64" for name in ("and", "andn2", "or", "orn2", "xor"))
 
 
-def use_by(instruction: Instruction) -> Use:
+def use_by(instruction: Instruction) -> Purpose:
     if instruction.semantic in _MASKING:
-        return Use.MASKS
-    return Use.MOVES if _only_moves(instruction) else Use.COMPUTES
+        return Purpose.MASKS
+    return Purpose.MOVES if _only_moves(instruction) else Purpose.COMPUTES
 
 
 def _only_moves(instruction: Instruction) -> bool:
@@ -55,7 +55,7 @@ class Operands:
         return self._table(masks, use_by(instruction))
 
     def written(self, instruction: Instruction) -> int:
-        return self._table(dict.fromkeys(instruction.writes, _EVERY_BIT), Use.MOVES)
+        return self._table(dict.fromkeys(instruction.writes, _EVERY_BIT), Purpose.MOVES)
 
     def _consumed(self, instruction: Instruction, mode: int) -> Iterable[Register]:
         reads = set(instruction.reads)
@@ -70,7 +70,7 @@ class Operands:
             reads = {each for each in reads if each.file != "v"} | {M0}
         return reads
 
-    def _table(self, masks: dict[Register, int], use: Use) -> int:
+    def _table(self, masks: dict[Register, int], use: Purpose) -> int:
         """Build one table. EXEC comes first, since it explains any other difference."""
         rows, vectors = [], 0
         for register in sorted(masks, key=lambda r: (is_vector(r), r.file != EXEC.file, r)):

@@ -5,7 +5,7 @@ import numpy as np
 from gcnsim.check.usage import lanes_used
 from gcnsim.codeobject import Descriptor
 from gcnsim.compare.candidate import is_ambient, runs_at_once
-from gcnsim.compare.link import Use
+from gcnsim.compare.link import Purpose
 from gcnsim.compare.maps.address_map import AddressMap
 from gcnsim.compare.operands import Operands, use_by
 from gcnsim.device.launch import Launch
@@ -62,7 +62,7 @@ class Reference(Observer):
                 self._share_result(out, instruction)
             elif instruction.writes and instruction.unit not in Unit.VECTOR:
                 out.emit("compare_loaded", *here, self.operands.written(instruction))
-        elif use_by(instruction) is Use.MASKS:
+        elif use_by(instruction) is Purpose.MASKS:
             out.emit("share_stale_mask", *here, self.operands.written(instruction))
         with out.inserting_at(0):
             reads = self.operands.reads(

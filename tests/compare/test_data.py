@@ -78,8 +78,9 @@ def test_data_without_a_symbol_is_compared(label, more):
 def test_lockstep_compares_data_without_a_symbol():
     def verdict(stray):
         inserted = f"{address('.Lslot')}v_mov_b32 v2, {stray}\nglobal_store_dword v1, v2, s[8:9]"
-        listing = f"s_nop 0\n+ {' & '.join(inserted.strip().splitlines())}\ns_endpgm"
-        pair = rewritten(listing, shared=f"{SLOT}.text")
+        own = " & ".join(storing(0).replace("v_add_u32", "v_and_b32").strip().splitlines())
+        listing = f"{own}\n+ {' & '.join(inserted.strip().splitlines())}\ns_endpgm"
+        pair = rewritten(listing, shared=f"{SLOT}.text", has_map=False)
         return gcnsim.compare(pair.original, pair.other, grid=1, block=64)
 
     assert (outcome(verdict(0)), verdict(0).lockstep) == ("equivalent", True)

@@ -167,7 +167,8 @@ def test_a_spill_slot_that_all_waves_share_is_a_new_race():
         ),
         (
             "scalar-cache",
-            "s_store_dword s6, s[4:5] & s_waitcnt 0 & CURE & s_dcache_inv",
+            "s_load_dword s6, s[4:5] & s_waitcnt 0 & s_store_dword s6, s[4:5] & s_waitcnt 0 & CURE"
+            " & s_dcache_inv",
             "s_dcache_wb & s_waitcnt 0",
         ),
     ],

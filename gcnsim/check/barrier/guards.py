@@ -53,7 +53,7 @@ def _condition_of(block: Block) -> int | None:
     return None
 
 
-class FlowGraph:
+class StepGraph:
     """The code that a wave can reach from one address, with the functions that it calls."""
 
     def __init__(self, decode: Decode, root: int) -> None:

@@ -22,7 +22,7 @@ from gcnsim.analysis.registers import (
     set_of,
     union,
 )
-from gcnsim.check.barrier.guards import FlowGraph, reachable
+from gcnsim.check.barrier.guards import StepGraph, reachable
 from gcnsim.codeobject.dwarf.lines import Line
 from gcnsim.isa import Constant, Flow, Instruction, Register, Trait
 
@@ -33,7 +33,7 @@ _PASSED = first(32, "v")  # the arguments and results of a call
 class Aftermath:
     """The code between a skipped barrier and the work that followed. Either may be a call."""
 
-    graph: FlowGraph
+    graph: StepGraph
     barrier: int
     work: int
     is_own: Callable[[int], bool]  # tells the kernel's instructions from those of a tool

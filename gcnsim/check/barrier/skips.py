@@ -4,7 +4,7 @@ import functools
 
 from gcnsim import isa
 from gcnsim.analysis.graph import CALLS
-from gcnsim.check.barrier.guards import FlowGraph, tests_exec
+from gcnsim.check.barrier.guards import StepGraph, tests_exec
 from gcnsim.check.barrier.returns import Aftermath
 from gcnsim.check.barrier.tracks import (
     EXCHANGE,
@@ -35,7 +35,7 @@ class SkippedBarriers(Observer):
     def __init__(self, context: CheckContext) -> None:
         self._context, self._log = context, context.log
         self._track = context.space.reserve(TRACK_BYTES)
-        self._graphs: list[FlowGraph] = []  # the first is from the kernel's entry
+        self._graphs: list[StepGraph] = []  # the first is from the kernel's entry
         self._first_reads: dict[int, int] = {}  # of LDS, by block
 
     def enter(self, out: Emitter) -> None:
@@ -51,7 +51,7 @@ class SkippedBarriers(Observer):
         with out.inserting_at(0):
             self._track_control(out, site, graph)
 
-    def _track_accesses(self, out: Emitter, site: int, graph: FlowGraph) -> None:
+    def _track_accesses(self, out: Emitter, site: int, graph: StepGraph) -> None:
         reads_lds = all(each.space == "lds" and each.kind is Access.READ for each in out.accesses)
         if reads_lds and self._first_reads.setdefault(graph.block_of[out.pc].pc, out.pc) != out.pc:
             return  # one read stands for its block, as an unrolled loop may hold little else
@@ -64,7 +64,7 @@ class SkippedBarriers(Observer):
                 writes = last.kind is not Access.READ
                 out.emit("sample_exchange", self._track + EXCHANGE, site, writes, aperture)
 
-    def _track_control(self, out: Emitter, site: Site, graph: FlowGraph) -> None:
+    def _track_control(self, out: Emitter, site: Site, graph: StepGraph) -> None:
         instruction, track, wave_bytes = site.instruction, self._track, self._context.space.size
         number = functools.partial(self._log.number_of, site)
         if instruction.semantic == "s_barrier":
@@ -84,10 +84,10 @@ class SkippedBarriers(Observer):
         elif site.pc in graph.conditions and self._is_own(site.pc):
             out.emit("track_test", track, number())
 
-    def _graph_with(self, pc: int) -> FlowGraph:
+    def _graph_with(self, pc: int) -> StepGraph:
         graph = next((each for each in self._graphs if pc in each.steps), None)
         if not graph:
-            self._graphs.append(graph := FlowGraph(self._decode, pc))
+            self._graphs.append(graph := StepGraph(self._decode, pc))
         return graph
 
     def _decode(self, pc: int) -> Instruction | None:
