@@ -80,7 +80,11 @@ class _Comparison:
         if missing := len(found.alignment.missing):
             self.remarks.append(f"of the original's instructions, {missing:,} had no copy")
         if not parted:
-            return _with_results(verdict, self.by_results) if missing or stores_more else verdict
+            return (
+                _with_results(verdict, self.by_results, missing > 0)
+                if missing or stores_more
+                else verdict
+            )
         if not missing and not found.may_mislead(parted):
             return verdict
         if not (outcome := self.by_results.divergence):
@@ -94,13 +98,13 @@ class _Comparison:
         return replace(verdict, divergence=divergence)
 
 
-def _with_results(stepped: Verdict, results: Verdict) -> Verdict:
+def _with_results(stepped: Verdict, results: Verdict, is_edited: bool = False) -> Verdict:
     """Complete lockstep's verdict where the second kernel does what has no counterpart."""
     own, outcome = stepped.divergence, results.divergence
     if own and own.kind != "code" and own.culprit_pc:
         return stepped
-    # Lockstep has ruled out chance, but not that a change goes unseen for want of any effect.
-    if outcome and (not results.inconclusive or outcome.kind == "no-effect"):
+    # Lockstep has ruled out chance, but not that an edit goes unseen for want of any effect.
+    if outcome and (not results.inconclusive or (is_edited and outcome.kind == "no-effect")):
         return replace(stepped, divergence=outcome, inconclusive=results.inconclusive)
     # The map cannot match a finding at an edited instruction, and the results have done so.
     is_finding = own and own.kind in stepped.original.checked
