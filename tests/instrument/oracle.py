@@ -10,6 +10,7 @@ import gcnsim
 import instrument
 from gcnsim import isa
 from gcnsim.check import CHECKS
+from gcnsim.codeobject.instrumentation import OWNER, TYPE
 from gcnsim.engine.observer import Observer
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import at
@@ -104,6 +105,17 @@ def verified(original, patched, *arguments, tool=None, **options):
 
         _CHECKS[report.tool](report, witnesses[0], number)
     return report
+
+
+def verified_without_its_note(original, patched, *arguments, **options):
+    """Hold a tool's output against the original as if another rewriter had made it."""
+    owner = TYPE.to_bytes(4, "little") + OWNER
+    objects = [
+        bytes(code.data).replace(owner, bytes(len(owner))) for code in patched.module.objects
+    ]
+    verdict = gcnsim.compare(original, gcnsim.load(*objects)[patched.name], *arguments, **options)
+    assert verdict.equivalent, verdict
+    assert (verdict.method, verdict.remarks) == ("inferred", ())
 
 
 def _sums(pcs, weights=None):

@@ -3,7 +3,7 @@ import pytest
 
 import gcnsim
 import instrument
-from tests.instrument.oracle import verified
+from tests.instrument.oracle import verified, verified_without_its_note
 from tests.support import libraries
 
 _TRIED = set()
@@ -26,7 +26,7 @@ def rng():
 
 @pytest.fixture(autouse=True)
 def _with_every_tool(request, monkeypatch):
-    """Each kernel's first launch is preceded by one in lockstep for each tool."""
+    """Each kernel's first launch follows two in lockstep for each tool: with its map and without."""
     launch = gcnsim.Kernel.launch
 
     def instrumented_first(kernel, *arguments, **options):
@@ -37,6 +37,7 @@ def _with_every_tool(request, monkeypatch):
             for tool in instrument.TOOLS:
                 patched = instrument.apply(module, tool, [key])[kernel.name]
                 verified(kernel, patched, *arguments, **options)
+                verified_without_its_note(kernel, patched, *arguments, **options)
         return launch(kernel, *arguments, **options)
 
     if request.config.getoption("--every-tool"):
