@@ -2,22 +2,23 @@
 
 import numpy as np
 
+from gcnsim.analysis.flow import FlowGraph
 from gcnsim.compare.link import NOTES
 from gcnsim.compare.maps.address_map import AddressMap
+from gcnsim.compare.pair import Side
 from gcnsim.compare.results.stores import StoreLog
 from gcnsim.compare.results.writes import WriteMasks
 from gcnsim.compare.signatures import Signatures
-from gcnsim.device.memory.buffers import Memory
 from gcnsim.device.running import RunningDispatch
-from gcnsim.engine.emitter import Emitter, WaveConfig
-from gcnsim.engine.observer import Observer, WaveSpace
+from gcnsim.engine.emitter import Emitter
+from gcnsim.engine.observer import Observer
 from gcnsim.engine.raw_memory import struct_view
 from gcnsim.isa import Flow, Instruction, Trait
 from gcnsim.semantics.state import LANES, WAVE, offset_of
 
 _POINTERS = np.dtype([("lanes", "i8", (LANES,))])
 _MOST_ACCESSES = 16
-_PARKED_AT, _BRANCH = offset_of("parked_at", NOTES), offset_of("branch", NOTES)
+_BRANCH = offset_of("branch", NOTES)
 _HOST_BUFFERS = ("hidden_hostcall_buffer", "hidden_printf_buffer")
 _SEEN_BY_OTHERS = ("read_lds_direct", "interrupt")  # handlers, beside those of memory accesses
 
@@ -49,14 +50,10 @@ class Candidate(Observer):
     """
 
     def __init__(
-        self,
-        config: WaveConfig,
-        space: WaveSpace,
-        address_map: AddressMap,
-        link: np.ndarray,
-        memory: Memory,
+        self, side: Side, address_map: AddressMap, graph: FlowGraph, link: np.ndarray
     ) -> None:
-        self._map, self._link = address_map, link
+        self._map, self._graph, self._link = address_map, graph, link
+        self._image, config, space = side.launch.kernel.image, side.launch.config, side.space
         self._notes = space.reserve(NOTES.itemsize)
         self.signatures = Signatures(config, space)
         link["notes"], link["notes_size"] = self._notes, self.signatures.end - self._notes
@@ -64,7 +61,7 @@ class Candidate(Observer):
         self._access_counts: dict[int, int] = {}
         self.code_addresses: list[tuple[int, int]] = []
         self._host_slots: list[tuple[int, int, int]] = []
-        self.stores, self.written = StoreLog(), WriteMasks(memory)
+        self.stores, self.written = StoreLog(), WriteMasks(side.memory)
 
     def set_hosts_apart(self, running: RunningDispatch) -> None:
         """Give inserted code its own buffers behind the hidden arguments that lead to the host.
@@ -82,11 +79,11 @@ class Candidate(Observer):
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         span = self._map.span_of(out.pc, instruction.size)
-        parked_at, branch = self._notes + _PARKED_AT, self._notes + _BRANCH
         has_moved = span.address != span.old_address
         is_call = instruction.flow in (Flow.CALL, Flow.INDIRECT_CALL)
         gives_pc = is_call or instruction.semantic == "s_getpc_b64"
         is_suspect = not self._map.is_copy(span, instruction) or (gives_pc and has_moved)
+        is_suspect |= not 0 <= out.pc - self._image.base < self._image.memory.size  # probes call it
         is_met = span.old_size and self._map.is_met(span.old_address)
         is_last = out.pc + instruction.size == span.end
         if is_call and span.old_size and has_moved and is_last:
@@ -98,12 +95,16 @@ class Candidate(Observer):
             self._show_tool_buffers(out)
         if is_met and span.is_one_for_one and runs_at_once(out, instruction):
             self._keep_pointers(out)
-            out.emit("park", parked_at, 0)
+            out.emit("park", self._notes, 0)
         with out.inserting_at(0):
+            if self._calls_a_probe(out.pc - 4):
+                out.emit("replace_probe", self._notes, out.pc, 0)
             if is_met and out.pc == span.address:
-                out.emit("park", parked_at, span.old_address)
+                out.emit("park", self._notes, span.old_address)
             if instruction.flow is not Flow.NEXT:
-                out.emit("s_mov_b64", branch, out.constant(out.pc))
+                out.emit("s_mov_b64", self._notes + _BRANCH, out.constant(out.pc))
+            if self._calls_a_probe(out.pc):
+                out.emit("replace_probe", self._notes, 0, out.pc + instruction.size)
 
     def pair_addresses(self, ours: int, theirs: int) -> None:
         """Let two addresses of code stand for each other. One of ours may have several copies."""
@@ -127,6 +128,9 @@ class Candidate(Observer):
         if number >= count - 1:
             place = offset_of("pointers", WAVE)
         return int(struct_view(candidate + place, _POINTERS)["lanes"][lane]) + 4 * within
+
+    def _calls_a_probe(self, pc: int) -> bool:
+        return pc in self._graph.callees and not self._map.span_of(pc, 4).old_size
 
     def _show_tool_buffers(self, out: Emitter) -> None:
         for slot, own, tool in self._host_slots:

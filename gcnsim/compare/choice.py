@@ -58,7 +58,7 @@ class _Comparison:
         if not declared:
             inferred = InferredMap(self._original, pair.counterparts.second, graphs)
             return replace(self._by_inference(pair, inferred, trails), method="inferred")
-        declared.allow_patched_addresses(graphs)
+        declared.adapt(graphs)
         self._given.scratch_shift = declared.scratch_shift
         verdict, _, stores_more = Lockstep(pair, declared, trails).run()
         return replace(

@@ -25,7 +25,7 @@ from gcnsim.semantics.primitives import (
     store,
     struct_at,
 )
-from gcnsim.semantics.state import LANES, POISON, STOP, Status, Wave, wave_at
+from gcnsim.semantics.state import LANES, NEXT, POISON, STOP, Status, Wave, wave_at
 from gcnsim.semantics.types import Flow, Immediate, Row, i64, u32, u64
 
 STALL_TIMEOUT = 1 << 22  # inserted instructions in a row
@@ -70,6 +70,7 @@ LINK = struct_of(
 NOTES = struct_of(
     "parked_at",  # the original's pc, or 0 while the candidate is not parked
     "met",  # the record at which the two last met, or 0
+    "probe",  # where the outermost inserted call that is under way returns to, or 0
     "branch",  # the pc of the last branch since, or 0
 )
 # The registers to compare at one instruction are a header, and then that many OPERANDs.
@@ -248,11 +249,21 @@ def take_from_candidate(
         copy_bytes(address_of(result), candidate + place, size)
 
 
-# A micro-op of the candidate.
+# Micro-ops of the candidate.
 
 
 @helper
-def park(parked_at: Row, pc: Immediate) -> Flow:
+def park(notes: Row, pc: Immediate) -> Flow:
     """Stop the candidate before the original's instruction at `pc`. A `pc` of 0 only pauses."""
-    store(i64, address_of(parked_at), pc)
+    own = _notes_at(address_of(notes))
+    if own.probe:  # which has called one of the kernel's own functions
+        return NEXT
+    own.parked_at = pc
     return STOP
+
+
+@helper
+def replace_probe(notes: Row, old: Immediate, new: Immediate) -> None:
+    own = _notes_at(address_of(notes))
+    if own.probe == old:
+        own.probe = new

@@ -71,9 +71,7 @@ class Lockstep:
 
         self._link = link = new_struct(LINK)
         self._reference = Reference(first.launch, second.launch, first.space, address_map, link)
-        self._candidate = Candidate(
-            second.launch.config, second.space, address_map, link, second.memory
-        )
+        self._candidate = Candidate(second, address_map, trails[1].graph, link)
         self._allow_what_has_moved()
         self._first = first.start(Schedule(), trails[0], self._reference)
         self._second = second.start(Schedule(), trails[1], self._candidate)
@@ -128,7 +126,7 @@ class Lockstep:
     def _edges(self) -> Edges:
         ours, theirs = self._trails
         graphs = Graphs(ours.graph, theirs.graph)
-        return Edges(self._map, graphs, (ours.entries[0], theirs.entries[0]))
+        return Edges(self._map, graphs, (ours.entries[0], theirs.entries[0]), theirs.reachable())
 
     def _allow_what_has_moved(self) -> None:
         """Let pointers differ where they lead to the same data, or to a function and its copy."""

@@ -26,7 +26,7 @@ def rng():
 
 @pytest.fixture(autouse=True)
 def _with_every_tool(request, monkeypatch):
-    """Each kernel's first launch follows two in lockstep for each tool: with its map and without."""
+    """Each kernel's first launch follows two in lockstep for each tool: with a map and without."""
     launch = gcnsim.Kernel.launch
 
     def instrumented_first(kernel, *arguments, **options):

@@ -25,6 +25,7 @@ from gcnsim.codeobject.instrumentation import (
 from gcnsim.codeobject.region import FileRegion
 from gcnsim.compare.maps.address_map import AddressMap, Change, Graphs, Route, does_the_job_of
 from gcnsim.compare.maps.composition import composed
+from gcnsim.compare.maps.springboards import inline_trampoline
 from gcnsim.errors import CodeObjectError, LaunchError
 
 MapSource = Mapping[str, Any] | str | os.PathLike[str]
@@ -57,8 +58,13 @@ class DeclaredMap(AddressMap):
     def is_met(self, original_pc: int) -> bool:
         return original_pc not in self._unmet
 
-    def allow_patched_addresses(self, graphs: Graphs) -> None:
-        """If the rewriter patches arithmetic on the pc, compare only what comes of that."""
+    def adapt(self, graphs: Graphs) -> None:
+        """Allow for springboards that are calls, and for patched arithmetic on the pc."""
+        ours, theirs = graphs
+        for pc, callee in [*theirs.callees.items()]:
+            is_overwritten = pc in ours.instructions or pc - 4 in ours.instructions
+            if callee and is_overwritten and not self.span_of(pc, 4).old_size:
+                inline_trampoline(theirs, pc, theirs.walk([callee]))
         if any(change.original in graphs.ours.pc_relative for change in self.changes(graphs, ())):
             self._unmet = graphs.ours.pc_relative
 

@@ -38,11 +38,17 @@ class _Followed(NamedTuple):
 
 
 class Edges:
-    """The edges between the meetings of two kernels, which begin at `entries`."""
+    """The edges between the meetings of two kernels.
 
-    def __init__(self, address_map: AddressMap, graphs: Graphs, entries: tuple[int, int]) -> None:
-        self._map, (self._ours, self._theirs), self._entries = address_map, graphs, entries
-        self._meeting, self._holds_meetings = cache(self._meeting_at), cache(self._has_meetings)
+    They begin at `entries`, and `reachable` has the second kernel's instructions that can run.
+    """
+
+    def __init__(
+        self, address_map: AddressMap, graphs: Graphs, entries: tuple[int, int], reachable: set[int]
+    ) -> None:
+        self._map, (self._ours, self._theirs) = address_map, graphs
+        self._entries, self._reachable = entries, reachable
+        self._meeting = cache(self._meeting_at)
 
     @property
     def routes(self) -> Iterator[Route]:
@@ -50,7 +56,9 @@ class Edges:
 
     @property
     def wrong(self) -> Iterator[WrongEdge]:
-        return (edge for each in self._all for edge in each.wrong)
+        return (
+            edge for each in self._all for edge in each.wrong if edge.path[0] in self._reachable
+        )
 
     def wrong_after(self, source: int | None, expected: int) -> list[WrongEdge]:
         """Return the wrong paths from one meeting, or the entry, that should lead to `expected`."""
@@ -82,9 +90,6 @@ class Edges:
     def _meeting_at(self, pc: int) -> int | None:
         instruction = self._theirs.instructions.get(pc)
         return self._map.meeting_at(pc, instruction.size) if instruction else None
-
-    def _has_meetings(self, callee: int) -> bool:
-        return any(map(self._meeting, self._theirs.walk([callee])))
 
     def _edges_from(self, source: int | None) -> Iterator[_Edge]:
         ours, theirs = self._ours, self._theirs
@@ -150,8 +155,6 @@ class Edges:
     def _leaves_unseen(self, pc: int) -> bool:
         """Say whether inserted code may come to a meeting by a way that the graph lacks."""
         theirs = self._theirs
-        if (callee := theirs.callees.get(pc)) is not None:
-            return self._holds_meetings(callee)
         is_computed = theirs.instructions[pc].flow in (Flow.INDIRECT_JUMP, Flow.IRREGULAR)
         return is_computed and not theirs.successors[pc]
 
@@ -175,7 +178,3 @@ class Edges:
                     yield WrongEdge(path[:index], route.ours[0], True)
                 elif expected := skipped.get(theirs.fetch(landing - 4)[:4]):
                     yield WrongEdge(path[:index], expected, True)
-
-    @cached_property
-    def _reachable(self) -> set[int]:
-        return self._theirs.reachable(self._entries[1:])

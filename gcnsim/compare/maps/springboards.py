@@ -45,12 +45,19 @@ def _inline(
 ) -> bool:
     """Inline a call if its callee never returns, or has what the caller lacks of the original."""
     reached = {*graph.walk([callee], body.__contains__)} - body
-    exits = [pc for pc in reached if key_of(graph, pc) is Flow.INDIRECT_JUMP]
-    if exits and _contents(graph, reached).keys().isdisjoint(lacking):
+    if _exits(graph, reached) and _contents(graph, reached).keys().isdisjoint(lacking):
         return False
-    link = graph.instructions[call].operands["sdst"]
-    graph.inline(call, [pc for pc in exits if graph.instructions[pc].operands["src0"] == link])
+    inline_trampoline(graph, call, reached)
     return True
+
+
+def inline_trampoline(graph: FlowGraph, call: int, trampoline: Iterable[int]) -> None:
+    link, exits = graph.instructions[call].operands["sdst"], _exits(graph, trampoline)
+    graph.inline(call, [pc for pc in exits if graph.instructions[pc].operands["src0"] == link])
+
+
+def _exits(graph: FlowGraph, addresses: Iterable[int]) -> list[int]:
+    return [pc for pc in addresses if key_of(graph, pc) is Flow.INDIRECT_JUMP]
 
 
 def _contents(graph: FlowGraph, addresses: Iterable[int]) -> Counter[Hashable]:
