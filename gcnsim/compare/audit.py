@@ -25,19 +25,20 @@ class Audit:
     def __init__(
         self,
         address_map: AddressMap,
-        edges: Edges,
         trails: tuple[Trail, Trail],
         places: tuple[Places, Places],
         is_checked: bool,
     ) -> None:
-        self._map, self._edges, self._trails = address_map, edges, trails
+        self._map, self._trails = address_map, trails
         self._places, self._is_checked = places, is_checked
         self._graphs = Graphs(*(trail.graph for trail in trails))
-        self._changes = [*address_map.changes(self._graphs, edges.routes)]
+        entries = trails[0].entries[0], trails[1].entries[0]
+        self.edges = Edges(address_map, self._graphs, entries, trails[1].reachable())
+        self._changes = [*address_map.changes(self._graphs, self.edges.routes)]
 
     def beside(self, finding: Divergence | None) -> tuple[Divergence | None, bool]:
         """Return the gravest of a new finding and what the code shows, and if that is in doubt."""
-        wrong = max(self._edges.wrong, key=lambda edge: edge.is_certain, default=None)
+        wrong = max(self.edges.wrong, key=lambda edge: edge.is_certain, default=None)
         if wrong and wrong.is_certain:
             return with_finding(self._of_edge(wrong), finding), False
         if finding:
@@ -48,7 +49,7 @@ class Audit:
         for change in self._changes:
             if change.original not in ran:
                 return self._of_change(change, "this input does not reach it"), True
-            # Who only edits a kernel may have dropped it on purpose. The checker has judged that.
+            # Someone who only edits a kernel may drop it on purpose, and the checker judges that.
             is_ordering = _only_orders(self._graphs.ours.instructions[change.original])
             if is_ordering and self._is_checked and self._adds_code:
                 return self._of_change(change, "another input may need it"), True
@@ -91,7 +92,7 @@ class Audit:
         note = "in the code, and not by the run" + (
             "" if edge.is_certain else "; this path may be impossible"
         )
-        branch, arrival = self._edges.culprit(edge), edge.path[-1]
+        branch, arrival = self.edges.culprit(edge), edge.path[-1]
         return wrong_way(*self._places, branch, arrival, edge.expected, labelled("found", note))
 
     def _of_change(self, change: Change, doubt: str) -> Divergence:

@@ -5,13 +5,13 @@ from functools import cached_property
 
 from gcnsim.api.module import Kernel
 from gcnsim.compare.coverage import Trail
-from gcnsim.compare.lockstep import Lockstep, OutOfStep
+from gcnsim.compare.lockstep import Lockstep, OutOfStep, Stepped
 from gcnsim.compare.maps.address_map import Graphs
 from gcnsim.compare.maps.declared import DeclaredMap, map_in_note
 from gcnsim.compare.maps.inferred import InferredMap
 from gcnsim.compare.pair import Pair, SharedInput
 from gcnsim.compare.results.separately import compare_separately
-from gcnsim.compare.verdict import Coverage, Method, Verdict, extended
+from gcnsim.compare.verdict import Coverage, Divergence, Method, Verdict, extended
 from gcnsim.errors import CodeObjectError, LaunchError
 
 
@@ -60,52 +60,52 @@ class _Comparison:
             return replace(self._by_inference(pair, inferred, trails), method="inferred")
         declared.adapt(graphs)
         self._given.scratch_shift = declared.scratch_shift
-        verdict, _, stores_more = Lockstep(pair, declared, trails).run()
-        return replace(
-            _with_results(verdict, self.by_results) if stores_more else verdict, method=method
-        )
+        stepped = Lockstep(pair, declared, trails).run()
+        return replace(self._with_results(stepped, is_edited=False), method=method)
 
     def _by_inference(self, pair: Pair, found: InferredMap, trails: tuple[Trail, Trail]) -> Verdict:
         if not found.alignment.is_plausible:
             raise OutOfStep("the second kernel is not made of the original's instructions")
         trails[0].on_entry, trails[1].on_entry = found.expect, found.pair
         self._given.scratch_shift = found.scratch_shift
-        verdict, parted, stores_more = Lockstep(pair, found, trails).run()
-        while parted and found.settle(parted.culprit_pc):
+        stepped = Lockstep(pair, found, trails).run()
+        while stepped.parted and found.settle(stepped.parted.culprit_pc):
             # That copy may only have passed on a wrong operand. A meeting there will tell.
             again = Lockstep(pair, found, trails).run()
-            if not again.parted or again.parted.pc != parted.culprit_pc:
+            if not again.parted or again.parted.pc != stepped.parted.culprit_pc:
                 break
-            verdict, parted, _ = again
+            stepped = again
         if missing := len(found.alignment.missing):
             self.remarks.append(f"of the original's instructions, {missing:,} had no copy")
-        if not parted:
-            return (
-                _with_results(verdict, self.by_results, missing > 0)
-                if missing or stores_more
-                else verdict
-            )
-        if not missing and not found.may_mislead(parted):
-            return verdict
-        if not (outcome := self.by_results.divergence):
+        if stepped.parted and (missing or found.may_mislead(stepped.parted)):
+            return self._confirmed(stepped.verdict, stepped.parted, is_edited=missing > 0)
+        return self._with_results(stepped, is_edited=missing > 0)
+
+    def _confirmed(self, verdict: Verdict, parted: Divergence, is_edited: bool) -> Verdict:
+        """Let a divergence that the map may have caused stand only if the results differ too."""
+        results = self.by_results
+        if not results.divergence:
             sign = parted.message.splitlines()[0]
             raise OutOfStep(f"the inferred map may be wrong: the results agree, although {sign}")
-        if self.by_results.inconclusive or not missing or not verdict.other:
-            return replace(verdict, inconclusive=self.by_results.inconclusive)
+        if results.inconclusive or not is_edited or not verdict.other:
+            return replace(verdict, inconclusive=results.inconclusive)
         # An edit may change registers on purpose, so the results come first.
-        culprit = parted.culprit_pc or outcome.culprit_pc
-        divergence = extended(outcome, f"in lockstep, {parted.message}", culprit_pc=culprit)
-        return replace(verdict, divergence=divergence)
+        culprit = parted.culprit_pc or results.divergence.culprit_pc
+        account = f"in lockstep, {parted.message}"
+        return replace(
+            verdict, divergence=extended(results.divergence, account, culprit_pc=culprit)
+        )
 
-
-def _with_results(stepped: Verdict, results: Verdict, is_edited: bool = False) -> Verdict:
-    """Complete lockstep's verdict where the second kernel does what has no counterpart."""
-    own, outcome = stepped.divergence, results.divergence
-    if own and own.kind != "code" and own.culprit_pc:
-        return stepped
-    # Lockstep has ruled out chance, but not that an edit goes unseen for want of any effect.
-    if outcome and (not results.inconclusive or (is_edited and outcome.kind == "no-effect")):
-        return replace(stepped, divergence=outcome, inconclusive=results.inconclusive)
-    # The map cannot match a finding at an edited instruction, and the results have done so.
-    is_finding = own and own.kind in stepped.original.checked
-    return replace(stepped, divergence=None) if is_finding else stepped
+    def _with_results(self, stepped: Stepped, is_edited: bool) -> Verdict:
+        """Complete a verdict where the second kernel does something that has no counterpart."""
+        verdict, own = stepped.verdict, stepped.verdict.divergence
+        if not (is_edited or stepped.stores_more) or (own and own.kind == "control"):
+            return verdict
+        results = replace(self.by_results, coverage=verdict.coverage)
+        outcome = results.divergence
+        if own and own.kind != "code":  # the map cannot have matched what an edit stores or finds
+            culprit = own.culprit_pc or (outcome.culprit_pc if outcome else None)
+            return replace(results, divergence=outcome and replace(outcome, culprit_pc=culprit))
+        # Lockstep has ruled out chance, but not that an edit goes unseen for want of any effect.
+        is_unseen = is_edited and outcome and outcome.kind == "no-effect"
+        return results if (outcome and not results.inconclusive) or is_unseen else verdict

@@ -4,16 +4,13 @@ import contextlib
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from gcnsim.compare.audit import Audit
 from gcnsim.compare.candidate import Candidate
 from gcnsim.compare.coverage import Trail
 from gcnsim.compare.divergences import DivergenceReport
 from gcnsim.compare.link import LINK, Diverged
 from gcnsim.compare.maps.address_map import AddressMap, Graphs
-from gcnsim.compare.maps.edges import Edges
-from gcnsim.compare.maps.pointers import moved_functions
+from gcnsim.compare.maps.pointers import direct_transfers, moved_data, moved_functions
 from gcnsim.compare.pair import FinishedSide, Pair, Side
 from gcnsim.compare.reference import Reference
 from gcnsim.compare.results.failures import new_finding, of_fault, with_finding
@@ -30,7 +27,6 @@ from gcnsim.engine.execute.execution import Execution
 from gcnsim.engine.execute.follower import Follower
 from gcnsim.engine.raw_memory import new_struct
 from gcnsim.errors import KernelFault
-from gcnsim.isa import Flow
 from gcnsim.semantics.state import LANES
 
 
@@ -64,6 +60,7 @@ class Lockstep:
 
     def __init__(self, pair: Pair, address_map: AddressMap, trails: tuple[Trail, Trail]) -> None:
         self._pair, self._map, self._trails = pair, address_map, trails
+        self._graphs = Graphs(*(trail.graph for trail in trails))
         self._sides = first, second = pair.first(threads=1), pair.second(threads=1)
         ours, theirs = (side.launch.resources.resident_groups for side in self._sides)
         self._is_crowded = theirs < ours
@@ -91,17 +88,16 @@ class Lockstep:
             expected = self._first.complete(Execution(dispatch))
         except KernelFault as fault:
             if fault.kind == "hang" and self._is_crowded:  # perhaps only for want of wave slots
-                raise OutOfStep(
-                    "the original hangs in as few wave slots as the second gets"
-                ) from None
+                raise OutOfStep("the original hangs in the second's few wave slots") from None
             raise
-        edges, parted, inconclusive = self._edges(), None, False
-        divergence: Divergence | None
         places = self._first.launch.places, self._second.launch.places
-        audit = Audit(self._map, edges, self._trails, places, bool(expected.checked))
+        audit = Audit(self._map, self._trails, places, bool(expected.checked))
+        parted: Divergence | None = None
+        divergence: Divergence | None
+        inconclusive = False
         if link["diverged"]:
             sides = self._first, self._second, self._reference, self._candidate
-            parted = DivergenceReport(link, *sides).divergence(edges)
+            parted = DivergenceReport(link, *sides).divergence(audit.edges)
         if parted:
             divergence, actual = self._after_diverging(parted, expected)
         elif link["diverged"] == Diverged.STALLED:
@@ -123,28 +119,12 @@ class Lockstep:
         masks = WriteMasks(self._sides[0].memory), self._candidate.written
         return any(one_sided(masks, self._sides[0], self._pair.counterparts))
 
-    def _edges(self) -> Edges:
-        ours, theirs = self._trails
-        graphs = Graphs(ours.graph, theirs.graph)
-        return Edges(self._map, graphs, (ours.entries[0], theirs.entries[0]), theirs.reachable())
-
     def _allow_what_has_moved(self) -> None:
         """Let pointers differ where they lead to the same data, or to a function and its copy."""
-        rows = []
-        for start, end, delta in self._pair.counterparts.moves():
-            rows.append((start, end - start, delta))
-            # The high half differs too if the data has crossed a multiple of 4 GiB.
-            rows += {(at >> 32, 0, (at + delta >> 32) - (at >> 32)) for at in (start, end)}
-        self._moves = np.array([row for row in rows if row[2]], np.int64).astype(np.uint32)
+        self._moves = moved_data(self._pair.counterparts.moves())
         self._link["moves"], self._link["move_count"] = self._moves.ctypes.data, len(self._moves)
-        ours, theirs = graphs = Graphs(*(trail.graph for trail in self._trails))
-        for pc, new in theirs.instructions.items():
-            if new.flow is not Flow.NEXT and (at := self._map.meeting_at(pc, new.size)):
-                old = ours.instructions.get(at)
-                is_unlike = old and (new.reads != old.reads or not theirs.callees.get(pc))
-                if old and (ours.is_jump(at) or (ours.callees.get(at) and is_unlike)):
-                    self._reference.unread.add(at)
-        for pair in moved_functions(graphs, *self._pair.kernels):
+        self._reference.unread.update(direct_transfers(self._map, self._graphs))
+        for pair in moved_functions(self._graphs, *self._pair.kernels):
             self._candidate.pair_addresses(*pair)
 
     def _serve(self) -> bool:
@@ -197,9 +177,7 @@ class Lockstep:
             consequence = f"left to itself, the second kernel fails: {fault.args[1]}"
             return extended(divergence, consequence, kind=fault.kind), None
         if not (difference := self._difference(expected, alone)):
-            return extended(
-                divergence, "left to itself, it gives the same results for this input"
-            ), alone.run
+            return extended(divergence, "left to itself, it gives the same results"), alone.run
         found = difference.divergence
         consequence = f"left to itself, it gives other results: {found.message}"
         return extended(divergence, consequence, buffer=found.buffer, index=found.index), alone.run

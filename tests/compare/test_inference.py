@@ -100,7 +100,7 @@ def test_a_springboard(way, section):
     assert (found.buffer, found.index) == ("argument 0", (0,))
 
 
-@pytest.mark.parametrize("target", ["second", "loop - 8", "loop + 0x7000", "edge"])
+@pytest.mark.parametrize("target", ["second", "loop - 12", "loop + 0x7000", "edge"])
 def test_a_back_edge_that_lands_elsewhere(target):
     wrong = kernel("s_mov_b32 s9, 0" + LOOP.replace("execnz loop", f"execnz {to(target)}"))
     found = assert_blamed(kernel(LOOP), wrong, "edge").divergence
@@ -295,6 +295,12 @@ def test_an_edit_that_changes_a_register_on_purpose_is_no_false_alarm():
     verdict = compare(kernel(body.format(1, 4)), kernel(body.format(2, 3)))
     assert (verdict.equivalent, verdict.lockstep) == (True, False)
     assert "the results agree" in verdict.remarks[-1]
+
+
+def test_an_edited_atomic_is_no_false_alarm():
+    body = "v_mov_b32 v4, 0\nglobal_atomic_add v5, v4, v2, s[4:5] offset:512{}\ns_sleep 1" + LOOP
+    kernels = (kernel(body.format(more)) for more in (" glc", " glc slc"))
+    assert gcnsim.compare(*kernels, np.zeros(256, np.uint32), grid=1, block=128).equivalent
 
 
 def test_an_inserted_store_of_what_was_there_already():

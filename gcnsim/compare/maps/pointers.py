@@ -1,11 +1,35 @@
-"""Pair the pointers to functions that a rewriter has moved, since kernels pass those around."""
+"""Find the pointers that rightly differ between two kernels: those to what a rewriter has moved."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+
+import numpy as np
 
 from gcnsim.analysis.flow import FlowGraph
 from gcnsim.api.module import Kernel
-from gcnsim.compare.maps.address_map import Graphs
+from gcnsim.compare.maps.address_map import AddressMap, Graphs
 from gcnsim.compare.maps.keys import resembles
+from gcnsim.isa import Flow
+
+
+def moved_data(moves: Iterable[tuple[int, int, int]]) -> np.ndarray:
+    """Return a start, a size and a delta for each range of dwords that are halves of pointers."""
+    rows = set()
+    for start, end, delta in moves:
+        rows.add((start, end - start, delta))
+        # The high half differs too if the data has crossed a multiple of 4 GiB.
+        rows |= {(at >> 32, 0, (at + delta >> 32) - (at >> 32)) for at in (start, end)}
+    return np.array([row for row in rows if row[2]], np.int64).astype(np.uint32)
+
+
+def direct_transfers(address_map: AddressMap, graphs: Graphs) -> Iterator[int]:
+    """Yield the original's jumps and calls to known places, whose copies may need no pointer."""
+    ours, theirs = graphs
+    for pc, new in theirs.instructions.items():
+        at = None if new.flow is Flow.NEXT else address_map.meeting_at(pc, new.size)
+        if at is not None and (old := ours.instructions.get(at)):
+            is_unlike = new.reads != old.reads or not theirs.callees.get(pc)
+            if ours.is_jump(at) or (ours.callees.get(at) and is_unlike):
+                yield at
 
 
 def moved_functions(graphs: Graphs, original: Kernel, other: Kernel) -> Iterator[tuple[int, int]]:
