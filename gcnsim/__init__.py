@@ -7,6 +7,7 @@ from gcnsim.debug import debug, run_assembly, trace
 from gcnsim.device.memory.address_space import address_of
 from gcnsim.device.run import CheckError, Finding, Run
 from gcnsim.errors import CodeObjectError, Error, KernelFault, LaunchError
+from gcnsim.lint import LintReport, lint
 from gcnsim.profile import Profile, ProfilePair, profile, profile_pair
 from gcnsim.timing import Machine, Timing
 
@@ -19,6 +20,7 @@ __all__ = [
     "Kernel",
     "KernelFault",
     "LaunchError",
+    "LintReport",
     "Machine",
     "Module",
     "Profile",
@@ -29,6 +31,7 @@ __all__ = [
     "address_of",
     "compare",
     "debug",
+    "lint",
     "load",
     "profile",
     "profile_pair",

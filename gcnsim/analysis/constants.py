@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from gcnsim.isa import SCC, Constant, Instruction, Operand, Register, Unit
 
 Known = Mapping[Register, int]  # by dword
+Pointers = Mapping[int, int]  # those that the loader fills in and nothing changes, by address
 _DWORD = 0xFFFF_FFFF
 
 
@@ -26,13 +27,15 @@ _WITHOUT_CARRY: dict[str, Callable[..., int]] = {
 }
 
 
-def known_after(known: Known, pc: int, instruction: Instruction) -> Known:
+def known_after(known: Known, pc: int, instruction: Instruction, pointers: Pointers) -> Known:
     """Return what is known after the instruction. Nothing is, until there is an s_getpc_b64."""
     if not known and instruction.semantic != "s_getpc_b64":
         return known
     if instruction.indexed:
         return {}
     results = results_of(known, pc, instruction) if instruction.unit is Unit.SALU else {}
+    if pointers and instruction.semantic == "s_load_dwordx2":
+        results = _loaded(known, instruction, pointers)
     if not results and known.keys().isdisjoint(instruction.writes):
         return known
     after = {each: value for each, value in known.items() if each not in instruction.writes}
@@ -53,6 +56,8 @@ def results_of(known: Known, pc: int, instruction: Instruction) -> Known:
         return {target: type(known[target])(known[target] & ~(1 << sources[0][0] % 32))}
     if not all(sources):
         return {}
+    if name == "s_abs_i32":  # Tensile's backward jumps subtract a distance
+        return {target: min(sources[0][0], -sources[0][0] & _DWORD)}
     if name in ("s_mov_b32", "s_mov_b64"):
         return dict(zip(target.dwords(), sources[0], strict=True))
     if compute := _WITH_CARRY.get(name) or _WITHOUT_CARRY.get(name):
@@ -77,6 +82,15 @@ def address_in(known: Known, pair: Operand) -> int | None:
 def common(first: Known, second: Known) -> Known:
     """Return what is known where two paths meet."""
     return {each: value for each, value in first.items() if second.get(each) == value}
+
+
+def _loaded(known: Known, load: Instruction, pointers: Pointers) -> Known:
+    base, (target,) = address_in(known, load.operands["sbase"]), load.destinations
+    if base is None or "soffset" in load.operands or not isinstance(target, Register):
+        return {}
+    if (pointer := pointers.get(base + load.modifiers["offset"])) is None:
+        return {}
+    return dict(zip(target.dwords(), map(FromPc, (pointer & _DWORD, pointer >> 32)), strict=True))
 
 
 def _dwords(known: Known, operand: Operand, count: int) -> list[int]:

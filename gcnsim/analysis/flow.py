@@ -12,6 +12,7 @@ from gcnsim.analysis.cfg import ABORT
 from gcnsim.analysis.constants import (
     FromPc,
     Known,
+    Pointers,
     address_in,
     common,
     known_after,
@@ -33,7 +34,14 @@ class FlowGraph:
     `fetch` gives the bytes at an address. `code`, which lies at `base`, tells where functions end.
     """
 
-    def __init__(self, fetch: Callable[[int], bytes], code: CodeObject, base: int = 0) -> None:
+    def __init__(
+        self,
+        fetch: Callable[[int], bytes],
+        code: CodeObject,
+        base: int = 0,
+        pointers: Pointers | None = None,
+    ) -> None:
+        self._pointers = pointers or {}
         self.fetch, self.base, self._processor = fetch, base, code.target.processor
         self._starts, self._ends = _bounds_of_functions(code)
         self.instructions: dict[int, Instruction] = {}
@@ -65,7 +73,9 @@ class FlowGraph:
                 self.successors[pc] = self._successors(pc, instruction, known)
             if (callee := self.callees.get(pc)) is not None:
                 pending.append((callee, {}))
-            after = {} if pc in self.callees else known_after(known, pc, instruction)
+            after = (
+                {} if pc in self.callees else known_after(known, pc, instruction, self._pointers)
+            )
             if after and after is not known:
                 self._note_result(pc, instruction, known, after)
             pending += [(each, after) for each in self.successors[pc]]

@@ -37,13 +37,13 @@ def nested_cycles(graph: Graph, entry: int) -> Iterator[Cycle]:
 
 def _components(successors: Graph, predecessors: Graph, nodes: set[int]) -> Iterator[set[int]]:
     """Find the strongly connected components among `nodes`, by Kosaraju's algorithm."""
-    order, unassigned = [*_postorder(successors, sorted(nodes), set(nodes))], set(nodes)
+    order, unassigned = [*postorder(successors, sorted(nodes), set(nodes))], set(nodes)
     for node in reversed(order):
         if node in unassigned:
-            yield set(_postorder(predecessors, [node], unassigned))
+            yield set(postorder(predecessors, [node], unassigned))
 
 
-def _postorder(graph: Graph, roots: Iterable[int], unseen: set[int]) -> Iterator[int]:
+def postorder(graph: Graph, roots: Iterable[int], unseen: set[int]) -> Iterator[int]:
     """Walk depth first through `unseen`, and remove each node that is visited from it."""
     path: list[int] = []
     choices = [iter(roots)]

@@ -10,8 +10,9 @@ from gcnsim.campaign.inputs import Inputs, chosen_kernel
 from gcnsim.campaign.jobs import LAUNCH_KEYS, SOURCE_KEYS, Keys
 from gcnsim.compare import Verdict, compare
 from gcnsim.device.run import Run, ignored_in_words
-from gcnsim.formats.reports import run_json, verdict_json
+from gcnsim.formats.reports import lint_json, run_json, verdict_json
 from gcnsim.formats.values import array_digest
+from gcnsim.lint import LintReport, lint
 
 Status = Literal["passed", "failed", "refused", "crashed"]
 
@@ -49,7 +50,7 @@ def outcome_of(kernel: str, verdict: Verdict, **extra: Any) -> JobOutcome:
     return _outcome_of_run(verdict.other, report)
 
 
-def _outcome_of_run(run: Run, report: Mapping[str, Any]) -> JobOutcome:
+def _outcome_of_run(run: Run | LintReport, report: Mapping[str, Any]) -> JobOutcome:
     status: Status = "failed" if run.findings else "passed"
     ignored = [ignored_in_words(run.ignored)] if run.ignored else []
     return JobOutcome(status, "\n".join([*map(str, run.findings), *ignored]), report)
@@ -83,6 +84,17 @@ def _compare(inputs: Inputs) -> Work:
     )
 
 
+def _lint(inputs: Inputs) -> Work:
+    module, name = inputs.module(), inputs.settings.get("kernel")
+    subject = module if name is None else module[name]
+
+    def work() -> JobOutcome:
+        report = lint(subject, ignore=inputs.settings.get("ignore", ()), workers=1)
+        return _outcome_of_run(report, lint_json(report))
+
+    return work
+
+
 COMMANDS = (
     Command("run", _run, {**SOURCE_KEYS, **LAUNCH_KEYS}),
     Command(
@@ -91,4 +103,5 @@ COMMANDS = (
         {**SOURCE_KEYS, **LAUNCH_KEYS, "other": (str,), "other_kernel": (str,)},
         required=("file", "other"),
     ),
+    Command("lint", _lint, {**SOURCE_KEYS, "with": (list,), "ignore": (list,)}),
 )

@@ -1,56 +1,12 @@
 """Choose where jobs run: local processes, a Dask cluster or the user's executor."""
 
-import os
-import signal
-import threading
-import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
-import loky
-
 from gcnsim.errors import Error
-
-_POLL_SECONDS = 0.5
-
-
-class LocalProcesses(Executor):
-    """An executor that starts a process for each concurrent job. Each is a pool of its own, because
-    a pool fails every job that it holds when one worker dies.
-    """
-
-    def __init__(self) -> None:
-        self._last_jobs: dict[Any, Future[Any]] = {}  # by pool
-
-    def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-        idle = (pool for pool, future in self._last_jobs.items() if future.done())
-        pool = next(idle, None) or loky.ProcessPoolExecutor(
-            1, initializer=_start_worker, initargs=(os.getpid(),)
-        )
-        try:
-            self._last_jobs[pool] = future = pool.submit(function, *arguments, **keywords)
-        except BrokenExecutor:
-            del self._last_jobs[pool]
-            return self.submit(function, *arguments, **keywords)
-        return future
-
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        for pool, future in self._last_jobs.items():
-            pool.shutdown(wait, kill_workers=not future.done())
-
-
-def _start_worker(campaign: int) -> None:
-    """Leave Ctrl-C to the campaign's process, and end when that does, whatever kills it."""
-
-    def exit_when_orphaned() -> None:
-        while os.getppid() == campaign:
-            time.sleep(_POLL_SECONDS)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=exit_when_orphaned, daemon=True).start()
+from gcnsim.processes import LocalProcesses, core_count
 
 
 class WorkerPool(NamedTuple):
@@ -65,16 +21,16 @@ class WorkerPool(NamedTuple):
 def worker_pool(choice: Executor | str | None) -> Iterator[WorkerPool]:
     with ExitStack() as stack:
         if choice is None:
-            yield WorkerPool(stack.enter_context(LocalProcesses()), loky.cpu_count())
+            yield WorkerPool(stack.enter_context(LocalProcesses()), core_count())
         elif isinstance(choice, str):
             client = stack.enter_context(_dask_client(choice))
             # Hand out two jobs a thread, so that none waits for the network.
-            slots = max(2 * sum(client.nthreads().values()), loky.cpu_count())
+            slots = max(2 * sum(client.nthreads().values()), core_count())
             yield WorkerPool(
                 client.get_executor(pure=False), slots, lambda: client.status == "closed"
             )
         elif isinstance(choice, Executor):
-            yield WorkerPool(choice, loky.cpu_count())
+            yield WorkerPool(choice, core_count())
         else:
             raise Error(f"executor must be an Executor or a scheduler's address, not {choice!r}")
 

@@ -77,7 +77,7 @@ class _Planner:
         name = settings["command"]
         if not isinstance(name, str) or name not in self._commands:
             raise LaunchError(
-                f"there is no command {name}; gcnsim has run and compare,"
+                f"there is no command {name}; gcnsim has run, compare and lint,"
                 " and gcn-instrument has those, apply and verify"
             )
         command = self._commands[name]

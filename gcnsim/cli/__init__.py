@@ -9,6 +9,7 @@ from gcnsim.cli.debug import debug
 from gcnsim.cli.disasm import disasm
 from gcnsim.cli.group import CommandGroup
 from gcnsim.cli.info import info
+from gcnsim.cli.lint import lint
 from gcnsim.cli.profile import profile
 from gcnsim.cli.run import run
 from gcnsim.cli.trace import trace
@@ -25,5 +26,5 @@ def main() -> None:
 
 
 _campaign = campaign_command(RUNNER, "gcnsim campaign examples/sweep.toml -o results.jsonl")
-for command in (info, disasm, run, compare, profile, debug, trace, _campaign, warm):
+for command in (info, disasm, lint, run, compare, profile, debug, trace, _campaign, warm):
     main.add_command(command)

@@ -9,6 +9,8 @@ from typing import Any
 import click
 
 from gcnsim.cli.paths import FILE, protect
+from gcnsim.cli.results import ignore_option
+from gcnsim.cli.sources import libraries_option
 from gcnsim.formats.launches import EXTENTS, KEYS, NUMBERS, launch_request
 from gcnsim.formats.values import FORMS
 
@@ -84,14 +86,9 @@ def with_launch(command: Callable[..., None]) -> Callable[..., None]:
             metavar="KIND",
             help='Look for this kind alone. "all" is every kind, with leaks.',
         ),
-        click.option(
-            "--ignore",
-            multiple=True,
-            metavar="KIND[@WHERE]",
-            help="Only count these findings: hazard, or at a line, pc or function, hazard@k.s:41.",
-        ),
+        ignore_option,
         click.option("--timing", is_flag=True, default=None, help="Count cycles, on an MI100."),
         click.option("--machine", type=FILE, help="Count cycles, on the chip in this TOML file."),
-        click.option("--with", "libraries", type=FILE, multiple=True, help="Load this file too."),
+        libraries_option,
     ]
     return functools.reduce(lambda done, option: option(done), reversed(options), wrapped)

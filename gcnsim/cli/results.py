@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+import click
+
 from gcnsim.cli.group import UNSOUND, exit_with
 from gcnsim.cli.output import DOUBTFUL, say, say_json, say_output
 from gcnsim.device.run import Finding, Run, ignored_in_words
@@ -10,6 +12,13 @@ from gcnsim.errors import KernelFault
 from gcnsim.formats.reports import fault_json
 
 _Result = TypeVar("_Result")
+
+ignore_option = click.option(
+    "--ignore",
+    multiple=True,
+    metavar="KIND[@WHERE]",
+    help="Only count these findings: hazard, or at a line, pc or function, hazard@k.s:41.",
+)
 
 
 def launch_or_report_fault(kernel: str, as_json: bool, launch: Callable[[], _Result]) -> _Result:

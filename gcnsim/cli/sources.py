@@ -12,7 +12,7 @@ import click
 
 from gcnsim import toolchain
 from gcnsim.api.module import Kernel, Module, load, read_objects
-from gcnsim.cli.paths import protect_with_each_input
+from gcnsim.cli.paths import FILE, protect_with_each_input
 from gcnsim.codeobject import Target
 from gcnsim.codeobject.names import UnknownName, listed, short_name
 from gcnsim.errors import CodeObjectError, Error
@@ -54,6 +54,9 @@ kernels_option = click.option(
     multiple=True,
     metavar="NAME",
     help="Only this kernel; may be repeated.",
+)
+libraries_option = click.option(
+    "--with", "libraries", type=FILE, multiple=True, help="Load this file too."
 )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from gcnsim.compare.verdict import Coverage, Verdict
 from gcnsim.device.run import Run
 from gcnsim.errors import KernelFault
+from gcnsim.lint import LintReport
 from gcnsim.timing import Timing
 
 
@@ -27,6 +28,16 @@ def run_json(run: Run) -> dict[str, Any]:
         "ignored": [vars(finding) for finding in run.ignored],
         "cycles": run.cycles,
         "timing": run.timing and timing_json(run.timing),
+    }
+
+
+def lint_json(report: LintReport) -> dict[str, Any]:
+    return {
+        "kernels": report.kernels,
+        "instructions": report.instructions,
+        "findings": [vars(finding) for finding in report],
+        "ignored": [vars(finding) for finding in report.ignored],
+        "unfollowed": {reason: list(places) for reason, places in report.unfollowed.items()},
     }
 
 

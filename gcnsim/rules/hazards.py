@@ -7,6 +7,7 @@ passed since the latest mark of each cause.
 
 from collections.abc import Iterator
 from enum import IntFlag, auto
+from functools import cache
 from typing import NamedTuple
 
 from gcnsim.isa import EXEC, FLAT_SCRATCH, M0, VCC, Instruction, Operand, Register, Trait, Unit
@@ -140,6 +141,13 @@ def needs_of(instruction: Instruction, grant: WaveRegisters) -> list[tuple[Need,
     """Pair each of an instruction's needs with each rule that its processor has for it."""
     rules = RULES[grant.processor.hazard_rules]
     return [(need, rule) for need in _needs(instruction, grant) for rule in rules[need.role]]
+
+
+@cache
+def reach_of(cause: Hazard, family: str) -> int:
+    """Return the most wait states that any of a family's rules asks for after a cause."""
+    rules = (rule for rules in RULES[family].values() for rule in rules)
+    return max((rule.reach for rule in rules if rule.cause & cause), default=0)
 
 
 def _needs(instruction: Instruction, grant: WaveRegisters) -> Iterator[Need]:

@@ -1,5 +1,6 @@
 """Counts wait states, and explains a `hazard` finding in which there are too few."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gcnsim.isa import Instruction, Register
@@ -29,6 +30,23 @@ def wait_states_of_nop(operand: int) -> int:
 
 def passes_of(instruction: Instruction) -> int:
     return instruction.matrix.passes if instruction.matrix else 0
+
+
+def stalls(passes: Sequence[int], distance: int, own_passes: int) -> int:
+    """Return the wait states that MFMAs spent on the matrix unit since the one at `distance`.
+
+    `passes` has those of each earlier wait state's instruction, the latest first. An MFMA cannot
+    issue until the passes of the one before it are over. AMD's GEMMs count on that where another
+    MFMA lies between two instructions.
+    """
+    total, later = 0, -1  # the distance of the next MFMA; -1 is the current instruction
+    has_later = own_passes != 0
+    for each in range(distance + 1):
+        if passes[each]:
+            if has_later and (each < distance or later >= 0):
+                total += max(passes[each] - (each - later), 0)
+            has_later, later = True, each
+    return total
 
 
 def explain_hazard(second: Instruction, first: Site, shortfall: Shortfall) -> Explanation:

@@ -33,6 +33,7 @@ HISTORY = struct_of(
     ("spacings", "i8", _REMEMBERED),  # a ring of each one's _SPACING address; 0 where it idled
     ("sites", "i8", _REMEMBERED),  # a ring of their sites
     ("m0", "i8", _REMEMBERED),  # a ring of M0, which says what an indexed instruction used
+    ("passes", "i8", _REMEMBERED),  # room to list those of the latest MFMAs
     "last_nop",  # the wait states of the last s_nop
     "last_nop_end",  # the clock after it
     "long_nop",  # the operand of the last s_nop that asked for more than it can give
@@ -58,7 +59,7 @@ _SPAN = struct_of(
 _SPACING_BYTES, _SPAN_BYTES = _SPACING.itemsize, _SPAN.itemsize
 _PACK_SPAN = struct.Struct(f"<3i4b{_PASSES}s").pack
 _NOT_INDEXED = -1
-_SALU_WRITE, _MFMA_WRITE = int(Hazard.SALU_WRITE), int(Hazard.MFMA_WRITE)
+_SALU_WRITE = int(Hazard.SALU_WRITE)
 # A report's detail: the numbers of the need and the mark, what M0 added to the registers of each,
 # the distance between them, and the history's `last_nop` and `long_nop` where they bear on it.
 _DETAIL = struct.Struct("<6BH")
@@ -66,6 +67,7 @@ _DETAIL = struct.Struct("<6BH")
 history_at, spacing_at, _span_at = (
     struct_at(numba.from_dtype(each)) for each in (HISTORY, _SPACING, _SPAN)
 )
+_stalls_among = compiled(shortfalls.stalls)
 _wait_states_of_nop = compiled(shortfalls.wait_states_of_nop)
 
 
@@ -160,20 +162,10 @@ def _moved_by(span: Any, m0: int) -> int:
 
 @compiled
 def _stalls(history: Any, spacing: Any, distance: int) -> int:
-    """Return the wait states that MFMAs spent on the matrix unit since the one at `distance`.
-
-    An MFMA cannot issue until the passes of the one before it are over. AMD's GEMMs count on that
-    where another MFMA lies between two instructions.
-    """
-    stalls, later = 0, -1  # the distance of the next MFMA; -1 is the current instruction
-    has_later = spacing.causes & _MFMA_WRITE != 0
     for each in range(distance + 1):
         earlier = spacing_at(history.spacings[_place(history, each)])
-        if address_of(earlier) and earlier.causes & _MFMA_WRITE:
-            if has_later and (each < distance or later >= 0):
-                stalls += max(earlier.passes - (each - later), 0)
-            has_later, later = True, each
-    return stalls
+        history.passes[each] = earlier.passes if address_of(earlier) else 0
+    return _stalls_among(history.passes, distance, spacing.passes)
 
 
 @compiled

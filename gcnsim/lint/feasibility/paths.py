@@ -1,0 +1,207 @@
+"""Runs instructions on unknown registers, and gathers the conditions of the branches on the way.
+
+A wave is modelled with two sorts of lane, even and odd, which is enough to take both sides of a
+branch. A result that is not modelled is a new unknown.
+"""
+
+import copy
+import operator
+from collections.abc import Callable, Hashable, Iterable
+
+from gcnsim.isa import EXEC, SCC, VCC, Constant, Instruction, Operand, Register, Trait, Unit
+from gcnsim.lint.feasibility.operations import SCALAR_OPERATIONS, VECTOR_COMPARISONS, Formula
+from gcnsim.lint.feasibility.terms import (
+    DWORD,
+    QWORD,
+    Conditions,
+    Value,
+    apply,
+    halves,
+    joined,
+    unknown,
+)
+from gcnsim.rules.registers import IGNORING_EXEC
+
+_EVEN, _ODD = QWORD // 3, QWORD // 3 << 1
+_ZERO_TESTS = {"vccz": VCC, "execz": EXEC}
+# The register that a branch tests, and whether it is taken if that is not zero.
+_BRANCHES = {
+    "s_cbranch_scc0": (SCC, False),
+    "s_cbranch_scc1": (SCC, True),
+    "s_cbranch_vccz": (VCC, False),
+    "s_cbranch_vccnz": (VCC, True),
+    "s_cbranch_execz": (EXEC, False),
+    "s_cbranch_execnz": (EXEC, True),
+}
+
+
+class SymbolicWave:
+    """A wave's registers at some point of a path, and what must hold for it to get there."""
+
+    def __init__(self) -> None:
+        self.conditions = Conditions()
+        self.gave_up = False  # whether the last `assume` failed only after a search
+        # By dword. A VGPR has its even lanes' value in the low half, and its odd lanes' above.
+        self._values: dict[Register, Value] = {}
+        self._origins: dict[Register, Hashable] = {}  # these name the unknowns of the others
+        self._epoch: Hashable = None  # and this, those of all the rest
+        self._clock = 0
+
+    def fork(self) -> "SymbolicWave":
+        twin = copy.copy(self)
+        twin._values, twin._origins = dict(self._values), dict(self._origins)  # noqa: SLF001
+        return twin
+
+    def assume(self, condition: Value) -> bool:
+        """Go on only where a value is not zero, and say whether that was shown to be possible."""
+        found = self.conditions.assuming(condition)
+        self.conditions = found or self.conditions
+        self.gave_up = not found and not isinstance(condition, int)
+        return found is not None
+
+    def goes(self, branch: Instruction, is_taken: bool) -> Value:
+        """Return the condition under which a branch goes one way. No debugger is attached."""
+        if branch.semantic not in _BRANCHES:
+            return not is_taken
+        register, if_set = _BRANCHES[branch.semantic]
+        return apply(bool if if_set == is_taken else operator.not_, self.read(register))
+
+    def lanes_of(self, instruction: Instruction) -> Value:
+        """Return the lanes in which an instruction would now use its registers."""
+        if instruction.unit in IGNORING_EXEC:
+            return QWORD
+        if Trait.LANE_SELECT in instruction.traits:
+            return apply(_selected_lane, self.read(instruction.operands["src1"]))
+        mask = self.read(EXEC)
+        return apply(_first_lane, mask) if Trait.LANE_READ in instruction.traits else mask
+
+    def forget(self, registers: Iterable[Register], origin: Hashable = None) -> None:
+        """Make registers unknown. They are the same unknowns whenever `origin` is the same."""
+        self._clock += 1
+        for register in registers:
+            self._values.pop(register, None)
+            self._origins[register] = origin or self._clock
+
+    def forget_all(self) -> None:
+        self._clock += 1
+        self._values, self._origins, self._epoch = {}, {}, self._clock
+
+    def run(self, instruction: Instruction, is_displaced: bool) -> None:
+        """Run an instruction. One that M0 displaces may write any register of its file."""
+        results: dict[Register, Value] = {}
+        origin: Hashable = None
+        if is_displaced:
+            file = "s" if instruction.indexed else "v"
+            self.forget([each for each in self._values if each.file == file])
+        elif instruction.unit is Unit.SALU:
+            results = self._scalar_results(instruction)
+        elif instruction.unit is Unit.VALU and _is_plain(instruction):
+            results = self._vector_results(instruction)
+        elif instruction.semantic.startswith("s_load"):  # of an argument, which may be read again
+            sources = (each for each in instruction.sources if isinstance(each, Register))
+            origin = instruction.word, *map(self.read, sources)
+        self.forget(instruction.writes, origin)
+        for register, value in results.items():
+            self._write(register, value)
+
+    def read(self, operand: Operand) -> Value:
+        """Return a scalar operand's value, or the first 64 bits of it."""
+        if not isinstance(operand, Register):
+            return operand.bits if isinstance(operand, Constant) else operand
+        if operand.file in _ZERO_TESTS:
+            return apply(operator.not_, self.read(_ZERO_TESTS[operand.file]))
+        dwords = [self._dword(each) for each in operand.dwords()[:2]]
+        return joined(*dwords) if len(dwords) > 1 else dwords[0]
+
+    def _dword(self, register: Register) -> Value:
+        if (value := self._values.get(register)) is None:
+            origin, file, index = self._origins.get(register), register.file, register.index
+            if file == "v":
+                value = unknown(self._epoch, origin, file, index)
+            else:  # a mask is one unknown, so that the search can change it as a whole
+                value = halves(unknown(self._epoch, origin, file, index // 2))[index % 2]
+            value = apply(operator.and_, value, 1) if register == SCC else value
+            self._values[register] = value
+        return value
+
+    def _write(self, register: Register, value: Value) -> None:
+        values = halves(value) if register.count == 2 else [value]
+        self._values.update(zip(register.dwords(), values, strict=True))
+
+    def _scalar_results(self, instruction: Instruction) -> dict[Register, Value]:
+        if not (operation := SCALAR_OPERATIONS.get(instruction.semantic)):
+            return {}
+        target, sources = instruction.operands.get("sdst"), [*instruction.sources]
+        if isinstance(sources[-1], int) and instruction.semantic.endswith("i32"):
+            sources[-1] = (sources[-1] ^ 0x8000) - 0x8000 & DWORD
+        named = dict(zip("ab", sources, strict=False))
+        named |= {"old": target or 0, "scc": SCC, "exec_mask": EXEC}
+
+        def value_of(formula: Formula) -> Value:
+            return apply(formula.compute, *(self.read(named[each]) for each in formula.parameters))
+
+        results = {SCC: value_of(operation.scc)} if operation.scc else {}
+        if operation.result and isinstance(target, Register):
+            results[target] = result = value_of(operation.result)
+            if "exec_mask" in operation.result.parameters:
+                saved = self.read(EXEC) if "saveexec" in instruction.semantic else result
+                results |= {target: saved} | {EXEC: result}
+            if SCC in instruction.writes:
+                results.setdefault(SCC, apply(bool, result))
+        return results
+
+    def _vector_results(self, instruction: Instruction) -> dict[Register, Value]:
+        name, target = instruction.semantic, next(iter(instruction.destinations), None)
+        if not isinstance(target, Register):
+            return {}
+        if name == "v_mov_b32":
+            return {target: joined(*self._by_lanes(instruction.sources[0]))}
+        if name == "v_readfirstlane_b32":
+            even, odd = self._by_lanes(instruction.sources[0])
+            return {target: apply(_if_even, self.lanes_of(instruction), odd, even)}
+        if name == "v_cndmask_b32":
+            mask = self.read(instruction.sources[2])
+            even, odd = zip(*map(self._by_lanes, instruction.sources[:2]), strict=True)
+            return {target: joined(apply(_if_even, mask, *even), apply(_if_odd, mask, *odd))}
+        if compare := VECTOR_COMPARISONS.get(name):
+            mask = self._comparison(compare, instruction)
+            return dict.fromkeys([target, *[EXEC] * (Trait.CMPX in instruction.traits)], mask)
+        return {}
+
+    def _comparison(self, compare: Callable[..., int], instruction: Instruction) -> Value:
+        even, odd = zip(*map(self._by_lanes, instruction.sources), strict=True)
+        return apply(_mask, apply(compare, *even), apply(compare, *odd), self.read(EXEC))
+
+    def _by_lanes(self, operand: Operand) -> tuple[Value, Value]:
+        """Return an operand's value in the even lanes, and in the odd ones."""
+        if not isinstance(operand, Register) or operand.file != "v":
+            return self.read(operand), self.read(operand)
+        dwords = [halves(self._dword(each)) for each in operand.dwords()]
+        if len(dwords) == 1:
+            return dwords[0]
+        return joined(dwords[0][0], dwords[1][0]), joined(dwords[0][1], dwords[1][1])
+
+
+def _is_plain(instruction: Instruction) -> bool:
+    is_modified = any(instruction.modifiers.values())
+    return not is_modified and instruction.form.suffix not in ("_sdwa", "_dpp")
+
+
+def _selected_lane(lane: int) -> int:
+    return 1 << lane % 64
+
+
+def _first_lane(mask: int) -> int:
+    return mask & -mask or 1
+
+
+def _if_even(mask: int, otherwise: int, value: int) -> int:
+    return value if mask & _EVEN else otherwise
+
+
+def _if_odd(mask: int, otherwise: int, value: int) -> int:
+    return value if mask & _ODD else otherwise
+
+
+def _mask(even: int, odd: int, active: int) -> int:
+    return (_EVEN * even | _ODD * odd) & active

@@ -1,0 +1,228 @@
+"""Watches, each of which follows one instruction's effect along a path until it has worn off.
+
+As in a launch, the code after a finding is checked as if the fix were in place.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator
+from functools import reduce
+from operator import or_
+from typing import Any, NamedTuple
+
+from gcnsim.isa import Instruction
+from gcnsim.lint.routes import Routes
+from gcnsim.rules import clauses
+from gcnsim.rules.explanations import Explanation
+from gcnsim.rules.hazards import Hazard, Mark, Need, Rule, bounds_of, marks_of, needs_of
+from gcnsim.rules.registers import VSKIP
+from gcnsim.rules.shortfalls import (
+    LONGEST_NOP,
+    Shortfall,
+    explain_hazard,
+    passes_of,
+    stalls,
+    wait_states_of_nop,
+)
+from gcnsim.rules.vccz import explain_vccz
+from gcnsim.rules.waits import (
+    LGKM_LIMIT,
+    VM_LIMIT,
+    EarlyUse,
+    Queue,
+    explain_waitcnt,
+    lands_before,
+)
+
+_IDLE = -1  # stands for the address of a wait state that a fix adds
+_NO_WAIT = VM_LIMIT, LGKM_LIMIT
+_FIRST_WAITS = {
+    Queue.MEMORY: (0, LGKM_LIMIT),
+    Queue.FLAT: (0, 0),
+    Queue.LDS: (VM_LIMIT, 0),
+    Queue.SCALAR: (VM_LIMIT, 0),
+}
+
+
+class Fixes:
+    """What the findings so far have asked to put before each instruction."""
+
+    def __init__(self) -> None:
+        self.waits: dict[int, tuple[int, int]] = {}
+        self.wait_states: dict[int, int] = {}
+        self.fresh_vccz: set[int] = set()
+
+
+class Suspect(NamedTuple):
+    """A finding, if a wave can take the path to it."""
+
+    explanation: Explanation
+    slack: int  # of several at one instruction, the fix of that with the least covers most others
+    fix: Callable[[], object]
+    needs_lanes: bool = False  # whether its two instructions must have an active lane in common
+
+
+class Watch(ABC):
+    """Follows the effect of the instruction at `origin`. `start` is the state just after it."""
+
+    start: Hashable = ()
+
+    def __init__(self, routes: Routes, fixes: Fixes, origin: int) -> None:
+        self.routes, self.fixes, self.origin = routes, fixes, origin
+
+    @abstractmethod
+    def visit(self, state: Any, pc: int) -> tuple[Hashable, Suspect | None]:
+        """Return the state after an instruction, or None if the effect is over, and its fault."""
+
+
+class LoadWatch(Watch):
+    """Follows a load. Its state is the highest vmcnt and lgkmcnt that prove it finished."""
+
+    def __init__(self, routes: Routes, fixes: Fixes, origin: int) -> None:
+        super().__init__(routes, fixes, origin)
+        self._facts, self._waits, self._load = routes.facts, fixes.waits, routes.facts[origin]
+        self.start = _FIRST_WAITS[self._load.queue]
+
+    def visit(self, state: tuple[int, int], pc: int) -> tuple[Hashable, Suspect | None]:
+        facts, load, suspect = self._facts[pc], self._load, None
+        if counts := facts.counts or self._waits.get(pc):
+            vm, lgkm = state
+            state = VM_LIMIT if counts[0] <= vm else vm, LGKM_LIMIT if counts[1] <= lgkm else lgkm
+            if state == _NO_WAIT:
+                return None, None
+        if load.writes & facts.reads or load.writes & facts.writes:
+            suspect = self._suspect(state, pc)
+        if facts.queue is Queue.MEMORY:
+            state = min(state[0] + 1, VM_LIMIT), state[1]
+        elif facts.queue is Queue.LDS and load.queue is not Queue.SCALAR:
+            state = state[0], min(state[1] + 1, LGKM_LIMIT)
+        return None if state == _NO_WAIT else state, suspect
+
+    def _suspect(self, state: tuple[int, int], pc: int) -> Suspect | None:
+        routes, facts, load = self.routes, self._facts[pc], self._load
+        is_write = not load.writes & facts.reads
+        if is_write and (not load.halves & facts.halves or lands_before(*state, facts.queue)):
+            return None
+        slot = _lowest(load.writes & (facts.writes if is_write else facts.reads))
+        user, use = routes.instructions[pc], EarlyUse(slot, is_write, *state)
+
+        def fix() -> None:
+            vm, lgkm = self._waits.get(pc, _NO_WAIT)
+            self._waits[pc] = min(vm, use.vm), min(lgkm, use.lgkm)
+
+        # A vector instruction writes its SGPRs even when no lane is active.
+        needs_lanes = not is_write or load.queue is not Queue.SCALAR
+        explanation = explain_waitcnt(user, routes.site(self.origin), use, routes.numbering)
+        return Suspect(explanation, sum(state), fix, needs_lanes)
+
+
+class MarkWatch(Watch):
+    """Follows an instruction's marks. Its state has the address that took each wait state since."""
+
+    def visit(self, state: tuple[int, ...], pc: int) -> tuple[Hashable, Suspect | None]:
+        routes, first, suspect = self.routes, self.routes.facts[self.origin], None
+        state += (_IDLE,) * self.fixes.wait_states.get(pc, 0)
+        if first.marks & routes.facts[pc].needs:
+            needs = needs_of(routes.instructions[pc], routes.numbering)
+            found = filter(None, (self._suspect(state, pc, *each) for each in needs))
+            suspect = min(found, key=lambda each: each.slack, default=None)
+        operand = _operand_of_nop(routes.instructions[pc])
+        state += (pc,) * (1 if operand is None else wait_states_of_nop(operand))
+        return state if len(state) < first.reach else None, suspect
+
+    def _suspect(self, state: tuple[int, ...], pc: int, need: Need, rule: Rule) -> Suspect | None:
+        routes, distance = self.routes, len(state)
+        first, second = routes.instructions[self.origin], routes.instructions[pc]
+        mark = self._mark_at(self.origin, need, rule.cause)
+        if not mark or not self._is_sure(self.origin, mark) or not self._is_sure(pc, need):
+            return None
+        later = rule.cause | Hazard.SALU_WRITE if rule.unless_rewritten else rule.cause
+        if any(self._mark_at(each, need, later) for each in state if each != _IDLE):
+            return None  # only the latest mark counts
+        is_same = mark.register == need.register and passes_of(first) == passes_of(second)
+        between = [routes.instructions.get(each) for each in reversed(state)]
+        passes = [passes_of(each) if each else 0 for each in (*between, first)]
+        missing = rule.after(passes[-1]) - distance
+        if (rule.unless_forwarded and is_same) or missing <= stalls(
+            passes, distance, passes_of(second)
+        ):
+            return None
+        nops = [each and _operand_of_nop(each) for each in between]
+        nop = nops[0] + 1 if nops and nops[0] is not None and nops[0] < LONGEST_NOP else 0
+        long_nop = next((each for each in nops if each and each >= LONGEST_NOP), 0)
+        shortfall = Shortfall(need, rule, mark, distance, nop, long_nop)
+        explanation = explain_hazard(second, routes.site(self.origin), shortfall)
+        return Suspect(explanation, -missing, lambda: _pad(self.fixes, pc, missing))
+
+    def _mark_at(self, pc: int, need: Need, causes: Hazard) -> Mark | None:
+        start, end = bounds_of(need.register)
+        for mark in marks_of(self.routes.instructions[pc]):
+            first, last = bounds_of(mark.register)
+            if mark.cause & causes and first < end and start < last:
+                return mark
+        return None
+
+    def _is_sure(self, pc: int, span: Mark | Need) -> bool:
+        """Say whether an instruction uses the register that it names, whatever MODE is."""
+        doubt = self.routes.facts[pc].doubt
+        if doubt & VSKIP:
+            return isinstance(span, Need) and span.role == "VSKIP"
+        return span.position is None or not doubt >> span.position & 1
+
+
+class ClauseWatch(Watch):
+    """Follows a clause from one of its accesses. Its state has the addresses of those since."""
+
+    def visit(self, state: tuple[int, ...], pc: int) -> tuple[Hashable, Suspect | None]:
+        routes, clause = self.routes, (self.origin, *state, pc)
+        uses = [routes.facts[each] for each in clause]
+        is_alike = (uses[0].queue is Queue.SCALAR) == (uses[-1].queue is Queue.SCALAR)
+        if uses[-1].queue not in clauses.REPLAYED or not is_alike or pc in self.fixes.wait_states:
+            return None, None
+        for writer in range(len(uses) if any(each.writes for each in uses[:-1]) else 0):
+            for reader in range(writer + 1):
+                if slots := uses[writer].writes & uses[reader].reads:
+                    earlier = routes.site(clause[min(reader, len(state))])
+                    access, grant = routes.instructions[pc], routes.numbering
+                    explanation = clauses.explain_clause(access, earlier, _lowest(slots), grant)
+                    return None, Suspect(explanation, -len(state), lambda: _pad(self.fixes, pc, 1))
+        return clause[1:] if len(clause) < clauses.WINDOW else None, None
+
+
+class VcczWatch(Watch):
+    """Follows a write of half of VCC, up to the next write of any of it."""
+
+    def visit(self, state: Hashable, pc: int) -> tuple[Hashable, Suspect | None]:
+        routes, fresh, suspect = self.routes, self.fixes.fresh_vccz, None
+        if pc in fresh:
+            return None, None
+        if routes.facts[pc].reads_vccz:
+            explanation = explain_vccz(routes.instructions[pc], routes.site(self.origin))
+            suspect = Suspect(explanation, 0, lambda: fresh.add(pc))
+        return state if routes.facts[pc].leaves_vccz_stale is None else None, suspect
+
+
+def watches_in(routes: Routes, xnack: bool | None) -> Iterator[Watch]:
+    """Make a watch for each instruction that another in the same code could come too soon after."""
+    fixes = Fixes()
+    needs = reduce(or_, (each.needs for each in routes.kinds), 0)
+    for pc, facts in routes.facts.items():
+        if facts.queue and facts.writes:
+            yield LoadWatch(routes, fixes, pc)
+        if facts.marks & needs:
+            yield MarkWatch(routes, fixes, pc)
+        if xnack and facts.queue in clauses.REPLAYED:
+            yield ClauseWatch(routes, fixes, pc)
+        if facts.leaves_vccz_stale and not facts.doubt & VSKIP:
+            yield VcczWatch(routes, fixes, pc)
+
+
+def _lowest(slots: int) -> int:
+    return (slots & -slots).bit_length() - 1
+
+
+def _operand_of_nop(instruction: Instruction) -> int | None:
+    return instruction.simm16 if instruction.semantic == "s_nop" else None
+
+
+def _pad(fixes: Fixes, pc: int, wait_states: int) -> None:
+    fixes.wait_states[pc] = fixes.wait_states.get(pc, 0) + wait_states
