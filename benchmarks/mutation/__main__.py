@@ -1,7 +1,8 @@
 """Break compiled kernels in one place each, and count the mutants that the checks catch.
 
 \b
-    python -m benchmarks.mutation                           both parts
+    python -m benchmarks.mutation                           all parts
+    python -m benchmarks.mutation --part lint               the mutants of waits, with no launch
     python -m benchmarks.mutation --part synchronisation    fences, glc, invalidations, barriers
 
 Needs the `test` and `triton` extras, and clang-19.
@@ -14,7 +15,7 @@ import click
 from benchmarks.mutation import synchronisation, waits
 from benchmarks.mutation.synchronisation import DISPUTED, MATTERS, REDUNDANT
 
-PARTS = "waits", "synchronisation"
+PARTS = "waits", "lint", "synchronisation"
 IN_REGISTERS = "waits that also guard a register, not counted above"
 
 
@@ -37,10 +38,10 @@ def print_if_wrong(verdict, caught, mutant):
         print(f"{'reported though redundant' if caught else 'missed'}: {mutant}", flush=True)
 
 
-def mutate_waits(programs, most):
+def mutate_waits(programs, most, findings):
     by_group, by_change, overall = defaultdict(Counter), defaultdict(Counter), Counter()
     for subject in waits.subjects(programs):
-        for mutant, caught in waits.outcomes(subject, most):
+        for mutant, caught in waits.outcomes(subject, most, findings):
             verdict = REDUNDANT if mutant.redundant else MATTERS
             change = f"`{mutant.original.mnemonic}` {mutant.change}"
             for tally in (by_group[subject.group], by_change[change], overall):
@@ -67,7 +68,9 @@ def mutate_synchronisation(most):
 @click.option("--most", type=int, help="Run at most so many mutants of each kernel.")
 def main(parts, programs, most):
     if "waits" in parts:
-        mutate_waits(programs, most)
+        mutate_waits(programs, most, waits.launched)
+    if "lint" in parts:
+        mutate_waits(programs, most, waits.linted)
     if "synchronisation" in parts:
         mutate_synchronisation(most)
 

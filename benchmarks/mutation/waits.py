@@ -183,13 +183,17 @@ def mutants_of(subject):
             yield from nop_mutants(pc, executed, is_only_llvms_padding(pc, waves))
 
 
-def findings(subject, code):
+def launched(subject, code):
     kernel = gcnsim.load(code)[subject.name]
     return kernel.launch(*subject.arguments(), **subject.shape, threads=1, check=True).findings
 
 
-def outcomes(subject, most=None):
-    """Each mutant, or a seeded sample of `most`, and whether the checker has a finding in it."""
+def linted(subject, code):
+    return gcnsim.lint(gcnsim.load(code)[subject.name])
+
+
+def outcomes(subject, most=None, findings=launched):
+    """Each mutant, or a seeded sample of `most`, and whether there are `findings` in it."""
     assert not findings(subject, subject.code), f"{subject.name} has findings as it is"
     entry = offset_of(subject.code, subject.name)
     mutants = list(mutants_of(subject))

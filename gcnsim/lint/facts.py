@@ -34,6 +34,8 @@ class Facts:
     vgprs: int  # the same for VGPRs and AGPRs
     sets_mode: bool
     is_illegal: bool
+    is_barrier: bool
+    lds: str | None  # the kind of a plain access to LDS
     loads_into_lds: bool
     doubt: int  # VSKIP if it may be skipped, and the bit of each operand that M0 may displace
     displaced: frozenset[Register]  # the dwords that it names, and may not use
@@ -82,10 +84,19 @@ def facts_of(instruction: Instruction, grant: WaveRegisters, doubt: int = 0) -> 
         vgprs=max(ends["v"], ends["a"]),
         sets_mode=MODE in instruction.writes,
         is_illegal=instruction.violation is not None,
+        is_barrier=instruction.semantic == "s_barrier",
+        lds=None if displaced else _kind_of_lds_access(instruction),
         loads_into_lds=loads_into_lds(instruction),
         doubt=doubt,
         displaced=displaced,
     )
+
+
+def _kind_of_lds_access(instruction: Instruction) -> str | None:
+    access = instruction.access
+    if not access or access.space != "lds" or instruction.modifiers.get("gds"):
+        return None
+    return access.kind if access.addressing == "plain" else None
 
 
 def _displaced(instruction: Instruction, doubt: int) -> frozenset[Register]:

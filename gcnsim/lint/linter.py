@@ -1,11 +1,12 @@
 """Checks some of the kernels and functions of one code object."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gcnsim.analysis.flow import FlowGraph
-from gcnsim.codeobject import CodeObject, Target
+from gcnsim.codeobject import CodeObject, KernelInfo, Target
 from gcnsim.codeobject.names import short_name
 from gcnsim.device.ignoring import Ignore, is_ignored
 from gcnsim.device.loader import Image, Images
@@ -16,8 +17,10 @@ from gcnsim.device.run import Finding
 from gcnsim.errors import CodeObjectError
 from gcnsim.garbage import without_collection
 from gcnsim.isa.processors import processor_named
+from gcnsim.isa.registers import LANES
 from gcnsim.lint.control import strays
 from gcnsim.lint.feasibility.approaches import Approaches
+from gcnsim.lint.feasibility.footprints import Footprints
 from gcnsim.lint.loading import kernel_defects, object_defects
 from gcnsim.lint.routes import Routes, whole_file
 from gcnsim.lint.search import search
@@ -26,6 +29,8 @@ from gcnsim.rules.explanations import Explanation
 from gcnsim.rules.grants import explain_grant, reserved_by_hardware, suspects
 from gcnsim.rules.metadata import explain_metadata
 from gcnsim.rules.registers import WaveRegisters
+
+_LARGEST_WORKGROUP = 1024
 
 Key = tuple[int, int, str, int | None, str]  # a finding's object, pc, kind, related pc and summary
 
@@ -111,9 +116,10 @@ class _Linter:
             self._report(entry, Explanation("code-object", f"{short_name(name)}: {defect}"))
         for explanation in explain_metadata(kernel, DEFAULT_STACK):
             self._report(entry, explanation)
-        self._check_code(entry, self._grant(descriptor.sgpr_grant, descriptor.vgpr_grant), name)
+        self._check_code(entry, self._grant(descriptor.sgpr_grant, descriptor.vgpr_grant), kernel)
 
-    def _check_code(self, entry: int, grant: WaveRegisters, kernel: str | None) -> None:
+    def _check_code(self, entry: int, grant: WaveRegisters, info: KernelInfo | None) -> None:
+        kernel = info.name if info else None
         graph = FlowGraph(self._images.fetch, self._code, self._base, self._pointers)
         routes = Routes(graph, entry, grant, kernel is not None)
         approaches = Approaches(routes)
@@ -126,11 +132,10 @@ class _Linter:
             else:
                 self._note("unproved", pc)
         alone = [*_illegal_operands(routes), *(self._grants(routes) if kernel else ())]
-        proved = ((pc, approaches.before(pc) and explanation) for pc, explanation in alone)
-        for pc, explanation in (
-            *proved,
-            *search(watches_in(routes, self._target.xnack), approaches),
-        ):
+        proved = [(pc, explanation if approaches.before(pc) else None) for pc, explanation in alone]
+        footprints = Footprints(routes, approaches, size) if (size := _workgroup(info)) else None
+        watches = watches_in(routes, self._target.xnack, footprints)
+        for pc, explanation in (*proved, *search(watches, approaches)):
             if explanation:
                 self._report(pc, explanation, kernel)
             else:
@@ -189,6 +194,17 @@ def _offset_table(image: Image) -> Iterator[tuple[int, int]]:
         if each.kind.endswith(("ABS64", "RELATIVE64")) and any(each.address in t for t in tables):
             value = int.from_bytes(image.initial[each.address :][:8], "little")
             yield from [(image.base + each.address, value)] if value != each.addend else ()
+
+
+def _workgroup(kernel: KernelInfo | None) -> tuple[int, ...]:
+    """Return the size of a workgroup of several waves that the kernel surely allows, if any."""
+    if kernel is None:
+        return ()
+    if size := kernel.required_workgroup_size:
+        is_valid = LANES < math.prod(size) <= _LARGEST_WORKGROUP and min(size) > 0
+        return size if is_valid else ()
+    allows_two = (kernel.max_workgroup_size or _LARGEST_WORKGROUP) >= 2 * LANES
+    return (2 * LANES,) if allows_two and kernel.descriptor.workitem_id_dimensions == 1 else ()
 
 
 def _illegal_operands(routes: Routes) -> Iterator[tuple[int, Explanation]]:

@@ -7,7 +7,7 @@ from typing import Any
 from gcnsim.device.run import Finding, ignored_in_words
 
 KINDS = (
-    *("waitcnt", "hazard", "register-grant", "metadata"),
+    *("waitcnt", "hazard", "register-grant", "lds-race", "metadata"),
     *("illegal-instruction", "branch-target", "code-object"),  # a launch faults, or is refused
 )
 # Why something was not followed, with the words for one such place and for several.

@@ -80,7 +80,8 @@ class Routes:
     def _reach(self) -> int | None:
         """Find the reachable code, and return the lowest address of it within an instruction."""
         successors, callees = self._graph.successors, self._graph.callees
-        self.edges = edges = dict.fromkeys(self.inside, ())
+        self.edges = dict.fromkeys(self.inside, ())
+        edges = self.edges
         self.calls, self.returns, pending = {}, {}, [self.entry]
         while pending:
             if (pc := pending.pop()) not in edges:

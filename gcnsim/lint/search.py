@@ -50,20 +50,22 @@ def search(
         for node in sorted(ranks, key=ranks.__getitem__):
             if ranks[node] <= rank or not queue or ranks[node] < queue[0][0]:
                 judged.add(node)
-                if not _is_feasible(watch, trail, node, approaches):
+                suspect = trail.suspects[node]
+                if not suspect.explanation or not _is_feasible(watch, trail, node, approaches):
                     yield node[0], None
                     continue
-                trail.suspects[node].fix()
-                yield node[0], trail.suspects[node].explanation
+                suspect.fix()
+                yield node[0], suspect.explanation
             heapq.heappush(queue, (ranks[node], number, watch, judged))
             break
 
 
 def _trail(watch: Watch) -> _Trail:
     onward, facts, visit = watch.routes.onward, watch.routes.facts, watch.visit
-    start = watch.origin, (), None
+    start: _Node = watch.origin, (), None
     pending: list[_Node] = [(pc, stack, watch.start) for pc, stack in onward(watch.origin, ())]
-    trail = _Trail(start, following := {start: [*pending]}, {})
+    following = {start: [*pending]}
+    trail = _Trail(start, following, {})
     while pending and len(following) < _MOST_NODES:
         pc, stack, state = node = pending.pop()
         if node in following or pc not in facts:

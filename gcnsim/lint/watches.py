@@ -10,10 +10,12 @@ from operator import or_
 from typing import Any, NamedTuple
 
 from gcnsim.isa import Instruction
+from gcnsim.lint.feasibility.footprints import Footprints
 from gcnsim.lint.routes import Routes
 from gcnsim.rules import clauses
-from gcnsim.rules.explanations import Explanation
+from gcnsim.rules.explanations import Explanation, Mention
 from gcnsim.rules.hazards import Hazard, Mark, Need, Rule, bounds_of, marks_of, needs_of
+from gcnsim.rules.lds import explain_lds_race
 from gcnsim.rules.registers import VSKIP
 from gcnsim.rules.shortfalls import (
     LONGEST_NOP,
@@ -35,6 +37,7 @@ from gcnsim.rules.waits import (
 
 _IDLE = -1  # stands for the address of a wait state that a fix adds
 _NO_WAIT = VM_LIMIT, LGKM_LIMIT
+_VERBS = {"load": ("reads", "read"), "store": ("writes", "wrote"), "atomic": ("updates", "updated")}
 _FIRST_WAITS = {
     Queue.MEMORY: (0, LGKM_LIMIT),
     Queue.FLAT: (0, 0),
@@ -51,11 +54,18 @@ class Fixes:
         self.wait_states: dict[int, int] = {}
         self.fresh_vccz: set[int] = set()
 
+    def wait(self, pc: int, vm: int, lgkm: int) -> None:
+        earlier = self.waits.get(pc, _NO_WAIT)
+        self.waits[pc] = min(vm, earlier[0]), min(lgkm, earlier[1])
+
+    def pad(self, pc: int, wait_states: int) -> None:
+        self.wait_states[pc] = self.wait_states.get(pc, 0) + wait_states
+
 
 class Suspect(NamedTuple):
     """A finding, if a wave can take the path to it."""
 
-    explanation: Explanation
+    explanation: Explanation | None  # None if it cannot be told whether anything is wrong
     slack: int  # of several at one instruction, the fix of that with the least covers most others
     fix: Callable[[], object]
     needs_lanes: bool = False  # whether its two instructions must have an active lane in common
@@ -105,14 +115,47 @@ class LoadWatch(Watch):
         slot = _lowest(load.writes & (facts.writes if is_write else facts.reads))
         user, use = routes.instructions[pc], EarlyUse(slot, is_write, *state)
 
-        def fix() -> None:
-            vm, lgkm = self._waits.get(pc, _NO_WAIT)
-            self._waits[pc] = min(vm, use.vm), min(lgkm, use.lgkm)
-
         # A vector instruction writes its SGPRs even when no lane is active.
         needs_lanes = not is_write or load.queue is not Queue.SCALAR
         explanation = explain_waitcnt(user, routes.site(self.origin), use, routes.numbering)
-        return Suspect(explanation, sum(state), fix, needs_lanes)
+        return Suspect(explanation, sum(state), lambda: self.fixes.wait(pc, *state), needs_lanes)
+
+
+class BarrierWatch(Watch):
+    """Follows an LDS access that a barrier does not wait for, up to the next barrier.
+
+    Its state is the highest lgkmcnt that proves it finished, and the barrier that it has passed.
+    """
+
+    start = 0, None
+
+    def __init__(self, routes: Routes, fixes: Fixes, origin: int, footprints: Footprints) -> None:
+        super().__init__(routes, fixes, origin)
+        self._footprints = footprints
+
+    def visit(self, state: tuple[int, int | None], pc: int) -> tuple[Hashable, Suspect | None]:
+        (lgkm, barrier), facts = state, self.routes.facts[pc]
+        if barrier is not None:
+            return None if facts.is_barrier else state, self._suspect(barrier, pc)
+        counts = facts.counts or self.fixes.waits.get(pc, _NO_WAIT)
+        if counts[1] <= lgkm:
+            return None, None
+        return (0, pc) if facts.is_barrier else (lgkm + (facts.queue is Queue.LDS), None), None
+
+    def _suspect(self, barrier: int, pc: int) -> Suspect | None:
+        routes, footprints = self.routes, self._footprints
+        first, second = (routes.facts[each].lds for each in (self.origin, pc))
+        if not first or not second or first == second != "store":
+            return None
+        if not footprints.of(self.origin) or not footprints.of(pc):
+            return Suspect(None, 0, lambda: None)
+        if not (clash := footprints.clash(self.origin, pc)):
+            return None
+        ours, theirs = (routes.instructions[pc], _VERBS[second][0]), routes.site(self.origin)
+        explanation = explain_lds_race(*ours, clash[0], theirs, _VERBS[first][1], clash[1])
+        mentions = *explanation.mentions, Mention("barrier", routes.site(barrier))
+        explanation = explanation._replace(mentions=mentions)
+        return Suspect(explanation, 0, lambda: self.fixes.wait(barrier, VM_LIMIT, 0))
 
 
 class MarkWatch(Watch):
@@ -146,12 +189,12 @@ class MarkWatch(Watch):
             passes, distance, passes_of(second)
         ):
             return None
-        nops = [each and _operand_of_nop(each) for each in between]
+        nops = [_operand_of_nop(each) if each else None for each in between]
         nop = nops[0] + 1 if nops and nops[0] is not None and nops[0] < LONGEST_NOP else 0
         long_nop = next((each for each in nops if each and each >= LONGEST_NOP), 0)
         shortfall = Shortfall(need, rule, mark, distance, nop, long_nop)
         explanation = explain_hazard(second, routes.site(self.origin), shortfall)
-        return Suspect(explanation, -missing, lambda: _pad(self.fixes, pc, missing))
+        return Suspect(explanation, -missing, lambda: self.fixes.pad(pc, missing))
 
     def _mark_at(self, pc: int, need: Need, causes: Hazard) -> Mark | None:
         start, end = bounds_of(need.register)
@@ -184,7 +227,7 @@ class ClauseWatch(Watch):
                     earlier = routes.site(clause[min(reader, len(state))])
                     access, grant = routes.instructions[pc], routes.numbering
                     explanation = clauses.explain_clause(access, earlier, _lowest(slots), grant)
-                    return None, Suspect(explanation, -len(state), lambda: _pad(self.fixes, pc, 1))
+                    return None, Suspect(explanation, -len(state), lambda: self.fixes.pad(pc, 1))
         return clause[1:] if len(clause) < clauses.WINDOW else None, None
 
 
@@ -201,11 +244,16 @@ class VcczWatch(Watch):
         return state if routes.facts[pc].leaves_vccz_stale is None else None, suspect
 
 
-def watches_in(routes: Routes, xnack: bool | None) -> Iterator[Watch]:
+def watches_in(
+    routes: Routes, xnack: bool | None, footprints: Footprints | None
+) -> Iterator[Watch]:
     """Make a watch for each instruction that another in the same code could come too soon after."""
     fixes = Fixes()
     needs = reduce(or_, (each.needs for each in routes.kinds), 0)
+    footprints = footprints if any(each.is_barrier for each in routes.kinds) else None
     for pc, facts in routes.facts.items():
+        if footprints and facts.lds:
+            yield BarrierWatch(routes, fixes, pc, footprints)
         if facts.queue and facts.writes:
             yield LoadWatch(routes, fixes, pc)
         if facts.marks & needs:
@@ -222,7 +270,3 @@ def _lowest(slots: int) -> int:
 
 def _operand_of_nop(instruction: Instruction) -> int | None:
     return instruction.simm16 if instruction.semantic == "s_nop" else None
-
-
-def _pad(fixes: Fixes, pc: int, wait_states: int) -> None:
-    fixes.wait_states[pc] = fixes.wait_states.get(pc, 0) + wait_states

@@ -4,7 +4,10 @@ import re
 
 import numpy as np
 
+import gcnsim
 from tests.support.kernels import assembly
+
+LINTED = "waitcnt", "hazard", "register-grant"
 
 # s[2:3] is a buffer, v1 each lane's offset in it, and v[2:3] the lane's whole address.
 # s6 is the workgroup's number.
@@ -30,7 +33,22 @@ def checked(lines, kind, target=None, directives=(), grid=1, block=64, **options
     )
     run = kernel.launch(np.zeros(1024, np.uint32), grid=grid, block=block, check=True, **options)
     assert kind in run.checked
-    return [finding for finding in run.findings if finding.kind == kind]
+    found = [finding for finding in run.findings if finding.kind == kind]
+    if kind in LINTED:
+        assert_lint_agrees(kernel, kind, found)
+    return found
+
+
+def assert_lint_agrees(kernel, kind, launched):
+    """Lint has a launch's findings in the same words, but for those it says it could not follow."""
+
+    def words(findings):
+        lines = (each.message.splitlines() for each in findings if each.kind == kind)
+        return {tuple(line for line in each if not line.startswith("  in ")) for each in lines}
+
+    report = gcnsim.lint(kernel)
+    assert words(report) <= words(launched)
+    assert words(report) == words(launched) or report.unfollowed.keys() - {"unproved"}
 
 
 def text_at(finding, label):

@@ -9,6 +9,7 @@ from gcnsim.check.races.static.polls import Poll
 from gcnsim.isa import Unit
 from gcnsim.isa.processors.description import CacheRules
 from gcnsim.rules.explanations import Explanation, Mention, Site
+from gcnsim.rules.lds import explain_lds_race
 
 
 class Party(NamedTuple):
@@ -50,7 +51,8 @@ def explain(
     if conflict in (Conflict.LANES_DIFFER, Conflict.LOST_UPDATE):
         return _between_lanes(conflict, ours, theirs, address)
     if ours.in_lds:
-        return _in_lds(ours, theirs, address)
+        second, wave = ours.site.instruction, theirs.wave[1]
+        return explain_lds_race(second, ours.does, address, theirs.site, theirs.did, wave)
     if conflict is Conflict.TOO_MANY_RELEASES:
         limit = f"the check follows {MOST_NODE_BYTES >> 30} GiB of releases and acquires"
         summary = f"{ours.name} cannot be checked, because {limit}, and this launch has more"
@@ -72,19 +74,6 @@ def _between_lanes(conflict: Conflict, store: Party, load: Party, address: int) 
         " so all updates but one are lost"
     )
     return Explanation(kind, summary, [Mention("loaded", load.site)], "use an atomic", element)
-
-
-def _in_lds(ours: Party, theirs: Party, offset: int) -> Explanation:
-    summary = (
-        f"{ours.name} {ours.does} LDS at offset {offset},"
-        f" which wave {theirs.wave[1]} {theirs.did}, and nothing orders the two"
-    )
-    # The wait serves both accesses, since either of them may be meant to come first.
-    transfers = [each.name for each in (ours, theirs) if each.site.instruction.unit is Unit.VMEM]
-    counts = ["vmcnt(0)"] * bool(transfers) + ["lgkmcnt(0)"] * (len(transfers) < 2)
-    reason = f": {transfers[0]} counts on vmcnt, not on lgkmcnt" if transfers else ""
-    fix = f"s_waitcnt {' '.join(counts)} and then s_barrier between them{reason}"
-    return Explanation("lds-race", summary, [Mention("other", theirs.site)], fix)
 
 
 def _race(ours: Party, theirs: Party, caches: CacheRules) -> Explanation:

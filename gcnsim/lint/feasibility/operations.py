@@ -1,4 +1,4 @@
-"""What scalar opcodes and comparisons compute, on Python's integers.
+"""What scalar opcodes, comparisons and address arithmetic compute, on Python's integers.
 
 The simulator's own handlers need numba. tests/lint/test_operations.py holds these against them.
 """
@@ -93,6 +93,26 @@ _ARITHMETIC: dict[str, tuple[_Compute, _Compute]] = {
     "s_min_i32": (lambda a, b: min(a, b, key=_signed), lambda a, b: _signed(a) < _signed(b)),
     "s_max_i32": (lambda a, b: max(a, b, key=_signed), lambda a, b: _signed(a) > _signed(b)),
 }
+_VECTOR_RESULTS: dict[str, _Compute] = {
+    **{f"v_{name}_b32": _LOGIC[name] for name in ("and", "or", "xor")},
+    **dict.fromkeys(("v_add_u32", "v_add_co_u32"), lambda a, b: a + b),
+    **dict.fromkeys(("v_sub_u32", "v_sub_co_u32"), lambda a, b: a - b),
+    **dict.fromkeys(("v_subrev_u32", "v_subrev_co_u32"), lambda a, b: b - a),
+    "v_lshlrev_b32": lambda a, b: b << a % 32,
+    "v_lshrrev_b32": lambda a, b: b >> a % 32,
+    "v_ashrrev_i32": lambda a, b: _signed(b) >> a % 32,
+    "v_bfe_u32": lambda a, b, c: a >> b % 32 & (1 << c % 32) - 1,
+    "v_mul_lo_u32": lambda a, b: a * b,
+    "v_mul_u32_u24": lambda a, b: (a & 0xFF_FFFF) * (b & 0xFF_FFFF),
+    "v_mad_u32_u24": lambda a, b, c: (a & 0xFF_FFFF) * (b & 0xFF_FFFF) + c,
+    "v_lshl_add_u32": lambda a, b, c: (a << b % 32) + c,
+    "v_add_lshl_u32": lambda a, b, c: a + b << c % 32,
+    "v_lshl_or_b32": lambda a, b, c: a << b % 32 | c,
+    "v_and_or_b32": lambda a, b, c: a & b | c,
+    "v_or3_b32": lambda a, b, c: a | b | c,
+    "v_add3_u32": lambda a, b, c: a + b + c,
+    "v_xad_u32": lambda a, b, c: (a ^ b) + c,
+}
 
 
 def _of_either_width(bits: int) -> Iterator[tuple[str, ScalarOperation]]:
@@ -135,6 +155,7 @@ def _scalar_operations() -> Iterator[tuple[str, ScalarOperation]]:
 
 # These go by semantic id, and have more ids than any processor.
 SCALAR_OPERATIONS = dict(_scalar_operations())
+VECTOR_OPERATIONS = {name: _formula(each, 32).compute for name, each in _VECTOR_RESULTS.items()}
 VECTOR_COMPARISONS = {
     f"v_{kind}_{name}": compute for name, compute in _comparisons() for kind in ("cmp", "cmpx")
 }

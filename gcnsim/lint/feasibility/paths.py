@@ -6,14 +6,20 @@ branch. A result that is not modelled is a new unknown.
 
 import copy
 import operator
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 
 from gcnsim.isa import EXEC, SCC, VCC, Constant, Instruction, Operand, Register, Trait, Unit
-from gcnsim.lint.feasibility.operations import SCALAR_OPERATIONS, VECTOR_COMPARISONS, Formula
+from gcnsim.lint.feasibility.operations import (
+    SCALAR_OPERATIONS,
+    VECTOR_COMPARISONS,
+    VECTOR_OPERATIONS,
+    Formula,
+)
 from gcnsim.lint.feasibility.terms import (
     DWORD,
     QWORD,
     Conditions,
+    Term,
     Value,
     apply,
     halves,
@@ -22,6 +28,10 @@ from gcnsim.lint.feasibility.terms import (
 )
 from gcnsim.rules.registers import IGNORING_EXEC
 
+# The unknowns that EXEC and the first VGPRs are as a wave starts.
+ENTRY_EXEC = unknown(None, None, "exec", 0)
+WORK_ITEM_IDS = [unknown(None, None, "v", index) for index in range(3)]
+_OF_THE_LAUNCH = frozenset([ENTRY_EXEC, *WORK_ITEM_IDS])
 _EVEN, _ODD = QWORD // 3, QWORD // 3 << 1
 _ZERO_TESTS = {"vccz": VCC, "execz": EXEC}
 # The register that a branch tests, and whether it is taken if that is not zero.
@@ -39,17 +49,19 @@ class SymbolicWave:
     """A wave's registers at some point of a path, and what must hold for it to get there."""
 
     def __init__(self) -> None:
-        self.conditions = Conditions()
+        self.conditions = Conditions((), dict.fromkeys(WORK_ITEM_IDS, 0))
         self.gave_up = False  # whether the last `assume` failed only after a search
         # By dword. A VGPR has its even lanes' value in the low half, and its odd lanes' above.
         self._values: dict[Register, Value] = {}
         self._origins: dict[Register, Hashable] = {}  # these name the unknowns of the others
         self._epoch: Hashable = None  # and this, those of all the rest
         self._clock = 0
+        # A VGPR's value holds only in the lanes of all the masks under which it was computed.
+        self._masks: dict[Register, frozenset[Value]] = {}
 
     def fork(self) -> "SymbolicWave":
         twin = copy.copy(self)
-        twin._values, twin._origins = dict(self._values), dict(self._origins)  # noqa: SLF001
+        vars(twin).update((k, v.copy()) for k, v in vars(self).items() if isinstance(v, dict))
         return twin
 
     def assume(self, condition: Value) -> bool:
@@ -75,16 +87,25 @@ class SymbolicWave:
         mask = self.read(EXEC)
         return apply(_first_lane, mask) if Trait.LANE_READ in instruction.traits else mask
 
+    def in_each_lane(self, register: Register) -> tuple[Value | None, frozenset[Value]]:
+        """Return a VGPR's value if only work-item ids decide it, and the masks of its lanes."""
+        value = self._by_lanes(register)[0]
+        return value if _is_of_the_launch(value) else None, self._masks_of([register])
+
+    def _masks_of(self, registers: Iterable[Register]) -> frozenset[Value]:
+        return frozenset([self.read(EXEC)]).union(*(self._masks.get(r, ()) for r in registers))
+
     def forget(self, registers: Iterable[Register], origin: Hashable = None) -> None:
         """Make registers unknown. They are the same unknowns whenever `origin` is the same."""
         self._clock += 1
         for register in registers:
             self._values.pop(register, None)
+            self._masks.pop(register, None)
             self._origins[register] = origin or self._clock
 
     def forget_all(self) -> None:
         self._clock += 1
-        self._values, self._origins, self._epoch = {}, {}, self._clock
+        self._values, self._origins, self._masks, self._epoch = {}, {}, {}, self._clock
 
     def run(self, instruction: Instruction, is_displaced: bool) -> None:
         """Run an instruction. One that M0 displaces may write any register of its file."""
@@ -100,7 +121,9 @@ class SymbolicWave:
         elif instruction.semantic.startswith("s_load"):  # of an argument, which may be read again
             sources = (each for each in instruction.sources if isinstance(each, Register))
             origin = instruction.word, *map(self.read, sources)
+        masks = {each: self._masks_of(instruction.reads) for each in results if each.file == "v"}
         self.forget(instruction.writes, origin)
+        self._masks |= masks
         for register, value in results.items():
             self._write(register, value)
 
@@ -158,19 +181,19 @@ class SymbolicWave:
             return {target: joined(*self._by_lanes(instruction.sources[0]))}
         if name == "v_readfirstlane_b32":
             even, odd = self._by_lanes(instruction.sources[0])
-            return {target: apply(_if_even, self.lanes_of(instruction), odd, even)}
-        if name == "v_cndmask_b32":
-            mask = self.read(instruction.sources[2])
-            even, odd = zip(*map(self._by_lanes, instruction.sources[:2]), strict=True)
-            return {target: joined(apply(_if_even, mask, *even), apply(_if_odd, mask, *odd))}
-        if compare := VECTOR_COMPARISONS.get(name):
-            mask = self._comparison(compare, instruction)
+            return {target: apply(_if_even, odd, even, self.lanes_of(instruction))}
+        compare, compute = VECTOR_COMPARISONS.get(name), VECTOR_OPERATIONS.get(name)
+        if not compare and not compute and name != "v_cndmask_b32":
+            return {}
+        evens, odds = zip(*map(self._by_lanes, instruction.sources), strict=True)
+        if compare:
+            mask = apply(_mask, apply(compare, *evens), apply(compare, *odds), self.read(EXEC))
             return dict.fromkeys([target, *[EXEC] * (Trait.CMPX in instruction.traits)], mask)
-        return {}
-
-    def _comparison(self, compare: Callable[..., int], instruction: Instruction) -> Value:
-        even, odd = zip(*map(self._by_lanes, instruction.sources), strict=True)
-        return apply(_mask, apply(compare, *even), apply(compare, *odd), self.read(EXEC))
+        if not compute:
+            return {target: joined(apply(_if_even, *evens), apply(_if_odd, *odds))}
+        # Arithmetic on other unknowns would only make conditions harder to meet.
+        is_known = all(map(_is_of_the_launch, evens))
+        return {target: joined(apply(compute, *evens), apply(compute, *odds))} if is_known else {}
 
     def _by_lanes(self, operand: Operand) -> tuple[Value, Value]:
         """Return an operand's value in the even lanes, and in the odd ones."""
@@ -180,6 +203,10 @@ class SymbolicWave:
         if len(dwords) == 1:
             return dwords[0]
         return joined(dwords[0][0], dwords[1][0]), joined(dwords[0][1], dwords[1][1])
+
+
+def _is_of_the_launch(value: Value) -> bool:
+    return not isinstance(value, Term) or value.unknowns <= _OF_THE_LAUNCH
 
 
 def _is_plain(instruction: Instruction) -> bool:
@@ -195,11 +222,11 @@ def _first_lane(mask: int) -> int:
     return mask & -mask or 1
 
 
-def _if_even(mask: int, otherwise: int, value: int) -> int:
+def _if_even(otherwise: int, value: int, mask: int) -> int:
     return value if mask & _EVEN else otherwise
 
 
-def _if_odd(mask: int, otherwise: int, value: int) -> int:
+def _if_odd(otherwise: int, value: int, mask: int) -> int:
     return value if mask & _ODD else otherwise
 
 

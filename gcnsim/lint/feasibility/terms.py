@@ -1,6 +1,6 @@
 """Values that are computed from unknowns, and a search for unknowns that meet conditions on them.
 
-The search is local and proves nothing when it fails. What it finds has been evaluated, and so holds.
+The search is local, and proves nothing when it fails. What it finds has been evaluated, so holds.
 """
 
 import random
@@ -43,6 +43,8 @@ def apply(compute: Callable[..., int], *arguments: Value) -> Value:
 
 
 def halves(value: Value) -> tuple[Value, Value]:
+    if isinstance(value, Term) and value.compute is _join:
+        return value.arguments[0], value.arguments[1]
     return apply(_low, value), apply(_high, value)
 
 
@@ -77,8 +79,8 @@ def evaluate(value: Value, values: dict[Term, int]) -> int:
 class Conditions(NamedTuple):
     """Terms that must not be zero, and values of the unknowns for which none is."""
 
-    terms: tuple[Term, ...] = ()
-    model: Model = {}
+    terms: tuple[Term, ...]
+    model: Model
 
     def assuming(self, condition: Value) -> "Conditions | None":
         """Add a condition. Return None if no model is found that meets it and the others."""

@@ -1,0 +1,63 @@
+"""Finds the bytes of LDS that each wave touches, where an address is made of work-item ids alone."""
+
+import itertools
+from collections.abc import Hashable
+from functools import cache
+
+from gcnsim.isa import Register
+from gcnsim.isa.registers import LANES
+from gcnsim.lint.feasibility.approaches import Approaches
+from gcnsim.lint.feasibility.paths import ENTRY_EXEC, WORK_ITEM_IDS, SymbolicWave
+from gcnsim.lint.feasibility.terms import DWORD, QWORD, evaluate
+from gcnsim.lint.routes import Routes
+
+Footprint = dict[int, int]  # a mask of waves, by byte
+
+
+class Footprints:
+    """The footprints of one kernel's plain LDS accesses, in a workgroup of a given size."""
+
+    def __init__(self, routes: Routes, approaches: Approaches, size: tuple[int, ...]) -> None:
+        self._routes, self._approaches, self._size = routes, approaches, size
+        self._addresses: dict[Hashable, set[tuple[int, int]]] = {}
+        self.of = cache(self._footprint)
+        self.clash = cache(self._clash)
+
+    def _clash(self, first: int, second: int) -> tuple[int, int] | None:
+        """Return a byte that two waves touch, one in each access, and the first access's wave."""
+        ours, theirs = self.of(first), self.of(second)
+        for byte in sorted(ours.keys() & theirs.keys()):
+            for wave in range(ours[byte].bit_length()):
+                if ours[byte] >> wave & 1 and theirs[byte] & ~(1 << wave):
+                    return byte, wave
+        return None
+
+    def _footprint(self, pc: int) -> Footprint:
+        """Return what an access is known to touch, which is nothing if its address is unknown."""
+        instruction, found = self._routes.instructions[pc], Footprint()
+        access, modifiers = instruction.access, instruction.modifiers
+        base, wave = instruction.operands.get("addr"), self._approaches.before(pc)
+        if not wave or not access or not isinstance(base, Register):
+            return found
+        offsets = [modifiers.get("offset", 0)]
+        if access.addresses == 2:
+            offsets = [modifiers[name] * access.stride for name in ("offset0", "offset1")]
+        for (number, address), offset in itertools.product(self._by_wave(wave, base), offsets):
+            start = address + offset & DWORD
+            for byte in range(start, start + access.size):
+                found[byte] = found.get(byte, 0) | 1 << number
+        return found
+
+    def _by_wave(self, wave: SymbolicWave, base: Register) -> set[tuple[int, int]]:
+        """Return each address that an active work-item has in a register, with its wave."""
+        address, masks = wave.in_each_lane(base)
+        terms, model = wave.conditions
+        if address is not None and (address, masks, terms) not in self._addresses:
+            found = self._addresses[address, masks, terms] = set()
+            for item, ids in enumerate(itertools.product(*map(range, reversed(self._size)))):
+                values = {**model, ENTRY_EXEC: QWORD}
+                values |= {k: n << 32 | n for k, n in zip(WORK_ITEM_IDS, ids[::-1], strict=False)}
+                is_active = all(evaluate(each, values) >> item % LANES & 1 for each in masks)
+                if is_active and all(evaluate(each, values) for each in terms):
+                    found.add((item // LANES, evaluate(address, values)))
+        return self._addresses.get((address, masks, terms), set())
