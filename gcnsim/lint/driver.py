@@ -42,7 +42,7 @@ def _ignores(ignore: Any) -> tuple[Ignore, ...]:
     except LaunchError:
         from gcnsim.device import checking  # which imports numba
 
-        return ignores_in(texts, dict.fromkeys([*KINDS, *checking.KINDS]))
+        return ignores_in(texts, dict.fromkeys([*KINDS, *checking.known_kinds()]))
 
 
 def _batches(subject: Any, ignores: Sequence[Ignore]) -> Iterator[Batch]:
@@ -61,19 +61,19 @@ def _batches(subject: Any, ignores: Sequence[Ignore]) -> Iterator[Batch]:
         objects = _with_imports(code, module.objects)
         numbered = [numbers.setdefault(each, len(numbers)) for each in objects]
         functions = _functions(code) if subject is module else []
-        size = sum(each.size for each in code.segments if each.executable)
-        size = size * len(names) // len(code.kernels) if names else size
-        count = min(size // _BATCH_BYTES + 1, _MOST_BATCHES)
+        whole = Batch(objects, numbered, names, functions, True, module.target, ignores)
+        count = min(_size_of(whole) // _BATCH_BYTES + 1, _MOST_BATCHES)
         for n in range(count):
-            yield Batch(
-                objects,
-                numbered,
-                names[n::count],
-                functions[n::count],
-                n == 0,
-                module.target,
-                ignores,
+            yield whole._replace(
+                kernels=names[n::count], functions=functions[n::count], is_first=not n
             )
+
+
+def _size_of(batch: Batch) -> int:
+    """Estimate a batch's bytes of code, without describing each of its kernels."""
+    code = batch.objects[0]
+    size = sum(each.size for each in code.segments if each.executable)
+    return size * len(batch.kernels) // len(code.kernels) if code.kernels else size
 
 
 def _functions(code: CodeObject) -> list[int]:
@@ -92,11 +92,8 @@ def _with_imports(code: CodeObject, objects: Sequence[CodeObject]) -> list[CodeO
 
 def _harvests(batches: Sequence[Batch], workers: int | None) -> Iterator[tuple[int, Harvest]]:
     """Yield each batch's number and its harvest, as they are done."""
-    if (
-        workers == 1
-        or sum(len(each.objects[0].data) for each in batches) < 2 * _BATCH_BYTES
-        or len(batches) == 1
-    ):
+    size = sum(map(_size_of, batches))
+    if workers == 1 or len(batches) == 1 or size < 2 * _BATCH_BYTES:
         yield from enumerate(map(lint_batch, batches))
         return
     from gcnsim.processes import LocalProcesses, core_count  # this is slow to import

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gcnsim.analysis.flow import FlowGraph
 from gcnsim.codeobject import CodeObject, KernelInfo, Target
 from gcnsim.codeobject.names import short_name
+from gcnsim.device.geometry import MOST_WORK_ITEMS
 from gcnsim.device.ignoring import Ignore, is_ignored
 from gcnsim.device.loader import Image, Images
 from gcnsim.device.reports.messages import finding_at
@@ -18,7 +19,7 @@ from gcnsim.errors import CodeObjectError
 from gcnsim.garbage import without_collection
 from gcnsim.isa.processors import processor_named
 from gcnsim.isa.registers import LANES
-from gcnsim.lint.control import strays
+from gcnsim.lint.control import Strays
 from gcnsim.lint.feasibility.approaches import Approaches
 from gcnsim.lint.feasibility.footprints import Footprints
 from gcnsim.lint.loading import kernel_defects, object_defects
@@ -29,8 +30,6 @@ from gcnsim.rules.explanations import Explanation
 from gcnsim.rules.grants import explain_grant, reserved_by_hardware, suspects
 from gcnsim.rules.metadata import explain_metadata
 from gcnsim.rules.registers import WaveRegisters
-
-_LARGEST_WORKGROUP = 1024
 
 Key = tuple[int, int, str, int | None, str]  # a finding's object, pc, kind, related pc and summary
 
@@ -60,7 +59,7 @@ class Harvest:
 
 
 class _LenientImages(Images):
-    """Loads an object without the library that it imports from. Calls into that are not followed."""
+    """Loads an object even without its library. Calls into that are then not followed."""
 
     def _import(self, importer: Image, name: str) -> int | None:
         return super()._import(importer, name) or 0
@@ -124,10 +123,10 @@ class _Linter:
         routes = Routes(graph, entry, grant, kernel is not None)
         approaches = Approaches(routes)
         self._harvest.instructions += len(routes.instructions)
-        for source, target, pc, explanation in strays(routes, self._places, self._entries):
+        for edge, pc, explanation in Strays(routes, self._places, self._entries):
             if explanation is None:
                 self._note("function-end", pc)
-            elif source == target or approaches.can_take(source, target):
+            elif edge is None or approaches.can_take(*edge):
                 self._report(pc, explanation, kernel)
             else:
                 self._note("unproved", pc)
@@ -201,9 +200,9 @@ def _workgroup(kernel: KernelInfo | None) -> tuple[int, ...]:
     if kernel is None:
         return ()
     if size := kernel.required_workgroup_size:
-        is_valid = LANES < math.prod(size) <= _LARGEST_WORKGROUP and min(size) > 0
+        is_valid = LANES < math.prod(size) <= MOST_WORK_ITEMS and min(size) > 0
         return size if is_valid else ()
-    allows_two = (kernel.max_workgroup_size or _LARGEST_WORKGROUP) >= 2 * LANES
+    allows_two = (kernel.max_workgroup_size or MOST_WORK_ITEMS) >= 2 * LANES
     return (2 * LANES,) if allows_two and kernel.descriptor.workitem_id_dimensions == 1 else ()
 
 

@@ -51,8 +51,8 @@ def kernel_defects(kernel: KernelInfo, processor: Processor) -> Iterator[str]:
         if size > limit:
             yield f"it needs {size:,} bytes of {what}, and the limit is {limit:,}"
     enabled = sum(USER_SGPRS[name] for name in descriptor.user_sgprs)
-    if enabled > descriptor.user_sgpr_count:
-        yield f"its descriptor enables {enabled} user SGPRs, and counts {descriptor.user_sgpr_count}"
+    if enabled > (counted := descriptor.user_sgpr_count):
+        yield f"its descriptor enables {enabled} user SGPRs, and counts {counted}"
     declared = kernel.metadata.get(".kernarg_segment_size")
     if isinstance(declared, int) and kernel.kernarg_size > declared:
         yield (

@@ -15,7 +15,7 @@ def doubts_in(
     setters: Iterable[int],
     onward: Callable[[int], Iterable[int]],
 ) -> dict[int, int]:
-    """Return the doubt before each instruction that has any. `setters` are those that write MODE."""
+    """Return the doubt before each instruction that has any. The `setters` write MODE."""
     pending = [pc for pc in setters if _after(instructions[pc], 0)]
     restores = all(instructions[pc].semantic == "s_setreg_b32" for pc in pending)
     if restores and any(_saves_mode(each) for each in instructions.values()):

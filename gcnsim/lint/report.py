@@ -20,7 +20,7 @@ REASONS = {
         "instructions under M0 indexing or VSKIP",
     ),
     "lds-load": ("load into LDS", "loads into LDS"),
-    "unproved": ("suspect with no path shown to run", "suspects with no path shown to run"),
+    "unproved": ("suspect that was not proved", "suspects that were not proved"),
 }
 
 

@@ -1,14 +1,14 @@
-"""Finds the bytes of LDS that each wave touches, where an address is made of work-item ids alone."""
+"""Finds the bytes of LDS that each wave touches, where work-item ids alone make an address."""
 
 import itertools
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from functools import cache
 
 from gcnsim.isa import Register
 from gcnsim.isa.registers import LANES
 from gcnsim.lint.feasibility.approaches import Approaches
-from gcnsim.lint.feasibility.paths import ENTRY_EXEC, WORK_ITEM_IDS, SymbolicWave
-from gcnsim.lint.feasibility.terms import DWORD, QWORD, evaluate
+from gcnsim.lint.feasibility.paths import ENTRY_EXEC, WORK_ITEM_IDS, SymbolicWave, of_first_lane
+from gcnsim.lint.feasibility.terms import DWORD, QWORD, Model, Term, Value, evaluate
 from gcnsim.lint.routes import Routes
 
 Footprint = dict[int, int]  # a mask of waves, by byte
@@ -52,12 +52,24 @@ class Footprints:
         """Return each address that an active work-item has in a register, with its wave."""
         address, masks = wave.in_each_lane(base)
         terms, model = wave.conditions
-        if address is not None and (address, masks, terms) not in self._addresses:
-            found = self._addresses[address, masks, terms] = set()
-            for item, ids in enumerate(itertools.product(*map(range, reversed(self._size)))):
-                values = {**model, ENTRY_EXEC: QWORD}
-                values |= {k: n << 32 | n for k, n in zip(WORK_ITEM_IDS, ids[::-1], strict=False)}
-                is_active = all(evaluate(each, values) >> item % LANES & 1 for each in masks)
-                if is_active and all(evaluate(each, values) for each in terms):
-                    found.add((item // LANES, evaluate(address, values)))
-        return self._addresses.get((address, masks, terms), set())
+        if address is None:
+            return set()
+        if (key := (address, masks, terms)) not in self._addresses:
+            self._addresses[key] = {
+                (item // LANES, evaluate(address, values))
+                for item, values in self._work_items(address, model)
+                if all(evaluate(each, values) >> item % LANES & 1 for each in masks)
+                and all(evaluate(each, values) for each in terms)
+            }
+        return self._addresses[key]
+
+    def _work_items(self, address: Value, model: Model) -> Iterator[tuple[int, dict[Term, int]]]:
+        """Yield each work-item's number, and the values from which its terms follow."""
+        uniform: dict[Term, int] = {}
+        for item, ids in enumerate(itertools.product(*map(range, reversed(self._size)))):
+            values = {**model, ENTRY_EXEC: QWORD}
+            values |= {k: n << 32 | n for k, n in zip(WORK_ITEM_IDS, ids[::-1], strict=False)}
+            if item % LANES == 0:
+                evaluate(address, values)
+                uniform = {k: n for k, n in values.items() if k.compute is of_first_lane}
+            yield item, values | uniform

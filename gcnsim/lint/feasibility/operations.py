@@ -32,6 +32,10 @@ def _signed(value: int, bits: int = 32) -> int:
     return value - (value >> bits - 1 << bits)
 
 
+def _signed_field(value: int, offset: int, width: int) -> int:
+    return _signed(_signed(value) >> offset % 32 & (1 << width) - 1, width) if width else 0
+
+
 def _formula(compute: _Compute, bits: int = 1) -> Formula:
     mask = (1 << bits) - 1
     parameters = inspect.signature(compute).parameters.values()
@@ -76,6 +80,7 @@ _DWORD_RESULTS: dict[str, _Compute] = {
     "s_mul_hi_i32": lambda a, b: _signed(a) * _signed(b) >> 32,
     "s_abs_i32": lambda a: abs(_signed(a)),
     "s_bfe_u32": lambda a, b: a >> b % 32 & (1 << (b >> 16) % 128) - 1,
+    "s_bfe_i32": lambda a, b: _signed_field(a, b, (b >> 16) % 128),
     "s_sext_i32_i8": lambda a: _signed(a & 0xFF, 8),
     "s_sext_i32_i16": lambda a: _signed(a & 0xFFFF, 16),
 }
@@ -102,6 +107,9 @@ _VECTOR_RESULTS: dict[str, _Compute] = {
     "v_lshrrev_b32": lambda a, b: b >> a % 32,
     "v_ashrrev_i32": lambda a, b: _signed(b) >> a % 32,
     "v_bfe_u32": lambda a, b, c: a >> b % 32 & (1 << c % 32) - 1,
+    "v_bfe_i32": lambda a, b, c: _signed_field(a, b, c % 32),
+    "v_not_b32": lambda a: ~a,
+    "v_mul_hi_u32": lambda a, b: a * b >> 32,
     "v_mul_lo_u32": lambda a, b: a * b,
     "v_mul_u32_u24": lambda a, b: (a & 0xFF_FFFF) * (b & 0xFF_FFFF),
     "v_mad_u32_u24": lambda a, b, c: (a & 0xFF_FFFF) * (b & 0xFF_FFFF) + c,

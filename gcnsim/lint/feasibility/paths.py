@@ -181,7 +181,7 @@ class SymbolicWave:
             return {target: joined(*self._by_lanes(instruction.sources[0]))}
         if name == "v_readfirstlane_b32":
             even, odd = self._by_lanes(instruction.sources[0])
-            return {target: apply(_if_even, odd, even, self.lanes_of(instruction))}
+            return {target: apply(of_first_lane, even, odd, self.read(EXEC))}
         compare, compute = VECTOR_COMPARISONS.get(name), VECTOR_OPERATIONS.get(name)
         if not compare and not compute and name != "v_cndmask_b32":
             return {}
@@ -220,6 +220,10 @@ def _selected_lane(lane: int) -> int:
 
 def _first_lane(mask: int) -> int:
     return mask & -mask or 1
+
+
+def of_first_lane(even: int, odd: int, mask: int) -> int:
+    return _if_even(odd, even, _first_lane(mask))
 
 
 def _if_even(otherwise: int, value: int, mask: int) -> int:

@@ -5,6 +5,7 @@ The search is local, and proves nothing when it fails. What it finds has been ev
 
 import random
 from collections.abc import Callable, Hashable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -88,23 +89,29 @@ class Conditions(NamedTuple):
             return self if condition else None
         if condition in self.terms:
             return self
-        terms, model, failing = (*self.terms, condition), self.model, [condition]
-        if evaluate(condition, dict(model)):
+        terms = *self.terms, condition
+        if evaluate(condition, dict(self.model)):
+            return Conditions(terms, self.model)
+        return _repaired(terms, tuple(self.model.items()))
+
+
+@lru_cache(1 << 10)
+def _repaired(terms: tuple[Term, ...], start: tuple[tuple[Term, int], ...]) -> Conditions | None:
+    """Change a model that meets all terms but the last, one unknown at a time."""
+    model, failing, chance = dict(start), [terms[-1]], random.Random(0)
+    for _ in range(_TRIES):
+        goal = chance.choice(failing)
+        changed, value = _move(goal, model, chance)
+        values = {**model, changed: value}
+        if not evaluate(goal, values) and chance.random() > _DRIFT:
+            continue
+        still = [each for each in failing if changed not in each.unknowns]
+        still += (each for each in terms if changed in each.unknowns and not evaluate(each, values))
+        if len(still) <= len(failing):
+            model[changed], failing = value, still
+        if not failing:
             return Conditions(terms, model)
-        chance = random.Random(0)
-        for _ in range(_TRIES):
-            goal = chance.choice(failing)
-            changed, value = _move(goal, model, chance)
-            values = {**model, changed: value}
-            if not evaluate(goal, values) and chance.random() > _DRIFT:
-                continue
-            still = [each for each in failing if changed not in each.unknowns]
-            still += (t for t in terms if changed in t.unknowns and not evaluate(t, values))
-            if len(still) <= len(failing):
-                model, failing = {**model, changed: value}, still
-            if not failing:
-                return Conditions(terms, model)
-        return None
+    return None
 
 
 def _move(goal: Term, model: Model, chance: random.Random) -> tuple[Term, int]:
