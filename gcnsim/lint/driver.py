@@ -12,7 +12,7 @@ from gcnsim.codeobject import CodeObject
 from gcnsim.device.ignoring import Ignore, ignores_in, require_lines, texts_in
 from gcnsim.errors import Error, LaunchError
 from gcnsim.isa.processors import processor_named
-from gcnsim.lint.linter import Batch, Harvest, lint_batch
+from gcnsim.lint.linter import Batch, Harvest, is_import, lint_batch
 from gcnsim.lint.report import KINDS, REASONS, LintReport
 
 _BATCH_BYTES = 1 << 20  # of code, which take some seconds: far longer than a process takes to start
@@ -23,15 +23,28 @@ def lint_all(subject: Any, ignore: Any, workers: int | None, progress: bool) -> 
     if workers is not None and (not isinstance(workers, int) or workers < 1):
         raise LaunchError(f"workers must be a whole number of at least 1, not {workers!r}")
     ignores = _ignores(ignore)
-    batches = [*_batches(subject, ignores)]
-    require_lines(ignores, (code for batch in batches for code in batch.objects))
-    kernels = sum(len(batch.kernels) for batch in batches)
+    wholes = [*_wholes(subject, ignores)]
+    require_lines(ignores, (code for whole in wholes for code in whole.objects))
+    kernels = sum(len(whole.kernels) for whole in wholes)
+    harvests = _run([part for whole in wholes for part in _parts(whole)], workers, progress)
+    if isinstance(subject, Module):
+        # A library's functions may all be called, and so may any if a pointer's value is unknown.
+        reasons = {reason for each in harvests for _, _, reason in each.unfollowed}
+        is_open = bool(reasons & {"indirect-call", "indirect-jump"})
+        rest = [_of_functions(whole) for whole in wholes if is_open or not whole.kernels]
+        harvests += _run([each for each in rest if each.functions], workers, False)
+    return _report(harvests, kernels)
+
+
+def _run(batches: Sequence[Batch], workers: int | None, progress: bool) -> list[Harvest]:
     harvests: dict[int, Harvest] = {}
+    kernels = sum(len(batch.kernels) for batch in batches)
     with _bar(kernels) if progress and len(batches) > 1 else nullcontext() as bar:
-        for number, harvests[number] in _harvests(batches, workers):
+        for number, harvest in _harvests(batches, workers):
+            harvests[number] = harvest
             if bar is not None:
                 bar.update(len(batches[number].kernels))
-    return _report([harvest for _, harvest in sorted(harvests.items())], kernels)
+    return [harvest for _, harvest in sorted(harvests.items())]
 
 
 def _ignores(ignore: Any) -> tuple[Ignore, ...]:
@@ -45,7 +58,8 @@ def _ignores(ignore: Any) -> tuple[Ignore, ...]:
         return ignores_in(texts, dict.fromkeys([*KINDS, *checking.known_kinds()]))
 
 
-def _batches(subject: Any, ignores: Sequence[Ignore]) -> Iterator[Batch]:
+def _wholes(subject: Any, ignores: Sequence[Ignore]) -> Iterator[Batch]:
+    """Yield one batch for each object, with all of its kernels that were asked for."""
     chosen: dict[tuple[Module, CodeObject], list[str]] = defaultdict(list)
     if isinstance(subject, Module):
         chosen |= {(subject, code): [*code.kernels] for code in subject.objects}
@@ -60,13 +74,13 @@ def _batches(subject: Any, ignores: Sequence[Ignore]) -> Iterator[Batch]:
         processor_named(code.target.processor)
         objects = _with_imports(code, module.objects)
         numbered = [numbers.setdefault(each, len(numbers)) for each in objects]
-        functions = _functions(code) if subject is module else []
-        whole = Batch(objects, numbered, names, functions, True, module.target, ignores)
-        count = min(_size_of(whole) // _BATCH_BYTES + 1, _MOST_BATCHES)
-        for n in range(count):
-            yield whole._replace(
-                kernels=names[n::count], functions=functions[n::count], is_first=not n
-            )
+        yield Batch(objects, numbered, names, (), True, module.target, ignores)
+
+
+def _parts(whole: Batch) -> Iterator[Batch]:
+    count = min(_size_of(whole) // _BATCH_BYTES + 1, _MOST_BATCHES, len(whole.kernels) or 1)
+    for n in range(count):
+        yield whole._replace(kernels=whole.kernels[n::count], is_first=n == 0)
 
 
 def _size_of(batch: Batch) -> int:
@@ -76,16 +90,17 @@ def _size_of(batch: Batch) -> int:
     return size * len(batch.kernels) // len(code.kernels) if code.kernels else size
 
 
-def _functions(code: CodeObject) -> list[int]:
-    """List the functions that are no kernels. A pointer or another object may lead to any."""
+def _of_functions(whole: Batch) -> Batch:
+    code = whole.objects[0]
     symbols = (each for each in code.symbols.values() if each.kind == "function")
-    return sorted({each.address for each in symbols if each.name not in code.kernels})
+    addresses = sorted({each.address for each in symbols if each.name not in code.kernels})
+    return whole._replace(kernels=(), functions=addresses, is_first=False)
 
 
 def _with_imports(code: CodeObject, objects: Sequence[CodeObject]) -> list[CodeObject]:
     found = [code]
     for each in found:
-        names = {use.symbol for use in each.relocations if use.symbol_address is None} - {""}
+        names = {use.symbol for use in each.relocations if is_import(use)}
         found += [c for c in objects if names and c not in found and names & c.symbols.keys()]
     return found
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gcnsim.analysis.flow import FlowGraph
 from gcnsim.codeobject import CodeObject, KernelInfo, Target
 from gcnsim.codeobject.names import short_name
+from gcnsim.codeobject.relocations import Relocation
 from gcnsim.device.geometry import MOST_WORK_ITEMS
 from gcnsim.device.ignoring import Ignore, is_ignored
 from gcnsim.device.loader import Image, Images
@@ -63,6 +64,10 @@ class _LenientImages(Images):
 
     def _import(self, importer: Image, name: str) -> int | None:
         return super()._import(importer, name) or 0
+
+
+def is_import(relocation: Relocation) -> bool:
+    return bool(relocation.symbol) and relocation.symbol_address is None
 
 
 def lint_batch(batch: Batch) -> Harvest:
@@ -185,14 +190,16 @@ class _Linter:
 
 
 def _offset_table(image: Image) -> Iterator[tuple[int, int]]:
-    """Yield the address and value of each pointer that is filled in at loading, and stays so."""
+    """Yield the address and value of each pointer to an import, or in the global offset table."""
     elf = image.code.elf
     tables = [range(s.address, s.address + s.size) for s in elf.sections if elf.name(s) == ".got"]
     tables += [range(s.address, s.end) for s in image.code.segments if not s.writable]
     for each in image.code.relocations:
-        if each.kind.endswith(("ABS64", "RELATIVE64")) and any(each.address in t for t in tables):
+        is_fixed = is_import(each) or any(each.address in table for table in tables)
+        if each.kind.endswith(("ABS64", "RELATIVE64")) and is_fixed:
             value = int.from_bytes(image.initial[each.address :][:8], "little")
-            yield from [(image.base + each.address, value)] if value != each.addend else ()
+            if value != each.addend:  # or its symbol is undefined
+                yield image.base + each.address, value
 
 
 def _workgroup(kernel: KernelInfo | None) -> tuple[int, ...]:
@@ -210,7 +217,8 @@ def _illegal_operands(routes: Routes) -> Iterator[tuple[int, Explanation]]:
     if any(each.is_illegal for each in routes.kinds):
         for pc, each in routes.instructions.items():
             if routes.facts[pc].is_illegal:
-                yield pc, Explanation("illegal-instruction", f"{each.mnemonic}: {each.violation}")
+                summary = f"{each.mnemonic}{each.form.suffix}: {each.violation}"
+                yield pc, Explanation("illegal-instruction", summary)
 
 
 def _gaps(routes: Routes) -> Iterator[tuple[str, int]]:

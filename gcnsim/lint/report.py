@@ -33,7 +33,7 @@ class LintReport(Sequence[Finding]):
     """The findings that `ignore` set aside."""
     kernels: int
     instructions: int
-    """How many were checked. A callee counts once for each kernel, and once as a function."""
+    """How many were checked. A callee counts once for each kernel that calls it."""
     unfollowed: Mapping[str, tuple[str, ...]] = field(repr=False)
     """The places at which lint could not tell, such as "vadd+0x2c", by the reason."""
 

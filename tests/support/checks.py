@@ -24,13 +24,16 @@ _PROLOGUE = """
 """
 
 
-def checked(lines, kind, target=None, directives=(), grid=1, block=64, **options):
-    """The findings of one kind. Unless `directives` differ, the grant is 48 SGPRs and 32 VGPRs."""
+def kernel_of(lines, target=None, directives=()):
+    """Unless `directives` differ, the grant is 48 SGPRs and 32 VGPRs."""
     header = f'.amdgcn_target "amdgcn-amd-amdhsa--{target}"' if target else ""
     sizes = {"next_free_vgpr": 32, "kernarg_size": 8, "group_segment_fixed_size": 1024}
-    kernel = assembly(
-        "\n".join([header, _PROLOGUE, *lines, "s_endpgm"]), **sizes | dict(directives)
-    )
+    return assembly("\n".join([header, _PROLOGUE, *lines, "s_endpgm"]), **sizes | dict(directives))
+
+
+def checked(lines, kind, target=None, directives=(), grid=1, block=64, **options):
+    """The findings of one kind, with which lint must agree if it has that kind."""
+    kernel = kernel_of(lines, target, directives)
     run = kernel.launch(np.zeros(1024, np.uint32), grid=grid, block=block, check=True, **options)
     assert kind in run.checked
     found = [finding for finding in run.findings if finding.kind == kind]

@@ -6,7 +6,7 @@ branch. A result that is not modelled is a new unknown.
 
 import copy
 import operator
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 
 from gcnsim.isa import EXEC, SCC, VCC, Constant, Instruction, Operand, Register, Trait, Unit
 from gcnsim.lint.feasibility.operations import (
@@ -53,8 +53,8 @@ class SymbolicWave:
         self.gave_up = False  # whether the last `assume` failed only after a search
         # By dword. A VGPR has its even lanes' value in the low half, and its odd lanes' above.
         self._values: dict[Register, Value] = {}
-        self._origins: dict[Register, Hashable] = {}  # these name the unknowns of the others
-        self._epoch: Hashable = None  # and this, those of all the rest
+        self._origins: dict[Register, int] = {}  # when each of the others became unknown
+        self._epoch: int | None = None  # and when all did
         self._clock = 0
         # A VGPR's value holds only in the lanes of all the masks under which it was computed.
         self._masks: dict[Register, frozenset[Value]] = {}
@@ -95,13 +95,12 @@ class SymbolicWave:
     def _masks_of(self, registers: Iterable[Register]) -> frozenset[Value]:
         return frozenset([self.read(EXEC)]).union(*(self._masks.get(r, ()) for r in registers))
 
-    def forget(self, registers: Iterable[Register], origin: Hashable = None) -> None:
-        """Make registers unknown. They are the same unknowns whenever `origin` is the same."""
+    def forget(self, registers: Iterable[Register]) -> None:
         self._clock += 1
         for register in registers:
             self._values.pop(register, None)
             self._masks.pop(register, None)
-            self._origins[register] = origin or self._clock
+            self._origins[register] = self._clock
 
     def forget_all(self) -> None:
         self._clock += 1
@@ -110,7 +109,6 @@ class SymbolicWave:
     def run(self, instruction: Instruction, is_displaced: bool) -> None:
         """Run an instruction. One that M0 displaces may write any register of its file."""
         results: dict[Register, Value] = {}
-        origin: Hashable = None
         if is_displaced:
             file = "s" if instruction.indexed else "v"
             self.forget([each for each in self._values if each.file == file])
@@ -118,11 +116,10 @@ class SymbolicWave:
             results = self._scalar_results(instruction)
         elif instruction.unit is Unit.VALU and _is_plain(instruction):
             results = self._vector_results(instruction)
-        elif instruction.semantic.startswith("s_load"):  # of an argument, which may be read again
-            sources = (each for each in instruction.sources if isinstance(each, Register))
-            origin = instruction.word, *map(self.read, sources)
+        elif instruction.access and instruction.unit is Unit.SMEM:
+            results = self._arguments(instruction)
         masks = {each: self._masks_of(instruction.reads) for each in results if each.file == "v"}
-        self.forget(instruction.writes, origin)
+        self.forget(instruction.writes)
         self._masks |= masks
         for register, value in results.items():
             self._write(register, value)
@@ -172,6 +169,15 @@ class SymbolicWave:
             if SCC in instruction.writes:
                 results.setdefault(SCC, apply(bool, result))
         return results
+
+    def _arguments(self, load: Instruction) -> dict[Register, Value]:
+        """Take what a cached scalar load reads as fixed, so that it is the same if read again."""
+        target, offset = load.operands.get("sdata"), load.modifiers["offset"]
+        if not isinstance(target, Register) or not load.writes or load.modifiers.get("glc"):
+            return {}
+        base = [self.read(each) for each in load.sources if isinstance(each, Register)]
+        dwords = enumerate(target.dwords(), offset // 4)
+        return {each: halves(unknown("load", *base, n // 2))[n % 2] for n, each in dwords}
 
     def _vector_results(self, instruction: Instruction) -> dict[Register, Value]:
         name, target = instruction.semantic, next(iter(instruction.destinations), None)
