@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gcnsim.lint.feasibility.approaches import Approaches
 from gcnsim.lint.feasibility.terms import apply
 from gcnsim.lint.routes import Stack
-from gcnsim.lint.watches import Suspect, Watch
+from gcnsim.lint.watches import EffectWatch, Suspect
 from gcnsim.rules.explanations import Explanation
 
 _MOST_NODES = 200_000  # of one trail
@@ -22,18 +22,18 @@ _Node = tuple[int, Stack, Hashable]  # an instruction, and the stack and the wat
 class _Trail(NamedTuple):
     """The paths from a watch's origin on which its effect lasts, each up to its next suspect."""
 
-    watch: Watch
+    watch: EffectWatch
     start: _Node
     following: dict[_Node, list[_Node]]
     suspects: dict[_Node, Suspect]
 
 
 def search(
-    watches: Iterable[Watch], approaches: Approaches
+    watches: Iterable[EffectWatch], approaches: Approaches
 ) -> Iterator[tuple[int, Explanation | None]]:
     """Yield each finding with its address. One that could not be proved has no explanation."""
     # Suspects are judged in the order of the code, because a fix may cure later ones.
-    queue: list[tuple[int, int, int, int, Watch, frozenset[int]]] = []
+    queue: list[tuple[int, int, int, int, EffectWatch, frozenset[int]]] = []
     tickets = itertools.count()
 
     def enqueue(trail: _Trail, judged: frozenset[int]) -> None:
@@ -59,7 +59,7 @@ def search(
             enqueue(trail, judged)
 
 
-def _trail(watch: Watch, judged: Container[int]) -> _Trail:
+def _trail(watch: EffectWatch, judged: Container[int]) -> _Trail:
     onward, facts, visit = watch.routes.onward, watch.routes.facts, watch.visit
     start: _Node = watch.origin, (), None
     pending: list[_Node] = [(pc, stack, watch.start) for pc, stack in onward(watch.origin, ())]

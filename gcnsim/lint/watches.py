@@ -71,7 +71,7 @@ class Suspect(NamedTuple):
     needs_lanes: bool = False  # whether its two instructions must have an active lane in common
 
 
-class Watch(ABC):
+class EffectWatch(ABC):
     """Follows the effect of the instruction at `origin`. `start` is the state just after it."""
 
     start: Hashable = ()
@@ -84,7 +84,7 @@ class Watch(ABC):
         """Return the state after an instruction, or None if the effect is over, and its fault."""
 
 
-class LoadWatch(Watch):
+class LoadWatch(EffectWatch):
     """Follows a load. Its state is the highest vmcnt and lgkmcnt that prove it finished."""
 
     def __init__(self, routes: Routes, fixes: Fixes, origin: int) -> None:
@@ -121,7 +121,7 @@ class LoadWatch(Watch):
         return Suspect(explanation, sum(state), lambda: self.fixes.wait(pc, *state), needs_lanes)
 
 
-class BarrierWatch(Watch):
+class BarrierWatch(EffectWatch):
     """Follows an LDS access that a barrier does not wait for, up to the next barrier.
 
     Its state is the highest lgkmcnt that proves it finished, and the barrier that it has passed.
@@ -158,7 +158,7 @@ class BarrierWatch(Watch):
         return Suspect(explanation, 0, lambda: self.fixes.wait(barrier, VM_LIMIT, 0))
 
 
-class MarkWatch(Watch):
+class MarkWatch(EffectWatch):
     """Follows an instruction's marks. Its state has the address that took each wait state since."""
 
     def visit(self, state: tuple[int, ...], pc: int) -> tuple[Hashable, Suspect | None]:
@@ -212,7 +212,7 @@ class MarkWatch(Watch):
         return span.position is None or not doubt >> span.position & 1
 
 
-class ClauseWatch(Watch):
+class ClauseWatch(EffectWatch):
     """Follows a clause from one of its accesses. Its state has the addresses of those since."""
 
     def visit(self, state: tuple[int, ...], pc: int) -> tuple[Hashable, Suspect | None]:
@@ -231,7 +231,7 @@ class ClauseWatch(Watch):
         return clause[1:] if len(clause) < clauses.WINDOW else None, None
 
 
-class VcczWatch(Watch):
+class VcczWatch(EffectWatch):
     """Follows a write of half of VCC, up to the next write of any of it."""
 
     def visit(self, state: Hashable, pc: int) -> tuple[Hashable, Suspect | None]:
@@ -246,7 +246,7 @@ class VcczWatch(Watch):
 
 def watches_in(
     routes: Routes, xnack: bool | None, footprints: Footprints | None
-) -> Iterator[Watch]:
+) -> Iterator[EffectWatch]:
     """Make a watch for each instruction that another in the same code could come too soon after."""
     fixes = Fixes()
     needs = reduce(or_, (each.needs for each in routes.kinds), 0)

@@ -7,13 +7,30 @@ from benchmarks.mutation.synchronisation import MATTERS, REDUNDANT
 
 
 @pytest.fixture(scope="module")
-def outcomes():
-    subjects = [
+def subjects():
+    return [
         *waits.examples("ziglang", "-O2"),
         waits.cross_lane("ziglang", "-O2"),
         *waits.random_subjects("ziglang", "-O2", [0]),
     ]
+
+
+@pytest.fixture(scope="module")
+def outcomes(subjects):
     return [each for subject in subjects for each in waits.outcomes(subject, most=24)]
+
+
+def test_lint_finds_whatever_a_launch_does_of_waits_and_wait_states(subjects):
+    found = []
+
+    def both(subject, code):
+        kinds = {each.kind for each in waits.launched(subject, code)} & {"waitcnt", "hazard"}
+        assert kinds <= {each.kind for each in waits.linted(subject, code)}
+        return kinds
+
+    for subject in subjects:
+        found += [caught for _, caught in waits.outcomes(subject, 12, both)]
+    assert sum(found) > 40
 
 
 @pytest.mark.parametrize("change", ["deleted", "weakened"])

@@ -173,7 +173,7 @@ def _command(name, data, *flags):
         file.write(data)
         file.flush()
         result = CliRunner().invoke(main, [name, file.name, *flags], catch_exceptions=False)
-    if result.exit_code:
+    if result.exit_code and (name, result.exit_code) != ("lint", 1):
         assert result.exit_code == 2, result.output
         raise gcnsim.Error(result.output)
     assert not flags or json.loads(result.stdout)
@@ -184,11 +184,12 @@ def _use(trial, chance, sample, module, data):
     arguments = trial.buffers.writable[1].view("i4"), 5, 16
     options = {"grid": 1, "block": 64, "threads": 1, "max_instructions": BUDGET}
     uses = {"launch": 70, "info": 12, "disasm": 5, "checked": 2, "timed": 2, "instrument": 3}
+    uses |= {"lint": 8}
     if sample == "instrumented":
         uses |= {"launch": 20, "report": 15, "compare": 8}
     [use] = chance.choices(list(uses), list(uses.values()))
     with trial.step(use), warnings.catch_warnings(action="ignore"):
-        if use in ("info", "disasm"):
+        if use in ("info", "disasm", "lint"):
             _command(use, data, *chance.choice([(), ("--json",)]))
         elif use == "instrument":
             list(

@@ -19,7 +19,7 @@ from tests.hostile.outcomes import Trial
 def test_damaged_objects():
     tally = Trial().run_all(objects.case, range(500))
     assert min(tally["load: refused"], tally["launch: done"]) > 100
-    assert all(tally[f"{use}: done"] for use in ("info", "disasm", "instrument", "compare"))
+    assert all(tally[f"{use}: done"] for use in ("info", "disasm", "lint", "instrument", "compare"))
 
 
 @pytest.mark.parametrize(
