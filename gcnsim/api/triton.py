@@ -125,8 +125,10 @@ class Convention:
         count, explicit = len(self._parameters), explicit_arguments(kernel)
         if not 0 <= len(explicit) - count <= len(_WORKSPACES):
             raise self._refusal(f"has {count} parameters, and its code takes {len(explicit)}")
+        lds_key = ".group_segment_fixed_size"
         return replace(
             kernel,
+            metadata={**kernel.metadata, lds_key: kernel.metadata.get(lds_key, 0) + self._lds_size},
             arguments=(
                 *map(_constrained, explicit, self._parameters),
                 *(replace(workspace, kind="hidden_none") for workspace in explicit[count:]),
