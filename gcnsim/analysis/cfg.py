@@ -88,10 +88,8 @@ class CfgBuilder:
         if not symbol or not symbol.size:
             return None
         end = symbol.address + symbol.size
-        after = code.extent_at(end)
-        stretches = code_in_gap(code, after) if after in code.gaps else iter(())
         with suppress(StopIteration, Refusal):  # only padding follows, or data does
-            self._fetch(next(stretches).start)
+            self._fetch(next(code_in_gap(code, code.gap_at(end))).start)
             return None
         return end
 

@@ -58,7 +58,7 @@ def _kernel(code: CodeObject, name: str) -> list[_Span]:
 def _extent(code: CodeObject, name: str) -> range:
     """Return a kernel's code, or if its descriptor leads outside all symbols, its symbol's."""
     kernel = code.kernels[name]
-    if not any(kernel.entry in gap for gap in code.gaps):
+    if not code.gap_at(kernel.entry):
         return range(kernel.entry, kernel.entry + kernel.size)
     symbol = code.symbols.get(name)
     return range(symbol.address, code.end_of(symbol)) if symbol else range(0)

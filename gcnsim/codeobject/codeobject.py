@@ -127,7 +127,13 @@ class CodeObject:
         """Return the function that holds an address of code, or the gap between symbols."""
         if symbol := self._symbol_at(address):
             return range(self._origin(symbol), self.end_of(symbol))
-        return next((gap for gap in self.gaps if address in gap), range(address, address))
+        return self.gap_at(address)
+
+    def gap_at(self, address: int) -> range:
+        """Return the one of `gaps` that holds the address, or else an empty range."""
+        index = bisect_right(self.gaps, address, key=lambda gap: gap.start)
+        is_inside = index and address in self.gaps[index - 1]
+        return self.gaps[index - 1] if is_inside else range(address, address)
 
     @cached_property
     def code_sections(self) -> list[Symbol]:
