@@ -99,8 +99,9 @@ def with_one_more_dword(code, reach):
     """Lengthen the padding. A branch that `reach` rules out goes by way of an island in it."""
     words = np.frombuffer(code, "<u4").tolist()
     middle = len(words) // 2
-    words.insert(middle, NOP)
-    for n, (pc, dwords) in enumerate(displacements(code).items()):
+    branches = displacements(code)
+    words.insert(middle, S_BRANCH | len(branches))  # over the islands
+    for n, (pc, dwords) in enumerate(branches.items(), 1):
         at, to = (each + (each >= middle) for each in (pc // 4, pc // 4 + 1 + dwords))
         if to - at - 1 not in reach:
             words[middle + n], to = S_BRANCH | (to - middle - n - 1) & 0xFFFF, middle + n

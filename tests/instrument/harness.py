@@ -38,7 +38,7 @@ k:
 amdhsa.version: [1, 2]
 amdhsa.kernels:
   - {{.name: k, .symbol: k.kd, .kernarg_segment_size: 8, .kernarg_segment_align: 8,
-     .group_segment_fixed_size: 0, .private_segment_fixed_size: {scratch}, .wavefront_size: 64,
+     .group_segment_fixed_size: {lds}, .private_segment_fixed_size: {scratch}, .wavefront_size: 64,
      .sgpr_count: {sgprs}, .vgpr_count: {vgprs}, .max_flat_workgroup_size: 256,
      .args: [{{.offset: 0, .size: 8, .value_kind: global_buffer, .address_space: global}}]}}
 ...
@@ -60,7 +60,7 @@ def assembled(
     """The kernel `k(uint *out)`. `sgprs` includes VCC and FLAT_SCRATCH, if it uses them."""
     more.setdefault("user_sgpr_kernarg_segment_ptr", 1)
     directives = "\n".join(f".amdhsa_{name} {value}" for name, value in more.items())
-    text = _KERNEL.format(**locals())
+    text = _KERNEL.format(**locals(), lds=more.get("group_segment_fixed_size", 0))
     options = [f"-Wl,{linker}"] if linker else []
     return gcnsim.load(built(text, ".s", f"-mcpu={target}", *options))
 

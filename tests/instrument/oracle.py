@@ -79,7 +79,7 @@ def _witnessing(original):
         return lambda context: Observer() if is_first(context) else check(context)
 
     checks = {kinds: unless_first(check) for kinds, check in CHECKS.items()}
-    with mock.patch.dict(CHECKS, checks | {("hazard", "witness"): witness}):
+    with mock.patch.dict(CHECKS, checks | {("witness",): witness}):
         yield witnesses
 
 

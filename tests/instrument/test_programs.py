@@ -109,7 +109,8 @@ def check_callers(module, tool):
 )
 def test_callees_are_counted_however_they_are_called(options):
     report = check_callers(load(CALLERS, options), "block-count")
-    assert len({block.location.partition("+")[0] for block in report.blocks if block.count}) >= 3
+    owners = {block.location.partition("+")[0] for block in report.blocks if block.count}
+    assert owners == {"calls", ".text"} if "strip" in options else len(owners) >= 3
 
 
 @pytest.mark.parametrize(

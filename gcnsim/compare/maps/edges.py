@@ -164,12 +164,12 @@ class Edges:
         The next meeting is then right, since only some of the original's instructions have one.
         """
         ours, theirs = self._ours, self._theirs
-        on_the_way = [theirs.instructions[pc] for pc in route.theirs]
+        on_the_way = {theirs.instructions[pc] for pc in route.theirs}
         skipped = {
             isa.encode(old): pc
             for pc in route.ours[:-1]
-            if (old := ours.instructions[pc]) not in on_the_way and not ours.is_jump(pc)
-            if old.semantic != "s_nop"
+            if (old := ours.instructions[pc]).semantic != "s_nop"
+            if old not in on_the_way and not ours.is_jump(pc)
         }
         for index, (pc, landing) in enumerate(pairwise(path), 2):
             if landing != pc + theirs.instructions[pc].size:

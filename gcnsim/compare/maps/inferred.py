@@ -2,7 +2,8 @@
 
 import copy
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
 
 from gcnsim.analysis.flow import path_to
 from gcnsim.analysis.registers import sgpr
@@ -12,7 +13,7 @@ from gcnsim.compare.maps.address_map import AddressMap, Change, Graphs, Route, d
 from gcnsim.compare.maps.alignment import Alignment, align
 from gcnsim.compare.maps.keys import key_of
 from gcnsim.compare.verdict import Divergence
-from gcnsim.isa import Constant
+from gcnsim.isa import Constant, Flow, Instruction
 from gcnsim.isa.processors import LANES
 
 _SCRATCH_BASES = ("private_segment_buffer", "flat_scratch_init")
@@ -90,16 +91,25 @@ class InferredMap(AddressMap):
         """Match up the instructions without a key as well, so that they count as copies."""
         ours, theirs = graphs
         for route in routes:
-            unused = route.theirs[:-1]
+            unused: defaultdict[Hashable, list[int]] = defaultdict(list)
+            for at in route.theirs[:-1]:
+                unused[_family(theirs.instructions[at])].append(at)
             for pc in reversed(route.ours[:-1]):
-                old = ours.instructions[pc]
-                fitting = [at for at in unused if self._stands_for(at, pc)]
-                same = [at for at in fitting if theirs.instructions[at] == old]
-                if fitting:
-                    unused.remove(place := (same or fitting)[-1])
+                if place := self._take_stand_in(pc, unused[_family(ours.instructions[pc])]):
                     self._keyless.setdefault(place, pc)
                 elif pc in self.alignment.missing or not self._may_be_dropped(pc, route):
                     yield Change(pc, route.theirs[-1])
+
+    def _take_stand_in(self, pc: int, places: list[int]) -> int | None:
+        """Remove the last place that has the same instruction, or else one that does its job."""
+        ours, theirs = self._graphs
+        best = None
+        for index in reversed(range(len(places))):
+            if self._stands_for(places[index], pc):
+                if theirs.instructions[places[index]] == ours.instructions[pc]:
+                    return places.pop(index)
+                best = index if best is None else best
+        return None if best is None else places.pop(best)
 
     def _stands_for(self, at: int, pc: int) -> bool:
         ours, theirs = self._graphs
@@ -139,3 +149,10 @@ class InferredMap(AddressMap):
                     case _:
                         added = 0
         return added // LANES if added <= LANES * (new.scratch_size - old.scratch_size) else 0
+
+
+def _family(instruction: Instruction) -> Hashable:
+    """Return what all that can stand for an instruction share, so that padding is not searched."""
+    if instruction.semantic == "s_nop":
+        return instruction.word
+    return instruction.semantic if instruction.flow is Flow.NEXT else None

@@ -178,10 +178,8 @@ def test_resident_waves_have_distinct_frames(threads):
     np.testing.assert_array_equal(results[:-1], np.arange(5 * 128))
 
 
-def test_missing_wave_offset_lands_in_the_first_frame():
-    with faults(
-        "aperture-violation", "(?s)in slot 1: it lands in the frame of wave slot 0.*wave 1"
-    ):
+def test_a_missing_wave_offset_is_called_that():
+    with faults("aperture-violation", "(?s)set up without the wave's offset.*wave 1"):
         many_waves(np.zeros(129, np.uint32), wave_offset=0)()
 
 
