@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 from hypothesis import Phase, assume, find, given, settings
+from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
+import instrument
 from gcnsim import isa
 from gcnsim.strategies import graphs, instructions
+from tests.support import foreign
 
 pytestmark = pytest.mark.usefixtures("quick_assembler")
 
@@ -134,3 +137,61 @@ def test_a_jump_that_lands_late_is_caught(graph):
     for pc, jump in jumps:
         late = isa.encode(jump.retarget(pc, jump.branch_target(pc) + 4))
         assert not graph.compare(graph.with_code(code[:pc] + late + code[pc + 4 :]))
+
+
+COUNT = isa.build("v_add_u32", isa.Register("v", 9), 1, isa.Register("v", 0))
+
+
+def counting(code, bypass=lambda branch: False, inserted=COUNT):
+    """Insert an instruction before each. Branches for which `bypass` holds lead past that."""
+    listing, new = [*isa.disassemble(code)], b""
+    moved = {pc: pc + 4 * n for n, (pc, _, _) in enumerate(listing)}
+    for pc, each, raw in listing:
+        new += isa.encode(inserted)
+        if each and (target := each.branch_target(pc)) is not None:
+            raw = isa.encode(each.retarget(len(new), moved[target] + 4 * bypass(each)))
+        new += raw
+    return new
+
+
+def with_a_trampoline(code):
+    """It is meant for the kernel's second instruction, but nothing leads to it."""
+    back = isa.build("s_branch", 0).retarget(len(code) + 4, isa.decode(code).size)
+    return code + isa.encode(COUNT) + isa.encode(back)
+
+
+@pytest.mark.parametrize(
+    "rewrite",
+    [
+        lambda code: counting(code, lambda branch: True),
+        lambda code: counting(code, lambda branch: True, isa.build("s_nop", 0)),
+        lambda code: counting(code, lambda branch: branch.flow is isa.Flow.BRANCH),
+        lambda code: isa.encode(isa.build("s_branch", 1)) + isa.encode(COUNT) + code,
+        with_a_trampoline,
+        lambda code: code + counting(code),
+    ],
+    ids=["bypassed", "nops", "by conditions", "hopped over", "no springboard", "copy not entered"],
+)
+def test_inserted_code_that_nothing_leads_to_is_caught(rewrite):
+    def is_caught(graph):
+        divergence = graph.compare(graph.with_code(rewrite(graph.code))).divergence
+        assert not divergence or divergence.kind == "unreached", divergence
+        return divergence
+
+    assert find(graphs(long_branches=False), is_caught, settings=UNSHRUNK)
+
+
+@settings(max_examples=25)
+@given(graphs(long_branches=False, data=True))
+def test_inserted_code_may_idle_with_its_place(graph):
+    verdict = graph.compare(graph.with_code(counting(graph.code)))
+    assert verdict.equivalent, str(verdict)
+
+
+@settings(max_examples=15)
+@given(graphs(), st.sampled_from([*foreign.STYLES]), st.integers(0, 1000))
+def test_what_real_rewriters_leave_idle_is_no_divergence(graph, style, seed):
+    ours = instrument.apply(graph.module, "branch-divergence")
+    theirs = foreign.rewrite(graph.module["k"], style, seed, argument=False).kernel.module
+    for verdict in map(graph.compare, (ours, theirs)):
+        assert verdict.equivalent, str(verdict)

@@ -1,5 +1,6 @@
 """A drawn control-flow graph, as a kernel that can be run and compared."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -7,10 +8,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from gcnsim.api.module import Module, load
-from gcnsim.compare import Verdict, compare
+from gcnsim.compare import Divergence, Verdict, compare
 from gcnsim.isa.processors import DEFAULT_TARGET
 from gcnsim.isa.registers import MOST_VGPRS, NUMBERED_SGPRS
 from gcnsim.strategies.assembly import OUTPUT_DWORDS
+from gcnsim.strategies.orphans import first_orphan
 
 _VGPRS = 8
 _KERNEL = """\
@@ -74,9 +76,23 @@ class Graph:
         return _assembled(_file(body, NUMBERED_SGPRS, MOST_VGPRS))
 
     def compare(self, rewritten: Module) -> Verdict:
-        """Run `gcnsim.compare` against a rewritten module, with the launch that `k` needs."""
+        """Run `gcnsim.compare` against a rewritten module, with the launch that `k` needs.
+
+        Inserted code that no path leads to, before a place that ran, is a divergence too.
+        """
+        original, other = self.module["k"], rewritten["k"]
         out = np.zeros(OUTPUT_DWORDS, np.uint32)
-        return compare(self.module["k"], rewritten["k"], out, grid=1, block=64)
+        verdict = compare(original, other, out, grid=1, block=64, count=True)
+        if not verdict.equivalent:
+            return verdict
+        assert verdict.other is not None
+        if not (found := first_orphan(original, other, verdict.other.counts or ())):
+            return verdict
+        orphan, place = (f"{other.code.locate(pc)} (pc {pc:#x})" for pc in found)
+        message = f"no path leads to the inserted code at {orphan}, and {place} ran without it"
+        return replace(
+            verdict, divergence=Divergence(kind="unreached", message=message, pc=found[0])
+        )
 
 
 def _file(body: str, sgprs: int, vgprs: int) -> str:
