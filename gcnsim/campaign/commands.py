@@ -79,9 +79,11 @@ def _compare(inputs: Inputs) -> Work:
     first, module = chosen_kernel(inputs.module(), request.kernel), inputs.module("other")
     namesake = first.name if first.name in module.kernels else request.kernel
     second = chosen_kernel(module, inputs.settings.get("other_kernel", namesake))
-    return lambda: outcome_of(
-        first.name, compare(first, second, *request.arguments, **request.options)
-    )
+    options = request.options | {"lockstep": inputs.settings.get("lockstep")}
+    if "map" in inputs.settings:
+        options["map"] = path = inputs.path(inputs.settings["map"])
+        inputs.depend_on(path.is_file() and path.read_bytes())
+    return lambda: outcome_of(first.name, compare(first, second, *request.arguments, **options))
 
 
 def _lint(inputs: Inputs) -> Work:
@@ -95,13 +97,9 @@ def _lint(inputs: Inputs) -> Work:
     return work
 
 
+_PAIR_KEYS: Keys = {"other": (str,), "other_kernel": (str,), "map": (str,), "lockstep": (bool,)}
 COMMANDS = (
     Command("run", _run, {**SOURCE_KEYS, **LAUNCH_KEYS}),
-    Command(
-        "compare",
-        _compare,
-        {**SOURCE_KEYS, **LAUNCH_KEYS, "other": (str,), "other_kernel": (str,)},
-        required=("file", "other"),
-    ),
+    Command("compare", _compare, {**SOURCE_KEYS, **LAUNCH_KEYS, **_PAIR_KEYS}, ("file", "other")),
     Command("lint", _lint, {**SOURCE_KEYS, "with": (list,), "ignore": (list,)}),
 )

@@ -78,6 +78,24 @@ def test_a_map_in_a_file_and_on_the_command_line(pair, record, tmp_path, encodin
     assert report["coverage"]["other"]["instructions"] == {"ran": 7, "total": 7}
 
 
+def test_a_campaign_takes_a_map_and_notices_when_that_changes(pair, record, tmp_path):
+    old, new, given = (tmp_path / name for name in ("old.hsaco", "new.hsaco", "map.json"))
+    pair.original.module.save(old)
+    pair.other.module.save(new)
+    job = {"command": "compare", "file": str(old), "other": str(new), "args": ["uint32:64"]}
+    job |= {"grid": 1, "block": 64}
+
+    def results():
+        jobs = [job | {"map": str(given)}, job | {"lockstep": False}]
+        return gcnsim.run_campaign(jobs, tmp_path / "results.jsonl", workers=1)
+
+    assert "cannot read" in results()[0]["message"]
+    given.write_text(json.dumps(shifted(record, pair)))
+    assert [each["report"]["method"] for each in results()] == ["map", "results"]
+    given.write_text("{}")
+    assert results()[0]["status"] == "refused"
+
+
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
