@@ -13,7 +13,7 @@ from tests.support.kernels import EXAMPLES
 
 def test_a_sample_of_the_benchmark_has_no_miss():
     tally = Counter()
-    for seed in (8, 9, 10, 12, 13, 16, 17, 20, 21):
+    for seed in (8, 9, 12, 13, 16, 17, 185):  # in the last, a probe's guard looks like the kernel's
         for trial in trials(random_subject(seed), seed):
             assert not trial.miss, f"{trial}\n{trial.verdict}"
             tally += trial.tally

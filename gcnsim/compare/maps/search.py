@@ -16,7 +16,7 @@ from gcnsim.compare.maps.springboards import inline_springboards
 
 # The costs of a choice, beside 1 for each instruction that it takes to be inserted.
 _GAP = 20  # for starting a run of inserted code
-_UNLIKELY = 400  # for passing a likely copy, or for taking a passed one or a probe's call
+_UNLIKELY = 400  # for passing a likely copy, or for taking what looks inserted
 _MISSING = 1000  # for doing without a copy
 _LOOKAHEAD = 4  # instructions
 _MOST_MATCHES, _MOST_PASSED = 6, 2
@@ -157,4 +157,20 @@ class CopySearch:
     def _doubt_about(self, pc: int, copy: int) -> int:
         callee, other = self._ours.callees.get(pc), self._theirs.callees.get(copy)
         is_a_probe = other is not None and not self.resembles(callee, other)
-        return _UNLIKELY * ((copy in self.passed) + is_a_probe)
+        return _UNLIKELY * ((copy in self.passed) + (is_a_probe or self._decides_nothing(pc, copy)))
+
+    def _decides_nothing(self, pc: int, branch: int) -> bool:
+        """Say whether a branch only skips or repeats inserted code, where the one at `pc` forks."""
+        ahead = {self.next_with_key(each) for each in self._ours.successors[pc]}
+        ways = self._theirs.successors[branch]
+        if len(ahead) < 2 or len(ways) < 2:
+            return False
+        keys = {self.original[each] for each in ahead if each is not None}
+
+        def only_joins(start: int, other: int) -> bool:
+            def is_stop(at: int) -> bool:
+                return at == other or self._keys[at] in keys or self.is_likely_a_copy(at)
+
+            return [*filter(is_stop, self._theirs.walk([start], is_stop))] == [other]
+
+        return only_joins(*ways) or only_joins(*reversed(ways))
