@@ -79,7 +79,7 @@ def _compare(inputs: Inputs) -> Work:
     first, module = chosen_kernel(inputs.module(), request.kernel), inputs.module("other")
     namesake = first.name if first.name in module.kernels else request.kernel
     second = chosen_kernel(module, inputs.settings.get("other_kernel", namesake))
-    options = request.options | {"lockstep": inputs.settings.get("lockstep")}
+    options: dict[str, Any] = {**request.options, "lockstep": inputs.settings.get("lockstep")}
     if "map" in inputs.settings:
         options["map"] = path = inputs.path(inputs.settings["map"])
         inputs.depend_on(path.is_file() and path.read_bytes())
