@@ -21,13 +21,13 @@ def verdict_on(
     """Compare in lockstep if that can be done, and otherwise by results, unless it is required."""
     comparison = _Comparison(given, other)
     try:
-        verdict = comparison.by_results if lockstep is False else comparison.in_lockstep(declared)
+        verdict = comparison.alone() if lockstep is False else comparison.in_lockstep(declared)
     except OutOfStep as reason:
         if lockstep:
             causes = "; ".join([str(reason), *comparison.remarks])
             raise LaunchError(f"lockstep is required, but {causes}") from None
         comparison.remarks.append(f"there is no lockstep, since {reason}")
-        verdict = comparison.by_results
+        verdict = comparison.alone()
     return replace(verdict, remarks=tuple(comparison.remarks))
 
 
@@ -35,11 +35,16 @@ class _Comparison:
     def __init__(self, given: SharedInput, other: Kernel) -> None:
         self._given, self._original, self._other = given, given.original, other
         self.remarks: list[str] = []
+        self._seeks_culprit = False  # in the results, which is not worth it beside lockstep
+
+    def alone(self) -> Verdict:
+        self._seeks_culprit = True
+        return self.by_results
 
     @cached_property
     def by_results(self) -> Verdict:
         trails = Trail(self._original), Trail(self._other)
-        verdict = compare_separately(self._given, self._other, trails)
+        verdict = compare_separately(self._given, self._other, trails, self._seeks_culprit)
         ours, theirs = (trail.coverage(trail.reachable()) for trail in trails)
         return replace(verdict, coverage=Coverage(original=ours, other=theirs))
 

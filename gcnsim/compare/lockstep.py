@@ -161,7 +161,7 @@ class Lockstep:
         return first_difference(first, second, counterparts)
 
     def _with_store(self, difference: Difference) -> Divergence:
-        (divergence, addresses, _), places = difference, self._second.launch.places
+        (divergence, addresses, *_), places = difference, self._second.launch.places
         host = addresses and host_address(self._second.memory, addresses[1])
         if not (store := host and self._candidate.stores.last_store(host)):
             return divergence

@@ -30,7 +30,9 @@ class Divergence:
     original_pc: int | None = None
     """The instruction of the original that answers to it."""
     culprit_pc: int | None = None
-    """The inserted or rewritten instruction that caused the difference."""
+    """The instruction that caused the difference. In lockstep, it was inserted or rewritten."""
+    culprit_line: str | None = None
+    """Without lockstep, the culprit's source line, such as "vadd.cl:14"."""
     register: str | None = None
     lane: int | None = None
     buffer: str | None = None

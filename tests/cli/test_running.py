@@ -116,6 +116,18 @@ def test_compare(shell):
     assert (report["equivalent"], report["divergence"]["index"]) == (False, [0])
 
 
+def test_compare_names_the_line_at_which_two_compilations_part(shell):
+    source = (EXAMPLES / "vadd.cl").read_text()
+    line = f"test.cl:{len(source.partition('+ b[i]')[0].splitlines())}"
+    Path("O0.hsaco").write_bytes(built(source, ".cl", "-O0", "-g"))
+    Path("O2.hsaco").write_bytes(built(source.replace("+ b[i]", "* b[i]"), ".cl", "-O2", "-g"))
+    command = "gcnsim compare O0.hsaco O2.hsaco -l vadd.toml"
+    found = json.loads(shell(f"{command} --json", 1))["divergence"]
+    assert found["culprit_line"] == line
+    culprit = shell(command, 1).split("culprit ")[1].splitlines()[0]
+    assert f"(pc {found['culprit_pc']:#x})  {line}  v_mul_f32" in culprit
+
+
 def test_check_reports_findings_with_status_1_and_says_what_a_clean_run_checked(shell):
     clean = shell("gcnsim run divergent.hsaco -l vadd.toml --check")
     assert all(kind in clean for kind in ("no findings", "waitcnt", "hazard", "lds-race"))

@@ -19,6 +19,7 @@ class Difference(NamedTuple):
     divergence: Divergence
     addresses: tuple[int, int] | None = None  # on each side, of the first byte that differs
     doubt: str | None = None  # why it may be harmless
+    workgroups: tuple[int, ...] = ()  # that last stored that byte, the second kernel's first
 
 
 def first_difference(

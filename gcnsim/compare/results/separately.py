@@ -11,7 +11,8 @@ from gcnsim.compare.results.failures import of_fault, with_finding
 from gcnsim.compare.results.final_state import Difference, first_difference
 from gcnsim.compare.results.findings import FindingMatcher
 from gcnsim.compare.results.heaps import has_changed_heap, has_results_in_heap, in_heap
-from gcnsim.compare.results.stores import StoreLog, host_address
+from gcnsim.compare.results.slicing.culprit import with_culprit
+from gcnsim.compare.results.stores import LastStore, StoreLog, host_address
 from gcnsim.compare.results.writes import AlteredPair, OneSided, WriteMasks, one_sided
 from gcnsim.compare.verdict import Divergence, Verdict, extended
 from gcnsim.device.reports.places import labelled
@@ -36,7 +37,7 @@ _NO_EFFECT = Divergence(
 
 
 def compare_separately(
-    given: SharedInput, other: Kernel, observers: tuple[Observer, Observer]
+    given: SharedInput, other: Kernel, observers: tuple[Observer, Observer], seeks_culprit: bool
 ) -> Verdict:
     """Compare by results. `observers` watch the run of each side that the verdict gives."""
     pair = AlteredPair(given, other, ())
@@ -53,6 +54,9 @@ def compare_separately(
 
     finding = findings.new(expected.run, actual.run.findings)
     difference = _in_results(given, pair, expected, actual)
+    if seeks_culprit and difference and difference.addresses and not difference.doubt:
+        stores = difference.addresses, difference.workgroups
+        difference = Difference(with_culprit(difference.divergence, pair, *stores))
     if not difference and (altered := [*one_sided(masks, first, pair.counterparts)]):
         difference = _in_writes(given, other, altered, expected.run)
     if difference and finding and (finding.doubt or not difference.doubt):
@@ -66,7 +70,7 @@ def compare_separately(
 
 
 def _verdict(found: Difference | None, expected: FinishedSide, actual: FinishedSide) -> Verdict:
-    divergence, _, doubt = found or (None, None, None)
+    divergence, doubt = (found.divergence, found.doubt) if found else (None, None)
     if divergence and doubt:
         divergence = extended(divergence, labelled("but", doubt))
     return Verdict(
@@ -96,7 +100,7 @@ def _in_results(
         difference, doubt = in_heap(expected.running, actual.running, pair.counterparts), _FREED
     if not difference:
         return None
-    return Difference(_with_stores(difference, pair, expected.run), doubt=doubt)
+    return _with_stores(difference, pair, expected.run)._replace(doubt=doubt)
 
 
 def _in_writes(
@@ -151,23 +155,28 @@ def _dependence_on_schedule(
     return None
 
 
-def _with_stores(difference: Difference, pair: AlteredPair, expected: Run) -> Divergence:
+def _with_stores(difference: Difference, pair: AlteredPair, expected: Run) -> Difference:
     """Run both again, watching the first byte that differs, and add the stores to it."""
     if difference.addresses is None:
-        return difference.divergence
-    here, there = difference.addresses
-    original_pc, ours = _last_store(pair.first(check=False, threads=1), here, "first", expected)
-    pc, theirs = _last_store(pair.second(check=False, threads=1), there, "second", expected)
-    return extended(difference.divergence, *ours, *theirs, pc=pc, original_pc=original_pc)
+        return difference
+    sides = pair.first(check=False, threads=1), pair.second(check=False, threads=1)
+    divergence, workgroups = difference.divergence, list[int]()
+    for side, address, label, field in zip(
+        sides, difference.addresses, ("first", "second"), ("original_pc", "pc"), strict=True
+    ):
+        places = side.launch.places
+        if store := _last_store(side, address, expected):
+            pc = {field: places.relative(store.pc)}
+            divergence = extended(divergence, *store.lines(label, places), **pc)
+            workgroups.insert(0, store.workgroup)
+        else:
+            divergence = extended(divergence, labelled(label, "stores nothing there"))
+    return difference._replace(divergence=divergence, workgroups=tuple(workgroups))
 
 
-def _last_store(
-    side: Side, address: int, label: str, expected: Run
-) -> tuple[int | None, list[str]]:
+def _last_store(side: Side, address: int, expected: Run) -> LastStore | None:
     host = host_address(side.memory, address)
     log = StoreLog(range(host, host + 1))
     with contextlib.suppress(KernelFault):  # the run that ended well may have had more threads
         side.run_alone(log, after=expected)
-    if store := log.last_store(host):
-        return side.launch.places.relative(store.pc), store.lines(label, side.launch.places)
-    return None, [labelled(label, "stores nothing there")]
+    return log.last_store(host)

@@ -50,3 +50,4 @@ class Dispatch:
     max_instructions: int  # for the whole launch
     group_budget: int  # for each workgroup
     schedule: Schedule
+    only_group: int | None = None  # the one workgroup to run, if not all

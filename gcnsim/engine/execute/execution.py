@@ -218,10 +218,11 @@ class Execution:
 
     def _new_launch(self) -> np.ndarray:
         dispatch, system = self.dispatch, self.dispatch.system_sgprs
-        resources = dispatch.resources
+        resources, only = dispatch.resources, dispatch.only_group
         return new_struct(
             LAUNCH,
-            group_count=math.prod(dispatch.groups),
+            next_group=only or 0,
+            group_count=math.prod(dispatch.groups) if only is None else only + 1,
             groups=dispatch.groups,
             block=dispatch.block,
             size=dispatch.size,

@@ -1,0 +1,1 @@
+"""Follow a wrong store back, in both kernels, to where their values part."""
