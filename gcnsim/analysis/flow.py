@@ -60,8 +60,7 @@ class FlowGraph:
         while pending:
             pc, known = pending.pop()
             if (before := self._known.get(pc)) is not None:
-                known = common(before, known)
-                if len(known) == len(before):
+                if self._spins(pc, known) or len(known := common(before, known)) == len(before):
                     continue
             self._known[pc] = known
             try:
@@ -124,6 +123,16 @@ class FlowGraph:
 
     def _decode(self, pc: int) -> Instruction:
         return decode(b"" if pc % 4 else self.fetch(pc), target=self._processor)
+
+    def _spins(self, pc: int, known: Known) -> bool:
+        """Say whether a path comes to a jump with the jump's own address, and so leads nowhere.
+
+        A long jump does that if it lands on the last instruction of another.
+        """
+        jump = self.instructions.get(pc)
+        if not jump or jump.flow is not Flow.INDIRECT_JUMP:
+            return False
+        return address_in(known, jump.operands["src0"]) == pc
 
     def _successors(self, pc: int, instruction: Instruction, known: Known) -> tuple[int, ...]:
         flow, following = instruction.flow, self._unless_off_the_end(pc + instruction.size)

@@ -73,7 +73,11 @@ class _Comparison:
             raise OutOfStep("the second kernel is not made of the original's instructions")
         trails[0].on_entry, trails[1].on_entry = found.expect, found.pair
         self._given.scratch_shift = found.scratch_shift
-        stepped = Lockstep(pair, found, trails).run()
+        stepped, paired = Lockstep(pair, found, trails).run(), 0
+        while stepped.parted and len(found.late_functions) > paired:
+            # A pointer to such a function rightly differs, which that run did not know.
+            paired = len(found.late_functions)
+            stepped = Lockstep(pair, found, trails).run()
         while stepped.parted and found.settle(stepped.parted.culprit_pc):
             # That copy may only have passed on a wrong operand. A meeting there will tell.
             again = Lockstep(pair, found, trails).run()

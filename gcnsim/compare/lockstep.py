@@ -124,7 +124,8 @@ class Lockstep:
         self._moves = moved_data(self._pair.counterparts.moves())
         self._link["moves"], self._link["move_count"] = self._moves.ctypes.data, len(self._moves)
         self._reference.unread.update(direct_transfers(self._map, self._graphs))
-        for pair in moved_functions(self._graphs, *self._pair.kernels):
+        moved = moved_functions(self._graphs, *self._pair.kernels)
+        for pair in (*moved, *self._map.late_functions):
             self._candidate.pair_addresses(*pair)
 
     def _serve(self) -> bool:

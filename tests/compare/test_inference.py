@@ -142,6 +142,16 @@ def test_a_trampoline_that_returns_to_the_wrong_place(target):
     assert_blamed(kernel(LOOP), kernel(body, trampoline), "return")
 
 
+def test_a_long_jump_back_that_lands_on_its_own_springboards_last_instruction():
+    def patched(target):
+        back = long_jump("target", f"edge: s_setpc_b64 s[20:21]\n.set target, {target}")
+        return kernel(f"{long_jump('trampoline')}back:\n{SIX}", f"trampoline:\n{SIX}\n{back}")
+
+    original = kernel(f"{SIX}\n{SIX}")
+    assert_sound(original, patched("back"))
+    assert_blamed(original, patched("back - 4"), "edge")
+
+
 def test_a_branch_may_be_inverted_around_a_long_jump_but_not_merely_inverted():
     far = f"s_cbranch_execz 1f\n{long_jump('loop')}\n1:"
     assert_sound(kernel(LOOP), kernel(LOOP.replace("s_cbranch_execnz loop", far)))
@@ -278,6 +288,20 @@ def test_calls_into_a_library(own):
     verdict = compare(original, kernel(f"{probe}{LOOP}{own}", "", library))
     assert (verdict.lockstep, verdict.divergence.register) == (True, "v2")
     assert "written twice+0x0" in verdict.divergence.message
+
+
+def test_a_pointer_to_a_moved_function_that_a_probe_hides_from_the_graph():
+    """The probe runs while the pointer is made. The function is empty, so the probe is like it."""
+    library = built(LIBRARY, ".s", "-mcpu=gfx908:xnack-")
+    probe = f"v_mov_b32 v9, v2{CALL}v_mov_b32 v2, v9"
+    call = f"s_swappc_b64 s[30:31], s[20:21]\n{SIX}\n"
+
+    def calling(inserted, between=""):
+        body = f"{long_jump('empty', inserted)}{call}{between}\n{call}{inserted}"
+        return kernel(body, "empty: s_setpc_b64 s[30:31]", library)
+
+    assert_sound(calling(""), calling(probe))
+    assert_blamed(calling(""), calling(probe, "fault: s_mov_b32 s20, 0"), "fault")
 
 
 def test_an_edit_is_judged_by_the_results_and_blamed_in_lockstep():

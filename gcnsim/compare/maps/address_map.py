@@ -40,6 +40,7 @@ class AddressMap(ABC):
     def __init__(self, base: int, fetch_original: Callable[[int], bytes]) -> None:
         self.base, self._fetch_original = base, fetch_original
         self.scratch_shift = 0  # how far the kernel's own scratch has moved up, in bytes a lane
+        self.late_functions: list[tuple[int, int]] = []  # moved entries that only a run has paired
 
     @abstractmethod
     def span_of(self, pc: int, size: int) -> Span:

@@ -46,10 +46,12 @@ class InferredMap(AddressMap):
 
     def pair(self, entry: int) -> None:
         """Find the original of such a function of the second kernel. A probe has none."""
-        if (image := self._objects.holding(entry)) and image.base != self.base:
+        if is_in_library := self._is_in_library(entry):
             self._pair_with_namesake(entry)
         before = self.alignment
         for old in dict.fromkeys(reversed(before.unpaired)):
+            if is_in_library and not self._is_in_library(old):
+                continue  # a probe has all the instructions of an empty function, but is no copy
             trial = Alignment(*map(copy.copy, vars(before).values()))
             align(self._graphs, (old, entry), self._holds, trial)
             missing = len(trial.missing | trial.lost) - len(before.missing | before.lost)
@@ -60,6 +62,8 @@ class InferredMap(AddressMap):
                     before.missing,
                 )
                 self.alignment = trial
+                if old != entry:
+                    self.late_functions.append((old, entry))
                 return
 
     def settle(self, culprit_pc: int | None) -> bool:
@@ -123,6 +127,10 @@ class InferredMap(AddressMap):
         """Say so of all that has no key, except a wait for which no other does duty."""
         is_wait = self._graphs.ours.instructions[pc].semantic == "s_waitcnt"
         return not is_wait or any(self._stands_for(at, pc) for at in route.theirs[:-1])
+
+    def _is_in_library(self, pc: int) -> bool:
+        image = self._objects.holding(pc)
+        return image is not None and image.base != self.base
 
     def _pair_with_namesake(self, entry: int) -> None:
         """Prepare for a library that both sides load, even if a probe is the first to call it."""
