@@ -111,7 +111,9 @@ def test_a_load_of_what_a_wrong_store_left_is_where_values_part_but_no_culprit()
     assert "test.cl:6  ds_read_b32" in found.message.split("parts")[1]
 
 
-@pytest.mark.parametrize(("module", "limit"), [(slices, "MOST_STEPS"), (search, "_MOST_TRIALS")])
+@pytest.mark.parametrize(
+    ("module", "limit"), [(slices, "MOST_STEPS"), (search, "_MOST_TRIALS"), (culprit, "_MOST_BYTES")]
+)
 def test_a_search_that_meets_its_limit_leaves_the_verdict_as_it_was(monkeypatch, module, limit):
     whole = compared("x ^ in", "x | in", "-g").divergence
     monkeypatch.setattr(module, limit, 0)

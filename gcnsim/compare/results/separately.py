@@ -11,7 +11,7 @@ from gcnsim.compare.results.failures import of_fault, with_finding
 from gcnsim.compare.results.final_state import Difference, first_difference
 from gcnsim.compare.results.findings import FindingMatcher
 from gcnsim.compare.results.heaps import has_changed_heap, has_results_in_heap, in_heap
-from gcnsim.compare.results.slicing.culprit import with_culprit
+from gcnsim.compare.results.slicing.culprit import can_replay, with_culprit
 from gcnsim.compare.results.stores import LastStore, StoreLog, host_address
 from gcnsim.compare.results.writes import AlteredPair, OneSided, WriteMasks, one_sided
 from gcnsim.compare.verdict import Divergence, Verdict, extended
@@ -54,6 +54,7 @@ def compare_separately(
 
     finding = findings.new(expected.run, actual.run.findings)
     difference = _in_results(given, pair, expected, actual)
+    seeks_culprit = seeks_culprit and can_replay(first.memory)
     if seeks_culprit and difference and difference.addresses and not difference.doubt:
         stores = difference.addresses, difference.workgroups
         difference = Difference(with_culprit(difference.divergence, pair, *stores))
@@ -159,11 +160,10 @@ def _with_stores(difference: Difference, pair: AlteredPair, expected: Run) -> Di
     """Run both again, watching the first byte that differs, and add the stores to it."""
     if difference.addresses is None:
         return difference
-    sides = pair.first(check=False, threads=1), pair.second(check=False, threads=1)
     divergence, workgroups = difference.divergence, list[int]()
-    for side, address, label, field in zip(
-        sides, difference.addresses, ("first", "second"), ("original_pc", "pc"), strict=True
-    ):
+    sides = (pair.first, "first", "original_pc"), (pair.second, "second", "pc")
+    for (new_side, label, field), address in zip(sides, difference.addresses, strict=True):
+        side = new_side(check=False, threads=1)
         places = side.launch.places
         if store := _last_store(side, address, expected):
             pc = {field: places.relative(store.pc)}

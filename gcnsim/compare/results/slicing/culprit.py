@@ -8,7 +8,15 @@ from gcnsim.compare.results.slicing.repair import Repair
 from gcnsim.compare.results.slicing.search import Search
 from gcnsim.compare.results.slicing.values import Likeness
 from gcnsim.compare.verdict import Divergence, extended
+from gcnsim.device.memory.buffers import Memory
 from gcnsim.device.reports.places import labelled
+
+_MOST_BYTES = 128 << 20  # of writable arrays, of which a search keeps four more copies
+
+
+def can_replay(memory: Memory) -> bool:
+    """Say whether a launch's memory can be copied and restored as often as a search needs."""
+    return sum(each.size for each in memory.user_buffers if each.writable) <= _MOST_BYTES
 
 
 def with_culprit(
