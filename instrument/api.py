@@ -8,7 +8,7 @@ from types import MappingProxyType
 import numpy as np
 
 from gcnsim import CodeObjectError, Kernel, Module, Run
-from gcnsim.codeobject.instrumentation import HOST_LOG, HOST_LOG_WORDS
+from gcnsim.codeobject.instrumentation import CUT_SHORT, HOST_LOG, HOST_LOG_WORDS
 from gcnsim.codeobject.names import resolve_name
 from instrument.footprint import Footprint, footprint_of
 from instrument.kernel_code import MISSED_CALLS
@@ -57,7 +57,8 @@ def report(kernel: Kernel, run: Run, tool: str | Tool | None = None) -> Report:
         log = run.host_logs.get(record.variables[HOST_LOG].symbol, log)
     with _as_bad_note(kernel, name):
         (missed,) = map(int, variables.pop(MISSED_CALLS, [0]))
-    results = Results(name, kernel.name, record.facts, variables, log, missed)
+        (cut_short,) = map(int, variables.pop(CUT_SHORT, [0]))
+    results = Results(name, kernel.name, record.facts, variables, log, missed, cut_short)
     if isinstance(tool, Tool):
         return tool.report(results)
     with _as_bad_note(kernel, name):

@@ -1,11 +1,14 @@
 """Builds listings: machine code whose size is known, while the addresses in it are not yet."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 from gcnsim import isa
-from gcnsim.isa import Constant, Register
+from gcnsim.analysis import registers
+from gcnsim.analysis.registers import RegisterEffects, RegisterSet
+from gcnsim.isa import Constant, Instruction, Register, Unit
 from gcnsim.isa.processors import DEFAULT_PROCESSOR, PROCESSORS
 
 # Inserted code is assembled for the default processor, so it suits only those of that one's family.
@@ -29,6 +32,10 @@ class CodeLabel(NamedTuple):
     pc: int
     purpose: object = None  # None for the start of the block at `pc`
 
+    @property
+    def is_entry(self) -> bool:
+        return self.purpose == "entry"
+
 
 # An int is an address in the original, where nothing moves.
 Destination = DataLabel | CodeLabel | int
@@ -47,18 +54,95 @@ class Fixup(NamedTuple):
         return (resolve(self.end) - start >> 32 * self.is_high & 0xFFFF_FFFF).to_bytes(4, "little")
 
 
-Listing = list[bytes | Fixup]
+class Skip(NamedTuple):
+    """A conditional branch, and the code that it skips when taken."""
+
+    branch: str
+    listing: "Listing"
+
+
+class Verbatim(NamedTuple):
+    """A user's own code with no branch. The waits and wait states within it are its own affair."""
+
+    code: bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Enclosed:
+    """Code into which nothing can be put: a call, or code with branches of its own."""
+
+    listing: "Listing"
+    instructions: Collection[Instruction]  # all that may run, those of callees too
+    clobbered: RegisterSet = 0  # which it may write without naming them
+
+    @cached_property
+    def effects(self) -> RegisterEffects:
+        reads, writes = registers.combined(map(_effects, self.instructions))
+        return RegisterEffects(reads, writes | self.clobbered)
+
+
+Item = bytes | Fixup | Skip | Verbatim | Enclosed
+Listing = list[Item]
 
 
 def size_of(listing: Listing) -> int:
-    return sum(len(part) if isinstance(part, bytes) else 4 for part in listing)
+    return sum(len(part) if isinstance(part, bytes) else 4 for part in _flattened(listing))
 
 
 def encode(listing: Listing, pc: int, resolve: Resolver) -> bytes:
     code = bytearray()
-    for part in listing:
+    for part in _flattened(listing):
         code += part if isinstance(part, bytes) else part.encode(pc + len(code), resolve)
     return bytes(code)
+
+
+def _flattened(listing: Listing) -> Iterator[bytes | Fixup]:
+    for part in listing:
+        if isinstance(part, bytes | Fixup):
+            yield part
+        elif isinstance(part, Verbatim):
+            yield part.code
+        else:
+            yield op(part.branch, size_of(part.listing) // 4) if isinstance(part, Skip) else b""
+            yield from _flattened(part.listing)
+
+
+def effects_of(listing: Listing) -> RegisterEffects:
+    """Return what a listing reads and writes. Vector instructions count as reading MODE."""
+    reads = writes = 0
+    for part in listing:
+        match part:
+            case bytes(code) | Verbatim(code):
+                found = _effects_of_code(code)
+            case Skip(branch, skipped):
+                found = effects_of([op(branch, 0), *skipped])
+            case Enclosed():
+                found = part.effects
+            case _:
+                continue
+        reads, writes = reads | found.reads, writes | found.writes
+    return RegisterEffects(reads, writes)
+
+
+@lru_cache(1 << 16)
+def instructions_in(code: bytes) -> list[tuple[Instruction, bytes]]:
+    """Split code into instructions, with their bytes. The last may be waiting for a `Fixup`."""
+    found, offset = [], 0
+    while offset < len(code):
+        instruction = isa.decode(code + bytes(4), offset, DEFAULT_PROCESSOR.name)
+        found.append((instruction, code[offset : offset + instruction.size]))
+        offset += instruction.size
+    return found
+
+
+@lru_cache(1 << 16)
+def _effects_of_code(code: bytes) -> RegisterEffects:
+    return registers.combined(_effects(instruction) for instruction, _ in instructions_in(code))
+
+
+def _effects(instruction: Instruction) -> RegisterEffects:
+    reads, writes = registers.effects(instruction)
+    return RegisterEffects(reads | registers.MODE * (instruction.unit not in Unit.SCALAR), writes)
 
 
 @lru_cache(1 << 16)
@@ -73,14 +157,6 @@ def before_literal(mnemonic: str, *operands: Operand) -> bytes:
 
 
 WAIT_FOR_SCALARS = op("s_waitcnt", 0xC07F)  # lgkmcnt(0), with the others at their highest
-WAIT_FOR_ALL = op("s_waitcnt", 0x0070)  # vmcnt(0) lgkmcnt(0)
-
-
-# No hazard needs more than 5 wait states, or 18 between an MFMA and a move of its result.
-TWO_WAIT_STATES = op("s_nop", 1)
-SETTLE: Listing = [op("s_nop", 4)]
-SETTLE_MFMA: Listing = [op("s_nop", 15), op("s_nop", 1)]
-
 ALL_LANES_ON = op("s_mov_b64", isa.EXEC, -1)
 
 
@@ -94,11 +170,6 @@ class Layer(NamedTuple):
 def nested(layers: Sequence[Layer], body: Listing) -> Listing:
     entering = [part for layer in layers for part in layer.enter]
     return [*entering, *body, *(part for layer in reversed(layers) for part in layer.leave)]
-
-
-def skipping(branch: str, listing: Listing) -> Listing:
-    """Put a branch before `listing` that skips it when taken."""
-    return [op(branch, size_of(listing) // 4), *listing]
 
 
 def load_address(pair: Register, destination: Destination, keep_scc: bool = False) -> Listing:
@@ -134,6 +205,10 @@ def _addition(keep_scc: bool) -> str:
 def _scc_from(low: Register) -> bytes:
     """Restore SCC after it was carried into a sum of even numbers, whose lowest bit it became."""
     return op("s_bitcmp1_b32", low, 0) + op("s_bitset0_b32", low, 0)
+
+
+def scalar_move(to: Register, source: Operand) -> bytes:
+    return op(f"s_mov_b{32 * to.count}", to, source)
 
 
 def save_scc(register: Register) -> bytes:

@@ -1,7 +1,7 @@
 """The view of one kernel that a tool inspects and inserts snippets into."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,11 +11,13 @@ import numpy.typing as npt
 from gcnsim.analysis.call_graph import CallGraph
 from gcnsim.analysis.errors import Refusal
 from gcnsim.analysis.graph import Block, Edge, Function, Loop, Point, Step, When
+from gcnsim.analysis.liveness import Place
 from gcnsim.codeobject import CodeObject, KernelInfo
-from gcnsim.codeobject.instrumentation import HOST_LOG
+from gcnsim.codeobject.instrumentation import CUT_SHORT, HOST_LOG
 from gcnsim.errors import CodeObjectError
-from gcnsim.isa import Flow
-from instrument.snippets.kinds import Snippet
+from gcnsim.isa import EXEC, Flow, Instruction, Register
+from instrument.snippets.bodies import Body, body_of
+from instrument.snippets.kinds import Count, Snippet, source_of
 from instrument.snippets.values import Address, Variable, WaveVariable, array_shape
 
 MISSED_CALLS = "missed_calls"  # a variable of each kernel that calls through pointers
@@ -31,6 +33,7 @@ class Plan:
     graph: CallGraph
     snippets: dict[Point, list[Snippet]] = field(default_factory=dict)
     variables: dict[str, Variable] = field(default_factory=dict)
+    replacements: dict[Place, Body] = field(default_factory=dict)
     wave_variables: int = 0
 
     def reserved_variable(self, name: str) -> Variable:
@@ -75,7 +78,7 @@ class KernelCode:
         """Declare an array in device memory. A `shared` one serves all kernels of the object."""
         if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
             raise CodeObjectError(f"a variable's name is an identifier, and cannot be {name!r}")
-        if name in (HOST_LOG, MISSED_CALLS):
+        if name in (CUT_SHORT, HOST_LOG, MISSED_CALLS):
             raise CodeObjectError(f"the name {name} is reserved")
         if name in self._plan.variables:
             raise CodeObjectError(f"{self.name} already has a variable {name}")
@@ -108,9 +111,54 @@ class KernelCode:
         for each in self._resolved(point):
             self._plan.snippets.setdefault(each, []).extend(snippets)
 
+    def replace(self, step: Step, instructions: str | Iterable[Instruction] | None = None) -> None:
+        """Put assembly text, instructions or nothing in a step's place. What they write stays."""
+        if not isinstance(step, Step):
+            raise CodeObjectError(f"replace takes a step, not a {type(step).__name__}")
+        pc, old, function = step
+        if self._steps_by_place.get((function, pc)) != step:
+            raise Refusal("a step belongs to another kernel", pc)
+        if not self.can_change(step):
+            raise Refusal(f"{old} is a jump or a call, or finds the target of one", pc)
+        if (function, pc) in self._plan.replacements:
+            raise Refusal(f"{old} has already been replaced", pc)
+        source = source_of(instructions or ())
+        self._plan.replacements[function, pc] = body_of(source, str(self._plan.code.target))
+
+    def can_change(self, step: Step) -> bool:
+        """Say whether a step can be replaced, and whether a change to its result would count.
+
+        Jumps and calls are made anew, and go straight to the target that the kernel computed.
+        """
+        return step.instruction.flow in (Flow.NEXT, Flow.BRANCH) and step not in self._for_targets
+
+    @cached_property
+    def _for_targets(self) -> set[Step]:
+        found = set()
+        for function in self.functions:
+            for block in function.blocks:
+                wanted: frozenset[Register] = frozenset()
+                for step in reversed(block.steps):
+                    reads, writes = step.instruction.reads, step.instruction.writes
+                    is_jump = step is block.steps[-1] and block.fallthrough is None and block.target
+                    if is_jump or function.callees.get(step.pc):
+                        wanted = reads
+                    elif wanted & writes:
+                        found.add(step)
+                        wanted = wanted - writes | reads
+        return found
+
+    @cached_property
+    def _steps_by_place(self) -> dict[Place, Step]:
+        return {(step.function, step.pc): step for step in self.steps}
+
     def _check(self, snippet: Snippet, point: Point) -> None:
         if not isinstance(snippet, Snippet):
             raise CodeObjectError(f"a snippet is a Count, a Call or a Code, not {snippet!r}")
+        if isinstance(snippet, Count) and snippet.amount == "divergence":
+            step = self._steps_by_place.get((point.function, point.pc))
+            if not step or step.after != point or step.instruction.writes.isdisjoint(EXEC.dwords()):
+                raise Refusal("divergence is counted only after a write to EXEC", point.pc)
         for value in snippet.values:
             if isinstance(value, Address) and value.step.before != point:
                 raise Refusal("an Address is known only before its own instruction", value.step.pc)

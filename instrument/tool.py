@@ -3,7 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from textwrap import indent
 from typing import Any, Self
 
@@ -25,6 +25,7 @@ class Results:
     variables: Mapping[str, np.ndarray]  # the tool's own by name, and its probes' as bytes
     host_log: np.ndarray  # the seven words of each call that the host got in this run, oldest first
     missed_calls: int
+    cut_short: int = 0
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,12 @@ class Report:
     tool: str
     kernel: str
     missed_calls: int  # how often waves called code that is not instrumented
+    cut_short: int = field(default=0, kw_only=True)  # launches that ended before all had counted
 
     @classmethod
     def of(cls, results: Results, *fields: Any) -> Self:
-        return cls(results.tool, results.kernel, results.missed_calls, *fields)
+        common = results.tool, results.kernel, results.missed_calls
+        return cls(*common, *fields, cut_short=results.cut_short)
 
     def short(self, location: str) -> str:
         """Shorten a location to "+0x2c" in the kernel, or to "helper+0x10" in a function."""
@@ -61,6 +64,9 @@ class Report:
             lines.append(indent(table, "  "))
         if self.missed_calls:
             lines.append(f"{self.missed_calls:,} calls went to code that is not instrumented.")
+        if self.cut_short:
+            launches = f"{self.cut_short:,} launch{'es' * (self.cut_short > 1)}"
+            lines.append(f"The counts are too low: a fault or an interrupt cut {launches} short.")
         return "\n".join(lines)
 
 

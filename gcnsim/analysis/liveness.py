@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, auto
 from functools import lru_cache
+from operator import or_
 from typing import NamedTuple
 
 from gcnsim.analysis import registers
@@ -51,6 +52,17 @@ class _Transfer(NamedTuple):
         return self.reads | live & ~self.kills
 
 
+class Edit(NamedTuple):
+    """What a rewriter's code does just before an instruction, or in its place."""
+
+    reads: RegisterSet = 0
+    changes_exec: bool = False
+    replaces: bool = False
+
+    def __or__(self, other: "Edit") -> "Edit":
+        return Edit(*map(or_, self, other))
+
+
 class _FlowNode(NamedTuple):
     """A node of the data-flow graph: a block, or its part up to or after a call."""
 
@@ -62,7 +74,6 @@ class Liveness:
     """The live registers before each instruction of a call graph.
 
     An access indexed by M0 may read any of `indexable`, and an unknown callee any of `foreign`.
-    `extra_reads` adds reads before instructions, such as those of inserted code.
     """
 
     def __init__(
@@ -70,9 +81,9 @@ class Liveness:
         graph: CallGraph,
         indexable: RegisterSet,
         foreign: RegisterSet,
-        extra_reads: Mapping[Place, RegisterSet],
+        edits: Mapping[Place, Edit],
     ) -> None:
-        self._graph, self._extra_reads = graph, extra_reads
+        self._graph, self._edits = graph, edits
         self._indexable, self._foreign = indexable, foreign
         self._may_skip = _may_set_mode_bit(graph, _VSKIP_BIT, "s_setvskip")
         self._may_index = _may_set_mode_bit(graph, _GPR_INDEXING_BIT, "s_set_gpr_idx_on")
@@ -82,9 +93,15 @@ class Liveness:
             for block in function.blocks:
                 self._split(function, block)
         self._live: dict[Place, int] = defaultdict(int)
-        self._live.update((place, _in_all_lanes(reads)) for place, reads in extra_reads.items())
+        self._live.update((place, _in_all_lanes(reads)) for place, (reads, *_) in edits.items())
         self._solve()
         self._is_detailed = False
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether each instruction runs as written: none is skipped, and M0 displaces nothing."""
+        is_indexed = any(each.indexed for each in self._graph.instructions)
+        return not (self._may_skip or self._may_index or is_indexed)
 
     def before(self, function: int, pc: int) -> RegisterSet:
         """Return the registers that are live in any lane before an instruction."""
@@ -160,7 +177,13 @@ class Liveness:
     def _transfer(self, step: Step) -> _Transfer:
         instruction = step.instruction
         transfer = _plain_transfer(instruction)
-        unusual = self._extra_reads.get((step.function, step.pc), 0)
+        unusual = 0
+        if edit := self._edits.get((step.function, step.pc)):
+            unusual = edit.reads
+            if edit.changes_exec:
+                transfer = _Transfer(_in_all_lanes(transfer.reads), 0, _Exec.CHANGES)
+            elif edit.replaces:
+                transfer = transfer._replace(kills=0)
         if instruction.indexed:
             unusual |= self._indexable & registers.NUMBERED
         if self._may_index and instruction.unit in Unit.VECTOR:
@@ -172,6 +195,12 @@ class Liveness:
         return transfer
 
 
+def crosses_lanes(instruction: Instruction) -> bool:
+    """Say whether an instruction may read or write lanes that are not active."""
+    is_dpp = "dpp_ctrl" in instruction.modifiers
+    return bool(is_dpp or instruction.matrix or instruction.traits & _ACROSS_LANES)
+
+
 def _in_all_lanes(live: int) -> int:
     return live | (live & VECTORS) << _INACTIVE
 
@@ -179,10 +208,8 @@ def _in_all_lanes(live: int) -> int:
 @lru_cache(1 << 16)
 def _plain_transfer(instruction: Instruction) -> _Transfer:
     reads, writes = registers.effects(instruction)
-    if "dpp_ctrl" in instruction.modifiers:
-        reads = _in_all_lanes(reads | writes & VECTORS)
-    elif instruction.matrix or instruction.traits & _ACROSS_LANES:
-        reads = _in_all_lanes(reads)
+    if crosses_lanes(instruction):
+        reads = _in_all_lanes(reads | writes & VECTORS * ("dpp_ctrl" in instruction.modifiers))
     if not writes & registers.EXEC:
         return _Transfer(reads, writes)
     return _Transfer(reads, writes, _Exec.NARROWS if _narrows(instruction) else _Exec.CHANGES)

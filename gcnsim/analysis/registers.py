@@ -48,6 +48,23 @@ def extent(registers: RegisterSet, file: str) -> int:
     return ((registers & first(_SIZES[file], file)) >> _FIRST_BITS[file]).bit_length()
 
 
+def first_tuple(registers: RegisterSet, count: int) -> Register | None:
+    """Find the lowest `count` SGPRs or VGPRs in a row, aligned as an operand must be."""
+    starts = registers
+    for offset in range(1, count):
+        starts &= registers >> offset
+    for start in members(starts & (NUMBERED | VGPRS)):
+        if start.file == "v" or start.index % min(count, 4) == 0:
+            return Register(start.file, start.index, count)
+    return None
+
+
+def pairs_in(registers: RegisterSet) -> Iterator[Register]:
+    """List the aligned pairs of SGPRs that a set has whole, with VCC last."""
+    for low in members(registers & registers >> 1 & _LOW_HALVES):
+        yield Register(low.file, low.index, 2)
+
+
 def union(sets: Iterable[RegisterSet]) -> RegisterSet:
     return reduce(or_, sets, 0)
 
@@ -57,6 +74,7 @@ NUMBERED, FLAT_SCRATCH, XNACK_MASK, VCC, EXEC, M0, SCC, MODE, VGPRS, AGPRS = (
 )
 VECTORS = VGPRS | AGPRS
 SCALAR_DATA = NUMBERED | FLAT_SCRATCH | VCC | M0  # s_mov_b32 copies these with no other effect
+_LOW_HALVES = set_of(*(Register("s", n) for n in range(0, NUMBERED_SGPRS, 2)), Register("vcc"))
 
 
 class RegisterEffects(NamedTuple):

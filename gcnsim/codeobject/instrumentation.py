@@ -8,12 +8,14 @@ import reprlib
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, count, takewhile
 from operator import itemgetter
 from typing import Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 from gcnsim.codeobject.codeobject import CodeObject
 from gcnsim.codeobject.record import Record
+from gcnsim.codeobject.symbols import Symbol
 from gcnsim.errors import CodeObjectError
 
 OWNER, TYPE = b"gcnsim", 0x494E5354
@@ -21,6 +23,7 @@ VERSION = 1
 ANY_KERNEL = ""
 HOST_LOG = "host_log"  # ends the name of the variable in which the host logs a kernel's calls
 HOST_LOG_WORDS = 7  # the words that each such call passes
+CUT_SHORT = "cut_short"  # ends the name of the variable that counts a kernel's unfinished launches
 
 
 class Span(NamedTuple):
@@ -99,6 +102,13 @@ def kernel_records(code: CodeObject) -> _Records:
                     records.setdefault(name, []).append((document.get("tool", str, ""), record))
         _RECORDS[code] = records
     return _RECORDS[code]
+
+
+def reserved_variables(code: CodeObject, kernel: str, name: str) -> Iterator[Symbol]:
+    """List the variable of that name which each of a kernel's tools has. A second's ends in .2."""
+    stem = f"{kernel}.{name}"
+    names = chain([stem], (f"{stem}.{n}" for n in count(2)))
+    return map(code.symbols.__getitem__, takewhile(code.symbols.__contains__, names))
 
 
 def kernel_map(kernel: NoteRecord) -> KernelMap:

@@ -3,12 +3,15 @@
 import contextlib
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from gcnsim.check.allocator.calls import AllocatorCalls
 from gcnsim.check.context import CheckContext, LaunchFacts
 from gcnsim.check.log import Log
+from gcnsim.codeobject.instrumentation import CUT_SHORT, reserved_variables
 from gcnsim.codeobject.names import short_name
 from gcnsim.device.abi import Abi
 from gcnsim.device.counts import InstructionCounter
@@ -118,7 +121,7 @@ class RunningDispatch:
         """Run an execution of `dispatch` to its end. The debugger and lockstep bring their own."""
         launch, kernel = self.launch, self.launch.kernel
         report = HostFaultReport(kernel.info.name, execution.dispatch, launch.places, self.memory)
-        with self._afterwards:
+        with self._afterwards, self._noting_if_cut_short():
             try:
                 instructions = execute(execution, self.host, report)
             except KernelFault as fault:
@@ -146,6 +149,19 @@ class RunningDispatch:
             ignored=findings.ignored,
             checked=kinds,
         )
+
+    @contextlib.contextmanager
+    def _noting_if_cut_short(self) -> Iterator[None]:
+        """Tell a kernel's tools of a launch whose waves did not all add up their counts."""
+        try:
+            yield
+        except BaseException:
+            image, name = self.launch.kernel.image, self.launch.kernel.info.name
+            for symbol in reserved_variables(image.code, name, CUT_SHORT):
+                view = self.memory.view(image.base + symbol.address, 8)
+                if view is not None and view.flags.writeable:
+                    view.view(np.uint64)[0] += 1
+            raise
 
     @float_environment()
     def _run_timed(self) -> Run:

@@ -42,6 +42,10 @@ class WaitCounters(NamedTuple):
         """Return the vmcnt and lgkmcnt of an s_waitcnt."""
         return self.vmcnt.get(simm16), self.lgkmcnt.get(simm16)
 
+    def operand(self, vmcnt: int, lgkmcnt: int) -> int:
+        """Return the operand of an s_waitcnt that waits for these counts, and for no export."""
+        return self.vmcnt.put(vmcnt) | self.expcnt.mask | self.lgkmcnt.put(lgkmcnt)
+
     @property
     def limits(self) -> tuple[int, int]:
         """The highest vmcnt and lgkmcnt. A count at its limit waits for nothing."""

@@ -27,23 +27,19 @@ from gcnsim.rules.shortfalls import (
 )
 from gcnsim.rules.vccz import explain_vccz
 from gcnsim.rules.waits import (
-    LGKM_LIMIT,
+    FIRST_COUNTS,
+    NO_WAIT,
     VM_LIMIT,
     EarlyUse,
     Queue,
+    after_access,
+    after_wait,
     explain_waitcnt,
     lands_before,
 )
 
 _IDLE = -1  # stands for the address of a wait state that a fix adds
-_NO_WAIT = VM_LIMIT, LGKM_LIMIT
 _VERBS = {"load": ("reads", "read"), "store": ("writes", "wrote"), "atomic": ("updates", "updated")}
-_FIRST_WAITS = {
-    Queue.MEMORY: (0, LGKM_LIMIT),
-    Queue.FLAT: (0, 0),
-    Queue.LDS: (VM_LIMIT, 0),
-    Queue.SCALAR: (VM_LIMIT, 0),
-}
 
 
 class Fixes:
@@ -55,7 +51,7 @@ class Fixes:
         self.fresh_vccz: set[int] = set()
 
     def wait(self, pc: int, vm: int, lgkm: int) -> None:
-        earlier = self.waits.get(pc, _NO_WAIT)
+        earlier = self.waits.get(pc, NO_WAIT)
         self.waits[pc] = min(vm, earlier[0]), min(lgkm, earlier[1])
 
     def pad(self, pc: int, wait_states: int) -> None:
@@ -90,22 +86,18 @@ class LoadWatch(EffectWatch):
     def __init__(self, routes: Routes, fixes: Fixes, origin: int) -> None:
         super().__init__(routes, fixes, origin)
         self._facts, self._waits, self._load = routes.facts, fixes.waits, routes.facts[origin]
-        self.start = _FIRST_WAITS[self._load.queue]
+        self.start = FIRST_COUNTS[self._load.queue]
 
     def visit(self, state: tuple[int, int], pc: int) -> tuple[Hashable, Suspect | None]:
         facts, load, suspect = self._facts[pc], self._load, None
         if counts := facts.counts or self._waits.get(pc):
-            vm, lgkm = state
-            state = VM_LIMIT if counts[0] <= vm else vm, LGKM_LIMIT if counts[1] <= lgkm else lgkm
-            if state == _NO_WAIT:
+            state = after_wait(state, counts)
+            if state == NO_WAIT:
                 return None, None
         if load.writes & facts.reads or load.writes & facts.writes:
             suspect = self._suspect(state, pc)
-        if facts.queue is Queue.MEMORY:
-            state = min(state[0] + 1, VM_LIMIT), state[1]
-        elif facts.queue is Queue.LDS and load.queue is not Queue.SCALAR:
-            state = state[0], min(state[1] + 1, LGKM_LIMIT)
-        return None if state == _NO_WAIT else state, suspect
+        state = after_access(state, load.queue, facts.queue)
+        return None if state == NO_WAIT else state, suspect
 
     def _suspect(self, state: tuple[int, int], pc: int) -> Suspect | None:
         routes, facts, load = self.routes, self._facts[pc], self._load
@@ -137,7 +129,7 @@ class BarrierWatch(EffectWatch):
         (lgkm, barrier), facts = state, self.routes.facts[pc]
         if barrier is not None:
             return None if facts.is_barrier else state, self._suspect(barrier, pc)
-        counts = facts.counts or self.fixes.waits.get(pc, _NO_WAIT)
+        counts = facts.counts or self.fixes.waits.get(pc, NO_WAIT)
         if counts[1] <= lgkm:
             return None, None
         return (0, pc) if facts.is_barrier else (lgkm + (facts.queue is Queue.LDS), None), None

@@ -40,6 +40,31 @@ _QUEUES = {
 }
 
 
+Counts = tuple[int, int]  # the highest vmcnt and lgkmcnt that prove a load finished
+NO_WAIT = VM_LIMIT, LGKM_LIMIT
+FIRST_COUNTS = {  # just after a load
+    Queue.MEMORY: (0, LGKM_LIMIT),
+    Queue.FLAT: (0, 0),
+    Queue.LDS: (VM_LIMIT, 0),
+    Queue.SCALAR: (VM_LIMIT, 0),
+}
+
+
+def after_wait(counts: Counts, waited: Counts) -> Counts:
+    vm, lgkm = counts
+    return VM_LIMIT if waited[0] <= vm else vm, LGKM_LIMIT if waited[1] <= lgkm else lgkm
+
+
+def after_access(counts: Counts, load: Queue, access: Queue) -> Counts:
+    """Raise a load's counts for a later access, if that cannot overtake it."""
+    vm, lgkm = counts
+    if access is Queue.MEMORY:
+        return min(vm + 1, VM_LIMIT), lgkm
+    if access is Queue.LDS and load is not Queue.SCALAR:
+        return vm, min(lgkm + 1, LGKM_LIMIT)
+    return counts
+
+
 class SlotUse(NamedTuple):
     """The slots that an instruction reads and writes."""
 

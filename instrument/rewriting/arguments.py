@@ -7,20 +7,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gcnsim import isa
 from gcnsim.analysis import registers
 from gcnsim.analysis.registers import RegisterSet, members, set_of, vgpr
 from gcnsim.errors import CodeObjectError
-from gcnsim.isa import Register
-from instrument.assembly import Listing, load_address, op
+from gcnsim.isa import Constant, Register
+from gcnsim.isa.registers import SOURCES
+from instrument.assembly import Listing, load_address, op, save_scc, scalar_move
 from instrument.rewriting import frame
 from instrument.rewriting.memory_addresses import AddressCalculation, registers_of
 from instrument.rewriting.trampolines import Trampoline
 from instrument.snippets import context
+from instrument.snippets.kinds import Lanes
 from instrument.snippets.signatures import Parameter
 from instrument.snippets.values import Address, Argument, Captured, Number, Variable, WaveVariable
 
+_Known = Number | Constant  # before the kernel runs
 _FLOAT_CODES = {2: "<e", 4: "<f", 8: "<d"}
 _READABLE = registers.SCALAR_DATA | registers.VECTORS | registers.EXEC | registers.SCC
+_ONLY_OPERANDS = {*SOURCES, "null", "ttmp", "xnack_mask"}  # a kernel reads these, but has none
+_BEHIND = {"scc": isa.SCC, "vccz": isa.VCC, "execz": isa.EXEC, "lds_direct": isa.M0}
 
 
 class PassedArgument(NamedTuple):
@@ -33,7 +39,9 @@ class PassedArgument(NamedTuple):
     def reads(self) -> RegisterSet:
         if isinstance(self.value, Address):
             return registers_of(self.value)
-        return set_of(self.value) if isinstance(self.value, Register) else 0
+        if isinstance(self.value, Register):
+            return set_of(_BEHIND.get(self.value.file, self.value))
+        return 0
 
 
 def lay_out(
@@ -47,7 +55,7 @@ def lay_out(
         try:
             own = _parameter_for(argument)
             parameter = parameters[position] if parameters else own
-            value = _bits(argument, parameter) if isinstance(argument, Number) else argument
+            value = _bits(argument, parameter) if isinstance(argument, _Known) else argument
             if not isinstance(value, bytes):
                 _check_fit(argument, own, parameter)
         except ValueError as error:
@@ -66,8 +74,12 @@ def _parameter_for(argument: object) -> Parameter:
             return Parameter(argument.nbytes, is_float=kind == "f", is_signed=kind == "i")
         case int() | float():
             return Parameter(4, isinstance(argument, float))
-        case Register() if (set_of(argument) & _READABLE).bit_count() == argument.count:
-            return Parameter(4 * argument.count)
+        case Constant(bits):
+            return Parameter(8 if bits >> 32 else 4)
+        case Register(file, _, count) if (
+            file in _ONLY_OPERANDS or (set_of(argument) & _READABLE).bit_count() == count
+        ):
+            return Parameter(4 * count)
         case Captured():
             return Parameter(8 if argument is Captured.KERNARG else 4)
         case Variable() | WaveVariable() | Address():
@@ -84,7 +96,9 @@ def _check_fit(argument: object, own: Parameter, parameter: Parameter) -> None:
         raise ValueError(f"is a float of {parameter.size} bytes, which {argument} is not")
 
 
-def _bits(number: Number, parameter: Parameter) -> bytes:
+def _bits(number: _Known, parameter: Parameter) -> bytes:
+    if isinstance(number, Constant):  # like a register, it is passed as its bits
+        return _bits(number.bits, parameter._replace(is_float=False))
     size, is_integer = parameter.size, isinstance(number, int | np.integer)
     try:
         if parameter.is_float:
@@ -103,29 +117,27 @@ def _bits(number: Number, parameter: Parameter) -> bytes:
 class ArgumentLoader:
     """Generates the code that puts each argument into its VGPRs."""
 
-    def __init__(self, trampoline: Trampoline, passed: Sequence[PassedArgument]) -> None:
-        self._trampoline, self._passed = trampoline, passed
+    def __init__(self, trampoline: Trampoline, passed: Sequence[PassedArgument], lanes: Lanes):
+        self._trampoline, self._lanes = trampoline, lanes
+        self._passed = [each for each in passed if each.value != each.place]
         self._loads: list[frame.Move] = []
-        places = [each.place for each in passed]
-        trampoline.reserve(*places)
+        trampoline.reserve(*(each.place for each in passed))
         # An argument may come from a register that an earlier one is put into.
-        in_the_way = set_of(*places) & registers.union(each.reads for each in passed)
-        self._copies = {register: trampoline.vgpr() for register in members(in_the_way)}
+        places = set_of(*(each.place for each in self._passed))
+        in_the_way = places & registers.union(each.reads for each in self._passed)
+        self._copies = {register: trampoline.lend("v") for register in members(in_the_way)}
 
-    def listing(self, *later: Listing) -> Listing:
-        """Load the arguments, and then run the `later` listings, which may use `scalars`."""
+    def emit(self, then: Listing) -> None:
+        """Load the arguments, and `then` run code that may use `scalars`."""
         values = [part for each in self._passed for part in self._evaluate(*each)]
-        return [
-            *(op("v_mov_b32", copy, register) for register, copy in self._copies.items()),
-            *self._trampoline.load(self._loads),
-            *values,
-            *(part for listing in later for part in listing),
-        ]
+        copies = [op("v_mov_b32", copy, register) for register, copy in self._copies.items()]
+        loads = self._trampoline.load(self._loads)
+        self._trampoline.run([*copies, *loads, *values, *then], self._lanes)
 
     @cached_property
     def scalars(self) -> Register:
         """A VGPR that is loaded with the row of captured scalars."""
-        return self.loaded(self._trampoline.vgpr(), frame.CONTEXT)
+        return self.loaded(self._trampoline.lend("v"), frame.CONTEXT)
 
     def loaded(self, register: Register, offset: int) -> Register:
         self._loads.append((register, offset))
@@ -133,10 +145,10 @@ class ArgumentLoader:
 
     @cached_property
     def _pair(self) -> Register:
-        return self._trampoline.pair()
+        return self._trampoline.lend("s", 2)
 
     def _current(self, dword: Register) -> Register:
-        if dword.file == "exec":
+        if dword.file == "exec" and self._lanes != "active":
             return self._trampoline.saved_exec.dwords()[dword.index]
         return self._trampoline.saved_scc if dword.file == "scc" else self._copies.get(dword, dword)
 
@@ -144,12 +156,16 @@ class ArgumentLoader:
         if isinstance(value, Address):
             result = vgpr(place.index, 2)
             return AddressCalculation(self._trampoline, self._current, result).of(value)
+        if isinstance(value, WaveVariable):
+            value = self._trampoline.site.setting.wave_variables.get(value.number, value)
         listing: Listing = []
         dwords = iter(place.dwords())
         match value:
             case bytes():
                 words = np.frombuffer(value.ljust(4 * place.count, b"\0"), "<u4").tolist()
                 listing += [op("v_mov_b32", next(dwords), word) for word in words]
+            case Register(file) if file in SOURCES:
+                listing += self._source(value, dwords)
             case Register():
                 move = "v_accvgpr_read_b32" if value.file == "a" else "v_mov_b32"
                 listing += [op(move, next(dwords), self._current(d)) for d in value.dwords()]
@@ -162,6 +178,21 @@ class ArgumentLoader:
             case Captured():
                 listing += self._captured(value.value, dwords)
         return [*listing, *(op("v_mov_b32", unfilled, 0) for unfilled in dwords)]
+
+    def _source(self, source: Register, dwords: Iterator[Register]) -> Listing:
+        """Load an operand that hardware works out, such as a flag or an aperture."""
+        if source.file == "execz":
+            lanes = isa.EXEC if self._lanes == "active" else self._trampoline.saved_exec
+            flag, _ = self._pair.dwords()
+            return [
+                op("s_cmp_eq_u64", lanes, 0),
+                save_scc(flag),
+                op("v_mov_b32", next(dwords), flag),
+            ]
+        if source.file in _BEHIND or source.count == 1:
+            return [op("v_mov_b32", next(dwords), self._current(Register(source.file)))]
+        moves = (op("v_mov_b32", next(dwords), half) for half in self._pair.dwords())
+        return [scalar_move(self._pair, source), *moves]
 
     def _captured(self, name: str, dwords: Iterator[Register]) -> Listing:
         if name in context.WORKITEM_IDS:

@@ -4,7 +4,7 @@ It lies above the kernel's own frame. A dynamic stack grows upwards without a kn
 it lies below, and the kernel is given a base that is higher by as much.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from gcnsim import isa
@@ -36,8 +36,8 @@ class ScratchFrame:
 
     descriptor: Descriptor  # the kernel's, as it was
     buffer: Register | None  # our own scratch descriptor for MUBUF, or None to use scratch_*
-    variables: int  # how many wave variables it holds
     stack_size: int
+    variables: int = 0  # how many wave variables it holds; the later ones have registers
     slots: int = 0  # how many spill slots have been used so far
 
     def variable(self, number: int) -> int:
@@ -96,27 +96,29 @@ class ScratchFrame:
             )
         return total
 
-    def store(self, moves: Iterable[Move], address: Register) -> Listing:
+    def store(self, moves: Iterable[Move], address: Callable[[], Register]) -> Listing:
         return self._transfer("store", moves, address)
 
-    def load(self, moves: Iterable[Move], address: Register) -> Listing:
+    def load(self, moves: Iterable[Move], address: Callable[[], Register]) -> Listing:
         return self._transfer("load", moves, address)
 
-    def _transfer(self, verb: str, moves: Iterable[Move], address: Register) -> Listing:
-        """Load or store VGPRs. The SGPR `address` is set anew where the immediate falls short."""
+    def _transfer(
+        self, verb: str, moves: Iterable[Move], address: Callable[[], Register]
+    ) -> Listing:
+        """Load or store VGPRs. `address` gives an SGPR, for where the immediate falls short."""
         listing: Listing = []
         current = 0 if self.buffer else None  # scratch_* cannot do without a register
         for register, place in moves:
             base, offset = _rebased(self.origin + place)
             if base != current:
-                listing.append(op("s_mov_b32", address, base * LANES if self.buffer else base))
+                listing.append(op("s_mov_b32", address(), base * LANES if self.buffer else base))
                 current = base
             if self.buffer:
-                operands = register, None, self.buffer, address if base else 0
+                operands = register, None, self.buffer, address() if base else 0
                 listing.append(op(f"buffer_{verb}_dword", *operands, offset=offset))
             else:
                 vectors = (register, None) if verb == "load" else (None, register)
-                listing.append(op(f"scratch_{verb}_dword", *vectors, address, offset=offset))
+                listing.append(op(f"scratch_{verb}_dword", *vectors, address(), offset=offset))
         return listing
 
     def park(self, pairs: Sequence[Register], keep_scc: bool) -> Listing:

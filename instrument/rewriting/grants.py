@@ -5,23 +5,17 @@ FLAT_SCRATCH. They move up when the grant grows, so a numbered register never ov
 """
 
 import math
+from itertools import islice
 
-from gcnsim import isa
 from gcnsim.analysis import registers
 from gcnsim.analysis.call_graph import CallGraph
 from gcnsim.analysis.errors import Refusal
-from gcnsim.analysis.registers import NUMBERED, RegisterSet, extent, first, set_of, sgpr
+from gcnsim.analysis.registers import NUMBERED, RegisterSet, extent, first, pairs_in, set_of
 from gcnsim.codeobject import Descriptor, KernelInfo, occupancy
 from gcnsim.codeobject.descriptor import SGPR_UNIT
 from gcnsim.codeobject.region import align_up
 from gcnsim.isa import Register
 from gcnsim.isa.processors import LANES, Processor, processor_named
-from gcnsim.isa.registers import NUMBERED_SGPRS
-
-_PAIRS = {
-    pair: set_of(pair)
-    for pair in (*(sgpr(index, 2) for index in range(0, NUMBERED_SGPRS, 2)), isa.VCC)
-}
 
 
 class Grant:
@@ -64,18 +58,19 @@ class Grant:
     def _vectors_up_to(self, count: int) -> RegisterSet:
         return first(count, "v") | first(count if self._processor.registers.has_agprs else 0, "a")
 
-    def reserve_specials(self) -> None:
-        """Make room for all the special registers, so that inserted code may use them."""
-        self._reserved, self._vcc = self._depth(~0), registers.VCC
-        self.claim(self.held & NUMBERED)
+    def reserve_specials(self, used: RegisterSet) -> None:
+        """Make room for the special registers among those that inserted code uses."""
+        if depth := self._depth(used):
+            self._reserved, self._vcc = max(self._reserved, depth), registers.VCC
+            self.claim(self.held & NUMBERED)
 
     def claim(self, needed: RegisterSet) -> None:
         self._needed |= needed
 
-    def pin(self, register: Register) -> None:
-        """Claim a register for the wave's whole life."""
-        self.claim(set_of(register))
-        self.pinned |= set_of(register)
+    def pin(self, pinned: RegisterSet) -> None:
+        """Claim registers for the wave's whole life."""
+        self.claim(pinned)
+        self.pinned |= pinned
 
     @property
     def scalars(self) -> RegisterSet:
@@ -87,18 +82,21 @@ class Grant:
     @property
     def vectors(self) -> RegisterSet:
         needed = align_up(self.vgpr_count, self._processor.family.vgpr_granule)
-        return self._vectors_up_to(max(self._vgpr_grant, needed))
+        return self._vectors_up_to(max(self._vgpr_grant, needed)) & ~self.pinned
+
+    def affordable(self, waves: int) -> RegisterSet:
+        """Return the SGPRs and VGPRs that a grant can have, if so many waves share a SIMD."""
+        unit, family = self._processor.compute_unit, self._processor.family
+        sgprs, vgprs = unit.sgprs // waves, unit.vgprs // waves
+        top = min(sgprs - sgprs % family.sgpr_granule, self._processor.registers.highest_sgpr_top)
+        return first(top - self._reserved, "s") | first(vgprs - vgprs % family.vgpr_granule, "v")
 
     def lend_pairs(self, count: int, *preferences: RegisterSet) -> list[Register]:
         """Lend up to `count` aligned pairs, from each of the sets in turn."""
         pairs: list[Register] = []
         for available in preferences:
-            available &= (NUMBERED | self._vcc) & ~self.pinned
-            for pair, both in _PAIRS.items():
-                if len(pairs) == count:
-                    break
-                if available & both == both and pair not in pairs:
-                    pairs.append(pair)
+            available &= (NUMBERED | self._vcc) & ~self.pinned & ~set_of(*pairs)
+            pairs += islice(pairs_in(available), count - len(pairs))
         self.claim(set_of(*pairs))
         return pairs
 
@@ -123,6 +121,16 @@ class Grant:
             "granulated_workitem_vgpr_count": (self.vgpr_count - 1) // vgpr_unit,
         }
         return descriptor.replace(**{k: max(descriptor.fields[k], v) for k, v in needed.items()})
+
+
+def waves_that_fit(kernel: KernelInfo, descriptor: Descriptor) -> int:
+    """Return the most waves that share a SIMD, in any launch of the kernel."""
+    if kernel.required_workgroup_size:
+        fit = occupancy(descriptor, kernel.usual_workgroup_size)
+    else:
+        fit = occupancy(descriptor.replace(group_segment_fixed_size=0), LANES)
+    assert fit is not None
+    return max(fit.waves_per_simd, 1)
 
 
 def largest_workgroup(kernel: KernelInfo, descriptor: Descriptor) -> int:

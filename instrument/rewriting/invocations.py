@@ -1,69 +1,63 @@
-"""Generates a `Call` or a `Code`: its arguments, its body and its result, inside a trampoline."""
+"""Generates a `Call` or a `Code`: its arguments, its body and its result."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 from gcnsim import isa
 from gcnsim.analysis import registers
 from gcnsim.analysis.errors import Refusal
-from gcnsim.analysis.registers import RegisterSet, set_of, vgpr
+from gcnsim.analysis.registers import NUMBERED, VGPRS, RegisterSet, set_of
 from gcnsim.codeobject import CodeObject
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Register
 from gcnsim.isa.processors import LANES
-from instrument.assembly import (
-    ALL_LANES_ON,
-    SETTLE,
-    WAIT_FOR_ALL,
-    Listing,
-    op,
-    restore_scc,
-    skipping,
-)
+from instrument.assembly import Listing, Skip, op, scalar_move
 from instrument.rewriting import frame
 from instrument.rewriting.arguments import ArgumentLoader, lay_out
+from instrument.rewriting.results import Delivery, returned_by
 from instrument.rewriting.sites import PatchSite
-from instrument.rewriting.trampolines import Trampoline
+from instrument.rewriting.trampolines import Insertion, Trampoline
 from instrument.snippets import context
-from instrument.snippets.kinds import Call, Code
-from instrument.snippets.values import Captured, WaveVariable
+from instrument.snippets.inlining import InlineProbe
+from instrument.snippets.kinds import Call, Code, Lanes
+from instrument.snippets.values import Captured
 
-_RESULT = vgpr(0, 2)
+Moved = Callable[[Register], Register]  # where a register of the body's own code is at one site
 
 
-class Invocation:
+class Invocation(Insertion):
     """A `Call` or `Code` that is bound to one code object, and can be placed at any site."""
 
     def __init__(self, snippet: Call | Code, host: CodeObject) -> None:
         self.body = body = snippet.body(host)
         self._lanes, self._result, self.changed = snippet.lanes, snippet.result, snippet.changed
         signature = body.signature
-        self._passed = lay_out(body.name, snippet.arguments, signature and signature.parameters)
-        places = [*(each.place for each in self._passed), *[_RESULT] * bool(self._result)]
-        if taken := next((each for each in places if set_of(each) & self.changed), None):
+        passed = lay_out(body.name, snippet.arguments, signature and signature.parameters)
+        self._returned = [returned_by(body, self._result)] if self._result else []
+        places = [each.place for each in passed]
+        overlapping = (
+            each for each in (*places, *self._returned) if set_of(each) & snippet.changes
+        )
+        if taken := next(overlapping, None):
             raise CodeObjectError(
                 f"changes overlaps {taken}, which holds an argument or the result of the Code,"
                 " so the kernel's own value would be lost"
             )
-        self._result_dwords = _RESULT.count
-        if self._result and signature:
-            if signature.result is None:
-                raise CodeObjectError(f"{body.name} returns nothing, so it has no result")
-            self._result_dwords = signature.result.dwords
+        self._conventional = [context.PASSED[name] for name in sorted(body.passed)]
+        self._conventional += [context.PACKED_IDS] * body.takes_workitem_ids
+        self._inline = self._inlinable(set_of(*places, *self._conventional))
 
-    @cached_property
-    def read(self) -> RegisterSet:
-        own = self.body.read & ~set_of(*(each.place for each in self._passed))
-        return own | registers.union(each.reads for each in self._passed)
-
-    @cached_property
-    def clobbered(self) -> RegisterSet:
-        """The registers that it overwrites, apart from temporaries and from FLAT_SCRATCH."""
-        body = self.body
-        inputs = [each.place for each in self._passed]
-        inputs += [context.PASSED[name] for name in body.passed]
-        inputs += [context.PACKED_IDS] * body.takes_workitem_ids
-        inputs += [context.STACK_POINTER] * bool(body.stack)
-        return body.clobbered | set_of(*inputs, *[_RESULT] * bool(self._result))
+        effects = self._inline.effects if self._inline else body.effects
+        is_called = body.library and not self._inline
+        wanted = -1 if is_called else effects.reads | set_of(*self._returned)
+        self._passed = [each for each in passed if set_of(each.place) & wanted]
+        self.read = body.read & ~set_of(*places) | registers.union(p.reads for p in self._passed)
+        self.clobbered = effects.writes & ~registers.EXEC
+        if self._inline:
+            self.clobbered &= ~NUMBERED & ~VGPRS
+        else:
+            self.clobbered |= set_of(*(each.place for each in self._passed), *self._conventional)
+            self.clobbered |= set_of(context.STACK_POINTER, isa.FLAT_SCRATCH) if body.stack else 0
 
     @cached_property
     def captured(self) -> set[str]:
@@ -72,35 +66,72 @@ class Invocation:
         ids = context.WORKITEM_IDS if self.body.takes_workitem_ids else ()
         return {*asked, *ids, *self.body.passed, *["flat_scratch_init"] * bool(self.body.stack)}
 
-    def listing(self, site: PatchSite) -> Listing:
-        body, clobbered = self.body, self.clobbered
-        if clobbered & site.setting.grant.pinned:
+    def emit(self, trampoline: Trampoline) -> None:
+        body, site = self.body, trampoline.site
+        if body.effects.writes & site.setting.grant.pinned & registers.FLAT_SCRATCH:
             raise Refusal("inserted code may not write FLAT_SCRATCH", site.pc)
-        sets_flat_scratch = bool(body.stack and site.frame.buffer)
-        clobbered |= registers.FLAT_SCRATCH if sets_flat_scratch else 0
-        trampoline = Trampoline(site, clobbered, self.read, self.changed)
-        trampoline.reserve(*[context.PACKED_IDS] * body.takes_workitem_ids)
-        loader = ArgumentLoader(trampoline, self._passed)
-
-        lanes = {"active": trampoline.saved_exec, "first": 1, "all": -1}[self._lanes]
-        start: Listing = [op("s_mov_b64", isa.EXEC, lanes)]
-        if body.read & registers.SCC:
-            start.append(restore_scc(trampoline.saved_scc))
-        start += self._convention(site, loader, sets_flat_scratch)
-        run = [*SETTLE, *body.listing]
+        moved = self._moved(trampoline, self._inline) if self._inline else lambda each: each
+        trampoline.reserve(*map(moved, self._returned))
+        trampoline.reserve(*[moved(context.PACKED_IDS)] * body.takes_workitem_ids)
+        passed = [each._replace(place=moved(each.place)) for each in self._passed]
+        loader = ArgumentLoader(trampoline, passed, self._lanes_of_arguments)
+        run = self._inline.listing(moved) if self._inline else [*body.listing]
+        delivery = None
         if self._result:
-            run += self._keep_result(trampoline, self._result)
-        if body.library and self._lanes == "active":  # compiled code assumes an active lane
-            run = skipping("s_cbranch_execz", run)
-        return trampoline.around(loader.listing(start, run), body.has_mfma)
+            delivery = Delivery(trampoline, moved(*self._returned), self._result, self.clobbered)
+        loader.emit(then=self._convention(site, loader, moved))
 
-    def _convention(
-        self, site: PatchSite, loader: ArgumentLoader, sets_flat_scratch: bool
-    ) -> Listing:
+        if (body.read | self.changed) & registers.SCC and self._result != isa.SCC:
+            trampoline.recall_scc()
+        run += trampoline.initial_mode() if body.effects.writes & registers.MODE else []
+        if body.splits_vcc and self.changed & registers.VCC:  # which leaves VCCZ as it was
+            run.append(scalar_move(isa.VCC, isa.VCC))
+        run += delivery.after_the_body() if delivery else []
+        trampoline.run([Skip("s_cbranch_execz", run)] if self._needs_a_lane else run, self._lanes)
+        if delivery:
+            delivery.finish()
+
+    @property
+    def _lanes_of_arguments(self) -> Lanes:
+        reads_a_first_lane = self._result and not self.body.library  # even if none is active
+        is_wide = self.body.crosses_lanes or self.captured & context.LANES_OF.keys()
+        return "all" if is_wide or reads_a_first_lane else self._lanes
+
+    @property
+    def _needs_a_lane(self) -> bool:
+        """Whether it is a probe that must be skipped if no lane is active."""
+        is_vector = isinstance(self._result, Register) and self._result.file in ("v", "a")
+        is_idle = self._inline and not self._inline.needs_a_lane and (is_vector or not self._result)
+        return bool(self.body.library) and self._lanes == "active" and not is_idle
+
+    def _inlinable(self, given: RegisterSet) -> InlineProbe | None:
+        """A probe in assembly that reads any other register may mean the kernel's."""
+        inline = self.body.inline
+        is_closed = inline and (
+            inline.is_compiled or not inline.inputs & ~given & (NUMBERED | VGPRS)
+        )
+        return inline if is_closed else None
+
+    def _moved(self, trampoline: Trampoline, inline: InlineProbe) -> Moved:
+        """Give the probe registers of this site. An argument that it only reads stays in place."""
+        places = [*(each.place for each in self._passed), *self._conventional, *self._returned]
+        in_vgprs = {
+            place: value
+            for value, place in self._passed
+            if isinstance(value, Register) and (value.file, value.count) == ("v", place.count)
+            if not set_of(place) & (inline.effects.writes | set_of(*self._returned))
+        }
+        homes: dict[Register, Register] = {}
+        for row in inline.tuples(places):
+            home = in_vgprs.get(row) or trampoline.lend(row.file, row.count, lasting=True)
+            homes.update(zip(row.dwords(), home.dwords(), strict=True))
+        return lambda old: Register(old.file, homes[old.dwords()[0]].index, old.count)
+
+    def _convention(self, site: PatchSite, loader: ArgumentLoader, moved: Moved) -> Listing:
         """Pass what the calling convention gives a function beside its arguments."""
         body = self.body
-        inputs: dict[str, Register] = {name: context.PASSED[name] for name in sorted(body.passed)}
-        if sets_flat_scratch:
+        inputs = {name: moved(context.PASSED[name]) for name in sorted(body.passed)}
+        if body.stack and site.frame.buffer:
             inputs["flat_scratch_init"] = isa.FLAT_SCRATCH
         listing: Listing = [
             op("v_readlane_b32", dword, loader.scalars, lane)
@@ -108,21 +139,8 @@ class Invocation:
             for dword, lane in zip(register.dwords(), context.LANES_OF[name], strict=True)
         ]
         if body.takes_workitem_ids:
-            loader.loaded(context.PACKED_IDS, frame.WORKITEM_IDS)
+            loader.loaded(moved(context.PACKED_IDS), frame.WORKITEM_IDS)
         if body.stack:
             top = (site.frame.origin + site.frame.stack) * (1 if body.has_flat_stack else LANES)
             listing.append(op("s_mov_b32", context.STACK_POINTER, top))
         return listing
-
-    def _keep_result(self, trampoline: Trampoline, variable: WaveVariable) -> Listing:
-        dwords = _RESULT.dwords()
-        values = [*trampoline.pair().dwords()[: self._result_dwords], 0]
-        offset = trampoline.site.frame.variable(variable.number)
-        return [
-            WAIT_FOR_ALL,
-            *(op("v_readfirstlane_b32", s, v) for s, v in zip(values[:-1], dwords, strict=False)),
-            ALL_LANES_ON,
-            *(op("v_mov_b32", v, value) for v, value in zip(dwords, values, strict=False)),
-            *SETTLE,
-            *trampoline.store([(v, offset + 4 * n) for n, v in enumerate(dwords)]),
-        ]

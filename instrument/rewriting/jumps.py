@@ -5,19 +5,21 @@ from gcnsim.analysis.errors import Refusal
 from gcnsim.analysis.registers import set_of
 from gcnsim.isa import Register
 from instrument.assembly import (
+    WAIT_FOR_SCALARS,
     CodeLabel,
     Fixup,
     Layer,
     Listing,
+    Skip,
     before_literal,
     load_address,
     nested,
     op,
     restore_scc,
     save_scc,
-    skipping,
+    scalar_move,
 )
-from instrument.rewriting.counters import Counter
+from instrument.rewriting.counting.increments import add_in_memory
 from instrument.rewriting.sites import PatchSite
 
 START, END = CodeLabel(0, 0, "start"), CodeLabel(0, 0, "end")  # of all the new code of a kernel
@@ -37,10 +39,13 @@ def far_call(site: PatchSite, callee: CodeLabel, link: Register) -> Listing:
 
 
 def far_jump(site: PatchSite, target: CodeLabel, landing: CodeLabel) -> Layer:
-    """Jump beyond a branch's reach. If that takes live registers, `landing` restores them."""
+    """Jump beyond a branch's reach. If that takes live registers, `landing` restores them.
+
+    It is made after the padding, so it waits for any load that is on its way to the borrowed pair.
+    """
     (pair,), (enter, leave) = site.borrow(1)
     load = load_address(pair, landing if leave else target, site.scc_is_live)
-    return Layer([*enter, *load, op("s_setpc_b64", pair)], leave)
+    return Layer([WAIT_FOR_SCALARS, *enter, *load, op("s_setpc_b64", pair)], leave)
 
 
 def through_pointer(site: PatchSite, pointer: Register, link: Register | None) -> Listing:
@@ -55,6 +60,7 @@ def through_pointer(site: PatchSite, pointer: Register, link: Register | None) -
     flags = [Layer([save_scc(p.dwords()[0])], [restore_scc(p.dwords()[0])]) for p in more]
     (offset, shift), (low, high) = place.dwords(), pointer.dwords()
 
+    missed = site.setting.missed_calls
     search = [
         *load_address(place, 0),
         op("s_sub_u32", offset, low, offset),
@@ -66,14 +72,13 @@ def through_pointer(site: PatchSite, pointer: Register, link: Register | None) -
     for function in site.setting.graph.pointer_targets:
         search.append(op("s_cmp_eq_u32", offset, function))
         search += before_literal("s_cmov_b32", shift), Fixup(function_entry(function), function)
-    missed = Counter(site.setting.missed_calls)
     search += [
         op("s_add_u32", result.dwords()[0], low, shift),
         op("s_addc_u32", result.dwords()[1], high, 0),
         op("s_add_u32", offset, offset, shift),
         *(before_literal("s_sub_u32", offset, offset), Fixup(START, 0)),
         *(before_literal("s_cmp_lt_u32", offset), Fixup(END, START)),
-        *skipping("s_cbranch_scc1", missed.using(place, spare, keep_scc=False)),
+        Skip("s_cbranch_scc1", [scalar_move(spare, 1), *add_in_memory(missed, spare, place)]),
     ]
     jump = op("s_swappc_b64", link, result) if link else op("s_setpc_b64", result)
     return [*nested([loan, *flags], search), jump]

@@ -100,8 +100,8 @@ class AddressCalculation:
         """Compute a buffer address. Swizzling interleaves records in groups of 2 ** `bits`."""
         instruction, emit = self._instruction, self._emit
         base_low, base_high, _, format_word = self._dwords("srsrc")
-        stride, bits = self._trampoline.pair().dwords()
-        index, within = self._trampoline.vgpr(), self._trampoline.vgpr()
+        stride, bits = self._trampoline.lend("s", 2).dwords()
+        index, within = self._trampoline.lend("v"), self._trampoline.lend("v")
         vaddr = iter(self._dwords("vaddr"))
         emit("v_mov_b32", index, next(vaddr) if instruction.modifiers.get("idxen") else 0)
         emit("v_mov_b32", within, next(vaddr, 0))
@@ -134,11 +134,11 @@ class AddressCalculation:
 
     @cached_property
     def _temporary(self) -> Register:
-        return self._trampoline.vgpr()
+        return self._trampoline.lend("v")
 
     @cached_property
     def _carry(self) -> Register:
-        return self._trampoline.pair()
+        return self._trampoline.lend("s", 2)
 
     def _emit(self, mnemonic: str, *operands: Operand) -> None:
         self._listing.append(op(mnemonic, *operands))

@@ -1,28 +1,29 @@
 """Holds a kernel's new code once its size is settled, and encodes it once it has an address."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from gcnsim import isa
+from gcnsim.analysis.graph import Step
 from gcnsim.codeobject.instrumentation import Span
 from gcnsim.isa import Instruction
 from instrument import assembly
 from instrument.assembly import CodeLabel, DataLabel, Destination, Listing
 
 
-@dataclass(slots=True)
+@dataclass
 class Fragment:
     """A listing, and the bytes of the original that it stands for: none, if it is inserted."""
 
     old_address: int
     old_size: int
     listing: Listing
-    size: int = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.size = assembly.size_of(self.listing)
+    @cached_property
+    def size(self) -> int:
+        return assembly.size_of(self.listing)
 
 
 @dataclass(slots=True)
@@ -34,6 +35,22 @@ class Branch:
     instruction: Instruction
     target: CodeLabel
     size: int = 4
+
+
+Part = Fragment | Branch | CodeLabel
+
+
+class Copy(NamedTuple):
+    """A row of the kernel's instructions, between which padding may yet be put."""
+
+    steps: Sequence[Step]
+
+
+class Removal(NamedTuple):
+    """An instruction that a tool has taken out, and those that are certain to run in its place."""
+
+    step: Step
+    certain: Sequence[Instruction]
 
 
 class NewCode(NamedTuple):

@@ -1,5 +1,6 @@
 """Takes one kernel through every stage: liveness, grants, the frame, the prologue and layout."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -7,22 +8,23 @@ from typing import Any
 
 from gcnsim import isa
 from gcnsim.analysis import registers
-from gcnsim.analysis.liveness import Liveness, Place
-from gcnsim.analysis.registers import RegisterSet
+from gcnsim.analysis.graph import Point
+from gcnsim.analysis.liveness import Edit, Liveness, Place
 from gcnsim.codeobject import CodeObject, Descriptor, KernelInfo
+from gcnsim.codeobject.instrumentation import CUT_SHORT
 from instrument.assembly import DataLabel
 from instrument.kernel_code import MISSED_CALLS, Plan
 from instrument.rewriting import scratch
-from instrument.rewriting.counters import Counter
 from instrument.rewriting.frame import NeedsFrame, ScratchFrame
-from instrument.rewriting.grants import Grant, largest_workgroup
+from instrument.rewriting.grants import Grant, largest_workgroup, waves_that_fit
 from instrument.rewriting.hidden_arguments import with_hidden_arguments
 from instrument.rewriting.invocations import Invocation
-from instrument.rewriting.layout import CodeLayout, Insertion
+from instrument.rewriting.layout import CodeLayout
 from instrument.rewriting.new_code import NewCode
 from instrument.rewriting.prologue import Prologue
 from instrument.rewriting.sites import KernelSetting
-from instrument.snippets.kinds import Count, Snippet
+from instrument.rewriting.wave_state import WaveState
+from instrument.snippets.kinds import Count
 from instrument.snippets.values import Variable
 
 
@@ -58,20 +60,29 @@ class Patcher:
         self._descriptor = plan.info.descriptor
         self._new_grant = partial(Grant, self._descriptor, compiled, self._graph)
         self._is_steady = is_steady
-        bind = cache(self._bind)
-        self._invocations: list[Invocation] = []
-        self._insertions = {at: [*map(bind, found)] for at, found in plan.snippets.items()}
-        self._bodies = [*dict.fromkeys(each.body for each in self._invocations)]
-        self._named = registers.union(each.clobbered | each.read for each in self._invocations)
+        bind = cache(lambda snippet: Invocation(snippet, plan.code))
+        self._snippets: dict[Point, list[Count | Invocation]] = {
+            point: [each if isinstance(each, Count) else bind(each) for each in found]
+            for point, found in plan.snippets.items()
+        }
+        found = (each for bound in self._snippets.values() for each in bound)
+        self._invocations = [*dict.fromkeys(each for each in found if isinstance(each, Invocation))]
+        bodies = (*(each.body for each in self._invocations), *plan.replacements.values())
+        self._bodies = [*dict.fromkeys(bodies)]
+        self._named = registers.union(i.clobbered | i.read | i.changed for i in self._invocations)
+        self._named |= registers.union(body.effects.named for body in plan.replacements.values())
+        self._state = WaveState(plan, self._snippets, self._bodies)
         self._captured = {name for each in self._invocations for name in each.captured}
         self._hidden = None
         if "hidden_arguments" in self._captured:
             services = {kind for body in self._bodies for kind in body.services}
             self._hidden = with_hidden_arguments(plan.info, plan.code.version, services)
+        if self._state.has_tallies:
+            plan.reserved_variable(CUT_SHORT)
         if self._graph.calls_through_pointers:
             plan.reserved_variable(MISSED_CALLS)
         grant = self._new_grant()
-        self._liveness = Liveness(self._graph, grant.indexable, grant.foreign, self._reads())
+        self._liveness = Liveness(self._graph, grant.indexable, grant.foreign, self._edits())
 
     def patch(self) -> Patch:
         """Make the patch, with a scratch frame only if an attempt without one fails."""
@@ -84,45 +95,57 @@ class Patcher:
             if frame.shift == shift:  # otherwise the code has a stale shift built in
                 return patch
 
-    def _bind(self, snippet: Snippet) -> Insertion:
-        if isinstance(snippet, Count):
-            return Counter(snippet.counter.label, snippet.amount)
-        self._invocations.append(Invocation(snippet, self._plan.code))
-        return self._invocations[-1]
-
-    def _reads(self) -> dict[Place, RegisterSet]:
-        """Return what snippets read, which must stay live even if the kernel is done with it."""
-        reads: dict[Place, RegisterSet] = {}
-        for point, insertions in self._insertions.items():
-            if read := registers.union(i.read for i in insertions if isinstance(i, Invocation)):
-                place = point.function, point.following
-                reads[place] = reads.get(place, 0) | read
-        return reads
+    def _edits(self) -> dict[Place, Edit]:
+        """Return what the tool's code does that liveness must know, such as what it reads."""
+        edits: defaultdict[Place, Edit] = defaultdict(Edit)
+        for point, snippets in self._snippets.items():
+            for each in (each for each in snippets if isinstance(each, Invocation)):
+                edit = Edit(each.read, bool(each.changed & registers.EXEC))
+                edits[point.function, point.following] |= edit
+        for place, body in self._plan.replacements.items():
+            edits[place] |= Edit(body.effects.reads, body.crosses_lanes, replaces=True)
+        return edits
 
     def _new_frame(self) -> ScratchFrame:
         used = self._new_grant().held | self._named
         return ScratchFrame(
             self._descriptor,
             scratch.own_buffer(self._descriptor, self._graph, used, self._is_steady),
-            self._plan.wave_variables,
             max((body.stack for body in self._bodies), default=0),
         )
+
+    def _specials(self, frame: ScratchFrame | None) -> registers.RegisterSet:
+        """Return the special registers that the tool's code uses."""
+        used = registers.union(body.specials for body in self._bodies)
+        used |= registers.union(each.read | each.changed for each in self._invocations)
+        uses_flat_scratch = frame and (frame.stack_size or not frame.buffer)
+        return used | (registers.FLAT_SCRATCH if uses_flat_scratch else 0)
 
     def _attempt(self, frame: ScratchFrame | None) -> Patch:
         kernel, descriptor, hidden = self._plan.info, self._descriptor, self._hidden
         grant = self._new_grant()
-        missed = DataLabel((kernel.name, MISSED_CALLS))
-        setting = KernelSetting(self._graph, grant, frame, self._liveness, descriptor.mode, missed)
-        if frame or self._invocations:
-            grant.reserve_specials()
-            grant.claim(self._named)
+        grant.reserve_specials(self._specials(frame))
+        grant.claim(self._named)
+        if frame:
+            grant.pin(registers.set_of(frame.buffer or isa.FLAT_SCRATCH))
+        waves = waves_that_fit(kernel, grant.applied_to(descriptor))
+        pinned = self._state.pin(grant, grant.held | self._named, waves, frame)
+        setting = KernelSetting(
+            graph=self._graph,
+            grant=grant,
+            frame=frame,
+            liveness=self._liveness,
+            descriptor=descriptor,
+            missed_calls=DataLabel((kernel.name, MISSED_CALLS)),
+            affordable=pinned.affordable,
+            wave_variables=pinned.wave_variables,
+        )
         start = []
         if frame:
-            grant.pin(frame.buffer or isa.FLAT_SCRATCH)
             prologue = Prologue(frame, self._captured, hidden.offset if hidden else 0)
             start = prologue.listing(setting)
             descriptor = prologue.descriptor
-        new_code = CodeLayout(setting, self._insertions).lay_out(start)
+        new_code = CodeLayout(setting, pinned.insertions, self._plan.replacements).lay_out(start)
 
         if frame:
             descriptor = descriptor.replace(private_segment_fixed_size=frame.total_size())
@@ -136,7 +159,7 @@ class Patcher:
             descriptor = descriptor.replace(kernarg_size=hidden.kernarg_size)
             at_least |= {".kernarg_segment_size": hidden.kernarg_size, ".kernarg_segment_align": 8}
         descriptor = grant.applied_to(descriptor)
-        writes_it = any(body.clobbered & registers.FLAT_SCRATCH for body in self._bodies)
+        writes_it = any(body.effects.writes & registers.FLAT_SCRATCH for body in self._bodies)
         moves_it = writes_it or (frame and frame.moves_flat_scratch)
         return Patch(
             kernel=kernel,

@@ -7,23 +7,23 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from gcnsim import isa
-from gcnsim.analysis.registers import SCC, RegisterSet, first, set_of, sgpr, vgpr
+from gcnsim.analysis.registers import SCC, first, set_of, sgpr, vgpr
 from gcnsim.codeobject import Descriptor
 from gcnsim.codeobject.descriptor import USER_SGPRS
 from gcnsim.isa import Register
 from gcnsim.isa.processors import LANES, processor_named
-from instrument.assembly import Fixup, Listing, add_to, op
+from instrument.assembly import Item, Listing, add_to, op
 from instrument.rewriting import frame
 from instrument.rewriting.frame import ScratchFrame
 from instrument.rewriting.sites import KernelSetting, PatchSite
-from instrument.rewriting.trampolines import Trampoline
+from instrument.rewriting.trampolines import Insertion, Trampoline, in_trampolines
 from instrument.snippets import context
 
 _WAVE_OFFSET = "private_segment_wavefront_offset"
 _SCRATCH_BASES = ("private_segment_buffer", "flat_scratch_init")
 
 
-class Prologue:
+class Prologue(Insertion):
     """The code that sets up the frame, and stores the `captured` keys of `context` in it.
 
     `hidden_offset` is where the hidden arguments begin in the kernarg segment.
@@ -50,13 +50,13 @@ class Prologue:
 
     def listing(self, setting: KernelSetting) -> Listing:
         new = self.descriptor
-        initial = first(new.user_sgpr_count + len(new.system_sgprs), "s")
-        initial |= set_of(*map(vgpr, self._id_vgprs[: new.workitem_id_dimensions]))
-        setting.grant.claim(initial)
+        self.read = first(new.user_sgpr_count + len(new.system_sgprs), "s")
+        self.read |= set_of(*map(vgpr, self._id_vgprs[: new.workitem_id_dimensions]))
+        setting.grant.claim(self.read)
         entry = setting.graph.root.pc
         # SCC has no value yet, even if liveness says that it may be read.
-        site = PatchSite(entry, (setting.liveness.before(entry, entry) | initial) & ~SCC, setting)
-        return [*self._reach_scratch(), *self._capture(site, initial), *self._move_back()]
+        site = PatchSite(entry, (setting.liveness.before(entry, entry) | self.read) & ~SCC, setting)
+        return [*self._reach_scratch(), *in_trampolines(site, [self]), *self._move_back()]
 
     def _reach_scratch(self) -> Listing:
         if buffer := self._frame.buffer:
@@ -74,13 +74,12 @@ class Prologue:
             *(op("s_mov_b32", *each) for each in rest),
         ]
 
-    def _capture(self, site: PatchSite, initial: RegisterSet) -> Listing:
+    def emit(self, trampoline: Trampoline) -> None:
         if not self._captured and not self._frame.variables:
-            return []
-        trampoline = Trampoline(site, 0, initial)
-        row, body = trampoline.vgpr(), Listing()
+            return
+        row, body = trampoline.lend("v"), Listing()
         if scalars := sorted(self._captured & context.LANES_OF.keys()):
-            pair = trampoline.pair()
+            pair = trampoline.lend("s", 2)
             body += [part for name in scalars for part in self._into_lanes(name, row, pair)]
             body += trampoline.store([(row, frame.CONTEXT)])
         if self._captured.intersection(context.WORKITEM_IDS):
@@ -91,9 +90,9 @@ class Prologue:
             body += trampoline.store([(row, frame.WORKITEM_IDS)])
         if zeros := range(self._frame.variable(0), self._frame.variable(self._frame.variables), 4):
             body += [op("v_mov_b32", row, 0), *trampoline.store([(row, each) for each in zeros])]
-        return trampoline.around(body)
+        trampoline.run(body, "all")
 
-    def _into_lanes(self, name: str, row: Register, pair: Register) -> Iterator[bytes | Fixup]:
+    def _into_lanes(self, name: str, row: Register, pair: Register) -> Iterator[Item]:
         dwords = [*_place(self.descriptor, _source_of(name)).dwords()]
         if name in _SCRATCH_BASES:
             yield from self._for_this_wave(pair, name)

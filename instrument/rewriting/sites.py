@@ -1,5 +1,6 @@
 """The places at which code is inserted, and how SGPRs are borrowed there."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gcnsim import isa
@@ -8,8 +9,9 @@ from gcnsim.analysis.call_graph import CallGraph
 from gcnsim.analysis.errors import Refusal
 from gcnsim.analysis.liveness import Liveness
 from gcnsim.analysis.registers import RegisterSet, set_of
+from gcnsim.codeobject import Descriptor
 from gcnsim.isa import Register
-from instrument.assembly import WAIT_FOR_ALL, WAIT_FOR_SCALARS, DataLabel, Layer, add_to
+from instrument.assembly import DataLabel, Layer, add_to
 from instrument.rewriting.frame import NeedsFrame, ScratchFrame
 from instrument.rewriting.grants import Grant
 
@@ -22,8 +24,10 @@ class KernelSetting:
     grant: Grant
     frame: ScratchFrame | None
     liveness: Liveness
-    initial_mode: int  # MODE as the kernel starts
+    descriptor: Descriptor  # the kernel's, as it was
     missed_calls: DataLabel  # counts the calls that reach a function that has no copy
+    affordable: RegisterSet  # the registers that the grant can take in at no cost in occupancy
+    wave_variables: Mapping[int, Register]  # those that have a pair of SGPRs, by number
 
 
 @dataclass(frozen=True)
@@ -53,30 +57,26 @@ class PatchSite:
         return grant.lend_pairs(count, granted & ~clobbered, granted, dead & ~clobbered, dead)
 
     def borrow(
-        self, count: int, besides: RegisterSet = 0, clobbered: RegisterSet = 0, vector: bool = False
+        self, count: int, besides: RegisterSet = 0, clobbered: RegisterSet = 0
     ) -> tuple[list[Register], Layer]:
-        """Borrow aligned SGPR pairs. If too few are dead, the layer parks live ones in scratch.
-
-        The layer first waits for loads, since one may be on its way to a borrowed register.
-        """
-        pairs = self.dead_pairs(count, besides, clobbered)
-        wait = WAIT_FOR_ALL if vector else WAIT_FOR_SCALARS
-        if len(pairs) == count and not (vector and self.setting.frame):
-            return sorted(pairs), Layer([wait], [])
+        """Borrow aligned SGPR pairs. If too few are dead, the layer parks live ones in scratch."""
+        pairs = self.dead_pairs(count, besides, clobbered) if count else []
+        if len(pairs) == count:
+            return sorted(pairs), Layer([], [])
 
         frame, keep_scc = self.frame, self.scc_is_live
         others = registers.NUMBERED & ~besides & ~set_of(*pairs)
         taken = self.setting.grant.lend_pairs(count - len(pairs), others & ~clobbered, others)
         if len(pairs) + len(taken) < count:
             raise Refusal("the inserted code reads so many SGPRs that none is left to it", self.pc)
-        return sorted(pairs + taken), Layer(
-            [
-                wait,
-                *add_to(isa.FLAT_SCRATCH, -frame.displacement, keep_scc),
-                *(frame.park(taken, keep_scc) if taken else []),
-            ],
-            [
-                *(frame.unpark(taken, keep_scc) if taken else []),
-                *add_to(isa.FLAT_SCRATCH, frame.displacement, keep_scc),
-            ],
+        enter, leave = self.reaching_the_frame()
+        layer = Layer(enter + frame.park(taken, keep_scc), frame.unpark(taken, keep_scc) + leave)
+        return sorted(pairs + taken), layer
+
+    def reaching_the_frame(self) -> Layer:
+        """Lower FLAT_SCRATCH for a while, if the frame lies below the kernel's own scratch."""
+        displacement = frame.displacement if (frame := self.setting.frame) else 0
+        moves = (
+            add_to(isa.FLAT_SCRATCH, by, self.scc_is_live) for by in (-displacement, displacement)
         )
+        return Layer(*moves)

@@ -1,19 +1,25 @@
 """Describes what a trampoline runs: a call to a probe, or the user's own instructions."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gcnsim import isa
 from gcnsim.analysis import registers
-from gcnsim.analysis.registers import RegisterSet
+from gcnsim.analysis.liveness import crosses_lanes
+from gcnsim.analysis.registers import RegisterEffects, RegisterSet
 from gcnsim.codeobject import CodeObject
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Flow, Instruction, Trait
+from gcnsim.isa.processors import DEFAULT_PROCESSOR
+from gcnsim.rules.grants import specials_used
+from gcnsim.rules.vccz import leaves_vccz_stale
 from gcnsim.toolchain import compile_source
-from instrument.assembly import Listing
+from instrument.assembly import Enclosed, Listing, Verbatim, effects_of
+from instrument.snippets.inlining import InlineProbe
 from instrument.snippets.signatures import Signature
 
 
@@ -23,8 +29,7 @@ class Body:
 
     name: str
     listing: Listing
-    clobbered: RegisterSet
-    has_mfma: bool
+    instructions: Collection[Instruction]  # all that may run
     read: RegisterSet = 0  # the kernel's registers that it reads in place
 
     # The rest is for probes.
@@ -35,6 +40,39 @@ class Body:
     stack: int = 0  # bytes a lane
     has_flat_stack: bool = False
     services: frozenset[str] = frozenset()  # the on-demand hidden arguments that it needs
+    inline: InlineProbe | None = None
+
+    @cached_property
+    def effects(self) -> RegisterEffects:
+        return effects_of(self.listing)
+
+    @cached_property
+    def specials(self) -> RegisterSet:
+        """The special registers for which the grant must have room."""
+        names = {
+            name for each in self.instructions for name in specials_used(each, DEFAULT_PROCESSOR)
+        }
+        return registers.union(registers.first(2, name) for name in names)
+
+    @cached_property
+    def crosses_lanes(self) -> bool:
+        """Whether it may touch a lane that is not active when it begins."""
+        return bool(self.effects.writes & registers.EXEC) or any(
+            map(crosses_lanes, self.instructions)
+        )
+
+    @cached_property
+    def certain(self) -> list[Instruction]:
+        """The instructions that run whenever it does."""
+        return [*takewhile(lambda each: each.flow is Flow.NEXT, self.instructions)]
+
+    @cached_property
+    def may_end_the_wave(self) -> bool:
+        return any(each.flow is Flow.END for each in self.instructions)
+
+    @cached_property
+    def splits_vcc(self) -> bool:
+        return any(map(leaves_vccz_stale, self.instructions))
 
 
 @lru_cache(1 << 10)
@@ -46,12 +84,11 @@ def body_of(source: str | tuple[Instruction, ...], target: str) -> Body:
     decoded = [*isa.disassemble(data, 0, processor)]
     starts = {len(data), *(pc for pc, _, _ in decoded)}
     instructions = [_checked(*each, starts) for each in decoded]
-    effects = registers.combined(map(registers.effects, instructions))
+    is_straight = all(each.flow is Flow.NEXT for each in instructions)
     return Body(
         name="the code",
-        listing=[data],
-        clobbered=effects.writes & ~registers.EXEC,
-        has_mfma=any(each.matrix for each in instructions),
+        listing=[Verbatim(data) if is_straight else Enclosed([data], instructions)],
+        instructions=instructions,
         read=_inputs(instructions),
     )
 

@@ -10,24 +10,33 @@ import numpy as np
 from gcnsim.analysis import registers
 from gcnsim.codeobject import CodeObject
 from gcnsim.errors import CodeObjectError
-from gcnsim.isa import Instruction, Register
+from gcnsim.isa import EXEC, SCC, Instruction, Register
 from instrument.snippets.bodies import Body, body_of
 from instrument.snippets.probes import Probe
 from instrument.snippets.values import Argument, Variable, WaveVariable
 
 Lanes = Literal["active", "first", "all"]
 _LANES = get_args(Lanes)
+Amount = int | Literal["lanes", "divergence"]
+Result = WaveVariable | Register | None
 
 
 class Count:
-    """Adds a number, or the count of active lanes, to a `uint64`: once a wave, whatever EXEC is."""
+    """Adds to a `uint64` once a wave, whatever EXEC is: a number, or the count of active "lanes".
 
-    def __init__(self, counter: Variable, by: int | Literal["lanes"] = 1) -> None:
+    After a write to EXEC, "divergence" adds 1 if that kept some of the active lanes, but not all.
+    """
+
+    def __init__(self, counter: Variable, by: Amount = 1) -> None:
         if not isinstance(counter, Variable) or counter.dtype not in (np.uint64, np.int64):
             raise CodeObjectError(f"Count takes a variable of 64-bit integers, not {counter!r}")
-        if by != "lanes" and not (isinstance(by, int | np.integer) and 0 <= by < 1 << 31):
-            raise CodeObjectError(f'Count adds "lanes" or a number below 2**31, not {by!r}')
-        self.counter, self.amount = counter, None if by == "lanes" else index(by)
+        is_number = isinstance(by, int | np.integer) and 0 <= by < 1 << 31
+        if not is_number and by not in ("lanes", "divergence"):
+            raise CodeObjectError(
+                f'Count adds "lanes", "divergence" or a number below 2**31, not {by!r}'
+            )
+        self.counter = counter
+        self.amount: Amount = by if isinstance(by, str) else index(by)
         self.values: Sequence[object] = [counter]
 
 
@@ -38,16 +47,19 @@ class _TrampolineSnippet(ABC):
         self,
         arguments: tuple[Argument, ...],
         lanes: Lanes,
-        result: WaveVariable | None,
+        result: Result,
         changes: Iterable[Register] = (),
     ) -> None:
         if lanes not in _LANES:
             raise CodeObjectError(f"lanes is one of {', '.join(_LANES)}, not {lanes!r}")
-        if not isinstance(result, WaveVariable | None):
-            raise CodeObjectError(f"a result goes to a wave variable, not to {result!r}")
+        if not isinstance(result, Result) or (isinstance(result, Register) and result.count > 2):
+            raise CodeObjectError(
+                f"a result goes to a wave variable, or to one or two registers, not to {result!r}"
+            )
         self.arguments, self.lanes, self.result = arguments, lanes, result
         self.values: Sequence[object] = [*arguments, result]
-        self.changed = registers.union(map(_changeable, _each(changes)))
+        self.changes = registers.union(map(_changeable, _each(changes)))
+        self.changed = self.changes | (_changeable(result) if isinstance(result, Register) else 0)
 
     @abstractmethod
     def body(self, host: CodeObject) -> Body: ...
@@ -56,7 +68,8 @@ class _TrampolineSnippet(ABC):
 class Call(_TrampolineSnippet):
     """Calls a probe in the "active" lanes if there are any, in the "first" (lane 0), or in "all".
 
-    `result` is given what the probe returns in the first of those lanes.
+    A VGPR as the `result` gets what the probe returns in each of those lanes, and anything else
+    what it returns in the first.
     """
 
     def __init__(
@@ -64,7 +77,7 @@ class Call(_TrampolineSnippet):
         probe: Probe,
         *arguments: Argument,
         lanes: Lanes = "active",
-        result: WaveVariable | None = None,
+        result: Result = None,
     ) -> None:
         if not isinstance(probe, Probe):
             raise CodeObjectError(f'Call takes a probe, as in Probes(path)["name"], not {probe!r}')
@@ -87,13 +100,11 @@ class Code(_TrampolineSnippet):
         instructions: str | Iterable[Instruction],
         *arguments: Argument,
         lanes: Lanes = "active",
-        result: WaveVariable | None = None,
+        result: Result = None,
         changes: Iterable[Register] = (),
     ) -> None:
         super().__init__(arguments, lanes, result, changes)
-        self._source = instructions if isinstance(instructions, str) else _each(instructions)
-        if not isinstance(self._source, str) and {*map(type, self._source)} - {Instruction}:
-            raise CodeObjectError("Code takes assembly text, or instructions from gcnsim.isa")
+        self._source = source_of(instructions)
 
     def body(self, host: CodeObject) -> Body:
         return body_of(self._source, str(host.target))
@@ -102,12 +113,22 @@ class Code(_TrampolineSnippet):
 Snippet = Count | Call | Code
 
 
+def source_of(instructions: str | Iterable[Instruction]) -> str | tuple[Instruction, ...]:
+    source = instructions if isinstance(instructions, str) else _each(instructions)
+    if not isinstance(source, str) and {*map(type, source)} - {Instruction}:
+        raise CodeObjectError("code is assembly text, or instructions from gcnsim.isa")
+    return source
+
+
 def _each(given: Any) -> tuple[Any, ...]:
     """Return the items of an iterable, or a single item, as a tuple."""
     return tuple(given) if isinstance(given, Iterable) else (given,)
 
 
 def _changeable(register: Register) -> registers.RegisterSet:
-    if not isinstance(register, Register) or register.file not in ("s", "v", "a", "vcc", "m0"):
-        raise CodeObjectError(f"changes takes SGPRs, VGPRs, AGPRs, VCC and M0, not {register}")
+    is_plain = isinstance(register, Register) and register.file in ("s", "v", "a", "vcc", "m0")
+    if not is_plain and register not in (EXEC, SCC):
+        raise CodeObjectError(
+            f"a snippet changes SGPRs, VGPRs, AGPRs, VCC, M0, SCC or all of EXEC, not {register}"
+        )
     return registers.set_of(register)

@@ -8,7 +8,7 @@ from functools import cached_property
 from io import BytesIO
 from pathlib import Path
 
-from gcnsim.analysis import registers
+from gcnsim import isa
 from gcnsim.analysis.call_graph import CallGraph, Catalogue
 from gcnsim.analysis.cfg import RETURN_ADDRESS
 from gcnsim.analysis.errors import Refusal
@@ -21,13 +21,15 @@ from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Constant
 from gcnsim.isa.processors import LANES
 from gcnsim.toolchain import compile_source
-from instrument.assembly import DataLabel, load_address, op
+from instrument.assembly import DataLabel, Enclosed, load_address
 from instrument.snippets import context
 from instrument.snippets.bodies import Body, selects_by_m0
+from instrument.snippets.inlining import inlined
 from instrument.snippets.signatures import signature_of
 
 _FLAGS = ("-g", "-fstack-size-section")
 _KEEP_UNUSED_HIP_FUNCTIONS = ("-mllvm", "-amdgpu-internalize-symbols=false")
+_CALL = isa.build("s_swappc_b64", RETURN_ADDRESS, RETURN_ADDRESS)
 _WIDEST_TUPLE = 32  # registers, from the first that an indexed access names
 
 
@@ -109,15 +111,16 @@ class ProbeLibrary:
         stack = self._stack_size(graph, inputs, 1 if is_flat else LANES)
         if is_flat or not stack:
             passed.discard("private_segment_buffer")
+        signature = signature_of(self.code, name, self.code.origin.endswith(".cl"))
         return Body(
             name=name,
             listing=[
                 *load_address(RETURN_ADDRESS, DataLabel(self.code, entry)),
-                op("s_swappc_b64", RETURN_ADDRESS, RETURN_ADDRESS),
+                Enclosed([isa.encode(_CALL)], {_CALL, *graph.instructions}, clobbered),
             ],
-            clobbered=clobbered,
-            has_mfma=graph.has_mfma,
-            signature=signature_of(self.code, name, self.code.origin.endswith(".cl")),
+            instructions=graph.instructions,
+            signature=signature,
+            inline=None if stack else inlined(graph, self.code, inputs, signature is not None),
             library=self.code,
             passed=frozenset(passed),
             takes_workitem_ids=bool(inputs & set_of(context.PACKED_IDS)),
@@ -181,4 +184,4 @@ def _clobbered(graph: CallGraph) -> RegisterSet:
     written = graph.effects.writes
     for file in "sv" if any(map(selects_by_m0, graph.instructions)) else "":
         written |= first(extent(graph.effects.named, file) + _WIDEST_TUPLE, file)
-    return written & ~registers.EXEC
+    return written

@@ -9,7 +9,7 @@ import numpy.typing as npt
 
 from gcnsim.analysis.graph import Step
 from gcnsim.errors import CodeObjectError
-from gcnsim.isa import Register
+from gcnsim.isa import Constant, Register
 from instrument.assembly import DataLabel
 
 
@@ -80,4 +80,4 @@ class Address:
 
 
 Number = int | float | np.integer | np.floating
-Argument = Number | Register | Variable | WaveVariable | Captured | Address
+Argument = Number | Constant | Register | Variable | WaveVariable | Captured | Address

@@ -6,14 +6,12 @@ Branches are wave-wide, so divergence is counted at the instructions that write 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from gcnsim import isa
 from gcnsim.isa.processors import DEFAULT_PROCESSOR
-from instrument.interface import Block, Call, Count, KernelCode, Probes, Report, Results, Step, Tool
-from instrument.tools.common import writes_exec
+from instrument.interface import Block, Count, KernelCode, Report, Results, Step, Tool
+from instrument.tools.common import stretches, writes_exec
 
-_PROBES = Probes(Path(__file__).with_suffix(".cl"))
 _ALL_LANES = isa.build("s_mov_b64", isa.EXEC, -1).sources[0]
 # With all lanes as an operand, none of these leaves some of the active ones on and others off.
 _MASK_LOGIC = ("s_mov_b64", "s_or_saveexec_b64", "s_xor_saveexec_b64")
@@ -58,23 +56,26 @@ class BranchDivergence(Tool):
     name = "branch-divergence"
 
     def instrument(self, kernel: KernelCode) -> object:
-        sites = [(block, step) for block in kernel.blocks for step in _decisions(block)]
+        sites = [
+            (block, stretch[0], stretch[-1])
+            for block in kernel.blocks
+            for decisions in [{*_decisions(block)}]
+            for stretch in stretches(block)
+            if stretch[-1] in decisions
+        ]
         executed, lanes, outcomes = (
             kernel.variable(name, len(sites)) for name in ("executed", "active_lanes", "outcomes")
         )
-        before = kernel.wave_variable()
-        for number, (block, step) in enumerate(sites):
-            kernel.insert(step.before, Count(executed[number]), Count(lanes[number], "lanes"))
+        for number, (block, start, step) in enumerate(sites):
+            # EXEC is the same from `start` on, and a compare has yet to set SCC there.
+            kernel.insert(start.before, Count(executed[number]), Count(lanes[number], "lanes"))
             if step.instruction.flow is isa.Flow.BRANCH:
                 (taken,) = (edge for edge in block.edges if edge.taken)
                 kernel.insert(taken, Count(outcomes[number]))
             else:
-                keep = Call(_PROBES["keep"], isa.EXEC, lanes="first", result=before)
-                tally = Call(_PROBES["tally"], outcomes[number], before, isa.EXEC, lanes="first")
-                kernel.insert(step.before, keep)
-                kernel.insert(step.after, tally)
+                kernel.insert(step.after, Count(outcomes[number], "divergence"))
         return [
-            (s.pc, kernel.locate(s), kernel.source_line(s), str(s.instruction)) for _, s in sites
+            (s.pc, kernel.locate(s), kernel.source_line(s), str(s.instruction)) for *_, s in sites
         ]
 
     def report(self, results: Results) -> DecisionReport:

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gcnsim import isa
-from instrument.interface import Block, Count, KernelCode, Report, Results, Step, Tool
-from instrument.tools.common import writes_exec
+from instrument.interface import Count, KernelCode, Report, Results, Tool
+from instrument.tools.common import stretches
 
 
 @dataclass(frozen=True)
@@ -41,12 +40,12 @@ class InstructionCount(Tool):
     name = "instruction-count"
 
     def instrument(self, kernel: KernelCode) -> object:
-        stretches = [stretch for block in kernel.blocks for stretch in _stretches(block)]
-        waves = kernel.variable("stretch_waves", len(stretches))
-        lanes = kernel.variable("stretch_lanes", len(stretches))
-        for number, stretch in enumerate(stretches):
+        runs = [stretch for block in kernel.blocks for stretch in stretches(block)]
+        waves = kernel.variable("stretch_waves", len(runs))
+        lanes = kernel.variable("stretch_lanes", len(runs))
+        for number, stretch in enumerate(runs):
             kernel.insert(stretch[0].before, Count(waves[number]), Count(lanes[number], "lanes"))
-        return [Counter(step.instruction.mnemonic for step in each) for each in stretches]
+        return [Counter(step.instruction.mnemonic for step in each) for each in runs]
 
     def report(self, results: Results) -> InstructionReport:
         def totals(variable: str) -> Counter[str]:
@@ -58,13 +57,3 @@ class InstructionCount(Tool):
         counts, lanes = totals("stretch_waves"), totals("stretch_lanes")
         opcodes = [OpcodeCount(name, count, lanes[name]) for name, count in counts.most_common()]
         return InstructionReport.of(results, counts.total(), opcodes)
-
-
-def _stretches(block: Block) -> Iterator[Sequence[Step]]:
-    """Split a block into runs under one EXEC. A call ends a run, as it may change EXEC or exit."""
-    start = 0
-    for stop, (_, instruction, _) in enumerate(block.steps, 1):
-        goes_on = instruction.flow is isa.Flow.NEXT and stop < len(block.steps)
-        if writes_exec(instruction) or not goes_on:
-            yield block.steps[start:stop]
-            start = stop

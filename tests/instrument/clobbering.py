@@ -16,8 +16,11 @@ def probes(text, suffix, **keywords):
     return instrument.Probes(path, **{"compiler": "ziglang"} | keywords)
 
 
-def assembly_probe(body, **keywords):
-    text = f".type f,@function\nf:\n{body}\ns_setpc_b64 s[30:31]\n.size f, . - f"
+def assembly_probe(body, inlined=False, **keywords):
+    """Unless it is to be `inlined`, its return does not come last, and so it is called."""
+    back = "s_setpc_b64 s[30:31]"
+    end = back if inlined else f"s_branch 9f\n8: {back}\n9: s_branch 8b"
+    text = f".type f,@function\nf:\n{body}\n{end}\n.size f, . - f"
     return probes(text, ".s", **keywords)["f"]
 
 

@@ -5,11 +5,10 @@ same, with a function that keeps the words of each call.
 """
 
 from array import array
-from itertools import chain, count, takewhile
 
 import numpy as np
 
-from gcnsim.codeobject.instrumentation import HOST_LOG, HOST_LOG_WORDS
+from gcnsim.codeobject.instrumentation import HOST_LOG, HOST_LOG_WORDS, reserved_variables
 from gcnsim.device.hostcall.replies import BadRequest, Reply
 from gcnsim.device.loader import Image
 from gcnsim.device.memory.buffers import Memory
@@ -23,14 +22,11 @@ class HostLogs:
 
     def __init__(self, kernel: str, image: Image, memory: Memory) -> None:
         self._logs: dict[int, tuple[str, array[int]]] = {}
-        stem, symbols = f"{kernel}.{HOST_LOG}", image.code.symbols
-        for name in takewhile(
-            symbols.__contains__, chain([stem], (f"{stem}.{n}" for n in count(2)))
-        ):
-            address = image.base + symbols[name].address  # which stands for the function's
+        for symbol in reserved_variables(image.code, kernel, HOST_LOG):
+            address = image.base + symbol.address  # which stands for the function's
             if (variable := memory.view(address, 8)) is not None and variable.flags.writeable:
                 variable.view(np.uint64)[0] = address
-                self._logs[address] = name, array("Q")
+                self._logs[address] = symbol.name, array("Q")
 
     def __call__(self, function: int, *words: int) -> Reply:
         if function not in self._logs:

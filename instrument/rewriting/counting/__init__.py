@@ -1,0 +1,1 @@
+"""Counts in registers, and adds the totals to memory when the wave ends."""

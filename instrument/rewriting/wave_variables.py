@@ -1,0 +1,28 @@
+"""Reads and writes a wave variable, which lies in a pair of SGPRs, or else in the frame."""
+
+from gcnsim.isa import Register
+from instrument.assembly import ALL_LANES_ON, Listing, op
+from instrument.rewriting.trampolines import Trampoline
+
+
+def fetch(trampoline: Trampoline, number: int) -> Register:
+    """Return a pair of SGPRs that holds the variable, after any code that loads it."""
+    if home := trampoline.site.setting.wave_variables.get(number):
+        return home
+    pair, vgprs = trampoline.lend("s", 2), trampoline.lend("v", 2).dwords()
+    offset = trampoline.site.frame.variable(number)
+    loads = trampoline.load([(each, offset + 4 * n) for n, each in enumerate(vgprs)])
+    reads = (op("v_readfirstlane_b32", *each) for each in zip(pair.dwords(), vgprs, strict=True))
+    trampoline.run([*loads, *reads], "all")
+    return pair
+
+
+def pair_for(trampoline: Trampoline, number: int) -> tuple[Register, Listing]:
+    """Return the pair into which a new value goes, and the code that must follow to keep it."""
+    if home := trampoline.site.setting.wave_variables.get(number):
+        return home, []
+    pair, vgprs = trampoline.lend("s", 2), trampoline.lend("v", 2).dwords()
+    offset = trampoline.site.frame.variable(number)
+    moves = (op("v_mov_b32", *each) for each in zip(vgprs, pair.dwords(), strict=True))
+    stores = trampoline.store([(each, offset + 4 * n) for n, each in enumerate(vgprs)])
+    return pair, [ALL_LANES_ON, *moves, *stores]
