@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from gcnsim import Module, compare
 from gcnsim.campaign import Runner
@@ -62,10 +63,11 @@ def _verify(inputs: Inputs) -> Work:
     request, module, tool = inputs.launch(), inputs.module(), _tool(inputs)
     original = chosen_kernel(module, request.kernel)
     patch = _patcher(inputs, module, tool, request.kernel or original.name)
+    options: dict[str, Any] = {**request.options, "lockstep": inputs.settings.get("lockstep")}
 
     def work() -> JobOutcome:
         kernel = patch()[original.name]
-        verdict = compare(original, kernel, *request.arguments, **request.options)
+        verdict = compare(original, kernel, *request.arguments, **options)
         report = verdict.other and api.report(kernel, verdict.other, tool).to_json()
         return outcome_of(original.name, verdict, report=report)
 
@@ -75,6 +77,6 @@ def _verify(inputs: Inputs) -> Work:
 RUNNER = Runner(
     *COMMANDS,
     Command("apply", _apply, _KEYS, ("file", "tool")),
-    Command("verify", _verify, {**_KEYS, **LAUNCH_KEYS}, ("file", "tool")),
+    Command("verify", _verify, {**_KEYS, **LAUNCH_KEYS, "lockstep": (bool,)}, ("file", "tool")),
 )
 run_campaign = RUNNER.run_campaign

@@ -43,6 +43,11 @@ class Span(NamedTuple):
         """Whether the span has the original's instructions, at the same offsets."""
         return self.size == self.old_size
 
+    @property
+    def is_removal(self) -> bool:
+        """Whether a tool has taken the original's instruction out on purpose."""
+        return not self.size and bool(self.old_size)
+
     def old_address_of(self, address: int) -> int:
         return self.old_address + address - self.address
 

@@ -66,7 +66,7 @@ class _Comparison:
         declared.adapt(graphs)
         self._given.scratch_shift = declared.scratch_shift
         stepped = Lockstep(pair, declared, trails).run()
-        return replace(self._with_results(stepped, is_edited=False), method=method)
+        return replace(self._weighed(stepped, missing=len(declared.removed)), method=method)
 
     def _by_inference(self, pair: Pair, found: InferredMap, trails: tuple[Trail, Trail]) -> Verdict:
         if not found.alignment.is_plausible:
@@ -84,9 +84,14 @@ class _Comparison:
             if not again.parted or again.parted.pc != stepped.parted.culprit_pc:
                 break
             stepped = again
-        if missing := len(found.alignment.missing):
+        may_mislead = bool(stepped.parted and found.may_mislead(stepped.parted))
+        return self._weighed(stepped, len(found.alignment.missing), may_mislead)
+
+    def _weighed(self, stepped: Stepped, missing: int, may_mislead: bool = False) -> Verdict:
+        """Let the results have their say if so many instructions are `missing` from the copy."""
+        if missing:
             self.remarks.append(f"of the original's instructions, {missing:,} had no copy")
-        if stepped.parted and (missing or found.may_mislead(stepped.parted)):
+        if stepped.parted and (missing or may_mislead):
             return self._confirmed(stepped.verdict, stepped.parted, is_edited=missing > 0)
         return self._with_results(stepped, is_edited=missing > 0)
 
@@ -95,7 +100,8 @@ class _Comparison:
         results = self.by_results
         if not results.divergence:
             sign = parted.message.splitlines()[0]
-            raise OutOfStep(f"the inferred map may be wrong: the results agree, although {sign}")
+            cause = "the kernel has been edited" if is_edited else "the inferred map may be wrong"
+            raise OutOfStep(f"{cause}: the results agree, although {sign}")
         if results.inconclusive or not is_edited or not verdict.other:
             return replace(verdict, inconclusive=results.inconclusive)
         # An edit may change registers on purpose, so the results come first.

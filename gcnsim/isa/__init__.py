@@ -4,6 +4,7 @@ from gcnsim.isa.builder import build
 from gcnsim.isa.constants import Constant
 from gcnsim.isa.decoder import decode, disassemble
 from gcnsim.isa.errors import DecodeError, EncodeError
+from gcnsim.isa.floats import Float
 from gcnsim.isa.form import Flow
 from gcnsim.isa.instruction import Instruction, encode
 from gcnsim.isa.processors import TARGETS, forms
@@ -22,6 +23,7 @@ __all__ = [
     "Constant",
     "DecodeError",
     "EncodeError",
+    "Float",
     "Flow",
     "Instruction",
     "MatrixShape",

@@ -9,6 +9,7 @@ from gcnsim.isa import legality, printer
 from gcnsim.isa.assembler import Value, assemble
 from gcnsim.isa.effects import Effects, effects
 from gcnsim.isa.errors import EncodeError
+from gcnsim.isa.floats import Float, floats_in
 from gcnsim.isa.form import Flow, Form
 from gcnsim.isa.registers import Register
 from gcnsim.isa.slots import Immediate, Operand
@@ -49,6 +50,15 @@ class Instruction:
     @property
     def writes(self) -> frozenset[Register]:
         return self._effects.writes
+
+    @property
+    def float_results(self) -> list[Float]:
+        """The floating-point numbers that it computes. A move or a load computes none."""
+        return [*floats_in(self.form, self.operands, self.modifiers, results=True)]
+
+    @property
+    def float_sources(self) -> list[Float]:
+        return [*floats_in(self.form, self.operands, self.modifiers, results=False)]
 
     @property
     def indexed(self) -> bool:

@@ -71,8 +71,8 @@ class Invocation(Insertion):
         if body.effects.writes & site.setting.grant.pinned & registers.FLAT_SCRATCH:
             raise Refusal("inserted code may not write FLAT_SCRATCH", site.pc)
         moved = self._moved(trampoline, self._inline) if self._inline else lambda each: each
-        trampoline.reserve(*map(moved, self._returned))
-        trampoline.reserve(*[moved(context.PACKED_IDS)] * body.takes_workitem_ids)
+        packed_ids = [context.PACKED_IDS] * body.takes_workitem_ids
+        trampoline.reserve(*map(moved, [*self._returned, *packed_ids]))
         passed = [each._replace(place=moved(each.place)) for each in self._passed]
         loader = ArgumentLoader(trampoline, passed, self._lanes_of_arguments)
         run = self._inline.listing(moved) if self._inline else [*body.listing]

@@ -2,10 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from gcnsim import isa
+from gcnsim import CodeObjectError, isa
 from instrument.interface import Block, Captured, Step
 
 WORKITEM = Captured.WORKITEM_X, Captured.WORKITEM_Y, Captured.WORKITEM_Z  # for probes.h's wave_of
+
+
+def checked_capacity(capacity: int) -> int:
+    if not isinstance(capacity, int) or capacity < 1:
+        raise CodeObjectError(f"capacity is a number of records, and cannot be {capacity!r}")
+    return capacity
 
 
 def writes_exec(instruction: isa.Instruction) -> bool:

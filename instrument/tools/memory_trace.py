@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gcnsim import CodeObjectError, isa
+from gcnsim import isa
 from instrument.interface import Address, Call, KernelCode, Probes, Report, Results, Tool
 from instrument.tools import memory_costs
-from instrument.tools.common import WORKITEM
+from instrument.tools.common import WORKITEM, checked_capacity
 
 _PROBES = Probes(Path(__file__).with_suffix(".cl"))
 _ONCE_A_WAVE = ("ds_append", "ds_consume")
@@ -78,9 +78,7 @@ class MemoryTrace(Tool):
     name = "memory-trace"
 
     def __init__(self, capacity: int = 16384) -> None:
-        if not isinstance(capacity, int) or capacity < 1:
-            raise CodeObjectError(f"capacity is a number of records, and cannot be {capacity!r}")
-        self._capacity = capacity
+        self._capacity = checked_capacity(capacity)
 
     def instrument(self, kernel: KernelCode) -> object:
         accesses = [(step, step.access) for step in kernel.steps]

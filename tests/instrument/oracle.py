@@ -200,10 +200,50 @@ def _hostcalls(report, witness, number):
     assert [lanes for _, lanes in events] == masks[is_start].tolist()
 
 
+def _calls(report, witness, number):
+    waves, pcs, masks = witness.steps()
+    flows = {pc: each.flow for pc, each in witness.instructions.items()}
+    names = {each.pc: each.name for each in report.functions}
+    leaving = [pc for pc, flow in flows.items() if flow not in (isa.Flow.NEXT, isa.Flow.BRANCH)]
+    expected, returns = defaultdict(list), defaultdict(list)
+    for n in np.flatnonzero(np.isin(pcs[:-1], leaving) & (waves[1:] == waves[:-1])).tolist():
+        wave, pc, target = int(waves[n]), int(pcs[n]), int(pcs[n + 1])
+        if flows[pc] in (isa.Flow.CALL, isa.Flow.INDIRECT_CALL):
+            returns[wave].append(pc + 4)
+        elif returns[wave][-1:] == [target]:
+            returns[wave].pop()
+            continue
+        if target in names and flows[pc] is not isa.Flow.JUMP:
+            expected[wave].append((names[target], len(returns[wave]), int(masks[n + 1])))
+    totals = Counter(name for calls in expected.values() for name, _, _ in calls)
+    assert Counter({each.name: each.calls for each in report.functions}) == totals
+    assert sum(len(each.calls) for each in report.waves) + report.dropped == totals.total()
+    for each in report.waves:
+        traced = [(call.function, call.depth, call.lanes) for call in each.calls]
+        assert traced == expected[number(each.workgroup, each.wave)][: len(traced)]
+
+
+def _results(report, witness, _):
+    _, pcs, masks = witness.steps()
+    by_wave, by_lane = _sums(pcs), _sums(pcs, np.bitwise_count(masks))
+    assert not report.flipped
+    for pc, count in (+_by_pc(report.sites, "results")).items():
+        is_vector = any(each.file in "va" for each in witness.instructions[pc].writes)
+        assert count == (by_lane if is_vector else by_wave)[pc]
+
+
+def _origins(report, witness, _):
+    """The witness has no values. test_nan_check.py holds the counts against NumPy's."""
+    assert {each.pc for each in report.origins} <= _sums(witness.steps()[1]).keys()
+
+
 _CHECKS = {
     "block-count": _blocks,
     "instruction-count": _instructions,
     "branch-divergence": _divergence,
     "memory-trace": _memory,
     "hostcall-trace": _hostcalls,
+    "call-trace": _calls,
+    "nan-check": _origins,
+    "fault-inject": _results,
 }

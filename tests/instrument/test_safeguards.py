@@ -1,6 +1,5 @@
 """Negative controls: with any one safeguard taken out, `compare` finds the difference."""
 
-from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -12,23 +11,29 @@ from gcnsim.analysis import liveness, registers
 from gcnsim.strategies.assembly import publish
 from instrument import Call, Code
 from instrument.assembly import op
-from instrument.rewriting import (
-    frame,
-    grants,
-    invocations,
-    layout,
-    prologue,
-    saves,
-    sites,
-    trampolines,
+from instrument.rewriting import frame, grants, layout, prologue, results, saves, sites, trampolines
+from instrument.rewriting.counting import totals
+from instrument.rewriting.padding import in_flight, padder
+from instrument.snippets import bodies, probes
+from tests.instrument.clobbering import Inserting, assembly_probe, overwriting
+from tests.instrument.harness import (
+    SITE,
+    assembled,
+    at_the_site,
+    counter,
+    crowded,
+    output,
+    own_rows,
 )
-from instrument.snippets import probes
-from tests.instrument.clobbering import assembly_probe, overwriting
-from tests.instrument.harness import SITE, assembled, at_the_site, crowded, output, own_rows
 from tests.instrument.test_trampolines import MODES, with_a_stack
 
 NOTHING = op("s_nop", 0)
 DIFFERS = "where the original has"
+S2, V1 = isa.Register("s", 2), isa.Register("v", 1)
+NO_WAITS = in_flight.InFlight, "_waitcnt", lambda *_: b""
+NO_NOPS = in_flight.InFlight, "_nops", lambda *_: b""
+OUT = "s_load_dwordx2 s[2:3], s[0:1], 0\nv_mov_b32 v2, 0\ns_waitcnt lgkmcnt(0)"
+LOAD = "global_load_dword v1, v2, s[2:3] offset:2048"  # where no wave stores
 
 
 def around_the_site(before, after, vgpr="v1", **keywords):
@@ -50,7 +55,7 @@ def load_in_flight():
     module = around_the_site(
         f"v_lshlrev_b32 v0, 2, v0\n{load}", "s_waitcnt vmcnt(0)\nv_lshrrev_b32 v0, 2, v0"
     )
-    return module, calling(vgprs=[1]), (sites, "WAIT_FOR_ALL", NOTHING), "waitcnt"
+    return module, calling(vgprs=[1]), NO_WAITS, "waitcnt"
 
 
 def our_own_load_left_in_flight():
@@ -58,12 +63,12 @@ def our_own_load_left_in_flight():
         lambda kernel: Code("global_load_dword v1, v[0:1], off", kernel.variable("x"))
     )
     module = around_the_site("v_mov_b32 v1, 1", "")
-    return module, tool, (trampolines, "WAIT_FOR_ALL", NOTHING), "waitcnt"
+    return module, tool, NO_WAITS, "waitcnt"
 
 
 def narrowed_exec():
-    sabotage = trampolines, "ALL_LANES_ON", NOTHING
-    return crowded(12, 8), calling(vgprs=range(8)), sabotage, DIFFERS
+    sabotage = trampolines.Trampoline, "_written_lanes", lambda _: "active"
+    return crowded(12, 8), at_the_site(Code("v_mov_b32 v3, 0", lanes="all")), sabotage, DIFFERS
 
 
 def the_scalar_cache():
@@ -75,17 +80,20 @@ def the_scalar_cache():
 
 
 def an_address_that_the_valu_has_just_restored():
-    before = "s_load_dwordx2 s[2:3], s[0:1], 0\nv_mov_b32 v2, 0\ns_waitcnt lgkmcnt(0)"
-    load = "global_load_dword v1, v2, s[2:3] offset:2048"  # where no wave stores
-    module = around_the_site(before, f"{load}\ns_waitcnt vmcnt(0)", sgprs=40)
-    return module, calling(range(42)), (trampolines, "SETTLE", []), "hazard"
+    module = around_the_site(OUT, f"{LOAD}\ns_waitcnt vmcnt(0)", sgprs=40)
+    return (
+        module,
+        at_the_site(Code("v_mov_b32 v5, s2\nv_readfirstlane_b32 s2, v5", changes=[S2])),
+        NO_NOPS,
+        "hazard",
+    )
 
 
 def an_mfma_in_flight():
     before = "".join(f"v_accvgpr_write_b32 a{n}, 0\n" for n in range(32))
     before += "s_nop 0\nv_mfma_f32_32x32x1f32 a[0:31], v0, v0, a[0:31]"
     module = around_the_site(before, "s_nop 15\ns_nop 0\nv_accvgpr_read_b32 v1, a0", vgprs=32)
-    return module, calling(agprs=[0]), (trampolines, "SETTLE_MFMA", [op("s_nop", 4)]), "hazard"
+    return module, calling(agprs=[0]), NO_NOPS, "hazard"
 
 
 def vcc():
@@ -101,7 +109,60 @@ def vccz():
         return NOTHING if operands == (isa.VCC, isa.VCC) else op(mnemonic, *operands)
 
     module = around_the_site("v_mov_b32 v1, 1\ns_mov_b64 vcc, 0", "s_cbranch_vccz 0")
-    return module, calling(), (saves, "op", without_the_rewrite), "stale VCCZ"
+    return module, calling(range(32)), (saves, "op", without_the_rewrite), "stale VCCZ"
+
+
+def vccz_after_a_change_to_half_of_vcc():
+    module = around_the_site("v_mov_b32 v1, 1\ns_mov_b64 vcc, 0", "s_cbranch_vccz 0")
+    tool = at_the_site(Code("s_mov_b32 vcc_lo, 0", changes=[isa.VCC]))
+    return module, tool, (bodies.Body, "splits_vcc", property(lambda _: False)), "stale VCCZ"
+
+
+def m0_straight_from_a_lane():
+    def to_m0_at_once(mnemonic, *operands):
+        """The encoder refuses this, so the register's code is patched in."""
+        code = op(mnemonic, *operands)
+        return bytes([124, *code[1:]]) if mnemonic == "v_readlane_b32" else code
+
+    return crowded(102, 8), calling(), (saves, "op", to_m0_at_once), "only the scalar unit"
+
+
+def a_users_load_in_flight_across_a_call():
+    def loading(kernel):
+        return Code("global_load_dword v5, v[0:1], off", kernel.variable("x"))
+
+    callee = "f: v_mov_b32 v5, 1\ns_setpc_b64 s[30:31]"
+    module = assembled(f"{SITE}\ns_call_b64 s[30:31], f\n{publish([], 'v5')}", callee)
+    return (
+        module,
+        at_the_site(loading),
+        (in_flight.InFlight, "drain", lambda *_, **__: b""),
+        "waitcnt",
+    )
+
+
+def a_wait_that_counted_on_a_removed_load():
+    def remove(kernel):
+        kernel.replace(next(step for step in kernel.steps if "v4" in str(step.instruction)))
+
+    loads = f"{OUT}\n{LOAD}\n{LOAD.replace('v1', 'v4')}\ns_waitcnt vmcnt(1)"
+    module = assembled(f"{loads}\nv_add_u32 v1, v1, v0\n{publish([], 'v1')}")
+    return module, Inserting(remove), (padder.Padder, "_in_place_of", lambda *_: b""), "waitcnt"
+
+
+def tallies_that_start_undefined():
+    loop = f"s_mov_b32 s3, 2\n1: {SITE}\ns_sub_u32 s3, s3, 1\ns_cbranch_scc0 1b"
+    sabotage = totals.Zeros, "emit", lambda *_: None
+    return assembled(f"{loop}\n{publish([])}"), at_the_site(counter), sabotage, "uninitialized"
+
+
+def a_results_idle_lanes():
+    def overlooking_the_clobber(self, trampoline, returned, result, _):
+        delivery(self, trampoline, returned, result, 0)
+
+    delivery, probe = results.Delivery.__init__, overwriting(vgprs=[1], more="s_mov_b64 exec, 0")
+    sabotage = results.Delivery, "__init__", overlooking_the_clobber
+    return crowded(12, 8), at_the_site(Call(probe, result=V1)), sabotage, DIFFERS
 
 
 def m0():
@@ -121,13 +182,6 @@ def a_callees_callee():
     text = "s_call_b64 s[4:5], 1f\ns_branch 2f\n1: s_mov_b32 s9, 0\ns_setpc_b64 s[4:5]\n2:"
     sabotage = probes, "_clobbered", lambda graph: graph.root.effects.writes
     return (crowded(12, 8), at_the_site(Call(assembly_probe(text))), sabotage, DIFFERS)
-
-
-def the_stack_pointer():
-    whole = invocations.Invocation.clobbered.func
-    forgetful = property(lambda self: whole(self) & ~(1 << 32))
-    sabotage = invocations.Invocation, "clobbered", forgetful
-    return crowded(40, 8), at_the_site(with_a_stack()), sabotage, DIFFERS
 
 
 def a_long_jump_through_the_return_address():
@@ -180,7 +234,7 @@ def a_frame_above_a_dynamic_stack():
 
 def gpr_indexing():
     module = assembled(f"{MODES['indexing']}\n{publish([], 'v1')}")
-    sabotage = trampolines.Trampoline, "_ordinary_mode", lambda _: []
+    sabotage = trampolines.Trampoline, "initial_mode", lambda _: []
     return module, calling(vgprs=[4]), sabotage, DIFFERS
 
 
@@ -193,12 +247,17 @@ CASES = [
     an_mfma_in_flight,
     vcc,
     vccz,
+    vccz_after_a_change_to_half_of_vcc,
+    m0_straight_from_a_lane,
+    a_users_load_in_flight_across_a_call,
+    a_wait_that_counted_on_a_removed_load,
+    tallies_that_start_undefined,
+    a_results_idle_lanes,
     scc,
     m0,
     agprs,
     a_write_in_some_lanes_taken_for_all,
     a_callees_callee,
-    the_stack_pointer,
     a_long_jump_through_the_return_address,
     a_frame_too_small_for_the_callee,
     the_block_among_the_special_registers,
@@ -240,12 +299,3 @@ def test_compare_catches_the_lack_of_a_safeguard(case, monkeypatch):
     verdict = compared(module, tool)
     assert not verdict.equivalent
     assert complaint in str(verdict)
-
-
-def test_m0_cannot_come_straight_back_from_a_lane(monkeypatch):
-    module, tool = crowded(102, 8), calling()
-    assert compared(module, tool).equivalent
-
-    monkeypatch.setattr(saves, "isa", SimpleNamespace(VCC=isa.VCC, M0=None))
-    with pytest.raises(gcnsim.Error, match="only the scalar unit can write M0"):
-        compared(module, tool)

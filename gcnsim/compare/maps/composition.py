@@ -1,6 +1,8 @@
 """Join the maps of code that was instrumented twice."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from operator import attrgetter
 
 from gcnsim.codeobject.instrumentation import KernelMap, Span, span_holding
 
@@ -10,8 +12,13 @@ def composed(earlier: KernelMap, later: KernelMap) -> KernelMap:
     middle = sorted(earlier.spans)
     spans: list[Span] = []
     opened: dict[Span, int] = {}  # where each replacement begins in `spans`
+    removals = defaultdict(list)
+    for span in filter(attrgetter("is_removal"), middle):
+        removals[span.address].append(span)
     for new in later.spans:
         for part, old in _cut(new, middle):
+            if old:
+                spans += [s._replace(address=part.address) for s in removals[part.old_address]]
             if old is None or not old.old_size:
                 spans.append(part._replace(old_size=0))
             elif old.is_one_for_one:

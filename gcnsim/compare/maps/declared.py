@@ -44,7 +44,8 @@ class DeclaredMap(AddressMap):
             Span(self.base + address, size, self.base + old_address, old_size)
             for address, size, old_address, old_size in found.spans
         )
-        self._unmet: set[int] = set()
+        self.removed = {span.old_address: span.address for span in self._spans if span.is_removal}
+        self._unmet = {*self.removed}
 
     def inserted(self) -> list[int]:
         return [span.address for span in self._spans if not span.old_size]
@@ -65,10 +66,16 @@ class DeclaredMap(AddressMap):
             is_overwritten = pc in ours.instructions or pc - 4 in ours.instructions
             if callee and is_overwritten and not self.span_of(pc, 4).old_size:
                 inline_trampoline(theirs, pc, theirs.walk([callee]))
-        if any(change.original in graphs.ours.pc_relative for change in self.changes(graphs, ())):
-            self._unmet = graphs.ours.pc_relative
+        if any(change.original in ours.pc_relative for change in self._alterations(graphs)):
+            self._unmet |= ours.pc_relative
 
     def changes(self, graphs: Graphs, routes: Iterable[Route]) -> Iterator[Change]:
+        yield from (
+            Change(*each) for each in self.removed.items() if each[0] in graphs.ours.instructions
+        )
+        yield from self._alterations(graphs)
+
+    def _alterations(self, graphs: Graphs) -> Iterator[Change]:
         for pc, new in graphs.theirs.instructions.items():
             span = self.span_of(pc, new.size)
             old = span.is_one_for_one and graphs.ours.instructions.get(span.old_address)
