@@ -69,7 +69,7 @@ class Verbatim(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Enclosed:
-    """Code into which nothing can be put: a call, or code with branches of its own."""
+    """Code into which nothing can be put: a call, or code that depends on its own layout."""
 
     listing: "Listing"
     instructions: Collection[Instruction]  # all that may run, those of callees too
@@ -173,8 +173,11 @@ def nested(layers: Sequence[Layer], body: Listing) -> Listing:
 
 
 def load_address(pair: Register, destination: Destination, keep_scc: bool = False) -> Listing:
-    add_low, add_high, rest = _address_arithmetic(pair, keep_scc)
-    return [add_low, Fixup(destination, None), add_high, Fixup(destination, None, True), rest]
+    """The code is enclosed, since its literals count on their distance from the s_getpc_b64."""
+    parts = add_low, add_high, rest = _address_arithmetic(pair, keep_scc)
+    low, high = Fixup(destination, None), Fixup(destination, None, is_high=True)
+    instructions = [each for part in parts for each, _ in instructions_in(part)]
+    return [Enclosed([add_low, low, add_high, high, rest], instructions)]
 
 
 @cache

@@ -17,6 +17,7 @@ from gcnsim.analysis.registers import (
     NUMBERED,
     SCALAR_DATA,
     SCC,
+    VCC,
     VECTORS,
     VGPRS,
     RegisterEffects,
@@ -155,7 +156,11 @@ class Trampoline:
         file_, granted = (NUMBERED, grant.scalars) if file == "s" else (VGPRS, grant.vectors)
         free = ~self.site.live | self._clobbered | self._written
         for choice in (granted & free, self.site.setting.affordable & free, granted, file_):
-            if register := first_tuple(file_ & choice & ~taken, count):
+            register = first_tuple(file_ & choice & ~taken, count)
+            may_be_vcc = (file, count, lasting) == ("s", 2, False)
+            if not register and may_be_vcc and granted & choice & ~taken & VCC == VCC:
+                register = isa.VCC
+            if register:
                 self.reserve(register)
                 grant.claim(set_of(register))
                 return register

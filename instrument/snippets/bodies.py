@@ -84,7 +84,7 @@ def body_of(source: str | tuple[Instruction, ...], target: str) -> Body:
     decoded = [*isa.disassemble(data, 0, processor)]
     starts = {len(data), *(pc for pc, _, _ in decoded)}
     instructions = [_checked(*each, starts) for each in decoded]
-    is_straight = all(each.flow is Flow.NEXT for each in instructions)
+    is_straight = all(i.flow is Flow.NEXT and i.semantic != "s_getpc_b64" for i in instructions)
     return Body(
         name="the code",
         listing=[Verbatim(data) if is_straight else Enclosed([data], instructions)],

@@ -1,4 +1,4 @@
-"""Overwrite a register from inside real inserted code, and hold lockstep against a plain run."""
+"""Overwrite a register from inside inserted code, and hold lockstep against a plain run."""
 
 import io
 import random
@@ -10,22 +10,28 @@ from elftools.elf.elffile import ELFFile
 import gcnsim
 import instrument
 from gcnsim import isa
-from tests.instrument.harness import spans
+from tests.instrument.clobbering import Inserting
+from tests.instrument.harness import listing
 from tests.support import random_programs
 from tests.support.kernels import opencl
 
 SHAPE = random_programs.SHAPE
+NOP = isa.build("s_nop", 13)
 
 
-def counters_that_run(kernel, program):
+def nops_in_each_block(kernel):
+    for block in kernel.blocks:
+        kernel.insert(block.entry, instrument.Code([isa.build("s_waitcnt", 0), NOP]))
+
+
+def nops_that_run(kernel, program):
     counts = kernel.launch(*program.arguments(), **SHAPE, count=True).counts
-    counters = (span.address for span in spans(kernel) if not span.old_size and span.size > 4)
-    return [pc for pc in counters if pc in counts]
+    return [pc for pc, each in listing(kernel).items() if each == NOP and pc in counts]
 
 
-def mutant(kernel, counters, generator):
-    """One counter's first instruction, a wait, becomes a write. Gives its address too."""
-    pc = generator.choice(counters)
+def mutant(kernel, nops, generator):
+    """One of the inserted nops becomes a write. Gives its address too."""
+    pc = generator.choice(nops)
     file = generator.choice("sv")
     victim = isa.Register(file, generator.randrange(12))
     data = bytearray(kernel.code.data)
@@ -47,11 +53,12 @@ def result_of(kernel, program):
 def test_every_harmful_mutant_is_blamed(seed, level):
     program = random_programs.generate(seed)
     module = opencl(random_programs.source_of([program]), level, *random_programs.OPTIONS)
-    original, patched = module[program.name], instrument.apply(module, "block-count")[program.name]
+    original = module[program.name]
+    patched = instrument.apply(module, Inserting(nops_in_each_block))[program.name]
     expected, generator, blamed = result_of(original, program), random.Random(seed), []
-    counters = counters_that_run(patched, program)
+    nops = nops_that_run(patched, program)
     for _ in range(12):
-        other, pc = mutant(patched, counters, generator)
+        other, pc = mutant(patched, nops, generator)
         verdict = gcnsim.compare(original, other, *program.arguments(), **SHAPE, check=False)
         assert verdict.lockstep
         if verdict.equivalent:

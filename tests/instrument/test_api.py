@@ -60,6 +60,7 @@ def test_a_report_of_a_saved_object(tmp_path):
             "tool": "block-count",
             "kernel": "k",
             "missed_calls": 0,
+            "cut_short": 0,
             "blocks": [
                 {"pc": entry, "location": "k+0x0", "instructions": 1, "count": 1200},
                 {"pc": entry + 4, "location": "k+0x4", "instructions": 2, "count": 0},

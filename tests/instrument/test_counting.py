@@ -82,7 +82,7 @@ def test_the_report_says_when_a_fault_cut_the_counts_short():
     module = assembled(f"{store}\nglobal_store_dword v1, v1, s[2:3]\ns_endpgm")
     patched, out = instrument.apply(module, "block-count")["k"], np.zeros(1, np.uint32)
     assert not instrument.report(patched, patched.launch(out, grid=1, block=1)).cut_short
-    with pytest.raises(gcnsim.Fault):
+    with pytest.raises(gcnsim.KernelFault):
         patched.launch(0, grid=1, block=1)
     report = instrument.report(patched, patched.launch(out, grid=1, block=1))
     assert (report.cut_short, report.blocks[0].count) == (1, 2)

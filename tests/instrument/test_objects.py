@@ -17,7 +17,7 @@ import instrument
 from gcnsim.codeobject import CodeObject
 from gcnsim.strategies.assembly import fill, publish, sgprs
 from tests.instrument.clobbering import Inserting, probes
-from tests.instrument.harness import assembled, spans
+from tests.instrument.harness import assembled, listing, spans
 from tests.instrument.oracle import verified
 from tests.instrument.test_snippets import HIP_PROBES
 from tests.support import oracles
@@ -74,7 +74,7 @@ def test_llvm_reads_it_without_a_warning(objects, tmp_path):
     ]
     code = llvm("llvm-objdump-19", "--disassemble", "--section=.text.gcnsim", path)
     assert all(f"<{name}>:" in code for name in objects[0].kernels)
-    assert "s_atomic_add_x2" in code
+    assert "_atomic_add_x2" in code
     assert ".long" not in code
 
 
@@ -173,17 +173,28 @@ def test_it_survives_llvm_strip(tmp_path):
 
 
 def test_the_note_is_as_documented():
-    module = assembled("s_cbranch_execz 1\ns_nop 0\ns_endpgm")
+    module = assembled("s_cbranch_execz 1\ns_sleep 0\ns_endpgm")
     patched = instrument.apply(module, "block-count")["k"]
     old, new = module["k"].info.entry, patched.info.entry
     section = ELFFile(io.BytesIO(patched.code.data)).get_section_by_name(".note.gcnsim")
     (note,) = section.iter_notes()
     assert (note["n_name"], note["n_type"]) == ("gcnsim", 0x494E5354)
+    copies = [
+        pc
+        for pc, each in listing(patched).items()
+        if each.mnemonic in ("s_cbranch_execz", "s_sleep", "s_endpgm")
+    ]
     spans = [
         span
-        for n in range(3)
-        for span in ([new + 44 * n, 40, old + 4 * n, 0], [new + 44 * n + 40, 4, old + 4 * n, 4])
+        for n, (start, pc) in enumerate(
+            zip([new, *(pc + 4 for pc in copies)], copies, strict=False)
+        )
+        for span in ([start, pc - start, old + 4 * n, 0], [pc, 4, old + 4 * n, 4])
     ]
+    variables = {
+        name: {"symbol": f"k.{name}", "type": "<u8", "length": length}
+        for name, length in (("block_counts", 3), ("cut_short", 1))
+    }
     kernel = {
         "original_entry": old,
         "original_descriptor": bytes(module["k"].info.descriptor),
@@ -191,7 +202,7 @@ def test_the_note_is_as_documented():
         "functions": [],
         "scratch_shift": 0,
         "steady_flat_scratch": True,
-        "variables": {"block_counts": {"symbol": "k.block_counts", "type": "<u8", "length": 3}},
+        "variables": variables,
         "facts": [[old + 4 * n, f"k+{4 * n:#x}", 1] for n in range(3)],
     }
     document = {"version": 1, "tool": "block-count", "kernels": {"k": kernel}}
@@ -213,7 +224,7 @@ def test_the_note_is_as_documented():
 )
 def test_a_note_that_is_not_understood_is_refused(old, new, cause):
     data = bytes(instrument.apply(assembled("s_endpgm"), "block-count").objects[0].data)
-    assert data.count(old) == 1
+    assert old in data
     kernel = gcnsim.load(data.replace(old, new))["k"]
     with pytest.raises(gcnsim.CodeObjectError, match=cause):
         instrument.report(kernel, kernel.launch(0, grid=1, block=64))

@@ -1,4 +1,4 @@
-"""Which registers the counters borrow, and what happens to the grant."""
+"""Which registers inserted code borrows, and what happens to the grant."""
 
 import pytest
 
@@ -8,10 +8,22 @@ from gcnsim import isa
 from gcnsim.analysis import registers
 from gcnsim.analysis.liveness import Liveness
 from gcnsim.strategies.assembly import fill, publish, sgprs
+from instrument import Code, Count
+from tests.instrument.clobbering import Inserting
 from tests.instrument.harness import assembled, check_k, compare_k, inserted
 
 SPLIT = "s_branch 0"  # a block begins after it
 FLAT_SCRATCH = "s_mov_b64 flat_scratch, 0"
+
+
+def count_in_memory(kernel):
+    """A counter that other code is given gets no tally, and so borrows two pairs of SGPRs."""
+    count = kernel.variable("count")
+    for block in kernel.blocks[1:2]:
+        kernel.insert(block.entry, Count(count), Code([], count))
+
+
+IN_MEMORY = Inserting(count_in_memory)
 
 
 def holding(names, setup="", **options):
@@ -20,7 +32,7 @@ def holding(names, setup="", **options):
 
 
 def borrowed(patched):
-    """What the last block's counter writes, other than SCC."""
+    """What the second block's counter writes, other than SCC."""
     written = {each for instruction in inserted(patched)[-1] for each in instruction.writes}
     return {str(each) for each in written - {isa.SCC}}
 
@@ -52,7 +64,7 @@ def test_the_grant_rises_only_to_clear_the_special_registers(
 ):
     module = holding(live, setup, sgprs=28 if xnack == "+" else 32, target=f"gfx908:xnack{xnack}")
     assert module["k"].info.descriptor.sgpr_grant == 32
-    patched = check_k(module)
+    patched = check_k(module, IN_MEMORY)
     assert borrowed(patched) == set(expected)
     assert patched.info.descriptor.sgpr_grant == grant
     assert patched.info.metadata[".sgpr_count"] == sgpr_count
@@ -61,16 +73,15 @@ def test_the_grant_rises_only_to_clear_the_special_registers(
 def test_vcc_is_not_borrowed_from_a_kernel_that_uses_its_place():
     # A flat access names FLAT_SCRATCH, and compilers reserve nothing for it if there is no scratch.
     module = holding(sgprs(2, 32), "s_mov_b64 exec, 0\nflat_load_dword v5, v[6:7]")
-    assert borrowed(check_k(module)) == set(sgprs(32, 36))
+    assert borrowed(check_k(module, IN_MEMORY)) == set(sgprs(32, 36))
 
 
 def test_the_last_four_sgprs_can_be_borrowed():
-    assert borrowed(check_k(holding(sgprs(2, 98), sgprs=98))) == set(sgprs(98, 102))
+    assert borrowed(check_k(holding(sgprs(2, 98), sgprs=98), IN_MEMORY)) == set(sgprs(98, 102))
 
 
-def test_a_counter_takes_live_registers_only_when_none_is_dead():
-    assert not check_k(holding(sgprs(2, 98), sgprs=98)).info.descriptor.scratch_size
-    assert check_k(holding(sgprs(2, 100), sgprs=100)).info.descriptor.scratch_size
+def test_live_registers_are_saved_when_too_few_are_dead():
+    assert {"s0", "s1"} < borrowed(check_k(holding(sgprs(2, 100), sgprs=100), IN_MEMORY))
 
 
 @pytest.mark.parametrize(
@@ -94,7 +105,7 @@ def scc_across_a_block(value):
 
 @pytest.mark.parametrize("value", [0, 1])
 def test_scc_survives(value):
-    check_k(scc_across_a_block(value))
+    check_k(scc_across_a_block(value), IN_MEMORY)
 
 
 @pytest.mark.parametrize("mask", [0, 1, "0xff00", -1])
@@ -112,7 +123,7 @@ INDEXED = f"""
 
 
 def test_an_indexed_read_may_need_any_register():
-    assert borrowed(check_k(assembled(INDEXED, sgprs=24))) == set(sgprs(32, 36))
+    assert borrowed(check_k(assembled(INDEXED, sgprs=24), IN_MEMORY)) == set(sgprs(32, 36))
 
 
 def reading_callee():
@@ -123,28 +134,39 @@ def reading_callee():
 
 
 def test_what_a_callee_reads_is_live():
-    patched = check_k(reading_callee())
-    written = {str(each) for instruction in inserted(patched)[1] for each in instruction.writes}
-    assert written == {*sgprs(4, 8), "src_scc"}
+    patched = check_k(reading_callee(), IN_MEMORY)
+    assert borrowed(patched).isdisjoint(["s2", "s3"])
+    assert len(borrowed(patched)) == 5  # two pairs, and one for SCC
 
 
 def test_a_write_that_vskip_may_cancel_does_not_kill():
     def second_block_borrows(first):
         body = f"{first}\n{SPLIT}\nv_cmp_eq_u32 s[2:3], 0, v0\n{publish(['s2', 's3'])}"
-        return borrowed(instrument.apply(assembled(body), "block-count")["k"])
+        return borrowed(instrument.apply(assembled(body), IN_MEMORY)["k"])
 
     assert "s2" in second_block_borrows("s_setreg_b32 hwreg(HW_REG_MODE, 0, 4), s0")
     assert "s2" not in second_block_borrows("s_setreg_b32 hwreg(HW_REG_MODE), s0")
     assert "s2" not in second_block_borrows("s_setvskip s0, 0")
 
 
-def test_a_counter_waits_for_loads_first_and_leaves_nothing_outstanding():
+def test_a_counter_waits_for_loads_into_what_it_borrows():
     # Nothing reads s[2:5], and their load is still in flight at the second block.
     body = f"s_load_dwordx2 s[2:3], s[0:1], 0\ns_memtime s[4:5]\n{SPLIT}\n{publish([])}"
-    for counter in inserted(instrument.apply(assembled(body), "block-count")["k"]):
-        assert str(counter[0]) == str(counter[-1]) == "s_waitcnt lgkmcnt(0)"
-        assert all(each.mnemonic.startswith("s_") for each in counter)
-        assert [each.encoding for each in counter].count("SMEM") == 1
+    (counter,) = inserted(check_k(assembled(body), IN_MEMORY))
+    assert str(counter[0]) == str(counter[-1]) == "s_waitcnt lgkmcnt(0)"
+
+
+def test_no_padding_comes_between_the_pc_and_its_offset():
+    module = assembled(
+        f"s_load_dword s9, s[0:1], 0\n{SPLIT}\ns_waitcnt lgkmcnt(0)\n{publish(['s9'])}"
+    )
+    code = Code("s_getpc_b64 s[20:21]\ns_add_u32 s20, s20, s9")
+    patched = check_k(module, Inserting(lambda kernel: kernel.insert(kernel.blocks[1].entry, code)))
+    assert [each.mnemonic for each in inserted(patched)[0]] == [
+        "s_waitcnt",
+        "s_getpc_b64",
+        "s_add_u32",
+    ]
 
 
 def test_counters_carry_into_their_high_half():
@@ -169,5 +191,5 @@ def test_counters_carry_into_their_high_half():
 def test_compare_catches_liveness_that_overlooks_a_register(monkeypatch, module, overlooked):
     before = Liveness.before
     monkeypatch.setattr(Liveness, "before", lambda *place: before(*place) & ~overlooked)
-    verdict = compare_k(module(), instrument.apply(module(), "block-count"))
+    verdict = compare_k(module(), instrument.apply(module(), IN_MEMORY))
     assert verdict.divergence.kind == "register"

@@ -14,6 +14,7 @@ from gcnsim.strategies.assembly import long_branch
 from instrument import assembly
 from instrument.rewriting import jumps, layout
 from tests.instrument import clobbering
+from tests.instrument.clobbering import Inserting
 from tests.instrument.harness import (
     assembled,
     check_k,
@@ -91,9 +92,14 @@ def padding(size):
     return f"s_sendmsghalt 1\n{fills}"
 
 
+NOP_IN_EACH_BLOCK = Inserting(
+    lambda kernel: [kernel.insert(each.entry, instrument.Code("s_nop 0")) for each in kernel.blocks]
+)
+
+
 def forward(distance):
-    """The new branch has `distance` bytes to cross: the padding, and a counter that saves SCC."""
-    body = f"s_cmp_eq_u32 0, 0\ns_cbranch_scc1 .Lend\n{padding(distance - 48)}\n.Lend:\n"
+    """The new branch has `distance` bytes to cross: the padding, and an inserted nop."""
+    body = f"s_cmp_eq_u32 0, 0\ns_cbranch_scc1 .Lend\n{padding(distance - 4)}\n.Lend:\n"
     return assembled(body + "s_cselect_b32 s2, 5, 9\n" + publish(["s2"]))
 
 
@@ -101,7 +107,7 @@ def backward(distance):
     body = f"""
         s_mov_b32 s2, 2
         .Lloop: s_cbranch_execnz .Lover
-        {padding(distance - 136)}
+        {padding(distance - 28)}
         .Lover: s_sub_u32 s2, s2, 1
         s_cmp_lg_u32 s2, 0
         s_cbranch_scc1 .Lloop
@@ -114,10 +120,10 @@ def backward(distance):
     [(forward, 0x1FFFC, 0x7FFF), (backward, 0x20000, 0x8000)],
 )
 def test_a_branch_is_lengthened_just_past_the_end_of_its_range(program, distance, displacement):
-    at_the_limit = listing(instrument.apply(program(distance), "block-count")["k"]).values()
+    at_the_limit = listing(instrument.apply(program(distance), NOP_IN_EACH_BLOCK)["k"]).values()
     (branch,) = (each for each in at_the_limit if each.mnemonic == "s_cbranch_scc1")
     assert branch.operands["simm16"] == displacement
-    past_it = listing(check_k(program(distance + 4))).values()
+    past_it = listing(check_k(program(distance + 4), NOP_IN_EACH_BLOCK)).values()
     assert "s_setpc_b64" in {each.mnemonic for each in past_it}
 
 

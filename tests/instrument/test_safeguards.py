@@ -108,8 +108,8 @@ def vccz():
     def without_the_rewrite(mnemonic, *operands):
         return NOTHING if operands == (isa.VCC, isa.VCC) else op(mnemonic, *operands)
 
-    module = around_the_site("v_mov_b32 v1, 1\ns_mov_b64 vcc, 0", "s_cbranch_vccz 0")
-    return module, calling(range(32)), (saves, "op", without_the_rewrite), "stale VCCZ"
+    module = around_the_site("v_mov_b32 v1, 1\ns_mov_b64 vcc, 1", "s_cbranch_vccz 0")
+    return module, calling(range(102)), (saves, "op", without_the_rewrite), "stale VCCZ"
 
 
 def vccz_after_a_change_to_half_of_vcc():
@@ -199,8 +199,8 @@ def a_frame_too_small_for_the_callee():
 
 
 def the_block_among_the_special_registers():
-    def only_below_vcc(grant):
-        grant._reserved = 2
+    def only_below_vcc(grant, _):
+        grant._reserved, grant._vcc = 2, registers.VCC
 
     sabotage = grants.Grant, "reserve_specials", only_below_vcc
     return crowded(26, 8, 8), calling(range(20), range(8)), sabotage, "register-grant"

@@ -302,7 +302,7 @@ def test_counters_add_numbers_and_lanes():
         (lambda k: Call(probe("narrow"), 0, isa.M0, 0, 0), "has 1 bytes, too few for m0"),
         (lambda k: Call(probe("numbers"), 0, 0, Captured.WORKITEM_X, 0, 0, 0), "is a float"),
         (lambda k: Code("s_nop 0", Address(k.blocks[0])), "takes a step, not a Block"),
-        (lambda k: Code(5), "Code takes assembly text"),
+        (lambda k: Code(5), "code is assembly text"),
         (lambda k: k.variable("missed_calls"), "reserved"),
         (lambda k: k.variable("n", 1.5), "cannot be 1.5 elements"),
         (lambda k: k.variable("n", 1, "foo"), "elements of 'foo'"),
@@ -319,7 +319,7 @@ def test_counters_add_numbers_and_lanes():
         (lambda k: Code(".long 0x200"), "v_cndmask_b32_e32 v0, s0, v1, vcc: the constant bus"),
         (lambda k: Code("v_nonsense"), "invalid instruction"),
         (lambda k: Code(["s_nop 0"]), "assembly text, or instructions"),
-        (lambda k: Code("s_nop 0", changes=[isa.EXEC]), "changes takes SGPRs"),
+        (lambda k: Code("s_nop 0", changes=[isa.MODE]), "a snippet changes SGPRs"),
         (lambda k: Code("s_nop 0", 5, changes=[isa.Register("v", 0)]), "changes overlaps v0"),
         (
             lambda k: Code("s_nop 0", result=k.wave_variable(), changes=[isa.Register("v", 1)]),

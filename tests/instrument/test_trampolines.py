@@ -222,10 +222,3 @@ def test_inserted_code_runs_in_the_ordinary_mode(mode):
     patched = check_k(module, at_the_site(adds))
     run = patched.launch(np.zeros(192, np.uint32), grid=1, block=64)
     assert instrument.report(patched, run).variables == {"sum": [1.0]}
-
-
-def test_vccz_is_brought_up_to_date():
-    """LLVM's partialVCCWritesUpdateVCCZ is false before gfx10. The simulator has no stale flag."""
-    code = inserted(check_k(crowded(10, 4), at_the_site(Call(overwriting()))))[-1]
-    last = [str(each) for each in code if any(r.file == "vcc" for r in each.writes)][-1]
-    assert last == "s_mov_b64 vcc, vcc"

@@ -70,8 +70,9 @@ class Demands:
 
 def unknown(used: RegisterSet) -> Demands:
     """Describe code that may have done anything to the `used` registers."""
+    loaded = used & (registers.SCALAR_DATA | registers.VECTORS)
     return Demands(
-        RegisterEffects(used, used), [(used, Queue.FLAT)], {(~Hazard(0), _MOST_PASSES): -1}
+        RegisterEffects(used, used), [(loaded, Queue.FLAT)], {(~Hazard(0), _MOST_PASSES): -1}
     )
 
 
