@@ -15,6 +15,7 @@ from instrument.assembly import SUPPORTED
 from instrument.kernel_code import KernelCode, Plan
 from instrument.objects import note
 from instrument.objects.note import KernelNote
+from instrument.objects.shared_object import as_shared_object
 from instrument.objects.writer import ObjectWriter
 from instrument.rewriting import scratch
 from instrument.rewriting.grants import grant_violation
@@ -62,6 +63,7 @@ def _exports(code: CodeObject, name: str) -> bool:
 @without_collection()
 def _rewrite(code: CodeObject, tool: Tool, names: Iterable[str]) -> CodeObject:
     _refuse_unsupported(code)
+    code = code if code.linked else as_shared_object(code)
     catalogue, earlier = Catalogue(code), note.read(code)
     patches = []
     facts: dict[str, Any] = {}
@@ -93,15 +95,9 @@ def _patch(
 
 
 def _refuse_unsupported(code: CodeObject) -> None:
-    if code.version == 2:
-        cause = "it is a code object v2; v3 to v6 are supported"
-    elif not code.linked:
-        cause = "it is not linked; link it with ld.lld -shared"
-    elif code.target.processor not in SUPPORTED:
+    if code.target.processor not in SUPPORTED:
         cause = f"it is for {code.target.processor}; {', '.join(SUPPORTED)} are supported"
-    else:
-        return
-    raise CodeObjectError(f"cannot instrument {code.origin}: {cause}")
+        raise CodeObjectError(f"cannot instrument {code.origin}: {cause}")
 
 
 def _refuse_relocations(code: CodeObject, info: KernelInfo, blocks: Iterable[Block]) -> None:

@@ -62,7 +62,7 @@ class Catalogue:
         self._code = code
         self._kernels = {kernel.entry: name for name, kernel in code.kernels.items()}
         functions = (each for each in code.symbols.values() if each.kind == "function")
-        self._symbols: dict[int, Symbol] = {each.address: each for each in functions}
+        self._symbols: dict[int, Symbol] = {code.start_of(each): each for each in functions}
         self._functions: dict[int, Function] = {}
         self._slots, self._stored = _pointers_in_data(code)
 

@@ -120,13 +120,13 @@ class CodeObject:
     def locate(self, address: int) -> str:
         """Name an address, as "vadd+0x2c". Code outside every symbol is named as ".text+0x140"."""
         if owner := self._symbol_at(address) or self._section_at(address):
-            return f"{owner.name}{address - self._origin(owner):+#x}"
+            return f"{owner.name}{address - self.start_of(owner):+#x}"
         return f"{address:#x}"
 
     def extent_at(self, address: int) -> range:
         """Return the function that holds an address of code, or the gap between symbols."""
         if symbol := self._symbol_at(address):
-            return range(self._origin(symbol), self.end_of(symbol))
+            return range(self.start_of(symbol), self.end_of(symbol))
         return self.gap_at(address)
 
     def gap_at(self, address: int) -> range:
@@ -212,11 +212,6 @@ class CodeObject:
     def _section_at(self, address: int) -> Symbol | None:
         return next((s for s in self.code_sections if 0 <= address - s.address < s.size), None)
 
-    def _origin(self, symbol: Symbol) -> int:
-        """Return where offsets count from. In v2, a kernel's symbol begins with its header."""
-        has_header = self.version == 2 and symbol.name in self.kernels
-        return self.kernels[symbol.name].entry if has_header else symbol.address
-
     @cached_property
     def _boundaries(self) -> list[int]:
         ends = (segment.end for segment in self.layout.segments)
@@ -295,6 +290,11 @@ class CodeObject:
             raise self.elf.file.error(f"the code of {name} is not defined")
         offset = relocation.symbol_address + relocation.addend - relocation.address
         return descriptor.replace(kernel_code_entry_byte_offset=offset)
+
+    def start_of(self, symbol: Symbol) -> int:
+        """Return where a symbol's code begins. In v2, a kernel's symbol begins with its header."""
+        has_header = self.version == 2 and symbol.name in self.kernels
+        return self.kernels[symbol.name].entry if has_header else symbol.address
 
     def end_of(self, symbol: Symbol) -> int:
         """Return where a symbol ends. One without a size runs on to the next function."""

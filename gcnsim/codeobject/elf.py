@@ -19,7 +19,7 @@ PF_X, PF_W = 1, 2
 SHT_PROGBITS, SHT_SYMTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 1, 2, 4, 7, 8, 9, 11
 SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_COMPRESSED = 1, 2, 4, 0x800
 SHN_UNDEF, SHN_LORESERVE, SHN_ABS, SHN_XINDEX = 0, 0xFF00, 0xFFF1, 0xFFFF
-STB_LOCAL, STB_WEAK = 0, 2
+STB_LOCAL, STB_GLOBAL, STB_WEAK = 0, 1, 2
 STT_OBJECT, STT_FUNC, STT_SECTION, STT_AMDGPU_HSA_KERNEL = 1, 2, 3, 10
 STV_INTERNAL, STV_HIDDEN = 1, 2
 
@@ -92,6 +92,11 @@ class SymbolEntry(NamedTuple):
     @property
     def binding(self) -> int:
         return self.info >> 4
+
+    @property
+    def is_exported(self) -> bool:
+        is_hidden = self.visibility & 3 in (STV_INTERNAL, STV_HIDDEN)
+        return self.binding != STB_LOCAL and not is_hidden
 
     @property
     def in_section(self) -> bool:

@@ -21,6 +21,7 @@ from gcnsim.errors import CodeObjectError
 OWNER, TYPE = b"gcnsim", 0x494E5354
 VERSION = 1
 ANY_KERNEL = ""
+_NEW_CODE = ".text.gcnsim", ".text.probes"  # the sections that `instrument` adds
 HOST_LOG = "host_log"  # ends the name of the variable in which the host logs a kernel's calls
 HOST_LOG_WORDS = 7  # the words that each such call passes
 CUT_SHORT = "cut_short"  # ends the name of the variable that counts a kernel's unfinished launches
@@ -138,7 +139,9 @@ class Copies:
         )
         oldest = min((span.old_address for span in spans), default=-1)
         ends = [each.end for each in code.segments if each.address <= oldest < each.end]
-        self._new_code = min([*ends, *(span.address for span in spans)], default=math.inf)
+        # The original's code may have several segments, but another rewriter names no sections.
+        added = [each.address for each in code.code_sections if spans and each.name in _NEW_CODE]
+        self._new_code = min([*(added or ends), *(s.address for s in spans)], default=math.inf)
 
     def __bool__(self) -> bool:
         return bool(self._spans)

@@ -7,7 +7,7 @@ from gcnsim.codeobject.record import Record
 from gcnsim.codeobject.region import FileRegion
 
 MESSAGEPACK_NOTE = b"AMDGPU", 32
-_YAML_NOTE = b"AMD", 10
+YAML_NOTE = b"AMD", 10
 
 
 def read_metadata(elf: Elf) -> Record:
@@ -16,7 +16,7 @@ def read_metadata(elf: Elf) -> Record:
     for note in elf.notes():
         if (note.owner, note.type) == MESSAGEPACK_NOTE:
             record = _from_messagepack(note.contents)
-        elif (note.owner, note.type) == _YAML_NOTE:
+        elif (note.owner, note.type) == YAML_NOTE:
             from gcnsim.codeobject.yaml_metadata import from_yaml  # PyYAML is slow to import
 
             record = from_yaml(note.contents)

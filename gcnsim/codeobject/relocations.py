@@ -1,7 +1,8 @@
 """Applies relocations, which fill in the addresses that depend on where things are loaded."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from struct import Struct
 from typing import Literal, NamedTuple
 
@@ -57,6 +58,14 @@ class Relocation:
     symbol_address: int | None = None  # where the symbol is defined in this code object
     weak: bool = False
 
+    @property
+    def is_static(self) -> bool:
+        """Whether its value depends neither on the load address nor on another object."""
+        kind, is_defined = _KINDS[self.kind], self.symbol_address is not None
+        if kind.relative:
+            return is_defined or kind.start == "slot"
+        return kind.start == "symbol" and not is_defined and not self.symbol
+
 
 class Linker:
     """Applies the relocations of a code object's loaded contents.
@@ -66,11 +75,23 @@ class Linker:
     """
 
     def __init__(self, elf: e.Elf, layout: ImageLayout) -> None:
-        self._file = elf.file
-        self.segments = list(layout.segments)
+        self._file, self._layout = elf.file, layout
+        self._stored = list(layout.segments)
         self.relocations = list(_loaded_relocations(elf, layout))
         self._slots: dict[tuple[str, int | None], int] = {}
         self._add_offset_table(align_up(layout.end, _POINTER_SIZE))
+
+    @cached_property
+    def segments(self) -> list[Segment]:
+        """The segments. An unlinked object's have the static relocations applied."""
+        if self._layout.linked:
+            return self._stored
+        contents = {each.address: memoryview(bytearray(each.data)) for each in self._stored}
+        for relocation in (each for each in self.relocations if each.is_static):
+            field = self._field(relocation, 0, lambda _: None)
+            start = self._layout.segment_at(relocation.address, len(field), "a relocation").address
+            contents[start][relocation.address - start :][: len(field)] = field
+        return [replace(each, data=contents[each.address].toreadonly()) for each in self._stored]
 
     def image(self, base: int, resolve: Resolver) -> memoryview:
         size = max((segment.end for segment in self.segments), default=0)
@@ -78,12 +99,11 @@ class Linker:
         for segment in self.segments:
             image[segment.address : segment.address + len(segment.data)] = segment.data
         for relocation in self.relocations:
-            self._apply(relocation, image, base, resolve)
+            field = self._field(relocation, base, resolve)
+            image[relocation.address : relocation.address + len(field)] = field
         return image
 
-    def _apply(
-        self, relocation: Relocation, image: memoryview, base: int, resolve: Resolver
-    ) -> None:
+    def _field(self, relocation: Relocation, base: int, resolve: Resolver) -> bytes:
         kind = _KINDS[relocation.kind]
         value = base + relocation.addend
         if kind.start == "symbol":
@@ -104,8 +124,7 @@ class Linker:
                 f"{relocation.symbol} is out of range of the {relocation.kind}"
                 f" at {relocation.address:#x}"
             )
-        field = (value % (1 << bits)).to_bytes(kind.size, "little")
-        image[relocation.address : relocation.address + kind.size] = field
+        return (value % (1 << bits)).to_bytes(kind.size, "little")
 
     def _symbol_value(self, relocation: Relocation, base: int, resolve: Resolver) -> int:
         if relocation.symbol_address is not None:
@@ -125,7 +144,7 @@ class Linker:
                 )
         if self._slots:
             size = _POINTER_SIZE * len(self._slots)
-            self.segments.append(Segment(start, size, memoryview(bytes(size)), False, False))
+            self._stored.append(Segment(start, size, memoryview(bytes(size)), False, False))
 
 
 def relocate_debug_section(

@@ -39,9 +39,7 @@ def read_symbols(elf: e.Elf, layout: ImageLayout) -> list[Symbol]:
         kind = _KINDS.get(entry.type, "other")
         if kind != "other" and entry.size:
             layout.segment_at(address, entry.size, f"symbol {name}")
-        hidden = entry.visibility & 3 in (e.STV_INTERNAL, e.STV_HIDDEN)
-        exported = entry.binding != e.STB_LOCAL and not hidden
-        symbols.add(Symbol(name, address, entry.size, kind, exported))
+        symbols.add(Symbol(name, address, entry.size, kind, entry.is_exported))
     return sorted(symbols, key=lambda symbol: (symbol.address, symbol.name))
 
 

@@ -40,12 +40,16 @@ class _Loader(yaml.BaseLoader):
         return super().construct_scalar(node).encode().decode()  # refuses half a surrogate pair
 
 
-def from_yaml(note: FileRegion) -> Record:
+def parse_yaml(note: FileRegion) -> Record:
+    """Return the note under its own key names, with every scalar as text."""
     try:
-        document = yaml.load(bytes(note.view).rstrip(b"\0"), _Loader)
+        return Record(yaml.load(bytes(note.view).rstrip(b"\0"), _Loader), note)
     except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
         raise note.error(f"corrupt metadata: it is not YAML as LLVM writes it ({error})") from None
-    record = Record(document, note)
+
+
+def from_yaml(note: FileRegion) -> Record:
+    record = parse_yaml(note)
     metadata = {
         "amdhsa.version": _v2_value("", record.list_of("Version", str)),
         "amdhsa.kernels": [_v2_kernel(kernel, note) for kernel in record.records("Kernels")],

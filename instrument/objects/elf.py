@@ -1,33 +1,38 @@
-"""Edits a linked ELF file without moving any code or data that is in it.
+"""Edits an ELF file without moving any code or data that is in it.
 
 New sections go after the end of the image, each in a segment of its own. A table that grows moves
 to one last read-only segment, and the program headers move with it.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import astuple, dataclass
 from struct import Struct
 
 from gcnsim.codeobject import elf as e
 from gcnsim.codeobject.region import FileRegion, align_up
 
-SHT_HASH, SHT_DYNAMIC, SHT_GNU_HASH = 5, 6, 0x6FFFFFF6
+_SHT_NULL, SHT_STRTAB, SHT_HASH, SHT_DYNAMIC, SHT_GNU_HASH = 0, 3, 5, 6, 0x6FFFFFF6
+_ET_DYN = 3
 _PT_DYNAMIC, _PT_NOTE, _PT_PHDR = 2, 4, 6
 _PF_R = 4
 _PAGE = 0x1000
 
-_HEADER = Struct("<32sQQIHHHHHH")
+_HEADER = Struct("<16sH14sQQIHHHHHH")
 _SECTION = Struct("<IIQQQQIIQQ")
 _SEGMENT = Struct("<IIQQQQQQ")
 _DYNAMIC = Struct("<qQ")
 RELOCATION = Struct("<QIIq")
-_ADDRESS_TAGS = (4, 5, 6, 0x6FFFFEF5)  # DT_HASH, DT_STRTAB, DT_SYMTAB and DT_GNU_HASH
-_DT_RELA, _DT_RELASZ, _DT_RELAENT, _DT_STRSZ = 7, 8, 9, 10
+R_AMDGPU_ABS64, R_AMDGPU_RELATIVE64 = 3, 13
+_DT_STRTAB, _DT_RELA, _DT_RELASZ, _DT_RELAENT, _DT_STRSZ, _DT_SYMENT = 5, 7, 8, 9, 10, 11
+_TABLE_TAGS = {4: SHT_HASH, 6: e.SHT_DYNSYM, 0x6FFFFEF5: SHT_GNU_HASH}  # each gives an address
 
 
 @dataclass
 class _Header:
     identity: bytes
+    type: int
+    machine_and_entry: bytes
     segments_offset: int
     sections_offset: int
     flags: int
@@ -90,6 +95,7 @@ class ElfEditor:
         self.sections = [SectionHeader(*row) for row in sections]
         self._segments = [_Segment(*row) for row in segments]
         self._resized: dict[int, bytes] = {}  # by section
+        self._dropped: set[int] = set()
         for section in self.sections:
             if section.type != e.SHT_NOBITS:
                 file.part(section.offset, section.size, "a section")
@@ -114,6 +120,26 @@ class ElfEditor:
         else:
             self._resized[index] = contents
 
+    def drop(self, index: int) -> None:
+        """Leave a section out of the file's section table."""
+        self.sections[index].type = _SHT_NULL
+        self._dropped.add(index)
+
+    def make_shared(self, addresses: Mapping[int, int]) -> None:
+        """Make an unlinked file a shared one, with a segment for each section in `addresses`."""
+        self._header.type, self._header.segment_size = _ET_DYN, _SEGMENT.size
+        self._segments = []
+        for index, address in addresses.items():
+            section = self.sections[index]
+            section.address = address
+            stored = 0 if section.type == e.SHT_NOBITS else section.size
+            alignment = math.gcd(address - section.offset, _PAGE)
+            extent = section.offset, address, address, stored, section.size, alignment
+            if section.size:
+                self._segments.append(_Segment(e.PT_LOAD, _permissions(section.flags), *extent))
+        # LLVM keeps the names of sections and of symbols in one table, until they are linked.
+        self.sections[self._header.names_index].name_offset = self._name(".shstrtab")
+
     def write(self, address: int, data: bytes) -> None:
         """Overwrite bytes that a segment loads from the file."""
         (offset,) = (
@@ -130,15 +156,12 @@ class ElfEditor:
 
     def add_segment(self, name: str, flags: int, address: int, size: int, data: bytes) -> int:
         """Add a loaded section, and return its index. What `data` does not fill is zero."""
-        permissions = _PF_R
-        permissions |= e.PF_W if flags & e.SHF_WRITE else 0
-        permissions |= e.PF_X if flags & e.SHF_EXECINSTR else 0
         self._data += bytes((address - len(self._data)) % _PAGE if data else 0)
         # Nothing is read from the file for zeros, but offset and address must still agree.
         offset = len(self._data) if data else address % _PAGE
         stored = size if data else 0
         self._add_load(
-            _Segment(e.PT_LOAD, permissions, offset, address, address, stored, size, _PAGE)
+            _Segment(e.PT_LOAD, _permissions(flags), offset, address, address, stored, size, _PAGE)
         )
         self._data += data.ljust(stored, b"\0")
         kind, alignment = e.SHT_PROGBITS if data else e.SHT_NOBITS, min(address & -address, 256)
@@ -147,25 +170,39 @@ class ElfEditor:
         self.sections.append(section)
         return len(self.sections) - 1
 
-    def add_table(self, name: str, section: SectionHeader, contents: bytes) -> None:
+    def add_table(self, name: str, section: SectionHeader, contents: bytes) -> int:
+        """Add a section that gets its place when the file is finished, and return its index."""
         section.name_offset = self._name(name)
         self.sections.append(section)
         self._resized[len(self.sections) - 1] = contents
+        return len(self.sections) - 1
+
+    def add_dynamic(self, names: int) -> None:
+        """Add a dynamic section for the symbol and hash tables. `names` is their string table."""
+        tags = {**dict.fromkeys(_TABLE_TAGS, 0), _DT_STRTAB: 0, _DT_STRSZ: 0}
+        entries = _dynamic_entries(tags | {_DT_SYMENT: e.SYMBOL.size}) + bytes(_DYNAMIC.size)
+        table = SectionHeader(0, SHT_DYNAMIC, e.SHF_ALLOC, link=names, alignment=8)
+        table.entry_size = _DYNAMIC.size
+        self.add_table(".dynamic", table, entries)
 
     def add_notes(self, name: str, notes: bytes) -> None:
         """Add a section of notes. It is loaded, so that stripping the file keeps it."""
         self.add_table(name, SectionHeader(0, e.SHT_NOTE, e.SHF_ALLOC, alignment=4), notes)
 
+    def dynamic_relocations(self) -> int | None:
+        """Return the section whose relocations the loader applies, if there is one."""
+        tables = self.indices(e.SHT_RELA)
+        return next((index for index in tables if self.sections[index].flags & e.SHF_ALLOC), None)
+
     def add_relocations(self, entries: bytes) -> None:
-        if (index := self._dynamic_relocations()) is not None:
+        if (index := self.dynamic_relocations()) is not None:
             self.replace(index, bytes(self.contents(index).view) + entries)
             return
         (symbols,), (dynamic,) = self.indices(e.SHT_DYNSYM), self.indices(SHT_DYNAMIC)
         table = SectionHeader(0, e.SHT_RELA, e.SHF_ALLOC, link=symbols, alignment=8)
         table.entry_size = RELOCATION.size
         self.add_table(".rela.dyn", table, entries)
-        tags = {_DT_RELA: 0, _DT_RELASZ: 0, _DT_RELAENT: RELOCATION.size}
-        added = b"".join(_DYNAMIC.pack(*tag) for tag in tags.items())
+        added = _dynamic_entries({_DT_RELA: 0, _DT_RELASZ: 0, _DT_RELAENT: RELOCATION.size})
         self.replace(dynamic, added + bytes(self.contents(dynamic).view))
         self.sections[dynamic].flags &= ~e.SHF_WRITE
 
@@ -177,19 +214,16 @@ class ElfEditor:
         offset = self._align(8)
         address = self.next_page + offset % _PAGE
         self._add_load(tables := _Segment(e.PT_LOAD, _PF_R, offset, address, address, 0, 0, _PAGE))
-        moves = {}
         for index in [*self._resized]:
             section = self.sections[index]
             if section.flags & e.SHF_ALLOC:
-                old_address = section.address
                 self._move(index)
                 section.address = tables.address + section.offset - tables.offset
-                moves[old_address] = section.address
-        self._update_dynamic(moves)
+        self._update_dynamic()
         self._append_program_headers(tables)
         for index in [*self._resized]:
             self._move(index)
-        self._put_loaded_sections_first()
+        self._sort_sections()
         # HIP works out a file's size from this table, so it comes last.
         header = self._header
         header.sections_offset, header.section_count = self._align(8), len(self.sections)
@@ -216,22 +250,25 @@ class ElfEditor:
         last = max(self._loads(), key=lambda segment: segment.address)
         self._segments.insert(self._segments.index(last) + 1, load)
 
-    def _dynamic_relocations(self) -> int | None:
-        tables = self.indices(e.SHT_RELA)
-        return next((index for index in tables if self.sections[index].flags & e.SHF_ALLOC), None)
-
     def _move(self, index: int) -> None:
         section, contents = self.sections[index], self._resized.pop(index)
         self._data[section.offset : section.offset + section.size] = bytes(section.size)
         section.offset, section.size = self._align(8), len(contents)
         self._data += contents
 
-    def _put_loaded_sections_first(self) -> None:
-        """Sort the sections, as llvm-strip drops the rest without renumbering dynamic symbols."""
-        order = sorted(
-            range(len(self.sections)),
-            key=lambda index: index > 0 and not self.sections[index].flags & e.SHF_ALLOC,
-        )
+    def _rank(self, index: int) -> tuple[bool, bool]:
+        """Return a section's sort key.
+
+        Loaded sections come first, as llvm-strip drops the rest and renumbers no dynamic symbol.
+        ROCm's loader reads only the last section of notes, and v2 states its version in a note.
+        """
+        section = self.sections[index]
+        notes = e.notes_in(self.contents(index)) if section.type == e.SHT_NOTE else ()
+        return not section.flags & e.SHF_ALLOC, any(note.owner == b"AMD" for note in notes)
+
+    def _sort_sections(self) -> None:
+        kept = (index for index in range(1, len(self.sections)) if index not in self._dropped)
+        order = [0, *sorted(kept, key=self._rank)]
         renumbered = {old: new for new, old in enumerate(order)}
         self.sections = [self.sections[index] for index in order]
         self._header.names_index = renumbered[self._header.names_index]
@@ -245,16 +282,22 @@ class ElfEditor:
                     moved = symbol._replace(section=renumbered.get(symbol.section, symbol.section))
                     e.SYMBOL.pack_into(self._data, offset, *moved)
 
-    def _update_dynamic(self, moves: dict[int, int]) -> None:
-        known = {}
-        if (table := self._dynamic_relocations()) is not None:
-            known = {_DT_RELA: self.sections[table].address, _DT_RELASZ: self.sections[table].size}
+    def _update_dynamic(self) -> None:
+        known = {
+            tag: self.sections[index].address
+            for tag, kind in _TABLE_TAGS.items()
+            for index in self.indices(kind)
+        }
+        if (table := self.dynamic_relocations()) is not None:
+            known |= {_DT_RELA: self.sections[table].address, _DT_RELASZ: self.sections[table].size}
         for index in self.indices(SHT_DYNAMIC):
-            known[_DT_STRSZ] = len(self.contents(self.sections[index].link))
-            entries = []
-            for tag, value in self.contents(index).rows(_DYNAMIC, "the dynamic section"):
-                value = moves.get(value, value) if tag in _ADDRESS_TAGS else known.get(tag, value)
-                entries.append(_DYNAMIC.pack(tag, value))
+            names = self.sections[index].link
+            known |= {
+                _DT_STRSZ: len(self.contents(names)),
+                _DT_STRTAB: self.sections[names].address,
+            }
+            rows = self.contents(index).rows(_DYNAMIC, "the dynamic section")
+            entries = (_DYNAMIC.pack(tag, known.get(tag, value)) for tag, value in rows)
             self.replace(index, b"".join(entries))
 
     def _append_program_headers(self, tables: _Segment) -> None:
@@ -270,6 +313,15 @@ class ElfEditor:
         tables.file_size = tables.memory_size = offset + size - tables.offset
         self._data += b"".join(_SEGMENT.pack(*astuple(segment)) for segment in segments)
         self._header.segments_offset, self._header.segment_count = offset, len(segments)
+
+
+def _permissions(section_flags: int) -> int:
+    writable = e.PF_W if section_flags & e.SHF_WRITE else 0
+    return _PF_R | writable | (e.PF_X if section_flags & e.SHF_EXECINSTR else 0)
+
+
+def _dynamic_entries(tags: Mapping[int, int]) -> bytes:
+    return b"".join(_DYNAMIC.pack(*tag) for tag in tags.items())
 
 
 def _view(kind: int, offset: int, address: int, size: int, alignment: int) -> _Segment:

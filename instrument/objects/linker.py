@@ -8,11 +8,9 @@ from gcnsim.analysis.call_graph import target_of
 from gcnsim.codeobject import CodeObject
 from gcnsim.codeobject import elf as e
 from gcnsim.errors import CodeObjectError
-from instrument.objects.elf import RELOCATION, ElfEditor
+from instrument.objects.elf import R_AMDGPU_RELATIVE64, RELOCATION, ElfEditor
 from instrument.objects.note import StoredVariable
 from instrument.objects.symbol_tables import SymbolEditor, SymbolPlace
-
-_R_AMDGPU_RELATIVE64 = 13
 
 
 class LinkedLibrary(NamedTuple):
@@ -52,6 +50,6 @@ def _relocations(library: CodeObject, base: int) -> list[bytes]:
         if each.kind not in ("R_AMDGPU_RELATIVE64", "R_AMDGPU_ABS64"):
             raise CodeObjectError(f"{library.origin}: an {each.kind} cannot be linked")
         if (target := target_of(each)) is not None:  # or it is weak and undefined, and stays null
-            entry = base + each.address, _R_AMDGPU_RELATIVE64, 0, base + target
+            entry = base + each.address, R_AMDGPU_RELATIVE64, 0, base + target
             entries.append(RELOCATION.pack(*entry))
     return entries

@@ -1,36 +1,47 @@
 """Updates the compiler's metadata notes to match the rewritten kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgpack
 
 from gcnsim.codeobject import CodeObject
 from gcnsim.codeobject import elf as e
-from gcnsim.codeobject.metadata import MESSAGEPACK_NOTE
+from gcnsim.codeobject.metadata import MESSAGEPACK_NOTE, YAML_NOTE
 from gcnsim.errors import CodeObjectError
+from instrument.objects import version2
 from instrument.objects.elf import ElfEditor, pack_note
 from instrument.rewriting.patches import Patch, libraries_of
 
 
 def update_metadata(elf: ElfEditor, code: CodeObject, patches: Sequence[Patch]) -> None:
-    by_symbol = {f"{patch.kernel.name}.kd": patch for patch in patches}
+    by_name = {patch.kernel.name: patch for patch in patches}
     formats = _new_printf_formats(code, patches)
     for index in elf.indices(e.SHT_NOTE):
         notes = []
         for owner, kind, region in e.notes_in(elf.contents(index)):
             contents = bytes(region.view)
+            # An object that was linked from several has several notes, and one gets the formats.
             if (owner, kind) == MESSAGEPACK_NOTE:
-                metadata = msgpack.unpackb(contents, unicode_errors="surrogateescape")
-                for kernel in metadata.get("amdhsa.kernels", []):
-                    if patch := by_symbol.get(kernel[".symbol"]):
-                        _update(kernel, patch)
-                if formats:
-                    metadata["amdhsa.printf"] = metadata.get("amdhsa.printf", []) + formats
-                    formats = []  # an object that was linked from several has several notes
-                contents = msgpack.packb(metadata, unicode_errors="surrogateescape")
+                contents, formats = _updated(contents, by_name, formats), []
+            elif (owner, kind) == YAML_NOTE:
+                from instrument.objects.yaml_metadata import updated  # PyYAML is slow to import
+
+                contents, formats = updated(region, by_name, formats), []
+            elif (owner, kind) == version2.VERSION_NOTE and elf.dynamic_relocations():
+                contents = version2.allowing_relocations(contents)
             notes.append(pack_note(owner, kind, contents))
         elf.replace(index, b"".join(notes))
+
+
+def _updated(note: bytes, patches: Mapping[str, Patch], formats: list[str]) -> bytes:
+    metadata = msgpack.unpackb(note, unicode_errors="surrogateescape")
+    for kernel in metadata.get("amdhsa.kernels", []):
+        if patch := patches.get(kernel[".symbol"].removesuffix(".kd")):
+            _update(kernel, patch)
+    if formats:
+        metadata["amdhsa.printf"] = metadata.get("amdhsa.printf", []) + formats
+    return bytes(msgpack.packb(metadata, unicode_errors="surrogateescape"))
 
 
 def _update(kernel: dict[str, Any], patch: Patch) -> None:

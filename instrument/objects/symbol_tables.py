@@ -1,18 +1,19 @@
 """Adds and moves symbols, and updates the hash tables and relocations to match."""
 
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count
 from struct import Struct
 from typing import NamedTuple
 
 from gcnsim.codeobject import elf as e
-from instrument.objects.elf import RELOCATION, SHT_GNU_HASH, SHT_HASH, ElfEditor
+from gcnsim.codeobject.descriptor_layouts import KERNEL_CODE_SIZE
+from instrument.objects.elf import RELOCATION, SHT_GNU_HASH, SHT_HASH, ElfEditor, SectionHeader
 
 _RELOCATIONS = {e.SHT_RELA: RELOCATION, e.SHT_REL: Struct("<QII")}
 _GNU_HASH_HEADER = Struct("<IIII")
 _SHT_GNU_VERSYM = 0x6FFFFFFF
-_STB_GLOBAL, _STV_PROTECTED = 1, 3
+_STV_PROTECTED = 3
 _BLOOM_SHIFT = 26
 
 
@@ -56,10 +57,10 @@ class SymbolEditor:
         for index in elf.indices(e.SHT_SYMTAB, e.SHT_DYNSYM):
             table = _Table(elf, index)
             moved = {old: table.move(name, place) for name, (place, old) in self._kernels.items()}
-            hidden = moved | self._functions if elf.sections[index].type == e.SHT_SYMTAB else {}
-            for name, place in hidden.items():
-                if place:
-                    table.add(name, e.STT_FUNC, e.STV_HIDDEN, place)
+            hidden = [part for name, old in moved.items() if old for part in _parts(name, old)]
+            hidden += [(name, e.STT_FUNC, place) for name, place in self._functions.items()]
+            for name, kind, place in hidden if elf.sections[index].type == e.SHT_SYMTAB else ():
+                table.add(name, kind, e.STV_HIDDEN, place)
             for name, place in self._variables.items():
                 table.add(name, e.STT_OBJECT, _STV_PROTECTED, place)
             table.store()
@@ -69,6 +70,27 @@ class SymbolEditor:
         unused = next(each for each in chain([name], numbered) if each not in self._taken)
         self._taken.add(unused)
         return unused
+
+
+def add_hash_tables(elf: ElfEditor, symbols: int, first_defined: int) -> None:
+    """Add both kinds of hash table for a new table of dynamic symbols."""
+    for name, kind, contents in (
+        (".gnu.hash", SHT_GNU_HASH, _GNU_HASH_HEADER.pack(0, first_defined, 0, 0)),
+        (".hash", SHT_HASH, b""),
+    ):
+        header = SectionHeader(0, kind, e.SHF_ALLOC, link=symbols, alignment=8)
+        header.entry_size = 4 if kind == SHT_HASH else 0
+        elf.add_table(name, header, contents)
+    _Table(elf, symbols).store()
+
+
+def _parts(name: str, kernel: e.SymbolEntry) -> Iterator[tuple[str, int, SymbolPlace]]:
+    """Name what a kernel's symbol covered. In v2 that begins with a header, which is not code."""
+    skipped = KERNEL_CODE_SIZE if kernel.type == e.STT_AMDGPU_HSA_KERNEL else 0
+    if skipped:
+        yield f"{name}.header", e.STT_OBJECT, SymbolPlace(kernel.section, kernel.value, skipped)
+    code = SymbolPlace(kernel.section, kernel.value + skipped, max(kernel.size - skipped, 0))
+    yield name, e.STT_FUNC, code
 
 
 class _Table:
@@ -82,19 +104,19 @@ class _Table:
         }
 
     def add(self, name: str, kind: int, visibility: int, place: SymbolPlace) -> None:
-        entry = e.SymbolEntry(len(self._names), _STB_GLOBAL << 4 | kind, visibility, *place)
+        entry = e.SymbolEntry(len(self._names), e.STB_GLOBAL << 4 | kind, visibility, *place)
         self._names += name.encode() + b"\0"
         self._symbols.append(self._named(entry))
 
-    def move(self, name: str, place: SymbolPlace) -> SymbolPlace | None:
-        """Move a symbol, and return where it was, or None if this table does not define it."""
+    def move(self, name: str, place: SymbolPlace) -> e.SymbolEntry | None:
+        """Move a symbol, and return its old entry, or None if this table does not define it."""
         number = self._defined.get(name.encode())
         if number is None:
             return None
         old = self._symbols[number].entry
         new = old._replace(section=place.section, value=place.address, size=place.size)
         self._symbols[number] = self._named(new)
-        return SymbolPlace(old.section, old.value, old.size)
+        return old
 
     def store(self) -> None:
         elf = self._elf

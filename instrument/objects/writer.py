@@ -1,7 +1,8 @@
 """Writes rewritten kernels into their code object.
 
 The original code stays, since data may lie in it and function pointers lead to it. Each descriptor
-is pointed at the kernel's new copy.
+is pointed at the kernel's new copy. In code object v2, a kernel's symbol names a header that its
+code follows, so the copy gets a header of its own too.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,7 +14,7 @@ from gcnsim.codeobject.layout import MAX_IMAGE_SIZE
 from gcnsim.codeobject.region import align_up
 from gcnsim.errors import CodeObjectError
 from instrument.assembly import op
-from instrument.objects import note
+from instrument.objects import note, version2
 from instrument.objects.elf import ElfEditor
 from instrument.objects.line_tables import add_lines
 from instrument.objects.linker import link
@@ -81,18 +82,22 @@ class ObjectWriter:
         start, section = self._elf.next_page, len(self._elf.sections)
         text, entries = bytearray(), []
         for patch in self._patches:
-            kernel, entry = patch.kernel, start + len(text)
-            entries.append(entry)
+            kernel, descriptor, head = patch.kernel, patch.descriptor, start + len(text)
+            if self._code.version == 2:
+                descriptor = version2.header_for(patch, self._code.origin)
+                text += bytes(descriptor)
+            entries.append(entry := start + len(text))
             text += patch.new_code.encode(entry, self._addresses)
             text += op("s_nop", 0) * (-len(text) % _KERNEL_ALIGNMENT // 4)
             offset = entry - kernel.descriptor_address
-            descriptor = patch.descriptor.replace(kernel_code_entry_byte_offset=offset)
+            descriptor = descriptor.replace(kernel_code_entry_byte_offset=offset)
             self._elf.write(kernel.descriptor_address, bytes(descriptor))
             for function, extent in patch.new_code.extents.items():
-                place = SymbolPlace(section, entry + extent.start, len(extent))
                 if function == kernel.entry:
+                    place = SymbolPlace(section, head, entry + extent.stop - head)
                     self._symbols.move_kernel(kernel.name, place)
                 else:
+                    place = SymbolPlace(section, entry + extent.start, len(extent))
                     self._symbols.add_function(f"{patch.functions[function]}.instrumented", place)
         self._elf.add_segment(".text.gcnsim", e.SHF_EXECINSTR, start, len(text), bytes(text))
         return entries

@@ -230,21 +230,6 @@ def test_a_note_that_is_not_understood_is_refused(old, new, cause):
         instrument.report(kernel, kernel.launch(0, grid=1, block=64))
 
 
-@pytest.mark.parametrize(
-    ("compiler", "options", "cause"),
-    [
-        ("clang-19", ["-mcpu=gfx908"], "it is not linked"),
-        ("clang-14", ["-mcpu=gfx900", "-mcode-object-version=2"], "code object v2"),
-    ],
-)
-def test_unsupported_objects_are_refused(compiler, options, cause, tmp_path):
-    source, path = tmp_path / "k.cl", tmp_path / "k.o"
-    source.write_text("kernel void k(global int *out) { *out = 1; }")
-    llvm(compiler, "-target", "amdgcn-amd-amdhsa", "-nogpulib", *options, "-c", source, "-o", path)
-    with pytest.raises(gcnsim.CodeObjectError, match=cause):
-        instrument.apply(gcnsim.load(path), "block-count")
-
-
 def test_other_processors_are_refused():
     module = gcnsim.load(built("kernel void k() {}", ".cl", "-mcpu=gfx803"))
     with pytest.raises(gcnsim.CodeObjectError, match="it is for gfx803"):

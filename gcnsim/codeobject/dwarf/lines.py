@@ -60,20 +60,25 @@ class LineTable:
 def debug_sections(elf: e.Elf, layout: ImageLayout) -> Iterator[tuple[str, DebugSectionDescriptor]]:
     allowance = Allowance(elf.file)
     for index, section in enumerate(elf.sections):
-        name = elf.name(section)
-        if not name.startswith(".debug_"):
-            continue
-        contents = elf.contents(section)
-        if section.flags & e.SHF_COMPRESSED:
-            method, size = contents.unpack(_COMPRESSION_HEADER, 0, name)
-            allowance.spend(size)
-            packed = contents.after(_COMPRESSION_HEADER.size)
-            data, _ = inflate(packed, _COMPRESSION_METHODS.get(method, str(method)), size)
-            contents = FileRegion(memoryview(data), contents.origin)
-        if not layout.linked:
-            data = relocate_debug_section(elf, layout, index, contents)
-            contents = FileRegion(memoryview(data), contents.origin)
-        yield name, DebugSectionDescriptor(BytesIO(contents.view), name, 0, len(contents), 0)
+        if (name := elf.name(section)).startswith(".debug_"):
+            contents = debug_contents(elf, layout, index, allowance)
+            yield name, DebugSectionDescriptor(BytesIO(contents.view), name, 0, len(contents), 0)
+
+
+def debug_contents(elf: e.Elf, layout: ImageLayout, index: int, allowance: Allowance) -> FileRegion:
+    """Return a section that is not loaded, decompressed and with its addresses filled in."""
+    section = elf.section(index)
+    contents = elf.contents(section)
+    if section.flags & e.SHF_COMPRESSED:
+        method, size = contents.unpack(_COMPRESSION_HEADER, 0, elf.name(section))
+        allowance.spend(size)
+        packed = contents.after(_COMPRESSION_HEADER.size)
+        data, _ = inflate(packed, _COMPRESSION_METHODS.get(method, str(method)), size)
+        contents = FileRegion(memoryview(data), contents.origin)
+    if not layout.linked:
+        data = relocate_debug_section(elf, layout, index, contents)
+        contents = FileRegion(memoryview(data), contents.origin)
+    return contents
 
 
 def dwarf_of(sections: dict[str, DebugSectionDescriptor]) -> DWARFInfo:
