@@ -48,12 +48,17 @@ def as_shared_object(code: CodeObject) -> CodeObject:
             b"".join(_entry(each, numbers.get(each.symbol, 0)) for each in pointers)
         )
     _add_symbols(elf, e.SHT_SYMTAB, imports + defined)
-    return CodeObject(elf.finish(), code.origin)
+    linked = CodeObject(elf.finish(), code.origin)
+    if lost := code.kernels.keys() - linked.kernels.keys():
+        raise elf.file.error(f"corrupt: the descriptor of {min(lost)} is in no loaded section")
+    return linked
 
 
 def _checked(code: CodeObject, relocation: Relocation) -> Relocation:
     """Refuse what is left for the loader unless it is a whole pointer, as ld.lld does."""
     if relocation.kind in ("R_AMDGPU_ABS64", "R_AMDGPU_RELATIVE64"):
+        if (target_of(relocation) or 0) >= 1 << 63:
+            raise code.elf.file.error(f"corrupt: {relocation.symbol} is outside every segment")
         return relocation
     name = relocation.symbol or "an absolute address"
     if relocation.symbol and relocation.symbol_address is None:
