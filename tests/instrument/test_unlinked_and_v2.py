@@ -17,6 +17,7 @@ from elftools.elf.hash import ELFHashTable, GNUHashTable
 import gcnsim
 import instrument
 from gcnsim.codeobject import CodeObject
+from gcnsim.codeobject.instrumentation import Copies
 from tests.instrument.clobbering import Inserting, probes
 from tests.instrument.oracle import verified
 from tests.support import oracles
@@ -85,7 +86,7 @@ def call(probe, *arguments):
 
 @pytest.fixture(params=KINDS, scope="module")
 def twice(request):
-    """The sample, and the same with two tools, of which the first has probes."""
+    """The sample, and the same with two tools in it."""
     module = sample(request.param)
     once = instrument.apply(module, "branch-divergence")
     return module, instrument.apply(gcnsim.load(once.objects[0].data), "block-count")
@@ -160,13 +161,14 @@ def test_an_unlinked_object_keeps_its_source_lines(options):
     assert [Path(place).name.split(":")[:2] for place in found] == [["IN.cl", "10"]] * 2
 
 
-def test_a_race_is_found_in_any_section_of_code():
-    source = """
-        kernel void first() {}
-        kernel void k(global int *out) { *out = __builtin_amdgcn_workgroup_id_x(); }"""
-    patched = instrument.apply(gcnsim.load(built(source, "-ffunction-sections")), "block-count")
-    run = patched["k"].launch(np.zeros(1, np.int32), grid=2, block=1, check=True)
-    assert [each.kind for each in run.findings] == ["race"]
+def test_no_section_of_the_original_is_taken_for_inserted_code():
+    """The check for races would otherwise ignore a kernel's own locks."""
+    module = sample("unlinked v5")
+    before, after = module["k"].code, instrument.apply(module, "hostcall-trace", ["k"])["k"].code
+    own = [before.kernels["k"].entry, *(before.symbols[f].address for f in ("weighted", "biased"))]
+    assert [*filter(Copies(after).is_inserted, own)] == []
+    probe = next(each for each in after.code_sections if each.name == ".text.probes")
+    assert Copies(after).is_inserted(probe.address)
 
 
 IMPORTER = """
