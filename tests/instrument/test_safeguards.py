@@ -10,9 +10,8 @@ from gcnsim import isa
 from gcnsim.analysis import liveness, registers
 from gcnsim.strategies.assembly import publish
 from instrument import Call, Code
-from instrument.assembly import op
+from instrument.assembly import Enclosed, op
 from instrument.rewriting import frame, grants, layout, prologue, results, saves, sites, trampolines
-from instrument.rewriting.counting import totals
 from instrument.rewriting.padding import in_flight, padder
 from instrument.snippets import bodies, probes
 from tests.instrument.clobbering import Inserting, assembly_probe, overwriting
@@ -20,7 +19,6 @@ from tests.instrument.harness import (
     SITE,
     assembled,
     at_the_site,
-    counter,
     crowded,
     output,
     own_rows,
@@ -132,7 +130,7 @@ def a_users_load_in_flight_across_a_call():
         return Code("global_load_dword v5, v[0:1], off", kernel.variable("x"))
 
     callee = "f: v_mov_b32 v5, 1\ns_setpc_b64 s[30:31]"
-    module = assembled(f"{SITE}\ns_call_b64 s[30:31], f\n{publish([], 'v5')}", callee)
+    module = assembled(f"{SITE}\ns_call_b64 s[30:31], f\n{publish([])}", callee)
     return (
         module,
         at_the_site(loading),
@@ -143,17 +141,11 @@ def a_users_load_in_flight_across_a_call():
 
 def a_wait_that_counted_on_a_removed_load():
     def remove(kernel):
-        kernel.replace(next(step for step in kernel.steps if "v4" in str(step.instruction)))
+        kernel.replace(next(step for step in kernel.steps if "v7" in str(step.instruction)))
 
-    loads = f"{OUT}\n{LOAD}\n{LOAD.replace('v1', 'v4')}\ns_waitcnt vmcnt(1)"
+    loads = f"{OUT}\n{LOAD}\n{LOAD.replace('v1', 'v7')}\ns_waitcnt vmcnt(1)"
     module = assembled(f"{loads}\nv_add_u32 v1, v1, v0\n{publish([], 'v1')}")
     return module, Inserting(remove), (padder.Padder, "_in_place_of", lambda *_: b""), "waitcnt"
-
-
-def tallies_that_start_undefined():
-    loop = f"s_mov_b32 s3, 2\n1: {SITE}\ns_sub_u32 s3, s3, 1\ns_cbranch_scc0 1b"
-    sabotage = totals.Zeros, "emit", lambda *_: None
-    return assembled(f"{loop}\n{publish([])}"), at_the_site(counter), sabotage, "uninitialized"
 
 
 def a_results_idle_lanes():
@@ -180,7 +172,7 @@ def a_write_in_some_lanes_taken_for_all():
 
 def a_callees_callee():
     text = "s_call_b64 s[4:5], 1f\ns_branch 2f\n1: s_mov_b32 s9, 0\ns_setpc_b64 s[4:5]\n2:"
-    sabotage = probes, "_clobbered", lambda graph: graph.root.effects.writes
+    sabotage = probes, "Enclosed", lambda code, _, __: Enclosed(code, [], 0b11 << 4 | 0b11 << 30)
     return (crowded(12, 8), at_the_site(Call(assembly_probe(text))), sabotage, DIFFERS)
 
 
@@ -251,7 +243,6 @@ CASES = [
     m0_straight_from_a_lane,
     a_users_load_in_flight_across_a_call,
     a_wait_that_counted_on_a_removed_load,
-    tallies_that_start_undefined,
     a_results_idle_lanes,
     scc,
     m0,

@@ -41,11 +41,11 @@ def test_the_counts_are_numpys(name, expression):
             a[i] = {expression};
         }}
     """
-    largest = np.finfo(TYPES[name]).max
+    is_root = "sqrt" in expression  # which first scales its argument up, in case that is tiny
+    largest = 1e20 if is_root else np.finfo(TYPES[name]).max
     values = [0, 0.25, -2, largest, -largest, np.inf, -np.inf, np.nan]
     x, y = np.array([*itertools.product(values, values)], TYPES[name]).T.copy()
     with np.errstate(all="ignore"):
-        is_root = "sqrt" in expression
         expected = made(np.sqrt(x), x) if is_root else made(eval(expression), x, y)
     origins = report_of(opencl(source, "-g", EXACT), x, y).origins
     assert [(each.nans, each.infinities, each.source[-2:]) for each in origins] == [

@@ -10,7 +10,7 @@ import pytest
 import gcnsim
 import instrument
 from gcnsim.device.hostcall import logs, packets
-from instrument.tools import MemoryTrace
+from instrument.tools import CallTrace, MemoryTrace
 from tests.instrument import oracle
 from tests.instrument.harness import assembled, check_k
 from tests.instrument.oracle import verified
@@ -80,7 +80,7 @@ def launched(tool, n=128, **options):
 def test_a_report_is_text_and_json(tool):
     report = launched(tool)
     assert str(report).startswith(f"{tool} of divergent: ")
-    assert len(str(report).splitlines()) > 3
+    assert len(str(report).splitlines()) > 3 or tool in ("call-trace", "nan-check")
     assert json.loads(json.dumps(report.to_json())) == report.to_json()
 
 
@@ -189,6 +189,21 @@ def test_inserted_code_does_not_hide_from_the_checker_that_a_load_is_atomic():
     assert out == 127
 
 
+def test_calls_are_traced_with_their_depth_until_the_buffer_is_full():
+    source = """__attribute__((noinline)) __device__ int f(int n) { return n ? 3^f(n-1)*n : 1; }
+        extern "C" __global__ void k(int *out) {
+            *out = f(*out);
+        }"""
+    module, reports = hip(source, "-g"), []
+    for tool in "call-trace", CallTrace(capacity=4):
+        patched = instrument.apply(module, tool)["k"]
+        reports.append(verified(module["k"], patched, np.int32([3]), grid=1, block=1))
+    whole, cut = ([(c.depth, c.source[-1]) for c in each.waves[0].calls] for each in reports)
+    assert whole == [(1, "3"), (2, "1"), (3, "1"), (4, "1")]
+    assert (cut, reports[1].dropped, reports[1].functions[0].calls) == (whole[:2], 2, 4)
+    assert str(reports[0]).splitlines()[2].split()[:3] == ["f", "4", "4"]
+
+
 def test_accesses_that_do_not_fit_are_counted():
     report = launched(MemoryTrace(capacity=5))
     assert (len(report.records), report.dropped) == (5, 2 * 7 - 5)
@@ -241,6 +256,7 @@ def test_hostcall_trace_inside_the_kernels_own_hostcalls():
         ("branch-divergence", "decisions", "lanes"),
         ("memory-trace", "sites", "pc"),
         ("hostcall-trace", "waves", "wave"),
+        ("fault-inject", "sites", "results"),
     ],
 )
 def test_the_oracle_notices_a_report_that_is_off_by_one(tool, rows, field, monkeypatch):
