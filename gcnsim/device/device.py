@@ -58,7 +58,7 @@ class Device:
 
         Checks count it as undefined until a kernel writes it, or the host calls `mark_written`.
         """
-        slot = zone_for_array(size).pinned_slot(size)
+        slot = zone_for_array(size).fixed_slot(size)
         address = slot.address_for(size)
         buffer = Buffer(f"the allocation at {address:#x}", address, untouched_memory(size)[:size])
         self._allocations[address] = buffer, slot

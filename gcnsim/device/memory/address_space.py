@@ -110,16 +110,16 @@ class AddressSpace:
         """Return the address for a code object's image, in which its variables then stay."""
         view = self.view_of(memory)
         with self._lock:
-            slot = CODE.pinned_slot(memory.size)
+            slot = CODE.fixed_slot(memory.size)
             address = slot.address_for(memory.size, alignment)
-            view.owner.placements.pin(view.extent, Placement(slot, address - view.extent.start))
+            view.owner.placements.fix(view.extent, Placement(slot, address - view.extent.start))
         return address
 
     def expose(self, view: HostView) -> int:
         """Make the view reachable from every launch, and return its lowest byte's address."""
         owner, extent = view.owner, view.extent
         with self._lock:
-            placement = owner.placements.pin(extent)
+            placement = owner.placements.fix(extent)
             if extent.size:
                 owner.exposed[extent, view.array.flags.writeable] = placement
                 self._exposed[id(owner.reference())] = owner

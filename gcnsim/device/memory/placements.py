@@ -31,13 +31,13 @@ class Placements:
     def __init__(self, origin: int) -> None:
         self._origin = origin  # the host address of the whole
         self._passed: dict[Extent, Placement] = {}
-        self._pinned: dict[Extent, Placement] = {}
-        self._spans: list[tuple[int, int, Placement]] = []  # the pinned, merged and in order
+        self._fixed: dict[Extent, Placement] = {}
+        self._spans: list[tuple[int, int, Placement]] = []  # the fixed, merged and in order
 
     def for_launch(self, extent: Extent, taken: Collection[int]) -> Placement:
-        """Place an argument. It keeps its last place, unless that slot is `taken` or pinned."""
-        if pinned := self._pinned_over(extent):
-            return pinned
+        """Place an argument. It keeps its last place, unless that slot is `taken` or fixed."""
+        if fixed := self._fixed_over(extent):
+            return fixed
         zone, placement = zone_for_array(extent.size), self._passed.pop(extent, None)
         if not placement or not zone.is_usable(placement.slot, taken):
             placement = self._centred(extent, zone.slot(taken))
@@ -46,26 +46,26 @@ class Placements:
             del self._passed[next(iter(self._passed))]
         return placement
 
-    def pin(self, extent: Extent, placement: Placement | None = None) -> Placement:
+    def fix(self, extent: Extent, placement: Placement | None = None) -> Placement:
         """Place a view for good: as given, or else where kernels have already seen it."""
-        placement = placement or self._pinned_over(extent) or self._newly_pinned(extent)
-        if extent not in self._pinned:
-            self._pinned[extent], met = placement, self._spans_over(extent)
+        placement = placement or self._fixed_over(extent) or self._newly_fixed(extent)
+        if extent not in self._fixed:
+            self._fixed[extent], met = placement, self._spans_over(extent)
             bounds = [*extent, *(bound for span in self._spans[met] for bound in span[:2])]
             self._spans[met] = [(min(bounds), max(bounds), placement)]
         return placement
 
-    def _newly_pinned(self, extent: Extent) -> Placement:
+    def _newly_fixed(self, extent: Extent) -> Placement:
         around = extent if extent in self._passed else None
         around = around or next((each for each in self._passed if each.holds(extent)), None)
         seen = self._passed[around] if around else None
         size = (around or extent).size
-        slot = zone_for_array(size).pinned_slot(size, seen and seen.slot)
+        slot = zone_for_array(size).fixed_slot(size, seen and seen.slot)
         return seen if seen and seen.slot is slot else self._centred(extent, slot)
 
-    def _pinned_over(self, extent: Extent) -> Placement | None:
-        if extent in self._pinned:
-            return self._pinned[extent]
+    def _fixed_over(self, extent: Extent) -> Placement | None:
+        if extent in self._fixed:
+            return self._fixed[extent]
         met = (placement for _, _, placement in self._spans[self._spans_over(extent)])
         return next((placement for placement in met if placement.reaches(extent)), None)
 

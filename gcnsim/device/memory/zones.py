@@ -46,7 +46,7 @@ class Zone:
         # The oldest is reused first, so that a stale pointer faults for as long as it can.
         self._free = deque(self._middles)
         self._in_turn = itertools.cycle(self._middles)
-        self._pinned: weakref.WeakValueDictionary[int, AddressSlot] = weakref.WeakValueDictionary()
+        self._fixed: weakref.WeakValueDictionary[int, AddressSlot] = weakref.WeakValueDictionary()
 
     def slot(self, taken: Collection[int] = ()) -> AddressSlot:
         """Return a slot whose middle is not among those `taken`."""
@@ -61,16 +61,16 @@ class Zone:
         raise LaunchError(f"the device has no addresses left for {self._name}")
 
     def is_usable(self, slot: AddressSlot, taken: Collection[int] = ()) -> bool:
-        return slot.middle not in taken and self._pinned.get(slot.middle, slot) is slot
+        return slot.middle not in taken and self._fixed.get(slot.middle, slot) is slot
 
-    def pinned_slot(self, size: int, preferred: AddressSlot | None = None) -> AddressSlot:
+    def fixed_slot(self, size: int, preferred: AddressSlot | None = None) -> AddressSlot:
         """Return a slot that nothing will share, for a buffer that any launch may see."""
-        if len(self._pinned) < len(self._middles) * 7 // 8:  # the rest are kept for sharing
+        if len(self._fixed) < len(self._middles) * 7 // 8:  # the rest are kept for sharing
             slot = preferred if preferred and self.is_usable(preferred) else self.slot()
-            return self._pinned.setdefault(slot.middle, slot)
+            return self._fixed.setdefault(slot.middle, slot)
         if size > ALIGNMENT:  # or no carry could arise within it
             warnings.warn(
-                f"{len(self._pinned):,} {self._name} have fixed device addresses;"
+                f"{len(self._fixed):,} {self._name} have fixed device addresses;"
                 " in further ones, a lost carry does not fault",
                 stacklevel=1,
             )
@@ -78,7 +78,7 @@ class Zone:
 
 
 class _Overflow:
-    """The zone for pinned buffers that came too late for a multiple of 4 GiB."""
+    """The zone for fixed buffers that came too late for a multiple of 4 GiB."""
 
     def __init__(self, start: int, end: int) -> None:
         self._next, self._end = start, end
