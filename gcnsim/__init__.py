@@ -4,7 +4,7 @@ from gcnsim.api.module import Kernel, Module, load
 from gcnsim.campaign import run_campaign
 from gcnsim.compare import Divergence, Verdict, compare
 from gcnsim.debug import debug, run_assembly, trace
-from gcnsim.device.memory.address_space import address_of
+from gcnsim.device.memory.address_space import address_of, pin
 from gcnsim.device.run import CheckError, Finding, Run
 from gcnsim.errors import CodeObjectError, Error, KernelFault, LaunchError
 from gcnsim.lint import LintReport, lint
@@ -33,6 +33,7 @@ __all__ = [
     "debug",
     "lint",
     "load",
+    "pin",
     "profile",
     "profile_pair",
     "run_assembly",

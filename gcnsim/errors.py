@@ -37,6 +37,12 @@ class KernelFault(Error):
         return f"{self.kind}: {self.args[1]}"
 
 
+class Unanswered(KernelFault):
+    """A hang in which waves have waited on pinned memory for all of the launch's `host_timeout`."""
+
+    address = 0  # on the device, at which one of them waited
+
+
 def out_of_memory(error: MemoryError) -> str:
     """Say that the host's memory ran out, which is no bug in gcnsim or in the kernel."""
     return f"this machine ran out of memory: {error}".removesuffix(": ")

@@ -11,6 +11,7 @@ from click.core import ParameterSource
 from tabulate import tabulate
 
 import instrument
+from gcnsim.cli.benchmark import benchmark_command
 from gcnsim.cli.campaign import campaign_command
 from gcnsim.cli.compare import report_verdict, verdict_of
 from gcnsim.cli.group import CommandGroup
@@ -31,12 +32,14 @@ from instrument.tools import BUILT_IN
 _MOST_ROWS = 20
 
 
-def with_tool(command: Callable[..., None]) -> Callable[..., None]:
+def with_tool(
+    command: Callable[..., None], default: str | None = "block-count"
+) -> Callable[..., None]:
     @click.option(
         "-t",
         "--tool",
         metavar="TOOL",
-        default="block-count",
+        default=default,
         show_default=True,
         help="A built-in tool, or a Python file that defines one.",
     )
@@ -44,7 +47,12 @@ def with_tool(command: Callable[..., None]) -> Callable[..., None]:
         "--set", "settings", multiple=True, metavar="NAME=VALUE", help="An option of the tool."
     )
     @functools.wraps(command)
-    def wrapped(tool: str, settings: tuple[str, ...], **rest: Any) -> None:
+    def wrapped(tool: str | None, settings: tuple[str, ...], **rest: Any) -> None:
+        if tool is None:
+            if settings:
+                raise click.UsageError("--set needs --tool")
+            command(tool=None, **rest)
+            return
         if is_file(tool):
             protect(Path(tool))
         with reporting_failures(tool):
@@ -65,6 +73,7 @@ def main() -> None:
 main.add_command(
     campaign_command(RUNNER, "gcn-instrument campaign examples/campaign.toml -o results.jsonl")
 )
+main.add_command(benchmark_command(functools.partial(with_tool, default=None), instrument.apply))
 
 
 @main.command(epilog=example("gcn-instrument tools"))
@@ -155,7 +164,7 @@ def verify(
 
     Prints the verdict and the tool's report. Without PATCHED, FILE is instrumented first.
     """
-    module = loader.load(file)
+    module = loader.load(file, is_original=bool(patched))
     original = one_kernel(module, request.kernel)
     chosen = [request.kernel or original.name]
     rewritten = loader.load(patched) if patched else instrument.apply(module, tool, kernels=chosen)

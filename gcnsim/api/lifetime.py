@@ -15,7 +15,7 @@ from gcnsim.errors import KernelFault, LaunchError
 Launcher = Callable[[CodeObject, str, LaunchOptions], Run]
 
 _KINDS = ("init", "fini")
-_INHERITED = ("check", "ignore", "ulp", "stack", "services")
+_INHERITED = ("check", "ignore", "ulp", "stack", "services", "host_timeout")
 
 
 class Lifetime:

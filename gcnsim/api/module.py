@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Any, Unpack
 from gcnsim import codeobject, isa, toolchain
 from gcnsim.api.arguments import pack
 from gcnsim.api.lifetime import Lifetime, following, joined
+from gcnsim.api.symbols import defined_symbols
 from gcnsim.api.triton import CompiledKernel, Convention
 from gcnsim.codeobject import CodeObject, KernelInfo, Target
 from gcnsim.codeobject.names import numbered, resolve_name, short_name
 from gcnsim.codeobject.type_inference import with_types
 from gcnsim.device.device import Device
 from gcnsim.device.loader import Image, Images, LoadedKernel
+from gcnsim.device.memory.buffers import Buffer
 from gcnsim.device.options import LaunchOptions, optional_number, validate
 from gcnsim.device.run import Run
 from gcnsim.engine.float_environment import float_environment
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
     from gcnsim.device.launch import Launch
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+LEAVE_UNDEFINED = "-Wl,-z,undefs"  # the option with which source may import symbols
 
 
 class Kernel:
@@ -113,10 +117,11 @@ class Module:
         objects: Sequence[CodeObject],
         conventions: Iterable[Convention] = (),
         target: Target | None = None,
+        symbols: Mapping[str, Buffer] | None = None,
     ) -> None:
         self.objects, self.target = objects, target
         self.conventions = {each.name: each for each in conventions}
-        self.images = Images(objects)
+        self.images = Images(objects, symbols)
         self.lifetime = Lifetime(self.images, self._launch)
         self.device = Device(self.images, self.lifetime.start)
         self.globals = self.device.globals
@@ -124,9 +129,14 @@ class Module:
     def __repr__(self) -> str:
         return f"<Module {self.objects[0].origin}>"
 
+    def with_symbols(self, symbols: Mapping[str, Any]) -> "Module":
+        """Return a module of the same objects, with these arrays for the variables they import."""
+        defined = defined_symbols(self.objects, symbols)
+        return Module(self.objects, self.conventions.values(), self.target, defined)
+
     def with_objects(self, objects: Sequence[CodeObject]) -> "Module":
         """Return a module of other objects, such as rewritten ones, with the same conventions."""
-        return Module(objects, self.conventions.values(), self.target)
+        return Module(objects, self.conventions.values(), self.target, self.images.symbols)
 
     def _launch(self, code: CodeObject, name: str, options: LaunchOptions) -> Run:
         return Kernel(self, code, name).launch(**options)
@@ -171,21 +181,25 @@ def load(
     target: str | None = None,
     options: Sequence[str] = (),
     compiler: str | None = None,
+    symbols: Mapping[str, Any] | None = None,
 ) -> Module:
     """Load code objects, containers of them, .cl, .hip, .ll or .s source, or a Triton kernel.
 
     Several sources are loaded together, with symbols resolved between them. `target` is the
     device's target id: source is compiled for it, and a container gives the code that runs on it.
-    `options` and `compiler` apply to source files.
+    `options` and `compiler` apply to source files. `symbols` has an array for each variable that
+    the objects import from the host.
     """
     conventions = []
     if isinstance(source, CompiledKernel):
         conventions = [Convention(source)]
         source = conventions[0].code
     device = None if target is None else Target.requested(target)
+    if symbols and not isinstance(options, str):
+        options = [*options, LEAVE_UNDEFINED]
     candidates = (read_objects(each, device, options, compiler) for each in (source, *more))
     objects = [code for each in candidates for code in _for_one_device(each, device)]
-    return Module(objects, conventions, device)
+    return Module(objects, conventions, device, defined_symbols(objects, symbols))
 
 
 def read_objects(

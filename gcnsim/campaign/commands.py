@@ -63,12 +63,16 @@ def _run(inputs: Inputs) -> Work:
     def digests() -> list[str | None]:
         return [array_digest(a) if isinstance(a, np.ndarray) else None for a in request.arguments]
 
+    def symbols() -> dict[str, str]:
+        return {name: array_digest(array) for name, array in request.symbols.items()}
+
     def work() -> JobOutcome:
-        before = digests()
+        before, defined = digests(), symbols()
         run = kernel.launch_and_unload(request.arguments, request.options)
         after = digests()
         changed = [n for n, each in enumerate(after) if each != before[n]]
         report = {"kernel": kernel.name, "fault": None, **run_json(run)}
+        report["changed_symbols"] = [n for n, each in symbols().items() if each != defined[n]]
         return _outcome_of_run(run, report | {"changed": changed, "sha256": after})
 
     return work

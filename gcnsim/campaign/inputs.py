@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from gcnsim.api.module import Kernel, Module, load
+from gcnsim.api.module import LEAVE_UNDEFINED, Kernel, Module, load
+from gcnsim.api.symbols import imported_only
 from gcnsim.campaign.jobs import Job, as_json
 from gcnsim.codeobject.names import listed
 from gcnsim.errors import CodeObjectError, LaunchError
@@ -30,6 +31,7 @@ class Inputs:
         # `session` keys the cache of modules: a worker may outlive a campaign, and files change.
         self.settings, self._folder, self._session = job.settings, job.folder, session
         self._read: list[Any] = []
+        self._symbols: dict[str, Any] = {}  # the launch's, once that has been read
 
     @property
     def digest(self) -> str:
@@ -41,11 +43,23 @@ class Inputs:
     def module(self, key: str = "file") -> Module:
         """Load a fresh module, with no trace of other jobs in its device variables."""
         settings = self.settings
-        paths = (self.path(each) for each in (settings[key], *settings.get("with", [])))
-        how = settings.get("target"), settings.get("cflags", ""), settings.get("compiler")
-        module, digests = _load(tuple(paths), *how, (self._session, threading.get_ident()))
+        module, digests = self._loaded(key, may_import=bool(self._symbols))
         self.depend_on(digests, *filter(None, [settings.get("target")]))
-        return module.with_objects(module.objects)
+        is_original = key == "file" and "other" in settings
+        symbols = imported_only(module.objects, self._symbols) if is_original else self._symbols
+        return module.with_symbols(symbols)
+
+    def kernel_names(self) -> list[str]:
+        """List the file's kernels without reading the launch, which may define symbols for it."""
+        may_import = bool(self.settings.keys() & {"symbols", "launch"})
+        return list(self._loaded("file", may_import)[0].kernels)
+
+    def _loaded(self, key: str, may_import: bool) -> tuple[Module, list[str]]:
+        settings = self.settings
+        paths = (self.path(each) for each in (settings[key], *settings.get("with", [])))
+        cflags = settings.get("cflags", "") + (f" {LEAVE_UNDEFINED}" if may_import else "")
+        how = settings.get("target"), cflags, settings.get("compiler")
+        return _load(tuple(paths), *how, (self._session, threading.get_ident()))
 
     def launch(self) -> LaunchRequest:
         """Read the job's launch. Jobs run side by side, so each has one thread by default."""
@@ -62,7 +76,10 @@ class Inputs:
             options["timing"] = [chip.name, chip.parameters]
         identities = [id(each) for each in request.arguments if isinstance(each, np.ndarray)]
         aliases = [identities.index(each) for each in identities]
-        self.depend_on(request.kernel, request.arguments, aliases, options)
+        self.depend_on(
+            request.kernel, request.arguments, aliases, options, *filter(None, [request.symbols])
+        )
+        self._symbols = request.symbols
         return request
 
     def path(self, written: str) -> Path:

@@ -29,6 +29,8 @@ LAUNCH_KEYS: Keys = {
     **dict.fromkeys(NUMBERS, (int,)),
     "check": (bool, list),
     "timing": (bool,),
+    "host_timeout": (float, int),
+    "symbols": (dict,),
 }
 
 

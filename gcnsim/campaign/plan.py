@@ -20,7 +20,14 @@ from gcnsim.suggestions import suggestion
 
 CAMPAIGN_FILE_VERSION = 1
 MOST_JOBS = 1_000_000
-_TYPE_NAMES = {str: "a string", int: "a whole number", list: "a list", bool: "true or false"}
+_TYPE_NAMES = {
+    str: "a string",
+    int: "a whole number",
+    float: "a fraction",
+    list: "a list",
+    dict: "a table",
+    bool: "true or false",
+}
 
 
 def plan(campaign: Campaign, commands: Mapping[str, Command], session: str) -> list[Job]:
@@ -100,7 +107,7 @@ class _Planner:
     def _for_each_kernel(self, job: Job) -> list[Job]:
         if (pattern := job.settings.get("kernels")) is None:
             return [job]
-        symbols = Inputs(job, self._session).module().kernels
+        symbols = Inputs(job, self._session).kernel_names()
         chosen = [symbol for symbol in symbols if fnmatch.fnmatchcase(symbol, pattern)]
         if not chosen:
             raise LaunchError(f"no kernel of {job.settings['file']} has a symbol like {pattern}")

@@ -54,6 +54,8 @@ def _plain(value: Any) -> Any:
     """Convert Python's paths and tuples to the strings and lists that a file would have."""
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
@@ -65,6 +67,8 @@ class _Point:
         """Fill in placeholders. A lone one keeps its value's type, and other braces are text."""
         if isinstance(value, list):
             return [self.fill(each) for each in value]
+        if isinstance(value, dict):
+            return {key: self.fill(each) for key, each in value.items()}
         if not isinstance(value, str):
             return value
         if whole := _PLACEHOLDER.fullmatch(value):

@@ -13,6 +13,7 @@ from gcnsim.check.log import Log
 from gcnsim.codeobject.dwarf.lines import Line
 from gcnsim.engine.emitter import WaveConfig
 from gcnsim.engine.observer import WaveSpace
+from gcnsim.engine.pinned.accesses import PinnedAccesses
 from gcnsim.engine.raw_memory import untouched_memory
 from gcnsim.engine.regions import Region, Regions
 from gcnsim.engine.translate.program import Fetch
@@ -73,6 +74,7 @@ class CheckContext:
     line_at: Callable[[int], Line | None]  # gives an instruction's source line, if it has one
     allocator: Allocator  # the code of device malloc, by original pc
     allocator_calls: AllocatorCalls | None  # its observer, if the module's can be watched
+    pinned: PinnedAccesses | None  # the observer of pinned memory, if the launch can reach any
     xnack: bool | None  # None if the code must run either way
     runtime_memory: range  # its buffers, and the heap too if the allocator cannot be watched
     user_sgprs: Mapping[str, int]  # the first register of each, by name
@@ -84,6 +86,11 @@ class CheckContext:
     frame_pitch: int  # host bytes from one lane's scratch to the next; 0 without scratch
     on_begin: list[Callable[[LaunchFacts], None]] = field(default_factory=list, compare=False)
     on_finish: list[Callable[[], None]] = field(default_factory=list, compare=False)
+
+    @property
+    def pinned_table(self) -> int:
+        """The address of the table of pinned memory, or 0."""
+        return self.pinned.table.address if self.pinned else 0
 
     @cached_property
     def log(self) -> Log:

@@ -45,7 +45,7 @@ def compare(
     as_json: bool,
 ) -> None:
     """Run two kernels on the same input, and name what differs."""
-    first = one_kernel(loader.load(original), request.kernel)
+    first = one_kernel(loader.load(original, is_original=True), request.kernel)
     second = counterpart(loader.load(other), other_kernel, first)
     verdict = verdict_of(first, second, request, as_json, map=map_file, lockstep=lockstep)
     report_verdict(first.name, verdict, as_json)

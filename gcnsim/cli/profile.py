@@ -42,7 +42,7 @@ def profile(
 ) -> None:
     """Time a kernel, and say what limits it. With OTHER, show what that one adds."""
     check_outputs(html, trace)
-    kernels = [one_kernel(loader.load(file), request.kernel)]
+    kernels = [one_kernel(loader.load(file, is_original=bool(other)), request.kernel)]
     launch: Callable[..., Profile | ProfilePair] = profile_kernel
     if other or other_kernel:
         kernels.append(counterpart(loader.load(other or file), other_kernel, kernels[0]))

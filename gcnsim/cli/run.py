@@ -50,7 +50,10 @@ def run(
     }
     outputs = [_output(each, kernel, {n: names.get(n) for n in buffers}) for each in save]
     check_outputs(*(path for _, path in outputs))
-    before = {n: array_digest(array) for n, array in buffers.items()}
+    labels = {n: f"argument {n}" + (f" ({names[n]})" if names.get(n) else "") for n in buffers}
+    arrays = {labels[n]: array for n, array in buffers.items()}
+    arrays |= {f"the variable {name}": array for name, array in request.symbols.items()}
+    before = {label: array_digest(array) for label, array in arrays.items()}
 
     try:
         result = launch_or_report_fault(
@@ -66,20 +69,24 @@ def run(
         with atomically(path) as stream:
             # Given a real file, NumPy writes through C, and misses an error in the last block.
             np.save(SimpleNamespace(write=stream.write), buffers[position])
-    changed = [n for n, array in buffers.items() if array_digest(array) != before[n]]
+    changed = [label for label, array in arrays.items() if array_digest(array) != before[label]]
     if as_json:
-        say_json({"kernel": kernel.name, "fault": None, **run_json(result), "changed": changed})
+        changes = {
+            "changed": [n for n in buffers if labels[n] in changed],
+            "changed_symbols": [n for n in request.symbols if f"the variable {n}" in changed],
+        }
+        say_json({"kernel": kernel.name, "fault": None, **run_json(result), **changes})
     else:
         say_output(result.stdout)
         say(f"{short_name(kernel.name)}: {result.instructions:,} wave-instructions")
         if timing := result.timing:
             microseconds = f"{timing.seconds * 1e6:,.2f} microseconds"
             say(f"{result.cycles:,} cycles, {microseconds} on {timing.machine.name}")
-        if buffers and not changed:
+        if arrays and not changed:
             say("no buffer changed")
-        for n in changed:
-            label = f"argument {n}" + (f" ({names[n]})" if names.get(n) else "") + " = "
-            say(label + np.array2string(buffers[n], threshold=16, prefix=label, max_line_width=100))
+        for label in changed:
+            start, array = f"{label} = ", arrays[label]
+            say(start + np.array2string(array, threshold=16, prefix=start, max_line_width=100))
         say_findings(result)
         if result.checked and not result.findings:
             none = "no other findings" if result.ignored else "no findings"

@@ -2,16 +2,17 @@
 
 import functools
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import click
 
 from gcnsim import toolchain
-from gcnsim.api.module import Kernel, Module, load, read_objects
+from gcnsim.api.module import LEAVE_UNDEFINED, Kernel, Module, load, read_objects
+from gcnsim.api.symbols import imported_only
 from gcnsim.cli.paths import FILE, protect_with_each_input
 from gcnsim.codeobject import Target
 from gcnsim.codeobject.names import UnknownName, listed, short_name
@@ -26,11 +27,16 @@ class Loader:
     options: Sequence[str]
     compiler: str | None
     libraries: Sequence[Path] = ()
+    symbols: Mapping[str, Any] = field(default_factory=dict)
 
-    def load(self, path: Path) -> Module:
-        return load(
-            path, *self.libraries, target=self.target, options=self.options, compiler=self.compiler
+    def load(self, path: Path, is_original: bool = False) -> Module:
+        """Load a file. The original of a pair need not import all that the second file does."""
+        options = [*self.options, LEAVE_UNDEFINED] if self.symbols else self.options
+        module = load(
+            path, *self.libraries, target=self.target, options=options, compiler=self.compiler
         )
+        symbols = imported_only(module.objects, self.symbols) if is_original else self.symbols
+        return module.with_symbols(symbols)
 
     def load_all_targets(self, path: Path) -> Module:
         """Read the code for every target, unless one was asked for, to inspect and not to run."""
@@ -74,7 +80,9 @@ def with_loader(command: Callable[..., None]) -> Callable[..., None]:
             options = shlex.split(cflags)
         except ValueError as error:
             raise Error(f"--cflags: {error}") from None
-        loader = Loader(target, options, compiler, rest.pop("libraries", ()))
+        loader = Loader(
+            target, options, compiler, rest.pop("libraries", ()), rest.pop("symbols", {})
+        )
         protect_with_each_input(loader.included_files)
         command(loader=loader, **rest)
 

@@ -131,7 +131,10 @@ class Linker:
             return base + relocation.symbol_address
         address = resolve(relocation.symbol) if relocation.symbol else 0
         if address is None and not relocation.weak:
-            raise self._file.error(f"undefined symbol {relocation.symbol}")
+            raise self._file.error(
+                f"undefined symbol {relocation.symbol}; load the object that defines it too,"
+                " or give an array for it with symbols= or --symbol"
+            )
         return address or 0
 
     def _add_offset_table(self, start: int) -> None:

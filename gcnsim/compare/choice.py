@@ -10,6 +10,7 @@ from gcnsim.compare.maps.address_map import Graphs
 from gcnsim.compare.maps.declared import DeclaredMap, map_in_note
 from gcnsim.compare.maps.inferred import InferredMap
 from gcnsim.compare.pair import Pair, SharedInput
+from gcnsim.compare.pinned.sharing import in_doubt, share_pinned_memory
 from gcnsim.compare.results.separately import compare_separately
 from gcnsim.compare.verdict import Coverage, Divergence, Method, Verdict, extended
 from gcnsim.errors import CodeObjectError, LaunchError
@@ -34,17 +35,19 @@ def verdict_on(
 class _Comparison:
     def __init__(self, given: SharedInput, other: Kernel) -> None:
         self._given, self._original, self._other = given, given.original, other
-        self.remarks: list[str] = []
+        self.remarks = share_pinned_memory(given, other)
+        self._can_replay = not self.remarks  # a replay would put back what the host has changed
         self._seeks_culprit = False  # in the results, which is not worth it beside lockstep
 
     def alone(self) -> Verdict:
-        self._seeks_culprit = True
+        self._seeks_culprit = self._can_replay
         return self.by_results
 
     @cached_property
     def by_results(self) -> Verdict:
         trails = Trail(self._original), Trail(self._other)
         verdict = compare_separately(self._given, self._other, trails, self._seeks_culprit)
+        verdict = in_doubt(verdict, self._given.awaited)
         ours, theirs = (trail.coverage(trail.reachable()) for trail in trails)
         return replace(verdict, coverage=Coverage(original=ours, other=theirs))
 

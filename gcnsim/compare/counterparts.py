@@ -12,7 +12,8 @@ import numpy as np
 from gcnsim.api.module import Kernel, Module
 from gcnsim.codeobject import CodeObject
 from gcnsim.compare.data_map import DataMap, Piece
-from gcnsim.device.loader import Image
+from gcnsim.device.device import pinned_among
+from gcnsim.device.loader import Image, Images, imports
 from gcnsim.device.memory.buffers import Buffer, Memory
 from gcnsim.device.options import LaunchOptions
 
@@ -97,6 +98,7 @@ class _Reloaded:
         self.module = other.module.with_objects(other.module.objects)
         self.module.lifetime.assume_started()
         images = self.module.images
+        images.symbols = _symbols_for(original.module.images, images)
         if overlaid:
             images.bases = {code: image.base for image, code in namesakes.items()}
         else:
@@ -217,6 +219,20 @@ class Counterparts:
                     )
                 else:
                     copy.memory[there] = copy.loaded[there]
+
+
+def _symbols_for(ours: Images, theirs: Images) -> dict[str, Buffer]:
+    """Give the second kernel the arrays that the original imports, so that they are compared.
+
+    It keeps a pinned one of its own where the original's is not pinned, as a host may serve that.
+    """
+    symbols = dict(theirs.symbols)
+    used = {name for image in ours.loaded for name in imports(image.code)} if ours.symbols else ()
+    for name in sorted(ours.symbols.keys() & used):
+        original, own = ours.symbols[name], symbols.get(name)
+        keeps_own = own and pinned_among([original, own]) == [own]
+        symbols[f"{name} of the original" if keeps_own else name] = original
+    return symbols
 
 
 def _namesakes(original: Kernel, other: Kernel) -> dict[Image, CodeObject]:

@@ -14,8 +14,10 @@ import numpy as np
 
 from gcnsim.engine.execute.record_loop import execute
 from gcnsim.engine.execute.startup import follow
+from gcnsim.engine.pinned.waiting import POLLING
 from gcnsim.engine.raw_memory import struct_of
 from gcnsim.semantics.bits import has_lane
+from gcnsim.semantics.control import nap
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import (
     address_of,
@@ -25,7 +27,7 @@ from gcnsim.semantics.primitives import (
     store,
     struct_at,
 )
-from gcnsim.semantics.state import LANES, NEXT, POISON, STOP, Status, Wave, wave_at
+from gcnsim.semantics.state import LANES, NEXT, POISON, STOP, Polling, Status, Wave, wave_at
 from gcnsim.semantics.types import Flow, Immediate, Row, i64, u32, u64
 
 STALL_TIMEOUT = 1 << 22  # inserted instructions in a row
@@ -57,6 +59,8 @@ LINK = struct_of(
     *("launch", "worker"),  # the second kernel's LAUNCH and WORKER
     *("notes", "notes_size"),  # where a candidate has its NOTES, and how much to clear there
     *("instructions", "limit"),  # how many the candidates have run, and may run
+    "has_pinned",  # whether they can reach pinned memory
+    "host_timeout",  # microseconds for which one may wait there
     *("kernarg", "kernarg_end", "packet", "packet_end"),  # memory that may rightly differ
     *("returns", "return_count"),  # pairs of code addresses: ours, and theirs
     *(
@@ -90,10 +94,52 @@ def _diverge(link: Any, diverged: int, candidate: int, pc: int) -> None:
 
 
 @compiled
+def _await_host(link: Any, candidate: Wave, began: int, pc: int) -> int:
+    """Sleep, or give the candidate up. Return when its wait began, which is 0 at first."""
+    now = nap(candidate, began)
+    if now == STOP or (began and now - began >= link.host_timeout):
+        _diverge(link, Diverged.FAULT.value, address_of(candidate), pc)
+    return began or now
+
+
+@compiled
+def _run_with_host(link: Any, candidate: Wave, pc: int, left: int) -> int:
+    """Run a candidate that can reach pinned memory, and return the instructions that it has left.
+
+    All other waves stand still while it waits for the host, and that uses up no instructions.
+    """
+    began = trip = since_nap = 0
+    is_waiting, must_go_on = False, True
+    while must_go_on and left > 0 and not link.diverged:
+        candidate.status, candidate.polling = Status.RUNNING, 0
+        most = min(left, POLLING)
+        executed = execute(candidate, most, STOP)
+        link.instructions, left = link.instructions + executed, left - executed
+        trip, since_nap = trip + executed, since_nap + executed
+        is_cut_short = candidate.status == Status.RUNNING and executed == most
+        must_go_on = is_cut_short or candidate.status == Status.SLEEPING
+        if candidate.polling & Polling.MOVED_ON:
+            is_waiting, began, since_nap = False, 0, 0
+        # A loop that reads without glc makes no looks, and shows only by its length.
+        if candidate.polling & (Polling.READ if trip >= POLLING else Polling.IN_VAIN).value:
+            excused = trip if is_waiting else 0
+            link.instructions, left = link.instructions - excused, left + excused
+            is_waiting, trip = True, 0
+            if since_nap >= POLLING and must_go_on:
+                candidate.status, since_nap = Status.RUNNING, 0
+                began = _await_host(link, candidate, began, pc)
+    if candidate.status == Status.SLEEPING:
+        candidate.status = Status.RUNNING
+    return left
+
+
+@compiled
 def _advance(link: Any, candidate: Wave, pc: int) -> None:
     """Run the candidate until it parks, pauses, ends or meets a barrier."""
     left = min(STALL_TIMEOUT, link.limit - link.instructions)
     candidate.status = Status.SLEEPING
+    if link.has_pinned:
+        left = _run_with_host(link, candidate, pc, left)
     while candidate.status == Status.SLEEPING:
         candidate.status = Status.RUNNING
         executed = execute(candidate, left, STOP)
@@ -103,6 +149,11 @@ def _advance(link: Any, candidate: Wave, pc: int) -> None:
         _diverge(link, Diverged.FAULT.value, address_of(candidate), pc)
     elif candidate.status == Status.RUNNING and not left:
         _diverge(link, Diverged.STALLED.value, address_of(candidate), pc)
+
+
+@compiled
+def is_in_probe(link: int, candidate: Wave) -> bool:
+    return _notes_at(address_of(candidate) + _link_at(link).notes).probe != 0
 
 
 @compiled

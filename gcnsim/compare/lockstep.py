@@ -12,6 +12,7 @@ from gcnsim.compare.link import LINK, Diverged
 from gcnsim.compare.maps.address_map import AddressMap, Graphs
 from gcnsim.compare.maps.pointers import direct_transfers, moved_data, moved_functions
 from gcnsim.compare.pair import FinishedSide, Pair, Side
+from gcnsim.compare.pinned.mirror import Mirrors
 from gcnsim.compare.reference import Reference
 from gcnsim.compare.results.failures import new_finding, of_fault, with_finding
 from gcnsim.compare.results.final_state import Difference, first_difference
@@ -22,7 +23,7 @@ from gcnsim.compare.verdict import Divergence, Verdict, extended
 from gcnsim.device.hostcall.replies import BadRequest
 from gcnsim.device.reports.places import labelled
 from gcnsim.device.run import Run
-from gcnsim.engine.execute.dispatch import Schedule
+from gcnsim.engine.execute.dispatch import UNLIMITED, Schedule
 from gcnsim.engine.execute.execution import Execution
 from gcnsim.engine.execute.follower import Follower
 from gcnsim.engine.raw_memory import new_struct
@@ -70,8 +71,12 @@ class Lockstep:
         self._reference = Reference(first.launch, second.launch, first.space, address_map, link)
         self._candidate = Candidate(second, address_map, trails[1].graph, link)
         self._allow_what_has_moved()
-        self._first = first.start(Schedule(), trails[0], self._reference)
-        self._second = second.start(Schedule(), trails[1], self._candidate)
+        self._mirrors = mirrors = Mirrors(address_map, link) if pair.needs_host else None
+        showing, reflecting = (
+            ([mirrors.of_reference], [mirrors.of_candidate]) if mirrors else ([], [])
+        )
+        self._first = first.start(Schedule(), trails[0], self._reference, *showing)
+        self._second = second.start(Schedule(), trails[1], self._candidate, *reflecting)
         # Undefined AGPRs must start alike too, even if the first to use them is some callee.
         self._first.dispatch.program.uses_agprs = self._second.dispatch.program.uses_agprs = True
         self._candidate.set_hosts_apart(self._second)
@@ -80,6 +85,11 @@ class Lockstep:
         link["kernarg"], link["kernarg_end"] = self._first.kernarg.address, self._first.kernarg.end
         link["packet"], link["packet_end"] = self._first.packet.address, self._first.packet.end
         link["limit"] = self._second.dispatch.max_instructions
+        link["has_pinned"] = bool(self._second.pinned)
+        link["host_timeout"] = 1e6 * self._second.dispatch.host_timeout
+        if mirrors:  # the candidate repeats each trip of the original's waiting loops
+            mirrors.watch(self._first.pinned)
+            link["limit"] = UNLIMITED
 
     def run(self) -> Stepped:
         """Run both to the end, or raise `OutOfStep`."""
@@ -106,6 +116,9 @@ class Lockstep:
             divergence, actual, inconclusive = self._at_the_end(expected)
             if not divergence:
                 divergence, inconclusive = audit.beside(self._new_finding(expected))
+            if not divergence and self._mirrors:
+                divergence = self._mirrors.doubt(self._first, self._second)
+                inconclusive = bool(divergence)
         verdict = Verdict(
             divergence=divergence,
             original=expected,

@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Unpack
 
@@ -11,7 +11,7 @@ from gcnsim.api.module import Kernel
 from gcnsim.compare.counterparts import Counterparts
 from gcnsim.device.hostcall.recording import Recording, ServiceCall
 from gcnsim.device.hostcall.services import user_services
-from gcnsim.device.memory.buffers import RuntimeAddresses
+from gcnsim.device.memory.buffers import Buffer, RuntimeAddresses
 from gcnsim.device.options import LaunchOptions, optional_number
 from gcnsim.device.resources import MOST_SCRATCH
 from gcnsim.device.run import Run
@@ -23,6 +23,10 @@ from gcnsim.engine.observer import Observer, WaveSpace
 BUDGET_FACTOR, BUDGET_MARGIN = 100, 1_000_000
 
 
+def budget_after(original: Run | None) -> int | None:
+    return BUDGET_FACTOR * original.instructions + BUDGET_MARGIN if original else None
+
+
 class SharedInput:
     """What all launches of one comparison have in common."""
 
@@ -32,6 +36,9 @@ class SharedInput:
         self.recording = Recording(user_services(options.get("services")))
         self.addresses = RuntimeAddresses()
         self.scratch_shift = 0  # bytes a lane that inserted code keeps below a dynamic stack
+        # These say which pinned memory is not copied, and name any on which the original waits.
+        self.shares: Callable[[Buffer], bool] = lambda _: False
+        self.awaited: str | None = None
 
     def of_the_original(self) -> "SharedInput":
         """Leave out the second kernel's extra arguments, which only metadata can tell apart."""
@@ -58,7 +65,7 @@ class Side:
         services = LaunchOptions(services=given.recording.services(self.calls))
         self.launch = kernel.describe(given.arguments, given.options | changes | services)
         buffers = self.launch.arguments.buffers.values()
-        self.device = kernel.module.device.fork(buffers, given.addresses)
+        self.device = kernel.module.device.fork(buffers, given.addresses, given.shares)
         self.memory = self.device.memory_for(buffers)
         self.space = WaveSpace(self.launch.config)
 
@@ -72,8 +79,7 @@ class Side:
         self, *observers: Observer, after: Run | None = None, schedule: Schedule = STEADY
     ) -> FinishedSide:
         """Run it untimed. `after` is a run of the original, from which the budget is derived."""
-        budget = BUDGET_FACTOR * after.instructions + BUDGET_MARGIN if after else None
-        running = self.start(schedule, *observers, budget=budget)
+        running = self.start(schedule, *observers, budget=budget_after(after))
         return FinishedSide(running, running.run(), self.calls)
 
     def run(self) -> Run:
@@ -88,6 +94,11 @@ class Pair:
         self._given = given
         self.counterparts = Counterparts(given.original, other, overlaid, given.options)
         self.kernels = given.original, self.counterparts.second
+
+    @property
+    def needs_host(self) -> bool:
+        """Whether the original's own accesses go to pinned memory that is shared."""
+        return self._given.awaited is not None
 
     def first(self, **changes: Unpack[LaunchOptions]) -> Side:
         return Side(self._given.original, self._given.of_the_original(), changes)

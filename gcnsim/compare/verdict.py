@@ -22,7 +22,8 @@ class Divergence:
 
     kind: str
     """In lockstep "register", "load" or "control"; at the end "memory", "stdout" or "hostcall"; or
-    the kind of a fault or finding that only the second kernel has, such as "hang".
+    the kind of a fault or finding that only the second kernel has, such as "hang". It is "pinned"
+    where memory that is shared with a host thread leaves a doubt.
     """
     message: str
     pc: int | None = None

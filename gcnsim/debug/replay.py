@@ -18,6 +18,7 @@ from gcnsim.codeobject.dwarf.inlining import KERNEL_BODY
 from gcnsim.debug.criteria import DebugProbes
 from gcnsim.debug.residents import Resident
 from gcnsim.debug.waves import Grid
+from gcnsim.device.device import pinned_among
 from gcnsim.device.hostcall.recording import Recording
 from gcnsim.device.memory.buffers import RuntimeAddresses
 from gcnsim.device.options import LaunchOptions
@@ -50,6 +51,12 @@ class Script:
             raise LaunchError("a timed launch cannot be debugged or traced; it can be profiled")
         options = options | LaunchOptions(threads=1)
         self.launch = kernel.describe(arguments, options)
+        given = *self.launch.arguments.buffers.values(), *kernel.module.images.symbols.values()
+        for buffer in pinned_among(given):
+            raise LaunchError(
+                f"{buffer.name} is pinned, so the launch cannot be debugged or traced: a host"
+                " thread's answers could not be replayed. If no wave waits on it, give a copy"
+            )
         self._device = kernel.module.device.fork(self.launch.arguments.buffers.values(), _ADDRESSES)
         self.grid = Grid(self.launch.geometry.groups, self.launch.resources.waves_per_group)
         body = kernel.code.symbols.get(KERNEL_BODY + kernel.name)

@@ -4,6 +4,7 @@ import copy
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property, partial
+from itertools import filterfalse
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -42,6 +43,9 @@ class Device:
         self._translations: dict[tuple[CodeObject, str], TranslationCache] = {}
         # Only a fork has these: its copy of each buffer, and the places of the runtime's own.
         self._copies: dict[Buffer, Buffer] | None = None
+        self._detached: list[Buffer] = []  # the originals of its copies of pinned memory
+        self._shared: list[Buffer] = []  # pinned memory of which it has no copy
+        self._pins_copies = False
         self.runtime_addresses: RuntimeAddresses | None = None
 
     @cached_property
@@ -97,25 +101,38 @@ class Device:
         return self._translations[key]
 
     def fork(
-        self, arguments: Collection[Buffer] = (), addresses: RuntimeAddresses | None = None
+        self,
+        arguments: Collection[Buffer] = (),
+        addresses: RuntimeAddresses | None = None,
+        shares: Callable[[Buffer], bool] = lambda _: False,
     ) -> "Device":
         """Return a device with copies of all memory at the same addresses, and of `arguments`.
 
         Forks with the same `addresses` put scratch and kernel arguments in the same places. A fork
-        of a fork inherits both parameters.
+        keeps the pinned memory that `shares` chooses, and no host thread sees its copy of the rest.
+        A fork of a fork inherits all three parameters.
         """
+        fork = copy.copy(self)
         if self._copies is None:
-            buffers = *arguments, *self._others(arguments), *self._segments()
-            originals = {buffer: buffer for buffer in buffers}
+            arrays = [*arguments, *self._symbols(arguments)]
+            arrays += self._others(arrays)
+            pinned = pinned_among(arrays)
+            shared, copied = [*filter(shares, pinned)], [*filterfalse(shares, pinned)]
+            vars(fork).update(_shared=shared, _detached=copied)
+            originals = {b: b for b in (*arrays, *self._segments()) if b not in shared}
         else:
             originals = self._copies | {buffer: buffer for buffer in self._allocated()}
-        copies = dict(zip(originals, private_copies([*originals.values()]), strict=True))
-        fork = copy.copy(self)
+        own = private_copies([*originals.values()], pinned if self._copies is None else ())
+        copies = dict(zip(originals, own, strict=True))
         vars(fork).update(_copies=copies, _allocations={}, _freed=deque(maxlen=_MOST_FREED))
         fork.heap, fork.shadows = self.heap.private_copy(), copy.deepcopy(self.shadows)
         fork.runtime_addresses = addresses or self.runtime_addresses or RuntimeAddresses()
         fork.globals = Globals(self.images, Memory([], copies.values()))
         return fork
+
+    def pin_copies(self) -> None:
+        """Treat a fork's copies of pinned memory as pinned, to see what a kernel does with them."""
+        self._pins_copies = True
 
     def differs_from_its_source(self) -> bool:
         """Say whether launches on a fork have changed any of the buffers that it copied."""
@@ -127,34 +144,48 @@ class Device:
     def memory_for(self, arguments: Collection[Buffer]) -> Memory:
         """Return what a launch with these arguments can reach. A fork's were given to `fork`."""
         if self._copies is None:
-            memory = Memory(arguments, self._segments(), partial(self._others, arguments))
+            arrays = [*arguments, *self._symbols(arguments)]
+            exposed = _apart_from(arrays, _exposed(HOST_ARRAYS.exposed_and_pinned()))
+            others, pinned = partial(self._others, arrays), pinned_among([*arrays, *exposed])
+            memory = Memory(arrays, self._segments(), others, pinned)
         else:
             segments, copies = {*self._segments()}, self._copies.items()
-            arrays = (own for buffer, own in copies if buffer not in segments)
             memory = Memory(
-                [*arrays, *self._allocated()], (own for buffer, own in copies if buffer in segments)
+                [*(own for buffer, own in copies if buffer not in segments), *self._allocated()],
+                [*(own for buffer, own in copies if buffer in segments), *self._shared],
             )
+            memory.detached = [self._copies[each] for each in self._detached]
+            memory.pinned = [*self._shared, *(memory.detached if self._pins_copies else ())]
         self.heap.attach(memory)
         return memory
 
     def _segments(self) -> Iterable[Buffer]:
         return (buffer for image in self.images.loaded for buffer in image.buffers)
 
+    def _symbols(self, arguments: Collection[Buffer]) -> list[Buffer]:
+        """List the arrays that define symbols, but for those that are arguments too."""
+        given = {each.region for each in arguments}
+        symbols = {each.region: each for each in self.images.symbols.values()}
+        return [each for region, each in symbols.items() if region not in given]
+
     def _allocated(self) -> list[Buffer]:
         return [buffer for buffer, _ in self._allocations.copy().values()]
 
     def _others(self, arguments: Collection[Buffer]) -> list[Buffer]:
-        """List the allocations, and the arrays whose address was taken.
+        """List the allocations, and the arrays whose address was taken."""
+        return _apart_from(arguments, [*self._allocated(), *_exposed(HOST_ARRAYS.exposed())])
 
-        One that overlaps an argument is left out, so that the argument's bounds hold.
-        """
-        exposed = (
-            Buffer(f"the array at {at:#x}", at, array) for at, array in HOST_ARRAYS.exposed()
-        )
-        return [
-            buffer
-            for buffer in (*self._allocated(), *exposed)
-            if not any(
-                each.address < buffer.end and buffer.address < each.end for each in arguments
-            )
-        ]
+
+def pinned_among(buffers: Iterable[Buffer]) -> list[Buffer]:
+    """Return the buffers of which some part is pinned."""
+    pinned = HOST_ARRAYS.pinned()
+    return [each for each in buffers if any(map(each.extent.overlaps, pinned))]
+
+
+def _exposed(arrays: Iterable[tuple[int, np.ndarray]]) -> list[Buffer]:
+    return [Buffer(f"the array at {at:#x}", at, array) for at, array in arrays]
+
+
+def _apart_from(arguments: Collection[Buffer], buffers: Iterable[Buffer]) -> list[Buffer]:
+    """Leave out each buffer that overlaps an argument, so that the argument's bounds hold."""
+    return [each for each in buffers if not each.overlaps(arguments)]

@@ -12,7 +12,7 @@ from gcnsim.device.hostcall.services import Service, user_services
 from gcnsim.device.ignoring import require_lines
 from gcnsim.device.loader import LoadedKernel
 from gcnsim.device.memory.buffers import KernelArguments
-from gcnsim.device.options import LaunchOptions, optional_number, ulp_of
+from gcnsim.device.options import LaunchOptions, host_timeout_of, optional_number, ulp_of
 from gcnsim.device.reports.places import Places
 from gcnsim.engine.emitter import WaveConfig
 from gcnsim.engine.resources import Resources
@@ -36,6 +36,7 @@ class Launch:
     counts_instructions: bool
     threads: int
     max_instructions: int | None
+    host_timeout: float
     scratch_skew: int = 0  # bytes by which lockstep moves all scratch up
 
 
@@ -63,4 +64,5 @@ def describe_launch(
         counts_instructions=bool(options.get("count")),
         threads=optional_number(options, "threads", 1) or cores,
         max_instructions=optional_number(options, "max_instructions", 1),
+        host_timeout=host_timeout_of(options),
     )

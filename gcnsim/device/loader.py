@@ -2,7 +2,7 @@
 
 import threading
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -135,8 +135,11 @@ class LoadedKernel(NamedTuple):
 class Images:
     """The loader of a module's code objects, which resolves symbols between them."""
 
-    def __init__(self, objects: Sequence[CodeObject]) -> None:
+    def __init__(
+        self, objects: Sequence[CodeObject], symbols: Mapping[str, Buffer] | None = None
+    ) -> None:
         self.objects = objects
+        self.symbols = symbols or {}  # the variables that the host defines
         self.bases: dict[CodeObject, int] = {}  # for those that must be loaded at some address
         self.allocator = Allocator()  # of the objects that are loaded
         self._loaded: dict[CodeObject, Image] = {}
@@ -201,7 +204,12 @@ class Images:
                 if image not in importer.imports:
                     importer.imports.append(image)
                 return image.base + symbol.address
-        return None
+        return self.symbols[name].pointer if name in self.symbols else None
+
+
+def imports(code: CodeObject) -> set[str]:
+    """Return the symbols that an object uses, and does not define."""
+    return {each.symbol for each in code.relocations if each.symbol_address is None} - {""}
 
 
 def variables(code: CodeObject) -> Iterator[Symbol]:

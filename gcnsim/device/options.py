@@ -1,5 +1,6 @@
 """The keywords of a launch."""
 
+import numbers
 import operator
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +14,7 @@ from gcnsim.timing import Machine
 
 Extent = int | Sequence[int]
 
+_HOST_TIMEOUT, _FOR_EVER = 10.0, 1e9  # seconds
 _MOST_THREADS = 1024
 _WIDEST_NUMBER = 128  # bits; Python refuses to print far wider ones
 
@@ -36,6 +38,8 @@ class LaunchOptions(TypedDict, total=False):
     count: bool
     services: Mapping[int, Callable[..., Any]] | None
     """Python functions that answer hostcalls, by service number."""
+    host_timeout: float | None
+    """Seconds for which all waves may wait on pinned memory, before the launch counts as hung."""
     check: bool | Sequence[str] | None
     """By default findings raise `CheckError`. True, the kinds to check or "all" returns them."""
     ignore: Sequence[str] | None
@@ -63,6 +67,14 @@ def ulp_of(options: LaunchOptions) -> int:
     if not isinstance(ulp, int | np.integer) or ulp not in (-1, 0, 1):
         raise LaunchError(f"ulp must be -1, 0 or 1, not {reprlib.repr(ulp)}")
     return int(ulp)
+
+
+def host_timeout_of(options: LaunchOptions) -> float:
+    if (seconds := options.get("host_timeout")) is None:
+        return _HOST_TIMEOUT
+    if isinstance(seconds, bool) or not isinstance(seconds, numbers.Real) or not seconds >= 0:
+        raise LaunchError(f"host_timeout must be 0 or more seconds, not {reprlib.repr(seconds)}")
+    return float(min(seconds, _FOR_EVER))
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

@@ -50,6 +50,8 @@ class Run:
     """
     host_logs: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
     """What an instrumented kernel sent to each of its host functions, by the variable's symbol."""
+    hostcalls: int = field(default=0, repr=False)
+    """How many calls waves made through ROCm's hostcall buffer."""
     counts: Mapping[int, int] | None = field(default=None, repr=False)
     """With `count=True`: how many times waves executed the instruction at each pc."""
     findings: Sequence[Finding] = ()

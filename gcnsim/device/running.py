@@ -32,6 +32,8 @@ from gcnsim.engine.execute.dispatch import GROUP_BUDGET, UNLIMITED, Dispatch, Sc
 from gcnsim.engine.execute.execution import Execution
 from gcnsim.engine.float_environment import float_environment
 from gcnsim.engine.observer import Observer, WaveSpace
+from gcnsim.engine.pinned.accesses import PinnedAccesses
+from gcnsim.engine.pinned.table import PinnedTable
 from gcnsim.errors import KernelFault
 
 _USUAL_SCHEDULE = Schedule()
@@ -92,6 +94,10 @@ class RunningDispatch:
     def log(self) -> Log | None:
         return self._translation.context.log if self._translation.context else None
 
+    @property
+    def pinned(self) -> PinnedTable | None:
+        return self._translation.pinned.table if self._translation.pinned else None
+
     def findings(self) -> Findings:
         """Return the findings so far."""
         launch, found = self.launch, Findings()
@@ -144,6 +150,7 @@ class RunningDispatch:
             stdout=self.host.stdout,
             globals=variables,
             host_logs=self.host.logs.arrays(),
+            hostcalls=self.host.calls,
             counts=self._counter.counts_in(kernel.image) if self._counter else None,
             findings=findings.reported,
             ignored=findings.ignored,
@@ -171,7 +178,7 @@ class RunningDispatch:
         machine = copy.copy(self.launch.machine) if self.device.is_fork else self.launch.machine
         image, hooks = self.launch.kernel.image, self._translation.hooks
         assert hooks
-        execution = TimedExecution(replace(self.dispatch, threads=1), machine, hooks)
+        execution = TimedExecution(replace(self.dispatch, threads=1), machine, hooks, self.pinned)
         run = self.complete(execution)
         timing = execution.timing(range(image.base, image.base + image.memory.size))
         self._cache.give_back(self._translation)
@@ -183,15 +190,22 @@ class RunningDispatch:
         images, calls = self.device.images, None
         if images.allocator.is_watched:
             calls = AllocatorCalls(images.allocator, images.original_pc, space)
-        context = self._check_context(space, calls) if launch.checking.kinds else None
+        pinned = PinnedAccesses(space) if self.memory.pinned else None
+        context = self._check_context(space, calls, pinned) if launch.checking.kinds else None
         if launch.is_timed:
             from gcnsim.timing.observer import IssueHooks
 
             hooks = IssueHooks(launch.machine.parameters)
-        found = None if observers else self._cache.take(config, calls, context, hooks)
-        found = found or Translation(config, images.fetch, space, calls, context, observers, hooks)
+        found = None if observers else self._cache.take(config, calls, context, pinned, hooks)
+        found = found or Translation(
+            config, images.fetch, space, calls, context, observers, pinned, hooks
+        )
         if "uninitialized" not in launch.checking.kinds:  # so its stores go unseen
             self.device.forget_shadows()
+        if found.pinned:
+            found.pinned.table.fill([buffer.region for buffer in self.memory.pinned])
+        if found.answers:
+            found.answers.begin()
         if found.calls:
             found.calls.begin(self.device.heap.block_table())
         if found.context:
@@ -205,13 +219,17 @@ class RunningDispatch:
             groups=math.prod(launch.geometry.groups),
             resident_groups=resident,
             threads=min(launch.threads, resident),
-            user_buffers=[buffer.region for buffer in self.memory.user_buffers],
+            user_buffers=[
+                buffer.region for buffer in (*self.memory.user_buffers, *self.memory.pinned)
+            ],
             kernarg=launch.arguments.kernarg,
             allocation_shadows=device.shadows.copy(),
             heap_shadow=device.heap.shadow() if device.images.allocator.is_watched else None,
         )
 
-    def _check_context(self, space: WaveSpace, calls: AllocatorCalls | None) -> CheckContext:
+    def _check_context(
+        self, space: WaveSpace, calls: AllocatorCalls | None, pinned: PinnedAccesses | None
+    ) -> CheckContext:
         launch, resources, images = self.launch, self.launch.resources, self.device.images
         descriptor = launch.kernel.info.descriptor
         return CheckContext(
@@ -225,6 +243,7 @@ class RunningDispatch:
             line_at=images.line_at,
             allocator=images.allocator,
             allocator_calls=calls,
+            pinned=pinned,
             xnack=launch.kernel.target.xnack,
             runtime_memory=RUNTIME_AND_HEAPS if images.allocator.is_hidden else RUNTIME.addresses,
             user_sgprs=descriptor.user_sgprs,
@@ -259,4 +278,5 @@ class RunningDispatch:
             max_instructions=min(launch.max_instructions or budget or UNLIMITED, UNLIMITED),
             group_budget=UNLIMITED if launch.max_instructions else GROUP_BUDGET,
             schedule=schedule,
+            host_timeout=launch.host_timeout,
         )

@@ -15,6 +15,7 @@ from gcnsim.engine.emitter import WaveConfig
 from gcnsim.engine.execute.dispatch import Dispatch
 from gcnsim.engine.execute.execution import Execution
 from gcnsim.engine.observer import Observer, WaveSpace
+from gcnsim.engine.pinned.accesses import PinnedAccesses
 from gcnsim.engine.translate.program import Fetch, Program
 from gcnsim.isa.processors import processor_named
 
@@ -33,14 +34,19 @@ class Translation:
         calls: AllocatorCalls | None,
         context: CheckContext | None,
         observers: Sequence[Observer],
+        pinned: PinnedAccesses | None,
         hooks: "IssueHooks | None",
     ) -> None:
-        self.key, self.is_reusable = (config, calls, context, hooks), not observers
-        self.calls, self.context, self.hooks = calls, context, hooks
+        self.key, self.is_reusable = (config, calls, context, pinned, hooks), not observers
+        self.calls, self.context, self.pinned, self.hooks = calls, context, pinned, hooks
+        self.answers = None
+        if pinned and hooks:
+            from gcnsim.timing.answers import HostAnswers  # which only a timed launch pays for
+
+            self.answers = HostAnswers(pinned.table, space)
         checks = checks_for(context) if context else []
-        self.program = Program(
-            config, fetch, space, [*filter(None, [calls, *checks, *observers, hooks])]
-        )
+        every = calls, *checks, *observers, self.answers, pinned, hooks
+        self.program = Program(config, fetch, space, [*filter(None, every)])
         self._idle: Execution | None = None
 
     def execution_for(self, dispatch: Dispatch) -> Execution:
@@ -75,12 +81,15 @@ class TranslationCache:
         config: WaveConfig,
         calls: AllocatorCalls | None,
         context: CheckContext | None,
+        pinned: PinnedAccesses | None,
         hooks: "IssueHooks | None",
     ) -> Translation | None:
         found = self._entries.pop((bool(context), bool(hooks)), None)
-        return found if found and found.key == (config, calls, context, hooks) else None
+        return found if found and found.key == (config, calls, context, pinned, hooks) else None
 
     def give_back(self, translation: Translation) -> None:
         """Store a translation, once all results have been read from it."""
         if translation.is_reusable:
+            if translation.pinned:
+                translation.pinned.table.drop_shadows()
             self._entries[bool(translation.context), bool(translation.hooks)] = translation

@@ -31,7 +31,7 @@ def array_digest(array: np.ndarray) -> str:
     return hashlib.sha256(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data).hexdigest()
 
 
-def value_of(written: object, position: int, folder: Path) -> Any:
+def value_of(written: object, position: int, folder: Path, name: str | None = None) -> Any:
     """Parse one argument. `position` seeds a random fill, so that it is the same in every run."""
     if isinstance(written, int | float | bytes | np.generic | np.ndarray | None):
         return written
@@ -42,7 +42,7 @@ def value_of(written: object, position: int, folder: Path) -> Any:
             return _read_array(path_in(folder, written.strip()))
         return _parse(_without_spaces(written.lower()), position)
     except (ValueError, OverflowError, FloatingPointError, OSError, MemoryError) as error:
-        raise LaunchError(f"argument {position} ({written}): {error}") from None
+        raise LaunchError(f"{name or f'argument {position}'} ({written}): {error}") from None
 
 
 def _without_spaces(text: str) -> str:

@@ -30,6 +30,7 @@ def profile_pair(
     # These import numba.
     from gcnsim.compare.maps.declared import map_in_note
     from gcnsim.compare.pair import Pair, SharedInput
+    from gcnsim.compare.pinned.sharing import share_pinned_memory
 
     if not isinstance(original, Kernel) or not isinstance(other, Kernel):
         raise LaunchError(
@@ -39,6 +40,7 @@ def profile_pair(
     with contextlib.suppress(CodeObjectError):  # the two are then set side by side as they are
         address_map = map_in_note(original, other)
     given.scratch_shift = address_map.scratch_shift if address_map else 0
+    share_pinned_memory(given, other)
     pair = Pair(given, other)
     first, second = pair.first(), pair.second()
     first_run = first.run()

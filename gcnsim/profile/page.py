@@ -8,15 +8,15 @@ from gcnsim.codeobject.names import short_name
 from gcnsim.profile import charts, figures, sections
 from gcnsim.profile.summary import LaunchSummary
 
-_TEMPLATES = jinja2.Environment(
+TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("gcnsim.profile"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals |= {"charts": charts, "figures": figures, "sections": sections}
-_TEMPLATES.filters |= {
+TEMPLATES.globals |= {"charts": charts, "figures": figures, "sections": sections}
+TEMPLATES.filters |= {
     "address": "{:#x}".format,
     "number": "{:,}".format,
     "signed": "{:+,}".format,
@@ -28,4 +28,4 @@ _TEMPLATES.filters |= {
 
 def page_of(report: object, sides: Mapping[str, LaunchSummary]) -> str:
     pair = report if len(sides) > 1 else None
-    return _TEMPLATES.get_template("page.html").render(sides=sides, pair=pair)
+    return TEMPLATES.get_template("page.html").render(sides=sides, pair=pair)

@@ -48,6 +48,13 @@ def ask_host(wave: Wave, request: int) -> int:
 
 
 @compiled
+def nap(wave: Wave, began: int) -> int:
+    """Sleep for a moment, and return the time in microseconds, or STOP. `began` is 0 at first."""
+    wave.request_pc = began
+    return ask_host(wave, Request.NAP)
+
+
+@compiled
 def jump(wave: Wave, pc: int) -> int:
     """Return the record of the instruction at `pc`, as translated for the wave's mode."""
     mode = wave.mode & TRANSLATED_MODE

@@ -70,6 +70,17 @@ class Request(IntEnum):
     TRANSLATE = 0  # reply with the record of the instruction at `request_pc`
     INTERRUPT = 1  # serve waiting hostcalls
     MAP_MEMORY = 2  # an address lies in no region, though it may in one that was deferred
+    NAP = 3  # sleep, in a wait that began at the time in `request_pc`, and reply with the time
+
+
+class Polling(IntEnum):
+    """What a wave has done since its scheduler last looked, in a launch with pinned memory."""
+
+    READ = 1  # it has read some
+    LOOKED = 2  # it has done so past the caches
+    IN_VAIN = 4  # it has found the same there as the last time
+    MOVED_ON = 8  # it has found something else, or has stored to global memory
+    ANSWERED = 16  # in a timed launch, it has found the host's answer
 
 
 # Bits of the MODE register.
@@ -122,7 +133,7 @@ _BOOKKEEPING = [
     ("changed_memory", "i8"),  # whether it has done so since the scheduler last looked
     ("quiet_turns", "i8"),  # turns in a row that changed no memory
     ("spinning", "i8"),  # whether it loops without effect, until another wave changes memory
-    ("request_pc", "i8"),  # the argument of Request.TRANSLATE
+    ("request_pc", "i8"),  # the argument of a Request
     ("reply", "i8"),  # the host's answer to a Request: a record, NEXT or STOP
     ("fault_lane", "i8"),  # the first lane that faulted
     (
@@ -137,6 +148,11 @@ _BOOKKEEPING = [
     ("highest", "i8"),  # the highest LDS address of any lane
     ("layout", "i8"),  # a PointerLayout
     ("origin", "i8"),  # host address from which a DENSE or NEAR access counts
+    # Only a launch with pinned memory uses these.
+    ("polling", "i8"),  # a bit for each Polling
+    ("pinned_lanes", "u8"),  # the lanes of the current access that reach such memory
+    ("fresh_lanes", "u8"),  # those of them that find something new from the host
+    ("pinned_address", "i8"),  # the first one's address, in the last access that had any
 ]
 # These hold nothing from one instruction to the next.
 _WORKSPACE = [

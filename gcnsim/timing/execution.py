@@ -9,6 +9,7 @@ from gcnsim.engine.execute.dispatch import Dispatch
 from gcnsim.engine.execute.execution import Execution
 from gcnsim.engine.execute.halts import Cause, Halt
 from gcnsim.engine.execute.scheduler import Outcome
+from gcnsim.engine.pinned.table import PinnedTable
 from gcnsim.engine.raw_memory import CACHE_LINE, first_line, new_struct
 from gcnsim.timing.chip import ChipState, array_of
 from gcnsim.timing.machine import Machine
@@ -28,8 +29,11 @@ class TimedExecution(Execution):
     machine's caches, and a launch that fails does not give them back.
     """
 
-    def __init__(self, dispatch: Dispatch, machine: Machine, hooks: IssueHooks) -> None:
+    def __init__(
+        self, dispatch: Dispatch, machine: Machine, hooks: IssueHooks, pinned: PinnedTable | None
+    ) -> None:
         super().__init__(dispatch)
+        self._pinned, self._last_seen = pinned, list[np.ndarray]()
         self._machine, self._hooks, self.cycles = machine, hooks, 0
         self._state = state = machine.take_caches(ChipState)
         hooks.clear()
@@ -38,10 +42,10 @@ class TimedExecution(Execution):
         self._progress = state.chip["now"]
 
     def run(self) -> int:
-        instructions = super().run()
+        super().run()
         self._state.clock = int(self._state.engines["last_end"].max())
         self.cycles = self._state.clock - self._began
-        return instructions
+        return int(self._workers[0]["instructions"])  # those that waited took time too
 
     def timing(self, code: range) -> Timing:
         """Report on the finished run. `code` is where the kernel's own object is loaded."""
@@ -58,6 +62,17 @@ class TimedExecution(Execution):
 
     def _work(self, worker: int) -> Outcome:
         return Outcome(callable_for(clock.advance)(self._state.chip.ctypes.data, 0))
+
+    def _await_host(self, is_proven: bool) -> bool:
+        """Let no simulated time pass while it is proven that only the host can end the wait."""
+        assert self._pinned
+        memory, seen = self._pinned.contents(), self._last_seen
+        while is_proven and len(seen) == len(memory) and all(map(np.array_equal, memory, seen)):
+            if not self._wait.nap():
+                return False
+        # The waves must look once more, since the host may have answered after their last look.
+        self._last_seen = [each.copy() for each in memory] if is_proven else []
+        return self._wait.nap()
 
     def _over_budget(self, _: np.ndarray) -> Halt:
         return Halt(Cause.CHIP_BUDGET, self.live_waves())

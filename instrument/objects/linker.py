@@ -47,6 +47,11 @@ def _relocations(library: CodeObject, base: int) -> list[bytes]:
     """Make each pointer relative to the base, since a probe refers only to its own library."""
     entries = []
     for each in library.relocations:
+        if each.symbol and each.symbol_address is None and not each.weak:
+            raise CodeObjectError(
+                f"{library.origin}: a probe cannot import {each.symbol}; define it there, or"
+                " keep its address in a variable of the tool's"
+            )
         if each.kind not in ("R_AMDGPU_RELATIVE64", "R_AMDGPU_ABS64"):
             raise CodeObjectError(f"{library.origin}: an {each.kind} cannot be linked")
         if (target := target_of(each)) is not None:  # or it is weak and undefined, and stays null

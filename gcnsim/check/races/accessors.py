@@ -18,12 +18,14 @@ from gcnsim.check.races.stamps import (
     View,
 )
 from gcnsim.check.races.static.idioms import Idiom, Protocol
+from gcnsim.check.races.static.polls import Poll
 from gcnsim.check.races.static.survey import Survey
 from gcnsim.engine.emitter import Constants
 from gcnsim.engine.ir import MemoryAccess
 from gcnsim.engine.raw_memory import untouched_memory
 from gcnsim.errors import LaunchError
 from gcnsim.isa import Instruction, Unit
+from gcnsim.isa.processors.description import CacheRules
 from gcnsim.rules.explanations import Site
 from gcnsim.semantics.state import Access
 
@@ -61,15 +63,16 @@ class Accessors:
 
     def describe(self, site: Site, access: MemoryAccess, in_lds: bool) -> Accessor:
         idiom = self._idiom(site, access, in_lds)
-        is_cached = access.kind is Access.READ and not in_lds and self._is_cached(site, idiom)
-        party = Party(site, idiom.kind, in_lds, idiom.poll if is_cached else None)
+        is_load = access.kind is Access.READ and not in_lds
+        may_hit = is_load and is_cached(site, idiom.poll, self._caches)
+        party = Party(site, idiom.kind, in_lds, idiom.poll if may_hit else None)
         number, reporter = self._numbers.get(party) or self._register(party)
         data = access.data if access.kind is Access.WRITE else access.result
         accessor = Accessor(
             number=number,
             reporter=reporter,
             stream=self._stream_of(site.instruction, in_lds),
-            cache=cache_of(site.instruction) if is_cached else View.MEMORY,
+            cache=cache_of(site.instruction) if may_hit else View.MEMORY,
             in_lds=in_lds,
             data=0 if access.is_formatted else data or 0,
             **self._ordering(site, idiom, in_lds),
@@ -116,13 +119,6 @@ class Accessors:
         # This is the other half of a transfer, or the second operand of an atomic.
         return Idiom(Kind.LOAD if access.kind is Access.READ else Kind.DATA_STORE)
 
-    def _is_cached(self, load: Site, idiom: Idiom) -> bool:
-        """Say whether a load may be answered by a cache. Each trip of a poll is like the loop's."""
-        if idiom.poll:
-            looping = idiom.poll.site.instruction
-            return not idiom.poll.invalidates and not looping.modifiers.get(self._caches.bypass)
-        return not load.instruction.modifiers.get(self._caches.bypass)
-
     def _stream_of(self, instruction: Instruction, in_lds: bool) -> Stream:
         if in_lds:
             return Stream.LANDED if instruction.unit is Unit.VMEM else Stream.LDS
@@ -144,6 +140,13 @@ def _opposed_to(kind: Kind, *pairs: tuple[int, int]) -> int:
     for first, second in pairs:
         kinds |= (second if kind & first else 0) | (first if kind & second else 0)
     return kinds
+
+
+def is_cached(load: Site, poll: Poll | None, caches: CacheRules) -> bool:
+    """Say whether a load may be answered by a cache. Each trip of a poll is like the loop's."""
+    if poll:
+        return not poll.invalidates and not poll.site.instruction.modifiers.get(caches.bypass)
+    return not load.instruction.modifiers.get(caches.bypass)
 
 
 def cache_of(instruction: Instruction) -> View:

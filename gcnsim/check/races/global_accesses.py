@@ -12,6 +12,7 @@ from gcnsim.check.races.pages import PAGE_BITS, forget
 from gcnsim.check.races.redundant import use_loads
 from gcnsim.check.races.stamps import ATOMICS, LOADS, accessor_at
 from gcnsim.check.races.state import order_at, tracker_at
+from gcnsim.engine.pinned.table import pinned_lanes
 from gcnsim.semantics.bits import has_lane, lane_bit
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.memory.addressing import ADD_THREAD_ID, SWIZZLE, buffer_base
@@ -64,6 +65,9 @@ def _lock_pages(wave: Wave, order: Any, arena: Any) -> None:
     for lane in range(LANES):
         first, last = wave.addresses[lane], wave.addresses[lane] + order.size - 1
         stripes |= (_stripe_bit(first) | _stripe_bit(last)) * (lanes >> u64(lane) & u64(1))
+    pinned = tracker_at(order.tracker).pinned
+    if pinned and pinned_lanes(wave, pinned):  # the first lock also guards `told_host`
+        stripes |= u64(1)
     order.stripes = stripes
     while stripes:  # in ascending order, so that threads cannot deadlock
         lock(arena, stripe(arena, i64(trailing_zeros(stripes))))

@@ -5,7 +5,7 @@ from typing import Any
 from gcnsim.check.races.conflicts import Stamps, check_read, check_write, remembered
 from gcnsim.check.races.diagnosis import conclude
 from gcnsim.check.races.lanes import Part, changed_lanes, has_one_address
-from gcnsim.check.races.order import acquire, begin_release, release_by_atomic
+from gcnsim.check.races.order import acquire, acquire_node, begin_release, release_by_atomic
 from gcnsim.check.races.pages import (
     LINE,
     READS,
@@ -27,11 +27,13 @@ from gcnsim.check.races.stamps import (
     SITE_MASK,
     SITE_SHIFT,
     STORES,
+    Kind,
     accessor_at,
     stamp_for,
     wave_of,
 )
-from gcnsim.check.races.state import order_at, siblings_at
+from gcnsim.check.races.state import order_at, siblings_at, tracker_at
+from gcnsim.engine.pinned.table import pinned_lanes
 from gcnsim.semantics.bits import has_lane, lane_bit, low_mask
 from gcnsim.semantics.primitives import compiled, trailing_zeros
 from gcnsim.semantics.state import LANES, PointerLayout, Wave, wave_at
@@ -164,8 +166,11 @@ def _acquire_all(wave: Wave, order: Any, accessor: Any) -> None:
 
 
 @compiled
-def _release_all(wave: Wave, order: Any, accessor: Any, lanes: int, afar: bool) -> None:
-    """A store replaces a dword's releases with its own. An atomic adds its own to them."""
+def _release_all(wave: Wave, order: Any, accessor: Any, lanes: int, afar: bool) -> int:
+    """Release, and return the node for other workgroups, if there is one.
+
+    A store replaces a dword's releases with its own. An atomic adds its own to them.
+    """
     begin_release(order, accessor)
     own = publish(order, stamp_for(order, accessor)) if afar else 0
     is_store, before, after, previous = accessor.kind & STORES != 0, 0, own, (i64(0), i64(0))
@@ -188,6 +193,21 @@ def _release_all(wave: Wave, order: Any, accessor: Any, lanes: int, afar: bool) 
             if not is_store or order.size < 4:
                 release_by_atomic(order, address & -4)
             address = address + LINE if whole_line else (address | 3) + 1
+    return own
+
+
+@compiled
+def _through_host(wave: Wave, order: Any, accessor: Any, released: int) -> None:
+    """The host may have acquired any release in pinned memory, and passed it on anywhere there.
+
+    A ticket is not taken to pass anything on, or a wave that jumps the queue would go unnoticed.
+    """
+    tracker = tracker_at(order.tracker)
+    if not tracker.pinned or not pinned_lanes(wave, tracker.pinned):
+        return
+    if accessor.acquires and not (accessor.kind == Kind.UPDATE and released):
+        acquire_node(order, tracker.told_host)
+    tracker.told_host = joined(order, tracker.told_host, released)
 
 
 def synchronise_globally(wave_address: int, state: int) -> int:
@@ -200,6 +220,6 @@ def synchronise_globally(wave_address: int, state: int) -> int:
     if accessor.acquires:
         _acquire_all(wave, order, accessor)
     lanes = _recorded_lanes(wave, order, accessor) if accessor.releases else u64(0)
-    if lanes:
-        _release_all(wave, order, accessor, lanes, afar)
+    released = _release_all(wave, order, accessor, lanes, afar) if lanes else 0
+    _through_host(wave, order, accessor, released)
     return 0

@@ -11,6 +11,7 @@ from gcnsim.check.races.accessors import Accessor, Accessors, cache_of
 from gcnsim.check.races.arena import Arena
 from gcnsim.check.races.diagnosis import CAUSE_SHIFT, Conflict
 from gcnsim.check.races.global_history import record_global, synchronise_globally
+from gcnsim.check.races.host import HostDialogue
 from gcnsim.check.races.messages import Party
 from gcnsim.check.races.releases import search_releases
 from gcnsim.check.races.stamps import SITE_MASK, SITE_SHIFT, WAVE_SHIFT, Kind, Stream
@@ -41,6 +42,8 @@ class Races(Observer):
         in_global, in_lds = self._survey.protocols.values()
         self._synchronises = bool(in_global or (in_lds and context.lds_size))
         self._state = context.space.reserve(ORDER.itemsize)
+        pinned = context.pinned_table
+        self._dialogue = HostDialogue(context, pinned, self._state) if pinned else None
         self._group_bytes = lds_history.group_bytes(context.lds_size, context.waves_per_group)
         self._groups = np.zeros((), np.int64)
         context.groups.reserve(self._group_bytes, self._groups)
@@ -55,6 +58,7 @@ class Races(Observer):
             unwritten=self._unwritten.address,
             runtime_start=context.runtime_memory.start,
             runtime_end=context.runtime_memory.stop,
+            pinned=pinned,
             wave_bits=(context.waves_per_group - 1).bit_length(),
         )
         self._cleared = self._tracker.reshape(1).view(np.uint8)[_CLEARED]
@@ -80,6 +84,8 @@ class Races(Observer):
         out.emit("start_order", self._state, self._tracker.ctypes.data, *groups, *rest)
         if self._context.lds_size:
             out.emit("start_lds_history", self._state, self._group_bytes)
+        if self._dialogue:
+            self._dialogue.enter(out)
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         self._survey.around(out.pc)  # so that each function is analysed from its entry
@@ -89,7 +95,9 @@ class Races(Observer):
             with out.after(allocation):
                 out.emit("forget_blocks", self._state, calls.call)
         if instruction.unit in Unit.MEMORY and not is_skipped(instruction, out.mode):
-            self._memory(out, Site(out.pc, instruction))
+            self._memory(out, site := Site(out.pc, instruction))
+            if self._dialogue:
+                self._dialogue.observe(out, site, idioms.poll_at(pc))
         elif name == "s_waitcnt":
             out.emit("await_operations", self._state, *counts_of(instruction, out.config))
             if self._synchronises:

@@ -267,6 +267,12 @@ def acquire(order: Any, accessor: Any, pointer: int, writes: tuple[int, int], he
     for write in writes:
         if write:
             _acquire_from_store(order, write)
+    acquire_node(order, head)
+
+
+@compiled
+def acquire_node(order: Any, head: int) -> None:
+    """Add the releases behind a node to what the wave's current acquire will teach it."""
     if head and order.recent[head >> 5 & RECENT - 1] != head:
         order.recent[head >> 5 & RECENT - 1] = head
         order.pending.remote[_MEMORY] = joined(order, order.pending.remote[_MEMORY], head)

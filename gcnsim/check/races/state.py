@@ -27,11 +27,13 @@ TRACKER = struct_of(
     "unwritten",  # the address of the `Regions` of arrays that the kernel has no store for
     "runtime_start",  # the runtime's own memory, which the host shares, is not checked
     "runtime_end",
+    "pinned",  # the address of the table of pinned memory, or 0
     "wave_bits",  # how many bits of a wave's number are its index in its workgroup
     "time_shift",  # where a stamp's time begins
     # The rest is zero as a launch begins.
     "pages",  # the root of the history of global memory
     "releasers",  # the root of the table of waves that have released
+    "told_host",  # the node that leads to all releases in pinned memory
     "was_surprised",  # whether an array that counted as unwritten has been written
     ("is_confirmed", "i8", 2),  # whether a load has read a disputed value, by `in_lds`
     "has_reported",
@@ -65,6 +67,7 @@ SIBLINGS = struct_of(
     ("last_writes", "i4", 2 * WAVES),
     "has_dispute",  # whether any dword of LDS is DISPUTED
     "active",  # a mask of the waves that have a history in global memory
+    ("invalidations", "i8", VIEWS),  # how often its waves have emptied each cache
     # The rest is kept from one workgroup to the next.
     "generation",  # how many workgroups have used this structure
     ("slots", SLOT, SLOTS),

@@ -13,6 +13,7 @@ from gcnsim.check.allocator.blocks import GRANULE
 from gcnsim.check.allocator.calls import call_in
 from gcnsim.check.context import CheckContext, LaunchFacts
 from gcnsim.check.undefined.shadow import ONES, OriginKind, dwords_at, layout_at, summary_at
+from gcnsim.engine.pinned.table import find_span, span_at, table_at
 from gcnsim.engine.raw_memory import new_struct, struct_of, untouched_memory
 from gcnsim.engine.regions import Region, Regions
 from gcnsim.semantics.bits import has_lane
@@ -32,6 +33,7 @@ _SHADOWS = struct_of(
     "heap_shadow",  # a set bit is undefined, here and in the pages
     "runtime_start",  # the runtime's buffers have no shadow, since the host writes to them
     "runtime_size",
+    "pinned",  # the address of the table of pinned memory, which loses its shadow likewise, or 0
     "pages",  # the address of the pages' shadows, which a hash table of their numbers follows
     "has_pages",
 )
@@ -44,7 +46,7 @@ class GlobalShadow:
     def __init__(self, context: CheckContext) -> None:
         self._state = new_struct(_SHADOWS, is_active=True, has_pages=True)
         self.address = int(self._state.ctypes.data)
-        self._runtime = context.runtime_memory
+        self._runtime, self._pinned = context.runtime_memory, context.pinned_table
         context.on_begin.append(self._begin)
 
     def _begin(self, launch: LaunchFacts) -> None:
@@ -61,6 +63,7 @@ class GlobalShadow:
             *((heap[0], heap[1].size, heap[1].ctypes.data) if heap else (0, 0, 0)),
             runtime.start,
             len(runtime),
+            self._pinned,
             self._pages.ctypes.data,
             False,
         )
@@ -92,6 +95,9 @@ def _find(shadows: Any, address: int, adds: bool) -> tuple[int, int, int, int]:
     start, size = shadows.runtime_start, shadows.runtime_size
     if u64(address - start) < u64(size):
         return start, start + size, 0, 0
+    span = find_span(shadows.pinned, address)
+    if span and table_at(shadows.pinned).host_has_written:
+        return span_at(span).start, span_at(span).end, 0, 0
     if address >= SHARED_APERTURE:
         return SHARED_APERTURE, address + (1 << 32), 0, 0
     start, end, distance = find_region(at(i64, shadows.allocations)[0], address)

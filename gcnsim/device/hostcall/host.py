@@ -41,6 +41,7 @@ class Host:
         }
         self._packets: Packets | None = None
         self._printf_buffer: PrintfBuffer | None = None
+        self._calls = 0
         self._lock = threading.Lock()
         self._failure: BaseException | None = None
         self.buffers: list[Buffer] = []
@@ -79,6 +80,7 @@ class Host:
                 raise self._failure
             try:
                 ready = self._packets.take_ready()
+                self._calls += len(ready)
                 for packet in ready:
                     service = self._services.get(packet.service) or partial(refuse, packet.service)
                     self._packets.answer(packet, service)
@@ -107,6 +109,10 @@ class Host:
                     raise
         if overflowed:
             raise BadRequest(f"the printf buffer of {printf_buffer.CAPACITY >> 20} MiB is full")
+
+    @property
+    def calls(self) -> int:
+        return self._calls + (self._tool.calls if self._tool else 0)
 
     @property
     def own_stdout(self) -> str:

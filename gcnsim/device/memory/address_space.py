@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 
@@ -24,6 +25,8 @@ from gcnsim.device.memory.placements import Placement, Placements
 from gcnsim.device.memory.zones import CODE
 from gcnsim.errors import LaunchError
 
+_Array = TypeVar("_Array")
+
 
 @dataclass(eq=False)
 class _Owner:
@@ -34,6 +37,7 @@ class _Owner:
     placements: Placements
     # The views whose address was taken, and whether each could be written.
     exposed: dict[tuple[Extent, bool], Placement] = field(default_factory=dict)
+    pinned: set[Extent] = field(default_factory=set)  # the views that host threads may use
 
     def memory(self) -> np.ndarray | None:
         """Return its memory, or None if it has died, or has been resized or closed."""
@@ -77,8 +81,9 @@ class AddressSpace:
     """Gives host arrays their device addresses, and knows those whose address was taken."""
 
     def __init__(self) -> None:
-        self._owners: dict[int, _Owner] = {}  # these three by the owning object's id
+        self._owners: dict[int, _Owner] = {}  # these four by the owning object's id
         self._exposed: dict[int, _Owner] = {}
+        self._pinned: dict[int, _Owner] = {}
         self._held: dict[int, _Held] = {}
         self._lock = threading.Lock()
 
@@ -115,6 +120,11 @@ class AddressSpace:
             view.owner.placements.fix(view.extent, Placement(slot, address - view.extent.start))
         return address
 
+    def fix(self, view: HostView) -> int:
+        """Return the address of the view's lowest byte, which it then keeps."""
+        with self._lock:
+            return view.extent.start + view.owner.placements.fix(view.extent).to_device
+
     def expose(self, view: HostView) -> int:
         """Make the view reachable from every launch, and return its lowest byte's address."""
         owner, extent = view.owner, view.extent
@@ -129,6 +139,20 @@ class AddressSpace:
         with self._lock:
             self._release_the_dead()
         return [view for each in self._exposed.copy().values() for view in each.exposed_views()]
+
+    def pin(self, view: HostView) -> None:
+        with self._lock:
+            view.owner.pinned.add(view.extent)
+            self._pinned[id(view.owner.reference())] = view.owner
+
+    def pinned(self) -> list[Extent]:
+        """List the host memory that is pinned."""
+        owners = self._pinned.copy().values()
+        return [each for o in owners if o.memory() is not None for each in o.pinned.copy()]
+
+    def exposed_and_pinned(self) -> list[tuple[int, np.ndarray]]:
+        """List the exposed views of those arrays that are pinned, if only in part."""
+        return [view for each in self._pinned.copy().values() for view in each.exposed_views()]
 
     def _owner(self, value: object) -> _Owner:
         owning = owner_of(value)
@@ -163,7 +187,7 @@ class AddressSpace:
             self._forget(key)
 
     def _forget(self, key: int) -> None:
-        for table in (self._owners, self._exposed, self._held):
+        for table in (self._owners, self._exposed, self._pinned, self._held):
             table.pop(key, None)
 
 
@@ -175,10 +199,23 @@ def address_of(array: object) -> int:
 
     From now on any kernel may reach the array through that address, without it being an argument.
     """
+    view = _view_of(array, "has a device address")
+    return HOST_ARRAYS.expose(view) + first_element_offset(view.array)
+
+
+def pin(array: _Array) -> _Array:
+    """Let host threads use the array while a kernel runs, for as long as it lives, and return it.
+
+    A wave that waits on pinned memory waits for the host, up to the launch's `host_timeout`.
+    """
+    HOST_ARRAYS.pin(_view_of(array, "can be pinned"))
+    return array
+
+
+def _view_of(array: object, purpose: str) -> HostView:
     if not is_array(array):
-        raise LaunchError(f"only an array has a device address, not {type(array).__name__}")
+        raise LaunchError(f"only an array {purpose}, not {type(array).__name__}")
     try:
-        view = HOST_ARRAYS.view_of(array)
+        return HOST_ARRAYS.view_of(array)
     except ValueError as error:
         raise LaunchError(f"the array {error}") from error.__cause__
-    return HOST_ARRAYS.expose(view) + first_element_offset(view.array)

@@ -42,6 +42,10 @@ class Buffer:
     def bytes(self) -> np.ndarray:
         return host_bytes(self.array, self.extent.start, self.size, self.writable)
 
+    def overlaps(self, others: Iterable["Buffer"]) -> bool:
+        """Say whether it has a device address in common with any of them."""
+        return any(each.address < self.end and self.address < each.end for each in others)
+
     def laid_over(self, data: np.ndarray) -> np.ndarray:
         """Return other bytes as an array with this one's type, shape and strides."""
         array = self.array
@@ -83,11 +87,14 @@ class RuntimeAddresses:
         return self.buffer(name, np.frombuffer(bytes(data), np.uint8))
 
 
-def private_copies(buffers: Sequence[Buffer]) -> list[Buffer]:
-    """Copy buffers to new host memory at the same device addresses. What aliased still does."""
+def private_copies(buffers: Sequence[Buffer], pinned: Sequence[Buffer] = ()) -> list[Buffer]:
+    """Copy buffers to new host memory at the same device addresses. What aliased still does.
+
+    Those that are read-only need no copy, unless they are among the `pinned`.
+    """
     copies = list(buffers)
     for whole, members in overlapping([buffer.extent for buffer in buffers]):
-        if any(buffers[n].writable for n in members):
+        if any(buffers[n].writable or buffers[n].overlaps(pinned) for n in members):
             block = host_bytes(buffers, whole.start, whole.size, writable=False).copy()
             for n in members:
                 array = buffers[n].laid_over(block[buffers[n].extent.start - whole.start :])
@@ -108,8 +115,10 @@ class Memory:
         user_buffers: Iterable[Buffer],
         others: Iterable[Buffer],
         deferred: Callable[[], list[Buffer]] | None = None,
+        pinned: Sequence[Buffer] = (),
     ) -> None:
-        self.user_buffers = list(user_buffers)
+        self.user_buffers, self.pinned = list(user_buffers), pinned
+        self.detached: Sequence[Buffer] = ()  # a fork's copies of pinned memory
         self.buffers, self._deferred = [*self.user_buffers, *others], deferred
         self._regions: Regions | None = None
         self.user_regions: Regions | None = None  # a check's table of `user_buffers`

@@ -22,6 +22,9 @@ class Extent(NamedTuple):
     def holds(self, other: "Extent") -> bool:
         return self.start <= other.start and other.end <= self.end
 
+    def overlaps(self, other: "Extent") -> bool:
+        return max(self.start, other.start) < min(self.end, other.end)
+
 
 def extent_of(array: np.ndarray) -> Extent:
     if array.flags.c_contiguous:  # which is much the quicker

@@ -17,7 +17,7 @@ def element_at(address: int, memory: Memory, images: Images) -> str:
     if buffer is None or not buffer.address <= address < buffer.end:
         return f"{address:#x}"
     array, offset = buffer.array, address - buffer.address
-    if buffer in memory.user_buffers and array.ndim and array.flags.c_contiguous:
+    if buffer in (*memory.user_buffers, *memory.pinned) and array.ndim and array.flags.c_contiguous:
         index = [*map(int, np.unravel_index(offset // array.itemsize, array.shape))]
         return f"element {index} of {buffer.name}"
     return f"offset {offset} of {buffer.name}"

@@ -4,16 +4,25 @@ from typing import Any
 
 from gcnsim.codeobject.names import short_name
 from gcnsim.device.memory.buffers import Memory
+from gcnsim.device.reports.elements import element_at
 from gcnsim.device.reports.jumps import JumpOrigin
-from gcnsim.device.reports.loops import describe_loop
+from gcnsim.device.reports.loops import addresses_read, describe_loop
 from gcnsim.device.reports.places import Places, labelled
 from gcnsim.device.resources import MOST_SCRATCH
 from gcnsim.engine.execute.dispatch import Dispatch
 from gcnsim.engine.execute.halts import Cause, Halt, HaltedWave
 from gcnsim.engine.execute.stepper import Stepper
-from gcnsim.errors import FaultKind, KernelFault
+from gcnsim.errors import FaultKind, KernelFault, Unanswered
 from gcnsim.isa import FLAT_SCRATCH, Flow
-from gcnsim.semantics.state import LANES, POISON, PRIVATE_APERTURE, SHARED_APERTURE, Access, Status
+from gcnsim.semantics.state import (
+    LANES,
+    POISON,
+    PRIVATE_APERTURE,
+    SHARED_APERTURE,
+    Access,
+    Polling,
+    Status,
+)
 
 _VERBS = {Access.READ: "reads", Access.WRITE: "writes", Access.ATOMIC: "updates"}
 _APERTURES = {SHARED_APERTURE >> 32: "shared", PRIVATE_APERTURE >> 32: "private"}
@@ -29,6 +38,10 @@ def _crossing(base: int, address: int) -> str:
     return f"{where}, and hardware chooses the aperture before it adds the offset"
 
 
+def _polls(wave: HaltedWave) -> bool:
+    return bool(wave.state["polling"] & Polling.READ)
+
+
 class FaultReport:
     """Makes the `KernelFault` that explains why a dispatch halted."""
 
@@ -40,20 +53,62 @@ class FaultReport:
         return short_name(self._symbol)
 
     def of(self, halt: Halt, stdout: str) -> KernelFault:
-        wave = halt.waves[0]
+        waves = halt.waves
+        if halt.cause is Cause.UNANSWERED:
+            waves = sorted(waves, key=lambda wave: not _polls(wave))
+        wave = waves[0]
         if halt.cause is Cause.FAULT:
             kind, cause = self._fault(wave)
             lane = int(wave.state["fault_lane"]) if self._has_lane(wave) else None
             lines = [cause, *self._location(wave, lane), *self._advice(wave)]
         else:
-            kind, lines = "hang", [self._hang(halt.cause), *self._whereabouts(halt.waves)]
+            kind, lines = "hang", [self._hang(halt.cause), *self._whereabouts(waves)]
             lines += describe_loop(self._stepper(wave), self._places, self._dispatch.entry)
+            lines += (
+                self._unanswered(waves) if halt.cause is Cause.UNANSWERED else self._awaited(wave)
+            )
         if stdout:
             lines.append(labelled("printed", stdout.splitlines()[-1]))
-        return KernelFault(kind, "\n".join(lines), self._places.relative(wave.pc), stdout)
+        parts = kind, "\n".join(lines), self._places.relative(wave.pc), stdout
+        if halt.cause is not Cause.UNANSWERED:
+            return KernelFault(*parts)
+        fault = Unanswered(*parts)
+        fault.address = int(wave.state["pinned_address"])
+        return fault
 
     def _stepper(self, wave: HaltedWave) -> Stepper:
         return Stepper(self._dispatch.program.config, self._dispatch.program.fetch, wave)
+
+    def _unanswered(self, waves: list[HaltedWave]) -> list[str]:
+        self._memory.map_deferred()
+        addresses = dict.fromkeys(
+            int(each.state["pinned_address"]) for each in filter(_polls, waves)
+        )
+        fix = "start the host's thread before the launch, or give it a longer host_timeout"
+        return [*map(self._reads, [*addresses][:_MOST_WAVES]), labelled("fix", fix)]
+
+    def _reads(self, address: int) -> str:
+        return labelled("reads", element_at(address, self._memory, self._places.images))
+
+    def _awaited(self, wave: HaltedWave) -> list[str]:
+        """Name the user's memory that a hung wave's loop reads, and say who might change it."""
+        self._memory.map_deferred()
+        buffers = [*self._memory.user_buffers, *self._memory.pinned]
+        buffers += [each for image in self._places.images.loaded for each in image.buffers]
+        read = [
+            address
+            for address in addresses_read(self._stepper(wave))
+            if any(each.address <= address < each.end for each in buffers)
+        ]
+        if not read:
+            return []
+        if any(each.address <= read[0] < each.end for each in self._memory.pinned):
+            return [self._reads(read[0])]
+        if any(each.address <= read[0] < each.end for each in self._memory.detached):
+            fix = "that is pinned, but this run has a copy of it, which no host thread sees"
+        else:
+            fix = "if a host thread is to change that, it must be in an array given to gcnsim.pin"
+        return [self._reads(read[0]), labelled("fix", fix)]
 
     def _advice(self, wave: HaltedWave) -> list[str]:
         if wave.state["status"] == Status.BAD_JUMP:
@@ -208,6 +263,11 @@ class FaultReport:
                 f"{self._kernel} is in a proven deadlock:"
                 " every resident wave waits at a barrier, or repeats a loop that changes nothing"
             )
+        if cause is Cause.UNANSWERED:
+            return (
+                f"{self._kernel} has waited on pinned memory for {dispatch.host_timeout:g} s,"
+                " and the host has not answered"
+            )
         if cause is Cause.LAUNCH_BUDGET:
             return (
                 f"{self._kernel} used up its budget of {dispatch.max_instructions:,} instructions"
@@ -227,6 +287,7 @@ class FaultReport:
             state = there[0].state
             waits = state["status"] == Status.AT_BARRIER
             label = "waiting" if waits else "looping" if state["spinning"] else "running"
+            label = "polling" if _polls(there[0]) and not waits else label
             lines.append(self._places.line(label, pc))
             named = [
                 f"{self._wave(wave)}, EXEC {int(wave.state['exec']):#018x}"

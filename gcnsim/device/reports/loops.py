@@ -49,6 +49,17 @@ def describe_loop(stepper: Stepper, places: Places, entry: int) -> list[str]:
     return lines + next(filter(None, blames), [])
 
 
+def addresses_read(stepper: Stepper) -> list[int]:
+    """Return the addresses that the loop reads again and again, the most often read first."""
+    reads: Counter[int] = Counter()
+    for _ in range(_MOST_STEPS // _TRIPS):
+        if (instruction := stepper.step()) is None:
+            return []
+        if (access := instruction.access) and access.kind != "store" and access.space != "lds":
+            reads.update(stepper.addresses[:1])
+    return [address for address, times in reads.most_common() if times > 1]
+
+
 def _follow(stepper: Stepper) -> _Trace:
     """Step the wave, and return what it runs, if it comes round."""
     visits: Counter[int] = Counter()

@@ -50,4 +50,5 @@ class Dispatch:
     max_instructions: int  # for the whole launch
     group_budget: int  # for each workgroup
     schedule: Schedule
+    host_timeout: float  # seconds for which all waves may wait on pinned memory
     only_group: int | None = None  # the one workgroup to run, if not all

@@ -14,8 +14,9 @@ from gcnsim.engine.execute import scheduler
 from gcnsim.engine.execute.dispatch import Dispatch
 from gcnsim.engine.execute.halts import Cause, Halt, HaltedWave
 from gcnsim.engine.execute.scheduler import Outcome
-from gcnsim.engine.execute.workers import GROUP, LAUNCH, UNUSED, WORKER
+from gcnsim.engine.execute.workers import GROUP, JUST_POLLED, LAUNCH, UNUSED, WORKER
 from gcnsim.engine.float_environment import float_environment
+from gcnsim.engine.pinned.waiting import HostWait, nap_since
 from gcnsim.engine.raw_memory import SMALL, first_line, new_struct, struct_view, zeroed_memory
 from gcnsim.engine.regions import Regions
 from gcnsim.semantics.state import (
@@ -51,7 +52,9 @@ class _Requests:
         try:
             wave = struct_view(address, WAVE)
             pc = int(wave["request_pc"])
-            if request != Request.TRANSLATE:
+            if request == Request.NAP:
+                wave["reply"] = nap_since(pc)
+            elif request != Request.TRANSLATE:
                 dispatch = self.dispatch
                 (dispatch.map_memory if request == Request.MAP_MEMORY else dispatch.serve_host)()
                 wave["reply"] = NEXT
@@ -73,6 +76,7 @@ class Execution:
         self._host = C_FUNCTION(self._requests.serve)
         self._wave_bytes = dispatch.program.space.size
         self._memory: list[np.ndarray] = []
+        self._wait = HostWait(dispatch.host_timeout)
         resident = dispatch.resources.resident_groups
         threads = min(dispatch.threads, resident)
         shares = [resident * n // threads for n in range(threads + 1)]
@@ -92,6 +96,7 @@ class Execution:
         if dispatch != self.dispatch:
             return False
         self.dispatch = self._requests.dispatch = dispatch
+        self._wait.restart()
         for block in self._memory:
             block.fill(0)
         for address, original in self._at_the_start.items():
@@ -125,7 +130,8 @@ class Execution:
 
     @property
     def instructions(self) -> int:
-        return sum(int(worker["instructions"]) for worker in self._workers)
+        """How many have run, apart from those that only waited for the host."""
+        return sum(int(worker["instructions"]) - int(worker["waited"]) for worker in self._workers)
 
     @property
     def _register_bytes(self) -> int:
@@ -137,6 +143,7 @@ class Execution:
         budget = self.dispatch.max_instructions
         launch, workers = self._launch, self._workers
         launch["pause"], launch["register_bytes"] = False, self._register_bytes
+        launch["polled"], launch["is_impatient"] = int(launch["polled"]) // 2, self._wait.is_long
         left = budget - self.instructions
         for worker in workers:
             worker["limit"] = int(worker["instructions"]) + left
@@ -153,10 +160,24 @@ class Execution:
             raise Halt(Cause.LAUNCH_BUDGET, self.live_waves() or self._last_wave())
         if Outcome.OVER_BUDGET in outcomes:
             raise self._over_budget(workers[outcomes.index(Outcome.OVER_BUDGET)])
-        progressed = served or any(worker["progressed"] for worker in workers)
-        if not finished and not progressed and Outcome.PAUSED not in outcomes:
-            raise Halt(Cause.DEADLOCK, self.live_waves())
+        if not finished:
+            self._require_progress(outcomes, served)
         return finished
+
+    def _require_progress(self, outcomes: list[Outcome], served: bool) -> None:
+        """Halt if the last slice shows that no wave can go on. Sleep if the host may yet help."""
+        workers, waits = self._workers, int(self._launch["polled"]) == JUST_POLLED
+        progressed = served or any(worker["progressed"] for worker in workers)
+        if served or any(worker["worked"] for worker in workers):
+            self._wait.restart()
+        elif waits and not self._await_host(is_proven=Outcome.STUCK in outcomes):
+            raise Halt(Cause.UNANSWERED, self.live_waves())
+        if not (waits or progressed) and {*outcomes} <= {Outcome.FINISHED, Outcome.STUCK}:
+            raise Halt(Cause.DEADLOCK, self.live_waves())
+
+    def _await_host(self, is_proven: bool) -> bool:
+        """Give the host some time, or return False if it has had all of it."""
+        return self._wait.nap()
 
     def _work(self, worker: int) -> Outcome:
         """Run one worker's share of a slice."""

@@ -2,6 +2,8 @@
 
 from gcnsim.engine.execute.dispatch import Dispatch
 from gcnsim.engine.execute.execution import Execution
+from gcnsim.engine.execute.halts import Cause, Halt
+from gcnsim.semantics.state import Status
 
 
 class Follower(Execution):
@@ -15,11 +17,13 @@ class Follower(Execution):
         self.addresses = self._launch_address, *self._worker_addresses
 
     def conclude(self, instructions: int, faulted_wave: int) -> None:
-        """Record how the run ended. `faulted_wave` is an address, or 0."""
+        """Record how the run ended. `faulted_wave`, an address or 0, may only have waited."""
         self._worker["instructions"], self._worker["culprit"] = instructions, faulted_wave
 
     def run(self) -> int:
         """Run nothing, and end as `conclude` was told."""
-        if self._worker["culprit"]:
-            raise self._fault()
+        if culprit := int(self._worker["culprit"]):
+            wave = self._halted(culprit)
+            is_waiting = wave.state["status"] == Status.RUNNING
+            raise Halt(Cause.UNANSWERED, [wave]) if is_waiting else self._fault()
         return self.instructions

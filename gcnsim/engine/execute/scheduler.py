@@ -5,6 +5,9 @@ to be waiting for others, it takes more, up to its share of what the real device
 
 A wave is *spinning* if it came back to the same instruction with the same registers and changed
 no memory on the way. It cannot get further until some other wave changes memory.
+
+It is *waiting* if it spins on pinned memory, or keeps looking there in a short loop that may count
+its trips. Only the host can help it, so neither it nor the waves behind it use up any budget.
 """
 
 from enum import IntEnum
@@ -12,9 +15,10 @@ from typing import Any
 
 from gcnsim.engine.execute.record_loop import execute
 from gcnsim.engine.execute.startup import start_group
-from gcnsim.engine.execute.workers import Activity, group_at, launch_at, worker_at
+from gcnsim.engine.execute.workers import JUST_POLLED, Activity, group_at, launch_at, worker_at
+from gcnsim.engine.pinned.waiting import LONGEST_TRIP, POLLING
 from gcnsim.semantics.primitives import address_of, at, compiled, copy_bytes, fetch_add
-from gcnsim.semantics.state import REGISTERS, STOP, Status, Wave, wave_at
+from gcnsim.semantics.state import REGISTERS, STOP, Polling, Status, Wave, wave_at
 from gcnsim.semantics.types import i64, u64
 
 # These count instructions.
@@ -35,6 +39,7 @@ class Outcome(IntEnum):
     STUCK = 2  # all its waves spin or wait at barriers, and it can take no more workgroups
     FAULTED = 3
     OVER_BUDGET = 4
+    WAITING = 5  # none of its waves can go on until the host changes pinned memory
 
 
 @compiled
@@ -90,6 +95,11 @@ def _run(worker: Any, wave: Wave, budget: int, anchor: int) -> None:
 
 
 @compiled
+def _sleeps(wave: Wave) -> bool:
+    return wave.status == Status.SLEEPING and not wave.polling & Polling.IN_VAIN
+
+
+@compiled
 def _repeats(launch: Any, worker: Any, wave: Wave) -> bool:
     """Run the wave for a while, and say whether it came back to the state that it is in now."""
     registers, before = at(u64, address_of(wave) + REGISTERS), at(u64, worker.snapshot)
@@ -113,19 +123,44 @@ def _repeats(launch: Any, worker: Any, wave: Wave) -> bool:
 
 
 @compiled
+def _looks_again(worker: Any, wave: Wave) -> bool:
+    """Run a wave that has looked at pinned memory in vain, and say if it does no more than that."""
+    last = min(worker.instructions + LONGEST_PROBE, worker.limit)
+    goes_on = True
+    while goes_on:
+        wave.polling = 0
+        _run(worker, wave, min(LONGEST_TRIP, last - worker.instructions), STOP)
+        goes_on = wave.status == Status.RUNNING and wave.polling & Polling.LOOKED != 0
+        if wave.status == Status.SLEEPING:
+            wave.status, goes_on = Status.RUNNING, True
+        goes_on &= not wave.polling & (Polling.IN_VAIN | Polling.MOVED_ON)
+    if wave.polling & (Polling.IN_VAIN | Polling.MOVED_ON) != Polling.IN_VAIN:
+        return False
+    wave.changed_memory = False  # which can only have been its stack, or LDS
+    return True
+
+
+@compiled
 def _take_turn(launch: Any, worker: Any, wave: Wave) -> int:
+    if wave.polling & Polling.IN_VAIN and not wave.spinning:
+        if _looks_again(worker, wave):
+            return Activity.WAITING.value
+        if wave.polling & Polling.MOVED_ON or wave.status != Status.RUNNING:
+            wave.quiet_turns = 0
+            return Activity.WORKING.value
+    wave.polling = 0
     # Probing copies the registers, so it is done ever more rarely on a wave that is only busy.
     turns = wave.quiet_turns
     if wave.spinning or (turns and (turns & turns - 1 == 0 or turns % 1024 == 0)):
         wave.spinning = _repeats(launch, worker, wave)
         if wave.spinning:
-            return Activity.SPINNING.value
+            return (Activity.WAITING if wave.polling & Polling.READ else Activity.SPINNING).value
     if wave.status == Status.RUNNING:
         _run(worker, wave, launch.turn, STOP)
     # A wave that backs off may sleep thousands of times between looks, so naps grow into turns.
     end = min(worker.instructions + min(64 * turns, launch.turn, LONGEST_NAP), worker.limit)
-    slept = wave.status == Status.SLEEPING
-    while wave.status == Status.SLEEPING and worker.instructions < end:
+    slept = _sleeps(wave)
+    while _sleeps(wave) and worker.instructions < end:
         wave.status = Status.RUNNING
         _run(worker, wave, end - worker.instructions, STOP)
     quiet = wave.status <= Status.SLEEPING and not wave.changed_memory
@@ -136,26 +171,42 @@ def _take_turn(launch: Any, worker: Any, wave: Wave) -> int:
 
 
 @compiled
+def _excuse(launch: Any, worker: Any, activity: int, instructions: int) -> int:
+    """Take a turn out of the budgets if it only waited for the host. Return what is left of it."""
+    if activity == Activity.WAITING:
+        launch.polled = JUST_POLLED
+    if activity == Activity.WORKING or not launch.polled:
+        return instructions
+    worker.waited += instructions
+    worker.limit += instructions
+    worker.last_change += instructions
+    return 0
+
+
+@compiled
 def _run_group(launch: Any, worker: Any, group: Any) -> None:
     """Give each of a workgroup's waves a turn."""
-    running = waiting = 0
-    began, group.activity = worker.instructions, Activity.SPINNING
+    running = waiting = spent = 0
+    group.activity = Activity.SPINNING
     for turn in range(group.wave_count):
         index = group.wave_count - 1 - turn if launch.backwards else turn
         wave = wave_at(group.waves + index * launch.wave_bytes)
         if wave.status == Status.RUNNING:
-            group.activity = max(group.activity, _take_turn(launch, worker, wave))
+            began = worker.instructions
+            activity = _take_turn(launch, worker, wave)
+            spent += _excuse(launch, worker, activity, worker.instructions - began)
+            group.activity = max(group.activity, activity)
         if wave.status > Status.ENDED:
             worker.culprit = address_of(wave)
             return
         running += wave.status == Status.RUNNING
         waiting += wave.status == Status.AT_BARRIER
     if group.activity == Activity.WORKING:
-        group.instructions += worker.instructions - began
+        group.instructions += spent
         if launch.slept:  # other threads read this line all the time
             launch.slept = 0
     elif group.activity == Activity.SLEEPING:
-        launch.slept += worker.instructions - began
+        launch.slept += spent
     if not running:  # a barrier does not wait for waves that have ended
         group.activity = Activity.WORKING if waiting else Activity.DONE
         for index in range(group.wave_count):
@@ -194,6 +245,7 @@ def _widen(launch: Any, worker: Any) -> bool:
 @compiled
 def _work(launch: Any, worker: Any, until: int) -> int:
     idle = spinning = 0  # turns in a row
+    last_work = worker.instructions
     while True:
         _fill_window(launch, worker)
         if not worker.resident:
@@ -210,7 +262,10 @@ def _work(launch: Any, worker: Any, until: int) -> int:
             idle, spinning = idle + (not favoured), spinning + (not favoured)
         else:
             worker.progressed, spinning = True, 0
-            idle = idle + (not favoured) if group.activity == Activity.SLEEPING else 0
+            if group.activity < Activity.WORKING:
+                idle += not favoured
+            else:
+                idle, worker.worked, last_work = 0, True, worker.instructions
             if favoured or (position and group.activity == Activity.WORKING):
                 worker.credit += (began - worker.instructions) * (1 if favoured else -1)
         if group.activity == Activity.DONE:
@@ -218,6 +273,11 @@ def _work(launch: Any, worker: Any, until: int) -> int:
         elif max(group.instructions, launch.slept) > launch.group_budget:
             worker.culprit = address_of(group)
             return Outcome.OVER_BUDGET.value
+        elif idle >= worker.resident and launch.polled:
+            if launch.is_impatient and _widen(launch, worker):
+                idle = spinning = 0
+            elif worker.instructions - last_work >= POLLING:
+                return Outcome.WAITING.value
         elif (
             idle >= worker.resident
             or worker.instructions - worker.last_change > worker.stall_timeout
@@ -231,8 +291,8 @@ def _work(launch: Any, worker: Any, until: int) -> int:
 def work(worker_address: int, launch_address: int) -> int:
     """Run for one slice, or until another worker has, and return an `Outcome`."""
     launch, worker = launch_at(launch_address), worker_at(worker_address)
-    worker.progressed = False
+    worker.progressed = worker.worked = False
     outcome = _work(launch, worker, worker.instructions + SLICE)
-    if outcome != Outcome.FINISHED and outcome != Outcome.STUCK:
+    if outcome != Outcome.FINISHED and outcome != Outcome.STUCK and outcome != Outcome.WAITING:
         launch.pause = True
     return outcome

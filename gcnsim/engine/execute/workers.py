@@ -10,6 +10,7 @@ from gcnsim.semantics.primitives import compiled, struct_at
 from gcnsim.semantics.state import CONTEXT, Wave
 
 UNUSED = -1  # for an SGPR that the kernel does not ask for
+JUST_POLLED = 2  # a launch's `polled` in the slice in which a wave waits. Each new slice halves it
 
 # The state that all workers share.
 LAUNCH = struct_of(
@@ -17,6 +18,8 @@ LAUNCH = struct_of(
     ("apart", "u1", 2 * CACHE_LINE),  # padding, since every thread keeps writing `next_group`
     "pause",  # asks every worker to return to Python
     "slept",  # instructions since any wave did more than sleep and wait
+    "polled",  # whether a wave has waited on pinned memory, in this slice or the one before
+    "is_impatient",  # whether they have waited for so long that more workgroups should start
     "group_count",  # workgroups in the grid
     ("groups", "i8", 3),  # workgroups along x, y and z
     ("block", "i8", 3),  # work-items of a workgroup along each
@@ -54,10 +57,12 @@ WORKER = struct_of(
     "cursor",  # the position in `places` whose turn is next
     "credit",  # instructions owed to the oldest workgroup
     "instructions",  # how many it has run
+    "waited",  # how many of those only passed the time until the host should answer
     "limit",  # the count of instructions that it must not run past
     "stall_timeout",  # instructions without a finished workgroup before the window grows
     "last_change",  # when a workgroup last finished, or the window grew
     "progressed",  # whether any wave did more than spin
+    "worked",  # whether any did more than spin, sleep or wait
     "culprit",  # a wave that faulted, or a GROUP that used up its budget
 )
 # A resident workgroup. Its LDS follows, and then its waves.
@@ -80,8 +85,9 @@ class Activity(IntEnum):
 
     SPINNING = 0
     SLEEPING = 1
-    WORKING = 2
-    DONE = 3
+    WAITING = 2  # on pinned memory
+    WORKING = 3
+    DONE = 4
 
 
 @compiled

@@ -10,11 +10,12 @@ from gcnsim.engine.execute.workers import worker_at
 from gcnsim.isa.processors import SIMDS
 from gcnsim.semantics.bits import lane_bit
 from gcnsim.semantics.primitives import compiled, popcount
-from gcnsim.semantics.state import LANES, SHARED_APERTURE, Status, Wave, wave_at
+from gcnsim.semantics.state import LANES, SHARED_APERTURE, Polling, Status, Wave, wave_at
 from gcnsim.semantics.types import i64, u64
 from gcnsim.timing.model.caches import empty
 from gcnsim.timing.model.deadlock import compare_with_snapshot
 from gcnsim.timing.model.lds import lds_access
+from gcnsim.timing.model.polling import call_host, note_polling
 from gcnsim.timing.model.queues import drained_to
 from gcnsim.timing.model.scalar_memory import scalar_access
 from gcnsim.timing.model.state import NEVER, Effect, Pipe, Stall, nth_simd, operation_at, slot_at
@@ -63,7 +64,7 @@ def _access(chip: Any, unit: Any, slot: Any, operation: Any, time: int) -> None:
 
 @compiled
 def _start_effect(chip: Any, unit: Any, slot: Any, operation: Any, time: int) -> None:
-    effect, spec, now, wave = operation.effect, chip.spec, chip.now, wave_at(slot.wave)
+    effect, spec, wave = operation.effect, chip.spec, wave_at(slot.wave)
     if effect <= Effect.LDS_ACCESS:
         _access(chip, unit, slot, operation, time)
     elif effect == Effect.SCALAR_ACCESS:
@@ -79,10 +80,7 @@ def _start_effect(chip: Any, unit: Any, slot: Any, operation: Any, time: int) ->
         slot.rank = slot.start - operation.operand * PRIORITY
         nth_simd(unit.simds, slot.simd).disordered = True
     elif effect == Effect.INTERRUPT:
-        start = max(time, now.host_free)
-        now.host_free = start + spec.hostcall_interval
-        now.counts.host_busy += spec.hostcall_interval
-        stall(slot, start + spec.hostcall_latency, Stall.HOSTCALL.value)
+        call_host(chip, slot, time)
     elif effect == Effect.EMPTY_L1:
         empty(chip.l1, unit.number)
     elif effect == Effect.EMPTY_SCALAR_CACHE:
@@ -113,7 +111,9 @@ def _issue(chip: Any, unit: Any, simd: Any, slot: Any, time: int) -> None:
         _start_effect(chip, unit, slot, operation, time)
     running = resume(chip, wave)
     chip.now.changed |= wave.changed_memory
-    wave.changed_memory = False
+    wave.changed_memory, slot.trip = False, slot.trip + 1
+    if wave.polling > Polling.READ:
+        note_polling(chip, slot, wave, time)
     if running:
         take_next(chip, unit, slot)
         if wave.record == slot.anchor:

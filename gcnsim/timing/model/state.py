@@ -111,6 +111,7 @@ SLOT = struct_of(  # a wave's place on a SIMD
     "scalars_ready",  # when its vector instructions have written their scalar results
     "line",  # the line of code in its instruction buffer
     "anchor",  # the record at which it is compared with its snapshot
+    "trip",  # instructions since it looked at pinned memory in vain; NEVER or more if it moved on
     "simd",  # the number of its SIMD in the compute unit
     "place",  # the number of its workgroup's PLACE
     "start",  # when it started
@@ -206,6 +207,8 @@ PROGRESS = struct_of(  # the state that starts afresh with each launch
     "halted",  # whether a fault or the budget has ended this slice
     "changed",  # whether, in this slice, a wave did something that another could notice
     "quiet_slices",  # how many slices in a row changed nothing
+    "vain_looks",  # at pinned memory, since the waves were last examined
+    "waiting_rounds",  # how many examinations in a row have found that all of them wait
     "host_free",  # when the host can answer another hostcall
     ("counts", COUNTS),
 )

@@ -45,7 +45,7 @@ def _assign_simd(unit: Any, slot: Any, time: int) -> None:
             chosen = other
     simd, unit.next_simd = nth_simd(unit.simds, chosen), (chosen + 1) % SIMDS
     simd.slots[simd.count], simd.count = address_of(slot), simd.count + 1
-    slot.simd = chosen
+    slot.simd, slot.trip = chosen, NEVER
     slot.start = slot.ready = slot.rank = time + (chosen - time) % TURN
     slot.operation = slot.line = slot.anchor = slot.vm.count = slot.lgkm.count = 0
 

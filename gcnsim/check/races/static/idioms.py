@@ -76,7 +76,7 @@ class Idioms:
         if access.kind == "store":
             is_data = access.size > _WIDEST_ATOMIC or self._is_volatile(site)
             return Idiom(Kind.DATA_STORE if is_data else Kind.STORE)
-        poll = self._polls.get(pc) if result & flow.steering else None
+        poll = self.poll_at(pc)
         # A value that only goes into results orders nothing: any order of the waves gives one.
         used = flow.steering | flow.shared | (flow.addressing if self._invalidates else 0)
         protocol = Protocol.FLAGS if result & used else Protocol.NONE
@@ -94,6 +94,10 @@ class Idioms:
         if result & flow.steering and self._precedes_swap(pc, in_lds):
             return Idiom(Kind.PEEK)
         return Idiom(Kind.LOAD, may_be_redundant=self._may_be_redundant(result, in_lds))
+
+    def poll_at(self, pc: int) -> Poll | None:
+        steers = self.flow.sources.loads.get(pc, 0) & self.flow.steering
+        return self._polls.get(pc) if steers else None
 
     @cached_property
     def _polls(self) -> dict[int, Poll]:

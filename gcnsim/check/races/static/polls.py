@@ -1,8 +1,9 @@
 """Finds polls: loads that a loop repeats until another wave changes what they read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from gcnsim.analysis.constants import Known, address_in, known_after
 from gcnsim.analysis.loops import nested_cycles
 from gcnsim.check.races.static.dataflow import BasicBlock, Dataflow
 from gcnsim.isa import EXEC, Instruction, Register, Trait, Unit
@@ -24,9 +25,8 @@ def polls_in(flow: Dataflow) -> dict[int, Poll]:
     for pc in flow.accesses.keys() - polls.keys() if polls else ():
         if flow.sources.loads.get(pc, 0) & flow.steering:
             later = (polls[each] for each in flow.soon_after(pc) if each in polls)
-            if poll := next(
-                (each for each in later if _repeats(each, flow.instructions[pc])), None
-            ):
+            first = Site(pc, flow.instructions[pc])
+            if poll := next((each for each in later if _repeats(flow, each.site, first)), None):
                 polls[pc] = poll
     return polls
 
@@ -64,10 +64,15 @@ def _address_inputs(block: BasicBlock, load: Site) -> set[Register]:
     needed = set(_address_of(load.instruction))
     for _, earlier in reversed(block.sites[: block.sites.index(load)]):
         if not needed.isdisjoint(earlier.writes):
-            if earlier.access:
+            if earlier.access and not _loads_a_constant(earlier):
                 break
             needed = needed - earlier.writes | earlier.reads - {*EXEC.dwords()}
     return needed
+
+
+def _loads_a_constant(access: Instruction) -> bool:
+    """A compiler may load the address of an imported variable anew on each trip."""
+    return access.unit is Unit.SMEM and bool(access.destinations) and not access.modifiers["glc"]
 
 
 def _address_of(access: Instruction) -> Iterator[Register]:
@@ -76,8 +81,29 @@ def _address_of(access: Instruction) -> Iterator[Register]:
             yield from operand.dwords()
 
 
-def _repeats(poll: Poll, load: Instruction) -> bool:
-    def place(each: Instruction) -> object:
-        return each.semantic, each.modifiers.get("offset"), [*_address_of(each)]
+def _repeats(flow: Dataflow, poll: Site, load: Site) -> bool:
+    """Say whether two loads have their address in the same registers, or from the same import."""
 
-    return place(load) == place(poll.site.instruction)
+    def place(site: Site, imports: Mapping[Register, int]) -> object:
+        each = site.instruction
+        parts = [imports.get(register, register) for register in _address_of(each)]
+        return each.semantic, each.modifiers.get("offset"), parts
+
+    if place(load, {}) == place(poll, {}):
+        return True
+    return place(load, _imports_at(flow, load)) == place(poll, _imports_at(flow, poll))
+
+
+def _imports_at(flow: Dataflow, site: Site) -> dict[Register, int]:
+    """Return the registers that a site's block has loaded from near the code, and from where."""
+    sites = next(block.sites for block in flow.blocks.values() if site in block.sites)
+    known: Known = {}
+    imports: dict[Register, int] = {}
+    for pc, each in sites[: sites.index(site)]:
+        imports = {register: at for register, at in imports.items() if register not in each.writes}
+        is_pointer = each.semantic == "s_load_dwordx2" and "soffset" not in each.operands
+        if is_pointer and (base := address_in(known, each.operands["sbase"])) is not None:
+            start = base + each.modifiers["offset"]
+            imports |= {register: start + 4 * n for n, register in enumerate(sorted(each.writes))}
+        known = known_after(known, pc, each, {})
+    return imports

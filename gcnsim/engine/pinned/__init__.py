@@ -1,0 +1,1 @@
+"""Pinned memory, which host threads may read and write while waves run."""
