@@ -60,7 +60,10 @@ class FlowGraph:
         while pending:
             pc, known = pending.pop()
             if (before := self._known.get(pc)) is not None:
-                if self._spins(pc, known) or len(known := common(before, known)) == len(before):
+                if self._spins(pc, known):
+                    continue
+                known = common(before, known)
+                if len(known) == len(before):
                     continue
             self._known[pc] = known
             try:

@@ -112,7 +112,8 @@ def test_a_load_of_what_a_wrong_store_left_is_where_values_part_but_no_culprit()
 
 
 @pytest.mark.parametrize(
-    ("module", "limit"), [(slices, "MOST_STEPS"), (search, "_MOST_TRIALS"), (culprit, "_MOST_BYTES")]
+    ("module", "limit"),
+    [(slices, "MOST_STEPS"), (search, "_MOST_TRIALS"), (culprit, "_MOST_BYTES")],
 )
 def test_a_search_that_meets_its_limit_leaves_the_verdict_as_it_was(monkeypatch, module, limit):
     whole = compared("x ^ in", "x | in", "-g").divergence
