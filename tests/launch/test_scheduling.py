@@ -1,8 +1,4 @@
-import _thread
-import gc
-import signal
 import sys
-import threading
 
 import numpy as np
 import pytest
@@ -10,7 +6,7 @@ import pytest
 import gcnsim
 from gcnsim.device import running
 from tests.support.kernels import assembly, example, hip
-from tests.support.terminal import on_a_terminal
+from tests.support.terminal import on_a_terminal, pressing_ctrl_c
 from tests.support.waiting import COUNTS_FOR_EVER, WAITS, hang_of
 
 
@@ -96,16 +92,10 @@ def test_many_short_workgroups_never_meet_the_default_budget(monkeypatch):
 
 
 @pytest.mark.parametrize("timing", [False, True])
-def test_ctrl_c_ends_a_run(request, timing):
-    # A test run that was started in the background ignores the signal.
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
-    gc.disable()  # an interrupt is lost if it lands in Hypothesis's collector callback
-    request.addfinalizer(gc.enable)
+def test_ctrl_c_ends_a_run(timing):
     kernel = assembly(COUNTS_FOR_EVER)
     hang_of(kernel, grid=1, block=64, max_instructions=10, timing=timing)  # to compile it
-    threading.Timer(0.2, _thread.interrupt_main).start()
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt), pressing_ctrl_c():
         kernel.launch(grid=2, block=64, timing=timing)
 
 

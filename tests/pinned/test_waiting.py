@@ -1,6 +1,5 @@
 """Waves that wait for a host thread on pinned memory."""
 
-import _thread
 import threading
 import time
 
@@ -10,6 +9,7 @@ import pytest
 import gcnsim
 from tests.support.kernels import assembly, hip
 from tests.support.mailboxes import MAILBOX, answers, host, module_with, new_mailbox
+from tests.support.terminal import pressing_ctrl_c
 
 CACHED_POLL = "-DPOLL=CACHED"
 
@@ -141,8 +141,7 @@ def test_ctrl_c_ends_a_wait(timing):
     kernel = module_with(new_mailbox())["ring"]
     with pytest.raises(gcnsim.KernelFault, match="has not answered"):
         ask(kernel, timing=timing, check=False, host_timeout=0)
-    threading.Timer(0.1, _thread.interrupt_main).start()
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt), pressing_ctrl_c():
         ask(kernel, timing=timing, check=False, host_timeout=float("inf"))
 
 
