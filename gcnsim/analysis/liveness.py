@@ -86,7 +86,7 @@ class Liveness:
         self._graph, self._edits = graph, edits
         self._indexable, self._foreign = indexable, foreign
         self._may_skip = _may_set_mode_bit(graph, _VSKIP_BIT, "s_setvskip")
-        self._may_index = _may_set_mode_bit(graph, _GPR_INDEXING_BIT, "s_set_gpr_idx_on")
+        self._may_index = may_index_vgprs(graph)
         self._nodes: dict[Place, _FlowNode] = {_RETURN: _FlowNode([], [])}
         self._nodes[_UNKNOWN_CALLEE] = _FlowNode([], [_RETURN])
         for function in graph.functions.values():
@@ -199,6 +199,11 @@ def crosses_lanes(instruction: Instruction) -> bool:
     """Say whether an instruction may read or write lanes that are not active."""
     is_dpp = "dpp_ctrl" in instruction.modifiers
     return bool(is_dpp or instruction.matrix or instruction.traits & _ACROSS_LANES)
+
+
+def may_index_vgprs(graph: CallGraph) -> bool:
+    """Say whether the code may turn on the mode in which M0 displaces VGPR numbers."""
+    return _may_set_mode_bit(graph, _GPR_INDEXING_BIT, "s_set_gpr_idx_on")
 
 
 def _in_all_lanes(live: int) -> int:

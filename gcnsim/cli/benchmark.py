@@ -33,7 +33,7 @@ def benchmark_command(with_tool: Callable[[_Command], _Command], apply: ApplyToo
     @click.command(
         epilog=example(
             "gcn-instrument benchmark examples/divergent.s --tool hostcall-trace",
-            "-l examples/sized.toml --sizes 64,256,512 --plot scaling.svg",
+            "-l examples/sized.toml --sizes 64,1024,4096 --plot scaling.svg",
         )
     )
     @click.argument("file", type=FILE)

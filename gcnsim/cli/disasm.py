@@ -22,7 +22,7 @@ _Span = tuple[str, range]  # a heading, and the addresses under it
 @with_loader
 @json_option
 def disasm(file: Path, names: tuple[str, ...], loader: Loader, as_json: bool) -> None:
-    """Print the instructions, inside symbols and between them, as LLVM does."""
+    """Print the instructions, in symbols and between them."""
     module = loader.load(file)
     if names:
         symbols = {module[name].name for name in names}  # each code object may have its own

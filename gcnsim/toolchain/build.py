@@ -23,6 +23,10 @@ from gcnsim.toolchain.process import Result, as_argument, check, run
 SUFFIXES = tuple(RECIPES)
 
 
+class _LinkError(CodeObjectError):
+    """Raised when a file compiles, but does not link."""
+
+
 def compile_source(
     path: Path, options: Sequence[str] = (), compiler: str | None = None, target: str | None = None
 ) -> bytes:
@@ -45,16 +49,21 @@ def compile_source(
 def _build_with_first_that_works(
     path: Path, candidates: list[Toolchain], options: Options
 ) -> bytes:
-    errors = []
+    of_sources, of_toolchains = [], []
     for toolchain in candidates:
         build = None  # stays None if this clang cannot read the IR, which another may
         try:
             build = Build.of(path, toolchain, options)
             return build.code_object()
         except CodeObjectError as error:
-            if build and build.toolchain_works():
-                raise  # the toolchain works, so the source is at fault
-            errors.append(error)
+            if not build or not build.toolchain_works():
+                of_toolchains.append(error)
+                continue
+            of_sources.append(error)
+            # Device libraries from another release than clang's lack some of what it calls.
+            if not (isinstance(error, _LinkError) and toolchain.rocm_flags):
+                break
+    errors = of_sources + of_toolchains
     raise errors[0] if errors else CodeObjectError(f"{path} needs a compiler: {INSTALL_HINT}")
 
 
@@ -118,7 +127,8 @@ class Build:
         unlinked = Path(f"{self.path.stem}.o")  # the linker's messages show this name
         check(self._clang(folder, *self.recipe.output, "-o", str(folder / unlinked)), self.path)
         link = [*self.toolchain.linker, "-shared", "--no-undefined", *self.options.linker]
-        check(run([*link, as_argument(unlinked), "-o", "linked"], folder=folder), self.path)
+        result = run([*link, as_argument(unlinked), "-o", "linked"], folder=folder)
+        check(result, self.path, _LinkError)
         return (folder / "linked").read_bytes()
 
     def _ir(self, folder: Path) -> bytes:

@@ -22,7 +22,7 @@ def run(command: Sequence[str], stdin: bytes = b"", folder: Path | None = None) 
         return subprocess.CompletedProcess(command, 1, b"", report)
 
 
-def check(result: Result, source: Path) -> bytes:
+def check(result: Result, source: Path, error: type[Exception] = CodeObjectError) -> bytes:
     """Return what the program printed, unless it failed."""
     if not result.returncode:
         return result.stdout
@@ -32,7 +32,7 @@ def check(result: Result, source: Path) -> bytes:
         summary = f"{program} crashed on {source}: try other options, or another compiler"
         raise CodeObjectError("\n".join([summary, *_LAST_WORDS.findall(errors)]))
     report = errors.rstrip() or f"{program} ended with status {result.returncode}"
-    raise CodeObjectError(f"{source} does not compile:\n{report}")
+    raise error(f"{source} does not compile:\n{report}")
 
 
 def as_argument(path: Path) -> str:

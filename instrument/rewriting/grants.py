@@ -10,6 +10,7 @@ from itertools import islice
 from gcnsim.analysis import registers
 from gcnsim.analysis.call_graph import CallGraph
 from gcnsim.analysis.errors import Refusal
+from gcnsim.analysis.liveness import may_index_vgprs
 from gcnsim.analysis.registers import NUMBERED, RegisterSet, extent, first, pairs_in, set_of
 from gcnsim.codeobject import Descriptor, KernelInfo, occupancy
 from gcnsim.codeobject.descriptor import SGPR_UNIT
@@ -38,6 +39,8 @@ class Grant:
             self.held |= self.foreign
         if any(each.indexed for each in graph.instructions):
             self.held |= self.indexable
+        elif may_index_vgprs(graph):
+            self.held |= self.indexable & registers.VECTORS
 
         specials = effects.named
         if graph.calls_through_pointers:

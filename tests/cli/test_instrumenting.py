@@ -43,7 +43,7 @@ def test_apply_shows_what_a_tool_costs_in_registers(shell):
     assert shell(command).splitlines()[-1].split()[:4] == ["32", "->", "48", "8"]
     before, after = json.loads(shell(f"{command} --json"))["footprints"]["divergent"].values()
     assert before == {"sgprs": 32, "vgprs": 8, "scratch": 0, "occupancy": 10}
-    assert after["scratch"] > 0
+    assert after == before | {"sgprs": 48}
 
 
 def test_a_tool_from_a_file_with_an_option(shell):
@@ -87,7 +87,7 @@ def test_a_mistake_in_a_tool_is_bad_input_and_is_shown_where_it_is(shell, statem
 
 
 def test_tools_lists_options_that_apply_takes(shell):
-    (setting,) = re.findall(r"--set capacity=\d+", shell("gcn-instrument tools"))
+    setting, *_ = re.findall(r"--set capacity=\d+", shell("gcn-instrument tools"))
     shell(f"gcn-instrument apply divergent.hsaco -o out -t memory-trace {setting}")
 
 

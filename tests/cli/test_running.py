@@ -192,7 +192,7 @@ def test_a_space_joins_no_numbers(shell, written):
 
 
 def test_running_out_of_memory_is_no_bug(shell, monkeypatch):
-    monkeypatch.setattr("gcnsim.device.device.private_copies", lambda _: np.zeros(1 << 60, "u1"))
+    monkeypatch.setattr("gcnsim.device.device.private_copies", lambda *_: np.zeros(1 << 60, "u1"))
     assert "ran out of memory" in shell("gcnsim compare vadd.hsaco vadd.hsaco -l vadd.toml", 2)
 
 

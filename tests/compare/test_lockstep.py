@@ -181,6 +181,6 @@ def test_the_manual_shows_what_its_example_prints(tmp_path, monkeypatch, capsys)
     (tmp_path / "examples").symlink_to(EXAMPLES)
     monkeypatch.chdir(tmp_path)
     exec(code, {})
-    where_the_linker_put_it = re.compile(r"\(pc \w+\)")
+    by_layout = re.compile(r"\+0x\w+ \(pc \w+\)|running .*")  # which is no promise
     printed = capsys.readouterr().out
-    assert where_the_linker_put_it.sub("", printed) == where_the_linker_put_it.sub("", shown)
+    assert by_layout.sub("", printed) == by_layout.sub("", shown)

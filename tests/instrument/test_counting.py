@@ -54,6 +54,18 @@ def test_more_counters_than_a_vgpr_has_lanes():
     assert variables == {"n": [2 * TRIPS * n for n in range(200)]}
 
 
+def test_no_tally_lies_in_a_vgpr_that_only_indexing_reaches():
+    def insert(kernel):
+        counts = kernel.variable("n", 64)
+        (site,) = (step for step in kernel.steps if str(step.instruction) == SITE)
+        kernel.insert(site.before, *(Count(counts[n], n) for n in range(64)))
+
+    fill = "s_set_gpr_idx_on s4, gpr_idx(DST)\nv_mov_b32 v0, v0\ns_set_gpr_idx_off"
+    fills = "\n".join(f"s_mov_b32 s4, {n}\n{fill}" for n in range(16))
+    variables, _ = counted(looping(fills, vgprs=16), Inserting(insert))
+    assert variables == {"n": [2 * TRIPS * n for n in range(64)]}
+
+
 def test_a_counter_that_other_code_is_given_is_up_to_date():
     def insert(kernel):
         count, copy = kernel.variable("count"), kernel.variable("copy")

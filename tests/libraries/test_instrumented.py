@@ -17,7 +17,8 @@ def test_rocrand_keeps_its_control_flow_and_its_occupancy(rocrand, reach, monkey
     assert [*differences(rocrand.objects[0], patched.objects[0])] == []
     footprints = [*map(instrument.footprints, patched.kernels.values())]
     assert len(footprints) == 80
-    assert all(before.occupancy == after.occupancy for before, after in footprints)
+    # One gives up a wave, since its loops would otherwise wait for an atomic on every trip.
+    assert sum(before.occupancy - after.occupancy for before, after in footprints) <= 1
 
 
 def test_a_branch_that_leads_elsewhere_is_a_difference(rocrand):

@@ -34,7 +34,8 @@ def test_a_tools_output(tool):
         gcnsim.lint(each) for each in (original, instrument.apply(original.module, tool))
     )
     assert (after, after.unfollowed) == ([], {})
-    assert after.instructions > before.instructions
+    has_no_site = tool in ("call-trace", "fault-inject")
+    assert after.instructions > before.instructions or has_no_site
 
 
 @pytest.mark.parametrize("style", foreign.STYLES)

@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -236,6 +237,20 @@ def test_a_clang_that_cannot_build_for_the_gpu_is_passed_over(bare_machine):
     assert compile_source(path) == compile_source(path, compiler="ziglang")
     with pytest.raises(CodeObjectError, match="no such target"):
         compile_source(path, compiler="clang-99")
+
+
+def test_device_libraries_that_lack_a_symbol_are_passed_over(bare_machine, monkeypatch, tmp_path):
+    """As when clang is much newer than they are."""
+    libraries = next(Path("/usr/lib").glob("*/amdgcn/bitcode"), None)
+    if not libraries or not Path("/usr/bin/ld.lld-19").exists():
+        oracles.missing("Debian's rocm-device-libs and lld-19")
+    broken = shutil.copytree(libraries, tmp_path / "rocm/amdgcn/bitcode")
+    shutil.copy(broken / "oclc_unsafe_math_off.bc", broken / "oclc_daz_opt_off.bc")
+    monkeypatch.setattr(discovery, "_rocm_flags", lambda _: [(f"--rocm-device-lib-path={broken}",)])
+    for name in ("clang", "ld.lld"):
+        (bare_machine / name).symlink_to(f"/usr/bin/{name}-19")
+    assert compile_source(path := EXAMPLES / "nbody.cl") == compile_source(path, compiler="ziglang")
+    assert compile_source(path := EXAMPLES / "vadd.cl") != compile_source(path, compiler="ziglang")
 
 
 @pytest.mark.parametrize("forced", ["ziglang", None])

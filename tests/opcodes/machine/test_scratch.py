@@ -196,7 +196,7 @@ def test_missing_wave_offset_shows_even_if_workgroups_are_single_waves_and_run_i
         user_sgpr_flat_scratch_init=1,
         system_sgpr_private_segment_wavefront_offset=1,
     )
-    with faults("aperture-violation", "it lands in the frame of wave slot 0"):
+    with faults("aperture-violation", "set up without the wave's offset"):
         kernel.launch(grid=2, block=64, threads=1)
 
 
