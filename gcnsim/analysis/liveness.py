@@ -25,7 +25,7 @@ Place = tuple[int, int]  # a function's entry, and a pc
 _RETURN, _UNKNOWN_CALLEE = (-1, 0), (-1, 1)
 
 _INACTIVE = VECTORS.bit_length()  # how far a register's second bit lies above its first
-_ACROSS_LANES = Trait.LANE_READ | Trait.LANE_WRITE | Trait.PERMUTE
+_ACROSS_LANES = Trait.LANE_SWAP | Trait.LANE_READ | Trait.LANE_WRITE | Trait.PERMUTE
 _GPR_INDEXING_BIT, _VSKIP_BIT = 27, 28
 
 
@@ -185,7 +185,9 @@ class Liveness:
             elif edit.replaces:
                 transfer = transfer._replace(kills=0)
         if instruction.indexed:
-            unusual |= self._indexable & registers.NUMBERED
+            unusual |= self._indexable & (
+                registers.NUMBERED if instruction.unit is Unit.SALU else VECTORS
+            )
         if self._may_index and instruction.unit in Unit.VECTOR:
             unusual |= self._indexable & VECTORS | registers.M0
         if self._may_skip and instruction.unit not in Unit.SCALAR:

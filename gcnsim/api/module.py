@@ -24,6 +24,7 @@ from gcnsim.device.run import Run
 from gcnsim.engine.float_environment import float_environment
 from gcnsim.errors import CodeObjectError, LaunchError
 from gcnsim.files import write_atomically
+from gcnsim.isa.processors import DEFAULT_TARGET
 
 if TYPE_CHECKING:
     from gcnsim.device.launch import Launch
@@ -229,12 +230,15 @@ def _read(
 
 
 def _for_one_device(objects: list[CodeObject], device: Target | None) -> list[CodeObject]:
-    """Choose what one device would load, preferring one that runs, with ECC and without XNACK."""
+    """Choose what one device would load: the default, else the newest that runs.
+
+    Of that processor's builds, the one with ECC and without XNACK is preferred.
+    """
 
     def preference(code: CodeObject) -> tuple[Any, ...]:
         target = code.target.on(device)
-        runs = target.processor in isa.TARGETS
-        return runs, target.processor, target.xnack is not True, target.sramecc is not False
+        rank = target.processor == DEFAULT_TARGET, target.processor in isa.TARGETS, target.processor
+        return *rank, target.xnack is not True, target.sramecc is not False
 
     best = max(map(preference, objects))
     return [code for code in objects if preference(code) == best]

@@ -79,7 +79,8 @@ class CheckContext:
     runtime_memory: range  # its buffers, and the heap too if the allocator cannot be watched
     user_sgprs: Mapping[str, int]  # the first register of each, by name
     initial_sgprs: frozenset[int]  # the SGPRs that hold a value as a wave starts
-    id_dimensions: int  # how many VGPRs start with a work-item id
+    starts_with_flat_scratch: bool  # whether FLAT_SCRATCH does too
+    id_registers: int  # how many VGPRs start with work-item ids
     waves_per_group: int
     requested_lds: int  # bytes that a workgroup asks for
     lds_size: int  # bytes that it gets

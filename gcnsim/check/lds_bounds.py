@@ -8,7 +8,6 @@ from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.ir import MemoryAccess
 from gcnsim.engine.observer import Observer
 from gcnsim.isa import Instruction
-from gcnsim.isa.processors import MOST_LDS
 from gcnsim.rules.explanations import Explanation, Site
 from gcnsim.semantics.bits import has_lane, lane_bit
 from gcnsim.semantics.handlers import helper
@@ -18,7 +17,7 @@ from gcnsim.semantics.types import Immediate, i64, u64
 
 # Tensile, which writes AMD's GEMMs, masks a lane of an LDS store by giving it one of these
 # addresses. Offsets and double buffering then add up to twice the size of LDS.
-_MASKS, _MASK_SPAN = (0xF0_0000, 0x3F80_0000), 2 * MOST_LDS
+_MASKS, _MASK_SPAN = (0xF0_0000, 0x3F80_0000), 1 << 19
 
 
 @helper
@@ -38,6 +37,7 @@ def check_lds_bounds(
         in_lds = not flat or 0 <= start < context_at(wave.context).lds_size
         beyond = start + size > end and not (access == Access.READ and is_widened(start, size, end))
         masked = access == Access.WRITE and start & -_MASK_SPAN in _MASKS
+        beyond |= not flat and has_lane(wave.dropped, lane)
         if has_lane(wave.lanes, lane) and in_lds and beyond and not masked:
             first = first if lanes else i64(start)
             lanes |= lane_bit(lane)
@@ -62,9 +62,12 @@ class LdsBounds(Observer):
 
     def _explain(self, user: Instruction, access: MemoryAccess, _: int, offset: int) -> Explanation:
         signed, requested = offset - (offset >> 31 << 32), self._requested
-        summary = (
-            f"{user.mnemonic} {VERBS[access.kind]} {access.size} bytes at offset {signed} of LDS,"
-            f" and the workgroup asked for {requested}"
+        action = (
+            f"{user.mnemonic} {VERBS[access.kind]} {access.size} bytes at offset {signed} of LDS"
         )
+        if offset + access.size <= requested:
+            summary = f"{action}, and M0 bounds LDS below that"
+            return Explanation("lds-bounds", summary, fix="lift the bound first: s_mov_b32 m0, -1")
+        summary = f"{action}, and the workgroup asked for {requested}"
         fix = None if requested else "declare LDS in the descriptor, or pass shared="
         return Explanation("lds-bounds", summary, fix=fix)

@@ -46,9 +46,8 @@ class RegisterGrant(Observer):
     def __init__(self, context: CheckContext) -> None:
         self._config, self._log = context.config, context.log
         self._specials = [*self._config.processor.registers.below_top]  # from the grant's top down
-        self._users = reserved_by_hardware(context.xnack)
-        self._sgpr_limit = np.array(context.config.sgpr_count, np.int64)
-        self._vgpr_limit = np.array(context.config.vgpr_count, np.int64)
+        self._users = reserved_by_hardware(context.xnack, context.starts_with_flat_scratch)
+        self._limits = {file: np.array(self._config.size_of(file), np.int64) for file in "sva"}
         for special in self._users:
             self._suspect(special)
 
@@ -75,7 +74,8 @@ class RegisterGrant(Observer):
                     self._check(out, site, register, is_write, out.constant(0))
 
     def _suspect(self, special: str) -> None:
-        self._sgpr_limit[()] = min(int(self._sgpr_limit), self._config.number_of(special))
+        limit = self._limits["s"]
+        limit[()] = min(int(limit), self._config.number_of(special))
 
     def _check(
         self, out: Emitter, site: Site, register: Register, is_write: bool, displacement: int
@@ -84,7 +84,7 @@ class RegisterGrant(Observer):
             config, users = self._config, self._users
             return explain_grant(site.instruction, register, is_write, config, users, moved_by)
 
-        limit = self._sgpr_limit if register.file == "s" else self._vgpr_limit
+        limit = self._limits[register.file]
         reporter, end = self._log.reporter(site, explain), register.index + register.count
         grant = self._config.size_of(register.file)
         out.emit("check_grant", reporter, end, displacement, limit.ctypes.data, grant)

@@ -152,7 +152,7 @@ class ScalarCache(Observer):
             for store in (each for each in out.accesses if each.kind is Access.WRITE):
                 site = self._log.number_of(Site(out.pc, instruction))
                 with out.after(store.translation):  # there is one for each dword
-                    policy = instruction.modifiers["glc"], not instruction.modifiers["nv"]
+                    policy = instruction.modifiers["glc"], not instruction.modifiers.get("nv")
                     out.emit("note_scalar_store", self._dirty, site, *policy)
 
     def _clean(self, out: Emitter, instruction: Instruction) -> None:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from gcnsim.engine.emitter import Emitter
 from gcnsim.isa import EXEC, M0, Instruction, Register, Trait
+from gcnsim.isa.registers import RELATIVE
 from gcnsim.rules.registers import IGNORING_EXEC, INDEXED_AS
+from gcnsim.semantics.alu.modifiers import displacement_by
 from gcnsim.semantics.bits import lane_bit
 from gcnsim.semantics.handlers import scalar
-from gcnsim.semantics.primitives import compiled
 from gcnsim.semantics.state import GPR_INDEXING
 from gcnsim.semantics.types import u32, u64
 
@@ -26,11 +27,6 @@ class Displaced(NamedTuple):
         return out.compute("gpr_index", out.scalar(M0), out.constant(self.position))
 
 
-@compiled
-def displacement_by(m0: int, position: int) -> int:
-    return m0 & 0xFF if m0 >> 12 + position & 1 else 0
-
-
 @scalar
 def gpr_index(m0: u32, position: u32) -> u32:
     return displacement_by(m0, position)
@@ -40,11 +36,15 @@ def displaced_operands(out: Emitter, instruction: Instruction) -> Iterator[Displ
     """Yield the operands that M0 may displace, as the instruction's micro-ops name them."""
     if not instruction.indexed and not out.mode & GPR_INDEXING:
         return
+    written = [op.words[:1] for op in out.micro_ops if op.handler.name == "write_indexed"]
     for handler, words in list(out.micro_ops):
         numbers = [word for word in words[1:] if isinstance(word, int)]
         if handler.name == "read_indexed":  # a destination is read too, for its inactive lanes
             index, count, position = numbers
-            yield Displaced(Register("v", index, count), position == INDEXED_AS["vdst"], position)
+            is_write = position == INDEXED_AS["vdst"] or (
+                position == RELATIVE and words[:1] in written
+            )
+            yield Displaced(Register("v", index, count), is_write, position)
         elif handler.name in ("read_relative", "write_relative"):
             yield Displaced(Register("s", *numbers), handler.name == "write_relative")
 

@@ -258,7 +258,7 @@ class CodeObject:
         if address is None:
             raise file.error(f"corrupt: the descriptor of {name} is in no loaded section")
         descriptor = self._read_descriptor(name, address)
-        entry = address + descriptor.fields["kernel_code_entry_byte_offset"]
+        entry = address + descriptor.entry_offset
         segment = self.layout.segment_at(entry, 4, f"the first instruction of {name}")
         if entry % 4 or not segment.executable:
             raise file.error(f"corrupt: {name} begins at {entry:#x}, where no instruction can")

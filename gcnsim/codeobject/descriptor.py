@@ -10,9 +10,10 @@ from gcnsim.codeobject.region import align_up
 from gcnsim.codeobject.target import Target
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa.processors import KNOWN_PROCESSORS
-from gcnsim.isa.processors.description import Family
+from gcnsim.isa.processors.description import Family, FlatScratch
 
 SGPR_UNIT = 8  # a descriptor counts SGPRs in eights
+PRELOAD_HEADER = 256  # bytes of code, which only firmware that cannot preload arguments runs
 
 # Each user SGPR has its size in registers, and they stand in the order that hardware fills them.
 USER_SGPRS = {
@@ -137,6 +138,31 @@ class Descriptor:
         return granule * (self._get("granulated_workitem_vgpr_count") + 1)
 
     @cached_property
+    def accum_offset(self) -> int | None:
+        """Where the AGPRs begin, if they share the VGPRs' grant."""
+        return 4 * (self._get("accum_offset") + 1) if "accum_offset" in self._layout else None
+
+    @cached_property
+    def starts_with_flat_scratch(self) -> bool:
+        """Whether hardware points FLAT_SCRATCH at each wave's scratch."""
+        is_architected = self._family.flat_scratch is FlatScratch.ARCHITECTED
+        return is_architected and bool(self._get("enable_private_segment"))
+
+    @cached_property
+    def preloaded(self) -> dict[int, int]:
+        """The offset in the kernel's arguments of the dword that each SGPR starts with."""
+        first = sum(USER_SGPRS[name] for name in self.user_sgprs)
+        offset, length = (
+            self._get(f"kernarg_preload_spec_{each}") for each in ("offset", "length")
+        )
+        return {first + n: 4 * (offset + n) for n in range(length)}
+
+    @cached_property
+    def entry_offset(self) -> int:
+        """The distance from the descriptor to the first instruction that runs."""
+        return self.fields["kernel_code_entry_byte_offset"] + PRELOAD_HEADER * bool(self.preloaded)
+
+    @cached_property
     def user_sgpr_count(self) -> int:
         return self._get("user_sgpr_count")
 
@@ -155,7 +181,7 @@ class Descriptor:
     def system_sgprs(self) -> dict[str, int]:
         """The register of each enabled system SGPR."""
         names = [name for name in _SYSTEM_SGPRS if self._get(f"enable_sgpr_{name}")]
-        if self._get("enable_private_segment") and not self._family.architected_flat_scratch:
+        if self._get("enable_private_segment") and not self.starts_with_flat_scratch:
             names.append("private_segment_wavefront_offset")
         return {name: index for index, name in enumerate(names, self.user_sgpr_count)}
 

@@ -64,6 +64,8 @@ class KernelInfo:
                 )
         for name, value in self.descriptor.forbidden_fields().items():
             yield f"its descriptor's {name} must be 0, and is {value}"
+        if (offset := self.descriptor.accum_offset or 0) > (grant := self.descriptor.vgpr_grant):
+            yield f"its AGPRs begin at register {offset}, and it is granted only {grant}"
 
     @property
     def usual_workgroup_size(self) -> int:

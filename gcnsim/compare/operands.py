@@ -65,7 +65,8 @@ class Operands:
             reads -= set(FLAT_SCRATCH.dwords())  # its place may hold a numbered SGPR
         # M0 chooses these registers, so a difference in one shows only in what is made from it.
         if instruction.indexed:
-            reads = {each for each in reads if each.file != "s"}
+            file = "s" if instruction.unit is Unit.SALU else "v"
+            reads = {each for each in reads if each.file != file}
         if mode & GPR_INDEXING and instruction.unit in Unit.VECTOR:
             reads = {each for each in reads if each.file != "v"} | {M0}
         return reads
@@ -77,7 +78,7 @@ class Operands:
             if ours := place_of(self._ours, register):
                 # A register beyond the grant reads as the first of its file.
                 theirs = place_of(self._theirs, register) or self._theirs.place(
-                    Register(register.file)
+                    self._theirs.first_of(register.file)
                 )
                 number = self.registers.setdefault(register, len(self.registers))
                 rows.append((ours, theirs, masks[register], number))

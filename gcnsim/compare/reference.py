@@ -12,6 +12,7 @@ from gcnsim.device.launch import Launch
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.isa import Instruction, Register, Unit, build
+from gcnsim.isa.processors import processor_named
 from gcnsim.semantics.state import ROW_BYTES, Status
 
 _NOTHING = build("s_nop", 0)
@@ -41,7 +42,9 @@ class Reference(Observer):
             for register in sorted(_initial(other) - _initial(descriptor))
             if (ours := first.config.place(register)) and (theirs := second.config.place(register))
         ]
-        has_flat_scratch = "flat_scratch_init" in descriptor.user_sgprs
+        has_flat_scratch = (
+            "flat_scratch_init" in descriptor.user_sgprs or descriptor.starts_with_flat_scratch
+        )
         self.operands = Operands(
             first.config, second.config, has_flat_scratch and first.resources.frame_size > 0
         )
@@ -82,8 +85,9 @@ class Reference(Observer):
 
 def _initial(descriptor: Descriptor) -> set[Register]:
     """Return the registers that hardware sets as a wave starts."""
+    processor = processor_named(descriptor.target.processor)
     counts = {
         "s": descriptor.user_sgpr_count + len(descriptor.system_sgprs),
-        "v": descriptor.workitem_id_dimensions,
+        "v": processor.id_registers(descriptor.workitem_id_dimensions),
     }
     return {Register(file, index) for file, count in counts.items() for index in range(count)}

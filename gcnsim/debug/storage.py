@@ -99,9 +99,9 @@ def place_of(register: Register, config: WaveConfig) -> int | None:
 def register_storage(register: Register, config: WaveConfig) -> Storage:
     place = place_of(register, config)
     if place is None:
-        grant = config.vgpr_count if is_vector(register) else config.sgpr_count
-        last = Register(register.file, grant - 1)
-        raise Error(f"{register} is beyond the wave's grant, which ends with {last}")
+        size = config.size_of(register.file)
+        end = f"ends with {Register(register.file, size - 1)}" if size else "has no AGPRs"
+        raise Error(f"{register} is beyond the wave's grant, which {end}")
     dtype = TYPES["u64" if register.count == 2 else "u32"]
     pitch = 4 * is_vector(register)
     return Storage(StorageSpace.REGISTERS, place, 4 * register.count, dtype, pitch)

@@ -12,8 +12,10 @@ from gcnsim.device.loader import LoadedKernel
 from gcnsim.device.memory.buffers import Buffer, RuntimeAddresses
 from gcnsim.engine.resources import Resources
 from gcnsim.errors import LaunchError
+from gcnsim.isa.processors import processor_named
+from gcnsim.isa.processors.description import FlatScratch
 from gcnsim.semantics.memory.addressing import ADD_THREAD_ID, SWIZZLE
-from gcnsim.semantics.state import PRIVATE_APERTURE, SHARED_APERTURE
+from gcnsim.semantics.state import PRIVATE_APERTURE, SCRATCH_OFFSET, SHARED_APERTURE
 
 _KERNARG = "the kernel arguments"
 _PACKET = struct.Struct("<2H3H2x3I2I2Q16x")
@@ -71,6 +73,12 @@ class Abi:
             segment[place] = data
         return Buffer(_KERNARG, self._kernarg_address, np.frombuffer(bytes(segment), np.uint8))
 
+    def preloaded(self, kernarg: Buffer) -> dict[int, int]:
+        """Return the arguments that hardware puts in SGPRs. Past their end it finds zeros."""
+        offsets = self._kernel.descriptor.preloaded
+        dwords = {sgpr: kernarg.array[offset : offset + 4] for sgpr, offset in offsets.items()}
+        return {sgpr: int.from_bytes(dword.tobytes(), "little") for sgpr, dword in dwords.items()}
+
     def _user_sgprs(self) -> dict[int, int]:
         resources, scratch_address = self._resources, self.scratch_address
         records = min(resources.scratch_size, 0xFFFF_FFFF)
@@ -87,6 +95,8 @@ class Abi:
         for axis, count in zip("xyz", self._geometry.groups, strict=True):
             values[f"grid_workgroup_count_{axis}"] = count
         descriptor = self._kernel.descriptor
+        if processor_named(descriptor.target.processor).family.flat_scratch is FlatScratch.OFFSET:
+            values["flat_scratch_init"] = resources.frame_size << 32 | SCRATCH_OFFSET
         return {
             first + n: values[name] >> 32 * n & 0xFFFF_FFFF
             for name, first in descriptor.user_sgprs.items()

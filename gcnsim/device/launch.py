@@ -16,6 +16,8 @@ from gcnsim.device.options import LaunchOptions, host_timeout_of, optional_numbe
 from gcnsim.device.reports.places import Places
 from gcnsim.engine.emitter import WaveConfig
 from gcnsim.engine.resources import Resources
+from gcnsim.errors import LaunchError
+from gcnsim.isa.processors import processor_named
 from gcnsim.timing import Machine
 
 
@@ -31,7 +33,8 @@ class Launch:
     places: Places
     checking: Checking
     services: Mapping[int, Service] = field(repr=False)
-    machine: Machine  # whose size decides how many workgroups are resident, timed or not
+    machine: Machine
+    compute_units: int  # which decide how many workgroups are resident, timed or not
     is_timed: bool
     counts_instructions: bool
     threads: int
@@ -48,7 +51,12 @@ def describe_launch(
     require_lines(checking.ignores, kernel.image.reachable_code())
     timing, stack = options.get("timing"), optional_number(options, "stack", 0)
     machine = timing if isinstance(timing, Machine) else device.machine
-    units, cache = int(machine.parameters["chip.compute_units"]), device.translations(kernel)
+    processor, cache = processor_named(kernel.target.processor), device.translations(kernel)
+    units = processor.compute_units
+    if processor.default_machine:
+        units = int(machine.parameters["chip.compute_units"])
+    elif timing:
+        raise LaunchError(f"there is no timing model for {processor.name}")
     cores = int(numba.config.NUMBA_DEFAULT_NUM_THREADS)
     return Launch(
         kernel=kernel,
@@ -60,6 +68,7 @@ def describe_launch(
         checking=checking,
         services=user_services(options.get("services")),
         machine=machine,
+        compute_units=units,
         is_timed=bool(timing),
         counts_instructions=bool(options.get("count")),
         threads=optional_number(options, "threads", 1) or cores,

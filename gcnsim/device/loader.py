@@ -15,9 +15,9 @@ from gcnsim.codeobject.dwarf.lines import Line
 from gcnsim.codeobject.instrumentation import Copies
 from gcnsim.device.memory.address_space import HOST_ARRAYS
 from gcnsim.device.memory.buffers import Buffer
+from gcnsim.isa.layouts import LONGEST_INSTRUCTION
 
 _PAGE = 4096
-_LONGEST_INSTRUCTION = 8
 
 
 class Image:
@@ -179,7 +179,7 @@ class Images:
         """Return the code at `pc`. The zeros that pad a segment are none, though they decode."""
         for start, end, code in self._code:
             if start <= pc < end:
-                return bytes(code[pc - start : pc - start + _LONGEST_INSTRUCTION])
+                return bytes(code[pc - start : pc - start + LONGEST_INSTRUCTION])
         return b""
 
     def original_pc(self, pc: int) -> int:

@@ -75,8 +75,7 @@ class RunningDispatch:
         else:
             abi = self._cache.abi(*shape)
         unit = launch.config.processor.compute_unit
-        units = launch.machine.parameters["chip.compute_units"]
-        wave_slots = int(units) * unit.simds * unit.wave_slots
+        wave_slots = launch.compute_units * unit.simds * unit.wave_slots
         logs = HostLogs(kernel.info.name, kernel.image, self.memory)
         code = kernel.image.reachable_code()
         self.host = Host(code, device.heap, launch.services, wave_slots, abi.addresses, logs)
@@ -227,6 +226,12 @@ class RunningDispatch:
             heap_shadow=device.heap.shadow() if device.images.allocator.is_watched else None,
         )
 
+    @property
+    def _flat_scratch_sgprs(self) -> range:
+        """The SGPRs that hold FLAT_SCRATCH, if hardware sets that."""
+        first = self.launch.config.number_of("flat_scratch")
+        return range(first, first + 2 * self.launch.kernel.info.descriptor.starts_with_flat_scratch)
+
     def _check_context(
         self, space: WaveSpace, calls: AllocatorCalls | None, pinned: PinnedAccesses | None
     ) -> CheckContext:
@@ -249,8 +254,9 @@ class RunningDispatch:
             user_sgprs=descriptor.user_sgprs,
             initial_sgprs=frozenset(
                 {*range(descriptor.user_sgpr_count), *descriptor.system_sgprs.values()}
-            ),
-            id_dimensions=descriptor.workitem_id_dimensions,
+            ).union(self._flat_scratch_sgprs),
+            starts_with_flat_scratch=descriptor.starts_with_flat_scratch,
+            id_registers=launch.config.processor.id_registers(descriptor.workitem_id_dimensions),
             waves_per_group=resources.waves_per_group,
             requested_lds=resources.requested_lds,
             lds_size=resources.lds_size,
@@ -263,8 +269,9 @@ class RunningDispatch:
             program=self._translation.program,
             entry=launch.kernel.entry,
             mode=descriptor.mode,
-            user_sgprs=abi.user_sgprs,
+            user_sgprs=abi.user_sgprs | abi.preloaded(self.kernarg),
             system_sgprs=descriptor.system_sgprs,
+            flat_scratch_sgpr=min(self._flat_scratch_sgprs, default=None),
             id_dimensions=descriptor.workitem_id_dimensions,
             size=launch.geometry.size,
             block=launch.geometry.block,

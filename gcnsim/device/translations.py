@@ -18,6 +18,7 @@ from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.pinned.accesses import PinnedAccesses
 from gcnsim.engine.translate.program import Fetch, Program
 from gcnsim.isa.processors import processor_named
+from gcnsim.rules.registers import counts_in
 
 if TYPE_CHECKING:
     from gcnsim.timing.observer import IssueHooks
@@ -68,7 +69,7 @@ class TranslationCache:
 
     def __init__(self, kernel: LoadedKernel) -> None:
         info, target = kernel.info, kernel.target
-        grants = info.descriptor.sgpr_grant, info.descriptor.vgpr_grant
+        grants = counts_in(info.descriptor)
         processor = processor_named(target.processor)
         self.config = cache(partial(WaveConfig, processor, target.sramecc is not False, *grants))
         self.resources = lru_cache(1)(partial(resources_for, info))

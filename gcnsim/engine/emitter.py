@@ -2,7 +2,7 @@
 
 import functools
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ import numpy as np
 from gcnsim.engine.ir import MemoryAccess, MicroOp, Word
 from gcnsim.errors import FaultKind
 from gcnsim.isa import EXEC, VCC, Constant, Operand, Register
+from gcnsim.isa.processors.description import Agprs
 from gcnsim.isa.traits import Space
 from gcnsim.rules.registers import WaveRegisters
 from gcnsim.semantics import HANDLERS, Handler
@@ -43,6 +44,16 @@ class WaveConfig(WaveRegisters):
     """The facts about the processor and a kernel's register grant that translation depends on."""
 
     ulp: int = 0  # places by which the results of approximate instructions move up
+
+    @property
+    def gpr_alloc(self) -> int:
+        """The hardware register GPR_ALLOC, for a grant that begins at 0."""
+        family = self.processor.family
+        sgprs, vgprs = self.sgpr_count // family.sgpr_granule - 1, self.vgpr_count // 4 - 1
+        if self.processor.registers.agprs is not Agprs.AFTER_VGPRS:
+            return sgprs << 24 | vgprs << 8
+        total = (self.vgpr_count + self.agpr_count) // family.vgpr_granule - 1
+        return sgprs << 24 | vgprs << 12 | total << 6
 
     def place(self, register: Register) -> int | None:
         """Return a register's offset in the wave, or None if any of it is out of range."""
@@ -156,15 +167,25 @@ class Emitter:
         assert self._rows_used <= TEMPORARY_ROWS
         return _TEMPORARIES + (self._rows_used - rows) * ROW_BYTES
 
+    @contextmanager
+    def reusing_temporaries(self) -> Iterator[None]:
+        """Free the temporaries that this block takes, at its end."""
+        used = self._rows_used
+        yield
+        self._rows_used = used
+
     def constant(self, value: int, dwords: int = 2) -> int:
         return self._constants.address((value % 2 ** (32 * dwords)).to_bytes(4 * dwords, "little"))
+
+    def constant_bytes(self, data: bytes) -> int:
+        return self._constants.address(data)
 
     def constant_row(self, value: int, dwords: int = 1) -> int:
         return self._constants.address(_rows_of(value, dwords))
 
-    def table(self, values: list[int] | range) -> int:
-        """Return a constant row with a value for each lane."""
-        return self._constants.address(struct.pack(f"<{LANES}I", *values))
+    def table(self, values: Sequence[int]) -> int:
+        """Return constant dwords, such as a row with a value for each lane."""
+        return self._constants.address(struct.pack(f"<{len(values)}I", *values))
 
     def destination(self, register: Operand) -> int:
         """Return where to write a register. Writes to one that is out of range vanish."""
@@ -215,7 +236,9 @@ class Emitter:
         """Each dword that is out of range reads as the file's first register."""
         copy = self.temporary(register.count if is_vector(register) else 1)
         for n, dword in enumerate(register.dwords()):
-            source = self.config.place(dword) or self.config.place(Register(register.file))
+            source = self.config.place(dword) or self.config.place(
+                self.config.first_of(register.file)
+            )
             assert source is not None
             self.emit("copy", copy + n * size, source, size)
         return copy

@@ -22,7 +22,7 @@ class WaveSpace:
     """A wave's block of memory, to which observers add state of their own."""
 
     def __init__(self, config: WaveConfig) -> None:
-        self.size = self.own_size = VGPRS + 2 * config.vgpr_count * ROW_BYTES
+        self.size = self.own_size = VGPRS + (config.vgpr_count + config.agpr_count) * ROW_BYTES
 
     def reserve(self, size: int) -> int:
         """Reserve bytes in every wave, and return their offset. They are not cleared on reuse."""

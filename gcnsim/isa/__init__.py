@@ -10,7 +10,7 @@ from gcnsim.isa.instruction import Instruction, encode
 from gcnsim.isa.processors import TARGETS, forms
 from gcnsim.isa.registers import EXEC, FLAT_SCRATCH, M0, MODE, SCC, VCC, Register
 from gcnsim.isa.slots import Operand
-from gcnsim.isa.traits import MatrixShape, MemoryTraits, Trait, Unit
+from gcnsim.isa.traits import MatrixShape, MemoryTraits, Scope, Trait, Unit
 
 __all__ = [
     "EXEC",
@@ -30,6 +30,7 @@ __all__ = [
     "MemoryTraits",
     "Operand",
     "Register",
+    "Scope",
     "Trait",
     "Unit",
     "build",

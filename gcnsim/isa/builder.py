@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 
 from gcnsim.isa.assembler import Value, assemble
+from gcnsim.isa.effects import asks_for_old_value
 from gcnsim.isa.errors import EncodeError
 from gcnsim.isa.form import Form
 from gcnsim.isa.instruction import Instruction, from_word
@@ -43,7 +44,7 @@ def _has_modifiers(form: Form, modifiers: Mapping[str, int]) -> bool:
 def _suffix(form: Form) -> str:
     """Return the suffix that selects a form, whether or not LLVM prints it."""
     _, _, extension = form.layout.name.partition("_")
-    return f"_{extension.lower()}" if extension else f"_e{8 * form.layout.size}"
+    return f"_{extension.lower()}" if extension else "_e32" if form.layout.size == 4 else "_e64"
 
 
 @cache
@@ -62,7 +63,7 @@ def _by_role(form: Form, values: Sequence[Value], modifiers: Mapping[str, int]) 
     if len(values) > len(roles):
         raise EncodeError(f"{form.mnemonic} takes {len(roles)} operands, not {len(values)}")
     # An atomic that returns nothing, and a load into LDS, print no destination.
-    returns_nothing = "_atomic_" in form.mnemonic and not modifiers.get("glc")
+    returns_nothing = "_atomic_" in form.mnemonic and not asks_for_old_value(modifiers)
     if len(values) < len(roles) and (
         (returns_nothing and roles[0] == "vdst") or (modifiers.get("lds") and roles[0] != "srsrc")
     ):

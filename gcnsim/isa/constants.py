@@ -33,6 +33,7 @@ class Type:
     kind: Literal["unsigned", "signed", "float"]
     bits: int
     count: int = 1
+    is_bfloat: bool = False
 
     @property
     def dwords(self) -> int:
@@ -53,6 +54,8 @@ class Type:
 
     def float_bits(self, value: float) -> int:
         """Return a float's bits as this operand sees them. 16-bit integers get those of an f32."""
+        if self.is_bfloat:
+            return type_named("f32").float_bits(value) >> 16
         width = self.bits if self.is_float else self.constant_bits
         packed = struct.pack({16: "<e", 32: "<f", 64: "<d"}[width], value)
         return int.from_bytes(packed, "little")
@@ -62,10 +65,10 @@ class Type:
 def type_named(name: str) -> Type:
     """Return the type that a mnemonic calls `f32`, `i16` or `b64`; `2f16` is two packed halves."""
     kinds: dict[str, Literal["unsigned", "signed", "float"]]
-    kinds = {"b": "unsigned", "u": "unsigned", "i": "signed", "f": "float"}
+    kinds = {"b": "unsigned", "u": "unsigned", "i": "signed", "f": "float", "bf": "float"}
     letter = name.strip("0123456789")
     count, bits = name.split(letter)
-    return Type(kinds[letter], int(bits), int(count or 1))
+    return Type(kinds[letter], int(bits), int(count or 1), is_bfloat=letter == "bf")
 
 
 @cache

@@ -7,11 +7,12 @@ from struct import Struct
 from gcnsim.isa.errors import DecodeError
 from gcnsim.isa.form import Form
 from gcnsim.isa.instruction import Instruction, from_word
-from gcnsim.isa.layouts import MATCH_ORDER
+from gcnsim.isa.layouts import MATCH_ORDER, VOP3PX2
 from gcnsim.isa.processors import DEFAULT_TARGET, processor_named
 
 _DWORD = Struct("<I")
 _QWORD = Struct("<Q")
+_SCALES_MASK, _SCALES = VOP3PX2.mask % 2**64, VOP3PX2.match % 2**64
 
 # Compiled code repeats itself: rocSPARSE's 7 million instructions are 400,000 distinct words.
 _CACHE_SIZE = 1 << 16
@@ -29,7 +30,16 @@ def decode(code: bytes | memoryview, offset: int = 0, target: str = DEFAULT_TARG
         if available < 8:
             raise DecodeError(f"truncated: {form.mnemonic} needs 8 bytes and has {available}")
         (word,) = _QWORD.unpack_from(code, offset)
+        if word & _SCALES_MASK == _SCALES and available >= VOP3PX2.size:
+            return _scaled(code[offset : offset + VOP3PX2.size], target) or _instruction(form, word)
     return _instruction(form, word)
+
+
+def _scaled(code: bytes | memoryview, target: str) -> Instruction | None:
+    """Decode a word of scales and the next as one instruction, if that is an MFMA to scale."""
+    word = int.from_bytes(code, "little")
+    form = processor_named(target).forms.get((VOP3PX2.name, VOP3PX2["op"].get(word)))
+    return _instruction(form, word) if form and word & VOP3PX2.mask == VOP3PX2.match else None
 
 
 @lru_cache(_CACHE_SIZE)

@@ -26,7 +26,7 @@ def effects(form: Form, operands: Mapping[str, Operand], modifiers: Mapping[str,
     destinations, sources = [], []
     reads: list[Operand] = [*form.reads]
     writes: list[Operand] = [*form.writes]
-    if modifiers.get("gds") or modifiers.get("lds"):
+    if modifiers.get("gds") or form.moves_through_lds(modifiers):
         reads.append(M0)
     for slot in form.slots:
         if slot.role not in operands:
@@ -51,8 +51,13 @@ def effects(form: Form, operands: Mapping[str, Operand], modifiers: Mapping[str,
     )
 
 
+def asks_for_old_value(modifiers: Mapping[str, int]) -> bool:
+    """Say whether an atomic with these modifiers returns what memory held."""
+    return bool(modifiers.get("glc") or modifiers.get("sc0"))
+
+
 def _use(slot: Slot, modifiers: Mapping[str, int]) -> Use:
-    if slot.use is Use.ATOMIC and not modifiers["glc"]:
+    if slot.use is Use.ATOMIC and not asks_for_old_value(modifiers):
         return Use.READ
     if slot.role == "vdst" and modifiers.get("dst_unused") == UNUSED_PRESERVE:
         return Use.WRITE if modifiers["dst_sel"] == SELECT_DWORD else Use.UPDATE

@@ -1,6 +1,6 @@
 """Finds the floating-point numbers in an instruction's operands."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gcnsim.isa.constants import Constant
@@ -12,6 +12,7 @@ from gcnsim.isa.traits import Trait
 
 _SELECT_LOW, _SELECT_HIGH = 4, 5  # of SDWA's dst_sel and src_sel
 _DESTINATION = 8  # its bit in op_sel
+_FACTOR_FORMATS = {"xf32": "f32", **{name: name for name in ("f16", "bf16", "f32", "f64")}}
 
 
 class Float(NamedTuple):
@@ -28,21 +29,39 @@ def floats_in(
     """List the numbers that an instruction computes, or else those that it computes them from."""
     for slot in form.slots:
         is_result = slot.use is not Use.READ
-        is_accumulator = slot.use is Use.UPDATE and "src2" not in operands
+        is_accumulator = slot.use is Use.UPDATE and ("src2" not in operands or bool(form.matrix))
         operand, name = operands.get(slot.role), _format_of(slot, form, modifiers)
         is_wanted = is_result if results else not is_result or is_accumulator
         if name and is_wanted and isinstance(operand, Register | Constant):
-            parts = operand.dwords() if isinstance(operand, Register) else [operand]
-            for part in [operand] if name == "f64" else parts:
+            for part in _parts(operand, slot, name, modifiers):
                 yield from (Float(part, name, bit) for bit in _bits(slot, name, form, modifiers))
+
+
+def _parts(
+    operand: Register | Constant, slot: Slot, name: str, modifiers: Mapping[str, int]
+) -> Sequence[Register | Constant]:
+    """Split an operand into the dwords, or pairs of them, that it uses."""
+    if isinstance(operand, Constant):
+        return [operand]
+    if name == "f64":
+        starts = range(operand.index, operand.index + operand.count, 2)
+        return [Register(operand.file, start, 2) for start in starts]
+    if operand.count == 2 and slot.role in SOURCE_BITS and "op_sel_hi" in modifiers:
+        chosen = {
+            bool(modifiers[each] & SOURCE_BITS[slot.role]) for each in ("op_sel", "op_sel_hi")
+        }
+        return [operand.dwords()[is_high] for is_high in sorted(chosen)]
+    return operand.dwords()
 
 
 def _format_of(slot: Slot, form: Form, modifiers: Mapping[str, int]) -> str | None:
     if form.matrix and slot.role in ("src0", "src1"):
-        return None if form.matrix.factor.startswith("i") else form.matrix.factor
+        return _FACTOR_FORMATS.get(form.matrix.factor)
     if Trait.MIXED in form.traits and slot.role in SOURCE_BITS:
         return "f16" if modifiers["op_sel_hi"] & SOURCE_BITS[slot.role] else "f32"
-    return f"f{slot.type.bits}" if slot.type.is_float and not form.access else None
+    if form.access or not slot.type.is_float:
+        return None
+    return "bf16" if slot.type.is_bfloat else f"f{slot.type.bits}"
 
 
 def _bits(slot: Slot, name: str, form: Form, modifiers: Mapping[str, int]) -> list[int]:

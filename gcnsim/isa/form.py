@@ -1,7 +1,7 @@
 """Defines a form, which is one opcode in one encoding, and packs and unpacks its words."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 
@@ -10,7 +10,8 @@ from gcnsim.isa.errors import DecodeError, EncodeError, blaming
 from gcnsim.isa.layouts import Layout
 from gcnsim.isa.registers import Register
 from gcnsim.isa.slots import ExportSource, ImpliedVcc, Modifier, Operand, Slot
-from gcnsim.isa.traits import Cost, MatrixShape, MemoryTraits, Trait, Unit
+from gcnsim.isa.symbols import Dialect
+from gcnsim.isa.traits import Conversion, Cost, MatrixShape, MemoryTraits, Trait, Unit
 
 # The unit that runs each encoding, apart from those of the vector ALU.
 _UNITS = {
@@ -51,13 +52,16 @@ class Form:
     flow: Flow = Flow.NEXT
     indexed: bool = False
     filler: int = 0  # unread bits that assemblers set
+    ignored: int = 0  # further unread bits, which may hold anything
     semantic: str = ""  # the id of what it computes; by default, the mnemonic
     base_op: str = ""  # the handler that does its arithmetic, as v_add_f16 does for v_pk_add_f16
     traits: Trait = Trait.NONE
     access: MemoryTraits | None = None
     matrix: MatrixShape | None = None
+    conversion: Conversion | None = None
     cost: Cost | None = None  # None unless it is a slow opcode of the vector ALU
     flops: tuple[str, int] | None = None  # of the vector ALU: their type, and how many a lane
+    dialect: Dialect = field(init=False)  # its processor's
 
     def __post_init__(self) -> None:
         self.semantic = self.semantic or self.mnemonic
@@ -65,13 +69,13 @@ class Form:
         unit = _UNITS.get(self.layout.name, Unit.MATRIX if self.matrix else Unit.VALU)
         self.unit = unit if self.flow is Flow.NEXT else Unit.CONTROL
 
-    @cached_property
-    def names_agprs(self) -> bool:
-        return bool(self.matrix) or Trait.AGPR_MOVE in self.traits
+    def moves_through_lds(self, modifiers: Mapping[str, int]) -> bool:
+        """Say whether the data goes between memory and LDS, and not through a register."""
+        return bool(modifiers.get("lds") or (self.access and self.access.to_lds))
 
     @cached_property
     def _forbidden(self) -> int:
-        used = self.layout["op"].mask | self.filler
+        used = self.layout["op"].mask | self.filler | self.ignored
         for slot in self.slots:
             used |= slot.mask
         for modifier in self.modifiers:
@@ -87,7 +91,7 @@ class Form:
     def unpack(self, word: int) -> tuple[dict[str, Operand], dict[str, int]]:
         """Return the operands and modifiers that a word of this form holds."""
         if stray := word & self._forbidden:
-            names = [name for name, field in self.layout.fields.items() if field.mask & stray]
+            names = [name for name, each in self.layout.fields.items() if each.mask & stray]
             which = f"unused bits of {' and '.join(names)}" if names else "reserved bits"
             raise DecodeError(f"{self.mnemonic}: {which} are set")
         operands, modifiers = {}, {}
@@ -99,6 +103,8 @@ class Form:
                 name = slot.role
                 if (operand := slot.read(word)) is not None:
                     operands[name] = operand
+                if isinstance(operand, Register) and operand.file in self.dialect.missing_files:
+                    raise DecodeError(f"{operand} is not allowed on this processor")
         except DecodeError as error:
             raise DecodeError(f"{self.mnemonic}: {name}: {error}") from None
         return operands, modifiers
@@ -137,6 +143,11 @@ class Form:
                 problem = "is missing"
             elif isinstance(want, Constant) and isinstance(have, Constant):
                 problem = "needs a second literal, and an instruction holds only one"
+            elif isinstance(want, Register) and (want.file, getattr(have, "file", "")) == (
+                "v",
+                "a",
+            ):
+                problem = "must be an AGPR, as the other data operands are"
             elif isinstance(have, Register) and not isinstance(slot, ImpliedVcc | ExportSource):
                 problem = f"must have a width of {have.count}, and {want} has not"
             else:

@@ -13,7 +13,7 @@ from gcnsim.isa.floats import Float, floats_in
 from gcnsim.isa.form import Flow, Form
 from gcnsim.isa.registers import Register
 from gcnsim.isa.slots import Immediate, Operand
-from gcnsim.isa.traits import MatrixShape, MemoryTraits, Trait, Unit
+from gcnsim.isa.traits import MatrixShape, MemoryTraits, Scope, Trait, Unit
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,7 +71,7 @@ class Instruction:
 
     @property
     def semantic(self) -> str:
-        """The id of what it computes: gfx908's mnemonic for that, however its chip spells it."""
+        """The id of what it computes: gfx908's mnemonic, if that has the opcode too."""
         return self.form.semantic
 
     @property
@@ -88,8 +88,42 @@ class Instruction:
         return self.form.access
 
     @property
+    def scope(self) -> Scope:
+        """The scope of a load, a store or a cache control. Before CDNA3, `glc` is the device's."""
+        modifiers = self.modifiers
+        if "sc1" in modifiers:
+            return Scope(2 * modifiers["sc1"] + modifiers["sc0"])
+        return Scope.DEVICE if modifiers.get("glc", not self.access) else Scope.WAVE
+
+    @property
+    def is_nontemporal(self) -> bool:
+        return bool(self.modifiers.get("slc") or self.modifiers.get("nt"))
+
+    @property
+    def invalidates(self) -> bool:
+        """Whether it empties its unit's nearest cache."""
+        traits = self.traits
+        return (
+            Trait.INVALIDATE in traits
+            and Trait.L2_ONLY not in traits
+            and self.scope >= Scope.DEVICE
+        )
+
+    @property
+    def moves_through_lds(self) -> bool:
+        """Whether its data goes between memory and LDS, and not through a register."""
+        return self.form.moves_through_lds(self.modifiers)
+
+    @cached_property
     def matrix(self) -> MatrixShape | None:
-        return self.form.matrix
+        shape = self.form.matrix
+        if shape and shape.factor == "f8f6f4":
+            return shape.with_formats(self.modifiers["cbsz"], self.modifiers["blgp"])
+        return shape
+
+    @cached_property
+    def names_agprs(self) -> bool:
+        return any(getattr(each, "file", "") == "a" for each in self.operands.values())
 
     @property
     def simm16(self) -> int:

@@ -59,6 +59,7 @@ class Layout:
         self.name = name
         self.size = size
         self.fields = fields
+        self._optional: dict[str, Field] = {}
         self.mask = sum(field.mask for field, _ in constants)
         self.match = sum(field.put(value) for field, value in constants)
         self.strict = bits(0, 8 * size - 1).mask & ~self.mask
@@ -69,7 +70,12 @@ class Layout:
             taken |= field.mask
 
     def __getitem__(self, name: str) -> Field:
-        return self.fields[name]
+        return self.fields.get(name) or self._optional[name]
+
+    def also(self, **fields: Field) -> "Layout":
+        """Add the fields of other generations, which may take over the bits of GFX9's."""
+        self._optional |= fields
+        return self
 
     def tolerating(self, names: str) -> "Layout":
         """Let these fields hold anything where an opcode does not use them."""
@@ -79,6 +85,13 @@ class Layout:
 
 
 LITERAL = bits(32, 63)
+LONGEST_INSTRUCTION = 16  # bytes
+
+
+def _cache_bits(glc: int, slc: int, scc: int) -> dict[str, Field]:
+    """CDNA2 adds a third bit to the cache policy, and CDNA3 renames all three."""
+    return {"scc": bit(scc), "sc0": bit(glc), "nt": bit(slc), "sc1": bit(scc)}
+
 
 # fmt: off
 SOP1 = Layout("SOP1", 4, prefix("101111101"),
@@ -118,7 +131,8 @@ _SDWA = _SDWA_SOURCES | {
 VOP1_SDWA = Layout("VOP1_SDWA", 8, prefix("0111111"), _IS_SDWA, **_VOP1, **_SDWA)
 VOP2_SDWA = Layout("VOP2_SDWA", 8, prefix("0"), _IS_SDWA, **_VOP2, **_SDWA)
 VOPC_SDWA = Layout("VOPC_SDWA", 8, prefix("0111110"), _IS_SDWA,
-    sdst=bits(40, 46), has_sdst=bit(47), **_VOPC, **_SDWA_SOURCES)
+    sdst=bits(40, 46), has_sdst=bit(47), **_VOPC, **_SDWA_SOURCES,
+).also(clamp=_SDWA["clamp"])
 
 _IS_DPP = bits(0, 8), 0xFA
 _DPP = {
@@ -136,7 +150,8 @@ _VOP3 = {
     "omod": bits(59, 60), "neg": bits(61, 63),
 }
 VOP3A = Layout("VOP3", 8, prefix("110100"),
-    abs=bits(8, 10), op_sel=bits(11, 14), **_VOP3, **_SOURCES)
+    abs=bits(8, 10), op_sel=bits(11, 14), **_VOP3, **_SOURCES,
+).also(bitop3=bits(61, 63) + bits(8, 10) + bits(59, 60), fi=bit(11), bound_ctrl=bit(12))
 VOP3B = Layout("VOP3", 8, prefix("110100"),
     sdst=bits(8, 14), **_VOP3, **_SOURCES)
 VOP3_INTERP = Layout("VOP3", 8, prefix("110100"),
@@ -148,13 +163,23 @@ VOP3P = Layout("VOP3P", 8, prefix("110100111"),
 ).tolerating("op_sel_hi")
 VOP3P_MAI = Layout("VOP3P", 8, prefix("110100111"),
     vdst=bits(0, 7), cbsz=bits(8, 10), abid=bits(11, 14), op=bits(16, 22),
-    src0_is_agpr=bit(59), src1_is_agpr=bit(60), blgp=bits(61, 63), **_SOURCES)
+    src0_is_agpr=bit(59), src1_is_agpr=bit(60), blgp=bits(61, 63), **_SOURCES,
+).also(acc=bit(15))
+# A scaled MFMA is a word of opcode 44 with the scales, and then an MFMA's own word.
+VOP3PX2 = Layout("VOP3PX2", 16, prefix("1101001110101100"), (bits(87, 95), 0b110100111),
+    op_sel=bits(11, 12), op_sel_hi=bits(59, 60), scale0=bits(32, 40), scale1=bits(41, 49),
+    vdst=bits(64, 71), cbsz=bits(72, 74), abid=bits(75, 78), acc=bit(79), op=bits(80, 86),
+    src0=bits(96, 104), src1=bits(105, 113), src2=bits(114, 122),
+    src0_is_agpr=bit(123), src1_is_agpr=bit(124), blgp=bits(125, 127),
+    unused=bits(13, 14) + bits(50, 58),
+).tolerating("unused")
 VINTRP = Layout("VINTRP", 4, prefix("110101"),
     src1=bits(0, 7), attr_chan=bits(8, 9), attr=bits(10, 15), op=bits(16, 17), vdst=bits(18, 25))
 
 DS = Layout("DS", 8, prefix("110110"),
     offset0=bits(0, 7), offset1=bits(8, 15), gds=bit(16), op=bits(17, 24),
-    addr=bits(32, 39), data0=bits(40, 47), data1=bits(48, 55), vdst=bits(56, 63))
+    addr=bits(32, 39), data0=bits(40, 47), data1=bits(48, 55), vdst=bits(56, 63),
+).also(acc=bit(25))
 
 _FLAT = {
     "offset": bits(0, 12), "lds": bit(13), "glc": bit(16), "slc": bit(17), "op": bits(18, 24),
@@ -162,9 +187,11 @@ _FLAT = {
     "vdst": bits(56, 63),
 }
 _SEGMENT = bits(14, 15)
-FLAT = Layout("FLAT", 8, prefix("110111"), (_SEGMENT, 0), **_FLAT).tolerating("vdata vdst")
-SCRATCH = Layout("SCRATCH", 8, prefix("110111"), (_SEGMENT, 1), **_FLAT).tolerating("vdata vdst")
-GLOBAL = Layout("GLOBAL", 8, prefix("110111"), (_SEGMENT, 2), **_FLAT).tolerating("vdata vdst")
+FLAT, SCRATCH, GLOBAL = (
+    Layout(name, 8, prefix("110111"), (_SEGMENT, segment), **_FLAT)
+    .also(acc=bit(55), sve=bit(13), **_cache_bits(16, 17, 25)).tolerating("vdata vdst")
+    for segment, name in enumerate(("FLAT", "SCRATCH", "GLOBAL"))
+)
 
 _BUFFER = {
     "offset": bits(0, 11), "offen": bit(12), "idxen": bit(13), "glc": bit(14),
@@ -173,13 +200,15 @@ _BUFFER = {
 }
 MUBUF = Layout("MUBUF", 8, prefix("111000"),
     lds=bit(16), slc=bit(17), op=bits(18, 24), **_BUFFER,
-).tolerating("offset vaddr vdata srsrc soffset")
+).also(acc=bit(55), **_cache_bits(14, 17, 15)).tolerating("offset vaddr vdata srsrc soffset")
 MTBUF = Layout("MTBUF", 8, prefix("111010"),
-    op=bits(15, 18), dfmt=bits(19, 22), nfmt=bits(23, 25), slc=bit(54), **_BUFFER)
+    op=bits(15, 18), dfmt=bits(19, 22), nfmt=bits(23, 25), slc=bit(54), **_BUFFER,
+).also(acc=bit(55), **_cache_bits(14, 54, 53))
 MIMG = Layout("MIMG", 8, prefix("111100"),
     dmask=bits(8, 11), unorm=bit(12), glc=bit(13), da=bit(14), a16=bit(15), tfe=bit(16),
     lwe=bit(17), op=bits(18, 24) + bit(0), slc=bit(25), vaddr=bits(32, 39), vdata=bits(40, 47),
-    srsrc=bits(48, 52), ssamp=bits(53, 57), d16=bit(63))
+    srsrc=bits(48, 52), ssamp=bits(53, 57), d16=bit(63),
+).also(acc=bit(16), scc=bit(7), r128=bit(15))
 EXP = Layout("EXP", 8, prefix("110001"),
     en=bits(0, 3), tgt=bits(4, 9), compr=bit(10), done=bit(11), vm=bit(12), op=Field(),
     src0=bits(32, 39), src1=bits(40, 47), src2=bits(48, 55), src3=bits(56, 63))

@@ -33,8 +33,18 @@ def _any_unit(form: Form, operands: Operands) -> Iterator[str]:
         value = operands.get(slot.role)
         if isinstance(value, Register) and value.file == "null":
             yield "operand code 125 (null) is reserved on this processor"
+        if isinstance(value, Register) and _is_odd_tuple(value) and _needs_even_tuples(form):
+            yield f"{value} is misaligned: on this processor a tuple starts at an even register"
         if isinstance(slot, Immediate) and isinstance(value, int):
             yield from _immediate(slot.style, value)
+
+
+def _is_odd_tuple(register: Register) -> bool:
+    return register.file in ("v", "a") and register.count > 1 and register.index % 2 == 1
+
+
+def _needs_even_tuples(form: Form) -> bool:
+    return form.dialect.even_tuples and form.semantic != "ds_read_b96_tr_b6"
 
 
 def _immediate(style: str, value: int) -> Iterator[str]:
@@ -58,8 +68,8 @@ def _vector_alu(form: Form, operands: Operands, modifiers: Modifiers) -> Iterato
             "only the scalar unit can write M0, so go by way of an SGPR"
             " (LLVM before 21 makes this mistake)"
         )
-    if form.matrix:
-        yield from _accumulator(operands["vdst"], operands["src2"])
+    if form.matrix and not form.matrix.is_sparse:
+        yield from _accumulator(operands["vdst"], operands["src2"], form)
     if form.layout is VOP3A and modifiers.get("sext"):
         yield "only SDWA can sign-extend a source, and an integer cannot be negated"
     if form.semantic.startswith(("v_dot4_", "v_dot8_")):
@@ -101,10 +111,11 @@ def _lds_direct(form: Form, sources: Operands) -> Iterator[str]:
             yield "src_lds_direct cannot be a source of an opcode that swaps its sources"
 
 
-def _accumulator(result: Operand, addend: Operand) -> Iterator[str]:
+def _accumulator(result: Operand, addend: Operand, form: Form) -> Iterator[str]:
     assert isinstance(result, Register)
     if not isinstance(addend, Register):
-        yield "C must be in AGPRs, because the matrix unit misreads an inline constant there"
+        if not form.dialect.constant_accumulators:
+            yield "C must be in AGPRs, because the matrix unit misreads an inline constant there"
     elif 0 < abs(addend.index - result.index) < result.count > _LONGEST_SHIFTED_ACCUMULATOR:
         yield f"C ({addend}) must be the result ({result}) or lie apart from it, not partly overlap"
 

@@ -1,4 +1,7 @@
-"""Prints instructions, letter for letter as llvm-objdump 19 does."""
+"""Prints instructions, letter for letter as llvm-objdump does.
+
+A literal that could have been inline is printed as LLVM 19 does, without the later `lit(...)`.
+"""
 
 from collections.abc import Callable, Mapping
 
@@ -13,7 +16,7 @@ from gcnsim.isa.constants import (
     type_named,
 )
 from gcnsim.isa.form import Form
-from gcnsim.isa.layouts import EXP, SMEM
+from gcnsim.isa.layouts import EXP, SMEM, VOP3PX2
 from gcnsim.isa.slots import (
     B32,
     SOURCE_BITS,
@@ -24,6 +27,7 @@ from gcnsim.isa.slots import (
     Slot,
     TrailingLiteral,
 )
+from gcnsim.isa.traits import Trait
 
 _F16 = type_named("f16")
 _SELECTIONS = ("BYTE_0", "BYTE_1", "BYTE_2", "BYTE_3", "WORD_0", "WORD_1", "DWORD")
@@ -34,14 +38,12 @@ _IMMEDIATES: dict[str, Callable[[int], str]] = {
     "branch": str,
     "number": lambda value: str(value) if value <= 64 else hex(value),
     "optional": lambda value: str(value) if value else "",
-    "hwreg": symbols.hwreg,
-    "waitcnt": symbols.waitcnt,
-    "sendmsg": symbols.sendmsg,
     "gpr_idx": symbols.gpr_idx,
     "export_target": symbols.export_target,
     "attribute": symbols.attribute,
     "parameter": symbols.parameter,
 }
+_IN_A_DIALECT = {"hwreg": symbols.hwreg, "waitcnt": symbols.waitcnt, "sendmsg": symbols.sendmsg}
 
 # Printed whatever their value.
 _ALWAYS: dict[str, Callable[[int], str]] = {
@@ -67,7 +69,9 @@ def text(
 
     listed = []
     for slot in form.slots:
-        if slot.role in operands:
+        if isinstance(slot, Immediate) and slot.style in _IN_A_DIALECT:
+            listed.append(_IN_A_DIALECT[slot.style](slot.read(word), form.dialect))
+        elif slot.role in operands:
             listed.append(_operand(slot, word, operands[slot.role], modifiers))
         elif slot.shows_off:
             listed.append("off")
@@ -144,14 +148,19 @@ def _modifier(form: Form, modifier: Modifier, modifiers: Mapping[str, int]) -> s
     if name == "dfmt":
         return symbols.buffer_format(value, modifiers["nfmt"])
     if name in _BIT_LISTS:
-        flags = ",".join(str(value >> n & 1) for n in range(4) if modifier.only >> n & 1)
-        return "" if value == modifier.default else f"{name}:[{flags}]"
+        only = 0b111 if form.layout is VOP3PX2 else modifier.only
+        flags = ",".join(str(value >> n & 1) for n in range(4) if only >> n & 1)
+        is_shown = value != modifier.default or (form.layout is VOP3PX2 and name == "op_sel_hi")
+        return f"{name}:[{flags}]" if is_shown else ""
     if not value or name in _NOT_ON_THEIR_OWN:
         return ""
     if name == "omod":
         return ("mul:2", "mul:4", "div:2")[value - 1]
-    if name == "dmask":
-        return f"dmask:{value:#x}"
+    if name == "dmask" or (name == "bitop3" and value > 10):
+        return f"{name}:{value:#x}"
+    if name == "blgp" and Trait.NEGATED_BY_BLGP in form.traits:
+        return f"neg:[{value & 1},{value >> 1 & 1},{value >> 2}]"
     if name == "offset" and form.semantic == "ds_swizzle_b32":
         return f"offset:{symbols.swizzle(value)}"
-    return name if modifier.field.width == 1 and name != "bound_ctrl" else f"{name}:{value}"
+    is_flag = modifier.field.width == 1 and name not in ("bound_ctrl", "fi")
+    return name if is_flag else f"{name}:{value}"

@@ -37,6 +37,8 @@ MODE = Register("mode")
 
 LANES = 64  # of a wave, and so of each vector register
 NUMBERED_SGPRS, MOST_VGPRS = 102, 256  # that an operand can name; there are as many AGPRs
+ID_BITS = 10  # of each work-item id, where they share v0
+RELATIVE = 4  # in place of an operand's bit in the indexing mode: v_movrel* adds all of M0
 FIRST_VGPR = 256
 FIRST_AGPR = 768
 
@@ -52,6 +54,7 @@ SOURCES = {
     "scc": 253,
     "lds_direct": 254,
 }
+APERTURES = frozenset({"shared_base", "shared_limit", "private_base", "private_limit"})
 _NUMBERED = ("s", "v", "a", "ttmp")
 _PAIRS = ("vcc", "exec", "flat_scratch", "xnack_mask")
 _CODES = {

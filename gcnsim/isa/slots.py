@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum, auto
-from functools import cache
+from functools import cache, partial
 
 from gcnsim.isa import layouts
 from gcnsim.isa.constants import (
@@ -97,13 +97,18 @@ class Coded(Slot):
     scale: int = 1
     flip: int = 0
     dwords: Callable[[int], int] | None = None  # where the word decides; 0 means absent
+    acc: int = 0  # a bit of the word that turns a VGPR into the AGPR of the same number
+
+    @property
+    def mask(self) -> int:
+        return self.field.mask | self.acc
 
     def read(self, word: int) -> Operand | None:
         count = self.dwords(word) if self.dwords else self.type.dwords
         if not count:
             return None
         code = self.field.get(word) * self.scale ^ self.flip
-        if code >= FIRST_VGPR and "v" not in self.accepts:
+        if code >= FIRST_VGPR and (word & self.acc or "v" not in self.accepts):
             code |= FIRST_AGPR  # where only an AGPR can stand, it takes the VGPR's code
         if code == LITERAL_CODE:
             kind = "literal"
@@ -120,11 +125,11 @@ class Coded(Slot):
     def write(self, operand: Operand | None, word: int) -> int:
         if operand is None:
             return 0
-        literal = 0
+        literal = acc = 0
         if isinstance(operand, Register) and operand.file in self.accepts:
             code = code_of(operand)
-            if operand.file == "a" and "v" not in self.accepts:
-                code += FIRST_VGPR - FIRST_AGPR
+            if operand.file == "a" and (self.acc or "v" not in self.accepts):
+                code, acc = code + FIRST_VGPR - FIRST_AGPR, self.acc
             if code % self.scale:
                 raise EncodeError(f"{operand} is misaligned")
         elif isinstance(operand, Constant) and operand.literal and "literal" in self.accepts:
@@ -136,7 +141,8 @@ class Coded(Slot):
             code = codes[operand.bits]
         else:
             raise EncodeError(_not_allowed(operand))
-        return self.field.put((code ^ self.flip) // self.scale) | layouts.LITERAL.put(literal)
+        stored = self.field.put((code ^ self.flip) // self.scale)
+        return stored | acc | layouts.LITERAL.put(literal)
 
     def has_literal(self, word: int) -> bool:
         return "literal" in self.accepts and self.field.get(word) == LITERAL_CODE
@@ -157,11 +163,11 @@ def vgpr(
     *,
     dwords: Callable[[int], int] | None = None,
     shows_off: bool = False,
+    acc: int = 0,
 ) -> Slot:
-    """Make a slot whose field holds a VGPR's number."""
-    return Coded(
-        role, field, type, use, accepts=VGPR, flip=FIRST_VGPR, dwords=dwords, shows_off=shows_off
-    )
+    """Make a slot whose field holds a VGPR's number, or with the bit `acc` an AGPR's."""
+    slot = partial(Coded, accepts=VGPR | AGPR if acc else VGPR, flip=FIRST_VGPR, acc=acc)
+    return slot(role, field, type, use, dwords=dwords, shows_off=shows_off)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -268,6 +274,30 @@ class SmemOffset(Coded):
         if word & self._immediate.mask:
             return stored | self._imm | self._soe
         return self._immediate.put(self.field.get(stored))
+
+
+class SmemOffsetOrImmediate(SmemOffset):
+    """GFX8's, which has no SOE, so that a register and an immediate exclude each other."""
+
+    @property
+    def mask(self) -> int:
+        return self.field.mask | self._imm
+
+
+class ScratchAddress(Coded):
+    """The VGPR of a scratch address from CDNA3 on, which counts only if the bit SVE is set."""
+
+    _enable = layouts.SCRATCH["sve"].mask
+
+    @property
+    def mask(self) -> int:
+        return self.field.mask | self._enable
+
+    def read(self, word: int) -> Operand | None:
+        return super().read(word) if word & self._enable else None
+
+    def write(self, operand: Operand | None, word: int) -> int:
+        return 0 if operand is None else super().write(operand, word) | self._enable
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """Numbers that LLVM prints symbolically: counters, messages, lane patterns and formats."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from gcnsim.isa.layouts import Field, bits
@@ -8,13 +9,20 @@ SELECT_DWORD = 6  # of SDWA's dst_sel and src_sel
 UNUSED_SEXT, UNUSED_PRESERVE = 1, 2  # of its dst_unused
 
 # fmt: off
-_HARDWARE_REGISTERS = {
+GFX8_HARDWARE_REGISTERS = {
     1: "MODE", 2: "STATUS", 3: "TRAPSTS", 4: "HW_ID", 5: "GPR_ALLOC", 6: "LDS_ALLOC", 7: "IB_STS",
+}
+GFX9_HARDWARE_REGISTERS = GFX8_HARDWARE_REGISTERS | {
     15: "SH_MEM_BASES", 16: "TBA_LO", 17: "TBA_HI", 18: "TMA_LO", 19: "TMA_HI",
 }
-_PLAIN_MESSAGES = {
-    1: "INTERRUPT", 4: "SAVEWAVE", 5: "STALL_WAVE_GEN", 6: "HALT_WAVES", 7: "ORDERED_PS_DONE",
-    8: "EARLY_PRIM_DEALLOC", 9: "GS_ALLOC_REQ", 10: "GET_DOORBELL",
+CDNA3_HARDWARE_REGISTERS = GFX9_HARDWARE_REGISTERS | {
+    20: "XCC_ID", 21: "SQ_PERF_SNAPSHOT_DATA", 22: "SQ_PERF_SNAPSHOT_DATA1",
+    23: "SQ_PERF_SNAPSHOT_PC_LO", 24: "SQ_PERF_SNAPSHOT_PC_HI",
+}
+GFX8_MESSAGES = {1: "INTERRUPT", 4: "SAVEWAVE"}
+GFX9_MESSAGES = GFX8_MESSAGES | {
+    5: "STALL_WAVE_GEN", 6: "HALT_WAVES", 7: "ORDERED_PS_DONE", 8: "EARLY_PRIM_DEALLOC",
+    9: "GS_ALLOC_REQ", 10: "GET_DOORBELL",
 }
 _DATA_FORMATS = (
     "INVALID", "8", "16", "8_8", "32", "16_16", "10_11_11", "11_11_10", "10_10_10_2",
@@ -52,8 +60,19 @@ class WaitCounters(NamedTuple):
         return self.counts(0xFFFF)
 
 
-GFX9_WAIT_COUNTERS = WaitCounters(bits(0, 3) + bits(14, 15), bits(4, 6), bits(8, 11))
-_COUNTERS = GFX9_WAIT_COUNTERS._asdict()
+GFX8_WAIT_COUNTERS = WaitCounters(bits(0, 3), bits(4, 6), bits(8, 11))
+GFX9_WAIT_COUNTERS = GFX8_WAIT_COUNTERS._replace(vmcnt=bits(0, 3) + bits(14, 15))
+
+
+class Dialect(NamedTuple):
+    """What the operands of all a processor's opcodes mean, where processors differ."""
+
+    wait_counters: WaitCounters
+    hardware_registers: Mapping[int, str]
+    messages: Mapping[int, str]  # those that have no operation
+    missing_files: frozenset[str]  # the registers and sources that no operand can name
+    even_tuples: bool  # whether a tuple of vector registers must start at an even number
+    constant_accumulators: bool  # whether the matrix unit reads an inline constant as C rightly
 
 
 class HardwareRegister(NamedTuple):
@@ -69,31 +88,33 @@ class HardwareRegister(NamedTuple):
 
     @property
     def name(self) -> str:
-        return _HARDWARE_REGISTERS.get(self.number, "")
+        return CDNA3_HARDWARE_REGISTERS.get(self.number, "")
 
     @property
     def is_whole(self) -> bool:
         return (self.offset, self.size) == (0, 32)
 
 
-def hwreg(simm16: int) -> str:
+def hwreg(simm16: int, dialect: Dialect) -> str:
     register = HardwareRegister.unpack(simm16)
-    name = f"HW_REG_{register.name}" if register.name else register.number
+    is_named = register.number in dialect.hardware_registers
+    name = f"HW_REG_{register.name}" if is_named else register.number
     if register.is_whole:
         return f"hwreg({name})"
     return f"hwreg({name}, {register.offset}, {register.size})"
 
 
-def waitcnt(simm16: int) -> str:
+def waitcnt(simm16: int, dialect: Dialect) -> str:
     """A counter at its maximum is not waited for, and is left out unless all are."""
-    waited = [name for name, field in _COUNTERS.items() if simm16 & field.mask != field.mask]
-    return " ".join(f"{name}({_COUNTERS[name].get(simm16)})" for name in waited or _COUNTERS)
+    counters = dialect.wait_counters._asdict()
+    waited = [name for name, field in counters.items() if simm16 & field.mask != field.mask]
+    return " ".join(f"{name}({counters[name].get(simm16)})" for name in waited or counters)
 
 
-def sendmsg(simm16: int) -> str:
+def sendmsg(simm16: int, dialect: Dialect) -> str:
     message, operation, stream = simm16 & 15, simm16 >> 4 & 7, simm16 >> 8 & 3
-    if message in _PLAIN_MESSAGES and operation == stream == 0:
-        return f"sendmsg(MSG_{_PLAIN_MESSAGES[message]})"
+    if message in dialect.messages and operation == stream == 0:
+        return f"sendmsg(MSG_{dialect.messages[message]})"
     if message in _GEOMETRY_MESSAGES and operation in _GEOMETRY_OPERATIONS:
         names = f"MSG_{_GEOMETRY_MESSAGES[message]}, GS_OP_{_GEOMETRY_OPERATIONS[operation]}"
         return f"sendmsg({names}, {stream})"
@@ -122,7 +143,7 @@ def dpp_control(control: int) -> str:
         return f"quad_perm:[{_quad(control)}]"
     if control < 0x130:
         return f"{('row_shl', 'row_shr', 'row_ror')[control >> 4 & 3]}:{control & 15}"
-    return _WHOLE_DPP_CONTROLS[control]
+    return _WHOLE_DPP_CONTROLS.get(control, f"row_newbcast:{control & 15}")
 
 
 def swizzle(offset: int) -> str:

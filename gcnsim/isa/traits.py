@@ -1,6 +1,6 @@
 """What the opcode tables say about an opcode, so that nothing has to read it from the mnemonic."""
 
-from enum import Flag, auto
+from enum import Flag, IntEnum, auto
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -47,6 +47,12 @@ class Trait(Flag):
     PACKED = auto()  # runs `base_op` on each half of its registers
     MIXED = auto()  # runs `base_op` in f32, on sources that may be halves
     TO_HIGH_HALF = auto()  # a mixed opcode whose result goes to the high half
+    DOT = auto()  # a dot product
+    TRANSCENDENTAL = auto()
+    LANE_SWAP = auto()  # exchanges rows of lanes between its two registers
+    RELATIVE_SOURCE = auto()  # M0 is added to its source's number
+    RELATIVE_RESULT = auto()  # M0 is added to its destination's number
+    NEGATED_BY_BLGP = auto()  # an MFMA whose blgp has a sign for each of A, B and C
     AGPR_MOVE = auto()  # copies to or from an AGPR
     GETREG = auto()  # reads a hardware register
     SETREG = auto()  # writes a hardware register
@@ -54,8 +60,9 @@ class Trait(Flag):
     SENDS_M0 = auto()  # as a message or as trace data
     CLOCK = auto()  # reads a clock
     INVALIDATE = auto()  # empties its unit's cache; for CONTROL, the instruction cache
-    WRITE_BACK = auto()  # writes the scalar cache's dirty lines to memory
+    WRITE_BACK = auto()  # writes the dirty lines of the scalar cache, or of L2, to memory
     DISCARD = auto()  # drops the scalar cache's lines at an address
+    L2_ONLY = auto()  # limits INVALIDATE to that cache
     VOLATILE_ONLY = auto()  # limits INVALIDATE or WRITE_BACK to volatile lines
     GRAPHICS = auto()  # needs the graphics pipeline
     TRAP_HANDLER = auto()  # only a trap handler may run it
@@ -67,6 +74,15 @@ class Trait(Flag):
         """Return the traits that a row's words name. Other words are the table's own business."""
         named = cls.__members__.keys() & words.upper().split()
         return cls(sum(cls[name].value for name in named))
+
+
+class Scope(IntEnum):
+    """Who must see an access, or whose writes it must see, by its cache policy."""
+
+    WAVE = 0
+    WORKGROUP = 1
+    DEVICE = 2
+    SYSTEM = 3
 
 
 class MemoryTraits(NamedTuple):
@@ -86,6 +102,9 @@ class MemoryTraits(NamedTuple):
     # counts from M0 by the lane's number, "counter" is one dword at M0 for the whole wave, and
     # "src2" takes its operand from a second address.
     addressing: Literal["plain", "buffer", "scratch", "lane", "counter", "src2"] = "plain"
+    is_bounded_by_m0: bool = False  # as LDS is before GFX9
+    to_lds: bool = False  # a load whose data goes there, with no modifier to say so
+    transposed_bits: int = 0  # the size of the elements that a load transposes across lanes
 
 
 class MatrixShape(NamedTuple):
@@ -94,6 +113,36 @@ class MatrixShape(NamedTuple):
     side: int
     k: int
     blocks: int
-    factor: str  # the type of A and B: "f32", "f16", "bf16" or "i8"
-    accumulator: str  # the type of C and D: "f32" or "i32"
+    factor: str  # the type of A, such as "f32", "bf16", "i8" or "fp8"
+    accumulator: str  # the type of C and D: "f32", "f64" or "i32"
     passes: int  # through the matrix unit
+    second_factor: str = ""  # the type of B, if it is another
+    is_sparse: bool = False  # A holds two of each four values, and src2 says which
+
+    @property
+    def factors(self) -> tuple[str, str]:
+        return self.factor, self.second_factor or self.factor
+
+    def with_formats(self, cbsz: int, blgp: int) -> "MatrixShape":
+        """Return the shape of an MFMA of the type f8f6f4, whose modifiers choose its factors."""
+        a, b = SMALL_FLOATS[cbsz], SMALL_FLOATS[blgp]
+        passes = self.passes if "8" in a + b else self.passes // 2
+        return self._replace(factor=a, second_factor=b, passes=passes)
+
+
+SMALL_FLOATS = "fp8", "bf8", "fp6", "bf6", "fp4"
+
+
+def bits_in(format: str) -> int:
+    """Return the size of a number format such as "xf32" or "fp8_fnuz"."""
+    return int("".join(filter(str.isdigit, format)))
+
+
+class Conversion(NamedTuple):
+    """What an opcode that converts to or from a small float format does."""
+
+    source: str  # the format, such as "f32", "bf16", "fp4" or "fp8_fnuz"
+    result: str
+    count: int  # type: ignore[assignment]  # of values in a lane
+    is_stochastic: bool  # a source after the values has the random bits
+    is_scaled: bool  # the last source's exponent is a scale

@@ -6,7 +6,8 @@ from functools import lru_cache
 
 from gcnsim.isa import M0, MODE, Instruction, Register, Unit
 from gcnsim.rules.grants import specials_used
-from gcnsim.rules.hazards import Hazard, bounds_of, marks_of, needs_of, reach_of
+from gcnsim.rules.hazard_tables import Hazard
+from gcnsim.rules.hazards import bounds_of, marks_of, needs_of, reach_of
 from gcnsim.rules.registers import INDEXED_AS, VSKIP, WaveRegisters
 from gcnsim.rules.vccz import leaves_vccz_stale, reads_vccz
 from gcnsim.rules.waits import Queue, counts_of, loads_into_lds, use_of
@@ -31,7 +32,8 @@ class Facts:
     leaves_vccz_stale: bool | None
     specials: tuple[str, ...]  # that it reserves
     sgprs: int  # one more than the highest number that it names
-    vgprs: int  # the same for VGPRs and AGPRs
+    vgprs: int  # the same for VGPRs
+    agprs: int
     sets_mode: bool
     is_illegal: bool
     is_barrier: bool
@@ -73,7 +75,7 @@ def facts_of(instruction: Instruction, grant: WaveRegisters, doubt: int = 0) -> 
             ends[each.file] = max(ends[each.file], each.index + each.count)
     return Facts(
         *use_of(instruction, grant, displaced),
-        counts=counts_of(instruction, grant) if instruction.semantic == "s_waitcnt" else None,
+        counts=counts_of(instruction) if instruction.semantic == "s_waitcnt" else None,
         marks=_folded(marks),
         reach=max((reach_of(cause, family) for cause, _ in marks), default=0),
         needs=_folded(needs),
@@ -81,7 +83,8 @@ def facts_of(instruction: Instruction, grant: WaveRegisters, doubt: int = 0) -> 
         leaves_vccz_stale=leaves_vccz_stale(instruction),
         specials=tuple(specials_used(instruction, grant.processor)),
         sgprs=ends["s"],
-        vgprs=max(ends["v"], ends["a"]),
+        vgprs=ends["v"],
+        agprs=ends["a"],
         sets_mode=MODE in instruction.writes,
         is_illegal=instruction.violation is not None,
         is_barrier=instruction.semantic == "s_barrier",
@@ -102,6 +105,10 @@ def _kind_of_lds_access(instruction: Instruction) -> str | None:
 def _displaced(instruction: Instruction, doubt: int) -> frozenset[Register]:
     if doubt & VSKIP:
         return instruction.reads | instruction.writes
+    if instruction.indexed and instruction.unit is Unit.VALU:
+        return frozenset(
+            each for each in instruction.reads | instruction.writes if each.file == "v"
+        )
     if instruction.indexed:
         is_read = instruction.semantic.startswith("s_movrels")
         return instruction.reads - {M0} if is_read else instruction.writes

@@ -30,7 +30,7 @@ from gcnsim.lint.watches import watches_in
 from gcnsim.rules.explanations import Explanation
 from gcnsim.rules.grants import explain_grant, reserved_by_hardware, suspects
 from gcnsim.rules.metadata import explain_metadata
-from gcnsim.rules.registers import WaveRegisters
+from gcnsim.rules.registers import WaveRegisters, counts_in
 
 Key = tuple[int, int, str, int | None, str]  # a finding's object, pc, kind, related pc and summary
 
@@ -107,11 +107,11 @@ class _Linter:
             else:
                 self._check_kernel(name)
         for address in batch.functions:
-            self._check_code(self._base + address, whole_file(self._grant(0, 0)), None)
+            self._check_code(self._base + address, whole_file(self._grant(0, 0, 0)), None)
         return self._harvest
 
-    def _grant(self, sgprs: int, vgprs: int) -> WaveRegisters:
-        return WaveRegisters(self._processor, self._target.sramecc is not False, sgprs, vgprs)
+    def _grant(self, *counts: int) -> WaveRegisters:
+        return WaveRegisters(self._processor, self._target.sramecc is not False, *counts)
 
     def _check_kernel(self, name: str) -> None:
         kernel = self._code.kernels[name]
@@ -120,7 +120,7 @@ class _Linter:
             self._report(entry, Explanation("code-object", f"{short_name(name)}: {defect}"))
         for explanation in explain_metadata(kernel, DEFAULT_STACK):
             self._report(entry, explanation)
-        self._check_code(entry, self._grant(descriptor.sgpr_grant, descriptor.vgpr_grant), kernel)
+        self._check_code(entry, self._grant(*counts_in(descriptor)), kernel)
 
     def _check_code(self, entry: int, grant: WaveRegisters, info: KernelInfo | None) -> None:
         kernel = info.name if info else None
@@ -135,7 +135,7 @@ class _Linter:
                 self._report(pc, explanation, kernel)
             else:
                 self._note("unproved", pc)
-        alone = [*_illegal_operands(routes), *(self._grants(routes) if kernel else ())]
+        alone = [*_illegal_operands(routes), *(self._grants(routes, info) if info else ())]
         proved = [(pc, explanation if approaches.before(pc) else None) for pc, explanation in alone]
         footprints = Footprints(routes, approaches, size) if (size := _workgroup(info)) else None
         watches = watches_in(routes, self._target.xnack, footprints)
@@ -147,12 +147,15 @@ class _Linter:
         for reason, pc in _gaps(routes):
             self._note(reason, pc)
 
-    def _grants(self, routes: Routes) -> Iterator[tuple[int, Explanation]]:
-        grant, users = routes.grant, reserved_by_hardware(self._target.xnack)
+    def _grants(self, routes: Routes, kernel: KernelInfo) -> Iterator[tuple[int, Explanation]]:
+        grant = routes.grant
+        users = reserved_by_hardware(self._target.xnack, kernel.descriptor.starts_with_flat_scratch)
         reserved = {*users, *(special for each in routes.kinds for special in each.specials)}
         sgprs = min(map(grant.number_of, reserved), default=grant.sgpr_count)
         beyond = {
-            each for each in routes.kinds if each.sgprs > sgprs or each.vgprs > grant.vgpr_count
+            each
+            for each in routes.kinds
+            if each.sgprs > sgprs or each.vgprs > grant.vgpr_count or each.agprs > grant.agpr_count
         }
         code = sorted(routes.facts.items()) if beyond else []
         for pc, facts in code:

@@ -50,7 +50,7 @@ def kernel_defects(kernel: KernelInfo, processor: Processor) -> Iterator[str]:
     ):
         if size > limit:
             yield f"it needs {size:,} bytes of {what}, and the limit is {limit:,}"
-    enabled = sum(USER_SGPRS[name] for name in descriptor.user_sgprs)
+    enabled = sum(USER_SGPRS[name] for name in descriptor.user_sgprs) + len(descriptor.preloaded)
     if enabled > (counted := descriptor.user_sgpr_count):
         yield f"its descriptor enables {enabled} user SGPRs, and counts {counted}"
     declared = kernel.metadata.get(".kernarg_segment_size")

@@ -21,7 +21,7 @@ _SUMS = ("s_add_u32", "s_add_i32", "s_addk_i32", "s_sub_u32", "s_sub_i32")
 def whole_file(grant: WaveRegisters) -> WaveRegisters:
     """Return the largest grant, in which no numbered SGPR is also a special register."""
     most = grant.processor.registers.highest_sgpr_top
-    return replace(grant, sgpr_count=most, vgpr_count=MOST_VGPRS)
+    return replace(grant, sgpr_count=most, vgpr_count=MOST_VGPRS, agpr_count=MOST_VGPRS)
 
 
 class Routes:

@@ -14,7 +14,8 @@ from gcnsim.lint.feasibility.footprints import Footprints
 from gcnsim.lint.routes import Routes
 from gcnsim.rules import clauses
 from gcnsim.rules.explanations import Explanation, Mention
-from gcnsim.rules.hazards import Hazard, Mark, Need, Rule, bounds_of, marks_of, needs_of
+from gcnsim.rules.hazard_tables import Hazard, Rule
+from gcnsim.rules.hazards import Mark, Need, bounds_of, marks_of, needs_of
 from gcnsim.rules.lds import explain_lds_race
 from gcnsim.rules.registers import VSKIP
 from gcnsim.rules.shortfalls import (
@@ -22,6 +23,7 @@ from gcnsim.rules.shortfalls import (
     Shortfall,
     explain_hazard,
     passes_of,
+    required_between,
     stalls,
     wait_states_of_nop,
 )
@@ -86,6 +88,7 @@ class LoadWatch(EffectWatch):
     def __init__(self, routes: Routes, fixes: Fixes, origin: int) -> None:
         super().__init__(routes, fixes, origin)
         self._facts, self._waits, self._load = routes.facts, fixes.waits, routes.facts[origin]
+        self._vm_limit, _ = routes.grant.processor.wait_counters.limits
         self.start = FIRST_COUNTS[self._load.queue]
 
     def visit(self, state: tuple[int, int], pc: int) -> tuple[Hashable, Suspect | None]:
@@ -96,7 +99,7 @@ class LoadWatch(EffectWatch):
                 return None, None
         if load.writes & facts.reads or load.writes & facts.writes:
             suspect = self._suspect(state, pc)
-        state = after_access(state, load.queue, facts.queue)
+        state = after_access(state, load.queue, facts.queue, self._vm_limit)
         return None if state == NO_WAIT else state, suspect
 
     def _suspect(self, state: tuple[int, int], pc: int) -> Suspect | None:
@@ -173,13 +176,10 @@ class MarkWatch(EffectWatch):
         later = rule.cause | Hazard.SALU_WRITE if rule.unless_rewritten else rule.cause
         if any(self._mark_at(each, need, later) for each in state if each != _IDLE):
             return None  # only the latest mark counts
-        is_same = mark.register == need.register and passes_of(first) == passes_of(second)
         between = [routes.instructions.get(each) for each in reversed(state)]
         passes = [passes_of(each) if each else 0 for each in (*between, first)]
-        missing = rule.after(passes[-1]) - distance
-        if (rule.unless_forwarded and is_same) or missing <= stalls(
-            passes, distance, passes_of(second)
-        ):
+        missing = required_between(first, mark, second, need, rule) - distance
+        if missing <= stalls(passes, distance, passes_of(second)):
             return None
         nops = [_operand_of_nop(each) if each else None for each in between]
         nop = nops[0] + 1 if nops and nops[0] is not None and nops[0] < LONGEST_NOP else 0

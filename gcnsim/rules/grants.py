@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from gcnsim.isa import Instruction, Register, Unit
 from gcnsim.isa.processors import Processor
+from gcnsim.isa.processors.description import Agprs
 from gcnsim.isa.registers import MOST_VGPRS, NUMBERED_SGPRS
 from gcnsim.rules.explanations import Explanation, Mention, Site
 from gcnsim.rules.registers import WaveRegisters
@@ -14,8 +15,9 @@ _FILE_NAMES = {"s": "SGPRs", "v": "VGPRs", "a": "AGPRs"}
 Users = Mapping[str, Site | None]
 
 
-def reserved_by_hardware(xnack: bool | None) -> dict[str, Site | None]:
-    return {"xnack_mask": None} if xnack else {}
+def reserved_by_hardware(xnack: bool | None, sets_flat_scratch: bool) -> dict[str, Site | None]:
+    reserved = {"xnack_mask": xnack, "flat_scratch": sets_flat_scratch}
+    return {special: None for special, is_reserved in reserved.items() if is_reserved}
 
 
 def specials_used(instruction: Instruction, processor: Processor) -> list[str]:
@@ -32,7 +34,7 @@ def suspects(instruction: Instruction, grant: WaveRegisters) -> Iterator[Registe
     lowest_special = min(map(grant.number_of, grant.processor.registers.below_top))
     for operand in dict.fromkeys(instruction.operands.values()):
         if isinstance(operand, Register) and operand.file in _FILE_NAMES:
-            limit = lowest_special if operand.file == "s" else grant.vgpr_count
+            limit = lowest_special if operand.file == "s" else grant.size_of(operand.file)
             if operand.index + operand.count > limit:
                 yield operand
 
@@ -52,10 +54,10 @@ def explain_grant(
         action += f" ({register} indexed by {moved_by})"
     if grant.grants(used):
         return _on_special(action, used, grant, users) if used.file == "s" else None
-    outcome = "the write vanishes" if is_write else f"it gets {Register(used.file)} instead"
+    outcome = "the write vanishes" if is_write else f"it gets {grant.first_of(used.file)} instead"
     size = f"{grant.size_of(used.file)} {_FILE_NAMES[used.file]}"
     summary = f"{action}, beyond the grant of {size}; {outcome}"
-    return Explanation("register-grant", summary, fix=_larger_grant(used))
+    return Explanation("register-grant", summary, fix=_larger_grant(used, grant))
 
 
 def _on_special(
@@ -76,13 +78,17 @@ def _on_special(
     summary = f"{action}, which overlaps {names} in a grant of {grant.sgpr_count} SGPRs"
     if owner not in victims:
         summary += f"; {owner.upper()} reserves it"
-    fixes = f"stay below s{numbers[deepest]}", _larger_grant(used)
+    fixes = f"stay below s{numbers[deepest]}", _larger_grant(used, grant)
     mentions = [Mention("used", user)] if (user := users[owner]) else []
     return Explanation("register-grant", summary, mentions, ", or ".join(filter(None, fixes)))
 
 
-def _larger_grant(used: Register) -> str | None:
+def _larger_grant(used: Register, grant: WaveRegisters) -> str | None:
     is_scalar, end = used.file == "s", used.index + used.count
     if end > (NUMBERED_SGPRS if is_scalar else MOST_VGPRS):
         return None
+    if grant.processor.registers.agprs is Agprs.AFTER_VGPRS and not is_scalar:
+        if used.file == "v":
+            return f"ask for more: .amdhsa_accum_offset {end + -end % 4}, and raise next_free_vgpr"
+        end += grant.vgpr_count
     return f"ask for more: .amdhsa_next_free_{'sgpr' if is_scalar else 'vgpr'} {end}"

@@ -1,4 +1,4 @@
-"""The wait states that software must insert between instructions, for each family of processors.
+"""Says which rules for wait states apply to an instruction.
 
 An instruction leaves *marks* on registers, each for a cause. It also has *needs*: the registers
 that it uses in some role. A family's table says, for each role, how many wait states must have
@@ -6,81 +6,20 @@ passed since the latest mark of each cause.
 """
 
 from collections.abc import Iterator
-from enum import IntFlag, auto
 from functools import cache
 from typing import NamedTuple
 
 from gcnsim.isa import EXEC, FLAT_SCRATCH, M0, VCC, Instruction, Operand, Register, Trait, Unit
-from gcnsim.isa.symbols import HardwareRegister
+from gcnsim.isa.symbols import SELECT_DWORD, HardwareRegister
+from gcnsim.isa.traits import bits_in
+from gcnsim.rules.hazard_tables import RULES, Hazard, Rule
 from gcnsim.rules.registers import INDEXED_AS, VSKIP, WaveRegisters
 
 _MODE = Register("hwreg", 1)
 _TESTED_FOR_ZERO = {"vccz": VCC, "execz": EXEC}
+_WRITES_BY_FACTOR = {"f32": Hazard.SGEMM_WRITE, "f64": Hazard.DGEMM_WRITE}
 _FILES = ("s", "v", "a", "vcc", "exec", "m0", "flat_scratch", "xnack_mask", "ttmp", "hwreg")
 _FILE_STARTS = {file: 256 * n for n, file in enumerate(_FILES)}
-
-
-class Hazard(IntFlag):
-    """The cause of a mark: what an instruction did to a register."""
-
-    VGPR_WRITE = auto()  # by the VALU
-    SGPR_WRITE = auto()  # by the VALU, of VCC and EXEC too
-    SALU_WRITE = auto()
-    SETREG = auto()
-    SETREG_VSKIP = auto()
-    SETVSKIP = auto()
-    WIDE_STORE = auto()  # it still reads its data in the next cycle
-    MFMA_WRITE = auto()
-    MFMA_READ_C = auto()
-    AGPR_WRITE = auto()
-
-
-class Rule(NamedTuple):
-    """The wait states that must follow a cause."""
-
-    cause: Hazard
-    wait_states: int | dict[int, int]  # a dict is by the passes of the MFMA that left the mark
-    unless_forwarded: bool = False  # as the very same registers are, between MFMAs of one shape
-    unless_rewritten: bool = False  # by the scalar unit, which waits for the VALU's write
-
-    def after(self, passes: int) -> int:
-        """Return the wait states after an instruction of so many passes."""
-        states = self.wait_states
-        return states if isinstance(states, int) else states.get(passes, 0)
-
-    @property
-    def reach(self) -> int:
-        """The most wait states that it asks for."""
-        states = self.wait_states
-        return states if isinstance(states, int) else max(states.values())
-
-
-# The rules of each family that `Processor.hazard_rules` names, by role.
-RULES = {
-    "gfx9": {  # from the CDNA1 manual, 4.5 and 7.2
-        "early M0": [Rule(Hazard.SALU_WRITE, 1)],
-        "setreg": [Rule(Hazard.SETREG, 2)],
-        "getreg": [Rule(Hazard.SETREG | Hazard.SETVSKIP, 2)],
-        "VSKIP": [Rule(Hazard.SETREG_VSKIP, 2)],
-        "VALU result": [Rule(Hazard.WIDE_STORE, 1)],
-        "zero test": [Rule(Hazard.SGPR_WRITE, 5)],
-        "VCC's other name": [Rule(Hazard.SGPR_WRITE, 1)],
-        "lane select": [Rule(Hazard.SGPR_WRITE, 4)],
-        "implicit VCC": [Rule(Hazard.SGPR_WRITE, 4)],
-        "DPP EXEC": [Rule(Hazard.SGPR_WRITE, 5)],
-        "DPP source": [Rule(Hazard.VGPR_WRITE, 2)],
-        "memory SGPR": [Rule(Hazard.SGPR_WRITE, 5)],
-        "matrix EXEC": [Rule(Hazard.SGPR_WRITE, 4, unless_rewritten=True)],
-        "matrix VGPR": [Rule(Hazard.VGPR_WRITE, 2)],
-        "AGPR factor": [Rule(Hazard.MFMA_WRITE, 4), Rule(Hazard.AGPR_WRITE, 3)],
-        "MFMA C": [Rule(Hazard.MFMA_WRITE, 2, unless_forwarded=True), Rule(Hazard.AGPR_WRITE, 1)],
-        "AGPR read": [Rule(Hazard.MFMA_WRITE, {2: 4, 8: 10, 16: 18}), Rule(Hazard.AGPR_WRITE, 3)],
-        "AGPR write": [
-            Rule(Hazard.MFMA_WRITE, {2: 1, 8: 7, 16: 15}),
-            Rule(Hazard.MFMA_READ_C, {2: 0, 8: 5, 16: 13}),
-        ],
-    },
-}
 
 
 class Mark(NamedTuple):
@@ -110,13 +49,15 @@ def bounds_of(register: Register) -> tuple[int, int]:
 
 def marks_of(instruction: Instruction) -> Iterator[Mark]:
     name, operands, access = instruction.semantic, instruction.operands, instruction.access
-    if instruction.matrix:
-        yield from (Mark(Hazard.MFMA_WRITE, each) for each in _registers(operands["vdst"]))
-        yield from (Mark(Hazard.MFMA_READ_C, each) for each in _registers(operands["src2"]))
-    elif name == "v_accvgpr_write_b32":
-        yield from (Mark(Hazard.AGPR_WRITE, each) for each in _registers(operands["vdst"]))
+    if shape := instruction.matrix:
+        cause = _WRITES_BY_FACTOR.get(shape.factor, Hazard.XDL_WRITE)
+        yield from (Mark(cause, each) for each in _registers(operands["vdst"]))
+        read = Hazard.SGEMM_READ_C if cause is Hazard.SGEMM_WRITE else Hazard.XDL_READ_C
+        addends = _registers(operands["src2"]) if shape.factor != "f64" else []
+        yield from (Mark(read, each) for each in addends if not shape.is_sparse)
     elif instruction.unit is Unit.VALU:
-        yield from (Mark(Hazard.VGPR_WRITE, *each) for each in _vector_results(instruction))
+        for result, position in _vector_results(instruction):
+            yield Mark(_causes_of_write(instruction, result), result, position)
         yield from (Mark(Hazard.SGPR_WRITE, each) for each in _registers(operands.get("sdst")))
         if Trait.CMPX in instruction.traits:
             yield Mark(Hazard.SGPR_WRITE, EXEC)
@@ -137,10 +78,38 @@ def marks_of(instruction: Instruction) -> Iterator[Mark]:
         yield from (Mark(Hazard.WIDE_STORE, each) for each in data if each.count > 2)
 
 
+def _causes_of_write(instruction: Instruction, result: Register) -> Hazard:
+    traits, modifiers = instruction.traits, instruction.modifiers
+    causes = Hazard.AGPR_WRITE if result.file == "a" else Hazard.VGPR_WRITE
+    if Trait.DOT in traits:
+        causes |= Hazard.DOT_WRITE
+    if Trait.TRANSCENDENTAL in traits and instruction.semantic != "v_trig_preop_f64":
+        causes |= Hazard.TRANS_WRITE
+    is_shifted = modifiers.get("dst_sel", SELECT_DWORD) != SELECT_DWORD
+    if instruction.encoding == "VOP3":  # op_sel[3] chooses the result's half, and [2] its byte
+        conversion = instruction.form.conversion
+        is_a_byte = conversion and bits_in(conversion.result) * conversion.count == 8
+        is_shifted = bool(modifiers.get("op_sel", 0) & (0b1100 if is_a_byte else 0b1000))
+    return causes | Hazard.SHIFTED_WRITE if is_shifted else causes
+
+
+def kind_of(instruction: Instruction) -> int:
+    """Return a number that two instructions share if one's result is forwarded to the other.
+
+    It is an MFMA's passes, and a number of its own for each dot product.
+    """
+    if shape := instruction.matrix:
+        return shape.passes
+    form = instruction.form
+    is_dot = Trait.DOT in form.traits
+    return -1 - (form.opcode % 256 + 256 * (form.layout.name == "VOP3P")) if is_dot else 0
+
+
 def needs_of(instruction: Instruction, grant: WaveRegisters) -> list[tuple[Need, Rule]]:
     """Pair each of an instruction's needs with each rule that its processor has for it."""
     rules = RULES[grant.processor.hazard_rules]
-    return [(need, rule) for need in _needs(instruction, grant) for rule in rules[need.role]]
+    needs = _needs(instruction, grant)
+    return [(need, rule) for need in needs for rule in rules.get(need.role, ())]
 
 
 @cache
@@ -152,8 +121,10 @@ def reach_of(cause: Hazard, family: str) -> int:
 
 def _needs(instruction: Instruction, grant: WaveRegisters) -> Iterator[Need]:
     unit, traits = instruction.unit, instruction.traits
-    if Trait.SENDS_M0 in traits or instruction.indexed or _addresses_lds_early(instruction):
+    if Trait.SENDS_M0 in traits or _addresses_lds_early(instruction):
         yield Need("early M0", M0)
+    elif instruction.indexed:
+        yield Need("relative M0", M0)
     if unit in Unit.SCALAR:
         if Trait.SETREG in traits:
             yield Need("setreg", _hardware_register(instruction)[1], "writes {}")
@@ -161,14 +132,16 @@ def _needs(instruction: Instruction, grant: WaveRegisters) -> Iterator[Need]:
             yield Need("getreg", _hardware_register(instruction)[1])
         return
     yield Need("VSKIP", _MODE, "obeys VSKIP")
-    if unit is Unit.MATRIX or Trait.AGPR_MOVE in traits:
+    if unit is Unit.MATRIX:
         yield from _matrix_needs(instruction)
+    elif Trait.AGPR_MOVE in traits:
+        yield from _agpr_move_needs(instruction)
     if unit in Unit.VECTOR:
         yield from _valu_needs(instruction, grant)
-    elif unit in (Unit.VMEM, Unit.FLAT):
-        implicit = [FLAT_SCRATCH] if FLAT_SCRATCH.dwords()[0] in instruction.reads else []
-        sources = _registers(*instruction.sources, *implicit)
-        yield from (Need("memory SGPR", source) for source in sources if source.file != "v")
+    if unit is Unit.VALU:
+        yield from _forwarding_needs(instruction)
+    elif unit in Unit.MEMORY:
+        yield from _memory_needs(instruction)
 
 
 def _addresses_lds_early(instruction: Instruction) -> bool:
@@ -176,7 +149,7 @@ def _addresses_lds_early(instruction: Instruction) -> bool:
         return False
     # The manual's list leaves out a buffer load into LDS, and Tensile does not pad that.
     is_exempt = access.space == "buffer" and access.kind == "load"
-    return access.addressing == "lane" or bool(instruction.modifiers.get("lds") and not is_exempt)
+    return access.addressing == "lane" or (instruction.moves_through_lds and not is_exempt)
 
 
 def _valu_needs(instruction: Instruction, grant: WaveRegisters) -> Iterator[Need]:
@@ -198,36 +171,76 @@ def _valu_needs(instruction: Instruction, grant: WaveRegisters) -> Iterator[Need
         yield Need("implicit VCC", VCC)
     if "dpp_ctrl" in instruction.modifiers:
         yield Need("DPP EXEC", EXEC, "with DPP reads {}")
-        for source, position in _vgprs(instruction, "src0"):  # the one that crosses lanes
+        for source, position in _vectors(instruction, "src0"):  # the one that crosses lanes
             yield Need("DPP source", source, "with DPP reads {}", position)
 
 
+def _forwarding_needs(instruction: Instruction) -> Iterator[Need]:
+    """Yield the needs that arose as the vector ALU came to share more with the matrix unit."""
+    traits, operands = instruction.traits, instruction.operands
+    addend = "src2" if "src2" in operands else "vdst"
+    for role in ("src0", "src1", "src2", "vdst"):
+        for register, position in _vectors(instruction, role):
+            is_read = register.dwords()[0] in instruction.reads
+            if role == "vdst":
+                yield Need("VALU write", register, "writes {}", position)
+            if role != "vdst" or (Trait.DOT in traits and is_read):
+                is_addend = Trait.DOT in traits and role == addend
+                yield Need("dot addend" if is_addend else "VALU read", register, position=position)
+            if role != "vdst" and Trait.TRANSCENDENTAL not in traits:
+                yield Need("other unit's read", register, position=position)
+            if Trait.LANE_READ in traits or Trait.LANE_SWAP in traits:
+                name = "lane read" if Trait.LANE_READ in traits else "lane swap"
+                yield Need(name, register, position=position)
+        is_mask = role == "src2" and Trait.MASK_IN in traits
+        for register in _registers(None if is_mask else operands.get(role)):
+            if register.file not in ("v", "a"):
+                yield Need("VALU constant", register)
+    if traits & (Trait.LANE_READ | Trait.LANE_WRITE | Trait.LANE_SWAP):
+        yield Need("lane EXEC", EXEC)
+
+
+def _memory_needs(instruction: Instruction) -> Iterator[Need]:
+    implicit = [FLAT_SCRATCH] if FLAT_SCRATCH.dwords()[0] in instruction.reads else []
+    for source in _registers(*instruction.sources, *implicit):
+        if source.file in ("v", "a"):
+            yield Need("memory read", source)
+        elif instruction.unit in (Unit.VMEM, Unit.FLAT):
+            yield Need("memory SGPR", source)
+
+
 def _matrix_needs(instruction: Instruction) -> Iterator[Need]:
-    operands = instruction.operands
-    if instruction.semantic == "v_accvgpr_read_b32":
-        yield from (Need("AGPR read", each) for each in _registers(operands["src0"]))
-        return
+    shape = instruction.matrix
+    assert shape
     yield Need("matrix EXEC", EXEC)
-    for source, position in _vgprs(instruction, "src0", "src1"):
-        yield Need("matrix VGPR", source, position=position)
-    if instruction.matrix:
-        factors = _registers(operands["src0"], operands["src1"], file="a")
-        yield from (Need("AGPR factor", each) for each in factors)
-        yield from (Need("MFMA C", each) for each in _registers(operands["src2"]))
-    else:
-        yield from (Need("AGPR write", each, "writes {}") for each in _registers(operands["vdst"]))
+    addend = "vdst" if shape.is_sparse else "src2"
+    pipeline = {"f32": "SGEMM", "f64": "DGEMM"}.get(shape.factor, "XDL")
+    for role in (each for each in instruction.operands if each != "vdst" or shape.is_sparse):
+        for register, position in _vectors(instruction, role):
+            yield Need("matrix source", register, position=position)
+            yield Need(f"{pipeline} C" if role == addend else "MFMA factor", register)
 
 
-def _vgprs(instruction: Instruction, *names: str) -> Iterator[tuple[Register, int]]:
-    """Yield the VGPRs among these operands, each with its bit in M0's indexing mode."""
+def _agpr_move_needs(instruction: Instruction) -> Iterator[Need]:
+    source, result = instruction.operands["src0"], instruction.operands["vdst"]
+    yield from (Need("AGPR read", each) for each in _registers(source, file="a"))
+    for each in _registers(result, file="a"):
+        yield from (Need("AGPR write", each, "writes {}"), Need("AGPR write's EXEC", EXEC))
+        for register, position in _vectors(instruction, "src0"):
+            yield Need("AGPR write's source", register, position=position)
+
+
+def _vectors(instruction: Instruction, *names: str) -> Iterator[tuple[Register, int | None]]:
+    """Yield the vector registers among these operands, a VGPR with its bit in M0's indexing mode."""
     for name in names:
-        for register in _registers(instruction.operands.get(name), file="v"):
-            yield register, INDEXED_AS[name]
+        for register in _registers(instruction.operands.get(name)):
+            if register.file in ("v", "a"):
+                yield register, INDEXED_AS.get(name) if register.file == "v" else None
 
 
-def _vector_results(instruction: Instruction) -> Iterator[tuple[Register, int]]:
+def _vector_results(instruction: Instruction) -> Iterator[tuple[Register, int | None]]:
     swapped = ["src0"] if Trait.SWAP in instruction.traits else []
-    return _vgprs(instruction, "vdst", *swapped)
+    return _vectors(instruction, "vdst", *swapped)
 
 
 def _registers(*operands: Operand | None, file: str | None = None) -> list[Register]:

@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 
+from gcnsim.codeobject.descriptor import Descriptor
 from gcnsim.isa import Register, Unit
-from gcnsim.isa.processors import Processor
+from gcnsim.isa.processors import Processor, processor_named
+from gcnsim.isa.processors.description import Agprs
+from gcnsim.isa.registers import MOST_VGPRS
 
 GPR_INDEXING, VSKIP = 1 << 27, 1 << 28
 INDEXED_AS = {"src0": 0, "src1": 1, "src2": 2, "vdst": 3}  # bits of M0's indexing mode
@@ -18,10 +21,17 @@ class WaveRegisters:
     sram_ecc: bool
     sgpr_count: int
     vgpr_count: int
+    agpr_count: int
 
     def size_of(self, file: str) -> int:
         """Return how many registers the grant has of a numbered file."""
-        return self.sgpr_count if file == "s" else self.vgpr_count
+        return (
+            self.sgpr_count if file == "s" else self.agpr_count if file == "a" else self.vgpr_count
+        )
+
+    def first_of(self, file: str) -> Register:
+        """Return what a register of this file reads as if it is out of range."""
+        return Register(file if self.size_of(file) else "v")
 
     def grants(self, register: Register) -> bool:
         return register.index + register.count <= self.size_of(register.file)
@@ -30,3 +40,12 @@ class WaveRegisters:
         """Return the number of the first of the two SGPRs that hold a special register."""
         files = self.processor.registers
         return min(self.sgpr_count, files.highest_sgpr_top) - files.below_top[special]
+
+
+def counts_in(descriptor: Descriptor) -> tuple[int, int, int]:
+    """Return the SGPRs, VGPRs and AGPRs that a descriptor grants."""
+    sgprs, total, split = descriptor.sgpr_grant, descriptor.vgpr_grant, descriptor.accum_offset
+    if split is not None:
+        return sgprs, min(split, total), min(max(total - split, 0), MOST_VGPRS)
+    has_agprs = processor_named(descriptor.target.processor).registers.agprs is Agprs.OWN_FILE
+    return sgprs, total, total if has_agprs else 0

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from gcnsim.isa import Instruction, Register
 from gcnsim.isa.symbols import HardwareRegister
 from gcnsim.rules.explanations import Explanation, Mention, Site
-from gcnsim.rules.hazards import Hazard, Mark, Need, Rule
+from gcnsim.rules.hazard_tables import MFMA_READ_C, Hazard, Rule
+from gcnsim.rules.hazards import Mark, Need, kind_of
 
 LONGEST_NOP = 16  # wait states
 
@@ -32,6 +33,13 @@ def passes_of(instruction: Instruction) -> int:
     return instruction.matrix.passes if instruction.matrix else 0
 
 
+def required_between(
+    first: Instruction, mark: Mark, second: Instruction, need: Need, rule: Rule
+) -> int:
+    is_alike = not rule.only_if_alike or kind_of(first) == kind_of(second)
+    return rule.after(passes_of(first), is_alike and mark.register == need.register)
+
+
 def stalls(passes: Sequence[int], distance: int, own_passes: int) -> int:
     """Return the wait states that MFMAs spent on the matrix unit since the one at `distance`.
 
@@ -51,8 +59,8 @@ def stalls(passes: Sequence[int], distance: int, own_passes: int) -> int:
 
 def explain_hazard(second: Instruction, first: Site, shortfall: Shortfall) -> Explanation:
     need, rule, mark, distance, nop, long_nop, need_moved, mark_moved = shortfall
-    required = rule.after(passes_of(first.instruction))
-    reads = mark.cause & (Hazard.WIDE_STORE | Hazard.MFMA_READ_C)
+    required = required_between(first.instruction, mark, second, need, rule)
+    reads = mark.cause & (Hazard.WIDE_STORE | MFMA_READ_C)
     verb, label = ("read", "read") if reads else ("wrote", "written")
     summary = (
         f"{second.mnemonic} {need.action.format(_name(need.register, need_moved))}"
@@ -60,7 +68,7 @@ def explain_hazard(second: Instruction, first: Site, shortfall: Shortfall) -> Ex
         f" after {first.instruction.mnemonic} {verb} {_name(mark.register, mark_moved)};"
         f" it needs {required}"
     )
-    if rule.unless_forwarded and need.register == mark.register:
+    if rule.only_if_alike and need.register == mark.register and second.matrix:
         summary += ", because the two take different numbers of passes"
     fix = _fix(required - distance, nop)
     if long_nop:

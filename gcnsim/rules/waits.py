@@ -10,15 +10,17 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from gcnsim.isa import Instruction, Register, Unit
-from gcnsim.isa.processors import shared_by_all
+from gcnsim.isa.processors import MOST_LGKMCNT, MOST_VMCNT
 from gcnsim.rules.explanations import Explanation, Mention, Site
 from gcnsim.rules.registers import WaveRegisters
 
-# An access stalls while its counter is full, so each is followed by a wait for these.
-VM_LIMIT, LGKM_LIMIT = shared_by_all(lambda each: each.wait_counters.limits)
+# An access stalls while its counter is full, so a wait for these is no wait. A processor with a
+# narrower vmcnt has a lower limit of its own, and a count that reaches that becomes VM_LIMIT.
+VM_LIMIT, LGKM_LIMIT = MOST_VMCNT, MOST_LGKMCNT
 
 # Whatever a load can write has a slot, and a set of slots is a mask.
-FIRST_SGPR_SLOT, LDS_SLOT = 256, 383
+FIRST_SLOTS = {"v": 0, "a": 256, "s": 512}
+FIRST_SGPR_SLOT, LDS_SLOT = FIRST_SLOTS["s"], 639
 LOW_HALF, HIGH_HALF, BOTH_HALVES = 1, 2, 3
 
 
@@ -55,11 +57,11 @@ def after_wait(counts: Counts, waited: Counts) -> Counts:
     return VM_LIMIT if waited[0] <= vm else vm, LGKM_LIMIT if waited[1] <= lgkm else lgkm
 
 
-def after_access(counts: Counts, load: Queue, access: Queue) -> Counts:
+def after_access(counts: Counts, load: Queue, access: Queue, vm_limit: int) -> Counts:
     """Raise a load's counts for a later access, if that cannot overtake it."""
     vm, lgkm = counts
     if access is Queue.MEMORY:
-        return min(vm + 1, VM_LIMIT), lgkm
+        return vm + 1 if vm + 1 < vm_limit else VM_LIMIT, lgkm
     if access is Queue.LDS and load is not Queue.SCALAR:
         return vm, min(lgkm + 1, LGKM_LIMIT)
     return counts
@@ -78,9 +80,11 @@ def queue_of(instruction: Instruction) -> Queue:
     return _QUEUES.get(instruction.unit, Queue.NONE)
 
 
-def counts_of(waitcnt: Instruction, grant: WaveRegisters) -> tuple[int, int]:
+def counts_of(waitcnt: Instruction) -> tuple[int, int]:
     """Return the vmcnt and lgkmcnt of an s_waitcnt."""
-    return grant.processor.wait_counters.counts(waitcnt.simm16)
+    counters = waitcnt.form.dialect.wait_counters
+    vm, lgkm = counters.counts(waitcnt.simm16)
+    return vm if vm < counters.limits[0] else VM_LIMIT, lgkm
 
 
 def lands_before(vm: int, lgkm: int, queue: int) -> bool:
@@ -93,15 +97,15 @@ def lands_before(vm: int, lgkm: int, queue: int) -> bool:
 def slot_of(register: Register, grant: WaveRegisters) -> int | None:
     """Return a register's slot, or None if no load can write it."""
     file, index = register.file, register.index
-    if file in ("v", "s"):
-        return index + FIRST_SGPR_SLOT * (file == "s") if grant.grants(register) else None
+    if file in FIRST_SLOTS:
+        return FIRST_SLOTS[file] + index if grant.grants(register) else None
     is_special = file in grant.processor.registers.below_top
     return FIRST_SGPR_SLOT + grant.number_of(file) + index if is_special else None
 
 
 def loads_into_lds(instruction: Instruction) -> bool:
     access = instruction.access
-    return bool(access and access.kind == "load" and instruction.modifiers.get("lds"))
+    return bool(access and access.kind == "load" and instruction.moves_through_lds)
 
 
 def use_of(
@@ -151,6 +155,6 @@ def name_of_slot(slot: int, user: Instruction, grant: WaveRegisters) -> str:
     if slot == LDS_SLOT:
         return "LDS"
     if slot < FIRST_SGPR_SLOT:
-        return f"v{slot}"
+        return f"v{slot}" if slot < FIRST_SLOTS["a"] else f"a{slot - FIRST_SLOTS['a']}"
     named = (each for each in sorted(user.reads | user.writes) if slot_of(each, grant) == slot)
     return str(next(named, Register("s", slot - FIRST_SGPR_SLOT)))

@@ -1,6 +1,6 @@
 """Defines what each opcode computes, by family. Importing a family registers its handlers."""
 
-from gcnsim.semantics import control, matrix, wave_registers
+from gcnsim.semantics import control, small_floats, wave_registers
 from gcnsim.semantics.alu import (
     comparison,
     conversion,
@@ -13,6 +13,7 @@ from gcnsim.semantics.alu import (
     transcendental,
 )
 from gcnsim.semantics.handlers import HANDLERS, Handler, Shape
+from gcnsim.semantics.matrix import products
 from gcnsim.semantics.memory import addressing, atomics, bounds, fast_paths, formats, transfer
 
 __all__ = ["HANDLERS", "Handler", "Shape"]

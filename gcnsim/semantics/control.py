@@ -87,6 +87,7 @@ def s_waitcnt() -> None:
 
 @helper(
     *("fence", "buffer_wbinvl1", "buffer_wbinvl1_vol", "s_dcache_inv", "s_dcache_inv_vol"),
+    *("buffer_wbl2", "buffer_invl2", "buffer_inv"),
     *("s_dcache_wb", "s_dcache_wb_vol", "s_dcache_discard", "s_dcache_discard_x2"),
 )
 def fence() -> None:

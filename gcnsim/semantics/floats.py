@@ -138,3 +138,11 @@ def to_half_toward_zero(x: float) -> int:
 @compiled
 def from_bfloat16(bits: int) -> float:
     return from_bits(f32(0), bits << 16)
+
+
+@compiled
+def to_bfloat16(x: float) -> int:
+    """Round an f64 to the nearest bf16, and return its bits."""
+    shifter = copysign(power_of_two(min(max(biased_exponent(x) - 1023, -126), 128) + 45), x)
+    rounded = x if is_nan(x) else copysign(x + shifter - shifter, x)
+    return u16(bits_of(f32(rounded)) >> 16)

@@ -10,7 +10,6 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, get_args, overload
 
-from gcnsim.isa import MatrixShape
 from gcnsim.semantics.types import BY_SUFFIX, FLOATS, Int, Type, bit, f16
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -50,16 +49,16 @@ class Handler:
     results: tuple[Type, ...]
     saturates_itself: bool = False  # it has a last parameter, `clamp`, which is no operand
     saturates: bool = False
-    # A decorator declares the rest by keyword. These four concern floats:
+    # A decorator declares the rest by keyword. These three concern floats:
     _: KW_ONLY
     approximate: bool = False  # hardware's result may be 1 ULP off, and ignores the rounding mode
     always_nearest: bool = False  # it is exact, but ignores the rounding mode too
     keeps_denormals: bool = False  # MODE does not flush its inputs
-    matrix: MatrixShape | None = None
     # The check for undefined data reruns a pure handler to see which bits of its result are
     # undefined. These say what that cannot show.
     bitwise: bool = False  # a result bit depends on few source bits; otherwise whole bytes count
     copies: bool = False  # the result is the source
+    is_mfma: bool = False
     moves: Move | None = None
     defines: int = 0  # so many scalar dwords of a helper's first operand are always defined
     address: AddressParts | None = None

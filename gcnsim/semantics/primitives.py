@@ -111,6 +111,18 @@ def at(_: Any, kind: Any, address: Any) -> Any:
     return pointer(kind, types.int64), code(lambda b, to, _, address: b.inttoptr(address, to))
 
 
+def stack_array(kind: Any, count: int) -> Callable[..., Any]:
+    """Return a function that makes an array, as the C declaration `kind array[count]` does."""
+
+    def emit(builder: Any, to: Any) -> Any:
+        with builder.goto_entry_block():
+            array = builder.alloca(ir.ArrayType(to.pointee, count))
+            array.align = 64
+            return builder.bitcast(array, to)
+
+    return intrinsic(lambda _: (types.CPointer(kind)(), code(emit)))
+
+
 def struct_at(struct: Any) -> Callable[..., Any]:
     """Return a function that views the memory at an address as the record type `struct`."""
     emit = code(lambda b, to, address: b.inttoptr(address, to))

@@ -1,6 +1,6 @@
 """The memory layout of a wave, shared by compiled handlers and the Python that drives them.
 
-A wave is one block: the WAVE struct, then its VGPRs, then as many AGPRs. Each vector register is
+A wave is one block: the WAVE struct, then its VGPRs, then its AGPRs. Each vector register is
 a row of 64 dwords.
 """
 
@@ -22,6 +22,7 @@ WIDEST_ACCESS = 16  # bytes that one lane moves at once
 # Where flat addresses reach LDS and scratch. Each aperture spans 4 GiB.
 SHARED_APERTURE = 1 << 48
 PRIVATE_APERTURE = 2 << 48
+SCRATCH_OFFSET = 1 << 16  # of a launch's scratch, where FLAT_SCRATCH is an offset
 
 # Registers and LDS start with this, not with zero, so that code which relies on either shows it.
 POISON = 0xBAADF00D
@@ -92,6 +93,7 @@ GPR_INDEXING = 1 << 27
 VSKIP = 1 << 28
 BRANCH_STACK_SHIFT = 29
 KEEPS_INPUT_DENORMALS, KEEPS_OUTPUT_DENORMALS = 1, 2  # within each of its two denormal fields
+KEEPS_DENORMALS = KEEPS_INPUT_DENORMALS | KEEPS_OUTPUT_DENORMALS
 # Code is translated once for each setting of these, so that no handler has to test them.
 TRANSLATED_MODE = 0xFF | DX10_CLAMP | IEEE | EXCEPTION_TRAPS | FP16_OVERFLOW | GPR_INDEXING | VSKIP
 
@@ -114,7 +116,11 @@ CONTEXT = np.dtype(
         ("frame_pitch", "i8"),  # host bytes from one lane's scratch to the next
         ("waves_per_group", "i8"),  # in a full workgroup
         ("sgpr_count", "i8"),  # that a wave is granted
-        ("vgpr_count", "i8"),  # likewise; it has as many AGPRs
+        ("vgpr_count", "i8"),  # likewise
+        ("gpr_alloc", "i8"),  # the hardware register that states the grant
+        ("wave_slots", "i8"),  # of a SIMD
+        ("dies", "i8"),
+        ("private_base", "i8"),  # the address from which FLAT_SCRATCH counts, if it is an offset
     ]
 )
 
@@ -161,7 +167,6 @@ _WORKSPACE = [
     ("offsets", "u4", LANES),  # each lane's distance from `origin`, in a NEAR access
     ("lone_record", "u1", LONGEST_RECORD),  # a copy of a record that runs without its chain
     ("bounce", "u1", LANES * WIDEST_ACCESS),  # where each lane's dropped or partial access goes
-    ("unpacked", "f8", 8 * LANES),  # the inputs of a matrix multiplication
     ("temporaries", "u4", TEMPORARY_ROWS * LANES),  # rows that pass values between micro-ops
 ]
 # From here to the end of the block is what a program can see.

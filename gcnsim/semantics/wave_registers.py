@@ -18,10 +18,7 @@ from gcnsim.semantics.state import (
 )
 from gcnsim.semantics.types import Flow, Immediate, Row, i64, u32, u64
 
-_SGPR_GRANULE = shared_by_all(lambda each: each.family.sgpr_granule)
-_VGPR_GRANULE = shared_by_all(lambda each: each.family.vgpr_granule)
 _HIGHEST_SGPR_TOP = shared_by_all(lambda each: each.registers.highest_sgpr_top)
-_WAVE_SLOTS = shared_by_all(lambda each: each.compute_unit.wave_slots)
 
 # Whatever writes MODE goes on through a jump, to code translated for the new mode.
 
@@ -66,14 +63,15 @@ class HardwareRegisterId(IntEnum):
     LDS_ALLOC = 6
     IB_STS = 7
     SH_MEM_BASES = 15
+    XCC_ID = 20
 
 
 @compiled
-def _hardware_id(slot: int, waves_per_group: int) -> int:
+def _hardware_id(slot: int, waves_per_group: int, wave_slots: int) -> int:
     """Deal workgroups to 8 shader engines of 15 compute units, and a unit's waves to SIMDs."""
     group, index = divmod(slot, waves_per_group)
     nth = group // 120 * waves_per_group + index
-    engine, unit, simd, wave = group % 8, group // 8 % 15, nth % SIMDS, nth // SIMDS % _WAVE_SLOTS
+    engine, unit, simd, wave = group % 8, group // 8 % 15, nth % SIMDS, nth // SIMDS % wave_slots
     return wave | simd << 4 | unit << 8 | engine << 13
 
 
@@ -87,10 +85,11 @@ def _hardware_register(wave: Wave, number: int, vcc: int) -> int:
     if number == HardwareRegisterId.TRAPSTS:
         return i64(wave.trap_status)
     if number == HardwareRegisterId.HW_ID:
-        return _hardware_id(wave.slot, context.waves_per_group)
+        return _hardware_id(wave.slot, context.waves_per_group, context.wave_slots)
     if number == HardwareRegisterId.GPR_ALLOC:
-        vgprs, sgprs = context.vgpr_count // _VGPR_GRANULE, context.sgpr_count // _SGPR_GRANULE
-        return vgprs - 1 << 8 | sgprs - 1 << 24
+        return i64(context.gpr_alloc)
+    if number == HardwareRegisterId.XCC_ID:  # the dies take workgroups in turn
+        return i64(wave.workgroup % context.dies)
     if number == HardwareRegisterId.LDS_ALLOC:
         return context.lds_size // 256 << 12
     if number == HardwareRegisterId.SH_MEM_BASES:

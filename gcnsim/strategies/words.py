@@ -10,7 +10,7 @@ from hypothesis.errors import InvalidArgument
 
 from gcnsim.isa import DecodeError, EncodeError, Instruction, decode, encode
 from gcnsim.isa.form import Form
-from gcnsim.isa.layouts import bits
+from gcnsim.isa.layouts import LONGEST_INSTRUCTION, bits
 from gcnsim.isa.processors import DEFAULT_TARGET, processor_named
 from gcnsim.isa.slots import Immediate, Modifier, Slot
 
@@ -89,12 +89,16 @@ def _random_word(form: Form, random: Random) -> int:
     word = layout.match | layout["op"].put(form.opcode) | form.filler
     for slot in form.slots:
         aligned = ~slot.field.put(3 % (1 << slot.field.width)) if random.random() < 0.6 else -1
-        value = random.getrandbits(64) & slot.mask & aligned
+        value = random.getrandbits(max(8 * layout.size, 64)) & slot.mask & aligned
         if isinstance(slot, Immediate) and random.random() < 0.25:
             value &= slot.field.put(15 % (1 << slot.field.width))  # some allow only small numbers
         word |= value
     for modifier in form.modifiers:
-        word |= random.getrandbits(64) & modifier.mask if random.random() < 0.7 else 0
+        word |= (
+            random.getrandbits(max(8 * layout.size, 64)) & modifier.mask
+            if random.random() < 0.7
+            else 0
+        )
     if layout.size == 4:
         if "src0" in layout.fields and random.random() < 0.25:
             word = word & ~layout["src0"].mask | _MEANS_LITERAL
@@ -105,4 +109,4 @@ def _random_word(form: Form, random: Random) -> int:
 
 
 def _code(form: Form, word: int) -> bytes:
-    return word.to_bytes(8, "little")[: form.size(word)]
+    return word.to_bytes(LONGEST_INSTRUCTION, "little")[: form.size(word)]

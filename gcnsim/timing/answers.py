@@ -112,7 +112,7 @@ class HostAnswers(Observer):
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         for number, access in enumerate(filter(may_be_pinned, out.accesses)):
             site = 0
-            if access.kind is not Access.WRITE and is_coherent(out, instruction) and not number:
+            if access.kind is not Access.WRITE and is_coherent(instruction) and not number:
                 self._polls.append(np.zeros((), _POLL))
                 site = self._polls[-1].ctypes.data
                 with out.before(access.move):

@@ -16,6 +16,8 @@ from tests.support import oracles
 # Chapter 13 of the manual, restated so that the sweep owes nothing to gcnsim.isa:
 # the constant bits, the opcode's position and range, the size, and operand bits to try.
 VGPRS = [256 << 32, 256 << 32 | 256 << 41, 256 << 32 | 256 << 41 | 256 << 50]
+ROW_NEWBCAST, SELECTS_DWORD = 0x151 << 40, 6 << 40
+SCALES = 0xD3AC_0000 | VGPRS[1]
 ENCODINGS = {
     "SOP1": (0xBE800000, 8, range(256), 4, [0]),
     "SOP2": (0x80000000, 23, range(96), 4, [0]),
@@ -26,14 +28,15 @@ ENCODINGS = {
     "VOP1": (0x7E000000, 9, range(256), 4, [0, 256]),
     "VOP2": (0x00000000, 25, range(62), 4, [256]),
     "VOPC": (0x7C000000, 17, range(256), 4, [256]),
-    "VOP1_SDWA": (0x7E0000F9, 9, range(256), 8, [0]),
+    "VOP1_SDWA": (0x7E0000F9, 9, range(256), 8, [0, SELECTS_DWORD]),
     "VOP2_SDWA": (0x000000F9, 25, range(62), 8, [0]),
     "VOPC_SDWA": (0x7C0000F9, 17, range(256), 8, [0]),
-    "VOP1_DPP": (0x7E0000FA, 9, range(256), 8, [0]),
-    "VOP2_DPP": (0x000000FA, 25, range(62), 8, [0]),
-    "VOPC_DPP": (0x7C0000FA, 17, range(256), 8, [0]),
+    "VOP1_DPP": (0x7E0000FA, 9, range(256), 8, [0, ROW_NEWBCAST]),
+    "VOP2_DPP": (0x000000FA, 25, range(62), 8, [0, ROW_NEWBCAST]),
+    "VOPC_DPP": (0x7C0000FA, 17, range(256), 8, [0, ROW_NEWBCAST]),
     "VOP3": (0xD0000000, 16, range(896), 8, [0, 256 << 41, *VGPRS]),
     "VOP3P": (0xD3800000, 16, range(128), 8, VGPRS),
+    "VOP3PX2": (0xD3800800 << 64 | SCALES, 80, range(128), 16, [VGPRS[2] << 64]),
     "VINTRP": (0xD4000000, 16, range(4), 4, [0]),
     "DS": (0xD8000000, 17, range(256), 8, [0, 1 << 16]),
     "FLAT": (0xDC000000, 18, range(128), 8, [0]),
@@ -54,12 +57,16 @@ def llvm_lacks(instruction):
 class LlvmMc:
     SEPARATOR = "s_sleep 0x3039"
 
-    def __init__(self, program):
-        self.program = program
+    @staticmethod
+    def program_for(target):
+        """LLVM 22 no longer knows the bit `nv`, and takes it for gfx90a's `acc` on every chip."""
+        return oracles.program(
+            "llvm-mc-19" if target in ("gfx900", "gfx906", "gfx908") else "llvm-mc-22"
+        )
 
     def _run(self, option, target, items, separator):
         """Each item's output, or None where LLVM complained."""
-        command = [self.program, "-arch=amdgcn", f"-mcpu={target}", option]
+        command = [self.program_for(target), "-arch=amdgcn", f"-mcpu={target}", option]
         source = "".join(f"{item}\n{separator}\n" for item in items)
         done = subprocess.run(command, input=source, text=True, capture_output=True, check=False)
         outputs = re.split(f"\t{self.SEPARATOR}.*\n", done.stdout.replace("\t.text\n", ""))[:-1]
@@ -91,19 +98,19 @@ class LlvmMc:
             for encoding, (constant, position, opcodes, size, tries) in ENCODINGS.items()
             for opcode in opcodes
             for operands in tries
-            for length in {size, 8}
+            for length in {size, max(size, 8)}
         ]
         texts = self.disassemble([code for _, _, code in probes], target)
         return {
             (encoding, opcode, re.sub("_(e32|e64|sdwa|dpp)$", "", text.split()[0])): code
-            for (encoding, opcode, code), text in zip(probes, texts, strict=True)
+            for (encoding, opcode, code), text in reversed([*zip(probes, texts, strict=True)])
             if text
         }
 
 
 @pytest.fixture(scope="session")
 def llvm():
-    return LlvmMc(oracles.program("llvm-mc-19"))
+    return LlvmMc()
 
 
 @pytest.fixture(scope="session")

@@ -17,15 +17,14 @@ from gcnsim.check.races.stamps import (
     Stream,
     View,
 )
-from gcnsim.check.races.static.idioms import Idiom, Protocol
+from gcnsim.check.races.static.idioms import Idiom, Protocol, writes_back_l2
 from gcnsim.check.races.static.polls import Poll
 from gcnsim.check.races.static.survey import Survey
 from gcnsim.engine.emitter import Constants
 from gcnsim.engine.ir import MemoryAccess
 from gcnsim.engine.raw_memory import untouched_memory
 from gcnsim.errors import LaunchError
-from gcnsim.isa import Instruction, Unit
-from gcnsim.isa.processors.description import CacheRules
+from gcnsim.isa import Instruction, Scope, Unit
 from gcnsim.rules.explanations import Site
 from gcnsim.semantics.state import Access
 
@@ -64,8 +63,10 @@ class Accessors:
     def describe(self, site: Site, access: MemoryAccess, in_lds: bool) -> Accessor:
         idiom = self._idiom(site, access, in_lds)
         is_load = access.kind is Access.READ and not in_lds
-        may_hit = is_load and is_cached(site, idiom.poll, self._caches)
-        party = Party(site, idiom.kind, in_lds, idiom.poll if may_hit else None)
+        may_hit = is_load and is_cached(site, idiom.poll)
+        stays = access.kind is Access.WRITE and not in_lds and self._stays_in_l2(site.instruction)
+        poll = idiom.poll if may_hit else None
+        party = Party(site, idiom.kind, in_lds, poll, polls=bool(idiom.poll), stays_in_l2=stays)
         number, reporter = self._numbers.get(party) or self._register(party)
         data = access.data if access.kind is Access.WRITE else access.result
         accessor = Accessor(
@@ -73,6 +74,8 @@ class Accessors:
             reporter=reporter,
             stream=self._stream_of(site.instruction, in_lds),
             cache=cache_of(site.instruction) if may_hit else View.MEMORY,
+            stays_in_l2=stays,
+            is_never_flushed=stays and not self._is_soon_written_back(site),
             in_lds=in_lds,
             data=0 if access.is_formatted else data or 0,
             **self._ordering(site, idiom, in_lds),
@@ -124,7 +127,20 @@ class Accessors:
             return Stream.LANDED if instruction.unit is Unit.VMEM else Stream.LDS
         if instruction.unit is Unit.SMEM:
             return Stream.SCALAR
-        return Stream.ISSUED if self._caches.in_order_for_a_workgroup else Stream.LANDED
+        return Stream.ISSUED
+
+    def _stays_in_l2(self, store: Instruction) -> bool:
+        return (
+            bool(self._caches.write_back)
+            and store.unit is not Unit.SMEM
+            and store.scope < Scope.DEVICE
+        )
+
+    def _is_soon_written_back(self, store: Site) -> bool:
+        idioms, pc = self._survey.original_of(store.pc)
+        return any(
+            writes_back_l2(idioms.flow.instructions[each]) for each in idioms.flow.soon_after(pc)
+        )
 
     def _register(self, party: Party) -> tuple[int, int]:
         """The accesses of one instruction share a number, so that they count as one release."""
@@ -142,11 +158,11 @@ def _opposed_to(kind: Kind, *pairs: tuple[int, int]) -> int:
     return kinds
 
 
-def is_cached(load: Site, poll: Poll | None, caches: CacheRules) -> bool:
+def is_cached(load: Site, poll: Poll | None) -> bool:
     """Say whether a load may be answered by a cache. Each trip of a poll is like the loop's."""
     if poll:
-        return not poll.invalidates and not poll.site.instruction.modifiers.get(caches.bypass)
-    return not load.instruction.modifiers.get(caches.bypass)
+        return not poll.invalidates and poll.site.instruction.scope < Scope.DEVICE
+    return load.instruction.scope < Scope.DEVICE
 
 
 def cache_of(instruction: Instruction) -> View:

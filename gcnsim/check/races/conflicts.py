@@ -54,6 +54,8 @@ def _conflicts(order: Any, accessor: Any, earlier: int, access: int) -> bool:
         if is_in_its_cache and sibling_of(order, earlier) >= 0:
             return False
         return not is_ordered(order, earlier, accessor, accessor.cache)
+    if accessor.polls and other.is_never_flushed and sibling_of(order, earlier) < 0:
+        return not is_ordered(order, earlier, accessor, _MEMORY)
     if accessor.kind & COHERENT_LOADS and not is_ordered(order, earlier, accessor, _MEMORY):
         # Both may be atomic. But if a release came between them, it was meant to order them.
         remote = order.clock.remote[_MEMORY]

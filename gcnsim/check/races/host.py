@@ -143,15 +143,15 @@ class HostDialogue:
 
     def observe(self, out: Emitter, site: Site, poll: Poll | None) -> None:
         instruction = site.instruction
-        if Trait.INVALIDATE in instruction.traits:
+        if instruction.invalidates:
             out.emit("count_invalidation", self._states[0], cache_of(instruction))
-        if Trait.WRITE_BACK in instruction.traits:
+        if Trait.WRITE_BACK in instruction.traits and instruction.unit is Unit.SMEM:
             out.emit("write_back_to_host", *self._states)
         for number, access in enumerate(filter(may_be_pinned, out.accesses)):
             with out.after(access.move):
                 if access.kind is Access.READ or poll:
                     is_load = access.kind is Access.READ
-                    self._hear(out, site, poll, is_load and is_cached(site, poll, self._caches))
+                    self._hear(out, site, poll, is_load and is_cached(site, poll))
                 elif not number:
                     self._tell(out, site, access.kind is Access.WRITE)
 
@@ -162,7 +162,7 @@ class HostDialogue:
 
     def _tell(self, out: Emitter, site: Site, is_store: bool) -> None:
         route = _Route.SCALAR if site.instruction.unit is Unit.SMEM else _Route.VECTOR
-        if route is _Route.SCALAR and is_store and not is_coherent(out, site.instruction):
+        if route is _Route.SCALAR and is_store and not is_coherent(site.instruction):
             route = _Route.INTO_SCALAR_CACHE
         reporter = self._log.reporter(site, partial(self._explain_early, site))
         number = self._log.number_of(site)
@@ -174,14 +174,14 @@ class HostDialogue:
         caches, name = self._caches, load.instruction.mnemonic
         is_scalar = load.instruction.unit is Unit.SMEM
         cache = "the scalar cache" if is_scalar else "L1"
-        invalidate = caches.scalar_invalidate if is_scalar else caches.invalidate
+        bypass, invalidate = caches.bypass_for(is_scalar), caches.invalidate_for(is_scalar)
         if polls:
             summary = f"{name} waits for what the host writes, and can hit in {cache} for ever"
-            fix = f"{caches.bypass} on the load, or {invalidate} in the loop"
+            fix = f"{bypass} on the load, or {invalidate} in the loop"
             culprit = Mention("at", poll.site) if poll else None
             return Explanation("coherence", summary, (), fix, address, culprit)
         summary = f"{name} can hit in {cache}, which does not see what the host wrote"
-        fix = f"{invalidate} after the host's answer has come, or {caches.bypass} on the load"
+        fix = f"{invalidate} after the host's answer has come, or {bypass} on the load"
         return Explanation("coherence", summary, (), fix, address)
 
     def _explain_early(self, flag: Site, number: int, address: int) -> Explanation:

@@ -19,6 +19,8 @@ class Party(NamedTuple):
     kind: Kind
     in_lds: bool
     cached_poll: Poll | None = None
+    polls: bool = False
+    stays_in_l2: bool = False  # it is a store that other dies see only after a write-back
     wave: tuple[int, int] = (0, 0)  # its workgroup and its index there
 
     @property
@@ -83,8 +85,9 @@ def _race(ours: Party, theirs: Party, caches: CacheRules) -> Explanation:
         " and nothing orders the two"
     )
     if is_remote:
+        write_back = f" {caches.write_back} and" if caches.write_back else ""
         fix = (
-            "make both atomic, or order them by a flag or a lock:"
+            f"make both atomic, or order them by a flag or a lock:{write_back}"
             f" s_waitcnt vmcnt(0) before the release, and {caches.invalidate} after the acquire"
         )
     elif ours.is_scalar or theirs.is_scalar:
@@ -99,16 +102,33 @@ def _incoherent(
 ) -> Explanation | None:
     """Explain two accesses that the program orders, but the caches and queues do not."""
     other = [theirs.mention("other")]
-    cache = "the scalar cache" if ours.is_scalar else "L1"
-    invalidate = caches.scalar_invalidate if ours.is_scalar else caches.invalidate
+    cache = "the scalar cache" if ours.is_scalar else "L1 or L2" if caches.write_back else "L1"
+    bypass, invalidate = caches.bypass_for(ours.is_scalar), caches.invalidate_for(ours.is_scalar)
     is_own = ours.wave == theirs.wave
     if ours.cached_poll:
         summary = (
             f"{ours.name} waits for what {theirs.name} writes, and can hit in {cache} for ever"
         )
-        fix = f"{caches.bypass} on the load, or {invalidate} in the loop"
+        fix = f"{bypass} on the load, or {invalidate} in the loop"
         return Explanation(
             "coherence", summary, other, fix, culprit=Mention("at", ours.cached_poll.site)
+        )
+    if theirs.stays_in_l2 and conflict is Conflict.NOT_LANDED:
+        return Explanation(
+            "coherence",
+            f"{release.name} signals to another workgroup while what {theirs.name} wrote"
+            " may be in this die's L2 alone",
+            [theirs.mention("earlier"), ours.mention("later")],
+            f"{caches.write_back} and then s_waitcnt vmcnt(0) before it",
+            culprit=release.mention("at"),
+        )
+    if theirs.stays_in_l2 and ours.polls and ours.wave[0] != theirs.wave[0]:
+        return Explanation(
+            "coherence",
+            f"what {theirs.name} writes can stay in its die's L2, while {ours.name} waits for it",
+            [ours.mention("waiting")],
+            f"{caches.bypass} on the store, or {caches.write_back} after it",
+            culprit=theirs.mention("at"),
         )
     if conflict is Conflict.NOT_LANDED:
         counter = "lgkmcnt" if theirs.is_scalar else "vmcnt"
@@ -129,7 +149,7 @@ def _incoherent(
         summary = f"{ours.name} can overtake the wave's own {theirs.name} of the same address"
         fix = f"s_waitcnt {'lgkmcnt' if theirs.is_scalar else 'vmcnt'}(0) between them"
         is_cached = ours.is_scalar and ours.kind is Kind.LOAD
-        fix += f", and {caches.bypass} on the load" if is_cached else ""
+        fix += f", and {bypass} on the load" if is_cached else ""
         return Explanation("coherence", summary, [Mention("other", theirs.site)], fix)
     if conflict is Conflict.STALE:
         summary = (
@@ -137,6 +157,6 @@ def _incoherent(
         )
         when = "once that has landed" if ours.is_scalar else "after the acquire has been waited for"
         return Explanation(
-            "coherence", summary, other, f"{invalidate} {when}, or {caches.bypass} on the load"
+            "coherence", summary, other, f"{invalidate} {when}, or {bypass} on the load"
         )
     return None

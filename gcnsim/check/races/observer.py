@@ -16,6 +16,7 @@ from gcnsim.check.races.messages import Party
 from gcnsim.check.races.releases import search_releases
 from gcnsim.check.races.stamps import SITE_MASK, SITE_SHIFT, WAVE_SHIFT, Kind, Stream
 from gcnsim.check.races.state import ORDER, TRACKER
+from gcnsim.check.races.static.idioms import writes_back_l2
 from gcnsim.check.races.static.survey import Survey
 from gcnsim.engine.codegen.native import function_address
 from gcnsim.engine.emitter import Emitter
@@ -24,7 +25,7 @@ from gcnsim.engine.observer import Observer
 from gcnsim.engine.raw_memory import new_struct
 from gcnsim.engine.regions import Regions
 from gcnsim.engine.translate.lowering import is_skipped
-from gcnsim.isa import EXEC, SCC, Instruction, Register, Trait, Unit
+from gcnsim.isa import EXEC, SCC, Instruction, Register, Unit
 from gcnsim.rules.explanations import Explanation, Site
 from gcnsim.rules.waits import counts_of
 from gcnsim.semantics.state import Access, offset_of
@@ -99,7 +100,7 @@ class Races(Observer):
             if self._dialogue:
                 self._dialogue.observe(out, site, idioms.poll_at(pc))
         elif name == "s_waitcnt":
-            out.emit("await_operations", self._state, *counts_of(instruction, out.config))
+            out.emit("await_operations", self._state, *counts_of(instruction))
             if self._synchronises:
                 out.emit("finish_acquires", self._state)
         elif name in ("s_barrier", "s_endpgm") and self._context.waves_per_group > 1:
@@ -133,8 +134,10 @@ class Races(Observer):
             out.emit(
                 "count_operation", self._state, _IN_ORDER.get(instruction.unit, order.UNCOUNTED)
             )
-        if Trait.INVALIDATE in instruction.traits:
+        if instruction.invalidates:
             out.emit("invalidate_view", self._state, cache_of(instruction))
+        if self._synchronises and writes_back_l2(instruction):
+            out.emit("write_back_l2", self._state)
 
     def _is_followed(self, pc: int) -> bool:
         context = self._context

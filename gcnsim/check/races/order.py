@@ -49,7 +49,7 @@ _LATEST = (1 << 31) - 1
 _CLOCK_BYTES = CLOCK.itemsize
 _COMMON_BYTES, _SYNCHRONISING_BYTES = offset_of("pending", ORDER), offset_of("snapshots", ORDER)
 _GROUP_BYTES = offset_of("generation", SIBLINGS)
-_LDS, _LANDED, _SCALAR, _ISSUED, _BEFORE_INVALIDATION, _PASSED_ON = map(int, Stream)
+_LDS, _LANDED, _SCALAR, _ISSUED, _BEFORE_INVALIDATION, _PASSED_ON, _WRITTEN_BACK = map(int, Stream)
 _MEMORY = int(View.MEMORY)
 
 
@@ -133,8 +133,13 @@ def await_operations(state: Row, vmcnt: Immediate, lgkmcnt: Immediate) -> None:
 
 @helper
 def finish_acquires(state: Row) -> None:
-    """After a wait, learn what the wave has acquired, if the wait covers an acquire."""
+    """After a wait, learn what the wave has acquired or written back, if the wait covers that."""
     order = order_at(address_of(state))
+    if 0 < order.write_back <= order.over[_LANDED]:
+        order.write_back, times = 0, order.clock.times
+        for index in range(WAVES):
+            entry = _WRITTEN_BACK * WAVES + index
+            times[entry] = max(times[entry], order.writing_back[index])
     is_due = False
     for stream in (_LDS, _LANDED, _SCALAR):
         is_due |= 0 < order.due[stream] <= order.over[stream]
@@ -184,6 +189,16 @@ def invalidate_view(state: Row, view: Immediate) -> None:
         times = order.clock.times
         for index in range(WAVES):
             times[_BEFORE_INVALIDATION * WAVES + index] = times[_LANDED * WAVES + index]
+
+
+@helper
+def write_back_l2(state: Row) -> None:
+    """Begin to pass on all the workgroup's stores that the wave is ordered after."""
+    order = order_at(address_of(state))
+    order.write_back = order.time
+    for index in range(WAVES):
+        order.writing_back[index] = order.clock.times[_ISSUED * WAVES + index]
+    order.writing_back[order.index] = min(order.time, _LATEST)
 
 
 @compiled

@@ -36,10 +36,10 @@ _NODE = struct_of(
     # A *fact* goes on to say how far one wave had got. Other nodes end before this.
     "release",  # the stamp of the access that passed it on
     "wave",
-    ("issued", "i4"),  # that wave's times in three streams
+    ("issued", "i4"),  # that wave's times in four streams
     ("landed", "i4"),
     ("scalar", "i4"),
-    ("unused", "i4"),
+    ("written_back", "i4"),
 )
 _RELEASER = struct_of(
     "first",  # the serial of the wave's oldest fact, which bounds a search for it
@@ -108,6 +108,7 @@ def _new_fact(order: Any, index: int, release: int) -> int:
         landed = Stream.LANDED.value if index == order.index else Stream.PASSED_ON.value
         fact.landed = times[landed * WAVES + index]
         fact.scalar = times[Stream.SCALAR * WAVES + index]
+        fact.written_back = times[Stream.WRITTEN_BACK * WAVES + index]
         releaser.first = releaser.first or fact.serial
         releaser.latest = max(releaser.latest, fact.issued, fact.scalar)
     return address
@@ -123,6 +124,7 @@ def publish(order: Any, release: int) -> int:
         total = 0
         for stream in (Stream.PASSED_ON.value, Stream.SCALAR.value, Stream.ISSUED.value):
             total += times[stream * WAVES + index]
+        total += times[Stream.WRITTEN_BACK * WAVES + index]
         is_new = total != order.told_times[index] and index != order.index
         if is_new and siblings_at(order.siblings).active >> index & 1:
             order.told, order.told_times[index] = _new_fact(order, index, release), total
@@ -133,8 +135,9 @@ def publish(order: Any, release: int) -> int:
 def _covers(order: Any, fact: Any) -> bool:
     """Say whether a fact shows that the access in the wave's query was over."""
     stamp, issuing_is_enough = order.query[1], order.query[2]
-    is_scalar = accessor_of(order, stamp).stream == Stream.SCALAR
-    over = fact.issued if issuing_is_enough else fact.scalar if is_scalar else fact.landed
+    accessor = accessor_of(order, stamp)
+    over = fact.scalar if accessor.stream == Stream.SCALAR else fact.landed
+    over = fact.issued if issuing_is_enough else fact.written_back if accessor.stays_in_l2 else over
     is_over = time_of(order, stamp) <= over or is_same_access(stamp, fact.release)
     return fact.wave == wave_of(order, stamp) and is_over
 

@@ -53,6 +53,7 @@ class Stream(IntEnum):
     ISSUED = 3  # those to vector memory have issued, which orders them in the workgroup's cache
     BEFORE_SCALAR_INVALIDATION = 4  # they had landed when the scalar cache was last emptied
     PASSED_ON = 5  # they had landed, or came before a release, which LLVM takes to be as good
+    WRITTEN_BACK = 6  # stores among them have left their die's L2
 
 
 class View(IntEnum):
@@ -73,6 +74,8 @@ ACCESSOR = struct_of(
     "disputes",  # the kinds that it must be ordered with if a plain load reads the outcome
     "stream",  # the Stream in which it must be over for the workgroup's other waves
     "cache",  # a View
+    "stays_in_l2",  # it is a store that other dies see only after a write-back
+    "is_never_flushed",  # and none follows soon
     "in_lds",
     "polls",
     "acquires",

@@ -110,6 +110,8 @@ ORDER = struct_of(
     "page",  # the address of that page's history
     # The rest is used only by kernels that synchronise through memory.
     ("pending", CLOCK),  # what its outstanding acquires will teach it
+    "write_back",  # the time of its write-back of L2 that it has not waited for, or 0
+    ("writing_back", "i4", WAVES),  # the times of its workgroup's waves that this covers
     "told",  # the node that leads to all that it has passed on to other workgroups
     "told_remote",  # its `remote` as of then
     ("told_times", "i8", WAVES),  # the sum of each sibling's times as of then

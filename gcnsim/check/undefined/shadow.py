@@ -18,7 +18,8 @@ from gcnsim.semantics.primitives import address_of, at, compiled, struct_at
 from gcnsim.semantics.state import LANES, ROW_BYTES, Wave
 from gcnsim.semantics.types import Row, u32, u64
 
-WORKSPACE_ROWS = 72  # room for two accumulators of an MFMA, and its inputs
+FACTOR_ROWS = 8  # the most that an MFMA's A or B has
+WORKSPACE_ROWS = 68  # room for two accumulators of an MFMA, and its factors
 ORIGIN_SHIFT = 28
 ONES = 0xFFFF_FFFF
 

@@ -68,7 +68,7 @@ MEMORY = struct_of(
     "initial_bits",  # the address of the shadow with which a wave's registers start
     "initial_origins",  # the address of their origins
     "initial_size",  # how many bytes of those the code can reach
-    "id_dimensions",  # how many VGPRs start with a work-item id
+    "id_registers",  # how many VGPRs start with a work-item id
     "lds",  # the address of the shadows of LDS, one for each resident workgroup
     "lds_span",  # bytes of bits in each, and of origins
     "lds_dwords",  # how many the kernel asked for
@@ -120,7 +120,7 @@ def start_shadow(wave: Wave, memory_address: Immediate) -> None:
     copy_bytes(registers + layout.bits, memory.initial_bits, memory.initial_size)
     copy_bytes(registers + layout.origins, memory.initial_origins, memory.initial_size)
     for row in range(_TEMPORARIES, REGISTERS + memory.initial_size, ROW_BYTES):
-        is_an_id = 0 <= row - VGPRS < memory.id_dimensions * ROW_BYTES
+        is_an_id = 0 <= row - VGPRS < memory.id_registers * ROW_BYTES
         summary_at(wave, layout, row)[0] = u64(0) if is_an_id else u64(ALL_LANES)
     if wave.index == 0:
         _clear(_lds_shadow(wave, memory) - SLACK, SLACK + 2 * memory.lds_span)

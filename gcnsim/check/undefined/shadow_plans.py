@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from gcnsim.check.undefined import shadow_flow
-from gcnsim.check.undefined.shadow import ShadowLayout
+from gcnsim.check.undefined.shadow import FACTOR_ROWS, ShadowLayout
 from gcnsim.check.undefined.shadow_flow import OPERAND_ROWS, PLAN, Grain, Packing, PlanOperand
 from gcnsim.check.undefined.shadow_trials import evaluate_shadow, multiply_shadow
 from gcnsim.engine.codegen import native
@@ -57,7 +57,7 @@ class Plans:
         # Code repeats the same few micro-ops many times over.
         self.of_function = functools.cache(self._of_function)
         self.of_move = functools.cache(self._of_move)
-        self._zeros = self._constants.address(bytes(OPERAND_ROWS * ROW_BYTES))
+        self._zeros = self._constants.address(bytes(FACTOR_ROWS * ROW_BYTES))
 
     def _of_function(self, op: MicroOp) -> MicroOp:
         handler, words = op.handler, [word for word in op.words if isinstance(word, int)]
@@ -122,7 +122,7 @@ class Plans:
         ]
         inputs = {
             "a": self._workspace(2 * rows[0]),
-            "b": self._workspace(2 * rows[0] + OPERAND_ROWS),
+            "b": self._workspace(2 * rows[0] + rows[1]),
         }
         first, second = (
             self._record(op, list((words | inputs | {"d": self._workspace(start)}).values()))

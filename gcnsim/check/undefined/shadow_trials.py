@@ -169,8 +169,8 @@ def multiply_shadow(wave_address: int, plan_address: int) -> int:
             wave_address + layout.workspace + trial * size, wave_address + total.offset, size
         )
         for index in range(2):
-            source = operand_of(plan, 1 + index)
-            filled = in_workspace(wave, layout, 2 * size, index)
+            source, before = operand_of(plan, 1 + index), index * operand_of(plan, 1).count
+            filled = dwords_at(wave, layout.workspace + 2 * size + before * ROW_BYTES)
             for n in range(_length(source)):
                 bits = dwords_at(wave, layout.bits + source.offset)[n] if source.offset else u32(0)
                 filled[n] = _value_of(wave, source)[n] & ~bits | bits * trial

@@ -49,7 +49,7 @@ class Uninitialized(Observer):
         fields = {name: array.ctypes.data for name, array in self._arrays.items()} | {
             "layout": self._plans.layout_address,
             "initial_size": VGPRS - REGISTERS + context.config.vgpr_count * ROW_BYTES,
-            "id_dimensions": context.id_dimensions,
+            "id_registers": context.id_registers,
             "lds_span": lds_span,
             "lds_dwords": -(-context.requested_lds // 4),
             "frame_span": frame_span,
@@ -67,7 +67,7 @@ class Uninitialized(Observer):
         bits = np.full(self._context.space.own_size // 4, ONES, np.uint32)
         bits[offset_of("exec") // 4 :][:2], bits[offset_of("scc") // 4] = 0, 1
         bits[[SGPRS // 4 + n for n in self._context.initial_sgprs]] = 0
-        bits[VGPRS // 4 :][: self._context.id_dimensions * LANES] = 0
+        bits[VGPRS // 4 :][: self._context.id_registers * LANES] = 0
         return bits[REGISTERS // 4 :]
 
     def _initial_origins(self) -> np.ndarray:
@@ -80,7 +80,7 @@ class Uninitialized(Observer):
         out.emit("start_shadow", self._memory_address)
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
-        if instruction.form.names_agprs:
+        if instruction.names_agprs:
             self._memory["initial_size"] = self._context.space.own_size - REGISTERS
         site, ops = Site(out.pc, instruction), out.micro_ops
         accesses = {id(access.move): access for access in out.accesses}
@@ -120,9 +120,9 @@ class Uninitialized(Observer):
                 permute = words["result"], words["address"], words["offset"]
                 number = self._context.log.number_of(site)
                 out.emit("shuffle_shadow", self._plans.layout_address, *permute, number)
-        elif handler.matrix:
-            d, a, b, _ = site.instruction.operands.values()
-            rows = [each.count if isinstance(each, Register) else 2 for each in (d, a, b)]
+        elif handler.is_mfma:
+            d, a, b, *_ = site.instruction.operands.values()
+            rows = [cast(Register, each).count for each in (d, a, b)]
             out.micro_ops.append(self._plans.of_matrix(op, rows))
         elif handler.address:
             self._address(out, site, words, handler.address)
@@ -207,7 +207,7 @@ class Uninitialized(Observer):
         config = self._context.config
         base = [each for each in user.reads if each.file == "flat_scratch"]
         numbered = [Register("s", n) for n in range(config.sgpr_count)]
-        numbered += [Register(file, n) for file in "va" for n in range(config.vgpr_count)]
+        numbered += [Register(file, n) for file in "va" for n in range(config.size_of(file))]
         names = [
             str(each)
             for each in (*VCC.dwords(), SCC, M0, *base, *numbered)

@@ -9,7 +9,7 @@ from gcnsim.rules.waits import LGKM_LIMIT, VM_LIMIT, Queue
 from gcnsim.semantics.primitives import address_of, compiled, copy_bytes, struct_at, trailing_zeros
 from gcnsim.semantics.types import i64, u64
 
-MASK_WORDS = 6  # of a mask of slots
+MASK_WORDS = 10  # of a mask of slots
 NONE = -1
 
 # A USE says what an instruction reads and writes. Its first four fields are masks of slots folded
@@ -30,6 +30,7 @@ _LOAD = struct_of(
     "site",  # the number of its instruction
     ("lanes", "u8"),  # those that it loads
     "lds_address",  # of lane 0, if it loads into LDS
+    "lds_stride",  # the bytes from there to lane 1's
     "vm_ticket",  # `vm_issued` as it issued, or _FINISHED
     "lgkm_ticket",  # `lgkm_issued` as it issued, or _FINISHED or _UNORDERED
 )
@@ -37,6 +38,7 @@ _HEADER = struct_of(
     "count",  # of the loads that follow
     ("written_vgprs", "u8"),  # as in a USE, by any of the loads
     ("written_sgprs", "u8"),
+    "vm_limit",  # the processor's highest vmcnt
     "vm_issued",  # how many accesses have issued that finish in order on vmcnt
     "lgkm_issued",  # the same for lgkmcnt
     ("indexed", USE),  # room to work out the USE of an operand that M0 displaces
@@ -93,7 +95,8 @@ def _keep(loads: Any, load: Any) -> None:
 @compiled
 def waits_needed(loads: Any, load: Any) -> tuple[int, int]:
     """Return the highest vmcnt and lgkmcnt that prove a load finished. A limit means no wait."""
-    vm = min(loads.vm_issued - load.vm_ticket, VM_LIMIT)
+    vm = loads.vm_issued - load.vm_ticket
+    vm = vm if vm < loads.vm_limit else VM_LIMIT
     return vm, min(max(loads.lgkm_issued - load.lgkm_ticket, 0), LGKM_LIMIT)
 
 

@@ -10,26 +10,31 @@ from typing import Any
 import numba
 
 from gcnsim.check.log import report
-from gcnsim.check.usage import displacement_by
 from gcnsim.engine.emitter import WaveConfig
 from gcnsim.engine.raw_memory import struct_of
 from gcnsim.engine.translate.lowering import is_skipped
 from gcnsim.isa import Instruction
 from gcnsim.rules import shortfalls
 from gcnsim.rules.explanations import Explanation, Site
-from gcnsim.rules.hazards import Hazard, Mark, Need, bounds_of, marks_of, needs_of
+from gcnsim.rules.hazard_tables import OF_AN_MFMA, Hazard
+from gcnsim.rules.hazards import Mark, Need, bounds_of, kind_of, marks_of, needs_of
 from gcnsim.rules.shortfalls import LONGEST_NOP, Shortfall, passes_of
+from gcnsim.semantics.alu.modifiers import displacement_by
 from gcnsim.semantics.primitives import address_of, compiled, struct_at
 from gcnsim.semantics.state import GPR_INDEXING, Wave
 from gcnsim.semantics.types import u64
 
 _REMEMBERED = 32  # wait states; no rule asks for more
 _PASSES = 20  # more than any MFMA takes
-_RECENT, _CAUSE_BITS = 5, len(Hazard) + 1  # wait states in `recent`, and the bits of each
-_ALWAYS = 1 << len(Hazard)  # set for every wait state, and wanted by needs that reach further
+_OF_AN_MFMA = int(OF_AN_MFMA)
+# In `recent`, an MFMA's causes share one bit, which is set for as long as any of them can last.
+_AFTER_MFMA, _LONGEST_RULE = _OF_AN_MFMA & -_OF_AN_MFMA, 20
+_RECENT, _CAUSE_BITS = 5, _AFTER_MFMA.bit_length()  # wait states in `recent`, and the bits of each
+assert _RECENT * _CAUSE_BITS < 64
 HISTORY = struct_of(
     "clock",  # how many wait states the wave has taken
     "recent",  # the causes of the last few side by side, the latest lowest
+    "mfma_end",  # the clock at which the last MFMA's marks have worn off
     ("spacings", "i8", _REMEMBERED),  # a ring of each one's _SPACING address; 0 where it idled
     ("sites", "i8", _REMEMBERED),  # a ring of their sites
     ("m0", "i8", _REMEMBERED),  # a ring of M0, which says what an indexed instruction used
@@ -41,10 +46,12 @@ HISTORY = struct_of(
 )
 _SPACING = struct_of(
     "wanted",  # the bits of `recent` that an instruction must look into; nearly always none is set
-    ("causes", "i2"),  # those of its marks
+    ("causes", "i4"),  # those of its marks
+    ("kind", "i4"),  # as `kind_of` gives it
     ("passes", "i2"),  # for an MFMA; else 0
     ("marks", "i2"),  # how many marks follow, each a _SPAN
     ("needs", "i2"),  # how many needs follow those
+    ("unused", "i2"),
 )
 _SPAN = struct_of(
     ("cause", "i4"),  # a Hazard
@@ -52,12 +59,13 @@ _SPAN = struct_of(
     ("end", "i4"),  # the register after its last
     ("position", "i1"),  # its bit in M0's indexing mode, or _NOT_INDEXED
     ("reach", "i1"),  # the most wait states that a need asks for
-    ("unless_forwarded", "i1"),  # as in a Rule
+    ("only_if_alike", "i1"),  # as in a Rule
     ("unless_rewritten", "i1"),
     ("wait_states", "i1", _PASSES),  # that a need asks for, by the earlier instruction's passes
+    ("forwarded", "i1", _PASSES),  # likewise, if it takes the very same registers
 )
 _SPACING_BYTES, _SPAN_BYTES = _SPACING.itemsize, _SPAN.itemsize
-_PACK_SPAN = struct.Struct(f"<3i4b{_PASSES}s").pack
+_PACK_SPAN = struct.Struct(f"<3i4b{_PASSES}s{_PASSES}s").pack
 _NOT_INDEXED = -1
 _SALU_WRITE = int(Hazard.SALU_WRITE)
 # A report's detail: the numbers of the need and the mark, what M0 added to the registers of each,
@@ -81,19 +89,22 @@ def packed_spacing(instruction: Instruction, config: WaveConfig, mode: int) -> b
     spans, causes, wanted = [], 0, 0
     for mark in marks:
         causes |= mark.cause.value
-        spans.append(_PACK_SPAN(*place(mark.cause, mark), 0, False, False, b""))
+        spans.append(_PACK_SPAN(*place(mark.cause, mark), 0, False, False, b"", b""))
     for need, rule in needs:
         wanted |= _wanted(rule.cause, rule.reach)
-        limits = rule.reach, rule.unless_forwarded, rule.unless_rewritten
-        by_passes = bytes(map(rule.after, range(_PASSES)))
-        spans.append(_PACK_SPAN(*place(rule.cause, need), *limits, by_passes))
-    header = wanted, causes, passes_of(instruction), len(marks), len(needs)
-    return struct.pack("<q4h", *header) + b"".join(spans)
+        limits = rule.reach, rule.only_if_alike, rule.unless_rewritten
+        by_passes = (bytes(rule.after(n, same) for n in range(_PASSES)) for same in (False, True))
+        spans.append(_PACK_SPAN(*place(rule.cause, need), *limits, *by_passes))
+    header = wanted, causes, kind_of(instruction), passes_of(instruction), len(marks), len(needs), 0
+    return struct.pack("<q2i4h", *header) + b"".join(spans)
 
 
 @functools.cache
 def _wanted(cause: int, reach: int) -> int:
-    return _ALWAYS if reach > _RECENT else sum(cause << _CAUSE_BITS * n for n in range(reach))
+    if cause & _OF_AN_MFMA:
+        return _AFTER_MFMA
+    assert reach <= _RECENT
+    return sum(cause << _CAUSE_BITS * n for n in range(reach))
 
 
 def explain_hazard(
@@ -122,7 +133,10 @@ def _nth_span(spacing: Any, n: int) -> Any:
 def _advance(history: Any, causes: int, spacing: int, site: int, m0: int) -> None:
     place = history.clock & _REMEMBERED - 1
     history.clock += 1
-    history.recent = history.recent << _CAUSE_BITS | _ALWAYS | causes
+    if causes >= _AFTER_MFMA:
+        history.mfma_end, causes = history.clock + _LONGEST_RULE, 0
+    after_mfma = _AFTER_MFMA if history.clock < history.mfma_end else 0
+    history.recent = history.recent << _CAUSE_BITS | after_mfma | causes
     history.spacings[place], history.sites[place], history.m0[place] = spacing, site, m0
 
 
@@ -150,7 +164,7 @@ def take_nop(history: Any, operand: int) -> None:
 @compiled
 def forget_history(history: Any) -> None:
     history.clock = history.recent = history.last_nop = history.last_nop_end = 0
-    history.long_nop_end = 0
+    history.long_nop_end = history.mfma_end = 0
     for place in range(_REMEMBERED):
         history.spacings[place] = 0
 
@@ -186,9 +200,9 @@ def _shortfall(history: Any, spacing: Any, need: Any, m0: int) -> tuple[int, int
                 return 0, 0, 0
             if mark.cause & need.cause:
                 matches = mark.start == start and mark.end == end
-                if need.unless_forwarded and matches and earlier.passes == spacing.passes:
-                    return 0, 0, 0
                 missing = need.wait_states[earlier.passes] - distance
+                if matches and (not need.only_if_alike or earlier.kind == spacing.kind):
+                    missing = need.forwarded[earlier.passes] - distance
                 if missing > _stalls(history, spacing, distance):
                     return missing, distance, n
                 return 0, 0, 0

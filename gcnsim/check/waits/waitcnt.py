@@ -4,6 +4,8 @@ After a report the wave goes on as if the missing wait were there, so one mistak
 """
 
 import struct
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from gcnsim.check.log import SITE_BITS, report
@@ -28,7 +30,7 @@ from gcnsim.rules.waits import BOTH_HALVES, LDS_SLOT, EarlyUse, Queue
 from gcnsim.semantics.bits import has_lane, lane_bit
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import address_of, compiled
-from gcnsim.semantics.state import ALL_LANES, LANES, ROW_BYTES, Access, Wave
+from gcnsim.semantics.state import ALL_LANES, LANES, Access, Wave
 from gcnsim.semantics.types import Immediate, Row, i64, u32, u64
 
 WAITCNT = 1 << SITE_BITS  # marks this check's reports, as it shares its reporters with `hazard`
@@ -47,8 +49,8 @@ def packed_use(
 
 
 def _folded(mask: int) -> tuple[int, int]:
-    v0, v64, v128, v192, s0, s64 = struct.unpack("<6Q", mask.to_bytes(8 * MASK_WORDS, "little"))
-    return v0 | v64 | v128 | v192, s0 | s64
+    *vectors, s0, s64 = struct.unpack(f"<{MASK_WORDS}Q", mask.to_bytes(8 * MASK_WORDS, "little"))
+    return reduce(or_, vectors), s0 | s64
 
 
 def explain_waitcnt(user: Instruction, load: Site, detail: int, config: WaveConfig) -> Explanation:
@@ -123,7 +125,8 @@ def check_displaced_use(
 @helper
 def note_lds_destination(wave: Wave, state: Row) -> None:
     loads = loads_at(address_of(state))
-    nth_load(loads, loads.count - 1).lds_address = wave.addresses[0]
+    load = nth_load(loads, loads.count - 1)
+    load.lds_address, load.lds_stride = wave.addresses[0], wave.addresses[1] - wave.addresses[0]
 
 
 @compiled
@@ -132,8 +135,9 @@ def _lanes_in_reach(wave: Wave, load: Any, size: int) -> int:
     lanes = u64(0)
     for lane in range(LANES):
         offset = wave.pointers[lane] - wave.lds - load.lds_address
-        for dword in range(max(offset, 0) >> 2, min(offset + size + 3, ROW_BYTES) >> 2):
-            if has_lane(load.lanes, dword):
+        last = min((offset + size - 1) // load.lds_stride, LANES - 1)
+        for writer in range(max(offset, 0) // load.lds_stride, last + 1):
+            if has_lane(load.lanes, writer):
                 lanes |= lane_bit(lane)
     return lanes & wave.lanes
 

@@ -40,7 +40,8 @@ _suspect_at = struct_at(numba.from_dtype(_SUSPECT))
 
 
 @helper
-def start_waits(state: Row) -> None:
+def start_waits(state: Row, vm_limit: Immediate) -> None:
+    loads_at(address_of(state) + _LOADS).vm_limit = vm_limit
     hazard.forget_history(hazard.history_at(address_of(state) + _HISTORY))
     counters.forget_loads(loads_at(address_of(state) + _LOADS))
 
@@ -139,7 +140,7 @@ class WaitcntAndHazard(Observer):
         self._in_use: list[_Facts] = []  # kept alive here, as the cache may drop them
 
     def enter(self, out: Emitter) -> None:
-        out.emit("start_waits", self._state)
+        out.emit("start_waits", self._state, out.config.processor.wait_counters.limits[0])
         self._vccz.enter(out)
         if self._clause is not None:
             out.emit("start_clauses", self._clause)
@@ -151,7 +152,7 @@ class WaitcntAndHazard(Observer):
                 out.emit("issue_nop", self._state, instruction.simm16)
         elif name == "s_waitcnt":
             with out.inserting_at(0):
-                out.emit("issue_waitcnt", self._state, *counts_of(instruction, out.config))
+                out.emit("issue_waitcnt", self._state, *counts_of(instruction))
         else:
             reporter = self._reporter(site, hazard.explain_hazard)
             if out.accesses:

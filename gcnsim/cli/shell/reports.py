@@ -135,7 +135,7 @@ class Reports:
         say("\n".join(rows(_HEX.words(sgprs), lambda index: f"s{index:<11}")))
         files = "va" if self._debugger.replay.dispatch.program.uses_agprs else "v"
         for file in files if with_vectors else ():
-            for index in range(launch.config.vgpr_count):
+            for index in range(launch.config.size_of(file)):
                 self.value(f"${file}{index}", _HEX)
 
     def arguments(self) -> None:

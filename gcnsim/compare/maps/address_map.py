@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gcnsim import isa
 from gcnsim.analysis.flow import FlowGraph
 from gcnsim.codeobject.instrumentation import Span
-from gcnsim.isa.symbols import GFX9_WAIT_COUNTERS
+from gcnsim.rules.waits import NO_WAIT, counts_of
 
 
 class Graphs(NamedTuple):
@@ -80,8 +80,7 @@ def does_the_job_of(new: isa.Instruction, old: isa.Instruction) -> bool:
     A branch may be inverted, and a wait may have other counts for the accesses that were inserted.
     """
     if old.semantic == new.semantic == "s_waitcnt":
-        limits = GFX9_WAIT_COUNTERS.limits
-        counts = (GFX9_WAIT_COUNTERS.counts(each.simm16) for each in (old, new))
+        counts, limits = (counts_of(old), counts_of(new)), NO_WAIT
         return all(was == no or now < no for was, now, no in zip(*counts, limits, strict=True))
     if isa.Flow.BRANCH in (old.flow, new.flow):
         return old.flow is new.flow and old.reads == new.reads

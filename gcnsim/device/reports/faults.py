@@ -14,10 +14,12 @@ from gcnsim.engine.execute.halts import Cause, Halt, HaltedWave
 from gcnsim.engine.execute.stepper import Stepper
 from gcnsim.errors import FaultKind, KernelFault, Unanswered
 from gcnsim.isa import FLAT_SCRATCH, Flow
+from gcnsim.isa.processors.description import FlatScratch
 from gcnsim.semantics.state import (
     LANES,
     POISON,
     PRIVATE_APERTURE,
+    SCRATCH_OFFSET,
     SHARED_APERTURE,
     Access,
     Polling,
@@ -130,6 +132,8 @@ class FaultReport:
             return None
         low, high = halves.tolist()
         value, right = high << 32 | low, int(wave.state["frame_address"])
+        if self._flat_scratch is FlatScratch.OFFSET:
+            value, low = self._dispatch.scratch_address - SCRATCH_OFFSET + (high << 8), high
         if value == right:
             return None
         if POISON in (low, high):
@@ -139,10 +143,19 @@ class FaultReport:
             return "because FLAT_SCRATCH was set up without the wave's offset: all share one frame"
         return None
 
+    @property
+    def _flat_scratch(self) -> FlatScratch:
+        return self._dispatch.program.config.processor.family.flat_scratch
+
     def _flat_scratch_setup(self) -> str:
+        if self._flat_scratch is FlatScratch.ARCHITECTED:
+            return "let hardware set it: .amdhsa_enable_private_segment 1"
         offset = self._dispatch.system_sgprs.get("private_segment_wavefront_offset")
         where = "which the descriptor must enable" if offset is None else f"s{offset}"
-        return f"on entry, set it to flat_scratch_init plus the wave's offset, {where}"
+        what = "it to"
+        if self._flat_scratch is FlatScratch.OFFSET:
+            what = "its high half, in units of 256 bytes, to the low half of"
+        return f"on entry, set {what} flat_scratch_init plus the wave's offset, {where}"
 
     def _location(self, wave: HaltedWave, lane: int | None) -> list[str]:
         who = self._wave(wave) if lane is None else f"{self._wave(wave)} lane {lane}"

@@ -35,6 +35,7 @@ class Dispatch:
     mode: int  # the initial MODE register
     user_sgprs: Mapping[int, int]  # value by register
     system_sgprs: Mapping[str, int]  # register by name
+    flat_scratch_sgpr: int | None  # the pair that starts with the address of the wave's scratch
     id_dimensions: int  # how many work-item ids the kernel asks for
     size: tuple[int, ...]  # work-items in x, y and z
     block: tuple[int, ...]

@@ -28,6 +28,7 @@ from gcnsim.semantics.state import (
     POISON,
     REGISTERS,
     ROW_BYTES,
+    SCRATCH_OFFSET,
     SGPRS,
     VGPRS,
     WAVE,
@@ -135,7 +136,8 @@ class Execution:
 
     @property
     def _register_bytes(self) -> int:
-        rows = self._program.config.vgpr_count * (2 if self._program.uses_agprs else 1)
+        config = self._program.config
+        rows = config.vgpr_count + config.agpr_count * self._program.uses_agprs
         return VGPRS - REGISTERS + rows * ROW_BYTES
 
     def run_slice(self, pool: ThreadPoolExecutor | None = None) -> bool:
@@ -234,7 +236,8 @@ class Execution:
         self._initial = block = np.full(self._program.space.own_size // 4, POISON, np.uint32)
         block[_MODE], block[_SCC], block[_TRAP_STATUS] = dispatch.mode, 0, 0
         block[SGPRS // 4 :].put([*dispatch.user_sgprs], [*dispatch.user_sgprs.values()])
-        block[VGPRS // 4 :][: dispatch.id_dimensions * LANES] = 0
+        ids = self._program.config.processor.id_registers(dispatch.id_dimensions)
+        block[VGPRS // 4 :][: ids * LANES] = 0
         return int(block.ctypes.data) + REGISTERS
 
     def _new_launch(self) -> np.ndarray:
@@ -252,6 +255,8 @@ class Execution:
             wave_bytes=self._wave_bytes,
             waves_per_group=resources.waves_per_group,
             id_dimensions=dispatch.id_dimensions,
+            packs_ids=self._program.config.processor.packs_workitem_ids,
+            frame_address_sgpr=dispatch.flat_scratch_sgpr or UNUSED,
             group_id_sgprs=[system.get(f"workgroup_id_{axis}", UNUSED) for axis in "xyz"],
             group_info_sgpr=system.get("workgroup_info", UNUSED),
             frame_offset_sgpr=system.get("private_segment_wavefront_offset", UNUSED),
@@ -279,6 +284,10 @@ class Execution:
             waves_per_group=resources.waves_per_group,
             sgpr_count=config.sgpr_count,
             vgpr_count=config.vgpr_count,
+            gpr_alloc=config.gpr_alloc,
+            wave_slots=config.processor.compute_unit.wave_slots,
+            dies=config.processor.dies,
+            private_base=dispatch.scratch_address - SCRATCH_OFFSET,
         )
         return new_struct(
             WORKER,

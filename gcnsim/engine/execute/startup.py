@@ -10,7 +10,7 @@ from gcnsim.engine.execute.workers import (
     launch_at,
     worker_at,
 )
-from gcnsim.isa.processors import shared_by_all
+from gcnsim.isa.registers import ID_BITS
 from gcnsim.semantics.primitives import address_of, at, compiled
 from gcnsim.semantics.state import (
     ALL_LANES,
@@ -24,9 +24,6 @@ from gcnsim.semantics.state import (
     wave_at,
 )
 from gcnsim.semantics.types import i64, u32, u64
-
-# Every user of `id_dimensions`, here and in the check for undefined data, relies on this order.
-assert shared_by_all(lambda each: each.workitem_id_vgprs) == (0, 1, 2)
 
 
 @compiled
@@ -49,10 +46,11 @@ def _start_wave(launch: Any, wave: Wave, size: tuple[int, int, int], index: int)
     x, y, z = first % size[0], first // size[0] % size[1], first // (size[0] * size[1])
     for lane in range(LANES):
         ids[lane] = x
-        if launch.id_dimensions > 1:
-            ids[LANES + lane] = y
-        if launch.id_dimensions > 2:
-            ids[2 * LANES + lane] = z
+        for axis in range(1, launch.id_dimensions):
+            if launch.packs_ids:
+                ids[lane] |= (y if axis == 1 else z) << ID_BITS * axis
+            else:
+                ids[axis * LANES + lane] = y if axis == 1 else z
         x += 1
         if x == size[0]:
             x, y = 0, y + 1
@@ -95,6 +93,9 @@ def start_group(launch: Any, worker: Any, group: Any, number: int) -> None:
         _set_sgpr(wave, launch.group_id_sgprs[2], z)
         _set_sgpr(wave, launch.group_info_sgpr, i64(index == 0) << 31 | group.wave_count)
         _set_sgpr(wave, launch.frame_offset_sgpr, frame_offset)
+        if launch.frame_address_sgpr != UNUSED:
+            _set_sgpr(wave, launch.frame_address_sgpr, wave.frame_address)
+            _set_sgpr(wave, launch.frame_address_sgpr + 1, wave.frame_address >> 32)
 
 
 @compiled

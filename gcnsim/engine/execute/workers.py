@@ -30,9 +30,11 @@ LAUNCH = struct_of(
     "wave_bytes",  # size of a wave's block, with the observers' state
     "waves_per_group",  # in a full workgroup
     "id_dimensions",  # how many of the work-item ids x, y and z the kernel asks for
+    "packs_ids",  # whether they share v0
     ("group_id_sgprs", "i8", 3),  # the SGPR that receives each workgroup id, or UNUSED
     "group_info_sgpr",  # likewise for the workgroup's wave count and first-wave flag
     "frame_offset_sgpr",  # likewise for the wave's offset in scratch
+    "frame_address_sgpr",  # likewise for the pair that receives its address there
     "scratch",  # host address of all resident waves' scratch
     "scratch_address",  # its device address
     "frame_stride",  # device bytes a lane from one wave's frame to the next

@@ -21,7 +21,7 @@ from gcnsim.engine.pinned.table import (
     table_at,
 )
 from gcnsim.engine.raw_memory import struct_of
-from gcnsim.isa import Instruction, Trait
+from gcnsim.isa import Instruction, Scope
 from gcnsim.semantics.bits import has_lane, lane_bit
 from gcnsim.semantics.control import stop
 from gcnsim.semantics.handlers import helper
@@ -196,9 +196,11 @@ def may_be_pinned(access: MemoryAccess) -> bool:
     return access.space not in ("lds", "scratch")
 
 
-def is_coherent(out: Emitter, instruction: Instruction) -> bool:
-    """Say whether a load bypasses the first-level cache. On an atomic, that bit makes it return."""
-    return bool(instruction.modifiers.get(out.config.processor.caches.bypass))
+def is_coherent(instruction: Instruction) -> bool:
+    """Say whether an access bypasses the caches. An atomic counts if it returns a value."""
+    if instruction.access and instruction.access.kind == "atomic":
+        return bool(instruction.destinations)
+    return instruction.scope >= Scope.DEVICE
 
 
 @dataclass
@@ -218,11 +220,11 @@ class PinnedAccesses(Observer):
         out.emit("start_looks", self._state)
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
-        if Trait.INVALIDATE in instruction.traits:
+        if instruction.invalidates:
             out.emit("note_invalidation", self._state)
         accesses = [*filter(may_be_pinned, out.accesses)]
         for access in accesses:
-            self._follow(out, access, is_coherent(out, instruction))
+            self._follow(out, access, is_coherent(instruction))
         if any(access.kind is not Access.WRITE for access in accesses):
             out.emit("yield_if_in_vain")
 

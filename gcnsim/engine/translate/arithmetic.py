@@ -127,3 +127,14 @@ def insert(out: Emitter, destination: int, value: int, start: int, size: int, ba
     if start:
         value = out.compute("v_lshlrev_b32", out.constant_row(start), value)
     out.emit("v_bfi_b32", destination, out.constant_row((1 << size) - 1 << start), value, base)
+
+
+def append_field(out: Emitter, rows: int, code: int, start: int, bits: int) -> None:
+    """Pack a field into rows, above the earlier ones. The first in each row clears the rest."""
+    row, shift = rows + start // 32 * ROW_BYTES, start % 32
+    if shift:
+        out.emit("v_lshl_or_b32", row, code, out.constant_row(shift), row)
+    else:
+        out.emit("v_mov_b32", row, code)
+    if shift + bits > 32:
+        out.emit("v_lshrrev_b32", row + ROW_BYTES, out.constant_row(32 - shift), code)

@@ -60,7 +60,7 @@ def lower(out: Emitter, instruction: Instruction) -> None:
     if not begin(out, instruction):
         return
     buffer, traits = _Buffer(out, instruction), memory_traits(instruction)
-    if traits.kind == "store" and instruction.modifiers.get("lds"):
+    if traits.kind == "store" and instruction.moves_through_lds:
         exchange_with_lds(out, instruction, Access.READ, row := out.temporary())
         buffer.translate(0, 4, Access.WRITE)
         transfer(out, row)
@@ -71,17 +71,23 @@ def lower(out: Emitter, instruction: Instruction) -> None:
         vector_access(out, instruction, buffer.translate)
 
 
+def _is_unpacked(instruction: Instruction) -> bool:
+    """Say whether each half has a register of its own, as before GFX9."""
+    traits = memory_traits(instruction)
+    return traits.size == 4 * traits.components
+
+
 def _load_format(
     out: Emitter, instruction: Instruction, buffer: _Buffer, count: int, half: int | None
 ) -> None:
     buffer.translate_element(Access.READ)
     components = out.temporary(count)
     out.move_data("load_format", components, buffer.format, count, half is not None)
-    if instruction.modifiers.get("lds"):
+    if instruction.moves_through_lds:
         exchange_with_lds(out, instruction, Access.WRITE, components)
         return
     rows = out.destination(instruction.operands["vdata"])
-    if half is None:
+    if half is None or _is_unpacked(instruction):
         move_rows(out, rows, components, count)
         return
     for n in range(count):
@@ -96,7 +102,7 @@ def _store_format(
     out: Emitter, instruction: Instruction, buffer: _Buffer, count: int, half: int | None
 ) -> None:
     components = out.rows(instruction.operands["vdata"])
-    if half is not None:
+    if half is not None and not _is_unpacked(instruction):
         packed, components = components, out.temporary(count)
         for n in range(count):
             shift = out.constant_row(half + n % 2 * 16)

@@ -5,13 +5,14 @@ from gcnsim.engine.ir import Ahead, MicroOp
 from gcnsim.semantics import HANDLERS
 from gcnsim.semantics.state import Access
 
-_FAST_PATHS = {space: HANDLERS[f"fast_{space}"] for space in ("global", "lds", "buffer")}
+_KINDS = "global", "lds", "bounded_lds", "buffer"
+_FAST_PATHS = {HANDLERS[f"address_{kind}"]: HANDLERS[f"fast_{kind}"] for kind in _KINDS}
 
 
 def add_fast_paths(out: Emitter) -> None:
     """Put a micro-op before each access that, if all lanes are in bounds, jumps to its move."""
     for access in out.accesses:
-        handler = _FAST_PATHS.get(access.space)
+        handler = _FAST_PATHS.get(access.address.handler)
         if not handler or access.kind is Access.ATOMIC or access.is_formatted:
             continue
         first = out.index_of(access.address)

@@ -1,7 +1,7 @@
 """Lowers the instructions of the LDS unit."""
 
 from gcnsim.engine.emitter import DeferredFault, Emitter
-from gcnsim.engine.translate.arithmetic import denormal_mode
+from gcnsim.engine.translate.arithmetic import append_field, denormal_mode
 from gcnsim.engine.translate.memory import (
     KINDS,
     apply_atomic,
@@ -12,9 +12,9 @@ from gcnsim.engine.translate.memory import (
     transfer,
     translate_lds,
 )
-from gcnsim.isa import EXEC, Instruction, MemoryTraits, Trait
+from gcnsim.isa import EXEC, M0, Instruction, MemoryTraits, Trait
 from gcnsim.semantics.alu.cross_lane import swizzle_sources
-from gcnsim.semantics.state import ROW_BYTES, Access
+from gcnsim.semantics.state import KEEPS_DENORMALS, LANES, ROW_BYTES, Access
 from gcnsim.semantics.types import BY_SUFFIX
 
 
@@ -36,7 +36,10 @@ def _access(out: Emitter, instruction: Instruction, traits: MemoryTraits) -> Non
     addresses = lane_addresses(out) if traits.addressing == "lane" else out.rows(operands["addr"])
     result = out.destination(operands["vdst"]) if "vdst" in operands else None
     data = [out.rows(operands.get(role), 2) for role in ("data0", "data1")]
-    if traits.addressing == "src2":
+    if traits.transposed_bits and result is not None:
+        _once(out, traits, addresses, offset, loaded := out.temporary(traits.size // 4))
+        _transpose(out, traits, result, loaded)
+    elif traits.addressing == "src2":
         _on_two_locations(out, traits, addresses, offset)
     elif traits.addresses == 2:
         _twice(out, instruction, traits, addresses, result, data)
@@ -74,14 +77,42 @@ def _twice(
 def _once(
     out: Emitter, traits: MemoryTraits, addresses: int, offset: int, result: int | None, *data: int
 ) -> None:
-    translate_lds(out, addresses, offset, traits.size, KINDS[traits.kind])
+    translate_lds(out, addresses, offset, traits.size, KINDS[traits.kind], _limit(out, traits))
     if traits.kind != "atomic":
         transfer(out, data[0] if result is None else result, traits.signed, traits.half)
         return
     denormals = denormal_mode(out.mode, BY_SUFFIX[traits.element])
+    if (traits.operation, traits.element) == ("add", "f64"):
+        denormals = KEEPS_DENORMALS
     old = apply_atomic(out, traits, data[0], data[1], denormals, rows=2)
     if result is not None:
         move_rows(out, result, old, traits.size // 4)
+
+
+def _limit(out: Emitter, traits: MemoryTraits) -> int | None:
+    return out.scalar(M0) if traits.is_bounded_by_m0 else None
+
+
+def _transpose(out: Emitter, traits: MemoryTraits, result: int, loaded: int) -> None:
+    """Each 16 lanes have loaded a matrix of 16 columns, row by row. Give each lane a column."""
+    bits, dwords = traits.transposed_bits, traits.size // 4
+    count = 8 * traits.size // bits  # of values in a lane, and so of rows
+    for row in range(count):
+        lanes, items = zip(
+            *(divmod(16 * row + lane % 16, count) for lane in range(LANES)), strict=True
+        )
+        places = [
+            item * bits // 32 * LANES + (lane & ~15) + source
+            for lane, (source, item) in enumerate(zip(lanes, items, strict=True))
+        ]
+        following = [(place + LANES) % (dwords * LANES) for place in places]
+        with out.reusing_temporaries():
+            sources = out.table([*places, *following, *places][: dwords * LANES])
+            pair = out.compute("gather", loaded, sources, dwords, rows=dwords)
+            shifts = out.table([item * bits % 32 for item in items])
+            value = out.compute("v_alignbit_b32", pair + ROW_BYTES, pair, shifts)
+            value = out.compute("v_and_b32", value, out.constant_row((1 << bits) - 1))
+            append_field(out, result, value, row * bits, bits)
 
 
 def _on_two_locations(out: Emitter, traits: MemoryTraits, addresses: int, offset: int) -> None:
@@ -92,7 +123,7 @@ def _on_two_locations(out: Emitter, traits: MemoryTraits, addresses: int, offset
     else:
         distance = out.constant_row((offset ^ 0x4000) - 0x4000)
     others = out.compute("v_lshl_add_u32", distance, out.constant_row(2), addresses)
-    translate_lds(out, others, 0, traits.size, Access.READ)
+    translate_lds(out, others, 0, traits.size, Access.READ, _limit(out, traits))
     transfer(out, operand := out.temporary(2))
     _once(out, traits, addresses, 0, None, operand, operand)
 

@@ -4,7 +4,17 @@ from collections.abc import Callable
 from functools import cache
 
 from gcnsim.engine.emitter import DeferredFault, Emitter
-from gcnsim.engine.translate import buffer, lds, memory, packed, scalar, scalar_memory, vector
+from gcnsim.engine.translate import (
+    buffer,
+    conversions,
+    lds,
+    matrix,
+    memory,
+    packed,
+    scalar,
+    scalar_memory,
+    vector,
+)
 from gcnsim.isa import Instruction, Trait, Unit
 from gcnsim.isa.form import Form
 from gcnsim.isa.layouts import VOP3P
@@ -41,6 +51,8 @@ def _plan(form: Form) -> tuple[str | None, _Lowering]:
         reasons.append("images and samplers are not simulated")
     if form.semantic == "ds_ordered_count":
         reasons.append("it needs the global data share, and HSA gives a kernel none")
+    if form.semantic == "v_mfma_ld_scale_b32":
+        reasons.append("it must stand just before an MFMA of the type f8f6f4")
     return next(iter(reasons), None), _family(form)
 
 
@@ -53,6 +65,8 @@ def _family(form: Form) -> _Lowering:
     if form.unit not in Unit.VECTOR:  # cache control, like the scalar opcodes, is just its handler
         return scalar.lower
     if form.matrix:
-        return vector.lower_matrix
+        return matrix.lower
+    if form.conversion:
+        return conversions.lower
     is_vop3p = form.layout is VOP3P and Trait.AGPR_MOVE not in form.traits
     return packed.lower if is_vop3p or Trait.PACKED in form.traits else vector.lower

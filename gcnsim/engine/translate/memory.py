@@ -9,7 +9,8 @@ from collections.abc import Callable
 from gcnsim.engine.emitter import DeferredFault, Emitter
 from gcnsim.engine.translate.arithmetic import high_half, insert
 from gcnsim.isa import FLAT_SCRATCH, M0, Instruction, MemoryTraits, Operand, Register
-from gcnsim.semantics.state import LANES, ROW_BYTES, Access
+from gcnsim.isa.processors.description import FlatScratch
+from gcnsim.semantics.state import KEEPS_DENORMALS, LANES, ROW_BYTES, Access
 
 # A function that begins an access of `size` bytes, `extra` bytes past the instruction's address.
 Translate = Callable[[int, int, Access], None]
@@ -63,8 +64,9 @@ def atomic(out: Emitter, traits: MemoryTraits, translate: Translate, data: int) 
     """Emit an atomic outside LDS, and return the rows of memory's old contents."""
     first = data + traits.size * LANES if traits.operation == "cmpst" else data
     translate(0, traits.size, Access.ATOMIC)
-    # Memory's own adder flushes f32 denormals, whatever MODE says.
-    return apply_atomic(out, traits, first, data, denormals=0, rows=traits.size // 4)
+    # Memory's own adder flushes f32 denormals and no others, whatever MODE says.
+    denormals = 0 if traits.element == "f32" else KEEPS_DENORMALS
+    return apply_atomic(out, traits, first, data, denormals, rows=traits.size // 4)
 
 
 def move_rows(out: Emitter, destination: int, source: int, count: int) -> None:
@@ -81,37 +83,48 @@ def vector_access(out: Emitter, instruction: Instruction, translate: Translate) 
         if destination is not None:
             move_rows(out, out.destination(destination), old, traits.size // 4)
         return
-    if instruction.modifiers.get("lds"):
-        translate(0, traits.size, Access.READ)
-        transfer(out, rows := out.temporary(), traits.signed)
-        exchange_with_lds(out, instruction, Access.WRITE, rows)
-        return
-    rows = out.rows(data) if destination is None else out.destination(destination)
+    if instruction.moves_through_lds:
+        rows = out.temporary(-(-traits.size // 4))
+    else:
+        rows = out.rows(data) if destination is None else out.destination(destination)
     # In a buffer each dword has its own range check, and its own place when swizzled.
     size = min(traits.size, 4) if traits.space == "buffer" else traits.size
     for offset in range(0, traits.size, size):
         translate(offset, size, KINDS[traits.kind])
         transfer(out, rows + offset * LANES, traits.signed, traits.half)
+    if instruction.moves_through_lds:
+        exchange_with_lds(out, instruction, Access.WRITE, rows, max(traits.size, 4))
 
 
-def translate_lds(out: Emitter, addresses: int, offset: int, size: int, kind: Access) -> None:
-    out.emit("address_lds", addresses, offset)
+def translate_lds(
+    out: Emitter, addresses: int, offset: int, size: int, kind: Access, limit: int | None = None
+) -> None:
+    """Begin an access to LDS. `limit` is a scalar operand that bounds its addresses."""
+    if limit is None:
+        out.emit("address_lds", addresses, offset)
+    else:
+        out.emit("address_bounded_lds", addresses, offset, limit)
     out.emit("check_lds", size, kind)
     out.begin_access("lds", kind, size)
 
 
-def exchange_with_lds(out: Emitter, instruction: Instruction, kind: Access, row: int) -> None:
-    """Move a row to or from LDS, where each lane has a dword, counted from M0."""
-    translate_lds(out, lane_addresses(out), instruction.modifiers["offset"], 4, kind)
-    transfer(out, row)
+def exchange_with_lds(
+    out: Emitter, instruction: Instruction, kind: Access, rows: int, size: int = 4
+) -> None:
+    """Move rows to or from LDS, where each lane has one dword or four, counted from M0."""
+    addresses = lane_addresses(out, 4 if size == 4 else 16)
+    translate_lds(out, addresses, instruction.modifiers["offset"], size, kind)
+    transfer(out, rows)
 
 
 def m0_address(out: Emitter) -> int:
-    return out.compute("v_and_b32", out.rows(M0), out.constant_row(0xFFFF))
+    """Return the bits of M0 that can address LDS."""
+    span = 1 << (out.config.processor.compute_unit.lds_size - 1).bit_length()
+    return out.compute("v_and_b32", out.rows(M0), out.constant_row(span - 1))
 
 
-def lane_addresses(out: Emitter) -> int:
-    return out.compute("v_add_u32", m0_address(out), out.table(range(0, ROW_BYTES, 4)))
+def lane_addresses(out: Emitter, stride: int = 4) -> int:
+    return out.compute("v_add_u32", m0_address(out), out.table(range(0, LANES * stride, stride)))
 
 
 def begin(out: Emitter, instruction: Instruction) -> bool:
@@ -120,7 +133,7 @@ def begin(out: Emitter, instruction: Instruction) -> bool:
         raise DeferredFault("tfe serves partially resident textures, which are not simulated")
     if nullified(out, (*instruction.destinations, None)[0]):
         return False
-    if instruction.modifiers.get("glc") and memory_traits(instruction).kind == "load":
+    if instruction.scope and memory_traits(instruction).kind == "load":
         out.emit("fence")  # such a load must not pass an earlier store
     return True
 
@@ -129,8 +142,10 @@ def lower_flat(out: Emitter, instruction: Instruction) -> None:
     if not begin(out, instruction):
         return
     vaddr, saddr = instruction.operands.get("vaddr"), instruction.operands.get("saddr")
-    offset, space = instruction.modifiers["offset"], memory_traits(instruction).space
-    if space == "scratch" and saddr is not None and offset < 0:
+    offset, space = instruction.modifiers.get("offset", 0), memory_traits(instruction).space
+    flat_scratch = out.config.processor.family.flat_scratch
+    is_mended = flat_scratch is FlatScratch.ARCHITECTED  # see LLVM's NegativeScratchOffsetBug
+    if space == "scratch" and saddr is not None and offset < 0 and not is_mended:
         reason = "on gfx9 a negative offset beside an SGPR address faults"
         raise DeferredFault(reason, "aperture-violation")
 
@@ -143,7 +158,8 @@ def lower_flat(out: Emitter, instruction: Instruction) -> None:
             high = low + ROW_BYTES if saddr is None else out.constant_row(0)
             out.emit("address_global", low, high, base, offset)
             if space == "flat":
-                out.emit("check_flat", out.scalar(FLAT_SCRATCH), offset, size, kind)
+                is_offset = flat_scratch is FlatScratch.OFFSET
+                out.emit("check_flat", out.scalar(FLAT_SCRATCH), is_offset, offset, size, kind)
             else:
                 out.emit("check_global", size, kind)
         out.begin_access(space, kind, size)

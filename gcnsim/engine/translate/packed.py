@@ -1,23 +1,32 @@
 """Lowers packed, mixed-precision and dot-product instructions.
 
-A packed opcode is its 16-bit namesake run twice, and a mixed one is an f32 opcode between
+A packed opcode is its namesake run twice, and a mixed one is an f32 opcode between
 conversions, so neither has a handler of its own.
 """
 
 from gcnsim.engine.emitter import DeferredFault, Emitter
 from gcnsim.engine.translate.arithmetic import apply, high_half, insert, source_types, with_sign
 from gcnsim.engine.translate.vector import from_other_lanes, keeping_exec, result_rows, source_rows
-from gcnsim.isa import Instruction, Trait
+from gcnsim.isa import Constant, Instruction, Trait
 from gcnsim.semantics import HANDLERS
+from gcnsim.semantics.state import ROW_BYTES
 from gcnsim.semantics.types import FLOATS, f16
 
 _HALVES = 0x0100, 0x0302  # v_perm_b32's selectors for the low half and for the high
 
 
 def lower(out: Emitter, instruction: Instruction) -> None:
-    sources = [source_rows(out, each, n) for n, each in enumerate(instruction.sources)]
-    traits = instruction.traits
-    family = _packed if Trait.PACKED in traits else _mixed if Trait.MIXED in traits else _dot
+    traits, dwords = instruction.traits, instruction.form.slots[0].type.dwords
+    sources = [source_rows(out, each, n, dwords) for n, each in enumerate(instruction.sources)]
+    family = (
+        _packed_dwords
+        if dwords > 1
+        else _packed
+        if Trait.PACKED in traits
+        else _mixed
+        if Trait.MIXED in traits
+        else _dot
+    )
     if instruction.modifiers.get("neg") or instruction.modifiers.get("abs"):
         raise DeferredFault("what neg and abs do to a pair of halves is not documented")
     with keeping_exec(out, instruction), result_rows(out, instruction.operands["vdst"]) as result:
@@ -52,6 +61,25 @@ def _packed(out: Emitter, instruction: Instruction, sources: list[int], result: 
             inputs.append(with_sign(out, high_half(out, row) if takes_high else row, 16, negate, 0))
         apply(out, handler, [half], inputs, instruction.modifiers)
     out.emit("v_lshl_or_b32", result, halves[1], out.constant_row(16), halves[0])
+
+
+def _packed_dwords(out: Emitter, instruction: Instruction, sources: list[int], result: int) -> None:
+    """Lower an opcode whose two halves are registers. Either may be a source of the other."""
+    is_move, low = Trait.MOVE in instruction.traits, out.temporary()
+    if is_move:
+        _refuse_negation(instruction)
+    for high, half in enumerate((low, result + ROW_BYTES)):
+        inputs = []
+        for position, rows in enumerate(sources):
+            takes_high, negate = _flags(instruction, position)[0 if is_move else high :: 2]
+            source = instruction.sources[position]
+            if takes_high and isinstance(source, Constant) and source.bits:
+                raise DeferredFault("the high half of an inline constant is not documented")
+            inputs.append(with_sign(out, rows + takes_high * ROW_BYTES, 32, negate, 0))
+        with out.reusing_temporaries():
+            handler = HANDLERS[instruction.form.base_op]
+            apply(out, handler, [half], inputs[high:] if is_move else inputs, instruction.modifiers)
+    out.emit("v_mov_b32", result, low)
 
 
 def _mixed(out: Emitter, instruction: Instruction, sources: list[int], result: int) -> None:

@@ -78,7 +78,10 @@ def _move_relative(out: Emitter, instruction: Instruction, reads: bool) -> None:
 
 def _hardware_register(out: Emitter, instruction: Instruction) -> None:
     number, start, _ = symbols.HardwareRegister.unpack(instruction.simm16)
-    if number not in list(HardwareRegisterId):
+    if (
+        number not in list(HardwareRegisterId)
+        or number not in instruction.form.dialect.hardware_registers
+    ):
         raise DeferredFault("this hardware register is reserved, or belongs to the trap handler")
     reads_flags = instruction.destinations and start < _EXCEPTION_FLAGS
     if number == HardwareRegisterId.TRAPSTS and reads_flags:

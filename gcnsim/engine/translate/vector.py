@@ -1,4 +1,4 @@
-"""Lowers vector ALU and matrix instructions.
+"""Lowers vector ALU instructions.
 
 Every encoding of an opcode runs the same handler. SDWA, DPP, op_sel, sign modifiers and GPR
 indexing are micro-ops before and after it, which pass values through temporary rows.
@@ -18,10 +18,11 @@ from gcnsim.engine.translate.arithmetic import (
     with_sign,
 )
 from gcnsim.isa import EXEC, Instruction, Operand, Register, Trait
+from gcnsim.isa.registers import RELATIVE
 from gcnsim.isa.symbols import SELECT_DWORD, UNUSED_PRESERVE, UNUSED_SEXT
 from gcnsim.semantics import HANDLERS
 from gcnsim.semantics.alu.cross_lane import dpp_enabled, dpp_sources
-from gcnsim.semantics.state import GPR_INDEXING, ROW_BYTES
+from gcnsim.semantics.state import GPR_INDEXING, LANES, ROW_BYTES
 from gcnsim.semantics.types import Type, bit, dwords_of
 
 # The first bit and the size of each SDWA selection.
@@ -65,13 +66,15 @@ def keeping_exec(out: Emitter, instruction: Instruction) -> Iterator[None]:
 def _lanewise(out: Emitter, instruction: Instruction) -> None:
     modifiers, destinations = instruction.modifiers, instruction.destinations
     handler = HANDLERS[instruction.form.base_op]
-    if any(_is_out_of_range(out, register) for register in destinations):
+    if any(is_out_of_range(out, register) for register in destinations):
         out.emit("v_nop")
         return
     roles = [role for role in instruction.operands if role not in ("vdst", "sdst")]
     kinds = source_types(handler)
     with keeping_exec(out, instruction):
         sources = [_source(out, instruction, *each) for each in zip(roles, kinds, strict=False)]
+        if "bitop3" in modifiers:
+            sources.append(out.constant_row(modifiers["bitop3"]))
         kind, others = handler.results[0], [out.destination(each) for each in destinations[1:]]
         with result_rows(out, destinations[0]) as result:
             placement = None if kind is bit else _placement(instruction, kind)
@@ -84,7 +87,7 @@ def _lanewise(out: Emitter, instruction: Instruction) -> None:
         out.emit("s_mov_b64", out.destination(EXEC), result)
 
 
-def _is_out_of_range(out: Emitter, register: Operand) -> bool:
+def is_out_of_range(out: Emitter, register: Operand) -> bool:
     assert isinstance(register, Register)
     return register.file in ("s", "v", "a") and out.config.place(register) is None
 
@@ -103,23 +106,34 @@ def _source(out: Emitter, instruction: Instruction, role: str, kind: Type) -> in
         return modifiers.get(name, 0) >> position & 1
 
     if position == 0 and "dpp_ctrl" in modifiers:
-        rows = from_other_lanes(out, instruction, rows)
+        rows = from_other_lanes(out, instruction, rows, dwords_of(kind))
     if (selection := modifiers.get(f"{role}_sel", SELECT_DWORD)) != SELECT_DWORD:
         extract = "v_bfe_i32" if flag("sext") else "v_bfe_u32"
         rows = out.compute(extract, rows, *map(out.constant_row, _SELECTIONS[selection]))
     if flag("op_sel") and kind.bitwidth == 16:
         rows = high_half(out, rows)
+    if position < 2 and instruction.semantic == "v_dot2c_f32_bf16":  # abs negates the high half
+        return with_sign(out, with_sign(out, rows, 16, flag("neg"), 0), 32, flag("abs"), 0)
     if position < 2 and instruction.semantic == "v_dot2c_f32_f16" and (flag("neg") or flag("abs")):
         raise DeferredFault("what neg and abs do to a pair of halves is not documented")
     return with_sign(out, rows, kind.bitwidth, flag("neg"), flag("abs"))
 
 
-def from_other_lanes(out: Emitter, instruction: Instruction, row: int) -> int:
+def from_other_lanes(out: Emitter, instruction: Instruction, rows: int, dwords: int = 1) -> int:
     modifiers = instruction.modifiers
     sources = dpp_sources(modifiers["dpp_ctrl"])
     assert sources is not None  # a reserved control does not decode
     enabled = out.constant(dpp_enabled(modifiers["row_mask"], modifiers["bank_mask"]))
-    return out.compute("dpp_fetch", row, out.table(sources), enabled, modifiers["bound_ctrl"])
+    fetched, controls = (
+        out.temporary(dwords),
+        (out.table(sources), enabled, modifiers["bound_ctrl"]),
+    )
+    saved = dwords > 1 and out.compute("s_mov_b64", out.scalar(EXEC))
+    for offset in range(0, dwords * ROW_BYTES, ROW_BYTES):
+        if offset:  # the fetch of the low half has narrowed EXEC
+            out.emit("s_mov_b64", out.destination(EXEC), saved)
+        out.emit("dpp_fetch", fetched + offset, rows + offset, *controls)
+    return fetched
 
 
 def _placement(instruction: Instruction, kind: Type) -> tuple[int, int, int] | None:
@@ -157,7 +171,7 @@ def _write_lane(out: Emitter, instruction: Instruction) -> None:
 
 def _swap(out: Emitter, instruction: Instruction) -> None:
     first, second = instruction.operands["vdst"], instruction.operands["src0"]
-    if _is_out_of_range(out, first) or _is_out_of_range(out, second):
+    if is_out_of_range(out, first) or is_out_of_range(out, second):
         out.emit("v_nop")
         return
     with result_rows(out, first) as a, result_rows(out, second, 0) as b:
@@ -192,29 +206,41 @@ def _pack(out: Emitter, instruction: Instruction, name: str, rounding: int | Non
         out.emit("v_lshl_or_b32", result, high, out.constant_row(16), low)
 
 
-def lower_matrix(out: Emitter, instruction: Instruction) -> None:
-    cbsz, abid = instruction.modifiers["cbsz"], instruction.modifiers["abid"]
-    assert instruction.matrix
-    if not abid < 1 << cbsz <= instruction.matrix.blocks:
-        raise DeferredFault(f"cbsz:{cbsz} abid:{abid} broadcasts a block that does not exist")
-    d, a, b, c = instruction.operands.values()
-    assert isinstance(c, Register)
-    assert isinstance(d, Register)
-    if _is_out_of_range(out, d):
+def _swap_lanes(out: Emitter, instruction: Instruction, distance: int) -> None:
+    """Swap the first register's lanes that have the bit `distance` with the second's others."""
+    first, second = instruction.operands["vdst"], instruction.operands["src0"]
+    if is_out_of_range(out, first) or is_out_of_range(out, second):
         out.emit("v_nop")
         return
-    # The handler accumulates in place, so C is first copied unless it is D.
-    size, result = d.count * ROW_BYTES, out.destination(d)
-    total = result
-    if c != d:
-        total = out.temporary(d.count)
-        for n, part in enumerate(c.dwords()):
-            first = Register("a") if _is_out_of_range(out, part) else part
-            out.emit("copy", total + n * ROW_BYTES, out.rows(first), ROW_BYTES)
-    controls = (instruction.modifiers[name] for name in ("cbsz", "abid", "blgp"))
-    out.emit(instruction.semantic, total, source_rows(out, a, 0), source_rows(out, b, 1), *controls)
-    if total != result:
-        out.emit("copy", result, total, size)
+    modifiers, partners = instruction.modifiers, out.table([n ^ distance for n in range(LANES)])
+    upper = sum(1 << lane for lane in range(LANES) if lane & distance)
+    with result_rows(out, first) as a, result_rows(out, second, 0) as b:
+        before = [out.compute("copy", each, ROW_BYTES) for each in (b, a)]
+        for result, source, lanes in zip((a, b), before, (upper, ~upper), strict=True):
+            saved, enabled = out.compute("s_mov_b64", out.scalar(EXEC)), out.constant(lanes)
+            if modifiers.get("fi"):  # which fetches from inactive lanes too
+                moved = out.compute("gather", source, partners, 1)
+                out.emit("s_and_b64", out.destination(EXEC), out.temporary(), saved, enabled)
+            else:
+                bound = modifiers.get("bound_ctrl", 0)
+                moved = out.compute("dpp_fetch", source, partners, enabled, bound)
+            out.emit("v_mov_b32", result, moved)
+            out.emit("s_mov_b64", out.destination(EXEC), saved)
+
+
+def _move_relative(out: Emitter, instruction: Instruction) -> None:
+    result, source = instruction.operands["vdst"], instruction.operands["src0"]
+    assert isinstance(result, Register)
+    if isinstance(source, Register) and Trait.RELATIVE_SOURCE in instruction.traits:
+        value = out.compute("read_indexed", source.index, 1, RELATIVE)
+    else:
+        value = out.rows(source)
+    if Trait.RELATIVE_RESULT not in instruction.traits:
+        out.emit("v_mov_b32", out.destination(result), value)
+        return
+    row = out.compute("read_indexed", result.index, 1, RELATIVE)
+    out.emit("v_mov_b32", row, value)
+    out.emit("write_indexed", row, result.index, 1, RELATIVE)
 
 
 _SPECIAL: dict[str, Callable[[Emitter, Instruction], None]] = {
@@ -223,6 +249,9 @@ _SPECIAL: dict[str, Callable[[Emitter, Instruction], None]] = {
     "v_readfirstlane_b32": _read_lane,
     "v_writelane_b32": _write_lane,
     "v_swap_b32": _swap,
+    "v_permlane16_swap_b32": partial(_swap_lanes, distance=16),
+    "v_permlane32_swap_b32": partial(_swap_lanes, distance=32),
+    **dict.fromkeys(("v_movreld_b32", "v_movrels_b32", "v_movrelsd_b32"), _move_relative),
     "v_pack_b32_f16": partial(_pack, name="move_f16"),
     "v_cvt_pkrtz_f16_f32": partial(_pack, name="v_cvt_f16_f32", rounding=TOWARD_ZERO),
     "v_mqsad_u32_u8": _quad_masked_sad,

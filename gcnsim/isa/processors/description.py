@@ -2,11 +2,28 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
 from gcnsim.isa.form import Form
-from gcnsim.isa.symbols import WaitCounters
+from gcnsim.isa.symbols import Dialect, WaitCounters
+
+
+class FlatScratch(Enum):
+    """What FLAT_SCRATCH holds, and who puts it there. The words are LLVM's."""
+
+    OFFSET = auto()  # the kernel: a lane's size, and the wave's offset in units of 256 bytes
+    ABSOLUTE = auto()  # the kernel: the address of the wave's scratch
+    ARCHITECTED = auto()  # hardware: that address, and so it passes no wave offset
+
+
+class Agprs(Enum):
+    """Where a wave's accumulation registers are."""
+
+    NONE = auto()
+    OWN_FILE = auto()  # as many as the VGPRs
+    AFTER_VGPRS = auto()  # in the same grant, from the descriptor's accum_offset on
 
 
 class Family(NamedTuple):
@@ -16,7 +33,7 @@ class Family(NamedTuple):
     generation: int
     sgpr_granule: int  # a wave is granted a multiple of this
     vgpr_granule: int  # likewise, for a wave of 64 lanes
-    architected_flat_scratch: bool  # hardware sets FLAT_SCRATCH, and passes no wave offset
+    flat_scratch: FlatScratch
 
 
 class ComputeUnit(NamedTuple):
@@ -36,21 +53,22 @@ class RegisterFiles(NamedTuple):
 
     below_top: Mapping[str, int]  # how far below the SGPR grant's top each special register begins
     highest_sgpr_top: int  # the top of any larger grant
-    has_agprs: bool  # in a file of their own, as many as the VGPRs
+    agprs: Agprs
 
 
 class CacheRules(NamedTuple):
     """What code must do for one wave to see another's accesses to global memory."""
 
-    bypass: str  # the modifier with which a load misses its compute unit's cache
-    streaming: str  # the modifier that, beside `bypass`, marks a nontemporal load
-    invalidate: str  # the instruction that empties the vector cache
+    bypass: str  # the modifier with which a vector access reaches what the whole device sees
+    invalidate: str  # the instruction that empties the vector caches
     scalar_invalidate: str
-    in_order_for_a_workgroup: bool  # its waves share one vector cache, so a barrier needs no wait
+    write_back: str | None  # the one that empties a die's L2; None if all share one
 
-    def is_coherent_load(self, modifiers: Mapping[str, int]) -> bool:
-        """Say whether these are the modifiers of a volatile load, or of an atomic one."""
-        return bool(modifiers.get(self.bypass) and not modifiers.get(self.streaming))
+    def bypass_for(self, is_scalar: bool) -> str:
+        return "glc" if is_scalar else self.bypass
+
+    def invalidate_for(self, is_scalar: bool) -> str:
+        return self.scalar_invalidate if is_scalar else self.invalidate
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,23 +84,35 @@ class ProcessorInfo:
 
 @dataclass(frozen=True, eq=False)
 class Processor(ProcessorInfo):
-    """A processor whose code gcnsim decodes, runs, checks and times."""
+    """A processor whose code gcnsim decodes, runs and checks."""
 
     compute_unit: ComputeUnit
+    compute_units: int  # of its largest product
+    dies: int  # among which those are divided
     opcode_tables: Callable[[frozenset[str]], Iterable[Form]]  # lists the forms, given `features`
     features: frozenset[str]  # its optional groups of opcodes
     registers: RegisterFiles
-    workitem_id_vgprs: tuple[int, int, int]  # where a wave finds x, y and z as it starts
-    wait_counters: WaitCounters
+    packs_workitem_ids: bool  # ten bits each in v0, and not one in each of v0 to v2
+    dialect: Dialect
+    matrix_rounding: str  # how an MFMA sums products of 16 bits or fewer; see `semantics.matrix`
     caches: CacheRules
-    hazard_rules: str  # the name of its family of rules in `gcnsim.check`
-    default_machine: str  # the name of its parameter file in `gcnsim.timing`
+    hazard_rules: str  # the name of its family of rules in `gcnsim.rules`
+    default_machine: str | None  # the name of its parameter file in `gcnsim.timing`, if it has one
+
+    @property
+    def wait_counters(self) -> WaitCounters:
+        return self.dialect.wait_counters
+
+    def id_registers(self, dimensions: int) -> int:
+        """Return how many VGPRs start with the work-item ids of so many dimensions."""
+        return 1 if self.packs_workitem_ids else dimensions
 
     @cached_property
     def forms(self) -> dict[tuple[str, int], Form]:
         """Its forms by encoding and opcode. An MFMA's form holds its shape."""
         by_opcode: dict[tuple[str, int], Form] = {}
         for form in self.opcode_tables(self.features):
+            form.dialect = self.dialect
             other = by_opcode.setdefault((form.layout.name, form.opcode), form)
             assert other is form, f"{form.mnemonic} and {other.mnemonic} share an opcode"
         return by_opcode

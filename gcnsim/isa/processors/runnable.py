@@ -3,60 +3,137 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from gcnsim.isa import symbols
 from gcnsim.isa.form import Form
-from gcnsim.isa.processors.description import CacheRules, Processor, RegisterFiles
-from gcnsim.isa.processors.families import GCN_UNIT, GFX9
-from gcnsim.isa.symbols import GFX9_WAIT_COUNTERS
-from gcnsim.isa.tables import graphics, memory, packed, scalar, vector
+from gcnsim.isa.processors import families
+from gcnsim.isa.processors.description import Agprs, CacheRules, Processor, RegisterFiles
+from gcnsim.isa.registers import APERTURES
+from gcnsim.isa.tables import (
+    conversions,
+    graphics,
+    lds,
+    matrix,
+    packed,
+    scalar,
+    scalar_memory,
+    vector,
+    vector_memory,
+)
 
 
-def _gfx9_tables(features: frozenset[str]) -> Iterator[Form]:
-    yield from scalar.forms()
-    yield from vector.forms(features)
-    yield from packed.forms(features)
-    yield from memory.forms(features)
-    yield from graphics.forms()
+def _gcn_tables(features: frozenset[str]) -> Iterator[Form]:
+    scalar_tables, memory_tables = (scalar, scalar_memory), (lds, vector_memory, graphics)
+    for table in (*scalar_tables, vector, conversions, packed, matrix, *memory_tables):
+        yield from table.forms(features)
 
 
 GFX900 = Processor(
     name="gfx900",
     elf_machine=0x2C,
-    family=GFX9,
+    family=families.GFX9,
     target_features=("xnack",),
-    compute_unit=GCN_UNIT,
-    opcode_tables=_gfx9_tables,
-    features=frozenset({"mad_mix"}),
+    compute_unit=families.GCN_UNIT,
+    compute_units=64,
+    dies=1,
+    opcode_tables=_gcn_tables,
+    features=frozenset({"gfx9", "mad_mix"}),
     registers=RegisterFiles(
         below_top={"vcc": 2, "xnack_mask": 4, "flat_scratch": 6},
         highest_sgpr_top=108,
-        has_agprs=False,
+        agprs=Agprs.NONE,
     ),
-    workitem_id_vgprs=(0, 1, 2),
-    wait_counters=GFX9_WAIT_COUNTERS,
+    packs_workitem_ids=False,
+    dialect=symbols.Dialect(
+        wait_counters=symbols.GFX9_WAIT_COUNTERS,
+        hardware_registers=symbols.GFX9_HARDWARE_REGISTERS,
+        messages=symbols.GFX9_MESSAGES,
+        missing_files=frozenset(),
+        even_tuples=False,
+        constant_accumulators=False,
+    ),
+    matrix_rounding="exact",
     caches=CacheRules(
         bypass="glc",
-        streaming="slc",
         invalidate="buffer_wbinvl1_vol",
         scalar_invalidate="s_dcache_inv",
-        in_order_for_a_workgroup=True,
+        write_back=None,
     ),
     hazard_rules="gfx9",
     default_machine="mi100",
+)
+GFX803 = replace(
+    GFX900,
+    name="gfx803",
+    elf_machine=0x2A,
+    family=families.GFX8,
+    target_features=(),
+    features=frozenset(),
+    dialect=GFX900.dialect._replace(
+        wait_counters=symbols.GFX8_WAIT_COUNTERS,
+        hardware_registers=symbols.GFX8_HARDWARE_REGISTERS,
+        messages=symbols.GFX8_MESSAGES,
+        # Its trap registers have other numbers, and only a trap handler could use them.
+        missing_files=APERTURES | {"ttmp", "xnack_mask", "pops_exiting_wave_id"},
+    ),
+    hazard_rules="gfx8",
+    default_machine=None,
 )
 GFX906 = replace(
     GFX900,
     name="gfx906",
     elf_machine=0x2F,
     target_features=("sramecc", "xnack"),
-    features=frozenset({"fma_mix", "dot", "fmac", "xnor"}),
+    features=frozenset({"gfx9", "fma_mix", "dot", "fmac", "xnor"}),
 )
 GFX908 = replace(
     GFX906,
     name="gfx908",
     elf_machine=0x30,
+    compute_units=120,
     features=GFX906.features | {"dot_accumulate", "pk_fmac", "mfma", "atomic_float_add"},
-    registers=GFX906.registers._replace(has_agprs=True),
+    registers=GFX906.registers._replace(agprs=Agprs.OWN_FILE),
+)
+GFX90A = replace(
+    GFX908,
+    name="gfx90a",
+    elf_machine=0x3F,
+    family=families.CDNA2,
+    compute_unit=families.CDNA2_UNIT,
+    compute_units=110,
+    features=GFX908.features | {"cdna2"},
+    registers=GFX908.registers._replace(agprs=Agprs.AFTER_VGPRS),
+    packs_workitem_ids=True,
+    dialect=GFX908.dialect._replace(
+        missing_files=frozenset({"lds_direct"}), even_tuples=True, constant_accumulators=True
+    ),
+    matrix_rounding="pairwise",
+    hazard_rules="cdna2",
+    default_machine=None,
+)
+GFX942 = replace(
+    GFX90A,
+    name="gfx942",
+    elf_machine=0x4C,
+    family=families.CDNA3,
+    compute_units=304,
+    dies=8,
+    features=GFX90A.features | {"cdna3"},
+    dialect=GFX90A.dialect._replace(hardware_registers=symbols.CDNA3_HARDWARE_REGISTERS),
+    matrix_rounding="aligned",
+    caches=GFX90A.caches._replace(
+        bypass="sc1", invalidate="buffer_inv sc1", write_back="buffer_wbl2 sc1"
+    ),
+    hazard_rules="cdna3",
+)
+GFX950 = replace(
+    GFX942,
+    name="gfx950",
+    elf_machine=0x4F,
+    compute_unit=families.CDNA4_UNIT,
+    compute_units=256,
+    features=GFX942.features | {"cdna4"},
+    hazard_rules="cdna4",
 )
 
-PROCESSORS = {each.name: each for each in (GFX900, GFX906, GFX908)}
+PROCESSORS = {each.name: each for each in (GFX803, GFX900, GFX906, GFX908, GFX90A, GFX942, GFX950)}
 DEFAULT_PROCESSOR = GFX908

@@ -1,26 +1,12 @@
-"""The opcode tables of VOP3P: packed and mixed-precision math, dot products and MFMA."""
+"""The opcode tables of VOP3P: packed and mixed-precision math, and dot products."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 
-from gcnsim.isa.constants import type_named
 from gcnsim.isa.form import Form
-from gcnsim.isa.layouts import VOP3P, VOP3P_MAI
-from gcnsim.isa.registers import EXEC, FIRST_VGPR, LANES, MODE
-from gcnsim.isa.slots import (
-    AGPR,
-    B32,
-    INLINE,
-    VECTOR_SOURCE,
-    VGPR,
-    Coded,
-    MixedSource,
-    Modifier,
-    Use,
-    plain,
-    vgpr,
-)
+from gcnsim.isa.layouts import VOP3P
+from gcnsim.isa.slots import VECTOR_SOURCE, Coded, MixedSource, Modifier, plain, vgpr
+from gcnsim.isa.tables.features import Features, rows_for
 from gcnsim.isa.tables.vector_encodings import VectorOpcode
-from gcnsim.isa.traits import MatrixShape, Trait
 
 _PACKED = [
     (0, "pk_mad_i16", "2T = 2T 2T 2T", "packed"),
@@ -32,11 +18,23 @@ _PACKED = [
     (15, "pk_add_f16 pk_mul_f16", "2T = 2T 2T", "packed flop"),
     (17, "pk_min_f16 pk_max_f16", "2T = 2T 2T", "packed"),
 ]
-_DOT = [
-    (35, "dot2_f32_f16", "f32 = 2T 2T f32", "fused"),
-    (38, "dot2_i32_i16 dot2_u32_u16", "b32 = 2T 2T b32", ""),
-    (40, "dot4_i32_i8 dot4_u32_u8 dot8_i32_i4 dot8_u32_u4", "b32 = b32 b32 b32", ""),
-]
+_TABLE = {
+    "gfx9": _PACKED,
+    "dot": [
+        (35, "dot2_f32_f16", "f32 = 2T 2T f32", "fused dot"),
+        (38, "dot2_i32_i16 dot2_u32_u16", "b32 = 2T 2T b32", "dot"),
+        (40, "dot4_i32_i8 dot4_u32_u8 dot8_i32_i4 dot8_u32_u4", "b32 = b32 b32 b32", "dot"),
+    ],
+    "cdna2": [
+        (48, "pk_fma_f32", "2T = 2T 2T 2T", "packed fused"),
+        (49, "pk_mul_f32 pk_add_f32", "2T = 2T 2T", "packed flop"),
+        (51, "pk_mov_b32", "2T = 2T 2T", "packed move"),
+    ],
+    "cdna4": [
+        (26, "dot2_f32_bf16", "f32 = 2T 2T f32", "fused dot"),
+        (27, "pk_minimum3_f16 pk_maximum3_f16", "2T = 2T 2T 2T", "packed"),
+    ],
+}
 # A processor has these as v_mad_mix* or as v_fma_mix*.
 _MIXED = [
     (32, "mix_f32", "f32 = f16 f16 f16", "mixed fused"),
@@ -44,35 +42,15 @@ _MIXED = [
     (34, "mixhi_f16", "f16 += f16 f16 f16", "mixed fused to_high_half"),
 ]
 
-# Every type of factor comes in the same five shapes: (side, blocks, passes).
-_MFMA_SHAPES = ((32, 2, 16), (16, 4, 8), (4, 16, 2), (32, 1, 16), (16, 1, 8))
-# A row is (opcodes by shape, factor type, accumulator type, values of a factor in each lane).
-_MFMA = [
-    ((64, 65, 66, 68, 69), "f32", "f32", 1),
-    ((72, 73, 74, 76, 77), "f16", "f32", 4),
-    ((80, 81, 82, 84, 85), "i8", "i32", 4),
-    ((104, 105, 107, 108, 109), "bf16", "f32", 2),
-]
 
-
-def forms(features: Container[str]) -> Iterator[Form]:
-    for first, names, signature, words in _PACKED + _DOT * ("dot" in features):
+def forms(features: Features) -> Iterator[Form]:
+    for first, names, signature, words in rows_for(features, _TABLE):
         for opcode, name in enumerate(names.split(), first):
             yield _packed(opcode, VectorOpcode(f"v_{name}", signature, words))
     for stem in (stem for stem in ("mad", "fma") if f"{stem}_mix" in features):
         for opcode, name, signature, words in _MIXED:
             mixed = VectorOpcode(f"v_{stem}_{name}", signature, words, f"v_{stem}_f32")
             yield _packed(opcode, mixed)
-    if "mfma" in features:
-        yield from matrix_forms()
-        yield from _accumulator_moves()
-
-
-def matrix_forms() -> Iterator[Form]:
-    for opcodes, factor, accumulator, values in _MFMA:
-        for opcode, (side, blocks, passes) in zip(opcodes, _MFMA_SHAPES, strict=True):
-            k = values * LANES // (side * blocks)
-            yield _mfma(opcode, MatrixShape(side, k, blocks, factor, accumulator, passes), values)
 
 
 def _packed(opcode: int, operation: VectorOpcode) -> Form:
@@ -93,31 +71,3 @@ def _packed(opcode: int, operation: VectorOpcode) -> Form:
     form = operation.form(VOP3P, opcode, slots, modifiers, "")
     form.filler = VOP3P["op_sel_hi"].put(0b111 & ~used)
     return form
-
-
-def _mfma(opcode: int, shape: MatrixShape, values: int) -> Form:
-    layout, side = VOP3P_MAI, shape.side
-    name = f"v_mfma_{shape.accumulator}_{side}x{side}x{shape.k}{shape.factor}"
-    accumulator = type_named(f"{shape.blocks * side * side // LANES}{shape.accumulator}")
-    factor = type_named(f"{values * int(shape.factor.lstrip('bfi')) // 32}b32")
-    slots = [
-        Coded("vdst", layout["vdst"], accumulator, Use.WRITE, accepts=AGPR, flip=FIRST_VGPR),
-        Coded("src0", layout["src0"] + layout["src0_is_agpr"], factor, accepts=VGPR | AGPR),
-        Coded("src1", layout["src1"] + layout["src1_is_agpr"], factor, accepts=VGPR | AGPR),
-        Coded("src2", layout["src2"], accumulator, accepts=AGPR | INLINE),
-    ]
-    reads = [EXEC, MODE] if accumulator.is_float else [EXEC]
-    modifiers = plain(layout, "cbsz abid blgp")
-    return Form(layout, opcode, name, slots, modifiers, reads=reads, matrix=shape)
-
-
-def _accumulator_moves() -> Iterator[Form]:
-    vdst, src0, filler = VOP3P["vdst"], VOP3P["src0"], VOP3P["op_sel_hi"].mask
-    read = [vgpr("vdst", vdst, B32, Use.WRITE), Coded("src0", src0, accepts=AGPR)]
-    write = [
-        Coded("vdst", vdst, B32, Use.WRITE, accepts=AGPR, flip=FIRST_VGPR),
-        Coded("src0", src0, accepts=VGPR | INLINE),
-    ]
-    traits = Trait.MOVE | Trait.AGPR_MOVE
-    yield Form(VOP3P, 88, "v_accvgpr_read_b32", read, reads=[EXEC], filler=filler, traits=traits)
-    yield Form(VOP3P, 89, "v_accvgpr_write_b32", write, reads=[EXEC], filler=filler, traits=traits)

@@ -21,13 +21,14 @@ from gcnsim.isa.slots import (
     TrailingLiteral,
     Use,
 )
+from gcnsim.isa.tables.features import Features
 from gcnsim.isa.traits import Trait
 
 _RELATIONS = ("eq", "lg", "gt", "ge", "lt", "le")
 
 
-def forms() -> Iterator[Form]:
-    for encoding in (_sop1, _sop2, _sopc, _sopk, _sopp):
+def forms(features: Features) -> Iterator[Form]:
+    for encoding in (_sop1, _sop2, _sopc, _sopk, _sopp, *[_added_by_gfx9] * ("gfx9" in features)):
         for row in encoding():
             yield from row
 
@@ -110,9 +111,6 @@ def _sop1() -> Iterator[Iterator[Form]]:
     yield _row(SOP1, 46, "cbranch_join", "&b32", updates=[EXEC, MODE], flow=Flow.IRREGULAR)
     yield _row(SOP1, 48, "abs_i32", "T = T", writes=[SCC])
     yield _row(SOP1, 50, "set_gpr_idx_idx", "u32", updates=[M0], traits=Trait.GPR_INDEX)
-    negated = "andn1_saveexec_b64 orn1_saveexec_b64 andn1_wrexec_b64 andn2_wrexec_b64"
-    yield _row(SOP1, 51, negated, "T = T", updates=[EXEC], writes=[SCC])
-    yield _row(SOP1, 55, "bitreplicate_b64_b32", "b64 = b32")
 
 
 def _sop2() -> Iterator[Iterator[Form]]:
@@ -132,9 +130,6 @@ def _sop2() -> Iterator[Iterator[Form]]:
     yield _row(
         SOP2, 43, "rfe_restore_b64", "b64 b32", flow=Flow.IRREGULAR, traits=Trait.TRAP_HANDLER
     )
-    yield _row(SOP2, 44, "mul_hi_u32 mul_hi_i32", "T = T T")
-    yield _row(SOP2, 46, _each("lshl{}_add_u32", "1 2 3 4"), "T = T T", writes=[SCC])
-    yield _row(SOP2, 50, _each("pack_{}_b32_b16", "ll lh hh"), "b32 = b32 b32")
 
 
 def _sopc() -> Iterator[Iterator[Form]]:
@@ -171,7 +166,6 @@ def _sopk() -> Iterator[Iterator[Form]]:
     yield _row(SOPK, 18, "setreg_b32", [set_hwreg, source], traits=Trait.SETREG)
     literal = TrailingLiteral("literal", LITERAL_FIELD)
     yield _row(SOPK, 20, "setreg_imm32_b32", [set_hwreg, literal], traits=Trait.SETREG)
-    yield _row(SOPK, 21, "call_b64", [replace(result, type=B64), branch], flow=Flow.CALL)
 
 
 def _sopp() -> Iterator[Iterator[Form]]:
@@ -200,4 +194,16 @@ def _sopp() -> Iterator[Iterator[Form]]:
     yield _row(SOPP, 27, "endpgm_saved", flow=Flow.END, traits=Trait.TRAP_HANDLER)
     yield _row(SOPP, 28, "set_gpr_idx_off", updates=[MODE], traits=Trait.GPR_INDEX)
     yield _row(SOPP, 29, "set_gpr_idx_mode", gpr_idx, updates=[M0], traits=Trait.GPR_INDEX)
+
+
+def _added_by_gfx9() -> Iterator[Iterator[Form]]:
+    negated = "andn1_saveexec_b64 orn1_saveexec_b64 andn1_wrexec_b64 andn2_wrexec_b64"
+    yield _row(SOP1, 51, negated, "T = T", updates=[EXEC], writes=[SCC])
+    yield _row(SOP1, 55, "bitreplicate_b64_b32", "b64 = b32")
+    yield _row(SOP2, 44, "mul_hi_u32 mul_hi_i32", "T = T T")
+    yield _row(SOP2, 46, _each("lshl{}_add_u32", "1 2 3 4"), "T = T T", writes=[SCC])
+    yield _row(SOP2, 50, _each("pack_{}_b32_b16", "ll lh hh"), "b32 = b32 b32")
+    link = Coded("sdst", SOPK["sdst"], B64, Use.WRITE, accepts=SCALAR)
+    target = Immediate("simm16", SOPK["simm16"], style="branch")
+    yield _row(SOPK, 21, "call_b64", [link, target], flow=Flow.CALL)
     yield _row(SOPP, 30, "endpgm_ordered_ps_done", flow=Flow.END, traits=Trait.GRAPHICS)

@@ -4,10 +4,11 @@ A row is (first opcode, names, signature, words). In a signature T is the type t
 name, and "+=" marks a result whose old value matters. `vector_encodings` explains the words.
 """
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 
 from gcnsim.isa.form import Form
 from gcnsim.isa.layouts import VOP1, VOP2, VOP3A, VOPC
+from gcnsim.isa.tables.features import Features, rows_for
 from gcnsim.isa.tables.vector_encodings import VectorOpcode, encodings
 
 Row = tuple[int, str, str, str]
@@ -40,7 +41,6 @@ _VOP1: list[Row] = [
     (51, "frexp_exp_i32_f32", "i32 = T", ""),
     (52, "frexp_mant_f32", "T = T", ""),
     (53, "clrexcp", "=", "no_sdwa no_dpp no_suffix"),
-    (55, "screen_partition_4se_b32", "T = T", "graphics"),
     (57, "cvt_f16_u16 cvt_f16_i16", "f16 = T", ""),
     (59, "cvt_u16_f16 cvt_i16_f16", "b16 = T", "omod"),
     (61, "rcp_f16 sqrt_f16 rsq_f16 log_f16 exp_f16", "T = T", "transcendental flop"),
@@ -48,51 +48,83 @@ _VOP1: list[Row] = [
     (67, "frexp_exp_i16_f16", "i16 = T", "omod"),
     (68, "floor_f16 ceil_f16 trunc_f16 rndne_f16 fract_f16", "T = T", ""),
     (73, "sin_f16 cos_f16 exp_legacy_f32 log_legacy_f32", "T = T", "transcendental flop"),
-    (77, "cvt_norm_i16_f16 cvt_norm_u16_f16", "b16 = T", "omod"),
-    (79, "sat_pk_u8_i16", "b32 = b32", ""),
-    (81, "swap_b32", "T += T", "e32_only swap"),
 ]
+_OPTIONAL_VOP1: dict[str, list[Row]] = {
+    "not gfx9": [
+        (54, "movreld_b32", "T += T", "no_sdwa no_dpp move relative_result"),
+        (55, "movrels_b32", "T = T", "no_sdwa no_dpp move relative_source"),
+        (56, "movrelsd_b32", "T += T", "no_sdwa no_dpp move relative_source relative_result"),
+    ],
+    "gfx9": [
+        (55, "screen_partition_4se_b32", "T = T", "graphics"),
+        (77, "cvt_norm_i16_f16 cvt_norm_u16_f16", "b16 = T", "omod"),
+        (79, "sat_pk_u8_i16", "b32 = b32", ""),
+        (81, "swap_b32", "T += T", "e32_only swap"),
+    ],
+    "cdna2": [(82, "accvgpr_mov_b32", "T = T", "e32_only move agpr_move")],
+    "cdna3": [(56, "mov_b64", "T = T", "move")],
+    "cdna4": [
+        (88, "prng_b32", "T = T", ""),
+        (89, "permlane16_swap_b32 permlane32_swap_b32", "T += T", "no_sdwa no_dpp swap lane_swap"),
+    ],
+}
 
 _VOP2: list[Row] = [
     (0, "cndmask_b32", "T = T T", "mask_in select move"),
     (1, "add_f32 sub_f32 subrev_f32", "T = T T", "flop"),
-    (4, "mul_legacy_f32 mul_f32", "T = T T", "flop scales"),
+    (5, "mul_f32", "T = T T", "flop scales"),
     (6, "mul_i32_i24", "i32 = i32 i32", "clamp"),
     (7, "mul_hi_i32_i24", "i32 = i32 i32", ""),
     (8, "mul_u32_u24", "u32 = u32 u32", "clamp"),
     (9, "mul_hi_u32_u24", "u32 = u32 u32", ""),
     (10, "min_f32 max_f32 min_i32 max_i32 min_u32 max_u32", "T = T T", ""),
     (16, "lshrrev_b32 ashrrev_i32 lshlrev_b32 and_b32 or_b32 xor_b32", "T = T T", ""),
-    (22, "mac_f32", "T += T T", "no_sdwa fused"),
-    (23, "madmk_f32", "T = T T", "e32_only literal_factor fused"),
-    (24, "madak_f32", "T = T T", "e32_only literal_addend fused"),
     (25, "add_co_u32 sub_co_u32 subrev_co_u32", "T = T T", "clamp mask_out"),
     (28, "addc_co_u32 subb_co_u32 subbrev_co_u32", "T = T T", "clamp mask_out mask_in"),
     (31, "add_f16 sub_f16 subrev_f16", "T = T T", "flop"),
     (34, "mul_f16", "T = T T", "flop scales"),
-    (35, "mac_f16", "T += T T", "no_sdwa fused keeps_high_half"),
-    (36, "madmk_f16", "T += T T", "e32_only literal_factor fused keeps_high_half"),
-    (37, "madak_f16", "T += T T", "e32_only literal_addend fused keeps_high_half"),
     (38, "add_u16 sub_u16 subrev_u16", "T = T T", "clamp"),
     (41, "mul_lo_u16 lshlrev_b16 lshrrev_b16 ashrrev_i16", "T = T T", ""),
     (45, "max_f16 min_f16 max_u16 max_i16 min_u16 min_i16", "T = T T", ""),
     (51, "ldexp_f16", "T = T i32", "sext scales"),
-    (52, "add_u32 sub_u32 subrev_u32", "T = T T", "clamp"),
 ]
-
-_VOP2_BY_FEATURE: dict[str, list[Row]] = {
+_OPTIONAL_VOP2: dict[str, list[Row]] = {
+    "not gfx9": [
+        (22, "mac_f32", "T += T T", "fused"),
+        (35, "mac_f16", "T += T T", "fused"),
+        (36, "madmk_f16", "T = T T", "e32_only literal_factor fused"),
+        (37, "madak_f16", "T = T T", "e32_only literal_addend fused"),
+    ],
+    "gfx9": [
+        (35, "mac_f16", "T += T T", "no_sdwa fused keeps_high_half"),
+        (36, "madmk_f16", "T += T T", "e32_only literal_factor fused keeps_high_half"),
+        (37, "madak_f16", "T += T T", "e32_only literal_addend fused keeps_high_half"),
+        (52, "add_u32 sub_u32 subrev_u32", "T = T T", "clamp"),
+    ],
+    "not cdna2": [(4, "mul_legacy_f32", "T = T T", "flop scales")],
+    "cdna2": [(4, "fmac_f64", "T += T T", "fused")],
+    "gfx9, not cdna3": [(22, "mac_f32", "T += T T", "no_sdwa fused")],
+    "not cdna3": [
+        (23, "madmk_f32", "T = T T", "e32_only literal_factor fused"),
+        (24, "madak_f32", "T = T T", "e32_only literal_addend fused"),
+    ],
+    "cdna3": [
+        (23, "fmamk_f32", "T = T T", "e32_only literal_factor fused"),
+        (24, "fmaak_f32", "T = T T", "e32_only literal_addend fused"),
+    ],
+    "cdna4": [(22, "dot2c_f32_bf16", "f32 += 2T 2T", "no_sdwa fused dot")],
     "dot_accumulate": [
-        (55, "dot2c_f32_f16", "f32 += 2f16 2f16", "no_sdwa fused"),
-        (56, "dot2c_i32_i16", "i32 += 2i16 2i16", "no_sdwa clamp"),
-        (57, "dot4c_i32_i8 dot8c_i32_i4", "i32 += b32 b32", "no_sdwa clamp"),
+        (55, "dot2c_f32_f16", "f32 += 2f16 2f16", "no_sdwa fused dot"),
+        (56, "dot2c_i32_i16", "i32 += 2i16 2i16", "no_sdwa clamp dot"),
+        (57, "dot4c_i32_i8 dot8c_i32_i4", "i32 += b32 b32", "no_sdwa clamp dot"),
     ],
     "fmac": [(59, "fmac_f32", "T += T T", "no_sdwa fused")],
-    "pk_fmac": [(60, "pk_fmac_f16", "2f16 += 2f16 2f16", "no_sdwa no_e64 fused packed")],
+    "pk_fmac, cdna2": [(60, "pk_fmac_f16", "2f16 += 2f16 2f16", "no_sdwa fused packed")],
+    "pk_fmac, not cdna2": [(60, "pk_fmac_f16", "2f16 += 2f16 2f16", "no_sdwa no_e64 fused packed")],
     "xnor": [(61, "xnor_b32", "T = T T", "")],
 }
 
 _VOP3: list[Row] = [
-    (448, "mad_legacy_f32 mad_f32", "T = T T T", "fused"),
     (450, "mad_i32_i24 mad_u32_u24", "b32 = b32 b32 b32", "clamp"),
     (452, "cubeid_f32 cubesc_f32 cubetc_f32 cubema_f32", "T = T T T", ""),
     (456, "bfe_u32 bfe_i32 bfi_b32", "T = T T T", ""),
@@ -115,13 +147,6 @@ _VOP3: list[Row] = [
     (494, "fma_legacy_f16", "T = T T T", "fused"),
     (495, "div_fixup_legacy_f16", "T = T T T", "scales"),
     (496, "cvt_pkaccum_u8_f32", "b32 += T u32", "sext"),
-    (497, "mad_u32_u16 mad_i32_i16", "b32 = T T b32", "op_sel"),
-    (499, "xad_u32", "T = T T T", ""),
-    (500, "min3_f16 min3_i16 min3_u16 max3_f16 max3_i16 max3_u16", "T += T T T", "op_sel"),
-    (506, "med3_f16 med3_i16 med3_u16", "T += T T T", "op_sel"),
-    (509, "lshl_add_u32 add_lshl_u32 add3_u32 lshl_or_b32 and_or_b32 or3_b32", "T = T T T", ""),
-    (515, "mad_f16 mad_u16 mad_i16 fma_f16", "T += T T T", "op_sel fused"),
-    (519, "div_fixup_f16", "T += T T T", "op_sel scales"),
     (640, "add_f64", "T = T T", "flop"),
     (641, "mul_f64", "T = T T", "flop scales"),
     (642, "min_f64 max_f64", "T = T T", ""),
@@ -137,11 +162,39 @@ _VOP3: list[Row] = [
     (660, "cvt_pknorm_i16_f32 cvt_pknorm_u16_f32", "2b16 = T T", ""),
     (662, "cvt_pkrtz_f16_f32", "2f16 = T T", ""),
     (663, "cvt_pk_u16_u32 cvt_pk_i16_i32", "2b16 = T T", ""),
-    (665, "cvt_pknorm_i16_f16 cvt_pknorm_u16_f16", "2b16 = T T", "op_sel"),
-    (668, "add_i32 sub_i32", "T = T T", "clamp"),
-    (670, "add_i16 sub_i16", "T += T T", "op_sel"),
-    (672, "pack_b32_f16", "b32 = T T", "op_sel"),
 ]
+_OPTIONAL_VOP3: dict[str, list[Row]] = {
+    "gfx9": [
+        (497, "mad_u32_u16 mad_i32_i16", "b32 = T T b32", "op_sel"),
+        (499, "xad_u32", "T = T T T", ""),
+        (500, "min3_f16 min3_i16 min3_u16 max3_f16 max3_i16 max3_u16", "T += T T T", "op_sel"),
+        (506, "med3_f16 med3_i16 med3_u16", "T += T T T", "op_sel"),
+        (509, "lshl_add_u32 add_lshl_u32 add3_u32 lshl_or_b32 and_or_b32 or3_b32", "T = T T T", ""),
+        (515, "mad_f16 mad_u16 mad_i16 fma_f16", "T += T T T", "op_sel fused"),
+        (519, "div_fixup_f16", "T += T T T", "op_sel scales"),
+        (665, "cvt_pknorm_i16_f16 cvt_pknorm_u16_f16", "2b16 = T T", "op_sel"),
+        (668, "add_i32 sub_i32", "T = T T", "clamp"),
+        (670, "add_i16 sub_i16", "T += T T", "op_sel"),
+        (672, "pack_b32_f16", "b32 = T T", "op_sel"),
+    ],
+    "cdna2": [(673, "mul_legacy_f32", "T = T T", "flop scales")],
+    "not cdna3": [(448, "mad_legacy_f32 mad_f32", "T = T T T", "fused")],
+    "cdna3": [(520, "lshl_add_u64", "T = T u32 T", "")],
+    "cdna4": [
+        (563, "bitop3_b16", "T += T T T", "op_sel no_clamp truth_table"),
+        (564, "bitop3_b32", "T = T T T", "truth_table"),
+        (613, "ashr_pk_i8_i32 ashr_pk_u8_i32", "b16 += T T u32", "op_sel no_clamp"),
+        (680, "minimum3_f32 maximum3_f32", "T = T T T", ""),
+    ],
+}
+
+# GFX9 gave these names to new opcodes, and renamed the old ones.
+_GFX8_NAMES = {
+    **{f"v_{name}_co_u32": f"v_{name}_u32" for name in ("add", "sub", "subrev")},
+    **{f"v_{name}_co_u32": f"v_{name}_u32" for name in ("addc", "subb", "subbrev")},
+    **{f"v_{name}_legacy_f16": f"v_{name}_f16" for name in ("mad", "fma", "div_fixup")},
+    **{f"v_mad_legacy_{type}": f"v_mad_{type}" for type in ("u16", "i16")},
+}
 
 _FLOAT_RELATIONS = "f lt eq le gt lg ge o u nge nlg ngt nle neq nlt tru"
 _INTEGER_RELATIONS = "f lt eq le gt ne ge t"
@@ -163,11 +216,17 @@ def _compares() -> Iterator[Row]:
             yield opcode + 16, f"cmpx_{relation}_{type}", "b64 = T T", "compare cmpx"
 
 
-def forms(features: Container[str]) -> Iterator[Form]:
-    optional = [row for name, rows in _VOP2_BY_FEATURE.items() if name in features for row in rows]
-    tables = {VOP1: _VOP1, VOP2: _VOP2 + optional, VOPC: list(_compares()), VOP3A: _VOP3}
+def forms(features: Features) -> Iterator[Form]:
+    tables = {
+        VOP1: [*_VOP1, *rows_for(features, _OPTIONAL_VOP1)],
+        VOP2: [*_VOP2, *rows_for(features, _OPTIONAL_VOP2)],
+        VOPC: [*_compares()],
+        VOP3A: [*_VOP3, *rows_for(features, _OPTIONAL_VOP3)],
+    }
     for layout, rows in tables.items():
         for first, names, signature, words in rows:
             for opcode, name in enumerate(names.split(), first):
                 operation = VectorOpcode(f"v_{name}", signature, words)
-                yield from encodings(operation, layout, opcode)
+                if "gfx9" not in features:
+                    operation.mnemonic = _GFX8_NAMES.get(operation.semantic, operation.semantic)
+                yield from encodings(operation, layout, opcode, features)

@@ -4,19 +4,22 @@ Most of it follows from the types. A row's words state the rest. They are the me
 in lower case, and these:
 
     clamp, no_clamp   VOP3 has clamp though no operand is a float, or lacks it though one is
-    omod              VOP3 has omod though the result is an integer
+    omod, no_omod     VOP3 has omod though the result is an integer, or lacks it for a float
     op_sel            VOP3 has op_sel, and clamp
+    byte_sel          op_sel has four bits, however many sources there are
     sext              LLVM calls the neg bit of an integer source sext
-    select            neg and abs apply, though the sources are bits
+    select, no_signs  neg and abs apply though the sources are bits, or do not though they are floats
     compare, mask_out a lane mask is the result, or a second result
     literal_addend    a literal follows the sources
+    truth_table       VOP3 has `bitop3` in place of neg, abs and omod
     flop, fused       on floats it counts as one operation, or as two
-    transcendental, multiply, wide_multiply    its cost; 64-bit types alone make it "double"
+    multiply, wide_multiply    its cost, as `transcendental` is; 64-bit types make it "double"
     e32_only, no_e64, no_sdwa, no_dpp          forms that do not exist
+    source_sel_only   SDWA selects only from the source
     no_suffix         LLVM prints no _e32 or _e64
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import replace
 from functools import cached_property
 
@@ -24,8 +27,10 @@ from gcnsim.isa import layouts
 from gcnsim.isa.constants import type_named
 from gcnsim.isa.form import Form
 from gcnsim.isa.layouts import Field, Layout
-from gcnsim.isa.registers import EXEC, FIRST_VGPR, MODE, VCC
+from gcnsim.isa.registers import EXEC, FIRST_VGPR, M0, MODE, VCC
 from gcnsim.isa.slots import (
+    AGPR,
+    B32,
     B64,
     LDS_DIRECT,
     LITERAL,
@@ -46,7 +51,8 @@ from gcnsim.isa.slots import (
     vgpr,
 )
 from gcnsim.isa.symbols import SELECT_DWORD, UNUSED_PRESERVE
-from gcnsim.isa.traits import Cost, Trait
+from gcnsim.isa.tables.features import Features
+from gcnsim.isa.traits import Conversion, Cost, Trait
 
 _FIRST_VOP3_OPCODE = {layouts.VOPC: 0, layouts.VOP2: 256, layouts.VOP1: 320}
 _SDWA = {
@@ -64,14 +70,23 @@ _DPP_IDENTITY = 0xE4
 _DPP_CONTROLS = frozenset(
     {*range(0x130), *range(0x130, 0x140, 4), *range(0x140, 0x144)} - {0x100, 0x110, 0x120}
 )
+_ROW_BROADCASTS = frozenset(range(0x150, 0x160))  # from CDNA2 on; all that 64-bit data can have
 
 
 class VectorOpcode:
     """One opcode of a row, from which each of its forms is made."""
 
-    def __init__(self, mnemonic: str, signature: str, words: str = "", base_op: str = "") -> None:
+    def __init__(
+        self,
+        mnemonic: str,
+        signature: str,
+        words: str = "",
+        base_op: str = "",
+        conversion: Conversion | None = None,
+    ) -> None:
         result, _, sources = signature.replace("T", mnemonic.rpartition("_")[2]).partition("=")
         self.mnemonic, self.words, self.traits = mnemonic, {*words.split()}, Trait.among(words)
+        self.semantic, self.conversion = mnemonic, conversion
         self.base_op = base_op or mnemonic.replace("v_cmpx_", "v_cmp_").replace("v_pk_", "v_")
         self.result = type_named(result.strip(" +")) if result else None
         self.use = Use.UPDATE if result.endswith("+") else Use.WRITE
@@ -80,7 +95,7 @@ class VectorOpcode:
         # Masks over the sources, as neg, abs and sext are.
         self.all_sources = (1 << len(self.sources)) - 1
         floats = sum(type.is_float << n for n, type in enumerate(self.sources))
-        self.signable = self.all_sources if "select" in self else floats
+        self.signable = self.all_sources if "select" in self else 0 if "no_signs" in self else floats
         self.uses_floats = self.float_result or floats != 0
 
     def __contains__(self, word: str) -> bool:
@@ -96,6 +111,12 @@ class VectorOpcode:
             return "multiply"
         return "wide_multiply" if "wide_multiply" in self else "double" if is_double else None
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether any of its data has more than 32 bits. A comparison's mask is no data."""
+        data = self.sources if "compare" in self else [self.result, *self.sources]
+        return any(type and type.dwords > 1 for type in data)
+
     @cached_property
     def _flops(self) -> tuple[str, int] | None:
         if not self.float_result or not ("flop" in self or "fused" in self):
@@ -108,8 +129,9 @@ class VectorOpcode:
     ) -> Form:
         implicit = {
             EXEC: "lane_select" not in self,
-            MODE: self.uses_floats,
+            MODE: self.uses_floats or bool(self.conversion),
             VCC: "reads_vcc" in self,
+            M0: (indexed := "relative_source" in self or "relative_result" in self),
         }
         return Form(
             layout,
@@ -120,14 +142,19 @@ class VectorOpcode:
             suffix=suffix,
             reads=[register for register, is_read in implicit.items() if is_read],
             writes=[EXEC] if "cmpx" in self else [],
+            indexed=indexed,
+            semantic=self.semantic,
             base_op=self.base_op,
+            conversion=self.conversion,
             traits=self.traits,
             cost=self._cost,
             flops=self._flops,
         )
 
 
-def encodings(operation: VectorOpcode, layout: Layout, opcode: int) -> Iterator[Form]:
+def encodings(
+    operation: VectorOpcode, layout: Layout, opcode: int, features: Features
+) -> Iterator[Form]:
     """Yield every form of an opcode whose shortest encoding is `layout`."""
     if layout is layouts.VOP3A:
         yield _e64(operation, opcode, "")
@@ -139,19 +166,23 @@ def encodings(operation: VectorOpcode, layout: Layout, opcode: int) -> Iterator[
     yield _e32(operation, layout, opcode, "" if bare else "_e32")
     if "no_e64" not in operation:
         yield _e64(operation, _FIRST_VOP3_OPCODE[layout] + opcode, "" if bare else "_e64")
-    data = operation.sources if "compare" in operation else [operation.result, *operation.sources]
-    if any(type and type.dwords > 1 for type in data):
-        return
-    if "no_sdwa" not in operation:
-        yield _sdwa(operation, _SDWA[layout], opcode)
-    if "no_dpp" not in operation:
-        yield _dpp(operation, _DPP[layout], opcode, "" if bare else "_dpp")
+    if "no_sdwa" not in operation and not operation.is_wide:
+        yield sdwa(operation, _SDWA[layout], opcode, "gfx9" in features)
+    controls = _ROW_BROADCASTS if "cdna2" in features and "compare" not in operation else set()
+    if (controls := controls if operation.is_wide else controls | _DPP_CONTROLS) and (
+        "no_dpp" not in operation
+    ):
+        yield _dpp(operation, _DPP[layout], opcode, "" if bare else "_dpp", controls)
 
 
 def _source(operation: VectorOpcode, n: int, field: Field, accepts: frozenset[str]) -> Coded:
     if "swap" in operation:
         return Coded(f"src{n}", field, use=Use.EXCHANGE, accepts=VGPR)
-    if "lane_read" in operation and n == 0:
+    if "agpr_move" in operation:
+        accepts = AGPR
+    elif "relative_source" in operation:
+        accepts = VGPR
+    elif "lane_read" in operation and n == 0:
         accepts = VGPR | LDS_DIRECT
     elif "lane_read" in operation or "lane_write" in operation:
         accepts = SCALAR_SOURCE
@@ -165,6 +196,8 @@ def _result(operation: VectorOpcode, layout: Layout) -> list[Slot]:
         return []
     if "compare" in operation or "lane_read" in operation:
         return [Coded("sdst", layout["vdst"], operation.result, Use.WRITE, accepts=SCALAR)]
+    if "agpr_move" in operation:
+        return [Coded("vdst", layout["vdst"], B32, Use.WRITE, accepts=AGPR, flip=FIRST_VGPR)]
     return [vgpr("vdst", layout["vdst"], operation.result, operation.use)]
 
 
@@ -218,19 +251,24 @@ def _e64(operation: VectorOpcode, opcode: int, suffix: str) -> Form:
         slots.append(Coded("src2", layout["src2"], B64, accepts=SCALAR_REGISTER - {"exec"}))
 
     modifiers = _sign_modifiers(operation, layout)
+    if "truth_table" in operation:
+        modifiers += plain(layout, "bitop3")
+    if "lane_swap" in operation:
+        modifiers += plain(layout, "bound_ctrl fi")
     if "op_sel" in operation:
-        modifiers.append(
-            shared_modifier("op_sel", layout["op_sel"], only=operation.all_sources | 0b1000)
-        )
-    clamps_floats = operation.uses_floats and "no_clamp" not in operation
-    if clamps_floats or "clamp" in operation or "op_sel" in operation:
+        sources = 0b111 if "byte_sel" in operation else operation.all_sources
+        modifiers.append(shared_modifier("op_sel", layout["op_sel"], only=sources | 0b1000))
+    may_clamp = operation.uses_floats or "clamp" in operation or "op_sel" in operation
+    if may_clamp and "no_clamp" not in operation:
         modifiers += plain(layout, "clamp")
-    if operation.float_result or "omod" in operation:
+    if (operation.float_result and "no_omod" not in operation) or "omod" in operation:
         modifiers += plain(layout, "omod")
     return operation.form(layout, opcode, slots, modifiers, suffix)
 
 
-def _sdwa(operation: VectorOpcode, layout: Layout, opcode: int) -> Form:
+def sdwa(operation: VectorOpcode, layout: Layout, opcode: int, is_gfx9: bool = True) -> Form:
+    """Make the SDWA form. GFX8's takes only VGPRs, has no omod, and compares into VCC."""
+
     def select(name: str) -> Modifier:
         return shared_modifier(name, layout[name], default=SELECT_DWORD, choices=range(7))
 
@@ -238,13 +276,17 @@ def _sdwa(operation: VectorOpcode, layout: Layout, opcode: int) -> Form:
     sources: list[Slot] = []
     for n, role in enumerate(roles):
         source = _source(operation, n, layout[role] + layout[f"{role}_is_scalar"], VECTOR_SOURCE)
-        sources.append(replace(source, flip=FIRST_VGPR))
+        in_vgprs = vgpr(role, layout[role], source.type)
+        sources.append(replace(source, flip=FIRST_VGPR) if is_gfx9 else in_vgprs)
     slots = _short_slots(operation, layout, sources)
     modifiers = _sign_modifiers(operation, layout)
-    if "compare" in operation:
+    if "compare" in operation and not is_gfx9:
+        modifiers += plain(layout, "clamp")
+    elif "compare" in operation:
         slots[0] = SdwaCompareResult("sdst", layout["sdst"], B64, Use.WRITE, accepts=SCALAR)
     else:
-        modifiers += plain(layout, "clamp omod" if operation.float_result else "clamp")
+        modifiers += plain(layout, "clamp omod" if operation.float_result and is_gfx9 else "clamp")
+    if "compare" not in operation and "source_sel_only" not in operation:
         modifiers += [
             select("dst_sel"),
             shared_modifier(
@@ -252,17 +294,26 @@ def _sdwa(operation: VectorOpcode, layout: Layout, opcode: int) -> Form:
             ),
         ]
     modifiers += [select(f"{role}_sel") for role in roles]
-    return operation.form(layout, opcode, slots, modifiers, "_sdwa")
+    suffix = "_sdwa" if is_gfx9 or "compare" not in operation else ""
+    form = operation.form(layout, opcode, slots, modifiers, suffix)
+    if "source_sel_only" in operation:
+        form.modifiers = [each for each in form.modifiers if each.name != "sext"]
+        form.filler = layout["dst_sel"].put(SELECT_DWORD)
+        form.ignored = layout["dst_sel"].mask | layout["dst_unused"].mask | layout["sext"].mask
+    return form
 
 
-def _dpp(operation: VectorOpcode, layout: Layout, opcode: int, suffix: str) -> Form:
+def _dpp(
+    operation: VectorOpcode, layout: Layout, opcode: int, suffix: str, controls: Set[int]
+) -> Form:
     slots = _short_slots(operation, layout, _vgpr_sources(operation, layout))
     if slots and "compare" not in operation:
         slots[0] = replace(slots[0], use=Use.UPDATE)  # lanes with no source keep their value
+    default = _DPP_IDENTITY if _DPP_IDENTITY in controls else min(controls)
     modifiers = [
         *_sign_modifiers(operation, layout),
         shared_modifier(
-            "dpp_ctrl", layout["dpp_ctrl"], default=_DPP_IDENTITY, choices=_DPP_CONTROLS
+            "dpp_ctrl", layout["dpp_ctrl"], default=default, choices=frozenset(controls)
         ),
         shared_modifier("row_mask", layout["row_mask"], default=0xF),
         shared_modifier("bank_mask", layout["bank_mask"], default=0xF),

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from functools import cache
 
 from gcnsim.isa import Register
-from gcnsim.isa.registers import LANES
+from gcnsim.isa.registers import ID_BITS, LANES
 from gcnsim.lint.feasibility.approaches import Approaches
 from gcnsim.lint.feasibility.paths import ENTRY_EXEC, WORK_ITEM_IDS, SymbolicWave, of_first_lane
 from gcnsim.lint.feasibility.terms import DWORD, QWORD, Model, Term, Value, evaluate
@@ -68,7 +68,10 @@ class Footprints:
         uniform: dict[Term, int] = {}
         for item, ids in enumerate(itertools.product(*map(range, reversed(self._size)))):
             values = {**model, ENTRY_EXEC: QWORD}
-            values |= {k: n << 32 | n for k, n in zip(WORK_ITEM_IDS, ids[::-1], strict=False)}
+            given = ids[::-1]
+            if self._routes.grant.processor.packs_workitem_ids:
+                given = (sum(each << ID_BITS * axis for axis, each in enumerate(given)),)
+            values |= {k: n << 32 | n for k, n in zip(WORK_ITEM_IDS, given, strict=False)}
             if item % LANES == 0:
                 evaluate(address, values)
                 uniform = {k: n for k, n in values.items() if k.compute is of_first_lane}

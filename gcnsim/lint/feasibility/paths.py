@@ -110,7 +110,7 @@ class SymbolicWave:
         """Run an instruction. One that M0 displaces may write any register of its file."""
         results: dict[Register, Value] = {}
         if is_displaced:
-            file = "s" if instruction.indexed else "v"
+            file = "s" if instruction.unit is Unit.SALU else "v"
             self.forget([each for each in self._values if each.file == file])
         elif instruction.unit is Unit.SALU:
             results = self._scalar_results(instruction)
@@ -173,7 +173,7 @@ class SymbolicWave:
     def _arguments(self, load: Instruction) -> dict[Register, Value]:
         """Take what a cached scalar load reads as fixed, so that it is the same if read again."""
         target, offset = load.operands.get("sdata"), load.modifiers["offset"]
-        if not isinstance(target, Register) or not load.writes or load.modifiers.get("glc"):
+        if not isinstance(target, Register) or not load.writes or load.scope:
             return {}
         base = [self.read(each) for each in load.sources if isinstance(each, Register)]
         dwords = enumerate(target.dwords(), offset // 4)

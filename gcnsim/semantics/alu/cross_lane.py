@@ -43,6 +43,13 @@ def ds_permute_b32(result: Row, address: Row, data: Row, offset: Immediate, exec
 
 
 @helper(moves=Move(("result", "data")))
+def gather(result: Row, data: Row, sources: Row, count: Immediate) -> None:
+    """Fill `count` rows with the dwords of `data` that `sources` numbers, whatever EXEC is."""
+    for n in range(count * LANES):
+        result[n] = data[sources[n]]
+
+
+@helper(moves=Move(("result", "data")))
 def dpp_fetch(
     wave: Wave, result: Row, data: Row, sources: Row, enabled: u64, bound_ctrl: Immediate
 ) -> None:
@@ -71,6 +78,8 @@ def dpp_sources(control: int) -> list[int] | None:
             rotated = row | lane - amount & 15
             shifted = within(16, lane, lane + amount), within(16, lane, lane - amount), rotated
             return shifted[group - 0x10]
+        if group == 0x15:
+            return row | amount
         return {
             0x130: within(LANES, lane, lane + 1),
             0x134: (lane + 1) % LANES,

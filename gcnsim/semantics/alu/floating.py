@@ -69,7 +69,9 @@ def v_mul_legacy_f32(a: f32, b: f32) -> f32:
     return _legacy_product(a, b)
 
 
-@vector(*_sized("v_fma"), "v_fma_legacy_f16", "v_fmac_f32")
+@vector(
+    *_sized("v_fma"), "v_fma_legacy_f16", "v_fmac_f32", "v_fmac_f64", "v_fmamk_f32", "v_fmaak_f32"
+)
 def v_fma(a: Float, b: Float, c: Float) -> Float:
     return fma(a, b, c)
 
@@ -111,6 +113,22 @@ def v_min3(a: Float, b: Float, c: Float, ieee: u32) -> Float:
 @vector("v_max3_f16", "v_max3_f32")
 def v_max3(a: Float, b: Float, c: Float, ieee: u32) -> Float:
     return maximum(maximum(a, b, ieee), c, ieee)
+
+
+@compiled
+def _first_nan_or(a: float, b: float, c: float, number: float) -> float:
+    nan = a if is_nan(a) else b if is_nan(b) else c
+    return quieted(nan) if is_nan(nan) else number
+
+
+@vector("v_minimum3_f16", "v_minimum3_f32")
+def v_minimum3(a: Float, b: Float, c: Float) -> Float:
+    return _first_nan_or(a, b, c, minimum(minimum(a, b, 0), c, 0))
+
+
+@vector("v_maximum3_f16", "v_maximum3_f32")
+def v_maximum3(a: Float, b: Float, c: Float) -> Float:
+    return _first_nan_or(a, b, c, maximum(maximum(a, b, 0), c, 0))
 
 
 @vector("v_med3_f16", "v_med3_f32")

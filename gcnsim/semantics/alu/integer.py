@@ -17,8 +17,15 @@ from gcnsim.semantics.primitives import compiled, popcount, reverse_bits, width
 from gcnsim.semantics.types import Int, bit, i16, i32, i64, u16, u32, u64
 
 
-@vector("v_mov_b32", "v_accvgpr_read_b32", "v_accvgpr_write_b32", copies=True)
-def v_mov(a: u32) -> u32:
+@vector(
+    "v_mov_b32",
+    "v_accvgpr_read_b32",
+    "v_accvgpr_write_b32",
+    "v_accvgpr_mov_b32",
+    "v_mov_b64",
+    copies=True,
+)
+def v_mov(a: Int) -> Int:
     return a
 
 
@@ -89,6 +96,12 @@ def v_xad_u32(a: u32, b: u32, c: u32) -> u32:
 @vector
 def v_lshl_add_u32(a: u32, count: u32, c: u32) -> u32:
     return (a << (count & 31)) + c
+
+
+@vector
+def v_lshl_add_u64(a: u64, count: u32, c: u64) -> u64:
+    """A count above 4 is taken as 0."""
+    return (a << u64(count & 7 if count & 7 <= 4 else 0)) + c
 
 
 @vector
@@ -348,3 +361,31 @@ def v_cvt_pk_u16_u32(low: u32, high: u32) -> u32:
 @vector
 def v_cvt_pk_i16_i32(low: i32, high: i32) -> u32:
     return clamped(high, -0x8000, 0x7FFF) << 16 | u16(clamped(low, -0x8000, 0x7FFF))
+
+
+@vector("v_bitop3_b16", "v_bitop3_b32", bitwise=True)
+def v_bitop3(a: Int, b: Int, c: Int, table: u32) -> Int:
+    result = 0
+    for row in range(8):
+        matches = (a if row & 4 else ~a) & (b if row & 2 else ~b) & (c if row & 1 else ~c)
+        result |= i64(matches) if table >> row & 1 else 0
+    return result
+
+
+@vector
+def v_ashr_pk_i8_i32(low: i32, high: i32, count: u32) -> u16:
+    count &= 31
+    return (
+        clamped(high >> i32(count), -128, 127) << 8 | clamped(low >> i32(count), -128, 127) & 0xFF
+    )
+
+
+@vector
+def v_ashr_pk_u8_i32(low: i32, high: i32, count: u32) -> u16:
+    count &= 31
+    return clamped(high >> i32(count), 0, 255) << 8 | clamped(low >> i32(count), 0, 255)
+
+
+@vector
+def v_prng_b32(state: u32) -> u32:
+    return state << 1 ^ (197 if state >> 31 else 0)

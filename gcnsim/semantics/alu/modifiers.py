@@ -1,11 +1,12 @@
 """Micro-ops that apply operand and result modifiers, where no real opcode already does the job."""
 
+from gcnsim.isa.registers import RELATIVE
 from gcnsim.semantics.bits import field
 from gcnsim.semantics.floats import flushed, flushed_f16, is_nan
 from gcnsim.semantics.handlers import Move, helper, vector
 from gcnsim.semantics.primitives import address_of, compiled, copy_bytes, like, load, set_rounding
 from gcnsim.semantics.state import LANES, ROW_BYTES, VGPRS, Wave, context_at
-from gcnsim.semantics.types import Float, Immediate, Row, f16, u8, u32
+from gcnsim.semantics.types import Float, Immediate, Row, f16, i64, u8, u32
 
 
 @helper(moves=Move(("row",), ("value",)))
@@ -67,8 +68,15 @@ def read_lds_direct(wave: Wave, value: Row) -> None:
 
 
 @compiled
+def displacement_by(m0: int, position: int) -> int:
+    if position == RELATIVE:
+        return i64(m0)
+    return i64(m0 & 0xFF) if m0 >> 12 + position & 1 else 0
+
+
+@compiled
 def _indexed(wave: Wave, register: int, operand: int) -> int:
-    return register + (wave.m0 & 0xFF if wave.m0 >> 12 + operand & 1 else 0)
+    return register + displacement_by(wave.m0, operand)
 
 
 @helper(moves=Move(("copy",), indexed=True))

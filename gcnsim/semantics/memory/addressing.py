@@ -40,11 +40,23 @@ def address_lds(wave: Wave, address: Row, offset: Immediate) -> None:
     wave.highest = highest
 
 
+@helper(address=AddressParts(("address",), {"limit": 1}))
+def address_bounded_lds(wave: Wave, address: Row, offset: Immediate, limit: u32) -> None:
+    """Before GFX9, an address from M0 up is out of range."""
+    highest, dropped = u32(0), u64(0)
+    for lane in range(LANES):
+        wave.addresses[lane] = u32(address[lane] + offset)
+        highest = max(highest, u32(address[lane] + offset))
+        dropped |= lane_bit(lane) if u32(address[lane] + offset) >= limit else u64(0)
+    wave.lanes, wave.dropped = wave.exec, dropped & wave.exec
+    wave.highest = u32(0xFFFF_FFFF) if wave.dropped else highest
+
+
 @helper(address=AddressParts(("address",), {"base": 1, "flat_scratch": 2}))
 def address_scratch(
     wave: Wave, address: Row, base: u32, offset: Immediate, flat_scratch: i64
 ) -> Flow:
-    """The register, a VGPR or an SGPR, is unsigned: no immediate makes up for a negative one."""
+    """The registers' sum is unsigned: no immediate makes up for a negative one."""
     wave.lanes, wave.dropped = wave.exec, 0
     negative = u64(0)
     for lane in range(LANES):

@@ -10,11 +10,13 @@ from typing import Any
 from gcnsim.semantics.bits import has_lane
 from gcnsim.semantics.floats import (
     flushed,
+    from_bfloat16,
     from_half,
     invalid,
     is_nan,
     is_signalling,
     quieted,
+    to_bfloat16,
     to_half,
 )
 from gcnsim.semantics.handlers import helper
@@ -38,7 +40,7 @@ from gcnsim.semantics.state import (
     Wave,
     context_at,
 )
-from gcnsim.semantics.types import BY_SUFFIX, FLOATS, Immediate, Row, Type, i64, u32, u64
+from gcnsim.semantics.types import BY_SUFFIX, FLOATS, Immediate, Row, Type, f64, i64, u32, u64
 
 _Update = Callable[..., Any]
 
@@ -178,16 +180,33 @@ def _sum(old: float, a: float) -> float:
     return invalid(old) if is_nan(old + a) else old + a
 
 
-@atomic("add_f32")
+@atomic("add_f32", "add_f64")
 def add_floats(old: float, a: float, _: float, denormals: int) -> float:
     total = _sum(_input(old, denormals), _input(a, denormals))
     return total if denormals & KEEPS_OUTPUT_DENORMALS else flushed(total)
 
 
-@atomic("pk_add_b32")
-def add_halves(old: int, a: int, _: int) -> int:
-    low = to_half(_sum(from_half(old & 0xFFFF), from_half(a & 0xFFFF)))
-    return to_half(_sum(from_half(old >> 16), from_half(a >> 16))) << 16 | low
+@compiled
+def _flushed_pair(pair: int, exponents: int, keeps: int) -> int:
+    """Flush two 16-bit floats, whose exponents have this mask, unless denormals are kept."""
+    low = 0xFFFF if keeps or pair & exponents else 0x8000
+    return i64(pair) & ((0xFFFF if keeps or pair >> 16 & exponents else 0x8000) << 16 | low)
+
+
+def _define_packed_sum(name: str, exponents: int, widen: _Update, narrow: _Update) -> None:
+    @compiled
+    def add_pairs(old: int, a: int, _: int, denormals: int) -> int:
+        keeps = denormals & KEEPS_INPUT_DENORMALS
+        x, y = _flushed_pair(old, exponents, keeps), _flushed_pair(a, exponents, keeps)
+        low = narrow(_sum(f64(widen(x & 0xFFFF)), f64(widen(y & 0xFFFF))))
+        high = narrow(_sum(f64(widen(x >> 16)), f64(widen(y >> 16))))
+        return _flushed_pair(high << 16 | low, exponents, denormals & KEEPS_OUTPUT_DENORMALS)
+
+    _define(name, u32, add_pairs)
+
+
+_define_packed_sum("pk_add_b32", 0x7C00, from_half, to_half)
+_define_packed_sum("pk_add_bf16_b32", 0x7F80, from_bfloat16, to_bfloat16)
 
 
 @atomic("cmpst_f32", "cmpst_f64")

@@ -259,7 +259,9 @@ def check_lds(wave: Wave, size: Immediate, access: Immediate) -> Flow:
             continue
         if not _is_aligned(address, size, access):
             return _fault(wave, Status.MISALIGNED_ATOMIC, lane, size, access)
-        if address + size > end:
+        if has_lane(wave.dropped, lane):
+            wave.pointers[lane] = _bounce(wave, lane, 0)
+        elif address + size > end:
             wave.pointers[lane] = _bounce(wave, lane, 0)
             if access == Access.READ and address < end:
                 copy_bytes(wave.pointers[lane], wave.lds + address, end - address)
@@ -298,10 +300,17 @@ def _flat_lane(
 
 @helper
 def check_flat(
-    wave: Wave, flat_scratch: i64, offset: Immediate, size: Immediate, access: Immediate
+    wave: Wave,
+    flat_scratch: i64,
+    is_offset: Immediate,
+    offset: Immediate,
+    size: Immediate,
+    access: Immediate,
 ) -> Flow:
     if _all_global(wave, size, access):
         return NEXT
+    if is_offset:
+        flat_scratch = context_at(wave.context).private_base + (u32(flat_scratch >> 32) << 8)
     wave.layout = PointerLayout.LISTED
     for lane in range(LANES):
         if (

@@ -63,6 +63,15 @@ def fast_lds(wave: Wave, address: Row, offset: Immediate, size: Immediate, move:
 
 
 @helper
+def fast_bounded_lds(
+    wave: Wave, address: Row, offset: Immediate, limit: u32, size: Immediate, move: Immediate
+) -> Flow:
+    rows.add(offsets_of(wave), address, u32(offset))
+    end = min(context_at(wave.context).lds_size, i64(limit))
+    return move if _fit(wave, wave.lds, end - size) else NEXT
+
+
+@helper
 def fast_buffer(
     wave: Wave,
     descriptor: Row,

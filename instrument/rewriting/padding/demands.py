@@ -90,7 +90,7 @@ def demands_of(code: Instruction | Enclosed) -> Demands:
         marks=marks,
         needs=[(rule, _mask_of(need.register)) for need, rule in needs_of(code, _GRANT)],
         queue=queue,
-        counts=counts_of(code, _GRANT) if code.semantic == "s_waitcnt" else None,
+        counts=counts_of(code) if code.semantic == "s_waitcnt" else None,
         wait_states=wait_states_of_nop(code.simm16) if code.semantic == "s_nop" else 1,
         ends=[queue] * (queue in clauses.REPLAYED),
     )

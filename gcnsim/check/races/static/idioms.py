@@ -11,8 +11,7 @@ from gcnsim.check.races.stamps import Kind
 from gcnsim.check.races.static.dataflow import Dataflow
 from gcnsim.check.races.static.polls import Poll, polls_in
 from gcnsim.check.races.static.sources import UNKNOWN, UNSELECTED
-from gcnsim.engine.emitter import WaveConfig
-from gcnsim.isa import Instruction, Trait, Unit
+from gcnsim.isa import Instruction, Scope, Trait, Unit
 from gcnsim.rules.explanations import Site
 from gcnsim.rules.waits import counts_of
 
@@ -41,8 +40,8 @@ class Idiom(NamedTuple):
 class Idioms:
     """The idioms of one kernel or function."""
 
-    def __init__(self, flow: Dataflow, config: WaveConfig) -> None:
-        self.flow, self._config = flow, config
+    def __init__(self, flow: Dataflow) -> None:
+        self.flow = flow
         self._invalidates = any(map(_invalidates, flow.instructions.values()))
         accesses = ((pc, flow.instructions[pc].access) for pc in flow.accesses)
         self._swaps = {pc for pc, access in accesses if access and access.operation in _SWAPS}
@@ -84,7 +83,7 @@ class Idioms:
             return self._atomic(pc, result, protocol, poll, in_lds)
         if poll:
             return Idiom(Kind.ATOMIC_LOAD, protocol, poll)
-        is_coherent = self._config.processor.caches.is_coherent_load(site.instruction.modifiers)
+        is_coherent = bool(site.instruction.scope) and not site.instruction.is_nontemporal
         if result & self._seeds:
             acquires = is_coherent and self._invalidates
             return Idiom(Kind.ATOMIC_LOAD, protocol) if acquires else Idiom(Kind.SEED)
@@ -152,20 +151,25 @@ class Idioms:
     def _is_volatile(self, store: Site) -> bool:
         """LLVM waits for a volatile store at once, but also before a fence or a release."""
         following = self._after_its_wait(store)
-        if not following or _invalidates(following):
+        if not following or _invalidates(following) or writes_back_l2(following):
             return False
         return not following.access or following.access.kind == "load"
 
     def _after_its_wait(self, site: Site) -> Instruction | None:
         """Return what follows the wait for an access, if that comes at once."""
         wait = self.flow.instructions.get(pc := site.pc + site.instruction.size)
-        if wait and wait.semantic == "s_waitcnt" and not counts_of(wait, self._config)[0]:
+        if wait and wait.semantic == "s_waitcnt" and not counts_of(wait)[0]:
             return self.flow.instructions.get(pc + wait.size)
         return None
 
 
 def _invalidates(instruction: Instruction) -> bool:
     return instruction.unit is Unit.VMEM and Trait.INVALIDATE in instruction.traits
+
+
+def writes_back_l2(instruction: Instruction) -> bool:
+    is_write_back = instruction.unit is Unit.VMEM and Trait.WRITE_BACK in instruction.traits
+    return is_write_back and instruction.scope >= Scope.DEVICE
 
 
 def may_reach(instruction: Instruction, lds: bool) -> bool:

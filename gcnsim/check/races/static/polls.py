@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gcnsim.analysis.constants import Known, address_in, known_after
 from gcnsim.analysis.loops import nested_cycles
 from gcnsim.check.races.static.dataflow import BasicBlock, Dataflow
-from gcnsim.isa import EXEC, Instruction, Register, Trait, Unit
+from gcnsim.isa import EXEC, Instruction, Register, Unit
 from gcnsim.rules.explanations import Site
 
 
@@ -51,7 +51,7 @@ def _polls_of(flow: Dataflow, loop: set[int]) -> Iterator[Poll]:
         return
     written = {register for each in body for register in each.writes}
     stored = {each.unit is Unit.LDS for each in body if each.access and not each.destinations}
-    cleaners = {each.unit for each in body if Trait.INVALIDATE in each.traits}
+    cleaners = {each.unit for each in body if each.invalidates}
     for block, site in deciding:
         unit = site.instruction.unit
         only_waits = (unit is Unit.LDS) not in stored or loads[site.pc] & within
@@ -72,7 +72,9 @@ def _address_inputs(block: BasicBlock, load: Site) -> set[Register]:
 
 def _loads_a_constant(access: Instruction) -> bool:
     """A compiler may load the address of an imported variable anew on each trip."""
-    return access.unit is Unit.SMEM and bool(access.destinations) and not access.modifiers["glc"]
+    return (
+        access.unit is Unit.SMEM and bool(access.destinations) and not access.modifiers.get("glc")
+    )
 
 
 def _address_of(access: Instruction) -> Iterator[Register]:

@@ -70,7 +70,7 @@ class Survey:
 
     def _analyse(self, entry: int, initial: dict[Register, int] | None = None) -> Idioms:
         flow = Dataflow(self._decode, entry, self.sources, initial)
-        idioms = Idioms(flow, self._context.config)
+        idioms = Idioms(flow)
         self._idioms = dict.fromkeys([entry, *flow.instructions], idioms) | self._idioms
         return idioms
 
