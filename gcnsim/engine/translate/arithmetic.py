@@ -15,6 +15,7 @@ from gcnsim.semantics.state import (
     KEEPS_INPUT_DENORMALS,
     KEEPS_OUTPUT_DENORMALS,
     LANES,
+    ROW_BYTES,
 )
 from gcnsim.semantics.types import FLOATS, Type, dwords_of, f16, f32, f64
 

@@ -1,7 +1,8 @@
 """The opcode tables of conversions to and from bf16 and the small float formats.
 
-A row is (first opcode, names, words). The rest follows from a name: it ends with the result's format
-and the source's, "pk" or "pk32" counts the values, "sr" adds random bits and "scalef32" a scale.
+A row is (first opcode, names, words). The rest follows from a name: it ends with the result's
+format and the source's, "pk" or "pk32" counts the values, "sr" adds random bits and "scalef32" a
+scale.
 """
 
 from collections.abc import Iterator

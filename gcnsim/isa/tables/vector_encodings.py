@@ -95,7 +95,9 @@ class VectorOpcode:
         # Masks over the sources, as neg, abs and sext are.
         self.all_sources = (1 << len(self.sources)) - 1
         floats = sum(type.is_float << n for n, type in enumerate(self.sources))
-        self.signable = self.all_sources if "select" in self else 0 if "no_signs" in self else floats
+        self.signable = (
+            self.all_sources if "select" in self else 0 if "no_signs" in self else floats
+        )
         self.uses_floats = self.float_result or floats != 0
 
     def __contains__(self, word: str) -> bool:
