@@ -231,7 +231,7 @@ def _agpr_move_needs(instruction: Instruction) -> Iterator[Need]:
 
 
 def _vectors(instruction: Instruction, *names: str) -> Iterator[tuple[Register, int | None]]:
-    """Yield the vector registers among these operands, a VGPR with its bit in M0's indexing mode."""
+    """Yield these operands' vector registers, a VGPR with its bit in M0's indexing mode."""
     for name in names:
         for register in _registers(instruction.operands.get(name)):
             if register.file in ("v", "a"):

@@ -8,7 +8,7 @@ in lower case, and these:
     op_sel            VOP3 has op_sel, and clamp
     byte_sel          op_sel has four bits, however many sources there are
     sext              LLVM calls the neg bit of an integer source sext
-    select, no_signs  neg and abs apply though the sources are bits, or do not though they are floats
+    select, no_signs  neg and abs apply to sources that are bits, or do not apply to floats
     compare, mask_out a lane mask is the result, or a second result
     literal_addend    a literal follows the sources
     truth_table       VOP3 has `bitop3` in place of neg, abs and omod
