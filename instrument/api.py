@@ -58,7 +58,8 @@ def report(kernel: Kernel, run: Run, tool: str | Tool | None = None) -> Report:
     with _as_bad_note(kernel, name):
         (missed,) = map(int, variables.pop(MISSED_CALLS, [0]))
         (cut_short,) = map(int, variables.pop(CUT_SHORT, [0]))
-    results = Results(name, kernel.name, record.facts, variables, log, missed, cut_short)
+    target = kernel.code.target.processor
+    results = Results(name, kernel.name, record.facts, variables, log, missed, cut_short, target)
     if isinstance(tool, Tool):
         return tool.report(results)
     with _as_bad_note(kernel, name):

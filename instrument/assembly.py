@@ -5,17 +5,11 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
-from gcnsim import isa
 from gcnsim.analysis import registers
 from gcnsim.analysis.registers import RegisterEffects, RegisterSet
 from gcnsim.isa import Constant, Instruction, Register, Unit
-from gcnsim.isa.processors import DEFAULT_PROCESSOR, PROCESSORS
-
-# Inserted code is assembled for the default processor, so it suits only those of that one's family.
-# Its only optional opcodes are the AGPR moves, and AGPRs are lent only where they exist.
-SUPPORTED = [name for name, each in PROCESSORS.items() if each.family == DEFAULT_PROCESSOR.family]
-
-Operand = Register | Constant | int | None
+from gcnsim.isa.processors import MOST_VMCNT, Processor
+from instrument.assembler import Operand, current_processor, instructions_in, op, waitcnt
 
 
 class DataLabel(NamedTuple):
@@ -113,7 +107,7 @@ def effects_of(listing: Listing) -> RegisterEffects:
     for part in listing:
         match part:
             case bytes(code) | Verbatim(code):
-                found = _effects_of_code(code)
+                found = _effects_of_code(current_processor(), code)
             case Skip(branch, skipped):
                 found = effects_of([op(branch, 0), *skipped])
             case Enclosed():
@@ -125,19 +119,8 @@ def effects_of(listing: Listing) -> RegisterEffects:
 
 
 @lru_cache(1 << 16)
-def instructions_in(code: bytes) -> list[tuple[Instruction, bytes]]:
-    """Split code into instructions, with their bytes. The last may be waiting for a `Fixup`."""
-    found, offset = [], 0
-    while offset < len(code):
-        instruction = isa.decode(code + bytes(4), offset, DEFAULT_PROCESSOR.name)
-        found.append((instruction, code[offset : offset + instruction.size]))
-        offset += instruction.size
-    return found
-
-
-@lru_cache(1 << 16)
-def _effects_of_code(code: bytes) -> RegisterEffects:
-    return registers.combined(_effects(instruction) for instruction, _ in instructions_in(code))
+def _effects_of_code(_: Processor, code: bytes) -> RegisterEffects:
+    return registers.combined(_effects(instruction) for instruction, _code in instructions_in(code))
 
 
 def _effects(instruction: Instruction) -> RegisterEffects:
@@ -145,19 +128,13 @@ def _effects(instruction: Instruction) -> RegisterEffects:
     return RegisterEffects(reads | registers.MODE * (instruction.unit not in Unit.SCALAR), writes)
 
 
-@lru_cache(1 << 16)
-def op(mnemonic: str, *operands: Operand, **modifiers: int) -> bytes:
-    """Assemble one instruction."""
-    return isa.encode(isa.build(mnemonic, *operands, target=DEFAULT_PROCESSOR.name, **modifiers))
-
-
 def before_literal(mnemonic: str, *operands: Operand) -> bytes:
     """Assemble a scalar instruction without its literal, for a `Fixup` to follow."""
     return op(mnemonic, *operands, Constant(0, literal=True))[:4]
 
 
-WAIT_FOR_SCALARS = op("s_waitcnt", 0xC07F)  # lgkmcnt(0), with the others at their highest
-ALL_LANES_ON = op("s_mov_b64", isa.EXEC, -1)
+def wait_for_scalars() -> bytes:
+    return waitcnt(MOST_VMCNT, 0)
 
 
 class Layer(NamedTuple):
@@ -180,7 +157,7 @@ def load_address(pair: Register, destination: Destination, keep_scc: bool = Fals
     return [Enclosed([add_low, low, add_high, high, rest], instructions)]
 
 
-@cache
+@cache  # the bytes are the same on every processor
 def _address_arithmetic(pair: Register, keep_scc: bool) -> tuple[bytes, bytes, bytes]:
     low, high = pair.dwords()
     return (

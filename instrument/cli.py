@@ -63,7 +63,7 @@ def with_tool(
 
 @click.group("gcn-instrument", cls=CommandGroup)
 def main() -> None:
-    """Instrument AMD gfx908 kernels, and verify the result on the simulator.
+    """Instrument AMD GPU kernels, and verify the result on the simulator.
 
     The exit status is 0 if all is sound, 1 if a kernel faulted, diverged or has findings, and 2
     for bad input.

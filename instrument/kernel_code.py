@@ -47,6 +47,7 @@ class KernelCode:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self.name = plan.info.name
+        self.target = plan.code.target.processor  # such as "gfx942", for `isa.build`
         self.functions: Sequence[Function] = [*plan.graph.functions.values()]  # its own is first
         self.entry = plan.graph.root.entry
         self.exit = Point(When.EXIT, _EVERY_FUNCTION, 0, 0)  # before each s_endpgm, in any function

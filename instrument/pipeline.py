@@ -11,7 +11,8 @@ from gcnsim.analysis.graph import Block
 from gcnsim.codeobject import CodeObject, KernelInfo
 from gcnsim.errors import CodeObjectError
 from gcnsim.garbage import without_collection
-from instrument.assembly import SUPPORTED
+from gcnsim.isa.processors import PROCESSORS
+from instrument.assembler import assembling_for
 from instrument.kernel_code import KernelCode, Plan
 from instrument.objects import note
 from instrument.objects.note import KernelNote
@@ -60,9 +61,15 @@ def _exports(code: CodeObject, name: str) -> bool:
     return bool(name) and name in code.symbols and code.symbols[name].exported
 
 
-@without_collection()
 def _rewrite(code: CodeObject, tool: Tool, names: Iterable[str]) -> CodeObject:
-    _refuse_unsupported(code)
+    if code.target.processor not in PROCESSORS:
+        cause = f"it is for {code.target.processor}; {', '.join(PROCESSORS)} are supported"
+        raise CodeObjectError(f"cannot instrument {code.origin}: {cause}")
+    with without_collection(), assembling_for(PROCESSORS[code.target.processor]):
+        return _rewritten(code, tool, names)
+
+
+def _rewritten(code: CodeObject, tool: Tool, names: Iterable[str]) -> CodeObject:
     code = code if code.linked else as_shared_object(code)
     catalogue, earlier = Catalogue(code), note.read(code)
     patches = []
@@ -92,12 +99,6 @@ def _patch(
     compiled = notes[0].descriptor_of(info) if notes else info.descriptor
     steady = notes[-1].steady_flat_scratch if notes else scratch.is_steady(info.descriptor, graph)
     return facts, Patcher(plan, compiled, steady).patch()
-
-
-def _refuse_unsupported(code: CodeObject) -> None:
-    if code.target.processor not in SUPPORTED:
-        cause = f"it is for {code.target.processor}; {', '.join(SUPPORTED)} are supported"
-        raise CodeObjectError(f"cannot instrument {code.origin}: {cause}")
 
 
 def _refuse_relocations(code: CodeObject, info: KernelInfo, blocks: Iterable[Block]) -> None:

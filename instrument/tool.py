@@ -12,6 +12,7 @@ from tabulate import tabulate
 
 from gcnsim.codeobject import demangle
 from gcnsim.codeobject.names import short_name
+from gcnsim.isa.processors import DEFAULT_TARGET
 from instrument.kernel_code import KernelCode
 
 
@@ -26,6 +27,7 @@ class Results:
     host_log: np.ndarray  # the seven words of each call that the host got in this run, oldest first
     missed_calls: int
     cut_short: int = 0
+    target: str = DEFAULT_TARGET  # the kernel's processor
 
 
 @dataclass(frozen=True)

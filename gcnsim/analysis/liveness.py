@@ -199,8 +199,9 @@ class Liveness:
 
 def crosses_lanes(instruction: Instruction) -> bool:
     """Say whether an instruction may read or write lanes that are not active."""
-    is_dpp = "dpp_ctrl" in instruction.modifiers
-    return bool(is_dpp or instruction.matrix or instruction.traits & _ACROSS_LANES)
+    is_dpp, access = "dpp_ctrl" in instruction.modifiers, instruction.access
+    transposes = access and access.transposed_bits
+    return bool(is_dpp or transposes or instruction.matrix or instruction.traits & _ACROSS_LANES)
 
 
 def may_index_vgprs(graph: CallGraph) -> bool:

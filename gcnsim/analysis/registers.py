@@ -48,13 +48,13 @@ def extent(registers: RegisterSet, file: str) -> int:
     return ((registers & first(_SIZES[file], file)) >> _FIRST_BITS[file]).bit_length()
 
 
-def first_tuple(registers: RegisterSet, count: int) -> Register | None:
+def first_tuple(registers: RegisterSet, count: int, even_vgprs: bool = False) -> Register | None:
     """Find the lowest `count` SGPRs or VGPRs in a row, aligned as an operand must be."""
     starts = registers
     for offset in range(1, count):
         starts &= registers >> offset
     for start in members(starts & (NUMBERED | VGPRS)):
-        if start.file == "v" or start.index % min(count, 4) == 0:
+        if start.index % min(count, 4 if start.file == "s" else 1 + even_vgprs) == 0:
             return Register(start.file, start.index, count)
     return None
 

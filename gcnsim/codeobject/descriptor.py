@@ -13,6 +13,7 @@ from gcnsim.isa.processors import KNOWN_PROCESSORS
 from gcnsim.isa.processors.description import Family, FlatScratch
 
 SGPR_UNIT = 8  # a descriptor counts SGPRs in eights
+ACCUM_UNIT = 4  # and the VGPRs before the first AGPR in fours
 PRELOAD_HEADER = 256  # bytes of code, which only firmware that cannot preload arguments runs
 
 # Each user SGPR has its size in registers, and they stand in the order that hardware fills them.
@@ -140,7 +141,8 @@ class Descriptor:
     @cached_property
     def accum_offset(self) -> int | None:
         """Where the AGPRs begin, if they share the VGPRs' grant."""
-        return 4 * (self._get("accum_offset") + 1) if "accum_offset" in self._layout else None
+        units = self.fields.get("accum_offset")
+        return None if units is None else ACCUM_UNIT * (units + 1)
 
     @cached_property
     def starts_with_flat_scratch(self) -> bool:

@@ -74,6 +74,14 @@ class Form:
         return bool(modifiers.get("lds") or (self.access and self.access.to_lds))
 
     @cached_property
+    def meaning(self) -> int:
+        """A hash that differs between processors on which the same bytes do different things."""
+        counters = self.dialect.wait_counters.limits if self.semantic == "s_waitcnt" else None
+        names = tuple(modifier.name for modifier in self.modifiers)
+        facts = self.access, self.matrix, self.conversion, self.traits
+        return hash((self.semantic, *self.reads, *facts, names, counters))
+
+    @cached_property
     def _forbidden(self) -> int:
         used = self.layout["op"].mask | self.filler | self.ignored
         for slot in self.slots:

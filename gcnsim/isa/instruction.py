@@ -18,7 +18,7 @@ from gcnsim.isa.traits import MatrixShape, MemoryTraits, Scope, Trait, Unit
 
 @dataclass(frozen=True, repr=False)
 class Instruction:
-    """One instruction, from `decode` or `build`. Two are equal if mnemonic and bytes are."""
+    """One instruction, from `decode` or `build`. Equal ones have the same bytes and meaning."""
 
     mnemonic: str
     encoding: str
@@ -27,6 +27,7 @@ class Instruction:
     modifiers: Mapping[str, int] = field(compare=False)
     form: Form = field(compare=False)
     word: int  # its bytes, as a little-endian number
+    meaning: int  # see `Form.meaning`
 
     def __str__(self) -> str:
         return self._text
@@ -188,6 +189,7 @@ def from_word(form: Form, word: int) -> Instruction:
         MappingProxyType(modifiers),
         form,
         word,
+        form.meaning,
     )
 
 

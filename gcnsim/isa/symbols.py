@@ -52,6 +52,7 @@ class WaitCounters(NamedTuple):
 
     def operand(self, vmcnt: int, lgkmcnt: int) -> int:
         """Return the operand of an s_waitcnt that waits for these counts, and for no export."""
+        vmcnt = min(vmcnt, self.limits[0])
         return self.vmcnt.put(vmcnt) | self.expcnt.mask | self.lgkmcnt.put(lgkmcnt)
 
     @property

@@ -13,7 +13,7 @@ from gcnsim.codeobject import elf as e
 from gcnsim.codeobject.layout import MAX_IMAGE_SIZE
 from gcnsim.codeobject.region import align_up
 from gcnsim.errors import CodeObjectError
-from instrument.assembly import op
+from instrument.assembler import op
 from instrument.objects import note, version2
 from instrument.objects.elf import ElfEditor
 from instrument.objects.line_tables import add_lines

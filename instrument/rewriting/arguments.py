@@ -13,7 +13,8 @@ from gcnsim.analysis.registers import RegisterSet, members, set_of, vgpr
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Constant, Register
 from gcnsim.isa.registers import SOURCES
-from instrument.assembly import Listing, load_address, op, save_scc, scalar_move
+from instrument.assembler import op
+from instrument.assembly import Listing, load_address, save_scc, scalar_move
 from instrument.rewriting import frame
 from instrument.rewriting.memory_addresses import AddressCalculation, registers_of
 from instrument.rewriting.trampolines import Trampoline

@@ -1,7 +1,8 @@
 """Lends registers to inserted code, and raises the kernel's grants as far as that needs.
 
 The special registers are the top six of the SGPR grant: from the top down VCC, XNACK_MASK and
-FLAT_SCRATCH. They move up when the grant grows, so a numbered register never overlaps one.
+FLAT_SCRATCH. They move up when the grant grows, so a numbered register never overlaps one. So do
+the AGPRs, where they follow the VGPRs in one file.
 """
 
 import math
@@ -13,10 +14,12 @@ from gcnsim.analysis.errors import Refusal
 from gcnsim.analysis.liveness import may_index_vgprs
 from gcnsim.analysis.registers import NUMBERED, RegisterSet, extent, first, pairs_in, set_of
 from gcnsim.codeobject import Descriptor, KernelInfo, occupancy
-from gcnsim.codeobject.descriptor import SGPR_UNIT
+from gcnsim.codeobject.descriptor import ACCUM_UNIT, SGPR_UNIT
 from gcnsim.codeobject.region import align_up
 from gcnsim.isa import Register
 from gcnsim.isa.processors import LANES, Processor, processor_named
+from gcnsim.isa.processors.description import Agprs, FlatScratch
+from gcnsim.rules.registers import counts_in
 
 
 class Grant:
@@ -28,6 +31,7 @@ class Grant:
         if cause := grant_violation(descriptor, effects):
             raise Refusal(cause)
         self._processor = processor_named(descriptor.target.processor)
+        self._accum_offset = descriptor.accum_offset
         self._needed = self.pinned = 0
 
         self.indexable = self._granted_by(descriptor, effects.writes)  # what M0 may select
@@ -43,7 +47,8 @@ class Grant:
             self.held |= self.indexable & registers.VECTORS
 
         specials = effects.named
-        if graph.calls_through_pointers:
+        is_architected = self._processor.family.flat_scratch is FlatScratch.ARCHITECTED
+        if graph.calls_through_pointers or is_architected:
             specials |= registers.FLAT_SCRATCH
         if descriptor.target.xnack is not False:
             specials |= registers.XNACK_MASK  # hardware writes it when it replays an access
@@ -52,14 +57,22 @@ class Grant:
         self._vcc = registers.VCC if effects.writes & registers.VCC else 0
 
     def _granted_by(self, descriptor: Descriptor, written: RegisterSet) -> RegisterSet:
-        top = min(descriptor.sgpr_grant, self._processor.registers.highest_sgpr_top)
-        return first(top - self._depth(written), "s") | self._vectors_up_to(descriptor.vgpr_grant)
+        sgprs, vgprs, agprs = counts_in(descriptor)
+        top = min(sgprs, self._processor.registers.highest_sgpr_top)
+        return first(top - self._depth(written), "s") | first(vgprs, "v") | first(agprs, "a")
 
     def _depth(self, used: RegisterSet) -> int:
         return max((depth for each, depth in _depths(self._processor) if used & each), default=0)
 
     def _vectors_up_to(self, count: int) -> RegisterSet:
-        return first(count, "v") | first(count if self._processor.registers.has_agprs else 0, "a")
+        """Return the VGPRs and AGPRs that a grant of this size can have."""
+        match self._processor.registers.agprs:
+            case Agprs.AFTER_VGPRS:
+                vgprs = max(count - self.agpr_count, 0)
+                return first(vgprs - vgprs % ACCUM_UNIT, "v") | first(self.agpr_count, "a")
+            case Agprs.OWN_FILE:
+                return first(count, "v") | first(count, "a")
+        return first(count, "v")
 
     def reserve_specials(self, used: RegisterSet) -> None:
         """Make room for the special registers among those that inserted code uses."""
@@ -92,7 +105,8 @@ class Grant:
         unit, family = self._processor.compute_unit, self._processor.family
         sgprs, vgprs = unit.sgprs // waves, unit.vgprs // waves
         top = min(sgprs - sgprs % family.sgpr_granule, self._processor.registers.highest_sgpr_top)
-        return first(top - self._reserved, "s") | first(vgprs - vgprs % family.vgpr_granule, "v")
+        vectors = self._vectors_up_to(vgprs - vgprs % family.vgpr_granule)
+        return first(top - self._reserved, "s") | vectors & registers.VGPRS
 
     def lend_pairs(self, count: int, *preferences: RegisterSet) -> list[Register]:
         """Lend up to `count` aligned pairs, from each of the sets in turn."""
@@ -110,12 +124,18 @@ class Grant:
 
     @property
     def agpr_count(self) -> int:
-        return extent(self._needed, "a")
+        return extent(self._needed | self.held, "a")
 
     @property
     def vgpr_count(self) -> int:
-        """The VGPRs or AGPRs that inserted code needs, since one figure grants both files."""
+        """The figure that grants the VGPRs and AGPRs in use, whether they share a file or not."""
+        if self._accum_offset and self.agpr_count:
+            return self._first_agpr + self.agpr_count
         return max(extent(self._needed, "v"), self.agpr_count)
+
+    @property
+    def _first_agpr(self) -> int:
+        return max(align_up(extent(self._needed, "v"), ACCUM_UNIT), self._accum_offset or 0)
 
     def applied_to(self, descriptor: Descriptor) -> Descriptor:
         vgpr_unit = self._processor.family.vgpr_granule
@@ -123,6 +143,8 @@ class Grant:
             "granulated_wavefront_sgpr_count": (self.sgpr_count - 1) // SGPR_UNIT,
             "granulated_workitem_vgpr_count": (self.vgpr_count - 1) // vgpr_unit,
         }
+        if self._accum_offset:
+            needed["accum_offset"] = self._first_agpr // ACCUM_UNIT - 1
         return descriptor.replace(**{k: max(descriptor.fields[k], v) for k, v in needed.items()})
 
 
@@ -157,9 +179,10 @@ def _depths(processor: Processor) -> list[tuple[RegisterSet, int]]:
 
 def grant_violation(descriptor: Descriptor, effects: registers.RegisterEffects) -> str | None:
     """Describe any register number whose meaning would change if the grant grew."""
-    processor, vgprs = processor_named(descriptor.target.processor), descriptor.vgpr_grant
-    top = min(descriptor.sgpr_grant, processor.registers.highest_sgpr_top)
-    for file, granted in (("s", top), ("v", vgprs), ("a", vgprs)):
+    processor = processor_named(descriptor.target.processor)
+    sgprs, vgprs, agprs = counts_in(descriptor)
+    top = min(sgprs, processor.registers.highest_sgpr_top)
+    for file, granted in (("s", top), ("v", vgprs), ("a", agprs)):
         if (end := extent(effects.named, file)) > granted:
             return f"it uses {file}{end - 1}, and its grant has only {granted} {file.upper()}GPRs"
     for special, depth in _depths(processor):

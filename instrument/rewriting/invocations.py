@@ -10,8 +10,8 @@ from gcnsim.analysis.registers import NUMBERED, VGPRS, RegisterSet, set_of
 from gcnsim.codeobject import CodeObject
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Register
-from gcnsim.isa.processors import LANES
-from instrument.assembly import Listing, Skip, op, scalar_move
+from instrument.assembler import current_processor, op
+from instrument.assembly import Listing, Skip, scalar_move
 from instrument.rewriting import frame
 from instrument.rewriting.arguments import ArgumentLoader, lay_out
 from instrument.rewriting.results import Delivery, returned_by
@@ -120,11 +120,12 @@ class Invocation(Insertion):
             for value, place in self._passed
             if isinstance(value, Register) and (value.file, value.count) == ("v", place.count)
             if not set_of(place) & (inline.effects.writes | set_of(*self._returned))
+            if _skew(value) == _skew(place)
         }
         homes: dict[Register, Register] = {}
         for row in inline.tuples(places):
-            home = in_vgprs.get(row) or trampoline.lend(row.file, row.count, lasting=True)
-            homes.update(zip(row.dwords(), home.dwords(), strict=True))
+            home = in_vgprs.get(row) or trampoline.lend(row.file, row.count + _skew(row), True)
+            homes.update(zip(row.dwords(), home.dwords()[-row.count :], strict=True))
         return lambda old: Register(old.file, homes[old.dwords()[0]].index, old.count)
 
     def _convention(self, site: PatchSite, loader: ArgumentLoader, moved: Moved) -> Listing:
@@ -141,6 +142,11 @@ class Invocation(Insertion):
         if body.takes_workitem_ids:
             loader.loaded(moved(context.PACKED_IDS), frame.WORKITEM_IDS)
         if body.stack:
-            top = (site.frame.origin + site.frame.stack) * (1 if body.has_flat_stack else LANES)
-            listing.append(op("s_mov_b32", context.STACK_POINTER, top))
+            listing += site.frame.point_at_stack(context.STACK_POINTER, body.has_flat_stack)
         return listing
+
+
+def _skew(row: Register) -> int:
+    """Return 1 for a row of VGPRs that must go on starting at an odd number, and otherwise 0."""
+    must_keep_parity = row.count > 1 and current_processor().dialect.even_tuples
+    return row.index % 2 if must_keep_parity else 0

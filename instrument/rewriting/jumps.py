@@ -1,11 +1,13 @@
 """Replacements for the instructions whose meaning depends on their address."""
 
+from dataclasses import replace
+
 from gcnsim.analysis.cfg import ABORT
 from gcnsim.analysis.errors import Refusal
-from gcnsim.analysis.registers import set_of
+from gcnsim.analysis.registers import SCC, set_of
 from gcnsim.isa import Register
+from instrument.assembler import op
 from instrument.assembly import (
-    WAIT_FOR_SCALARS,
     CodeLabel,
     Fixup,
     Layer,
@@ -14,13 +16,13 @@ from instrument.assembly import (
     before_literal,
     load_address,
     nested,
-    op,
     restore_scc,
     save_scc,
-    scalar_move,
+    wait_for_scalars,
 )
-from instrument.rewriting.counting.increments import add_in_memory
+from instrument.rewriting.counting.increments import Increment
 from instrument.rewriting.sites import PatchSite
+from instrument.rewriting.trampolines import MOST_PAIRS, in_trampolines
 
 START, END = CodeLabel(0, 0, "start"), CodeLabel(0, 0, "end")  # of all the new code of a kernel
 
@@ -45,7 +47,7 @@ def far_jump(site: PatchSite, target: CodeLabel, landing: CodeLabel) -> Layer:
     """
     (pair,), (enter, leave) = site.borrow(1)
     load = load_address(pair, landing if leave else target, site.scc_is_live)
-    return Layer([WAIT_FOR_SCALARS, *enter, *load, op("s_setpc_b64", pair)], leave)
+    return Layer([wait_for_scalars(), *enter, *load, op("s_setpc_b64", pair)], leave)
 
 
 def through_pointer(site: PatchSite, pointer: Register, link: Register | None) -> Listing:
@@ -60,7 +62,9 @@ def through_pointer(site: PatchSite, pointer: Register, link: Register | None) -
     flags = [Layer([save_scc(p.dwords()[0])], [restore_scc(p.dwords()[0])]) for p in more]
     (offset, shift), (low, high) = place.dwords(), pointer.dwords()
 
-    missed = site.setting.missed_calls
+    live = site.live & ~set_of(place, spare) & ~SCC | set_of(result, *more)
+    within = replace(site, live=live, parked=MOST_PAIRS)
+    count_as_missed = in_trampolines(within, [Increment(site.setting.missed_calls, 1, False, 0)])
     search = [
         *load_address(place, 0),
         op("s_sub_u32", offset, low, offset),
@@ -78,7 +82,7 @@ def through_pointer(site: PatchSite, pointer: Register, link: Register | None) -
         op("s_add_u32", offset, offset, shift),
         *(before_literal("s_sub_u32", offset, offset), Fixup(START, 0)),
         *(before_literal("s_cmp_lt_u32", offset), Fixup(END, START)),
-        Skip("s_cbranch_scc1", [scalar_move(spare, 1), *add_in_memory(missed, spare, place)]),
+        Skip("s_cbranch_scc1", count_as_missed),
     ]
     jump = op("s_swappc_b64", link, result) if link else op("s_setpc_b64", result)
     return [*nested([loan, *flags], search), jump]

@@ -10,6 +10,7 @@ from gcnsim.analysis.graph import CALLS, Block, Function, Point, Step, When
 from gcnsim.analysis.liveness import Place
 from gcnsim.analysis.registers import register_operand
 from gcnsim.isa import Flow
+from instrument.assembler import has_op
 from instrument.assembly import CodeLabel, Listing, Skip
 from instrument.rewriting import jumps
 from instrument.rewriting.new_code import (
@@ -131,6 +132,9 @@ class CodeLayout:
     def _call(self, step: Step, callee: int | None) -> Fragment | Branch:
         pc, instruction, function = step
         link = register_operand(instruction, "sdst") if instruction.flow in CALLS else None
+        if callee is not None and link and not has_op("s_call_b64"):
+            entry, site = jumps.function_entry(callee), self._site(callee, callee)
+            return Fragment(pc, instruction.size, jumps.far_call(site, entry, link))
         if callee is not None:
             direct = isa.build("s_call_b64", link, 0) if link else _JUMP
             return Branch(pc, instruction.size, direct, jumps.function_entry(callee))

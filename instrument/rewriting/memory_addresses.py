@@ -7,7 +7,8 @@ from gcnsim import isa
 from gcnsim.analysis import registers
 from gcnsim.analysis.registers import RegisterSet, set_of
 from gcnsim.isa import Register
-from instrument.assembly import Listing, Operand, op
+from instrument.assembler import Operand, current_processor, op
+from instrument.assembly import Listing
 from instrument.rewriting.trampolines import Trampoline
 from instrument.snippets.values import Address
 
@@ -33,8 +34,10 @@ class AddressCalculation:
     def __init__(
         self, trampoline: Trampoline, current: Callable[[Register], Register], result: Register
     ) -> None:
-        self._trampoline, self._current, self._result = trampoline, current, result
-        self._low, self._high = result.dwords()
+        self._trampoline, self._current, self._wanted = trampoline, current, result
+        is_odd = result.index % 2 and current_processor().dialect.even_tuples
+        self._result = trampoline.lend("v", 2) if is_odd else result
+        self._low, self._high = self._result.dwords()
         self._listing: Listing = []
 
     def of(self, address: Address) -> Listing:
@@ -56,6 +59,9 @@ class AddressCalculation:
                 self._scalar()
             case "buffer":
                 self._buffer()
+        if self._result != self._wanted:
+            for move in zip(self._wanted.dwords(), self._result.dwords(), strict=True):
+                self._emit("v_mov_b32", *move)
         return self._listing
 
     def _scratch(self) -> None:
@@ -81,8 +87,8 @@ class AddressCalculation:
             self._emit("v_mov_b32", self._low, isa.M0)
             self._emit("v_and_b32", self._low, 0xFFFF, self._low)
         if access.addressing == "lane":
-            self._emit("v_lshl_add_u32", self._low, self._lane(self._temporary), 2, self._low)
-        self._emit("v_add_u32", self._low, self._offset, self._low)
+            self._emit("v_mad_u32_u24", self._low, self._lane(self._temporary), 4, self._low)
+        self._add_to_dword(self._low, self._offset)
 
     def _scalar(self) -> None:
         """Compute a scalar address. Hardware ignores the two low bits of each part."""
@@ -105,11 +111,10 @@ class AddressCalculation:
         vaddr = iter(self._dwords("vaddr"))
         emit("v_mov_b32", index, next(vaddr) if instruction.modifiers.get("idxen") else 0)
         emit("v_mov_b32", within, next(vaddr, 0))
-        emit("v_add_u32", within, self._offset, within)
+        self._add_to_dword(within, self._offset)
 
         emit("s_bfe_u32", stride, format_word, _field(23, 1))  # whether the lane's number is added
-        emit("v_mad_u32_u24", self._temporary, self._lane(self._temporary), stride, 0)
-        emit("v_add_u32", index, self._temporary, index)
+        emit("v_mad_u32_u24", index, self._lane(self._temporary), stride, index)
         emit("s_bfe_u32", bits, format_word, _field(15, 4))  # if it is, these extend the stride
         emit("s_mul_i32", bits, bits, 0 if self._access.components else stride)
         emit("s_lshl_b32", bits, bits, 14)
@@ -126,7 +131,7 @@ class AddressCalculation:
         emit("v_lshlrev_b64", self._result, bits, self._result)
         emit("v_bfe_u32", index, index, 0, bits)
         emit("v_and_b32", within, 3, within)
-        emit("v_lshl_add_u32", within, index, 2, within)
+        emit("v_mad_u32_u24", within, index, 4, within)
         self._add(within)
         emit("v_bfe_u32", index, base_high, 0, 16)
         self._add(base_low, index)
@@ -161,6 +166,10 @@ class AddressCalculation:
     def _add_constant(self, amount: int) -> None:
         if amount:
             self._add(amount % (1 << 32), amount >> 32)
+
+    def _add_to_dword(self, dword: Register, amount: int) -> None:
+        if amount:
+            self._emit("v_add_co_u32", dword, self._carry, self._in_a_vgpr(amount), dword)
 
     def _add(self, low: Operand, high: Operand = 0) -> None:
         """Add to the result. Beside a carry, there is room for neither an SGPR nor a literal."""

@@ -8,14 +8,15 @@ from typing import Any
 
 from gcnsim import isa
 from gcnsim.analysis import registers
+from gcnsim.analysis.errors import Refusal
 from gcnsim.analysis.graph import Point
 from gcnsim.analysis.liveness import Edit, Liveness, Place
 from gcnsim.codeobject import CodeObject, Descriptor, KernelInfo
 from gcnsim.codeobject.instrumentation import CUT_SHORT
 from instrument.assembly import DataLabel
 from instrument.kernel_code import MISSED_CALLS, Plan
-from instrument.rewriting import scratch
-from instrument.rewriting.frame import NeedsFrame, ScratchFrame
+from instrument.rewriting import preloading, scratch
+from instrument.rewriting.frame import NeedsFrame, ScratchFrame, has_fixed_base
 from instrument.rewriting.grants import Grant, largest_workgroup, waves_that_fit
 from instrument.rewriting.hidden_arguments import with_hidden_arguments
 from instrument.rewriting.invocations import Invocation
@@ -89,10 +90,18 @@ class Patcher:
         try:
             return self._attempt(None)
         except NeedsFrame:
-            frame = self._new_frame()
+            used = self._new_grant().held | self._named
+        if scratch.needs_a_buffer() and not scratch.has_room_for_a_buffer(used):
+            try:
+                return self._attempt(None, parking=_unused_vgpr(used))
+            except NeedsFrame:
+                cause = "inserted code needs scratch, and no SGPRs are left for a buffer descriptor"
+                raise Refusal(cause) from None
+        frame = self._new_frame(used)
         while True:
-            shift, patch = frame.shift, self._attempt(frame)
-            if frame.shift == shift:  # otherwise the code has a stale shift built in
+            size, patch = frame.size, self._attempt(frame, frame.bases)
+            # With a dynamic stack, the frame's size is built into the code.
+            if frame.size == size or not self._descriptor.dynamic_stack:
                 return patch
 
     def _edits(self) -> dict[Place, Edit]:
@@ -106,11 +115,12 @@ class Patcher:
             edits[place] |= Edit(body.effects.reads, body.crosses_lanes, replaces=True)
         return edits
 
-    def _new_frame(self) -> ScratchFrame:
-        used = self._new_grant().held | self._named
+    def _new_frame(self, used: registers.RegisterSet) -> ScratchFrame:
+        is_at_the_top = self._descriptor.dynamic_stack and has_fixed_base()
         return ScratchFrame(
             self._descriptor,
             scratch.own_buffer(self._descriptor, self._graph, used, self._is_steady),
+            _unused_vgpr(used) if is_at_the_top else None,
             max((body.stack for body in self._bodies), default=0),
         )
 
@@ -121,19 +131,22 @@ class Patcher:
         uses_flat_scratch = frame and (frame.stack_size or not frame.buffer)
         return used | (registers.FLAT_SCRATCH if uses_flat_scratch else 0)
 
-    def _attempt(self, frame: ScratchFrame | None) -> Patch:
+    def _attempt(self, frame: ScratchFrame | None, parking: isa.Register | None = None) -> Patch:
         kernel, descriptor, hidden = self._plan.info, self._descriptor, self._hidden
         grant = self._new_grant()
         grant.reserve_specials(self._specials(frame))
         grant.claim(self._named)
         if frame:
             grant.pin(registers.set_of(frame.buffer or isa.FLAT_SCRATCH))
+        if parking:
+            grant.pin(registers.set_of(parking))
         waves = waves_that_fit(kernel, grant.applied_to(descriptor))
         pinned = self._state.pin(grant, grant.held | self._named, waves, frame)
         setting = KernelSetting(
             graph=self._graph,
             grant=grant,
             frame=frame,
+            parking=parking,
             liveness=self._liveness,
             descriptor=descriptor,
             missed_calls=DataLabel((kernel.name, MISSED_CALLS)),
@@ -145,6 +158,9 @@ class Patcher:
             prologue = Prologue(frame, self._captured, hidden.offset if hidden else 0)
             start = prologue.listing(setting)
             descriptor = prologue.descriptor
+        if self._descriptor.preloaded:
+            start += preloading.as_loads(self._descriptor)
+            descriptor = preloading.turned_off(descriptor)
         new_code = CodeLayout(setting, pinned.insertions, self._plan.replacements).lay_out(start)
 
         if frame:
@@ -174,3 +190,11 @@ class Patcher:
             variables=[*self._plan.variables.values()],
             libraries=[*dict.fromkeys(body.library for body in self._bodies if body.library)],
         )
+
+
+def _unused_vgpr(used: registers.RegisterSet) -> isa.Register:
+    """Choose one to pin, above those in which hardware passes the work-item ids."""
+    unused = registers.VGPRS & ~used & ~registers.first(3, "v")
+    if not unused:
+        raise Refusal("inserted code needs a VGPR of its own, and all are in use")
+    return next(registers.members(unused))

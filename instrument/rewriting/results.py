@@ -4,7 +4,8 @@ from gcnsim import isa
 from gcnsim.analysis.registers import RegisterSet, set_of, vgpr
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Register
-from instrument.assembly import Listing, op, restore_scc, scalar_move
+from instrument.assembler import op
+from instrument.assembly import Listing, restore_scc, scalar_move
 from instrument.rewriting import wave_variables
 from instrument.rewriting.trampolines import Trampoline
 from instrument.snippets.bodies import Body

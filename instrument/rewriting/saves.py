@@ -20,7 +20,8 @@ from gcnsim.analysis.registers import (
 )
 from gcnsim.isa import Register
 from gcnsim.isa.processors import LANES
-from instrument.assembly import Layer, Listing, op, scalar_move
+from instrument.assembler import op
+from instrument.assembly import Layer, Listing, scalar_move
 from instrument.rewriting.sites import PatchSite
 
 

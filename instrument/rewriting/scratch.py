@@ -9,6 +9,8 @@ from gcnsim.codeobject import Descriptor
 from gcnsim.codeobject.region import align_up
 from gcnsim.isa import Constant, Operand, Register
 from gcnsim.isa.registers import NUMBERED_SGPRS
+from instrument.assembler import has_op
+from instrument.rewriting.frame import has_fixed_base
 from instrument.rewriting.trampolines import MOST_PAIRS
 
 _MOST_INITIAL_SGPRS = 21
@@ -30,16 +32,27 @@ def own_buffer(
     """
     sets_flat_scratch = graph.effects.writes & registers.FLAT_SCRATCH
     prefers_mubuf = descriptor.dynamic_stack or (descriptor.scratch_size and not sets_flat_scratch)
-    start = align_up(max(extent(used, "s"), _MOST_INITIAL_SGPRS), 4)
-    has_room = start + 4 + 2 * MOST_PAIRS <= NUMBERED_SGPRS
-    if has_room and (prefers_mubuf or not is_usable):
-        return sgpr(start, 4)
+    if has_room_for_a_buffer(used) and (prefers_mubuf or not is_usable or needs_a_buffer()):
+        return sgpr(_start_above(used), 4)
     if not is_usable:
         raise Refusal(
             "inserted code needs scratch, but FLAT_SCRATCH holds something of the kernel's own,"
             " and there are no SGPRs left for a buffer descriptor"
         )
     return None
+
+
+def needs_a_buffer() -> bool:
+    return not has_op("scratch_load_dword")
+
+
+def has_room_for_a_buffer(used: RegisterSet) -> bool:
+    fits = _start_above(used) + 4 + 2 * MOST_PAIRS <= NUMBERED_SGPRS
+    return fits and not has_fixed_base()  # which has no descriptor to give
+
+
+def _start_above(used: RegisterSet) -> int:
+    return align_up(max(extent(used, "s"), _MOST_INITIAL_SGPRS), 4)
 
 
 def _sets_flat_scratch_as_compilers_do(descriptor: Descriptor, graph: CallGraph) -> bool:

@@ -1,6 +1,6 @@
 """The places at which code is inserted, and how SGPRs are borrowed there."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gcnsim import isa
@@ -11,8 +11,9 @@ from gcnsim.analysis.liveness import Liveness
 from gcnsim.analysis.registers import RegisterSet, set_of
 from gcnsim.codeobject import Descriptor
 from gcnsim.isa import Register
+from instrument.assembler import op
 from instrument.assembly import DataLabel, Layer, add_to
-from instrument.rewriting.frame import NeedsFrame, ScratchFrame
+from instrument.rewriting.frame import FIRST_PARKING_LANE, NeedsFrame, ScratchFrame
 from instrument.rewriting.grants import Grant
 
 
@@ -23,6 +24,7 @@ class KernelSetting:
     graph: CallGraph
     grant: Grant
     frame: ScratchFrame | None
+    parking: Register | None  # a pinned VGPR whose lanes take parked SGPRs in the frame's stead
     liveness: Liveness
     descriptor: Descriptor  # the kernel's, as it was
     missed_calls: DataLabel  # counts the calls that reach a function that has no copy
@@ -37,6 +39,7 @@ class PatchSite:
     pc: int
     live: RegisterSet
     setting: KernelSetting
+    parked: int = 0  # the pairs of SGPRs that code around this site may have parked
 
     @property
     def scc_is_live(self) -> bool:
@@ -59,19 +62,28 @@ class PatchSite:
     def borrow(
         self, count: int, besides: RegisterSet = 0, clobbered: RegisterSet = 0
     ) -> tuple[list[Register], Layer]:
-        """Borrow aligned SGPR pairs. If too few are dead, the layer parks live ones in scratch."""
+        """Borrow aligned SGPR pairs. If too few are dead, the layer parks live ones."""
         pairs = self.dead_pairs(count, besides, clobbered) if count else []
         if len(pairs) == count:
             return sorted(pairs), Layer([], [])
 
-        frame, keep_scc = self.frame, self.scc_is_live
         others = registers.NUMBERED & ~besides & ~set_of(*pairs)
         taken = self.setting.grant.lend_pairs(count - len(pairs), others & ~clobbered, others)
         if len(pairs) + len(taken) < count:
             raise Refusal("the inserted code reads so many SGPRs that none is left to it", self.pc)
-        enter, leave = self.reaching_the_frame()
-        layer = Layer(enter + frame.park(taken, keep_scc), frame.unpark(taken, keep_scc) + leave)
-        return sorted(pairs + taken), layer
+        return sorted(pairs + taken), self._parking(taken)
+
+    def _parking(self, pairs: Sequence[Register]) -> Layer:
+        if vgpr := self.setting.parking:
+            dwords = (dword for pair in pairs for dword in pair.dwords())
+            lanes = [*enumerate(dwords, FIRST_PARKING_LANE + 2 * self.parked)]
+            return Layer(
+                [op("v_writelane_b32", vgpr, dword, lane) for lane, dword in lanes],
+                [op("v_readlane_b32", dword, vgpr, lane) for lane, dword in lanes],
+            )
+        park, unpark = self.frame.parking(pairs, self.parked, self.scc_is_live)
+        enter, leave = Layer([], []) if self.parked else self.reaching_the_frame()
+        return Layer(enter + park, unpark + leave)
 
     def reaching_the_frame(self) -> Layer:
         """Lower FLAT_SCRATCH for a while, if the frame lies below the kernel's own scratch."""

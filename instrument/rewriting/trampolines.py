@@ -27,12 +27,12 @@ from gcnsim.analysis.registers import (
     set_of,
 )
 from gcnsim.isa import Register
+from instrument.assembler import current_processor, op
 from instrument.assembly import (
     Layer,
     Listing,
     effects_of,
     nested,
-    op,
     restore_scc,
     save_scc,
     scalar_move,
@@ -155,8 +155,9 @@ class Trampoline:
         taken |= self._clobbered if lasting else 0
         file_, granted = (NUMBERED, grant.scalars) if file == "s" else (VGPRS, grant.vectors)
         free = ~self.site.live | self._clobbered | self._written
+        even = current_processor().dialect.even_tuples
         for choice in (granted & free, self.site.setting.affordable & free, granted, file_):
-            register = first_tuple(file_ & choice & ~taken, count)
+            register = first_tuple(file_ & choice & ~taken, count, even)
             may_be_vcc = (file, count, lasting) == ("s", 2, False)
             if not register and may_be_vcc and granted & choice & ~taken & VCC == VCC:
                 register = isa.VCC

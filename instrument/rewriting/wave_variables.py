@@ -1,7 +1,8 @@
 """Reads and writes a wave variable, which lies in a pair of SGPRs, or else in the frame."""
 
-from gcnsim.isa import Register
-from instrument.assembly import ALL_LANES_ON, Listing, op
+from gcnsim.isa import EXEC, Register
+from instrument.assembler import op
+from instrument.assembly import Listing, scalar_move
 from instrument.rewriting.trampolines import Trampoline
 
 
@@ -25,4 +26,4 @@ def pair_for(trampoline: Trampoline, number: int) -> tuple[Register, Listing]:
     offset = trampoline.site.frame.variable(number)
     moves = (op("v_mov_b32", *each) for each in zip(vgprs, pair.dwords(), strict=True))
     stores = trampoline.store([(each, offset + 4 * n) for n, each in enumerate(vgprs)])
-    return pair, [ALL_LANES_ON, *moves, *stores]
+    return pair, [scalar_move(EXEC, -1), *moves, *stores]

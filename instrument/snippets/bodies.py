@@ -14,10 +14,10 @@ from gcnsim.analysis.registers import RegisterEffects, RegisterSet
 from gcnsim.codeobject import CodeObject
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Flow, Instruction, Trait
-from gcnsim.isa.processors import DEFAULT_PROCESSOR
 from gcnsim.rules.grants import specials_used
 from gcnsim.rules.vccz import leaves_vccz_stale
 from gcnsim.toolchain import compile_source
+from instrument.assembler import current_processor
 from instrument.assembly import Enclosed, Listing, Verbatim, effects_of
 from instrument.snippets.inlining import InlineProbe
 from instrument.snippets.signatures import Signature
@@ -50,7 +50,7 @@ class Body:
     def specials(self) -> RegisterSet:
         """The special registers for which the grant must have room."""
         names = {
-            name for each in self.instructions for name in specials_used(each, DEFAULT_PROCESSOR)
+            name for each in self.instructions for name in specials_used(each, current_processor())
         }
         return registers.union(registers.first(2, name) for name in names)
 
@@ -78,9 +78,10 @@ class Body:
 @lru_cache(1 << 10)
 def body_of(source: str | tuple[Instruction, ...], target: str) -> Body:
     processor = target.partition(":")[0]
-    data = (
-        _assembled(source, target) if isinstance(source, str) else b"".join(map(isa.encode, source))
-    )
+    if isinstance(source, str):
+        data = _assembled(source, target)
+    else:
+        data = b"".join(_encoded(each, processor) for each in source)
     decoded = [*isa.disassemble(data, 0, processor)]
     starts = {len(data), *(pc for pc, _, _ in decoded)}
     instructions = [_checked(*each, starts) for each in decoded]
@@ -104,6 +105,17 @@ def _assembled(text: str, target: str) -> bytes:
         code = CodeObject(compile_source(path, [f"-mcpu={target}"]), path.name)
     symbol = code.symbols["code"]
     return bytes(code.image(0, lambda _: None)[symbol.address :][: symbol.size])
+
+
+def _encoded(instruction: Instruction, processor: str) -> bytes:
+    """Encode an instruction, unless it was built for a processor on which it does another thing."""
+    data = isa.encode(instruction)
+    (_, there, _), *_ = isa.disassemble(data, 0, processor)
+    if there and there != instruction and str(there) != str(instruction):
+        raise CodeObjectError(
+            f"on {processor}, the bytes of {instruction} are {there}: build it with that target"
+        )
+    return data
 
 
 def _checked(

@@ -20,7 +20,9 @@ from gcnsim.codeobject.names import resolve_name
 from gcnsim.errors import CodeObjectError
 from gcnsim.isa import Constant
 from gcnsim.isa.processors import LANES
+from gcnsim.isa.processors.description import FlatScratch
 from gcnsim.toolchain import compile_source
+from instrument.assembler import current_processor
 from instrument.assembly import DataLabel, Enclosed, load_address
 from instrument.snippets import context
 from instrument.snippets.bodies import Body, selects_by_m0
@@ -107,7 +109,8 @@ class ProbeLibrary:
         inputs = Liveness(graph, clobbered, 0, {}).before(entry, entry)
         passed = {key for key, place in context.PASSED.items() if inputs & set_of(place)}
         spaces = {each.access.space for each in graph.instructions if each.access}
-        is_flat = self._has_flat_stack or "scratch" in spaces
+        is_architected = current_processor().family.flat_scratch is FlatScratch.ARCHITECTED
+        is_flat = self._has_flat_stack or is_architected or "scratch" in spaces
         stack = self._stack_size(graph, inputs, 1 if is_flat else LANES)
         if is_flat or not stack:
             passed.discard("private_segment_buffer")

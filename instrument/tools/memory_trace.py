@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from gcnsim import isa
+from gcnsim.isa.processors import processor_named
+from gcnsim.isa.processors.description import ComputeUnit
 from instrument.interface import Address, Call, KernelCode, Probes, Report, Results, Tool
 from instrument.tools import memory_costs
 from instrument.tools.common import WORKITEM, checked_capacity
@@ -104,8 +106,9 @@ class MemoryTrace(Tool):
         ]
         records = variables["memory_records"][: variables["memory_records_used"][0]]
         records = records[records["kernel_pc"] == kernel_pc]
+        unit = processor_named(results.target).compute_unit
         for _, number, _, _, lanes, lds, private, addresses in records.tolist():
-            _add_costs(sites[number], addresses, lanes, lds, private)
+            _add_costs(sites[number], addresses, lanes, lds, private, unit)
         return MemoryReport.of(results, sites, sum(counts) - len(records), records)
 
 
@@ -113,16 +116,20 @@ def _of_lanes(addresses: np.ndarray, mask: int) -> dict[int, int]:
     return {lane: at for lane, at in enumerate(addresses.tolist()) if mask >> lane & 1}
 
 
-def _add_costs(site: AccessSite, addresses: np.ndarray, lanes: int, lds: int, private: int) -> None:
+def _add_costs(
+    site: AccessSite, addresses: np.ndarray, lanes: int, lds: int, private: int, unit: ComputeUnit
+) -> None:
     """Add one record's costs to its site. A flat access may reach memory, scratch and LDS."""
     lds = lanes if site.space == "lds" else lds
     scratch = memory_costs.in_scratch(_of_lanes(addresses, private))
     memory = _of_lanes(addresses, lanes & ~lds & ~private)
     for part, is_scratch in (memory, site.space == "scratch"), (scratch, True):
-        touched, fewest = memory_costs.lines(part, site.size, is_scratch)
+        touched, fewest = memory_costs.lines(part, site.size, is_scratch, unit.cache_line)
         site.lines += touched
         site.fewest_lines += fewest
     take_turns = site.kind == "atomic" and site.instruction.split()[0] not in _ONCE_A_WAVE
     in_lds = _of_lanes(addresses, lds)
-    site.bank_conflicts += memory_costs.bank_conflicts(in_lds, site.size, take_turns)
+    site.bank_conflicts += memory_costs.bank_conflicts(
+        in_lds, site.size, take_turns, unit.lds_banks
+    )
     site.recorded += 1

@@ -10,7 +10,8 @@ from gcnsim import isa
 from gcnsim.analysis import liveness, registers
 from gcnsim.strategies.assembly import publish
 from instrument import Call, Code
-from instrument.assembly import Enclosed, op
+from instrument.assembler import op
+from instrument.assembly import Enclosed
 from instrument.rewriting import frame, grants, layout, prologue, results, saves, sites, trampolines
 from instrument.rewriting.padding import in_flight, padder
 from instrument.snippets import bodies, probes

@@ -46,6 +46,8 @@ class ComputeUnit(NamedTuple):
     barriers: int
     lds_size: int  # in bytes
     lds_granule: int  # a workgroup is granted a multiple of this
+    lds_banks: int  # of four bytes each
+    cache_line: int  # of its vector cache, in bytes
 
 
 class RegisterFiles(NamedTuple):

@@ -15,8 +15,17 @@ GFX120 = Family("GFX120", 12, 128, 4, FlatScratch.ARCHITECTED)
 GFX125 = Family("GFX125", 12, 128, 8, FlatScratch.ARCHITECTED)
 
 GCN_UNIT = ComputeUnit(
-    simds=4, wave_slots=10, sgprs=800, vgprs=256, barriers=16, lds_size=65536, lds_granule=512
+    simds=4,
+    wave_slots=10,
+    sgprs=800,
+    vgprs=256,
+    barriers=16,
+    lds_size=65536,
+    lds_granule=512,
+    lds_banks=32,
+    cache_line=64,
 )
 GFX7_UNIT = GCN_UNIT._replace(sgprs=512)
 CDNA2_UNIT = GCN_UNIT._replace(wave_slots=8, vgprs=512)
-CDNA4_UNIT = CDNA2_UNIT._replace(lds_size=160 << 10, lds_granule=1280)
+CDNA3_UNIT = CDNA2_UNIT._replace(cache_line=128)
+CDNA4_UNIT = CDNA3_UNIT._replace(lds_size=160 << 10, lds_granule=1280, lds_banks=64)

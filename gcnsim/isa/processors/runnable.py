@@ -115,6 +115,7 @@ GFX942 = replace(
     name="gfx942",
     elf_machine=0x4C,
     family=families.CDNA3,
+    compute_unit=families.CDNA3_UNIT,
     compute_units=304,
     dies=8,
     features=GFX90A.features | {"cdna3"},

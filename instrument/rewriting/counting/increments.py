@@ -6,16 +6,15 @@ from typing import NamedTuple
 
 from gcnsim import isa
 from gcnsim.isa import Register
+from instrument.assembler import Operand, has_op, op, waitcnt
 from instrument.assembly import (
-    WAIT_FOR_SCALARS,
     DataLabel,
     Listing,
-    Operand,
     Skip,
     load_address,
-    op,
     save_scc,
     scalar_move,
+    wait_for_scalars,
 )
 from instrument.rewriting import wave_variables
 from instrument.rewriting.trampolines import Insertion, Trampoline
@@ -50,7 +49,7 @@ class Increment(Insertion):
         if self.amount == "divergence":
             self._test_divergence(trampoline)
         if isinstance(self.to, DataLabel):
-            trampoline.run(self._in_memory(trampoline, self.to))
+            self._in_memory(trampoline, self.to)
         elif self.is_first and isinstance(self.to[0], Register):
             trampoline.run(self._amount_into(self.to[0]))
         else:
@@ -76,14 +75,16 @@ class Increment(Insertion):
             else scalar_move(register, self.amount)
         ]
 
-    def _in_memory(self, trampoline: Trampoline, counter: DataLabel) -> Listing:
-        data, address = trampoline.lend("s", 2), trampoline.lend("s", 2)
-        (low, high), addition = data.dwords(), add_in_memory(counter, data, address)
-        if self.amount == "divergence":
-            return [Skip("s_cbranch_scc0", [scalar_move(data, 1), *addition])]
+    def _in_memory(self, trampoline: Trampoline, counter: DataLabel) -> None:
+        data = trampoline.lend("s", 2)
         if self.amount == "lanes":
-            return [*self._amount_into(low), scalar_move(high, 0), *addition]
-        return [scalar_move(data, self.amount), *addition]
+            low, high = data.dwords()
+            trampoline.run([*self._amount_into(low), scalar_move(high, 0)])
+        else:
+            trampoline.run([scalar_move(data, 1 if self.amount == "divergence" else self.amount)])
+        addition = _add_in_memory(trampoline, counter, data)
+        is_optional = self.amount == "divergence"
+        trampoline.run([Skip("s_cbranch_scc0", addition)] if is_optional else addition, "first")
 
     def _in_a_tally(self, trampoline: Trampoline, tally: Tally) -> Listing:
         listing: Listing = []
@@ -120,7 +121,21 @@ class KeepExec(Insertion):
         trampoline.run([scalar_move(pair, isa.EXEC), *keep])
 
 
-def add_in_memory(counter: DataLabel, data: Register, address: Register) -> Listing:
+def _add_in_memory(trampoline: Trampoline, counter: DataLabel, data: Register) -> Listing:
     """Add a pair of SGPRs to a counter, and wait, so that a probe that reads it next sees that."""
-    atomic = op("s_atomic_add_x2", data, address, None)
-    return [*load_address(address, counter), atomic, WAIT_FOR_SCALARS]
+    if has_op("s_atomic_add_x2"):
+        address = trampoline.lend("s", 2)
+        atomic = op("s_atomic_add_x2", data, address, None)
+        return [*load_address(address, counter), atomic, wait_for_scalars()]
+    address, amount = trampoline.lend("v", 2), trampoline.lend("v", 2)
+    return [
+        *_into_vgprs(amount, data),
+        *load_address(data, counter),
+        *_into_vgprs(address, data),
+        op("flat_atomic_add_x2", address, amount),
+        waitcnt(0, 0),
+    ]
+
+
+def _into_vgprs(vgprs: Register, sgprs: Register) -> Listing:
+    return [op("v_mov_b32", *each) for each in zip(vgprs.dwords(), sgprs.dwords(), strict=True)]

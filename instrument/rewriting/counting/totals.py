@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 
 from gcnsim.analysis import registers
 from gcnsim.isa import Register
-from instrument.assembly import DataLabel, Listing, Operand, load_address, op, scalar_move
+from instrument.assembler import Operand, has_op, op
+from instrument.assembly import DataLabel, Listing, load_address, scalar_move
 from instrument.rewriting.trampolines import Insertion, Trampoline
 
 Term = tuple[int, Sequence[Operand]]  # a sign, and the dwords of a tally or a constant
@@ -52,14 +53,28 @@ class Totals(Insertion):
             op("v_lshlrev_b32", offsets, 3, offsets),
         ]
         trampoline.run(lane_times_eight, "all")
+        atomic = _atomic(trampoline, pair, offsets, data)
         for row in self.rows:
             listing = [
                 *_gathered(row, data, pair),
                 op("v_cmpx_ne_u64", pair, 0, data),  # so that L2 is spared the zeros
                 *load_address(pair, row.start),
-                op("global_atomic_add_x2", offsets, data, pair),
+                *atomic,
             ]
             trampoline.run(listing, "all")
+
+
+def _atomic(trampoline: Trampoline, base: Register, offsets: Register, data: Register) -> Listing:
+    if has_op("global_atomic_add_x2"):
+        return [op("global_atomic_add_x2", offsets, data, base)]
+    address = trampoline.lend("v", 2)
+    (low, high), (base_low, base_high) = address.dwords(), base.dwords()
+    return [
+        op("v_mov_b32", high, base_high),
+        op("v_add_co_u32", low, base, base_low, offsets),
+        op("v_addc_co_u32", high, base, 0, high, base),
+        op("flat_atomic_add_x2", address, data),
+    ]
 
 
 def _gathered(row: CounterRow, data: Register, pair: Register) -> Listing:

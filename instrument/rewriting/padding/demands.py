@@ -3,25 +3,22 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from gcnsim.analysis import registers
 from gcnsim.analysis.registers import RegisterEffects, RegisterSet
 from gcnsim.isa import Instruction, Register
-from gcnsim.isa.processors import DEFAULT_PROCESSOR
+from gcnsim.isa.processors import Processor
 from gcnsim.isa.registers import MOST_VGPRS
 from gcnsim.rules import clauses
-from gcnsim.rules.hazards import RULES, Hazard, Rule, bounds_of, marks_of, needs_of
+from gcnsim.rules.hazard_tables import RULES, Hazard, Rule
+from gcnsim.rules.hazards import bounds_of, marks_of, needs_of
 from gcnsim.rules.registers import WaveRegisters
 from gcnsim.rules.shortfalls import passes_of, wait_states_of_nop
 from gcnsim.rules.waits import Counts, Queue, counts_of, queue_of
+from instrument.assembler import current_processor
 from instrument.assembly import Enclosed
 
-# In the largest grant no numbered SGPR is also a special one, as in any that the rewriter makes.
-_GRANT = WaveRegisters(
-    DEFAULT_PROCESSOR, True, DEFAULT_PROCESSOR.registers.highest_sgpr_top, MOST_VGPRS
-)
-_RULES = [rule for rules in RULES[DEFAULT_PROCESSOR.hazard_rules].values() for rule in rules]
 _MOST_PASSES = 16
 
 Marks = Mapping[tuple[Hazard, int], int]  # a mask of dwords, by the cause and the MFMA's passes
@@ -42,15 +39,13 @@ class Demands:
     reach: int = field(init=False)  # the wait states for which it may hold up what follows
 
     def __post_init__(self) -> None:
-        reaches = (
-            r.after(passes) for cause, passes in self.marks for r in _RULES if r.cause & cause
-        )
+        reaches = (_reach(current_processor().hazard_rules, *mark) for mark in self.marks)
         self.reach = max(reaches, default=int(bool(self.ends)))
 
     def wait_states_after(self, first: "Demands") -> int:
         """Return how many must lie between `first` and this."""
         required = (
-            rule.after(passes)
+            _longest(rule, passes)
             for rule, needed in self.needs
             for (cause, passes), marked in first.marks.items()
             if marked & needed and rule.cause & cause
@@ -76,19 +71,26 @@ def unknown(used: RegisterSet) -> Demands:
     )
 
 
-@lru_cache(1 << 17)
 def demands_of(code: Instruction | Enclosed) -> Demands:
+    return _demands_of(code, current_processor())
+
+
+@lru_cache(1 << 17)
+def _demands_of(code: Instruction | Enclosed, processor: Processor) -> Demands:
     if isinstance(code, Enclosed):
         return _of_all(code)
     effects, queue = registers.effects(code), queue_of(code)
     marks: defaultdict[tuple[Hazard, int], int] = defaultdict(int)
     for cause, register, _ in marks_of(code):
         marks[cause, passes_of(code)] |= _mask_of(register)
+    # In the largest grant no numbered SGPR is also a special one, as in any that is made here.
+    top = processor.registers.highest_sgpr_top
+    grant = WaveRegisters(processor, True, top, MOST_VGPRS, MOST_VGPRS)
     return Demands(
         effects,
         loads=[(effects.writes, queue)] if queue and effects.writes else [],
         marks=marks,
-        needs=[(rule, _mask_of(need.register)) for need, rule in needs_of(code, _GRANT)],
+        needs=[(rule, _mask_of(need.register)) for need, rule in needs_of(code, grant)],
         queue=queue,
         counts=counts_of(code) if code.semantic == "s_waitcnt" else None,
         wait_states=wait_states_of_nop(code.simm16) if code.semantic == "s_nop" else 1,
@@ -100,22 +102,32 @@ def _of_all(code: Enclosed) -> Demands:
     """Take each of its instructions to be both the first and the last."""
     parts = [*map(demands_of, code.instructions)]
     marks: defaultdict[tuple[Hazard, int], int] = defaultdict(int)
-    needs: defaultdict[int, int] = defaultdict(int)
+    needs: dict[int, tuple[Rule, int]] = {}  # by the rule's identity, as it holds a dict
     loads: defaultdict[Queue, RegisterSet] = defaultdict(int)
     for part in parts:
         for key, mask in part.marks.items():
             marks[key] |= mask
         for rule, mask in part.needs:
-            needs[_RULES.index(rule)] |= mask
+            needs[id(rule)] = rule, mask | needs.get(id(rule), (rule, 0))[1]
         for written, queue in part.loads:
             loads[queue] |= written
     return Demands(
         code.effects,
         loads=[(written, queue) for queue, written in loads.items()],
         marks=marks,
-        needs=[(_RULES[index], mask) for index, mask in needs.items()],
+        needs=[*needs.values()],
         ends={queue for part in parts for queue in part.ends},
     )
+
+
+def _longest(rule: Rule, passes: int) -> int:
+    return max(rule.after(passes), rule.after(passes, is_forwarded=True))
+
+
+@cache
+def _reach(family: str, cause: Hazard, passes: int) -> int:
+    rules = (rule for rules in RULES[family].values() for rule in rules if rule.cause & cause)
+    return max((_longest(rule, passes) for rule in rules), default=0)
 
 
 def _mask_of(register: Register) -> int:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from gcnsim.analysis.registers import RegisterSet
-from gcnsim.isa.processors import DEFAULT_PROCESSOR
 from gcnsim.rules.shortfalls import LONGEST_NOP
 from gcnsim.rules.waits import (
     FIRST_COUNTS,
@@ -15,7 +14,7 @@ from gcnsim.rules.waits import (
     after_wait,
     lands_before,
 )
-from instrument.assembly import op
+from instrument.assembler import current_processor, op, waitcnt
 from instrument.rewriting.padding.demands import Demands
 
 
@@ -58,7 +57,10 @@ class InFlight:
         if code.counts:
             self._wait(code.counts)
         elif code.queue:
-            self.loads = {k: after_access(v, k[1], code.queue) for k, v in self.loads.items()}
+            limit, _ = current_processor().wait_counters.limits
+            self.loads = {
+                k: after_access(v, k[1], code.queue, limit) for k, v in self.loads.items()
+            }
         self.clock += code.wait_states
         self.add(code, author)
         if not is_spared:
@@ -110,7 +112,7 @@ class InFlight:
             return b""
         self._wait(counts)
         self.clock += 1
-        return waitcnt(counts)
+        return waitcnt(*counts)
 
     def _wait(self, counts: Counts) -> None:
         left = ((load, after_wait(needed, counts)) for load, needed in self.loads.items())
@@ -129,10 +131,6 @@ class InFlight:
     def _forget(self) -> None:
         self.marks = {mark: self.marks[mark] for mark in self.distances()}
         self.is_all_the_kernels = all(k[-1] is Author.KERNEL for k in (*self.loads, *self.marks))
-
-
-def waitcnt(counts: Counts) -> bytes:
-    return op("s_waitcnt", DEFAULT_PROCESSOR.wait_counters.operand(*counts))
 
 
 def _is_ours(first: Author, second: Author) -> bool:

@@ -11,10 +11,11 @@ from gcnsim import isa
 from gcnsim.analysis.graph import CALLS, Step
 from gcnsim.isa import Flow, Instruction
 from gcnsim.rules.waits import FIRST_COUNTS, Queue, queue_of
-from instrument.assembly import CodeLabel, Enclosed, Listing, Skip, Verbatim, instructions_in, op
+from instrument.assembler import instructions_in, op, waitcnt
+from instrument.assembly import CodeLabel, Enclosed, Listing, Skip, Verbatim
 from instrument.rewriting.new_code import Branch, Copy, Fragment, Part, Removal
 from instrument.rewriting.padding.demands import demands_of, unknown
-from instrument.rewriting.padding.in_flight import Author, InFlight, waitcnt
+from instrument.rewriting.padding.in_flight import Author, InFlight
 from instrument.rewriting.sites import KernelSetting
 
 _PADDING = "s_nop", "s_waitcnt"
@@ -86,7 +87,7 @@ class Padder:
         queue = queue_of(removed)
         if queue not in (Queue.MEMORY, Queue.LDS) or queue in map(queue_of, certain):
             return b""
-        return b"".join(self._issue_all(waitcnt(FIRST_COUNTS[queue]), Author.REWRITER))
+        return b"".join(self._issue_all(waitcnt(*FIRST_COUNTS[queue]), Author.REWRITER))
 
     def _before_branch(self, branch: Branch) -> bytes:
         if branch.target.is_entry:
