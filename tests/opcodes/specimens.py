@@ -10,6 +10,7 @@ from gcnsim.isa.assembler import assemble
 from gcnsim.isa.instruction import from_word
 from gcnsim.isa.processors import processor_named
 from gcnsim.isa.slots import Immediate, ImpliedVcc, TrailingLiteral
+from tests.support.machine import target_with
 
 # What no kernel may execute, with a word from the reason that it is given.
 REFUSED = {
@@ -41,10 +42,12 @@ _IMMEDIATES = {
 }
 _MODIFIERS = [
     {"glc": 1},
+    {"sc0": 1},
     {"lds": 1},
     {"offen": 1, "idxen": 1},
     {"dst_sel": 1, "dst_unused": 2},
     {"dpp_ctrl": 0x111},  # row_shr:1 leaves some lanes without a source
+    {"dpp_ctrl": 0x153, "row_mask": 7},  # row_newbcast, the only one for 64 bits
 ]
 _ALWAYS = {"offset1": 1, "dfmt": 14, "nfmt": 7, "dmask": 1}
 
@@ -55,18 +58,18 @@ def refusal(mnemonic):
 
 @cache
 def forms_by_mnemonic():
-    """Each mnemonic's forms, with the newest target that has them."""
+    """Each mnemonic's forms, on the first of the targets that has it."""
     found = {}
-    for target in reversed(isa.TARGETS):
+    for target in isa.TARGETS:
         for form in processor_named(target).forms.values():
-            newest, forms = found.setdefault(form.mnemonic, (target, []))
-            if newest == target:
-                forms.append(form)
+            if target_with(form.mnemonic) == target:
+                found.setdefault(form.mnemonic, (target, []))[1].append(form)
     return found
 
 
-def specimens(mnemonic):
-    for form in forms_by_mnemonic()[mnemonic][1]:
+def specimens(mnemonic, target=None):
+    forms = processor_named(target).forms.values() if target else forms_by_mnemonic()[mnemonic][1]
+    for form in (each for each in forms if each.mnemonic == mnemonic):
         names = {modifier.name for modifier in form.modifiers}
         always = {name: value for name, value in _ALWAYS.items() if name in names}
         if "_src2_" in mnemonic:
@@ -78,7 +81,7 @@ def specimens(mnemonic):
         found = [
             instruction
             for extra in extras + [{}] * (not is_dpp)
-            if "glc" not in extra or "atomic" in mnemonic
+            if extra.keys().isdisjoint({"glc", "sc0"}) or "atomic" in mnemonic
             for instruction in _instructions(form, always | extra)
         ]
         assert found, f"no specimen of {mnemonic} in {form.layout.name}"
@@ -87,7 +90,10 @@ def specimens(mnemonic):
 
 def _instructions(form, modifiers):
     roles = [slot.role for slot in form.slots]
-    word = form.pack_modifiers(modifiers)
+    try:
+        word = form.pack_modifiers(modifiers)
+    except isa.EncodeError:
+        return
     for values in itertools.product(*(_choices(form, slot, word) for slot in form.slots)):
         with suppress(isa.EncodeError):
             yield from_word(form, assemble(form, dict(zip(roles, values, strict=True)), modifiers))
@@ -105,7 +111,8 @@ def _choices(form, slot, word):
     if slot.role == "src1" and form.mnemonic == "v_writelane_b32":
         return [M0]  # it cannot read two SGPRs
     accepts = getattr(slot, "accepts", "v")
-    file = next(file for file in "vas" if file in accepts)
+    is_accumulator = form.matrix and slot.role in ("vdst", "src2")
+    file = next(file for file in ("avs" if is_accumulator else "vas") if file in accepts)
     first = 8 if slot.role == "vdata" else _FIRST[file].get(slot.role, 8 * (file == "s"))
     if slot.role == "vaddr" and form.layout.name in ("GLOBAL", "SCRATCH"):
         return [None, Register(file, first), Register(file, first, 2)]

@@ -27,7 +27,10 @@ IMAGE, IMAGE_ADDRESS, SAVED_EXEC, FELL_THROUGH = v(16, 4), v(20), s(26, 2), s(28
 SCRATCH_DESCRIPTOR = s(0, 4)
 
 # No registers are left to look at. Fork and join keep a stack in SGPRs, as docs/isa.md says.
-UNOBSERVABLE = re.compile(r"s_endpgm|s_sendmsghalt|s_cbranch_(._fork|join)")
+# Conversions of 32 values take more registers than a trial has, and a lone scale is refused.
+UNOBSERVABLE = re.compile(
+    r"s_endpgm|s_sendmsghalt|s_cbranch_(._fork|join)|v_cvt_.*pk(16|32)_.*|v_mfma_ld_scale_b32"
+)
 # Their declarations are wider than anything that these trials can show: a constant comparison, a
 # hint, a register that only a non-zero M0 would spare, a bit of MODE that stays off.
 CAUTIOUSLY_DECLARED = re.compile(
@@ -78,11 +81,13 @@ class Trial:
             self.unchecked |= set(target.dwords())
             code = [build("s_call_b64", target, 1), build("s_branch", 2), *code]
         fill, dump = [], []
-        if self.wave.scratch_size:
+        if self.wave.target in ("gfx942", "gfx950"):
+            self.unchecked |= set(FLAT_SCRATCH.dwords())
+        elif self.wave.scratch_size:
             self.unchecked |= set(FLAT_SCRATCH.dwords())
             fill = [build("buffer_store_dwordx4", IMAGE, None, SCRATCH_DESCRIPTOR, 0)]
             dump = [build("buffer_load_dwordx4", IMAGE, None, SCRATCH_DESCRIPTOR, 0)]
-        if instruction.encoding == "DS" or instruction.modifiers.get("lds"):
+        if instruction.encoding == "DS" or instruction.moves_through_lds:
             fill.append(build("ds_write_b128", IMAGE_ADDRESS, IMAGE))
             dump = [build("ds_read_b128", IMAGE, IMAGE_ADDRESS)]
         return [*in_all_lanes(fill), *code, *in_all_lanes(dump)]
@@ -133,10 +138,12 @@ class Trial:
             point("vaddr", lanes * PITCH)
         else:
             point("vaddr", *halves(base + lanes * PITCH))
-        if M0 in self.instruction.reads and encoding not in ("SOP1", "SOPC", "SOPP"):
-            state[M0] = offset
-        elif self.instruction.indexed:
+        if self.instruction.indexed:
             state[M0] = 0  # otherwise the declarations are only a guess
+        elif M0 in self.instruction.reads and encoding not in ("SOP1", "SOPC", "SOPP"):
+            state[M0] = offset
+        if "_tr_" in self.instruction.mnemonic:
+            state |= dict.fromkeys(EXEC.dwords(), 0xFFFF_FFFF)
         return state
 
     def run(self, state):

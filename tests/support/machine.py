@@ -1,6 +1,7 @@
 """What the tests of memory, control and cross-lane opcodes share."""
 
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -33,8 +34,21 @@ def noise(shape, kind=np.uint32, seed=0):
     return np.random.default_rng(seed).integers(np.iinfo(kind).max, size=shape, dtype=kind)
 
 
-def mnemonics(*prefixes):
-    return sorted({form.mnemonic for form in isa.forms() if form.mnemonic.startswith(prefixes)})
+def mnemonics(*prefixes, targets=("gfx908",)):
+    forms = (form for target in targets for form in isa.forms(target))
+    return sorted({form.mnemonic for form in forms if form.mnemonic.startswith(prefixes)})
+
+
+@cache
+def target_with(mnemonic):
+    """gfx908 if it has the opcode, or else the oldest of its relatives that does."""
+    targets = "gfx908", "gfx900", "gfx90a", "gfx942", "gfx950", "gfx803"
+    return next(each for each in targets if mnemonic in _mnemonics_of(each))
+
+
+@cache
+def _mnemonics_of(target):
+    return {form.mnemonic for form in isa.forms(target)}
 
 
 def covering(mnemonic, *others):
@@ -187,7 +201,7 @@ def access(wave, mnemonic, route, memory, places, result=None, data=(), **modifi
     base, results = wave.address_of(memory), [result] if result else []
 
     def instruction(*operands, **more):
-        return build(mnemonic, *operands, offset=_OFFSET, **modifiers, **more)
+        return build(mnemonic, *operands, target=wave.target, offset=_OFFSET, **modifiers, **more)
 
     places = np.asarray(places)
     private = route in ("frame", "private_aperture")

@@ -21,6 +21,7 @@ LANES = 64
 ALL_LANES = 2**LANES - 1
 DEFAULT_MODE = 0x3F0  # round to nearest, keep denormals, DX10_CLAMP and IEEE
 XNACK_MASK = Register("xnack_mask", 0, 2)
+ONE_REGISTER_FILE = "gfx90a", "gfx942", "gfx950"
 
 _WHOLE_MODE = 31 << 11 | 1  # hwreg(HW_REG_MODE)
 _ROOM = 1 << 16  # bytes of code in a kernel; a branch can cross it
@@ -154,6 +155,21 @@ class _Shape(NamedTuple):
     sets_mode: bool = True
 
     @property
+    def has_fixed_scratch(self):
+        return self.target in ("gfx942", "gfx950")
+
+    @property
+    def pairs(self):
+        """Those that the bench sets. It reads all that the target has."""
+        unset = {"flat_scratch"} if self.scratch_size or self.has_fixed_scratch else set()
+        return {name: pair for name, pair in self.readable.items() if name not in unset}
+
+    @property
+    def readable(self):
+        missing = {"xnack_mask"} if self.target == "gfx803" else set()
+        return {name: pair for name, pair in _PAIRS.items() if name not in missing}
+
+    @property
     def pointer(self):
         return s(min(self.sgpr_grant, 108) - 8, 2)
 
@@ -199,7 +215,7 @@ _benches = {}
 @cache
 def _snippet(shape, code):
     decoded = {pc: i for pc, i, _ in isa.disassemble(code, 0, shape.target) if i is not None}
-    key = shape, any(i.mnemonic.startswith(("v_mfma", "v_accvgpr")) for i in decoded.values())
+    key = shape, any(each.names_agprs for each in decoded.values())
     if key not in _benches or not _benches[key].has_room_for(code):
         _benches[key] = _Bench(*key)
     start, address = _benches[key].add(code)
@@ -247,7 +263,9 @@ def _move_vectors(mnemonic, shape, skip=0):
 @cache
 def _prologue(shape, agprs):
     code = []
-    if shape.scratch_size:  # s[4:5] is flat_scratch_init, and s6 the wave's offset
+    if (
+        shape.scratch_size and not shape.has_fixed_scratch
+    ):  # s[4:5] is flat_scratch_init, and s6 the wave's offset
         for result, base in ((s(0, 2), s(0, 2)), (FLAT_SCRATCH, s(4, 2))):
             code.append(build("s_add_u32", result.dwords()[0], base.dwords()[0], s(6)))
             code.append(build("s_addc_u32", result.dwords()[1], base.dwords()[1], 0))
@@ -262,9 +280,8 @@ def _prologue(shape, agprs):
         load = "s_load_dwordx2" if field in _PAIRS else "s_load_dword"
         return _scalar(load, shape, s(4, 1 + (field in _PAIRS)), field), build("s_waitcnt", 0)
 
-    for field, register in _PAIRS.items():
-        if field != "flat_scratch" or not shape.scratch_size:
-            code += [*fetch(field), build("s_mov_b64", register, s(4, 2))]
+    for field, register in shape.pairs.items():
+        code += [*fetch(field), build("s_mov_b64", register, s(4, 2))]
     code += [*fetch("m0"), build("s_mov_b32", M0, s(4))]
     code += [*fetch("scc"), build("s_cmp_lg_u32", s(4), 0)]
     if shape.sets_mode:
@@ -282,7 +299,8 @@ def _epilogue(shape, agprs):
         code.append(_scalar("s_store_dwordx4", shape, s(n, 4), "s", n))
     code.append(build("s_waitcnt", 0))
     # In the order of the fields of _STATE.
-    code += [build("s_mov_b64", s(2 * n, 2), pair) for n, pair in enumerate(_PAIRS.values())]
+    pairs = enumerate(shape.readable.values())
+    code += [build("s_mov_b64", s(2 * n, 2), pair) for n, pair in pairs]
     code += [_scalar("s_store_dwordx4", shape, s(n, 4), "vcc", n) for n in (0, 4)]
     code += [
         build("s_waitcnt", 0),
@@ -338,11 +356,20 @@ def _assembled(shape, text):
         "system_sgpr_private_segment_wavefront_offset": int(shape.scratch_size > 0),
         **dict(shape.directives),
     }
+    if shape.target in ONE_REGISTER_FILE:
+        directives |= {"accum_offset": shape.vgpr_grant, "next_free_vgpr": 2 * shape.vgpr_grant}
+    if shape.has_fixed_scratch:
+        del (
+            directives["user_sgpr_private_segment_buffer"],
+            directives["user_sgpr_flat_scratch_init"],
+        )
+        enabled = directives.pop("system_sgpr_private_segment_wavefront_offset")
+        directives["enable_private_segment"] = enabled
     lines = "\n".join(f".amdhsa_{name} {value}" for name, value in directives.items())
     with TemporaryDirectory() as folder:
         path = Path(folder, "bench.s")
         path.write_text(_KERNEL.format(text=text, directives=lines, shape=shape))
-        return compile_source(path, [f"-mcpu={shape.target}"])
+        return compile_source(path, [f"-mcpu={shape.target}"], "ziglang")
 
 
 def _as_text(code):

@@ -15,9 +15,10 @@ from gcnsim.engine.translate import (
     scalar_memory,
     vector,
 )
-from gcnsim.isa import Instruction, Trait, Unit
+from gcnsim.isa import FLAT_SCRATCH, Instruction, Trait, Unit
 from gcnsim.isa.form import Form
 from gcnsim.isa.layouts import VOP3P
+from gcnsim.isa.processors.description import FlatScratch
 from gcnsim.semantics.state import VSKIP
 
 _REFUSED = {
@@ -40,6 +41,9 @@ def lower(out: Emitter, instruction: Instruction) -> None:
     reason, family = _plan(instruction.form)
     if reason := reason or instruction.violation:
         raise DeferredFault(reason)
+    is_fixed = out.config.processor.family.flat_scratch is FlatScratch.ARCHITECTED
+    if is_fixed and not instruction.writes.isdisjoint(FLAT_SCRATCH.dwords()):
+        raise DeferredFault("on this processor only hardware can write FLAT_SCRATCH")
     family(out, instruction)
 
 

@@ -83,14 +83,16 @@ def _sum_into(sums: Any, left: Any, right: Any, places: Any, count: int, length:
 
 @compiled
 def _integer(d: Row, left: Any, right: Any, places: Any, count: int, length: int) -> None:
-    _sum_into(sums := _new_singles(), left, right, places, count, length)  # which stay below 2**24
+    sums = _new_singles()  # which stay below 2**24
+    _sum_into(sums, left, right, places, count, length)
     for n in range(length):
         d[n] += u32(i32(sums[n]))
 
 
 @compiled
 def _exact(d: Row, left: Any, right: Any, places: Any, count: int, length: int) -> None:
-    _sum_into(sums := _new_doubles(), left, right, places, count, length)
+    sums = _new_doubles()
+    _sum_into(sums, left, right, places, count, length)
     for n in range(length):
         d[n] = bits_of(f32(sums[n] + _single(d[n])))
 
@@ -129,8 +131,8 @@ def _define(name: str, kind: Type, step: Callable[..., None], length: int) -> No
             elements = at(u32, address_of(d) + 4 * run.d)
             for n in range(length if plan.negates_c else 0):
                 elements[LANES + n] ^= 1 << 31
-            for first in range(0, plan.products, plan.step):
-                _find_step(places, plan, run, first, of_a)
+            for part in range(plan.products // plan.step):
+                _find_step(places, plan, run, part * plan.step, of_a)
                 step(elements, left, right, places, plan.step, length)
 
 
@@ -215,14 +217,15 @@ def _define_aligned(name: str, groups: int, length: int) -> None:
         for number in range(plan.run_count):
             run = plan.runs[number]
             elements = at(u32, address_of(d) + 4 * run.d)
-            for first in range(0, plan.products, plan.step):
-                _find_step(places, plan, run, first, of_a)
+            for part in range(plan.products // plan.step):
+                _find_step(places, plan, run, part * plan.step, of_a)
                 _align(sums, tops, factors, places, range(0, plan.step, groups), length)
                 if groups > 1:
                     _align(odd_sums, odd_tops, factors, places, range(1, plan.step, 2), length)
                     _merge(sums, tops, odd_sums, odd_tops, length)
                 for n in range(length if is_wild else 0):
-                    if wild := _wild_sum(factors, places, plan.step, n):
+                    wild = _wild_sum(factors, places, plan.step, n)
+                    if wild != 0:
                         elements[n] = bits_of(_single(elements[n]) + wild)
                 for n in range(length):
                     total = _accumulated(_single(elements[n]), sums[n], tops[n], groups > 1)

@@ -78,8 +78,8 @@ def _atomic(trampoline: Trampoline, base: Register, offsets: Register, data: Reg
 
 
 def _gathered(row: CounterRow, data: Register, pair: Register) -> Listing:
-    sources = zip(data.dwords(), [*row.vgprs, 0, 0], strict=False)
-    listing: Listing = [op("v_mov_b32", *each) for each in sources]
+    sources: list[Operand] = [*row.vgprs, 0, 0]
+    listing: Listing = [op("v_mov_b32", dword, sources[n]) for n, dword in enumerate(data.dwords())]
     for lane, terms in row.sums.items():
         (_, total), *rest = sorted(terms, key=lambda term: -term[0])
         for sign, dwords in rest:

@@ -31,6 +31,10 @@ def extreme_of_three(pick, a, b, c, mode):
     return extreme(pick, extreme(pick, a, b, mode), c, mode)
 
 
+def extreme_or_nan(pick, *numbers):
+    return NAN if any(map(math.isnan, numbers)) else extreme_of_three(pick, *numbers, 0)
+
+
 def median(a, b, c, mode):
     if any(map(math.isnan, (a, b, c))):
         return extreme_of_three(min, a, b, c, mode)
@@ -232,7 +236,11 @@ for t, format in (("f32", F32), ("f64", F64)):
     define(f"div_scale_{t}", "T mask = T T T", partial(division_scale, format))
     define(f"div_fmas_{t}", "T = T T T vcc", partial(division_fma, format), raw=(0, 1, 2))
 
-define("fmac_f32", "T = T T old", fma)
+define("fmac_f32 fmac_f64", "T = T T old", fma)
+define("fmaak_f32 fmamk_f32", "T = T T T", fma)
+for name, pick in ("minimum", min), ("maximum", max):
+    define(f"{name}3_f32", "T = T T T", partial(extreme_or_nan, pick))
+    define(f"pk_{name}3_f16", "2T = 2T 2T 2T", each(partial(extreme_or_nan, pick)))
 define("fma_legacy_f16", "T = T T T", fma)
 define("mad_legacy_f16", "T = T T T mode", partial(mad, F16), flushes=True)
 define("div_fixup_legacy_f16", "T = T T T", partial(division_fixup, F16), raw=(0,))
@@ -247,9 +255,9 @@ define("trig_preop_f64", "T = T u32", trig_preop, rounding=ieee.TO_ZERO)
 for n, name in enumerate(("cubeid", "cubesc", "cubetc", "cubema")):
     define(f"{name}_f32", "T = T T T", lambda x, y, z, n=n: cube(x, y, z)[n], copies_nans=True)
 
-define("pk_add_f16", "2T = 2T 2T", each(add))
-define("pk_mul_f16", "2T = 2T 2T", each(multiply))
-define("pk_fma_f16", "2T = 2T 2T 2T", each(fma))
+define("pk_add_f16 pk_add_f32", "2T = 2T 2T", each(add))
+define("pk_mul_f16 pk_mul_f32", "2T = 2T 2T", each(multiply))
+define("pk_fma_f16 pk_fma_f32", "2T = 2T 2T 2T", each(fma))
 define("pk_fmac_f16", "2T = 2T 2T old", each(fma))
 define("pk_min_f16", "2T = 2T 2T mode", lambda a, b, m: each(partial(extreme, min, mode=m))(a, b))
 define("pk_max_f16", "2T = 2T 2T mode", lambda a, b, m: each(partial(extreme, max, mode=m))(a, b))

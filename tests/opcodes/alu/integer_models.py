@@ -60,7 +60,16 @@ def ones_below(bits, lane):
     return (bits % (1 << lane)).bit_count()
 
 
-define("mov_b32", "T = T", lambda a: a)
+define("mov_b32 mov_b64", "T = T", lambda a: a)
+define("prng_b32", "T = T", lambda a: a << 1 ^ 197 * (a >> 31))
+define("lshl_add_u64", "b64 = T u32 T", lambda a, n, b: (a << (n % 8 if n % 8 <= 4 else 0)) + b)
+for kind in "iu":
+    define(
+        f"ashr_pk_{kind}8_i32",
+        "b16 = T T u32",
+        lambda a, b, n, kind=kind: joined([saturated(x >> n % 32, kind, 8) for x in (a, b)], 8),
+        keeps_other_half=True,
+    )
 define("cndmask_b32", "T = T T mask", lambda a, b, bit: b if bit else a)
 define("not_b32", "T = T", operator.invert)
 define("and_b32", "T = T T", operator.and_)

@@ -13,7 +13,7 @@ from tests.opcodes.alu import float_models, ieee, integer_models  # noqa: F401
 from tests.opcodes.alu.operation import OPERATIONS, Type, fields, joined, saturated, signed
 from tests.support.wave import LANES
 
-ROW_MIRROR = 0x140  # the one DPP control that is modelled here
+ROW_MIRROR, BROADCAST_0 = 0x140, 0x150  # the DPP controls that are modelled here
 SELECTIONS = [(0, 8), (8, 8), (16, 8), (24, 8), (0, 16), (16, 16), (0, 32)]  # first bit, width
 PAD, SIGN_EXTEND, PRESERVE = range(3)
 _OMOD_POWERS = {1: 1, 2: 2, 3: -1}
@@ -34,9 +34,9 @@ def lane_values(wave, operand):
 
 
 def source_roles(mnemonic):
-    if "madmk" in mnemonic:
+    if "mk_" in mnemonic:
         return ["src0", "literal", "src1"]
-    return ["src0", "src1", "literal" if "madak" in mnemonic else "src2"]
+    return ["src0", "src1", "literal" if "ak_" in mnemonic else "src2"]
 
 
 class Prediction:
@@ -54,8 +54,9 @@ class Prediction:
             for role in source_roles(self._name)[: len(operation.sources)]
         ]
         if "dpp_ctrl" in self._modifiers:
-            assert self._modifiers["dpp_ctrl"] == ROW_MIRROR
-            self.sources[0] = [self.sources[0][lane ^ 15] for lane in range(LANES)]
+            move = {ROW_MIRROR: lambda lane: lane ^ 15, BROADCAST_0: lambda lane: lane & ~15}
+            lanes = map(move[self._modifiers["dpp_ctrl"]], range(LANES))
+            self.sources[0] = [self.sources[0][lane] for lane in lanes]
         columns = [self._source(n, column) for n, column in enumerate(self.sources)]
         columns += [self._extra(name, wave, operands, old) for name in operation.extras]
 
@@ -89,9 +90,12 @@ class Prediction:
             negate, absolute = self._flag("neg_lo", n), self._flag("neg_hi", n)
             type = Type.named("f16" if self._flag("op_sel_hi", n) else "f32")
         if self._is_packed and type.count == 2:
-            low, high = (16 * self._flag(name, n) for name in ("op_sel", "op_sel_hi"))
-            signs = self._flag("neg_lo", n) << 15 | self._flag("neg_hi", n) << 31
-            column = [joined([bits >> low, bits >> high], 16) ^ signs for bits in column]
+            width = type.width
+            low, high = (width * self._flag(name, n) for name in ("op_sel", "op_sel_hi"))
+            signs = joined(
+                [self._flag(name, n) << width - 1 for name in ("neg_lo", "neg_hi")], width
+            )
+            column = [joined([bits >> low, bits >> high], width) ^ signs for bits in column]
         elif self._is_packed and "dot" in self._name:
             negate = self._flag("neg_lo", n)
         elif type.size == 16:

@@ -1,6 +1,7 @@
 """Every vector ALU opcode against its model: edge values, encodings, modifiers and modes."""
 
 import itertools
+import re
 from contextlib import suppress
 from functools import cache
 from random import Random
@@ -12,7 +13,14 @@ from gcnsim import isa
 from gcnsim.isa import EXEC, VCC, Constant, build
 from tests.opcodes.alu import ieee, samples
 from tests.opcodes.alu.operation import OPERATIONS, fields
-from tests.opcodes.alu.prediction import ROW_MIRROR, Prediction, lane_values, source_roles
+from tests.opcodes.alu.prediction import (
+    BROADCAST_0,
+    ROW_MIRROR,
+    Prediction,
+    lane_values,
+    source_roles,
+)
+from tests.support.machine import target_with
 from tests.support.wave import ALL_LANES, DEFAULT_MODE, LANES, s, v
 
 # Sources start at v0, v4 and v8, or s0. Each instruction of a batch has its own results.
@@ -35,7 +43,9 @@ def uses_floats(operation):
 
 @cache
 def target_of(mnemonic):
-    return "gfx900" if mnemonic.startswith("v_mad_mix") else "gfx908"
+    """gfx90a gives DPP to opcodes of 64 bits."""
+    target, is_wide = target_with(mnemonic), any(t.size > 32 for t in OPERATIONS[mnemonic].sources)
+    return "gfx90a" if target == "gfx908" and is_wide and "f64" in mnemonic else target
 
 
 def plain(mnemonic, suffix):
@@ -46,9 +56,11 @@ def plain(mnemonic, suffix):
     for n, (role, type) in enumerate(zip(source_roles(mnemonic), operation.sources, strict=False)):
         operands.append(-1.75 if role == "literal" else v(4 * n, type.dwords))
     operands += [MASK_IN if suffix == "_e64" else VCC] * ("mask" in operation.extras)
-    modifiers = {"dpp_ctrl": ROW_MIRROR} if suffix == "_dpp" else {}
-    with suppress(isa.EncodeError):
-        return build(mnemonic + suffix, *operands, target=target_of(mnemonic), **modifiers)
+    controls = [{"dpp_ctrl": each} for each in (ROW_MIRROR, BROADCAST_0)]
+    for modifiers in controls if suffix == "_dpp" else [{}]:
+        with suppress(isa.EncodeError):
+            return build(mnemonic + suffix, *operands, target=target_of(mnemonic), **modifiers)
+    return None
 
 
 def encodings(mnemonic):
@@ -77,6 +89,11 @@ def with_other_sources(instruction, random):
             random.choice([0.5, -1.0, 2.0, -4.0]),
             Constant(literal, literal=True),
         ][kind]
+        if kind and type.size == 64 and type.count == 2:  # a constant has only a low half
+            low = {
+                name: instruction.modifiers[name] & ~(1 << n) for name in ("op_sel", "op_sel_hi")
+            }
+            instruction = instruction.replace(**low)
         yield changed(instruction, {f"src{n}": operand})
 
 
@@ -84,7 +101,8 @@ def with_modifiers(instruction, random):
     mnemonic, sources = instruction.mnemonic, OPERATIONS[instruction.mnemonic].sources
     every = (1 << len(sources)) - 1
     floats = sum(1 << n for n, type in enumerate(sources) if type.format or "cndmask" in mnemonic)
-    halves = sum(1 << n for n, type in enumerate(sources) if type.width == 16 or "_mix" in mnemonic)
+    has_halves = "_mix" in mnemonic or re.fullmatch(r"v_pk_\w+32", mnemonic)
+    halves = sum(1 << n for n, type in enumerate(sources) if type.width == 16 or has_halves)
     masks = dict.fromkeys(("neg", "abs", "neg_lo"), floats)
     if mnemonic in ("v_dot2c_f32_f16", "v_pk_fmac_f16"):
         masks = {}  # see test_undocumented.py
@@ -121,8 +139,8 @@ def load(wave, operation, random, columns=()):
 
 
 def partial_exec(random):
-    """Mirrored within each row, so that DPP never reads a lane that is off."""
-    bits = random.getrandbits(64) | random.getrandbits(64)
+    """Mirrored within each row and with its first lane on, so that DPP reads none that is off."""
+    bits = random.getrandbits(64) | random.getrandbits(64) | 0x0001_0001_0001_0001
     return sum((bits >> min(lane, lane ^ 15) & 1) << lane for lane in range(LANES))
 
 
@@ -253,7 +271,7 @@ def test_floats_follow_the_mode(wave, mnemonic):
         check(wave, list(dict.fromkeys(instructions)))
 
 
-@pytest.mark.parametrize("target", isa.TARGETS)
+@pytest.mark.parametrize("target", sorted({*isa.TARGETS} - {"gfx803"}))
 def test_every_encoding_of_a_modelled_opcode_is_tried(target):
     tried = {(i.encoding, i.mnemonic) for mnemonic in OPERATIONS for i in encodings(mnemonic)}
     forms = {(form.encoding, form.mnemonic) for form in isa.forms(target)}

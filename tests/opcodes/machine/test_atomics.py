@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 from gcnsim.isa import build
 from tests.support.machine import (
@@ -26,6 +27,7 @@ from tests.support.machine import (
     read,
     routed,
     run_with_lds,
+    target_with,
     write,
 )
 from tests.support.wave import ALL_LANES, DEFAULT_MODE, s, v
@@ -144,9 +146,14 @@ class Atomic:
         self.operands = 2 if self.name in ("cmpswap", "cmpst", "mskor", "wrap") else 1
 
     def update(self, old, a, b):
+        if self.name == "pk_add_bf16":
+            halves = (np.uint32([old, a]) >> shift for shift in (0, 16))
+            low, high = (np.add(*each.astype(np.uint16).view(bfloat16)) for each in halves)
+            return int(high.view(np.uint16)) << 16 | int(low.view(np.uint16))
         if self.name == "pk_add":
+            keep_in, keep_out = self.denormals & 1, self.denormals & 2
             low, high = (
-                float_add(Float(old >> n & 0xFFFF, 16), Float(a >> n & 0xFFFF, 16), 0, True, True)
+                float_add(*(Float(x >> n & 0xFFFF, 16) for x in (old, a)), 0, keep_in, keep_out)
                 for n in (0, 16)
             )
             return high << 16 | low
@@ -161,6 +168,9 @@ class Atomic:
         if self.name == "pk_add":
             halves = float_edges(16)
             edges = [high << 16 | low for low, high in zip(halves, reversed(halves), strict=True)]
+        if self.name == "pk_add_bf16":  # ones, ties, denormals and the largest
+            edges = [0x3F80_3B80, 0x3B80_3F81, 0xBF80_0001, 0x0001_807F, 0x7F7F_4049, 0x8000_0000]
+            edges += [0x4120_C2F7, 0x0080_8080]
         others = itertools.cycle(edges[1:6])
         triples = [(old, a, next(others)) for old, a in itertools.product(edges, edges)]
         if self.name == "cmpswap":
@@ -228,7 +238,46 @@ def test_memory_flushes_f32_and_never_f16_whatever_the_mode(wave, mnemonic, rout
         access(wave, mnemonic, route, memory, places, data=[v(8)])
 
     wave.mode = mode
-    check(wave, Atomic(mnemonic, denormals=0), run, None)
+    check(wave, Atomic(mnemonic, denormals=0 if mnemonic.endswith("32") else 3), run, None)
+
+
+def of_later_targets(*prefixes):
+    return sorted({*mnemonics(*prefixes, targets=["gfx950"])} - {*mnemonics(*prefixes)})
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize(
+    ("mnemonic", "route"),
+    [
+        each
+        for each in routed(
+            FLOAT_ADDS + of_later_targets("global_atomic", "flat_atomic", "buffer_atomic")
+        )
+        if "aperture" not in each.values[1]
+    ],
+)
+def test_float_atomics_return_from_gfx90a_on(wave, mnemonic, route):
+    wave.target, wave.mode = max(target_with(mnemonic), "gfx90a"), 0x30F
+    atomic = Atomic(mnemonic, denormals=0 if mnemonic.endswith("32") else 3)
+    result = v(8 if route == "descriptor" else 12, atomic.dwords)
+    returns = {"glc" if wave.target == "gfx90a" else "sc0": 1}
+
+    def run(memory, places):
+        access(wave, mnemonic, route, memory, places, result, [v(8, atomic.dwords)], **returns)
+
+    check(wave, atomic, run, result)
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize("mnemonic", each_covering(of_later_targets("ds_add", "ds_pk_add")))
+def test_later_float_atomics_in_lds(wave, mnemonic):
+    wave.target, atomic = target_with(mnemonic), Atomic(mnemonic)
+    result = v(12, atomic.dwords) if "_rtn_" in mnemonic else None
+
+    def run(memory, places):
+        access(wave, mnemonic, "lds", memory, places, result, [v(8, atomic.dwords)])
+
+    check(wave, atomic, run, result)
 
 
 def with_denormal_modes(names):
