@@ -1,4 +1,4 @@
-"""Simulate AMD gfx908 (MI100) machine code on the CPU."""
+"""Simulate AMD GPU machine code, for gfx908 (MI100) and its relatives, on the CPU."""
 
 from gcnsim.api.module import Kernel, Module, load
 from gcnsim.campaign import run_campaign

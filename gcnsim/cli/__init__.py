@@ -18,7 +18,7 @@ from gcnsim.cli.warm import warm
 
 @click.group("gcnsim", cls=CommandGroup)
 def main() -> None:
-    """Inspect, run, compare and profile AMD gfx908 kernels without a GPU.
+    """Inspect, run, compare and profile AMD GCN and CDNA kernels without a GPU.
 
     FILE is a code object, a container of them, or .cl, .hip or .s source. The exit status is 0 if
     all is sound, 1 if a kernel faulted, diverged or has findings, and 2 for bad input.

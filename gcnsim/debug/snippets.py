@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from gcnsim.api.module import Kernel, load
+from gcnsim.codeobject.target import Target
 from gcnsim.debug.storage import register_named, register_storage
 from gcnsim.debug.waves import Registers
 from gcnsim.device.memory.host_arrays import as_buffer, is_array
@@ -26,6 +27,7 @@ from gcnsim.isa import EXEC, MODE, SCC, VCC, Flow, Instruction, Register
 from gcnsim.isa.processors import processor_named
 from gcnsim.isa.registers import MOST_VGPRS, NUMBERED_SGPRS
 from gcnsim.semantics.state import LANES, REGISTERS
+from gcnsim.toolchain.directives import vector_grant
 
 _WAIT_STATES = "s_nop 15\ns_nop 15"  # more than any hazard needs
 _MOVES = {"v": "v_mov_b32", "a": "v_accvgpr_write_b32"}
@@ -47,8 +49,8 @@ s_endpgm
 .rodata
 .p2align 6
 .amdhsa_kernel assembly
-.amdhsa_next_free_vgpr {v}
-.amdhsa_next_free_sgpr {s}
+{vectors}
+.amdhsa_next_free_sgpr {sgprs}
 .amdhsa_system_sgpr_workgroup_id_x 0
 .amdhsa_float_denorm_mode_32 3
 .end_amdhsa_kernel
@@ -113,9 +115,12 @@ def run_snippet(
 
 @functools.lru_cache(maxsize=64)
 def _kernel(setup: str, text: str, target: str) -> Kernel:
+    processor = processor_named(Target.requested(target).processor)
+    vectors = vector_grant(processor, MOST_VGPRS, MOST_VGPRS)
+    source = _SOURCE.format(setup=setup, text=text, vectors=vectors, sgprs=NUMBERED_SGPRS)
     with TemporaryDirectory() as folder:
         path = Path(folder, "assembly.s")
-        path.write_text(_SOURCE.format(setup=setup, text=text, **_COUNTS), "utf-8", "replace")
+        path.write_text(source, "utf-8", "replace")
         try:
             return load(path, options=["-g", f"-mcpu={target}"])["assembly"]
         except CodeObjectError as error:

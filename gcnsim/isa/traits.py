@@ -54,6 +54,7 @@ class Trait(Flag):
     RELATIVE_RESULT = auto()  # M0 is added to its destination's number
     NEGATED_BY_BLGP = auto()  # an MFMA whose blgp has a sign for each of A, B and C
     AGPR_MOVE = auto()  # copies to or from an AGPR
+    MOSTLY_GLOBAL = auto()  # a flat access on a processor that has no global instructions
     GETREG = auto()  # reads a hardware register
     SETREG = auto()  # writes a hardware register
     GPR_INDEX = auto()  # switches GPR indexing, or sets its index or mode

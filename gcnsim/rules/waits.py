@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 from enum import IntEnum
 from typing import NamedTuple
 
-from gcnsim.isa import Instruction, Register, Unit
+from gcnsim.isa import Instruction, Register, Trait, Unit
 from gcnsim.isa.processors import MOST_LGKMCNT, MOST_VMCNT
 from gcnsim.rules.explanations import Explanation, Mention, Site
 from gcnsim.rules.registers import WaveRegisters
@@ -77,6 +77,9 @@ class SlotUse(NamedTuple):
 
 
 def queue_of(instruction: Instruction) -> Queue:
+    """Where flat is the only way to global memory, compilers count on its being in order there."""
+    if Trait.MOSTLY_GLOBAL in instruction.traits:
+        return Queue.MEMORY
     return _QUEUES.get(instruction.unit, Queue.NONE)
 
 

@@ -1,6 +1,9 @@
 """Pieces of assembly for a kernel `k(uint *out)`, whose state ends up in `out`."""
 
 from collections.abc import Sequence
+from functools import cache
+
+from gcnsim.isa.processors import DEFAULT_TARGET, forms
 
 OUTPUT_DWORDS = 3 * 64  # for each wave
 
@@ -13,7 +16,7 @@ def fill(registers: Sequence[str]) -> str:
     return "\n".join(f"s_mov_b32 {name}, {0x1234 * n + 77}" for n, name in enumerate(registers))
 
 
-def publish(registers: Sequence[str], vgpr: str = "v0") -> str:
+def publish(registers: Sequence[str], vgpr: str = "v0", target: str = DEFAULT_TARGET) -> str:
     """End a kernel by storing three columns, in row v0: `vgpr`, then `registers`, one to a lane."""
     lanes = (
         f"v_writelane_b32 v{2 + n // 64}, {name}, {n % 64}" for n, name in enumerate(registers)
@@ -28,10 +31,18 @@ def publish(registers: Sequence[str], vgpr: str = "v0") -> str:
             "s_load_dwordx2 s[0:1], s[0:1], 0",
             "v_mul_u32_u24 v4, 12, v0",
             "s_waitcnt lgkmcnt(0)",
-            *(f"global_store_dword v4, v{1 + n}, s[0:1] offset:{4 * n}" for n in range(3)),
+            *_stores(target),
             "s_endpgm",
         ]
     )
+
+
+@cache
+def _stores(target: str) -> list[str]:
+    if any(form.encoding == "GLOBAL" for form in forms(target)):
+        return [f"global_store_dword v4, v{1 + n}, s[0:1] offset:{4 * n}" for n in range(3)]
+    address = "v_add_u32 v4, vcc, s0, v4", "v_mov_b32 v5, s1", "v_addc_u32 v5, vcc, 0, v5, vcc"
+    return [*address, "flat_store_dwordx3 v[4:5], v[1:3]"]
 
 
 def long_branch(label: str) -> str:

@@ -6,6 +6,7 @@ the path of the wave and of each lane, and s[4:5] is for long branches. The rest
 
 from hypothesis import strategies as st
 
+from gcnsim.isa.processors import DEFAULT_TARGET, processor_named
 from gcnsim.isa.registers import NUMBERED_SGPRS
 from gcnsim.strategies.assembly import fill, long_branch, publish, sgprs
 from gcnsim.strategies.graph import Graph
@@ -28,7 +29,7 @@ _operation = st.one_of(
     st.builds("s_and_saveexec_b64 {}, vcc".format, _pair),
     st.builds("s_mov_b64 exec, {}".format, st.sampled_from(["0", "-1", "vcc"])),
     st.just("v_and_b32 v2, 15, v0\nv_cmpx_gt_u32 vcc, s2, v2"),  # more lanes leave on each trip
-    st.builds("v_add_u32 v1, {}, v1".format, _value),
+    st.builds("v_xor_b32 v1, {}, v1".format, _value),
     st.builds(f".fill {{}}, 4, {_NOP:#x}".format, st.integers(1, 60)),
 )
 
@@ -41,6 +42,7 @@ def graphs(
     far: bool = False,
     data: bool = False,
     crowded: bool = False,
+    target: str = DEFAULT_TARGET,
 ) -> Graph:
     """Draw kernels with loops and divergence.
 
@@ -52,14 +54,14 @@ def graphs(
     padded = draw(st.integers(0, count - 1)) if far else None
     lines = []
     for block in range(count):
-        target = draw(st.integers(0, count))
+        successor = draw(st.integers(0, count))
         lines += _start_of(block)
-        if target <= block:
+        if successor <= block:
             lines += ["s_sub_u32 s2, s2, 1", f"s_cbranch_scc1 .L{count}"]
         lines += draw(st.lists(_operation, max_size=4))
         if block == padded:
             lines += _padding(slack=draw(st.just(0) | st.integers(0, 24)))
-        lines += draw(st.sampled_from(_endings(f".L{target}", long_branches, data)))
+        lines += draw(st.sampled_from(_endings(f".L{successor}", long_branches, data)))
     lines += _start_of(count)
     if far:  # a wave crosses the whole graph, and comes back, before it enters the first block
         lines = ["s_branch .Lturn", *lines, "s_branch .Lend", ".Lturn: s_branch .L0", ".Lend:"]
@@ -71,8 +73,9 @@ def graphs(
     return Graph(
         "\n".join([fill([*_VALUES, *bystanders]), f"s_mov_b32 s2, {_BACK_EDGES}", *start]),
         "\n".join(lines),
-        f"s_cselect_b32 s2, 1, 0\n{publish(published, 'v1')}",
+        f"s_cselect_b32 s2, 1, 0\n{publish(published, 'v1', target)}",
         _SGPRS + len(bystanders),
+        processor_named(target),
     )
 
 

@@ -9,14 +9,16 @@ import numpy as np
 
 from gcnsim.api.module import Module, load
 from gcnsim.compare import Divergence, Verdict, compare
-from gcnsim.isa.processors import DEFAULT_TARGET
+from gcnsim.isa.processors import Processor
+from gcnsim.isa.processors.description import FlatScratch
 from gcnsim.isa.registers import MOST_VGPRS, NUMBERED_SGPRS
 from gcnsim.strategies.assembly import OUTPUT_DWORDS
 from gcnsim.strategies.orphans import first_orphan
+from gcnsim.toolchain.directives import vector_grant
 
 _VGPRS = 8
 _KERNEL = """\
-.amdgcn_target "amdgcn-amd-amdhsa--{target}:xnack-"
+.amdgcn_target "amdgcn-amd-amdhsa--{target}"
 .globl k
 .protected k
 .p2align 8
@@ -30,8 +32,7 @@ k:
   .amdhsa_user_sgpr_kernarg_segment_ptr 1
   .amdhsa_kernarg_size 8
   .amdhsa_next_free_sgpr {sgprs}
-  .amdhsa_next_free_vgpr {vgprs}
-  .amdhsa_reserve_flat_scratch 0
+{directives}
 .end_amdhsa_kernel
 .amdgpu_metadata
 ---
@@ -50,9 +51,11 @@ amdhsa.kernels:
 class Graph:
     """A drawn kernel `k`, which always ends, and whose output depends on the path of every lane."""
 
-    def __init__(self, prologue: str, blocks: str, epilogue: str, sgprs: int) -> None:
-        self._blocks = blocks
-        self.source = _file(f"{prologue}\n{blocks}\n{epilogue}", sgprs, _VGPRS)
+    def __init__(
+        self, prologue: str, blocks: str, epilogue: str, sgprs: int, processor: Processor
+    ) -> None:
+        self._blocks, self._processor = blocks, processor
+        self.source = _file(f"{prologue}\n{blocks}\n{epilogue}", sgprs, _VGPRS, processor)
         """A whole assembly file."""
 
     def __repr__(self) -> str:
@@ -73,7 +76,7 @@ class Graph:
         """Return the same kernel with other instructions, and with every SGPR and VGPR granted."""
         lines = (code[start : start + 4096] for start in range(0, len(code), 4096))
         body = "\n".join(f".byte {','.join(map(str, line))}" for line in lines)
-        return _assembled(_file(body, NUMBERED_SGPRS, MOST_VGPRS))
+        return _assembled(_file(body, NUMBERED_SGPRS, MOST_VGPRS, self._processor))
 
     def compare(self, rewritten: Module) -> Verdict:
         """Run `gcnsim.compare` against a rewritten module, with the launch that `k` needs.
@@ -95,10 +98,13 @@ class Graph:
         )
 
 
-def _file(body: str, sgprs: int, vgprs: int) -> str:
-    return _KERNEL.format(
-        body=body, sgprs=sgprs, total=sgprs + 2, vgprs=vgprs, target=DEFAULT_TARGET
-    )
+def _file(body: str, sgprs: int, vgprs: int, processor: Processor) -> str:
+    target = processor.name + ":xnack-" * ("xnack" in processor.target_features)
+    directives, total = vector_grant(processor, vgprs), sgprs + 6
+    if processor.family.flat_scratch is not FlatScratch.ARCHITECTED:
+        directives, total = f"{directives}\n.amdhsa_reserve_flat_scratch 0", sgprs + 2
+    fields = {"sgprs": sgprs, "total": total, "vgprs": vgprs, "directives": directives}
+    return _KERNEL.format(body=body, target=target, **fields)
 
 
 def _assembled(source: str) -> Module:

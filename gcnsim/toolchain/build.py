@@ -78,7 +78,8 @@ class Build:
 
     @classmethod
     def of(cls, path: Path, toolchain: Toolchain, options: Options) -> "Build":
-        options = replace(options, version=options.version or toolchain.default_version)
+        version = options.version or toolchain.default_version(options.wanted_target)
+        options = replace(options, version=version)
         return cls(path, toolchain, RECIPES[path.suffix](path, toolchain, options), options)
 
     def code_object(self) -> bytes:

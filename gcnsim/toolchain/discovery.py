@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from gcnsim.errors import CodeObjectError
+from gcnsim.isa.processors import KNOWN_PROCESSORS
 from gcnsim.toolchain.process import run
 
 INSTALL_HINT = "install one with `pip install ziglang`"
@@ -59,10 +60,15 @@ class Toolchain:
     rocm_flags: tuple[str, ...] = ()  # where ROCm is; without it, our own headers stand in
     host_flags: tuple[str, ...] = ()  # how HIP finds the C and C++ libraries' headers
 
-    @property
-    def default_version(self) -> str:
-        """The code object version to write: 5, which every clang since 15 knows, or else 4."""
-        return "4" if _is_before_15(self.clang) else "5"
+    def default_version(self, target: str) -> str:
+        """Choose a code object version: 5, which every clang since 15 knows, or else 4."""
+        return "4" if _is_before_15(self.clang) else str(newest_sound_version(target))
+
+
+def newest_sound_version(target: str) -> int:
+    """Before GFX9, LLVM makes a function of version 5 load the apertures from a null pointer."""
+    known = KNOWN_PROCESSORS.get(target.partition(":")[0])
+    return 4 if known and known.family.generation < 9 else 5
 
 
 @functools.cache

@@ -42,10 +42,6 @@ def _common_flags(options: Options) -> list[str]:
     return [f"-mcode-object-version={options.version}", "-O2", *quiet]
 
 
-def _target(options: Options) -> str:
-    return options.target or options.device or DEFAULT_TARGET
-
-
 def _contents(path: Path) -> bytes:
     """Read a file without its byte-order mark, which LLVM's assembler and IR parser refuse."""
     return path.read_bytes().removeprefix(codecs.BOM_UTF8)
@@ -56,7 +52,7 @@ def _own_header_flags(options: Options) -> list[str]:
 
 
 def _opencl(path: Path, toolchain: Toolchain, options: Options) -> Recipe:
-    flags = ["-x", "cl", _TRIPLE, f"-mcpu={_target(options)}", *_common_flags(options)]
+    flags = ["-x", "cl", _TRIPLE, f"-mcpu={options.wanted_target}", *_common_flags(options)]
     flags += ["-cl-std=CL2.0", "-cl-kernel-arg-info", *_own_header_flags(options)]
     bare = [*flags, "-nogpulib", "-cl-no-stdinc", "-nostdinc"]
     probe = "kernel void k(global int *x) { *x = get_global_id(0); }"
@@ -77,7 +73,13 @@ def _opencl(path: Path, toolchain: Toolchain, options: Options) -> Recipe:
 
 
 def _hip(path: Path, toolchain: Toolchain, options: Options) -> Recipe:
-    flags = ["-x", "hip", f"--offload-arch={_target(options)}", "--cuda-device-only", "-std=c++17"]
+    flags = [
+        "-x",
+        "hip",
+        f"--offload-arch={options.wanted_target}",
+        "--cuda-device-only",
+        "-std=c++17",
+    ]
     flags += ["-fhip-kernel-arg-name", *_common_flags(options)]
     flags += ["-fuse-cuid=none"]  # otherwise a hash of the command line ends up in a symbol
     if toolchain.rocm_flags:
@@ -95,7 +97,7 @@ def _hip(path: Path, toolchain: Toolchain, options: Options) -> Recipe:
 def _assembler_flags(language: str, path: Path, options: Options) -> list[str]:
     # The assembler insists that a file's own directive matches the command line.
     declared = _TARGET_DIRECTIVE.search(path.read_text("utf-8-sig", "replace"))
-    target = options.target or (declared[1] if declared else _target(options))
+    target = options.target or (declared[1] if declared else options.wanted_target)
     flags = ["-x", language, _TRIPLE, f"-mcpu={target}", "-nogpulib"]
     return [*flags, "-I", as_argument(path.parent), *_common_flags(options)]
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gcnsim.errors import CodeObjectError
+from gcnsim.isa.processors import DEFAULT_TARGET
 
 
 @dataclass
@@ -33,6 +34,11 @@ class Options:
             else:
                 options.compiler.append(argument)
         return options
+
+    @property
+    def wanted_target(self) -> str:
+        """The target to compile for, unless the file itself names one."""
+        return self.target or self.device or DEFAULT_TARGET
 
     @property
     def include_folders(self) -> list[str]:

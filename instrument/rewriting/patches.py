@@ -26,6 +26,7 @@ from instrument.rewriting.prologue import Prologue
 from instrument.rewriting.sites import KernelSetting
 from instrument.rewriting.wave_state import WaveState
 from instrument.snippets.kinds import Count
+from instrument.snippets.probes import version_for
 from instrument.snippets.values import Variable
 
 
@@ -77,7 +78,7 @@ class Patcher:
         self._hidden = None
         if "hidden_arguments" in self._captured:
             services = {kind for body in self._bodies for kind in body.services}
-            self._hidden = with_hidden_arguments(plan.info, plan.code.version, services)
+            self._hidden = with_hidden_arguments(plan.info, version_for(plan.code), services)
         if self._state.has_tallies:
             plan.reserved_variable(CUT_SHORT)
         if self._graph.calls_through_pointers:

@@ -22,6 +22,7 @@ from gcnsim.isa import Constant
 from gcnsim.isa.processors import LANES
 from gcnsim.isa.processors.description import FlatScratch
 from gcnsim.toolchain import compile_source
+from gcnsim.toolchain.discovery import newest_sound_version
 from instrument.assembler import current_processor
 from instrument.assembly import DataLabel, Enclosed, load_address
 from instrument.snippets import context
@@ -63,8 +64,7 @@ class Probes:
         return Probe(self, name)
 
     def library_for(self, host: CodeObject) -> "ProbeLibrary":
-        # Hidden arguments have one layout up to v4, and another from v5 on.
-        key = target, version = str(host.target), 4 if host.version <= 4 else 5
+        key = target, version = str(host.target), version_for(host)
         if key not in self._libraries:
             flags = [*_FLAGS, *self._options, f"-mcpu={target}", f"-mcode-object-version={version}"]
             flags += () if self._path.suffix in (".cl", ".s", ".S") else _KEEP_UNUSED_HIP_FUNCTIONS
@@ -72,6 +72,11 @@ class Probes:
             has_flat_stack = "+enable-flat-scratch" in self._options
             self._libraries[key] = ProbeLibrary(code, self._stack, has_flat_stack)
         return self._libraries[key]
+
+
+def version_for(host: CodeObject) -> int:
+    """Choose the probes' version. Hidden arguments have one layout up to 4, and another from 5."""
+    return 4 if host.version <= 4 else newest_sound_version(host.target.processor)
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
     python -m tests.instrument.random_programs --count 500
 
-Files of programs take turns through the compilers, levels and scratch modes. A failure is printed
-with its seed.
+Files of programs take turns through the compilers, levels, scratch modes and targets. A failure is
+printed with its seed.
 """
 
 import itertools
@@ -45,11 +45,12 @@ def failures(programs, module, tool):
 @click.option("--size", default=1, show_default=True, help="Statements in a kernel, roughly.")
 @click.option("--tool", "tools", multiple=True, default=[*instrument.TOOLS, CLOBBER])
 @click.option("--level", "levels", multiple=True, default=["-O0", "-O1", "-O2", "-O3"])
-def main(count, first, size, tools, levels):
+@click.option("--target", "targets", multiple=True, default=["gfx908"], show_default=True)
+def main(count, first, size, tools, levels, targets):
     started, failed = time.process_time(), 0
     files = range(first, first + count, PROGRAMS_A_FILE)
     with TemporaryDirectory() as folder:
-        for start, build in zip(files, itertools.cycle(builds(levels=levels))):
+        for start, build in zip(files, itertools.cycle(builds(levels=levels, targets=targets))):
             seeds = range(start, min(start + PROGRAMS_A_FILE, first + count))
             programs, path = [generate(seed, size) for seed in seeds], Path(folder, "programs.cl")
             path.write_text(source_of(programs))

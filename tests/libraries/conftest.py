@@ -19,6 +19,14 @@ def rocsparse():
     return gcnsim.load(libraries.path(libraries.ROCSPARSE))
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _triton_settings(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TRITON_CACHE_DIR", str(tmp_path_factory.mktemp("triton")))
+        patch.setenv("TRITON_DEFAULT_FP_FUSION", "1")  # the default differs between versions
+        yield
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(908)

@@ -1,6 +1,5 @@
 """What Triton compiles for gfx908, against NumPy."""
 
-import importlib
 import re
 
 import numpy as np
@@ -10,42 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gcnsim
 import instrument
-from tests.support import oracles
+from tests.libraries.triton_builds import compiled, kernel_of
 
 FLOATS = ["fp16", "bf16", "fp32"]
 HALF_AN_ULP = {"fp16": 2**-11, "bf16": 2**-8, "fp32": 2**-24}  # relative, at most
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _triton_settings(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TRITON_CACHE_DIR", str(tmp_path_factory.mktemp("triton")))
-        patch.setenv("TRITON_DEFAULT_FP_FUSION", "1")  # the default differs between versions
-        yield
-
-
-def compiled(name, types, warps=4, hints=(), debug=False, **constants):
-    """`types` has one for each parameter that is not among the `constants`.
-
-    A type that ends in ":16" promises a multiple of 16, as Triton's own launcher does when it
-    sees one, and so gets wide loads and stores.
-    """
-    triton = oracles.package("triton")
-    function = getattr(importlib.import_module("tests.libraries.triton_kernels"), name)
-    signature, hints, types = {}, dict(hints), iter(types)
-    for n, parameter in enumerate(function.arg_names):
-        signature[parameter] = kind = "constexpr" if parameter in constants else next(types)
-        if ":16" in kind:
-            signature[parameter], hints[n,] = kind.removesuffix(":16"), [["tt.divisibility", 16]]
-    return triton.compile(
-        triton.compiler.ASTSource(function, signature, constants, hints),
-        target=triton.backends.compiler.GPUTarget("hip", "gfx908", 64),
-        options={"num_warps": warps, "debug": debug},
-    )
-
-
-def kernel_of(name, *arguments, **keywords):
-    return gcnsim.load(compiled(name, *arguments, **keywords))[name]
 
 
 def stored(values, kind):

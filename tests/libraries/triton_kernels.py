@@ -1,4 +1,4 @@
-"""Kernels for test_triton.py. Triton reads their source, so they need a module of their own."""
+"""Kernels for the tests of Triton. Triton reads their source, so they need a module of their own."""
 
 import triton
 import triton.language as tl
@@ -31,6 +31,38 @@ def matmul(a, b, c, m, n, k, TILE: tl.constexpr, DEPTH: tl.constexpr):
         right = tl.load(b + inner[:, None] * n + columns, (inner[:, None] < k) & (columns < n), 0)
         total = tl.dot(left, right, total, out_dtype=total.dtype)
     tl.store(c + rows * n + columns, total, (rows < m) & (columns < n))
+
+
+@triton.jit
+def whole_tiles(a, b, c, n, k, TILE: tl.constexpr, DEPTH: tl.constexpr, PRECISION: tl.constexpr):
+    """A product with no masks and B transposed, whose loop Triton can pipeline."""
+    rows = (tl.program_id(0) * TILE + tl.arange(0, TILE))[:, None]
+    columns = (tl.program_id(1) * TILE + tl.arange(0, TILE))[None, :]
+    total, inner = tl.zeros((TILE, TILE), c.dtype.element_ty), tl.arange(0, DEPTH)
+    for start in range(0, k, DEPTH):
+        left = tl.load(a + start + (rows * k + inner[None, :]))
+        right = tl.load(b + start + (columns * k + inner[:, None]))
+        total = tl.dot(left, right, total, PRECISION, out_dtype=total.dtype)
+    tl.store(c + (rows * n + columns), total)
+
+
+@triton.jit
+def scaled_product(a, a_scales, b, b_scales, c, A: tl.constexpr, B: tl.constexpr):
+    """64 x 256 by 256 x 64, with B transposed. Two values of the format e2m1 share a byte."""
+    A_BYTES: tl.constexpr = 128 if A == "e2m1" else 256
+    B_BYTES: tl.constexpr = 128 if B == "e2m1" else 256
+    side, groups = tl.arange(0, 64), tl.arange(0, 8)
+    left = tl.load(a + side[:, None] * A_BYTES + tl.arange(0, A_BYTES)[None, :])
+    right = tl.load(b + side[None, :] * B_BYTES + tl.arange(0, B_BYTES)[:, None])
+    at = side[:, None] * 8 + groups[None, :]
+    total = tl.dot_scaled(left, tl.load(a_scales + at), A, right, tl.load(b_scales + at), B)
+    tl.store(c + side[:, None] * 64 + side[None, :], total)
+
+
+@triton.jit
+def convert(x, out, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    tl.store(out + at, tl.load(x + at).to(out.dtype.element_ty))
 
 
 @triton.jit

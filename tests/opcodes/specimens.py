@@ -28,7 +28,7 @@ REFUSED = {
 _FIRST = {
     "v": {"src0": 4, "src1": 8, "src2": 12, "addr": 4, "vaddr": 4, "data0": 8, "data1": 12},
     "s": {"sbase": 4, "srsrc": 4, "saddr": 4, "soffset": 24, "src0": 12, "src1": 14, "src2": 16},
-    "a": {"src2": 32},
+    "a": {"src0": 4, "src2": 32},
 }
 _WHOLE, _TEN_BITS, _MODE, _STATUS = 31 << 11, 9 << 11, 1, 2
 _IMMEDIATES = {
@@ -49,7 +49,7 @@ _MODIFIERS = [
     {"dpp_ctrl": 0x111},  # row_shr:1 leaves some lanes without a source
     {"dpp_ctrl": 0x153, "row_mask": 7},  # row_newbcast, the only one for 64 bits
 ]
-_ALWAYS = {"offset1": 1, "dfmt": 14, "nfmt": 7, "dmask": 1}
+_ALWAYS = {"offset1": 1, "dfmt": 14, "nfmt": 7, "dmask": 1, "bitop3": 0x96}
 
 
 def refusal(mnemonic):
@@ -74,6 +74,8 @@ def specimens(mnemonic, target=None):
         always = {name: value for name, value in _ALWAYS.items() if name in names}
         if "_src2_" in mnemonic:
             always["offset"] = 2  # or both its operands would be one
+        if mnemonic.endswith("f8f6f4"):
+            always |= {"cbsz": 4, "blgp": 4}  # or a NaN among so many values would hide the rest
         if mnemonic == "image_atomic_cmpswap":
             always["dmask"] = 3
         extras = [extra for extra in _MODIFIERS if extra.keys() <= names]
@@ -82,6 +84,7 @@ def specimens(mnemonic, target=None):
             instruction
             for extra in extras + [{}] * (not is_dpp)
             if extra.keys().isdisjoint({"glc", "sc0"}) or "atomic" in mnemonic
+            if "dst_sel" not in extra or not form.conversion  # which is refused
             for instruction in _instructions(form, always | extra)
         ]
         assert found, f"no specimen of {mnemonic} in {form.layout.name}"

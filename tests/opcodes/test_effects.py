@@ -17,7 +17,7 @@ from tests.support.wave import LANES, XNACK_MASK, a, s, v
 
 PAIRS = {pair.file: pair for pair in (VCC, EXEC, FLAT_SCRATCH, XNACK_MASK)}
 # VSKIP and GPR indexing are left out: they change what every vector instruction touches.
-ARITHMETIC_MODE = 0x80_03FF
+ARITHMETIC_MODE, FP16_OVFL = 0x80_03FF, 0x80_0000  # the last is refused with a later MFMA
 PITCH = 16  # bytes of each kind of memory for a lane
 BUFFER_FORMAT = 0xFAC | 7 << 12 | 14 << 15  # four floats, in order
 TRIES = 500  # the search ends as soon as it has shown everything
@@ -63,7 +63,8 @@ class Trial:
         self.address = wave.address_of(self.memory)
         agprs = 64 * any(r.file == "a" for r in instruction.reads | instruction.writes)
         self.registers = registers(agprs)
-        self.unchecked = set()
+        self.unchecked = set(XNACK_MASK.dwords()) if wave.target == "gfx803" else set()
+        self.mode_bits = ARITHMETIC_MODE & ~(FP16_OVFL * bool(instruction.matrix))
         wave.vgpr_grant = agprs or 24
         wave.lds_size, wave.scratch_size = (
             LANES * PITCH,
@@ -83,6 +84,8 @@ class Trial:
         fill, dump = [], []
         if self.wave.target in ("gfx942", "gfx950"):
             self.unchecked |= set(FLAT_SCRATCH.dwords())
+            store = build("scratch_store_dwordx4", None, IMAGE, None, target="gfx942")
+            fill = [store] * bool(self.wave.scratch_size)
         elif self.wave.scratch_size:
             self.unchecked |= set(FLAT_SCRATCH.dwords())
             fill = [build("buffer_store_dwordx4", IMAGE, None, SCRATCH_DESCRIPTOR, 0)]
@@ -102,7 +105,7 @@ class Trial:
             for register, row in zip(self.registers, rows, strict=True)
         }
         state[SCC] = self.random.integers(2)
-        state[MODE] = self.random.integers(2**32) & ARITHMETIC_MODE
+        state[MODE] = self.random.integers(2**32) & self.mode_bits
         return state
 
     def runnable_state(self):
@@ -207,7 +210,7 @@ def undeclared(trial):
             r: x for r, x in trial.random_state().items() if r not in instruction.reads
         }
         if MODE not in instruction.reads:
-            other[MODE] = before[MODE] ^ ARITHMETIC_MODE
+            other[MODE] = before[MODE] ^ trial.mode_bits
         if SCC not in instruction.reads:
             other[SCC] = before[SCC] ^ 1
         runs = [(state, trial.run(state)) for state in (before, other)]

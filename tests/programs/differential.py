@@ -26,6 +26,11 @@ SCRATCH_MODES = {
     "mubuf": (),
     "flat-scratch": ("-Xclang", "-target-feature", "-Xclang", "+enable-flat-scratch"),
 }
+_IMPOSSIBLE = {
+    *(("mubuf", target) for target in ("gfx942", "gfx950")),
+    ("flat-scratch", "gfx803"),
+    ("clang-19", "gfx950"),
+}
 PROGRAMS_A_FILE = 50
 
 # By compiler, size and seed. These still run and are printed, but do not fail the command.
@@ -54,19 +59,26 @@ class Build:
     compiler: str
     level: str
     scratch: str
+    target: str = "gfx908"
 
     def __str__(self):
-        return f"{self.compiler} {self.level} {self.scratch}"
+        return f"{self.target} {self.compiler} {self.level} {self.scratch}"
 
     def compile(self, path):
         require = oracles.package if self.compiler == "ziglang" else oracles.program
         require(self.compiler)
         options = [*OPTIONS, self.level, *SCRATCH_MODES[self.scratch]]
-        return compile_source(path, options, self.compiler)
+        options += ["-Xclang", "-fdenormal-fp-math-f32=ieee"] * (self.target == "gfx803")
+        return compile_source(path, options, self.compiler, self.target)
 
 
-def builds(compilers=COMPILERS, levels=LEVELS, modes=SCRATCH_MODES):
-    return [Build(*each) for each in itertools.product(compilers, levels, modes)]
+def builds(compilers=COMPILERS, levels=LEVELS, modes=SCRATCH_MODES, targets=("gfx908",)):
+    every = itertools.product(compilers, levels, modes, targets)
+    return [
+        Build(*each)
+        for each in every
+        if not _IMPOSSIBLE.intersection(itertools.combinations(each, 2))
+    ]
 
 
 class Batch:
@@ -118,8 +130,9 @@ class Batch:
 @click.option("--keep", type=click.Path(exists=True, file_okay=False), help="Save sources here.")
 @click.option("--scratch", "modes", multiple=True, default=list(SCRATCH_MODES), show_default=True)
 @click.option("--check", is_flag=True, help="A finding counts as a disagreement.")
-def main(count, first, size, compilers, keep, modes, check):
-    chosen = builds(compilers, LEVELS, modes)
+@click.option("--target", "targets", multiple=True, default=["gfx908"], show_default=True)
+def main(count, first, size, compilers, keep, modes, check, targets):
+    chosen = builds(compilers, LEVELS, modes, targets)
     started, explained, unexplained = time.monotonic(), set(), set()
     with TemporaryDirectory() as temporary:
         for done in range(0, count, PROGRAMS_A_FILE):

@@ -10,7 +10,7 @@ from tests.support.wave import LANES, v
 
 FORMATS = "fp8", "bf8", "fp6", "bf6", "fp4"  # as cbsz and blgp number them
 _NAME = re.compile(
-    r"v_(mfma|mfma_scale|smfmac)_(\w+?)_(\d+)x\d+x(\d+)(?:_(\d+)b)?_?([a-z]+\d+|f8f6f4)"
+    r"v_(mfma_scale|mfma|smfmac)_(\w+?)_(\d+)x\d+x(\d+)(?:_(\d+)b)?_?([a-z]+\d+|f8f6f4)"
     r"(?:_([bf][fp]8))?(?:_1k)?"
 )
 _ITEMS = {"f32": 1, "f64": 1, "f16": 4, "i8": 4, "bf16": 2}  # where a name leaves out the blocks

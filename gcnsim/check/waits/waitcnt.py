@@ -30,7 +30,7 @@ from gcnsim.rules.waits import BOTH_HALVES, LDS_SLOT, EarlyUse, Queue
 from gcnsim.semantics.bits import has_lane, lane_bit
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import address_of, compiled
-from gcnsim.semantics.state import ALL_LANES, LANES, Access, Wave
+from gcnsim.semantics.state import ALL_LANES, LANES, Access, Wave, context_at
 from gcnsim.semantics.types import Immediate, Row, i64, u32, u64
 
 WAITCNT = 1 << SITE_BITS  # marks this check's reports, as it shares its reporters with `hazard`
@@ -127,6 +127,18 @@ def note_lds_destination(wave: Wave, state: Row) -> None:
     loads = loads_at(address_of(state))
     load = nth_load(loads, loads.count - 1)
     load.lds_address, load.lds_stride = wave.addresses[0], wave.addresses[1] - wave.addresses[0]
+
+
+@helper
+def recount_if_in_lds(wave: Wave, state: Row, is_load: Immediate) -> None:
+    """Count a flat access as one after all, if it was taken for a global one and reaches LDS."""
+    loads, size, reaches = loads_at(address_of(state)), context_at(wave.context).lds_size, False
+    for lane in range(LANES):
+        reaches |= has_lane(wave.lanes, lane) and 0 <= wave.pointers[lane] - wave.lds < size
+    loads.vm_issued -= reaches
+    if reaches and is_load:
+        load = nth_load(loads, loads.count - 1)
+        load.vm_ticket, load.lgkm_ticket = loads.vm_issued, loads.lgkm_issued
 
 
 @compiled

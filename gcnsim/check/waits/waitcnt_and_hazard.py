@@ -21,7 +21,7 @@ from gcnsim.engine.emitter import Emitter, WaveConfig
 from gcnsim.engine.observer import Observer
 from gcnsim.engine.raw_memory import struct_of
 from gcnsim.engine.translate.lowering import is_skipped
-from gcnsim.isa import Instruction, Register
+from gcnsim.isa import Instruction, Register, Trait, Unit
 from gcnsim.rules.clauses import REPLAYED, explain_clause
 from gcnsim.rules.explanations import Explanation, Site
 from gcnsim.rules.waits import FIRST_SGPR_SLOT, Queue, counts_of, loads_into_lds, queue_of
@@ -193,8 +193,10 @@ class WaitcntAndHazard(Observer):
             with out.after(access.translation):
                 if loads_into_lds(instruction):
                     out.emit("note_lds_destination", self._loads)
-                elif queue_of(instruction) is not Queue.MEMORY:
+                elif instruction.unit is not Unit.VMEM:
                     out.emit("check_lds_use", self._loads, reporter, access.size, access.kind)
+                if Trait.MOSTLY_GLOBAL in instruction.traits:
+                    out.emit("recount_if_in_lds", self._loads, bool(instruction.writes))
 
     def _reporter(self, site: Site, explain_other: _Explain) -> int:
         """Register a reporter for both checks. The WAITCNT bit of a report tells them apart."""

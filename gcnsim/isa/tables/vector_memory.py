@@ -172,7 +172,8 @@ def _flat(layout: Layout, row: MemoryRow, features: Features) -> Form:
     reads = [EXEC] if layout is GLOBAL else [EXEC, FLAT_SCRATCH]
     access = access._replace(space=_SEGMENTS[layout])
     name = f"{access.space}_{name}"
-    return Form(layout, opcode, name, slots, modifiers, reads=reads, access=access)
+    traits = Trait.NONE if "gfx9" in features else Trait.MOSTLY_GLOBAL
+    return Form(layout, opcode, name, slots, modifiers, reads=reads, access=access, traits=traits)
 
 
 def _loads_into_lds(layout: Layout, features: Features) -> Iterator[Form]:

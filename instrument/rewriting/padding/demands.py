@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 
 from gcnsim.analysis import registers
 from gcnsim.analysis.registers import RegisterEffects, RegisterSet
-from gcnsim.isa import Instruction, Register
+from gcnsim.isa import Instruction, Register, Unit
 from gcnsim.isa.processors import Processor
 from gcnsim.isa.registers import MOST_VGPRS
 from gcnsim.rules import clauses
@@ -79,7 +79,8 @@ def demands_of(code: Instruction | Enclosed) -> Demands:
 def _demands_of(code: Instruction | Enclosed, processor: Processor) -> Demands:
     if isinstance(code, Enclosed):
         return _of_all(code)
-    effects, queue = registers.effects(code), queue_of(code)
+    effects = registers.effects(code)
+    queue = Queue.FLAT if code.unit is Unit.FLAT else queue_of(code)  # as it may reach LDS
     marks: defaultdict[tuple[Hazard, int], int] = defaultdict(int)
     for cause, register, _ in marks_of(code):
         marks[cause, passes_of(code)] |= _mask_of(register)

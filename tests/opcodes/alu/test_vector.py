@@ -43,9 +43,9 @@ def uses_floats(operation):
 
 @cache
 def target_of(mnemonic):
-    """gfx90a gives DPP to opcodes of 64 bits."""
-    target, is_wide = target_with(mnemonic), any(t.size > 32 for t in OPERATIONS[mnemonic].sources)
-    return "gfx90a" if target == "gfx908" and is_wide and "f64" in mnemonic else target
+    """gfx90a has more encodings of some opcodes."""
+    target, has_more = target_with(mnemonic), "f64" in mnemonic or mnemonic == "v_pk_fmac_f16"
+    return "gfx90a" if target == "gfx908" and has_more else target
 
 
 def plain(mnemonic, suffix):
@@ -275,4 +275,4 @@ def test_floats_follow_the_mode(wave, mnemonic):
 def test_every_encoding_of_a_modelled_opcode_is_tried(target):
     tried = {(i.encoding, i.mnemonic) for mnemonic in OPERATIONS for i in encodings(mnemonic)}
     forms = {(form.encoding, form.mnemonic) for form in isa.forms(target)}
-    assert {form for form in forms - tried if form[1] in OPERATIONS} == set()
+    assert sorted(form for form in forms - tried if form[1] in OPERATIONS) == []
