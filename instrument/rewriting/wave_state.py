@@ -20,8 +20,6 @@ from instrument.snippets.bodies import Body
 from instrument.snippets.kinds import Count
 from instrument.snippets.values import Variable
 
-_FEWEST_WAVES = 4  # on a SIMD; with fewer, the largest workgroup no longer fits
-
 
 class Pinned(NamedTuple):
     """The state of a wave in its registers, and all that is inserted at each point."""
@@ -53,27 +51,21 @@ class WaveState:
         self._needs_temporaries = bool(bodies) or any(
             isinstance(at.snippet.amount, str) for at in counts
         )
-        in_memory = {*_seen_by_other_code(plan)}
-        tallied = [at for at in counts if at.snippet.counter.name not in in_memory]
+        self._seen = {*_seen_by_other_code(plan)}
+        tallied = [at for at in counts if at.snippet.counter.name not in self._seen]
         tallied = tallied if self._ends_in_its_own_code(bodies) else []
         self._counters, self.has_tallies = Counters(plan.graph, tallied), bool(tallied)
 
     def pin(
         self, grant: Grant, used: RegisterSet, waves: int, frame: ScratchFrame | None
     ) -> Pinned:
-        """Pin registers beside the `used` ones, so that as many `waves` still share a SIMD.
-
-        One wave is given up if a loop would otherwise wait for an atomic on every trip.
-        """
-        for fitting in (waves, waves - 1) if waves > _FEWEST_WAVES else (waves,):
-            affordable = grant.affordable(fitting)
-            kept_pairs = MOST_PAIRS if frame or self._needs_temporaries else 0
-            spare = Spare(affordable & ~used & ~grant.pinned, kept_pairs)
-            numbers = reversed(range(self._variables))
-            homes = {n: pair for n in numbers if (pair := spare.take_tuple("s", 2))}
-            tallies = Tallies(self._counters, spare, self._earlier_exec)
-            if not tallies.has_loops_left:
-                break
+        """Pin registers beside the `used` ones, so that as many `waves` still share a SIMD."""
+        affordable = grant.affordable(waves)
+        kept_pairs = MOST_PAIRS if frame or self._needs_temporaries else 0
+        spare = Spare(affordable & ~used & ~grant.pinned, kept_pairs)
+        numbers = reversed(range(self._variables))
+        homes = {n: pair for n in numbers if (pair := spare.take_tuple("s", 2))}
+        tallies = Tallies(self._counters, spare, self._earlier_exec)
         grant.pin(spare.taken)
         if frame:
             frame.variables = self._variables - len(homes)
@@ -88,6 +80,10 @@ class WaveState:
             or any(each.flow is Flow.END for callee in callees for each in callee.instructions)
         )
 
+    def _in_memory(self, count: Count) -> Increment:
+        is_awaited = count.counter.name in self._seen
+        return Increment(count.counter.label, count.amount, False, self._earlier_exec, is_awaited)
+
     def _insertions(self, pinned: RegisterSet, tallies: Tallies) -> dict[Point, list[Insertion]]:
         root, found = self._graph.root, defaultdict[Point, list[Insertion]](list)
         if pinned:
@@ -97,8 +93,7 @@ class WaveState:
         for point, snippets in self._snippets.items():
             for number, each in enumerate(snippets):
                 if isinstance(each, Count):
-                    direct = Increment(each.counter.label, each.amount, False, self._earlier_exec)
-                    found[point] += tallies.in_place.get((point, number), [direct])
+                    found[point] += tallies.in_place.get((point, number), [self._in_memory(each)])
                 else:
                     found[point].append(each)
         for _, function, pc, _ in self._diverging:

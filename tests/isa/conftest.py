@@ -54,15 +54,28 @@ def llvm_lacks(instruction):
     return instruction.encoding == "VOPC_DPP" or str(instruction).startswith("v_pk_fmac_f16_dpp")
 
 
+# Where LLVM 22, the oracle for the other targets, prints the same thing otherwise or not at all.
+_ODD_IN_LLVM_22 = re.compile(
+    r"v_ldexp_f16.*sext|ds_swizzle_b32.*offset:[456]\d{4}|v_(mad|fma)[am]k_.*\b0x[89a-f].\b"
+    r"|\w+_atomic_\w+_b?f\d+ .*(\ba[\d[]|scc)|v_cvt_\w+[pf]8_sdwa|v_mfma_scale"
+)
+WITH_LLVM_19 = "gfx900", "gfx906", "gfx908"
+
+
+def is_comparable(instruction, target):
+    if target in WITH_LLVM_19:
+        return not llvm_lacks(instruction)
+    is_odd = instruction.violation or _ODD_IN_LLVM_22.match(str(instruction))
+    return not (is_odd or llvm_lacks(instruction))
+
+
 class LlvmMc:
     SEPARATOR = "s_sleep 0x3039"
 
     @staticmethod
     def program_for(target):
         """LLVM 22 no longer knows the bit `nv`, and takes it for gfx90a's `acc` on every chip."""
-        return oracles.program(
-            "llvm-mc-19" if target in ("gfx900", "gfx906", "gfx908") else "llvm-mc-22"
-        )
+        return oracles.program("llvm-mc-19" if target in WITH_LLVM_19 else "llvm-mc-22")
 
     def _run(self, option, target, items, separator):
         """Each item's output, or None where LLVM complained."""
@@ -78,6 +91,7 @@ class LlvmMc:
         """The text of each code, or None unless it is exactly one faultless instruction."""
         items = [f"[{' '.join(map(hex, code))}]" for code in codes]
         texts = self._run("--disassemble", target, items, "[0x39 0x30 0x8e 0xbf]")
+        texts = [text and re.sub(r"lit\((\w+)\)", r"\1", text) for text in texts]
         return [None if not text or "/*" in text or "\n" in text else text for text in texts]
 
     def assemble(self, texts, target="gfx908"):

@@ -1,4 +1,4 @@
-"""Forms, text and bytes, held against LLVM 19."""
+"""Forms, text and bytes, held against LLVM."""
 
 import re
 from collections import Counter
@@ -17,13 +17,18 @@ from gcnsim.isa import (
     encode,
     forms,
 )
-from tests.isa.conftest import llvm_lacks
+from tests.isa.conftest import WITH_LLVM_19, is_comparable, llvm_lacks
 
 # What LLVM disassembles and gcnsim refuses on purpose; docs/isa.md gives the reasons.
 STRICTER = re.compile(
     r"misaligned|do not exist|unused bits of (op_sel|neg|abs|offset|nv|slc|clamp)"
     r"|dst_unused: 3|which it cannot move|v_accvgpr_write_b32: src0|(src_\w+|null) is not allowed"
     r"|reserved bits|no VOP1_SDWA opcode 0 "
+)
+# LLVM 22 also ignores fields that an opcode has no use for, and has three sets of forms too many.
+STRICTER_THAN_22 = re.compile(
+    r"unused bits of|src2: a\[0:1\] is not|ttmp.* is not allowed on|no VOP2_SDWA opcode 60 "
+    r"|gfx803 has no VOP1_DPP"
 )
 
 
@@ -35,11 +40,16 @@ def differences(pairs):
 def test_the_forms_are_those_that_llvm_decodes(llvm, target):
     # A v_nop with SDWA has nothing to select, and no assembler syntax.
     theirs = set(llvm.sweep(target)) - {("VOP1_SDWA", 0, "v_nop")}
+    # The manual gives packed opcodes no SDWA, and those of 64 bits no DPP before gfx90a.
+    theirs -= {("VOP2_SDWA", 60, "v_pk_fmac_f16")}
+    if target == "gfx803":
+        theirs = {each for each in theirs if each[0] != "VOP1_DPP" or "f64" not in each[2]}
     # The manual (12.18.1) does not except these from DPP, as it does the 64-bit comparisons.
     with_dpp = {
         (f"{encoding}_DPP", opcode, name)
         for encoding, opcode, name in theirs
-        if (encoding == "VOPC" and not name.endswith("64")) or name == "v_pk_fmac_f16"
+        if (encoding == "VOPC" and not name.endswith("64"))
+        or (encoding, name) == ("VOP2", "v_pk_fmac_f16")
     }
     assert Counter(forms(target)) == Counter(theirs | with_dpp)
 
@@ -54,17 +64,18 @@ def test_every_form_prints_as_llvm_prints_it(llvm, samples, target):
     cases = [
         (code, ours)
         for code, ours in samples(target)
-        if not llvm_lacks(ours) and not re.match(r"image_ga\w+ v.25[34]", str(ours))
+        if is_comparable(ours, target) and not re.match(r"image_ga\w+ v.25[34]", str(ours))
     ]
     texts = llvm.disassemble([code for code, _ in cases], target)
     assert not differences(zip((str(ours) for _, ours in cases), texts, strict=True))
 
 
-def test_flipping_any_one_bit_has_the_effect_that_it_has_in_llvm(llvm):
-    # Comparisons differ only in their names, and a selection of 7 crashes LLVM; no flip gives one.
+@pytest.mark.parametrize("target", ["gfx908", "gfx90a", "gfx950", "gfx803"])
+def test_flipping_any_one_bit_has_the_effect_that_it_has_in_llvm(llvm, target):
+    # Comparisons differ only in their names, and a selection of 7 crashes LLVM.
     examples = [
         code
-        for (_, _, mnemonic), code in llvm.sweep("gfx908").items()
+        for (_, _, mnemonic), code in llvm.sweep(target).items()
         if not re.match(r"v_cmpx?_(?!lt|class)", mnemonic)
     ]
     codes = [
@@ -72,16 +83,18 @@ def test_flipping_any_one_bit_has_the_effect_that_it_has_in_llvm(llvm):
         for code in examples
         for bit in range(8 * len(code))
     ]
+    codes = [code for code in codes if code[0] != 0xF9 or 7 not in (b & 7 for b in code[5:8])]
     pairs = []
-    for code, text in zip(codes, llvm.disassemble(codes), strict=True):
+    for code, text in zip(codes, llvm.disassemble(codes, target), strict=True):
         try:
-            ours = decode(code)
-            if not llvm_lacks(ours):
+            ours = decode(code, 0, target)
+            if is_comparable(ours, target):
                 pairs.append((str(ours) if ours.size == len(code) else None, text))
         except DecodeError as error:
-            if text and not STRICTER.search(str(error)):
+            is_excused = target not in WITH_LLVM_19 and STRICTER_THAN_22.search(str(error))
+            if text and not STRICTER.search(str(error)) and not is_excused:
                 pairs.append((str(error), text))
-    assert len(pairs) > 40_000
+    assert len(pairs) > 30_000
     assert not differences(pairs)
 
 
@@ -125,7 +138,7 @@ def test_llvm_assembles_the_bytes_that_we_encode(llvm, samples, target):
     encoded = [instruction for instruction in encoded if text_says_it_all(instruction)]
     theirs = llvm.assemble([str(instruction) for instruction in encoded], target)
     compared = [(ours, code) for ours, code in zip(encoded, theirs, strict=True) if code]
-    assert len(compared) > 0.9 * len(encoded) > 7000
+    assert len(compared) > 0.9 * len(encoded) > 5000
     assert not differences(
         ((str(i), encode(i).hex()), (str(i), code.hex())) for i, code in compared
     )

@@ -124,7 +124,9 @@ def test_an_instruction_is_illegal_if_and_only_if_llvm_refuses_it(llvm, instruct
 def test_an_illegal_instruction_is_neither_built_nor_run(instructions):
     illegal = [each for each in instructions.values() if each.violation][::7]
     assert len(illegal) > 500
-    config = WaveConfig(DEFAULT_PROCESSOR, sram_ecc=False, sgpr_count=112, vgpr_count=256)
+    config = WaveConfig(
+        DEFAULT_PROCESSOR, sram_ecc=False, sgpr_count=112, vgpr_count=256, agpr_count=256
+    )
     for instruction in illegal:
         with pytest.raises(EncodeError) as caught:
             instruction.replace()

@@ -17,8 +17,7 @@ def test_rocrand_keeps_its_control_flow_and_its_occupancy(rocrand, reach, monkey
     assert [*differences(rocrand.objects[0], patched.objects[0])] == []
     footprints = [*map(instrument.footprints, patched.kernels.values())]
     assert len(footprints) == 80
-    # One gives up a wave, since its loops would otherwise wait for an atomic on every trip.
-    assert sum(before.occupancy - after.occupancy for before, after in footprints) <= 1
+    assert all(before.occupancy == after.occupancy for before, after in footprints)
 
 
 def test_a_branch_that_leads_elsewhere_is_a_difference(rocrand):

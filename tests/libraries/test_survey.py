@@ -16,6 +16,7 @@ from gcnsim.engine.emitter import Constants, DeferredFault, Emitter, WaveConfig
 from gcnsim.engine.records import operand_types
 from gcnsim.engine.translate.lowering import lower
 from gcnsim.isa.processors import processor_named
+from gcnsim.rules.registers import counts_in
 from tests.support import libraries, oracles
 
 LABEL = re.compile(r"\n\n[0-9a-f]{16} <(.+)>:")
@@ -81,9 +82,7 @@ class Survey:
 
     def _try_new(self, lines, target, descriptor):
         ecc, constants = target.sramecc is not False, Constants()
-        config = WaveConfig(
-            processor_named(target.processor), ecc, descriptor.sgpr_grant, descriptor.vgpr_grant
-        )
+        config = WaveConfig(processor_named(target.processor), ecc, *counts_in(descriptor))
         seen = self._seen.setdefault(descriptor.mode, set())
         for text, dwords in set(lines) - seen:
             try:

@@ -10,8 +10,8 @@ def compiled(name, types, warps=4, hints=(), debug=False, target="gfx908", optio
     """`types` has one for each parameter that is not among the `constants`.
 
     A type that ends in ":16" promises a multiple of 16, as Triton's own launcher does when it
-    sees one, and so gets wide loads and stores. A pointer that ends in ":16:32" is also small enough
-    for buffer instructions.
+    sees one, and so gets wide loads and stores. A pointer that ends in ":16:32" is also small
+    enough for buffer instructions.
     """
     triton = oracles.package("triton")
     function = getattr(importlib.import_module("tests.libraries.triton_kernels"), name)

@@ -1,4 +1,4 @@
-"""Kernels for the tests of Triton. Triton reads their source, so they need a module of their own."""
+"""Triton reads a kernel's source, so these need a module of their own."""
 
 import triton
 import triton.language as tl
@@ -27,9 +27,9 @@ def matmul(a, b, c, m, n, k, TILE: tl.constexpr, DEPTH: tl.constexpr):
     total = tl.zeros((TILE, TILE), c.dtype.element_ty)
     for start in range(0, k, DEPTH):
         inner = start + tl.arange(0, DEPTH)
-        left = tl.load(a + rows * k + inner[None, :], (rows < m) & (inner[None, :] < k), 0)
-        right = tl.load(b + inner[:, None] * n + columns, (inner[:, None] < k) & (columns < n), 0)
-        total = tl.dot(left, right, total, out_dtype=total.dtype)
+        left = tl.load(a + rows * k + inner[None, :], (rows < m) & (inner[None, :] < k), 0.0)
+        right = tl.load(b + inner[:, None] * n + columns, (inner[:, None] < k) & (columns < n), 0.0)
+        total = tl.dot(left, right, total, "ieee", out_dtype=total.dtype)
     tl.store(c + rows * n + columns, total, (rows < m) & (columns < n))
 
 

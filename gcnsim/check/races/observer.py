@@ -60,6 +60,7 @@ class Races(Observer):
             runtime_start=context.runtime_memory.start,
             runtime_end=context.runtime_memory.stop,
             pinned=pinned,
+            release_covers_workgroup=context.config.processor.caches.release_covers_workgroup,
             wave_bits=(context.waves_per_group - 1).bit_length(),
         )
         self._cleared = self._tracker.reshape(1).view(np.uint8)[_CLEARED]
@@ -168,7 +169,8 @@ class Races(Observer):
         with (out.after if access.is_fused else out.before)(access.move):
             if access is out.accesses[0] and _is_wide_and_raw(site.instruction):
                 descriptor = access.translation.named_words["descriptor"]
-                out.emit("join_dwords", self._state, descriptor, 4 * len(out.accesses))
+                dwords = sum(each.space == "buffer" for each in out.accesses)
+                out.emit("join_dwords", self._state, descriptor, 4 * dwords)
             out.emit("open_global", self._state, accessor.address, size)
 
     def _bytes_needed(self, load: Site) -> int:

@@ -243,6 +243,11 @@ def begin_release(order: Any, accessor: Any) -> None:
     """Prepare the wave's clock for a release. One in LDS follows all that the wave did there."""
     note_own_times(order)
     order.clock.times[_PASSED_ON * WAVES + order.index] = min(order.time, _LATEST)
+    times, covers = order.clock.times, tracker_at(order.tracker).release_covers_workgroup
+    for index in range(WAVES if covers and not accessor.in_lds else 0):
+        if index != order.index:
+            landed = _LANDED * WAVES + index
+            times[landed] = max(times[landed], times[_ISSUED * WAVES + index])
     if accessor.in_lds and accessor.stream == _LDS:
         order.clock.times[_LDS * WAVES + order.index] = min(order.time, _LATEST)
     if accessor.kind & STORES:

@@ -28,6 +28,7 @@ TRACKER = struct_of(
     "runtime_start",  # the runtime's own memory, which the host shares, is not checked
     "runtime_end",
     "pinned",  # the address of the table of pinned memory, or 0
+    "release_covers_workgroup",  # as in `CacheRules`
     "wave_bits",  # how many bits of a wave's number are its index in its workgroup
     "time_shift",  # where a stamp's time begins
     # The rest is zero as a launch begins.

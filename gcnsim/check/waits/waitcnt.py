@@ -29,7 +29,7 @@ from gcnsim.rules.explanations import Explanation, Site
 from gcnsim.rules.waits import BOTH_HALVES, LDS_SLOT, EarlyUse, Queue
 from gcnsim.semantics.bits import has_lane, lane_bit
 from gcnsim.semantics.handlers import helper
-from gcnsim.semantics.primitives import address_of, compiled
+from gcnsim.semantics.primitives import address_of, compiled, trailing_zeros
 from gcnsim.semantics.state import ALL_LANES, LANES, Access, Wave, context_at
 from gcnsim.semantics.types import Immediate, Row, i64, u32, u64
 
@@ -123,10 +123,11 @@ def check_displaced_use(
 
 
 @helper
-def note_lds_destination(wave: Wave, state: Row) -> None:
+def note_lds_destination(wave: Wave, state: Row, stride: Immediate) -> None:
     loads = loads_at(address_of(state))
     load = nth_load(loads, loads.count - 1)
-    load.lds_address, load.lds_stride = wave.addresses[0], wave.addresses[1] - wave.addresses[0]
+    lane = i64(trailing_zeros(wave.lanes)) % LANES  # only an active one has an address
+    load.lds_address, load.lds_stride = wave.addresses[lane] - lane * stride, stride
 
 
 @helper

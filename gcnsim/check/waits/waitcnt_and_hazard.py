@@ -192,7 +192,7 @@ class WaitcntAndHazard(Observer):
         for access in (each for each in out.accesses if each.may_reach_lds):
             with out.after(access.translation):
                 if loads_into_lds(instruction):
-                    out.emit("note_lds_destination", self._loads)
+                    out.emit("note_lds_destination", self._loads, 16 if access.size > 4 else 4)
                 elif instruction.unit is not Unit.VMEM:
                     out.emit("check_lds_use", self._loads, reporter, access.size, access.kind)
                 if Trait.MOSTLY_GLOBAL in instruction.traits:

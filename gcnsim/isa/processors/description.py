@@ -65,6 +65,7 @@ class CacheRules(NamedTuple):
     invalidate: str  # the instruction that empties the vector caches
     scalar_invalidate: str
     write_back: str | None  # the one that empties a die's L2; None if all share one
+    release_covers_workgroup: bool  # whether it follows what other waves issued before a barrier
 
     def bypass_for(self, is_scalar: bool) -> str:
         return "glc" if is_scalar else self.bypass

@@ -57,6 +57,7 @@ GFX900 = Processor(
         invalidate="buffer_wbinvl1_vol",
         scalar_invalidate="s_dcache_inv",
         write_back=None,
+        release_covers_workgroup=False,
     ),
     hazard_rules="gfx9",
     default_machine="mi100",
@@ -107,6 +108,7 @@ GFX90A = replace(
         missing_files=frozenset({"lds_direct"}), even_tuples=True, constant_accumulators=True
     ),
     matrix_rounding="pairwise",
+    caches=GFX908.caches._replace(release_covers_workgroup=True),
     hazard_rules="cdna2",
     default_machine=None,
 )

@@ -14,7 +14,6 @@ from instrument.assembly import (
     load_address,
     save_scc,
     scalar_move,
-    wait_for_scalars,
 )
 from instrument.rewriting import wave_variables
 from instrument.rewriting.trampolines import Insertion, Trampoline
@@ -44,6 +43,7 @@ class Increment(Insertion):
     amount: Amount
     is_first: bool  # whether the tally is still zero, as nothing else adds to it
     earlier_exec: int
+    is_awaited: bool = False  # whether other code may read the counter in memory next
 
     def emit(self, trampoline: Trampoline) -> None:
         if self.amount == "divergence":
@@ -83,6 +83,7 @@ class Increment(Insertion):
         else:
             trampoline.run([scalar_move(data, 1 if self.amount == "divergence" else self.amount)])
         addition = _add_in_memory(trampoline, counter, data)
+        addition += [waitcnt(0, 0)] * self.is_awaited
         is_optional = self.amount == "divergence"
         trampoline.run([Skip("s_cbranch_scc0", addition)] if is_optional else addition, "first")
 
@@ -122,18 +123,15 @@ class KeepExec(Insertion):
 
 
 def _add_in_memory(trampoline: Trampoline, counter: DataLabel, data: Register) -> Listing:
-    """Add a pair of SGPRs to a counter, and wait, so that a probe that reads it next sees that."""
     if has_op("s_atomic_add_x2"):
         address = trampoline.lend("s", 2)
-        atomic = op("s_atomic_add_x2", data, address, None)
-        return [*load_address(address, counter), atomic, wait_for_scalars()]
+        return [*load_address(address, counter), op("s_atomic_add_x2", data, address, None)]
     address, amount = trampoline.lend("v", 2), trampoline.lend("v", 2)
     return [
         *_into_vgprs(amount, data),
         *load_address(data, counter),
         *_into_vgprs(address, data),
         op("flat_atomic_add_x2", address, amount),
-        waitcnt(0, 0),
     ]
 
 

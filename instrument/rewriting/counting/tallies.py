@@ -95,13 +95,8 @@ class Tallies:
         self._counters, self._spare, self._earlier_exec = counters, spare, earlier_exec
         self._rows: dict[DataLabel, CounterRow] = {}
         self._shared: dict[Frequency, Sequence[Register]] = {}
-        self.moved: defaultdict[Point, list[Increment]] = defaultdict(
-            list
-        )  # to the start of an arc
-        self.in_place: dict[
-            tuple[Point, int], list[Increment]
-        ] = {}  # for each Count that has a tally
-        self.has_loops_left = False  # whether a counter in a loop has found no register
+        self.moved = defaultdict[Point, list[Increment]](list)  # to the start of an arc
+        self.in_place = dict[tuple[Point, int], list[Increment]]()  # for each Count with a tally
 
         left: defaultdict[DataLabel, list[_Counter]] = defaultdict(list)
         for counter in counters.by_depth:
@@ -113,7 +108,6 @@ class Tallies:
             if is_small or not self._in_lanes(rest, dwords):
                 rest = [each for each in rest if not self._in_sgprs(each, may_take=True)]
                 self._in_lanes([each for each in rest if each.dwords == 1], 1)
-                self.has_loops_left |= any(each.depth for each in rest)
 
     @property
     def rows(self) -> list[CounterRow]:
