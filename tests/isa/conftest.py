@@ -91,7 +91,6 @@ class LlvmMc:
         """The text of each code, or None unless it is exactly one faultless instruction."""
         items = [f"[{' '.join(map(hex, code))}]" for code in codes]
         texts = self._run("--disassemble", target, items, "[0x39 0x30 0x8e 0xbf]")
-        texts = [text and re.sub(r"lit\((\w+)\)", r"\1", text) for text in texts]
         return [None if not text or "/*" in text or "\n" in text else text for text in texts]
 
     def assemble(self, texts, target="gfx908"):
