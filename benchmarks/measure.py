@@ -55,11 +55,11 @@ def peak_memory():
 class Simulated:
     """A workload on gcnsim, with the handlers that it needs already compiled."""
 
-    def __init__(self, benchmark, size, mode="plain"):
+    def __init__(self, benchmark, size, mode="plain", target=None):
         import gcnsim
         import instrument
 
-        module = gcnsim.load(benchmark.source)
+        module = gcnsim.load(benchmark.source, target=target)
         kernel = module[benchmark.name]
         self._options = {"check": mode in ("checked", "lockstep"), "timing": mode == "timed"}
         if mode == "lockstep":

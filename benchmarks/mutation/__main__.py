@@ -38,9 +38,9 @@ def print_if_wrong(verdict, caught, mutant):
         print(f"{'reported though redundant' if caught else 'missed'}: {mutant}", flush=True)
 
 
-def mutate_waits(programs, most, findings):
+def mutate_waits(programs, most, findings, target):
     by_group, by_change, overall = defaultdict(Counter), defaultdict(Counter), Counter()
-    for subject in waits.subjects(programs):
+    for subject in waits.subjects(programs, target):
         for mutant, caught in waits.outcomes(subject, most, findings):
             verdict = REDUNDANT if mutant.redundant else MATTERS
             change = f"`{mutant.original.mnemonic}` {mutant.change}"
@@ -66,11 +66,12 @@ def mutate_synchronisation(most):
 @click.option("--part", "parts", type=click.Choice(PARTS), multiple=True, default=PARTS)
 @click.option("--programs", default=8, show_default=True, help="Random programs.")
 @click.option("--most", type=int, help="Run at most so many mutants of each kernel.")
-def main(parts, programs, most):
+@click.option("--target", default="gfx908", show_default=True, help="For waits and lint.")
+def main(parts, programs, most, target):
     if "waits" in parts:
-        mutate_waits(programs, most, waits.launched)
+        mutate_waits(programs, most, waits.launched, target)
     if "lint" in parts:
-        mutate_waits(programs, most, waits.linted)
+        mutate_waits(programs, most, waits.linted, target)
     if "synchronisation" in parts:
         mutate_synchronisation(most)
 

@@ -5,6 +5,7 @@ that share no code with the checker. Those are run too: a finding in one is a fa
 """
 
 import random
+import re
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -43,6 +44,12 @@ class Mutant(NamedTuple):
     redundant: bool
 
 
+def encoding_of(instruction):
+    """gfx803's flat instructions have no offset. The subjects use them for global memory alone."""
+    is_global = instruction.encoding == "FLAT" and "offset" not in instruction.modifiers
+    return "GLOBAL" if is_global else instruction.encoding
+
+
 class Needs:
     """Which waits a run relied on.
 
@@ -56,7 +63,7 @@ class Needs:
         for trace in waves:
             for start, access in enumerate(trace):
                 for counter, encodings in COUNTED.items():
-                    if access.instruction.encoding in encodings:
+                    if encoding_of(access.instruction) in encodings:
                         self._follow(trace, start, counter)
 
     def allow(self, pc, counts):
@@ -74,7 +81,7 @@ class Needs:
                 if counts_of(later.instruction)[counter] <= behind:
                     covers[later.pc] = behind
             elif access.instruction.encoding != "SMEM":
-                behind += later.instruction.encoding in IN_ORDER[counter]
+                behind += encoding_of(later.instruction) in IN_ORDER[counter]
             if len(covers) > 1 or behind == LIMITS[counter]:
                 return
 
@@ -82,7 +89,8 @@ class Needs:
         first, second = access.instruction, later.instruction
         if second.mnemonic == "s_barrier":  # a workgroup shares one vector cache, which is in order
             return self._has_neighbours and counter == "lgkmcnt" and first.encoding != "SMEM"
-        if "wbinvl1" in second.mnemonic or ("_atomic_" in second.mnemonic and not first.writes):
+        is_a_fence = re.match("buffer_(wb|inv)", second.mnemonic)
+        if is_a_fence or ("_atomic_" in second.mnemonic and not first.writes):
             return True  # the wait may be part of an acquire or a release
         every_lane = second.mnemonic.startswith(("s_", "v_mfma")) or "lane" in second.mnemonic
         lanes = ALL_LANES if every_lane else later.lanes
@@ -90,7 +98,7 @@ class Needs:
             return False
         if lanes and not first.writes.isdisjoint(second.reads):
             return True
-        in_order = first.encoding != "SMEM" and second.encoding in IN_ORDER[counter]
+        in_order = first.encoding != "SMEM" and encoding_of(second) in IN_ORDER[counter]
         return not in_order and not first.writes.isdisjoint(second.writes)
 
 
@@ -206,21 +214,23 @@ def outcomes(subject, most=None, findings=launched):
 
 def with_xnack(code):
     """Code for either setting has nops that only XNACK needs, so it is run as if that were on."""
+    if not code[E_FLAGS_FEATURES] & XNACK_ON:  # its processor has no such setting
+        return code
     return patched(code, E_FLAGS_FEATURES, bytes([code[E_FLAGS_FEATURES] | XNACK_ON]))
 
 
-def compiled(text, suffix, compiler, *options):
+def compiled(text, suffix, compiler, target, *options):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "subject").with_suffix(suffix)
         path.write_text(text)
-        return with_xnack(compile_source(path, options, compiler))
+        return with_xnack(compile_source(path, options, compiler, target))
 
 
 def floats(*shape):
     return list(np.random.default_rng(0).random(shape, np.float32))
 
 
-def examples(compiler, level):
+def examples(compiler, level, target="gfx908"):
     launches = {
         "vadd.cl": (lambda: [*floats(3, 100), 100], 1, 128),
         "divergent.cl": (lambda: [*floats(3, 100), 100], 1, 128),
@@ -230,15 +240,15 @@ def examples(compiler, level):
     }
     for file, (arguments, grid, block) in launches.items():
         path = EXAMPLES / file
-        code = compiled(path.read_text(), path.suffix, compiler, level)
+        code = compiled(path.read_text(), path.suffix, compiler, target, level)
         (name,) = gcnsim.load(code).kernels
         yield Subject(f"examples, {level}", code, name, arguments, {"grid": grid, "block": block})
 
 
-def random_subjects(compiler, level, seeds):
+def random_subjects(compiler, level, seeds, target="gfx908"):
     for program in map(random_programs.generate, seeds):
         source = random_programs.source_of([program])
-        code = compiled(source, ".cl", compiler, level, *random_programs.OPTIONS)
+        code = compiled(source, ".cl", compiler, target, level, *random_programs.OPTIONS)
         group = f"random programs, {level}"
         yield Subject(group, code, program.name, program.arguments, random_programs.SHAPE)
 
@@ -255,19 +265,23 @@ kernel void cross_lane(global float *a, global float *b, global f4 *small, globa
     x += SHIFTED(x, 0x111), x += SHIFTED(x, 0x112), x += SHIFTED(x, 0x114), x += SHIFTED(x, 0x118);
     int lane = __builtin_amdgcn_readfirstlane(as_int(x)) & 63;
     float y = as_float(__builtin_amdgcn_readlane(as_int(x), lane));
+#ifdef __gfx803__
+    a[i] = y;
+#else
     f4 c = __builtin_amdgcn_mfma_f32_4x4x1f32(x, y, small[i], 0, 0, 0);
     small[i] = c = __builtin_amdgcn_mfma_f32_16x16x4f32(c.x, c.y, c + 1, 0, 0, 0);
     large[i] = __builtin_amdgcn_mfma_f32_32x32x2f32(c.z, y, large[i], 0, 0, 0);
+#endif
 }
 """
 
 
-def cross_lane(compiler, level):
-    code, shape = compiled(CROSS_LANE, ".cl", compiler, level), {"grid": 1, "block": 64}
+def cross_lane(compiler, level, target="gfx908"):
+    code, shape = compiled(CROSS_LANE, ".cl", compiler, target, level), {"grid": 1, "block": 64}
     return Subject("DPP, division and MFMA", code, "cross_lane", lambda: floats(4, 1024), shape)
 
 
-def triton_subjects():
+def triton_subjects(processor):
     import triton
 
     from tests.libraries import triton_kernels
@@ -277,7 +291,7 @@ def triton_subjects():
         kinds = types + ["constexpr"] * len(constants)
         signature = dict(zip(function.arg_names, kinds, strict=True))
         source = triton.compiler.ASTSource(function, signature, constants)
-        target = triton.backends.compiler.GPUTarget("hip", "gfx908", 64)
+        target = triton.backends.compiler.GPUTarget("hip", processor, 64)
         built = triton.compile(source, target=target, options={"num_warps": 4})
         shape = {"grid": 1, "block": 256, "shared": built.metadata.shared}
         code = with_xnack(built.asm["hsaco"])
@@ -292,10 +306,11 @@ def triton_subjects():
     )
 
 
-def subjects(programs):
-    for compiler in ("ziglang", "clang-19"):
+def subjects(programs, target):
+    for compiler in ("ziglang", "clang-19") if target != "gfx950" else ("ziglang",):
         for level in ("-O0", "-O2"):
-            yield from examples(compiler, level)
-        yield cross_lane(compiler, "-O2")
-        yield from random_subjects(compiler, "-O2", range(programs))
-    yield from triton_subjects()
+            yield from examples(compiler, level, target)
+        yield cross_lane(compiler, "-O2", target)
+        yield from random_subjects(compiler, "-O2", range(programs), target)
+    if target != "gfx803":
+        yield from triton_subjects(target)

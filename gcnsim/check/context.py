@@ -57,6 +57,14 @@ class LaunchFacts(NamedTuple):
     heap_shadow: tuple[int, np.ndarray] | None  # likewise
 
 
+class Origin(NamedTuple):
+    """The kernel from which another rewriter made the one that is checked."""
+
+    fetch: Fetch
+    entry: int
+    pc_of: Callable[[int], int | None]  # of the instruction that the one at a pc is a copy of
+
+
 @dataclass(frozen=True, kw_only=True)
 class CheckContext:
     """The facts that a checked translation depends on, and the state that its checks share.
@@ -70,6 +78,7 @@ class CheckContext:
     fetch: Fetch
     entry: int  # the kernel's first pc
     original_pc: Callable[[int], int]  # maps an instrumented instruction's pc to its original's
+    origin: Origin | None  # known only in lockstep
     is_inserted: Callable[[int], bool]  # tells a tool's instructions from the kernel's
     line_at: Callable[[int], Line | None]  # gives an instruction's source line, if it has one
     allocator: Allocator  # the code of device malloc, by original pc

@@ -4,6 +4,7 @@ import contextlib
 from dataclasses import replace
 from typing import NamedTuple
 
+from gcnsim.check.context import Origin
 from gcnsim.compare.audit import Audit
 from gcnsim.compare.candidate import Candidate
 from gcnsim.compare.coverage import Trail
@@ -66,6 +67,10 @@ class Lockstep:
         ours, theirs = (side.launch.resources.resident_groups for side in self._sides)
         self._is_crowded = theirs < ours
         _align(first, second, address_map.scratch_shift)
+        origin = Origin(
+            first.device.images.fetch, first.launch.kernel.entry, address_map.copied_from
+        )
+        second.launch = replace(second.launch, origin=origin)
 
         self._link = link = new_struct(LINK)
         self._reference = Reference(first.launch, second.launch, first.space, address_map, link)

@@ -13,6 +13,7 @@ from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.isa import Instruction, Register, Unit, build
 from gcnsim.isa.processors import processor_named
+from gcnsim.isa.processors.description import FlatScratch
 from gcnsim.semantics.state import ROW_BYTES, Status
 
 _NOTHING = build("s_nop", 0)
@@ -42,6 +43,9 @@ class Reference(Observer):
             for register in sorted(_initial(other) - _initial(descriptor))
             if (ours := first.config.place(register)) and (theirs := second.config.place(register))
         ]
+        # Before GFX9 each is told the size of its scratch, to which a rewriter may rightly add.
+        sizes = _size_of_scratch(second), _size_of_scratch(first)
+        self._sizes = sizes if all(sizes) else None
         has_flat_scratch = (
             "flat_scratch_init" in descriptor.user_sgprs or descriptor.starts_with_flat_scratch
         )
@@ -51,6 +55,8 @@ class Reference(Observer):
 
     def enter(self, out: Emitter) -> None:
         out.emit("start_candidate", self._link, self._candidate)
+        if self._sizes:
+            out.emit("give_candidate", self._link, self._candidate, *self._sizes)
         # Correct code computes on undefined registers, so these must hold the same on both sides.
         for ours, theirs, size in self._given_to_candidate:
             out.emit("take_from_candidate", self._link, self._candidate, theirs, ours, size)
@@ -81,6 +87,14 @@ class Reference(Observer):
             ours, theirs = out.config.place(register), self._their_config.place(register)
             if ours and theirs:
                 out.emit("give_candidate", self._link, self._candidate, theirs, ours)
+
+
+def _size_of_scratch(launch: Launch) -> int:
+    """Return the place of the SGPR that starts with that size as part of FLAT_SCRATCH, or 0."""
+    first = launch.kernel.info.descriptor.user_sgprs.get("flat_scratch_init")
+    if first is None or launch.config.processor.family.flat_scratch is not FlatScratch.OFFSET:
+        return 0
+    return launch.config.place(Register("s", first + 1)) or 0
 
 
 def _initial(descriptor: Descriptor) -> set[Register]:

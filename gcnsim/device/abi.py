@@ -58,7 +58,8 @@ class Abi:
             self._kernarg_address,
         )
         self.packet = addresses.constant("the dispatch packet", packet)
-        self.scratch_address = addresses.reserve("scratch", resources.scratch_size) + scratch_skew
+        unskewed = addresses.reserve("scratch", resources.scratch_size)
+        self.scratch_address, self.private_base = unskewed + scratch_skew, unskewed - SCRATCH_OFFSET
         self.user_sgprs = self._user_sgprs()
         values = self._hidden_values()
         hidden = [argument for argument in kernel.arguments or () if argument.hidden]
@@ -96,7 +97,9 @@ class Abi:
             values[f"grid_workgroup_count_{axis}"] = count
         descriptor = self._kernel.descriptor
         if processor_named(descriptor.target.processor).family.flat_scratch is FlatScratch.OFFSET:
-            values["flat_scratch_init"] = resources.frame_size << 32 | SCRATCH_OFFSET
+            values["flat_scratch_init"] = (
+                resources.frame_size << 32 | scratch_address - self.private_base
+            )
         return {
             first + n: values[name] >> 32 * n & 0xFFFF_FFFF
             for name, first in descriptor.user_sgprs.items()

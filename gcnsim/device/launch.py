@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numba
 
+from gcnsim.check.context import Origin
 from gcnsim.device.checking import Checking, checking_of
 from gcnsim.device.device import Device
 from gcnsim.device.geometry import Geometry, geometry_of
@@ -41,6 +42,7 @@ class Launch:
     max_instructions: int | None
     host_timeout: float
     scratch_skew: int = 0  # bytes by which lockstep moves all scratch up
+    origin: Origin | None = None  # which lockstep tells the second kernel's checks
 
 
 def describe_launch(

@@ -18,6 +18,7 @@ from instrument.assembly import Listing, load_address, save_scc, scalar_move
 from instrument.rewriting import frame
 from instrument.rewriting.memory_addresses import AddressCalculation, registers_of
 from instrument.rewriting.trampolines import Trampoline
+from instrument.rewriting.wave_variables import carrier_of, fetch
 from instrument.snippets import context
 from instrument.snippets.kinds import Lanes
 from instrument.snippets.signatures import Parameter
@@ -157,7 +158,9 @@ class ArgumentLoader:
         if isinstance(value, Address):
             result = vgpr(place.index, 2)
             return AddressCalculation(self._trampoline, self._current, result).of(value)
-        if isinstance(value, WaveVariable):
+        if isinstance(value, WaveVariable) and carrier_of(self._trampoline, value.number):
+            value = fetch(self._trampoline, value.number)
+        elif isinstance(value, WaveVariable):
             value = self._trampoline.site.setting.wave_variables.get(value.number, value)
         listing: Listing = []
         dwords = iter(place.dwords())

@@ -16,6 +16,7 @@ from gcnsim.codeobject.instrumentation import CUT_SHORT
 from instrument.assembly import DataLabel
 from instrument.kernel_code import MISSED_CALLS, Plan
 from instrument.rewriting import preloading, scratch
+from instrument.rewriting.counting.totals import Zeros
 from instrument.rewriting.frame import NeedsFrame, ScratchFrame, has_fixed_base
 from instrument.rewriting.grants import Grant, largest_workgroup, waves_that_fit
 from instrument.rewriting.hidden_arguments import with_hidden_arguments
@@ -23,7 +24,8 @@ from instrument.rewriting.invocations import Invocation
 from instrument.rewriting.layout import CodeLayout
 from instrument.rewriting.new_code import NewCode
 from instrument.rewriting.prologue import Prologue
-from instrument.rewriting.sites import KernelSetting
+from instrument.rewriting.sites import KernelSetting, PatchSite
+from instrument.rewriting.trampolines import in_trampolines
 from instrument.rewriting.wave_state import WaveState
 from instrument.snippets.kinds import Count
 from instrument.snippets.probes import version_for
@@ -99,10 +101,13 @@ class Patcher:
                 cause = "inserted code needs scratch, and no SGPRs are left for a buffer descriptor"
                 raise Refusal(cause) from None
         frame = self._new_frame(used)
+        descriptor = self._descriptor
+        size_is_built_in = (
+            descriptor.dynamic_stack or "private_segment_size" in descriptor.user_sgprs
+        )
         while True:
             size, patch = frame.size, self._attempt(frame, frame.bases)
-            # With a dynamic stack, the frame's size is built into the code.
-            if frame.size == size or not self._descriptor.dynamic_stack:
+            if frame.size == size or not size_is_built_in:
                 return patch
 
     def _edits(self) -> dict[Place, Edit]:
@@ -155,6 +160,10 @@ class Patcher:
             wave_variables=pinned.wave_variables,
         )
         start = []
+        if parking and not frame:  # it holds the wave variables that have no SGPRs
+            entry = self._graph.root.pc
+            site = PatchSite(entry, self._liveness.before(entry, entry), setting)
+            start = in_trampolines(site, [Zeros(registers.set_of(parking))])
         if frame:
             prologue = Prologue(frame, self._captured, hidden.offset if hidden else 0)
             start = prologue.listing(setting)

@@ -76,7 +76,10 @@ class Prologue(Insertion):
         base = _place(self.descriptor, name)
         low, high, *rest = zip(result.dwords(), base.dwords(), strict=False)
         wave_offset = _place(self.descriptor, _WAVE_OFFSET)
-        if self._holds_offset_and_size(name):
+        if (
+            name == "flat_scratch_init"
+            and self._processor.family.flat_scratch is FlatScratch.OFFSET
+        ):
             (size, units), (offset, lane_size) = result.dwords(), base.dwords()
             return [
                 op("s_add_u32", units, offset, wave_offset),
@@ -88,10 +91,6 @@ class Prologue(Insertion):
             op("s_addc_u32", *high, 0),
             *(op("s_mov_b32", *each) for each in rest),
         ]
-
-    def _holds_offset_and_size(self, name: str) -> bool:
-        is_an_offset = self._processor.family.flat_scratch is FlatScratch.OFFSET
-        return is_an_offset and name == "flat_scratch_init"
 
     def emit(self, trampoline: Trampoline) -> None:
         if self._frame.bases:
@@ -139,9 +138,8 @@ class Prologue(Insertion):
                 listing += [op("s_mov_b32", *move) for move in moves]
             if name in _SCRATCH_BASES:
                 listing += add_to(sgpr(was.index, 2), LANES * self._frame.shift)
-            if name == "private_segment_size" or self._holds_offset_and_size(name):
-                size = was.dwords()[-1]
-                listing.append(op("s_sub_u32", size, size, self._frame.size))
+            elif name == "private_segment_size":
+                listing.append(op("s_sub_u32", was, was, self._frame.size))
         axes = old.workitem_id_dimensions
         if self._processor.packs_workitem_ids and axes < self.descriptor.workitem_id_dimensions:
             mask = (1 << axes * context.WORKITEM_ID_BITS) - 1

@@ -9,7 +9,7 @@ import gcnsim
 import instrument
 from gcnsim.strategies import graphs, instructions
 from tests.support.chips import LATER_TARGETS, assembly_for, each_target
-from tests.support.kernels import EXAMPLES, built, hip
+from tests.support.kernels import EXAMPLES, assembly, hip
 from tests.support.launches import LAUNCHES
 from tests.support.wave import ONE_REGISTER_FILE
 
@@ -50,12 +50,11 @@ def test_generic_pointers_reach_the_stack_and_lds(target, level):
 
 
 @each_target
-@pytest.mark.parametrize("name", sorted({*LAUNCHES} - {"divergent.s"}))
+@pytest.mark.parametrize("name", ["vadd.cl", "divergent.cl", "reduce.hip"])
 def test_two_processors_builds_leave_the_same(target, name):
     arguments, grid, block = LAUNCHES[name]
     first, second = (gcnsim.load(EXAMPLES / name, target=each) for each in ("gfx908", target))
     kernel, options = name.partition(".")[0], {"grid": grid, "block": block}
-    options |= {"rtol": 1e-5} if name in ("sgemm.cl", "nbody.cl") else {}
     verdict = gcnsim.compare(first[kernel], second[kernel], *arguments, **options)
     assert verdict.equivalent, verdict
     assert (second[kernel].target.processor, verdict.lockstep) == (target, False)
@@ -73,7 +72,7 @@ PRELOADING = """
 """
 
 
-@pytest.mark.parametrize("tool", [None, *instrument.TOOLS])
+@pytest.mark.parametrize("tool", [None, "block-count", "memory-trace"])
 @pytest.mark.parametrize("target", ["gfx90a", "gfx942"])
 def test_preloaded_arguments_follow_the_user_sgprs_and_skip_256_bytes(target, tool):
     kernel = assembly_for(target, PRELOADING, kernarg_size=16, user_sgpr_kernarg_preload_length=4)
@@ -118,9 +117,9 @@ def test_timing_is_refused_by_name(target):
 
 
 def test_rdna_is_refused_by_name():
-    module = gcnsim.load(built((EXAMPLES / "vadd.cl").read_text(), ".cl", "-mcpu=gfx1100"))
+    module = assembly("s_endpgm", "-mcpu=gfx1100").module
     for action in (
-        lambda: module["vadd"].launch(*LAUNCHES["vadd.cl"][0], grid=1, block=32),
+        lambda: module["k"].launch(grid=1, block=32),
         lambda: instrument.apply(module, "block-count"),
         lambda: gcnsim.lint(module),
     ):

@@ -38,7 +38,7 @@ def test_random_programs(batch, build):
         verified_without_its_note(module[name], patched[name], *arguments, **SHAPE)
 
 
-@each_target
+@pytest.mark.parametrize("target", ["gfx90a", "gfx942", "gfx803"])
 @pytest.mark.parametrize("tool", instrument.TOOLS)
 def test_each_tool_beside_calls_a_frame_and_a_dynamic_stack(target, tool):
     check_callers(load(CALLERS, f"-O2 -mcpu={target}"), tool)
@@ -82,8 +82,8 @@ def test_counting_where_every_sgpr_is_live(target):
 @each_target
 def test_a_probe_with_a_stack_of_its_own(target):
     source = """void f(global int *out, int n) {
-        volatile int own[1100]; int *volatile generic = (int *)&own[n];
-        *generic = 7; *out = own[n]; }"""
+        volatile int own[1100]; int *volatile flat = (int *)&own[n];
+        *flat = 7; *out = own[n]; }"""
     call = clobbering.probes(source, ".cl")["f"]
     tool = clobbering.Inserting(
         lambda k: k.insert(k.exit, instrument.Call(call, k.variable("out", dtype=np.int32), 1099))

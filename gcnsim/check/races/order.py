@@ -246,8 +246,8 @@ def begin_release(order: Any, accessor: Any) -> None:
     times, covers = order.clock.times, tracker_at(order.tracker).release_covers_workgroup
     for index in range(WAVES if covers and not accessor.in_lds else 0):
         if index != order.index:
-            landed = _LANDED * WAVES + index
-            times[landed] = max(times[landed], times[_ISSUED * WAVES + index])
+            entry = _PASSED_ON * WAVES + index
+            times[entry] = max(times[entry], times[_ISSUED * WAVES + index])
     if accessor.in_lds and accessor.stream == _LDS:
         order.clock.times[_LDS * WAVES + order.index] = min(order.time, _LATEST)
     if accessor.kind & STORES:

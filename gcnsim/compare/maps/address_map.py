@@ -69,6 +69,11 @@ class AddressMap(ABC):
         span = self.span_of(self.base + pc, 4)
         return span.old_address - self.base if span.old_size else None
 
+    def copied_from(self, pc: int) -> int | None:
+        """Return the device address of the original of an instruction that was moved whole."""
+        span = self.span_of(pc, 4)
+        return span.old_address + pc - span.address if span.is_one_for_one else None
+
     def is_copy(self, span: Span, instruction: isa.Instruction) -> bool:
         code = isa.encode(instruction)
         return span.is_one_for_one and self._fetch_original(span.old_address).startswith(code)

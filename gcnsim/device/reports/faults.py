@@ -19,7 +19,6 @@ from gcnsim.semantics.state import (
     LANES,
     POISON,
     PRIVATE_APERTURE,
-    SCRATCH_OFFSET,
     SHARED_APERTURE,
     Access,
     Polling,
@@ -133,7 +132,7 @@ class FaultReport:
         low, high = halves.tolist()
         value, right = high << 32 | low, int(wave.state["frame_address"])
         if self._flat_scratch is FlatScratch.OFFSET:
-            value, low = self._dispatch.scratch_address - SCRATCH_OFFSET + (high << 8), high
+            value, low = self._dispatch.private_base + (high << 8), high
         if value == right:
             return None
         if POISON in (low, high):

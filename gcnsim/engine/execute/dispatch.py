@@ -42,6 +42,7 @@ class Dispatch:
     groups: tuple[int, ...]
     resources: Resources
     scratch_address: int
+    private_base: int  # from which FLAT_SCRATCH counts, where that is an offset
     regions: Regions = field(compare=False)
     # This answers waiting hostcalls, and returns whether there were any.
     serve_host: Callable[[], bool] = field(compare=False)

@@ -28,7 +28,6 @@ from gcnsim.semantics.state import (
     POISON,
     REGISTERS,
     ROW_BYTES,
-    SCRATCH_OFFSET,
     SGPRS,
     VGPRS,
     WAVE,
@@ -287,7 +286,7 @@ class Execution:
             gpr_alloc=config.gpr_alloc,
             wave_slots=config.processor.compute_unit.wave_slots,
             dies=config.processor.dies,
-            private_base=dispatch.scratch_address - SCRATCH_OFFSET,
+            private_base=dispatch.private_base,
         )
         return new_struct(
             WORKER,

@@ -67,7 +67,10 @@ def forms(features: Features) -> Iterator[Form]:
     yield from (_buffer(MUBUF, row, features) for row in (*rows, *_float_atomics(MUBUF, features)))
     yield from (_buffer(MTBUF, row, features) for row in formatted)
     for opcode, name, traits, policy in rows_for(features, _CACHE_CONTROL):
-        yield Form(MUBUF, opcode, f"buffer_{name}", (), plain(MUBUF, policy), traits=traits)
+        scope = plain(MUBUF, policy)
+        # LLVM gives gfx90a's write-back the scope bits of gfx942's.
+        ignored = MUBUF["glc"].mask | MUBUF["scc"].mask if name == "wbl2" and not scope else 0
+        yield Form(MUBUF, opcode, f"buffer_{name}", (), scope, traits=traits, ignored=ignored)
     if "cdna3" not in features:
         yield _store_from_lds(features)
 

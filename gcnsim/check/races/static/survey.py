@@ -2,13 +2,15 @@
 
 import struct
 from collections.abc import Sequence
+from functools import partial
 
 from gcnsim import isa
-from gcnsim.check.context import CheckContext
+from gcnsim.check.context import CheckContext, Origin
 from gcnsim.check.races.static.dataflow import Dataflow
 from gcnsim.check.races.static.idioms import Idioms, Protocol, may_reach
 from gcnsim.check.races.static.sources import KERNARG, RUNTIME, VARIABLE, Sources
 from gcnsim.engine.regions import Region
+from gcnsim.engine.translate.program import Fetch
 from gcnsim.isa import Instruction, Register
 
 _INITIAL = {
@@ -34,9 +36,14 @@ class Survey:
         originals = ((pc, context.original_pc(pc)) for pc in kernel.instructions)
         entry = next((original for pc, original in originals if original != pc), context.entry)
         original = self._idioms.get(entry) or self._analyse(entry, initial)
+        self._of_the_origin: dict[int, Idioms] = {}
+        if context.origin and entry == context.entry:
+            self._analyse_origin(context.origin, context.origin.entry, initial)
         self.protocols = original.protocols  # by `in_lds`
         if not original.flow.is_whole:
             self.protocols = dict.fromkeys((False, True), Protocol.FLAGS)
+        for idioms in [*self._of_the_origin.values()][:1]:
+            self.protocols = {k: max(v, idioms.protocols[k]) for k, v in self.protocols.items()}
         self._destinations = _arguments_stored_through(kernel) if kernel.is_whole else {()}
 
     def around(self, pc: int) -> Idioms:
@@ -45,6 +52,12 @@ class Survey:
 
     def original_of(self, pc: int) -> tuple[Idioms, int]:
         """Return an instruction's place before instrumentation, which would hide its idiom."""
+        origin = self._context.origin if self._of_the_origin else None
+        old = origin.pc_of(pc) if origin else None
+        if origin and old is not None:
+            idioms = self._of_the_origin.get(old) or self._analyse_origin(origin, old)
+            if idioms.flow.instructions.get(old) == self._decode(self._context.fetch, pc):
+                return idioms, old
         pc = self._context.original_pc(pc)
         return self.around(pc), pc
 
@@ -69,13 +82,21 @@ class Survey:
         return [a for a in arrays if not any(a.start < b.end and b.start < a.end for b in written)]
 
     def _analyse(self, entry: int, initial: dict[Register, int] | None = None) -> Idioms:
-        flow = Dataflow(self._decode, entry, self.sources, initial)
+        flow = Dataflow(partial(self._decode, self._context.fetch), entry, self.sources, initial)
         idioms = Idioms(flow)
         self._idioms = dict.fromkeys([entry, *flow.instructions], idioms) | self._idioms
         return idioms
 
-    def _decode(self, pc: int) -> Instruction:
-        return isa.decode(self._context.fetch(pc), target=self._context.config.processor.name)
+    def _analyse_origin(
+        self, origin: Origin, entry: int, initial: dict[Register, int] | None = None
+    ) -> Idioms:
+        flow = Dataflow(partial(self._decode, origin.fetch), entry, self.sources, initial)
+        found = dict.fromkeys([entry, *flow.instructions], idioms := Idioms(flow))
+        self._of_the_origin = found | self._of_the_origin
+        return idioms
+
+    def _decode(self, fetch: Fetch, pc: int) -> Instruction:
+        return isa.decode(fetch(pc), target=self._context.config.processor.name)
 
 
 def _arguments_stored_through(flow: Dataflow) -> set[tuple[int, ...]]:
