@@ -12,7 +12,7 @@ from gcnsim.engine.observer import Observer
 from gcnsim.engine.translate.lowering import is_skipped
 from gcnsim.isa import Flow, Instruction, Register
 from gcnsim.rules.explanations import Explanation, Site
-from gcnsim.rules.grants import explain_grant, reserved_by_hardware, specials_used, suspects
+from gcnsim.rules.grants import AGPRS, explain_grant, reserved_by_hardware, specials_used, suspects
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import at
 from gcnsim.semantics.state import Wave
@@ -47,7 +47,8 @@ class RegisterGrant(Observer):
         self._config, self._log = context.config, context.log
         self._specials = [*self._config.processor.registers.below_top]  # from the grant's top down
         self._users = reserved_by_hardware(context.xnack, context.starts_with_flat_scratch)
-        self._limits = {file: np.array(self._config.size_of(file), np.int64) for file in "sva"}
+        counts = self._config.sgpr_count, self._config.vgpr_count, self._config.agpr_count
+        self._limits = {file: np.array(n, np.int64) for file, n in zip("sva", counts, strict=True)}
         for special in self._users:
             self._suspect(special)
 
@@ -57,6 +58,8 @@ class RegisterGrant(Observer):
             if special not in self._users:
                 self._users[special] = Site(out.pc, instruction)
                 self._suspect(special)
+        if instruction.names_agprs:
+            self._users.setdefault(AGPRS, Site(out.pc, instruction))
         if not out.falls_through and instruction.flow not in (Flow.JUMP, Flow.END):
             # What runs next is translated later, and may use any special register.
             self._suspect(self._specials[-1])

@@ -28,7 +28,7 @@ from gcnsim.lint.routes import Routes, whole_file
 from gcnsim.lint.search import search
 from gcnsim.lint.watches import watches_in
 from gcnsim.rules.explanations import Explanation
-from gcnsim.rules.grants import explain_grant, reserved_by_hardware, suspects
+from gcnsim.rules.grants import AGPRS, explain_grant, reserved_by_hardware, suspects
 from gcnsim.rules.metadata import explain_metadata
 from gcnsim.rules.registers import WaveRegisters, counts_in
 
@@ -161,6 +161,8 @@ class _Linter:
         for pc, facts in code:
             for special in facts.specials:
                 users.setdefault(special, routes.site(pc))
+            if facts.agprs:
+                users.setdefault(AGPRS, routes.site(pc))
         for pc, facts in code:
             instruction = routes.instructions[pc]
             for register in suspects(instruction, grant) if facts in beyond else ():

@@ -11,7 +11,9 @@ from gcnsim.rules.registers import WaveRegisters
 
 _FILE_NAMES = {"s": "SGPRs", "v": "VGPRs", "a": "AGPRs"}
 
-# The first user of each special register that the code reserves. None stands for hardware.
+AGPRS = "agprs"
+
+# The first user of each special register that the code reserves, and of AGPRS. None is hardware.
 Users = Mapping[str, Site | None]
 
 
@@ -30,11 +32,13 @@ def specials_used(instruction: Instruction, processor: Processor) -> list[str]:
 
 
 def suspects(instruction: Instruction, grant: WaveRegisters) -> Iterator[Register]:
-    """Yield the operands that lie past the grant's end, or where a special register may."""
+    """Yield the operands that lie past the grant's end, or where another register may."""
     lowest_special = min(map(grant.number_of, grant.processor.registers.below_top))
     for operand in dict.fromkeys(instruction.operands.values()):
         if isinstance(operand, Register) and operand.file in _FILE_NAMES:
-            limit = lowest_special if operand.file == "s" else grant.size_of(operand.file)
+            limit = {"s": lowest_special, "v": grant.vgpr_count, "a": grant.agpr_count}[
+                operand.file
+            ]
             if operand.index + operand.count > limit:
                 yield operand
 
@@ -52,12 +56,27 @@ def explain_grant(
     action = f"{instruction.mnemonic} {'writes' if is_write else 'reads'} {used}"
     if moved_by:
         action += f" ({register} indexed by {moved_by})"
+    if grant.grants(used) and used.file == "v":
+        return _on_agprs(action, used, grant, users.get(AGPRS))
     if grant.grants(used):
         return _on_special(action, used, grant, users) if used.file == "s" else None
     outcome = "the write vanishes" if is_write else f"it gets {grant.first_of(used.file)} instead"
     size = f"{grant.size_of(used.file)} {_FILE_NAMES[used.file]}"
     summary = f"{action}, beyond the grant of {size}; {outcome}"
     return Explanation("register-grant", summary, fix=_larger_grant(used, grant))
+
+
+def _on_agprs(
+    action: str, used: Register, grant: WaveRegisters, user: Site | None
+) -> Explanation | None:
+    """Explain a VGPR past the first AGPR, if the code uses AGPRs too."""
+    last = used.index + used.count - 1 - grant.vgpr_count
+    if last < 0 or not user:
+        return None
+    summary = f"{action}, which overlaps a{last}, as the AGPRs begin after {grant.vgpr_count} VGPRs"
+    return Explanation(
+        "register-grant", summary, [Mention("used", user)], _larger_grant(used, grant)
+    )
 
 
 def _on_special(

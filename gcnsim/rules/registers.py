@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gcnsim.codeobject.descriptor import Descriptor
-from gcnsim.isa import Register, Unit
+from gcnsim.isa import Instruction, Register, Unit
 from gcnsim.isa.processors import Processor, processor_named
 from gcnsim.isa.processors.description import Agprs
 from gcnsim.isa.registers import MOST_VGPRS
@@ -24,9 +24,21 @@ class WaveRegisters:
     agpr_count: int
 
     def size_of(self, file: str) -> int:
-        """Return how many registers the grant has of a numbered file."""
-        return (
-            self.sgpr_count if file == "s" else self.agpr_count if file == "a" else self.vgpr_count
+        """Return how many registers of a numbered file are within the grant.
+
+        Where both share a file, VGPR numbers go on into the AGPRs. AMD's own kernels use that.
+        """
+        if file == "v" and self.processor.registers.agprs is Agprs.AFTER_VGPRS:
+            return min(self.vgpr_count + self.agpr_count, MOST_VGPRS)
+        return {"s": self.sgpr_count, "v": self.vgpr_count, "a": self.agpr_count}[file]
+
+    def reaches_agprs(self, instruction: Instruction) -> bool:
+        """Say whether an instruction names an AGPR, or a VGPR that lies where they do."""
+        return instruction.names_agprs or any(
+            isinstance(each, Register)
+            and each.file == "v"
+            and each.index + each.count > self.vgpr_count
+            for each in instruction.operands.values()
         )
 
     def first_of(self, file: str) -> Register:

@@ -135,7 +135,9 @@ class Grant:
 
     @property
     def _first_agpr(self) -> int:
-        return max(align_up(extent(self._needed, "v"), ACCUM_UNIT), self._accum_offset or 0)
+        return max(
+            align_up(extent(self._needed | self.held, "v"), ACCUM_UNIT), self._accum_offset or 0
+        )
 
     def applied_to(self, descriptor: Descriptor) -> Descriptor:
         vgpr_unit = self._processor.family.vgpr_granule
@@ -182,6 +184,8 @@ def grant_violation(descriptor: Descriptor, effects: registers.RegisterEffects) 
     processor = processor_named(descriptor.target.processor)
     sgprs, vgprs, agprs = counts_in(descriptor)
     top = min(sgprs, processor.registers.highest_sgpr_top)
+    if descriptor.accum_offset and not effects.named & registers.AGPRS:
+        vgprs += agprs  # since VGPR numbers go on into them
     for file, granted in (("s", top), ("v", vgprs), ("a", agprs)):
         if (end := extent(effects.named, file)) > granted:
             return f"it uses {file}{end - 1}, and its grant has only {granted} {file.upper()}GPRs"

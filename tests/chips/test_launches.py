@@ -8,6 +8,9 @@ from hypothesis import strategies as st
 import gcnsim
 import instrument
 from gcnsim.strategies import graphs, instructions
+from gcnsim.strategies.assembly import publish
+from tests.instrument.harness import output
+from tests.instrument.oracle import verified
 from tests.support.chips import LATER_TARGETS, assembly_for, each_target
 from tests.support.kernels import EXAMPLES, assembly, hip
 from tests.support.launches import LAUNCHES
@@ -108,6 +111,16 @@ def test_agprs_begin_at_the_accum_offset(target, line, fix):
     for (finding,) in kernel.launch(grid=1, block=64, check=True).findings, gcnsim.lint(kernel):
         assert finding.kind == "register-grant"
         assert fix in finding.message
+
+
+def test_vgpr_numbers_go_on_into_the_agprs():
+    """As in the attention kernels of AMD's aiter, which use no AGPR."""
+    body = f"v_add_u32 v23, 7, v0\n{publish([], 'v23')}"
+    kernel, out = assembly_for("gfx942", body, next_free_vgpr=24, kernarg_size=8), output()
+    assert gcnsim.lint(kernel) == []
+    kernel.launch(out, grid=1, block=64)
+    np.testing.assert_array_equal(out[:192:3], 7 + np.arange(64))
+    verified(kernel, instrument.apply(kernel.module, "memory-trace")["k"], out, grid=1, block=64)
 
 
 @each_target

@@ -86,7 +86,9 @@ def test_a_probe_with_a_stack_of_its_own(target):
         *flat = 7; *out = own[n]; }"""
     call = clobbering.probes(source, ".cl")["f"]
     tool = clobbering.Inserting(
-        lambda k: k.insert(k.exit, instrument.Call(call, k.variable("out", dtype=np.int32), 1099))
+        lambda k: k.insert(
+            k.exit, instrument.Call(call, k.variable("out", dtype=np.int32), 1099, lanes="first")
+        )
     )
     module = load(CALLERS, f"-O2 -mcpu={target}")
     patched, out = instrument.apply(module, tool), np.arange(64, dtype=np.int32)

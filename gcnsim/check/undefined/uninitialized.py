@@ -80,7 +80,7 @@ class Uninitialized(Observer):
         out.emit("start_shadow", self._memory_address)
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
-        if instruction.names_agprs:
+        if out.config.reaches_agprs(instruction):
             self._memory["initial_size"] = self._context.space.own_size - REGISTERS
         site, ops = Site(out.pc, instruction), out.micro_ops
         accesses = {id(access.move): access for access in out.accesses}

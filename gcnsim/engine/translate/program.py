@@ -128,7 +128,7 @@ class Program:
             observer.observe(out, instruction)
         if all(observer.allows_fast_paths for observer in self._observers):
             add_fast_paths(out)
-        self.uses_agprs |= instruction.names_agprs
+        self.uses_agprs |= out.config.reaches_agprs(instruction)
         self.makes_calls |= instruction.flow in (isa.Flow.CALL, isa.Flow.INDIRECT_CALL)
         return out, instruction.size
 
