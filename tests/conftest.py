@@ -1,4 +1,5 @@
 import gc
+import os
 
 import pytest
 from hypothesis import settings
@@ -7,8 +8,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.addinivalue_line("markers", "sweep: a long test, which runs only if CI is set")
     gc.set_threshold(50_000)  # compiling and translating make many objects, and few cycles
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("sweep") and not os.environ.get("CI"):
+        pytest.skip("a long sweep; set CI to run it")
 
 
 def pytest_unconfigure():

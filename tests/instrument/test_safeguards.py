@@ -26,7 +26,7 @@ from tests.instrument.harness import (
 )
 from tests.instrument.test_trampolines import MODES, with_a_stack
 
-NOTHING = op("s_nop", 0)
+NOTHING = isa.encode(isa.build("s_nop", 0))
 DIFFERS = "where the original has"
 S2, V1 = isa.Register("s", 2), isa.Register("v", 1)
 NO_WAITS = in_flight.InFlight, "_waitcnt", lambda *_: b""

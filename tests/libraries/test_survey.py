@@ -1,4 +1,4 @@
-"""Every kernel of rocRAND and rocSPARSE loads, prints as LLVM prints it, and can be executed."""
+"""Every kernel of some real libraries loads, prints as LLVM prints it, and can be executed."""
 
 import gc
 import re
@@ -31,14 +31,14 @@ def _without_cycle_collection():
     gc.enable()
 
 
-def objects_of(library):
-    everything = codeobject.read(libraries.path(library))
-    return [code for code in everything if code.target.processor == "gfx908"]
+def objects_of(path, target="gfx908"):
+    return gcnsim.load(path, target=target).objects
 
 
 def llvm_listing(code):
     """For each function, the text and the hexadecimal dwords of each of its instructions."""
-    command = [oracles.program("llvm-objdump-19"), "--disassemble", "--disassemble-zeroes"]
+    version = 19 if code.target.processor == "gfx908" else 22
+    command = [oracles.program(f"llvm-objdump-{version}"), "--disassemble", "--disassemble-zeroes"]
     with tempfile.TemporaryDirectory() as folder:
         binary, listing = Path(folder, "binary"), Path(folder, "listing")
         binary.write_bytes(code.data)
@@ -94,7 +94,7 @@ class Survey:
         seen.update(lines)
 
     def _try(self, text, data, out):
-        instruction = isa.decode(data)
+        instruction = isa.decode(data, 0, out.config.processor.name)
         if (str(instruction), instruction.size) != (text, len(data)):
             self.problems.append(f"{text} is printed as {instruction}")
         lower(out, instruction)
@@ -105,22 +105,28 @@ class Survey:
 
 
 @pytest.mark.parametrize(
-    ("library", "kernels"), [(libraries.ROCRAND, 80), (libraries.ROCSPARSE, 12_591)]
+    ("library", "target", "kernels"),
+    [
+        *((libraries.ROCRAND, target, 80) for target in ("gfx908", "gfx90a", "gfx803")),
+        *((libraries.BITSANDBYTES, target, 175) for target in ("gfx942", "gfx950")),
+        pytest.param(libraries.ROCSPARSE, "gfx908", 12_591, marks=pytest.mark.sweep),
+    ],
 )
-def test_every_kernel_loads_prints_and_has_semantics(library, kernels):
+def test_every_kernel_loads_prints_and_has_semantics(library, target, kernels):
+    find = libraries.from_wheel if library == libraries.BITSANDBYTES else libraries.path
     survey = Survey()
-    for code in objects_of(library):
+    for code in objects_of(find(library), target):
         survey.add(code, llvm_listing(code))
 
     assert survey.problems == []
-    assert survey.kernels == len(gcnsim.load(libraries.path(library)).kernels) == kernels
+    assert survey.kernels == kernels
     assert "s_endpgm" in survey.handlers
     assert all(map(native.handler_address, survey.handlers.values()))
 
 
 @pytest.fixture(scope="module")
 def code():
-    (code,) = objects_of(libraries.ROCRAND)
+    (code,) = objects_of(libraries.path(libraries.ROCRAND))
     return code
 
 

@@ -10,6 +10,7 @@ from tests.support import oracles
 
 ROCRAND, ROCSPARSE = "librocrand.so.1", "librocsparse.so.0"
 ROCPRIM = "../../include/rocprim"  # it has only headers
+BITSANDBYTES = "bitsandbytes/libbitsandbytes_rocm72.so"
 _INSTALLED = "/usr/lib/x86_64-linux-gnu"
 
 
@@ -18,3 +19,9 @@ def path(name):
         if (library := Path(folder, name)).exists():
             return library
     return oracles.missing(f"Debian's {name} (installed, or in GCNSIM_TEST_LIBRARIES)")
+
+
+def from_wheel(name):
+    """A file of PyPI's amd-aiter or bitsandbytes, unpacked into the folder GCNSIM_TEST_WHEELS."""
+    found = Path(os.environ.get("GCNSIM_TEST_WHEELS", "."), name)
+    return found if found.exists() else oracles.missing(f"{name} in GCNSIM_TEST_WHEELS")
