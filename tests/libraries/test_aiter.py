@@ -43,7 +43,7 @@ def test_layer_norm(rng):
     x, residual, out, total = rng.standard_normal((4, 4, 8192)).astype(bfloat16)
     weight, bias = rng.standard_normal((2, 8192)).astype(bfloat16)
     values = out, x, weight, bias, 1e-5, 4, 8192, total, residual, None, None
-    # It does not wait for its stores to LDS before a barrier.
+    # No barrier keeps a wave from storing its second row's sums while others read the first's.
     assert launch("gfx942", "layer_norm", values, 2) == {"lds-race"}
     exact = x.astype(float) + residual.astype(float)
     assert_allclose(total.astype(float), exact, rtol=2**-7)

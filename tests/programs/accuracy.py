@@ -9,7 +9,7 @@ import ctypes
 import ctypes.util
 import functools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -124,6 +124,7 @@ _FLUSH, _EXACT = "-cl-denorms-are-zero", "-cl-fp32-correctly-rounded-divide-sqrt
 class Mode:
     type_name: str
     options: tuple[str, ...] = ()
+    target: str = "gfx908"
 
     @property
     def dtype(self):
@@ -131,7 +132,8 @@ class Mode:
 
     @property
     def flushes(self):
-        return _FLUSH in self.options and self.type_name == "float"
+        is_asked = _FLUSH in self.options or self.target == "gfx803"  # where it is clang's default
+        return is_asked and self.type_name == "float"
 
     def bound(self, call):
         is_exact = self.type_name == "double" or _EXACT in self.options
@@ -230,12 +232,12 @@ def _library(mode):
         # Without ROCm's libraries, gcnsim's own headers would stand in, and be measured instead.
         path.write_text("float __ocml_sin_f32(float); float f(float x) {return __ocml_sin_f32(x);}")
         try:
-            gcnsim.load(path, compiler=compiler)
+            gcnsim.load(path, compiler=compiler, target=mode.target)
         except gcnsim.CodeObjectError:
             oracles.missing("ROCm's device libraries")
         path.write_text("".join(kernels))
         options = [f"-DT={mode.type_name}", *mode.options]
-        module = gcnsim.load(path, options=options, compiler=compiler)
+        module = gcnsim.load(path, options=options, compiler=compiler, target=mode.target)
     return {call: module[f"k{number}"] for number, call in enumerate(FUNCTIONS)}
 
 
@@ -271,8 +273,10 @@ def errors(mode, call, inputs, results):
 
 @click.command(help=__doc__)
 @click.option("--samples", default=100_000, show_default=True, help="Random operands a function.")
-def main(samples):
-    inputs = {mode: operands(mode.dtype, samples) for mode in MODES.values()}
+@click.option("--target", default="gfx908", show_default=True)
+def main(samples, target):
+    modes = (replace(mode, target=target) for mode in MODES.values())
+    inputs = {mode: operands(mode.dtype, samples) for mode in modes}
     click.echo(f"{'':16}" + "".join(f"{name:>14}" for name in MODES))
     for call in FUNCTIONS:
         cells = []
