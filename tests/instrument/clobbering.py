@@ -33,10 +33,10 @@ def overwriting(sgprs=(), vgprs=(), agprs=(), more=""):
     return assembly_probe("\n".join(lines))
 
 
-def what_the_convention_allows():
+def what_the_convention_allows(has_agprs=True):
     """LLVM's caller-saved registers: from v40 on, every other group of eight."""
     vgprs = [n for n in range(256) if n < 40 or n // 8 % 2 == 0]
-    return overwriting(range(30), vgprs, range(32))
+    return overwriting(range(30), vgprs, range(32 * has_agprs))
 
 
 def everything():

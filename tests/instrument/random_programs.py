@@ -24,14 +24,15 @@ PROGRAMS_A_FILE = 10
 CLOBBER = "clobber"
 
 
-def tool_called(name):
+def tool_called(name, target):
     if name == CLOBBER:
-        return clobbering.before_every_instruction(clobbering.what_the_convention_allows())
+        probe = clobbering.what_the_convention_allows(has_agprs=target != "gfx803")
+        return clobbering.before_every_instruction(probe)
     return name
 
 
 def failures(programs, module, tool):
-    patched = instrument.apply(module, tool_called(tool))
+    patched = instrument.apply(module, tool_called(tool, module.objects[0].target.processor))
     for program in programs:
         try:
             verified(module[program.name], patched[program.name], *program.arguments(), **SHAPE)
