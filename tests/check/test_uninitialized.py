@@ -260,7 +260,7 @@ def test_every_helper_that_touches_registers_has_a_rule():
     for name, handler in HANDLERS.items():
         own = handler.function.__module__.startswith("gcnsim.semantics")
         if own and handler.shape is Shape.HELPER and Row in handler.parameters.values():
-            declared = handler.moves or handler.defines or handler.address or handler.matrix
+            declared = handler.moves or handler.defines or handler.address or handler.is_mfma
             assert declared or name in ruled or moves_data(name)
 
 

@@ -18,7 +18,6 @@ k: s_endpgm
 .amdhsa_kernel k
 .amdhsa_next_free_sgpr 1
 .amdhsa_next_free_vgpr 1
-{}
 .end_amdhsa_kernel
 """
 
@@ -39,15 +38,9 @@ def test_info_in_brief(shell):
     assert row.split() == ["32", "8", "0", "0", "10", "divergent"]
 
 
-@pytest.mark.parametrize("processor", ["gfx803", "gfx90a", "gfx1100"])
+@pytest.mark.parametrize("processor", ["gfx700", "gfx1030", "gfx1100"])
 def test_info_reads_targets_that_cannot_run(shell, processor):
-    Path("other.hsaco").write_bytes(
-        built(
-            EMPTY_KERNEL.format(".amdhsa_accum_offset 4" if processor == "gfx90a" else ""),
-            ".s",
-            f"-mcpu={processor}",
-        )
-    )
+    Path("other.hsaco").write_bytes(built(EMPTY_KERNEL, ".s", f"-mcpu={processor}"))
     assert f"other.hsaco: {processor}" in shell("gcnsim info other.hsaco")
     assert processor in shell("gcnsim disasm other.hsaco", 2)
     assert processor in shell("gcnsim run other.hsaco --grid 1 --block 1", 2)

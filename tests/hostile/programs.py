@@ -10,9 +10,11 @@ import gcnsim
 import instrument
 from gcnsim import isa
 from gcnsim.isa import Register, build
+from gcnsim.isa.processors import processor_named
 from gcnsim.semantics.state import LANES, PRIVATE_APERTURE, SHARED_APERTURE
 from tests.hostile.instructions import OFFSET, instruction
 from tests.support.kernels import assembly
+from tests.support.wave import ONE_REGISTER_FILE
 
 BUDGET = 300
 _MODES = {"plain": 88, "checked": 6, "timed": 5, "lockstep": 1}  # percent
@@ -30,6 +32,22 @@ _PROLOGUE = """
     s_mov_b32 m0, s15
     s_mov_b64 exec, s[22:23]
 """
+# The same for gfx803, which has no global_*, and for chips whose hardware sets FLAT_SCRATCH.
+_FLAT_PROLOGUE = """
+    s_load_dwordx16 s[8:23], {arguments}, 0
+    v_lshlrev_b32 v0, 5, v0
+    s_waitcnt 0
+    s_mov_b32 m0, s15
+    v_mov_b32 v5, s21
+    {add} v4, vcc, s20, v0
+    {add_carry} v5, vcc, 0, v5, vcc
+    flat_load_dwordx4 v[0:3], v[4:5]
+    {add} v4, vcc, 16, v4
+    {add_carry} v5, vcc, 0, v5, vcc
+    flat_load_dwordx4 v[4:7], v[4:5]
+    s_waitcnt 0
+    s_mov_b64 exec, s[22:23]
+"""
 _ROOM = isa.encode(build("s_endpgm")) * 40
 _EDGES = [
     *(0, 1, 2, 3, 4, 31, 32, 63, 64, 101, 127, 128, 255, 256, 0xFFFC, 0xFFFF, 0x10000, 0xF0FF),
@@ -42,19 +60,36 @@ _LANE = np.arange(LANES, dtype=np.uint64)
 @functools.cache
 def _blank(target):
     """A code object, its descriptor, and where that and the room for a program lie in it."""
-    body = f"{_PROLOGUE}\n.rept {len(_ROOM) // 4}\ns_endpgm\n.endr"
-    kernel = assembly(
-        f'.amdgcn_target "amdgcn-amd-amdhsa--{target}"\n{body}',
-        user_sgpr_private_segment_buffer=1,
-        user_sgpr_flat_scratch_init=1,
-        system_sgpr_private_segment_wavefront_offset=1,
+    prologue, directives = (
+        _PROLOGUE,
+        {
+            "user_sgpr_private_segment_buffer": 1,
+            "user_sgpr_flat_scratch_init": 1,
+            "system_sgpr_private_segment_wavefront_offset": 1,
+        },
     )
+    if target == "gfx803":
+        prologue = _FLAT_PROLOGUE.format(
+            arguments="s[4:5]", add="v_add_u32", add_carry="v_addc_u32"
+        )
+    elif target in ("gfx942", "gfx950"):
+        adds = {"add": "v_add_co_u32", "add_carry": "v_addc_co_u32"}
+        prologue = _FLAT_PROLOGUE.format(arguments="s[0:1]", **adds)
+        directives = {"enable_private_segment": 1}
+    if target in ONE_REGISTER_FILE:
+        directives["accum_offset"] = 16
+    body = f"{prologue}\n.rept {len(_ROOM) // 4}\ns_endpgm\n.endr"
+    kernel = assembly(f'.amdgcn_target "amdgcn-amd-amdhsa--{target}"\n{body}', **directives)
     data, descriptor = bytes(kernel.code.data), kernel.info.descriptor
     return data, descriptor, data.index(descriptor.data), data.index(_ROOM)
 
 
-def _module(chance, is_tame):
-    target = chance.choice([*isa.TARGETS, *["gfx908"] * 7])
+def _module(chance, mode):
+    is_tame = mode == "lockstep"
+    targets = [
+        each for each in isa.TARGETS if mode != "timed" or processor_named(each).default_machine
+    ]
+    target = chance.choice([*targets, *["gfx908"] * 7])
     data, descriptor, descriptor_at, code_at = _blank(target)
     descriptor = descriptor.replace(
         granulated_wavefront_sgpr_count=4 if is_tame else chance.choice([2, 4, 4, 12, 12, 15]),
@@ -146,7 +181,7 @@ def _scalars(chance, buffers):
 def case(trial, seed, modes=_MODES):
     chance = random.Random(seed)
     [mode] = chance.choices(list(modes), list(modes.values()))
-    module, buffers = _module(chance, is_tame=mode == "lockstep"), trial.buffers
+    module, buffers = _module(chance, mode), trial.buffers
     lanes = np.uint64(chance.choice([*_EXEC, chance.getrandbits(64)]))
     # Races and barriers need several waves.
     crowds = [(1, 33), (1, 128), (1, 128), (2, 64), (2, 100), (1, 1024)]

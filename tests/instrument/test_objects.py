@@ -231,8 +231,8 @@ def test_a_note_that_is_not_understood_is_refused(old, new, cause):
 
 
 def test_other_processors_are_refused():
-    module = gcnsim.load(built("kernel void k() {}", ".cl", "-mcpu=gfx803"))
-    with pytest.raises(gcnsim.CodeObjectError, match="it is for gfx803"):
+    module = gcnsim.load(built("kernel void k() {}", ".cl", "-mcpu=gfx700"))
+    with pytest.raises(gcnsim.CodeObjectError, match="it is for gfx700"):
         instrument.apply(module, "block-count")
 
 

@@ -88,7 +88,7 @@ def test_older_processors_run(processor):
     assert adds(example("divergent.cl", f"-mcpu={processor}"))
 
 
-@pytest.mark.parametrize("processor", ["gfx803", "gfx90a"])
+@pytest.mark.parametrize("processor", ["gfx700", "gfx902"])
 def test_other_processors_load_and_are_refused_at_launch(processor):
     with pytest.raises(gcnsim.LaunchError, match=f"vadd is for {processor}; only .*gfx908"):
         adds(example("vadd.cl", f"-mcpu={processor}"))

@@ -44,8 +44,11 @@ def llvm_listing(code):
         binary.write_bytes(code.data)
         with listing.open("w") as file:  # it writes line by line, which is slow into a pipe
             subprocess.run([*command, binary], stdout=file, check=True)
-        _, *parts = LABEL.split(listing.read_text())
-    return dict(zip(parts[::2], map(LINE.findall, parts[1::2]), strict=True))
+        # LLVM 22 marks a literal that could have been inline. We print as LLVM 19 does.
+        _, *parts = LABEL.split(listing.read_text().replace("lit(0xffffffff)", "-1"))
+    functions = dict(zip(parts[::2], map(LINE.findall, parts[1::2]), strict=True))
+    functions.pop(".text", None)  # which is what lies before the first symbol
+    return functions
 
 
 def bytes_of(dwords):

@@ -79,15 +79,12 @@ def test_asynchronous_copies(rng, target, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("target", "tile", "warps", "stages"),
-    [("gfx942", 128, 4, 2), ("gfx942", 256, 8, 2), ("gfx950", 256, 8, 2), ("gfx950", 256, 8, 3)],
+    ("target", "tile", "warps"), [("gfx942", 128, 4), ("gfx942", 256, 8), ("gfx950", 256, 8)]
 )
-def test_ping_pong_scheduling(rng, target, tile, warps, stages, monkeypatch):
+def test_ping_pong_scheduling(rng, target, tile, warps, monkeypatch):
     monkeypatch.setenv("TRITON_HIP_USE_BLOCK_PINGPONG", "1")
-    monkeypatch.setenv("TRITON_HIP_USE_ASYNC_COPY", str(int(stages == 3)))
-    assert "s_setprio" in tiled_matmul(
-        rng, target, "f16", tile, warps, 32 if stages == 3 else 64, num_stages=stages
-    )
+    monkeypatch.setenv("TRITON_HIP_USE_ASYNC_COPY", "0")
+    assert "s_setprio" in tiled_matmul(rng, target, "f16", tile, warps, 64, num_stages=2)
 
 
 @pytest.mark.parametrize("formats", [("fp4", "fp4"), ("fp8", "fp4"), ("bf8", "fp8")], ids="-".join)

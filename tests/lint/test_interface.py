@@ -64,8 +64,8 @@ def test_bad_options(path, options, words):
 def test_bad_subjects(path):
     with pytest.raises(gcnsim.Error, match="takes a Module or kernels, not str"):
         gcnsim.lint(str(path))
-    with pytest.raises(gcnsim.CodeObjectError, match="no opcode table for gfx90a"):
-        gcnsim.lint(gcnsim.load(built(SOURCE, ".cl", "-mcpu=gfx90a")))
+    with pytest.raises(gcnsim.CodeObjectError, match="no opcode table for gfx700"):
+        gcnsim.lint(gcnsim.load(built(SOURCE, ".cl", "-mcpu=gfx700")))
 
 
 def test_several_processes_find_what_one_does(path, monkeypatch):

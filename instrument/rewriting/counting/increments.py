@@ -14,6 +14,7 @@ from instrument.assembly import (
     load_address,
     save_scc,
     scalar_move,
+    wait_for_scalars,
 )
 from instrument.rewriting import wave_variables
 from instrument.rewriting.trampolines import Insertion, Trampoline
@@ -82,8 +83,8 @@ class Increment(Insertion):
             trampoline.run([*self._amount_into(low), scalar_move(high, 0)])
         else:
             trampoline.run([scalar_move(data, 1 if self.amount == "divergence" else self.amount)])
-        addition = _add_in_memory(trampoline, counter, data)
-        addition += [waitcnt(0, 0)] * self.is_awaited
+        addition, wait = _add_in_memory(trampoline, counter, data)
+        addition += [wait] * self.is_awaited
         is_optional = self.amount == "divergence"
         trampoline.run([Skip("s_cbranch_scc0", addition)] if is_optional else addition, "first")
 
@@ -122,17 +123,21 @@ class KeepExec(Insertion):
         trampoline.run([scalar_move(pair, isa.EXEC), *keep])
 
 
-def _add_in_memory(trampoline: Trampoline, counter: DataLabel, data: Register) -> Listing:
+def _add_in_memory(
+    trampoline: Trampoline, counter: DataLabel, data: Register
+) -> tuple[Listing, bytes]:
+    """Return the code that adds to a counter, and the wait after which it has done so."""
     if has_op("s_atomic_add_x2"):
         address = trampoline.lend("s", 2)
-        return [*load_address(address, counter), op("s_atomic_add_x2", data, address, None)]
+        addition = op("s_atomic_add_x2", data, address, None)
+        return [*load_address(address, counter), addition], wait_for_scalars()
     address, amount = trampoline.lend("v", 2), trampoline.lend("v", 2)
     return [
         *_into_vgprs(amount, data),
         *load_address(data, counter),
         *_into_vgprs(address, data),
         op("flat_atomic_add_x2", address, amount),
-    ]
+    ], waitcnt(0, 0)
 
 
 def _into_vgprs(vgprs: Register, sgprs: Register) -> Listing:
