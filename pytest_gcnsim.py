@@ -4,7 +4,7 @@ Every test run in the environment loads it. It therefore stands outside the pack
 would bring in NumPy.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -42,3 +42,15 @@ def checked_launch() -> "Callable[..., Run]":
         return run
 
     return checked
+
+
+@pytest.fixture
+def triton_driver(request: pytest.FixtureRequest) -> Iterator[Any]:
+    """Let Triton's `kernel[grid](...)` run on the simulator. A finding raises `CheckError`.
+
+    The processor is gfx908, or the fixture's parameter if it is given one indirectly.
+    """
+    import gcnsim
+
+    with gcnsim.triton_driver(getattr(request, "param", None)) as driver:
+        yield driver

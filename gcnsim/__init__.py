@@ -9,6 +9,7 @@ from gcnsim.device.run import CheckError, Finding, Run
 from gcnsim.errors import CodeObjectError, Error, KernelFault, LaunchError
 from gcnsim.lint import LintReport, lint
 from gcnsim.profile import Profile, ProfilePair, profile, profile_pair
+from gcnsim.programs.triton.installation import triton_driver
 from gcnsim.timing import Machine, Timing
 
 __all__ = [
@@ -39,4 +40,5 @@ __all__ = [
     "run_assembly",
     "run_campaign",
     "trace",
+    "triton_driver",
 ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,13 @@ class Constrained(Argument):
     """An argument of a kernel that is right for only some of its values."""
 
     verify: Callable[[Any, bytes], None]  # of a value and its bytes; raises as `_bytes_of` does
+
+
+class Packed(NamedTuple):
+    """An argument's bytes, as a program passes them. They are taken as they are."""
+
+    data: bytes
+    buffer: Buffer | None = None  # that they point into, unless it is an allocation
 
 
 def pack(kernel: KernelInfo, values: Sequence[Any], lds_size: int) -> KernelArguments:
@@ -44,6 +51,8 @@ def pack(kernel: KernelInfo, values: Sequence[Any], lds_size: int) -> KernelArgu
             packed.buffers[n] = Buffer(_name(n, explicit[n]), address, view.array)
         for n, (argument, value) in enumerate(zip(explicit, values, strict=True)):
             data = _bytes_of(packed, argument, packed.buffers[n].pointer if n in views else value)
+            if isinstance(value, Packed) and value.buffer:
+                packed.buffers[n] = value.buffer
             if isinstance(argument, Constrained):
                 argument.verify(value, data)
             packed.kernarg[argument.offset : argument.offset + argument.size] = data
@@ -71,9 +80,10 @@ def as_received(argument: Argument, value: Any, kernarg: bytearray) -> Any:
     """Return what the kernel finds for a packed value: a NumPy scalar, or an array of bytes."""
     data, declared = bytes(kernarg[argument.offset :][: argument.size]), declared_type(argument)
     kind = declared.kind if declared and not declared.is_vector else "opaque"
-    if argument.kind != "by_value":
+    is_untyped = isinstance(value, Packed) and kind not in (*_CODES, "bfloat")
+    if argument.kind != "by_value" or (is_untyped and argument.size in (4, 8)):
         code = "u"
-    elif isinstance(value, bytes) or (argument.size > 8 and kind != "opaque"):
+    elif isinstance(value, bytes) or is_untyped or (argument.size > 8 and kind != "opaque"):
         return np.frombuffer(data, np.uint8)
     elif kind == "bfloat":
         return np.frombuffer(bytes(2) + data, np.float32)[0]
@@ -97,7 +107,9 @@ def _inferred(kernel: KernelInfo, values: Sequence[Any]) -> list[Argument]:
     arguments, offset = [], 0
     for value in values:
         kind, size, alignment = "by_value", 4, 4
-        if value is None or is_array(value):
+        if isinstance(value, Packed):
+            size, alignment = len(value.data), 1
+        elif value is None or is_array(value):
             kind, size, alignment = "global_buffer", 8, 8
         elif isinstance(value, np.generic):
             size, alignment = value.nbytes, value.dtype.alignment
@@ -115,6 +127,10 @@ def _inferred(kernel: KernelInfo, values: Sequence[Any]) -> list[Argument]:
 
 def _bytes_of(packed: KernelArguments, argument: Argument, value: Any) -> bytes:
     """Return an argument's bytes, or raise `ValueError` with the rest of a sentence about it."""
+    if isinstance(value, Packed):
+        if len(value.data) != argument.size:
+            raise ValueError(f"has {argument.size} bytes, not {len(value.data)}")
+        return value.data
     if argument.kind == "by_value":
         return scalar_bytes(argument, value)
     if argument.kind == "dynamic_shared_pointer":

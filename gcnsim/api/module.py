@@ -139,6 +139,15 @@ class Module:
         """Return a module of other objects, such as rewritten ones, with the same conventions."""
         return Module(objects, self.conventions.values(), self.target, self.images.symbols)
 
+    def add(self, code: CodeObject) -> None:
+        """Load one more object, as a running program may. Only `Kernel` then finds its kernels."""
+        self.objects = self.images.objects = [*self.images.objects, code]
+        self.images.load(code)
+
+    def remove(self, code: CodeObject) -> None:
+        self.device.unload(code)
+        self.objects = self.images.objects
+
     def _launch(self, code: CodeObject, name: str, options: LaunchOptions) -> Run:
         return Kernel(self, code, name).launch(**options)
 
@@ -199,7 +208,7 @@ def load(
     if symbols and not isinstance(options, str):
         options = [*options, LEAVE_UNDEFINED]
     candidates = (read_objects(each, device, options, compiler) for each in (source, *more))
-    objects = [code for each in candidates for code in _for_one_device(each, device)]
+    objects = [code for each in candidates for code in for_one_device(each, device)]
     return Module(objects, conventions, device, defined_symbols(objects, symbols))
 
 
@@ -229,7 +238,7 @@ def _read(
     return codeobject.read(path)
 
 
-def _for_one_device(objects: list[CodeObject], device: Target | None) -> list[CodeObject]:
+def for_one_device(objects: list[CodeObject], device: Target | None) -> list[CodeObject]:
     """Choose what one device would load: the default, else the newest that runs.
 
     Of that processor's builds, the one with ECC and without XNACK is preferred.

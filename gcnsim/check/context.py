@@ -18,6 +18,8 @@ from gcnsim.engine.raw_memory import untouched_memory
 from gcnsim.engine.regions import Region, Regions
 from gcnsim.engine.translate.program import Fetch
 
+Shadows = Mapping[int, np.ndarray]  # of the undefined data in allocations, by device address
+
 
 class GroupSpace:
     """Arrays in which checks keep state for each resident workgroup.
@@ -53,8 +55,8 @@ class LaunchFacts(NamedTuple):
     threads: int
     user_buffers: list[Region]
     kernarg: bytes | bytearray  # the explicit arguments
-    allocation_shadows: dict[int, np.ndarray]  # of undefined data, by device address
-    heap_shadow: tuple[int, np.ndarray] | None  # likewise
+    heap_shadow: tuple[int, np.ndarray] | None  # of undefined data, with its device address
+    touch_table: int  # the address of the `TouchTable`, if the context `records_touches`
 
 
 class Origin(NamedTuple):
@@ -84,6 +86,7 @@ class CheckContext:
     allocator: Allocator  # the code of device malloc, by original pc
     allocator_calls: AllocatorCalls | None  # its observer, if the module's can be watched
     pinned: PinnedAccesses | None  # the observer of pinned memory, if the launch can reach any
+    records_touches: bool  # for the check of races between streams
     xnack: bool | None  # None if the code must run either way
     runtime_memory: range  # its buffers, and the heap too if the allocator cannot be watched
     user_sgprs: Mapping[str, int]  # the first register of each, by name
@@ -95,6 +98,7 @@ class CheckContext:
     lds_size: int  # bytes that it gets
     frame_pitch: int  # host bytes from one lane's scratch to the next; 0 without scratch
     on_begin: list[Callable[[LaunchFacts], None]] = field(default_factory=list, compare=False)
+    on_shadows: list[Callable[[Shadows], None]] = field(default_factory=list, compare=False)
     on_finish: list[Callable[[], None]] = field(default_factory=list, compare=False)
 
     @property
@@ -119,9 +123,14 @@ class CheckContext:
         self.log.clear()
         self.groups.grow(launch.resident_groups)
         self.user_buffers.clear()
-        self.user_buffers.replace(launch.user_buffers)
         for begin in self.on_begin:
             begin(launch)
+
+    def reach(self, user_buffers: list[Region], shadows: Shadows) -> None:
+        """Say what memory the launch has: after `begin`, and again whenever it has more."""
+        self.user_buffers.replace(user_buffers)
+        for take in self.on_shadows:
+            take(shadows)
 
     def finish(self) -> None:
         """Let the checks free what only a running launch needs. Their reports stay."""

@@ -7,6 +7,7 @@ from gcnsim.cli.campaign import campaign_command
 from gcnsim.cli.compare import compare
 from gcnsim.cli.debug import debug
 from gcnsim.cli.disasm import disasm
+from gcnsim.cli.execute import execute
 from gcnsim.cli.group import CommandGroup
 from gcnsim.cli.info import info
 from gcnsim.cli.lint import lint
@@ -26,5 +27,5 @@ def main() -> None:
 
 
 _campaign = campaign_command(RUNNER, "gcnsim campaign examples/sweep.toml -o results.jsonl")
-for command in (info, disasm, lint, run, compare, profile, debug, trace, _campaign, warm):
+for command in (info, disasm, lint, run, execute, compare, profile, debug, trace, _campaign, warm):
     main.add_command(command)

@@ -13,6 +13,7 @@ from gcnsim.cli.paths import FILE, protect
 from gcnsim.cli.results import ignore_option
 from gcnsim.cli.sources import libraries_option
 from gcnsim.formats.launches import EXTENTS, KEYS, NUMBERS, Fill, LaunchRequest, launch_request
+from gcnsim.formats.saved_launches import is_saved_launch
 from gcnsim.formats.values import FORMS
 
 
@@ -90,6 +91,13 @@ def _ascending(text: str) -> list[int]:
 def _reader(options: dict[str, Any]) -> Callable[[Fill], LaunchRequest]:
     """Take a launch's options out of a command's, and return a function that reads the launch."""
     launch, machine, only = (options.pop(key) for key in ("launch", "machine", "only"))
+    first = options.get("file") or options.get("original")
+    if first and is_saved_launch(first):
+        if launch:
+            raise click.UsageError(f"{first} is a launch already, and takes no launch file")
+        launch = first
+    elif launch and is_saved_launch(launch):
+        raise click.UsageError(f"{launch} has its own code, so give it in place of {first}")
     values = {key: options.pop(key) for key in (*KEYS, "timing") if key in options}
     given = {key: value for key, value in values.items() if value not in (None, ())}
     if "symbols" in given:

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import click
 import numpy as np
 
-from gcnsim.api.arguments import explicit_arguments
+from gcnsim.api.arguments import Packed, explicit_arguments
 from gcnsim.api.module import Kernel
 from gcnsim.cli.group import UNSOUND, exit_with
 from gcnsim.cli.launches import with_launch
@@ -48,6 +48,11 @@ def run(
     buffers = {
         n: value for n, value in enumerate(request.arguments) if isinstance(value, np.ndarray)
     }
+    allocations = kernel.module.device.allocations  # which only a saved launch has
+    for n, value in enumerate(request.arguments):
+        address = int.from_bytes(value.data, "little") if isinstance(value, Packed) else 0
+        if found := allocations.holding(address):
+            buffers[n] = found.array[address - found.address :]
     outputs = [_output(each, kernel, {n: names.get(n) for n in buffers}) for each in save]
     check_outputs(*(path for _, path in outputs))
     labels = {n: f"argument {n}" + (f" ({names[n]})" if names.get(n) else "") for n in buffers}

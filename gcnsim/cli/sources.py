@@ -17,6 +17,7 @@ from gcnsim.cli.paths import FILE, protect_with_each_input
 from gcnsim.codeobject import Target
 from gcnsim.codeobject.names import UnknownName, listed, short_name
 from gcnsim.errors import CodeObjectError, Error
+from gcnsim.formats.saved_launches import is_saved_launch, saved_module
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Loader:
 
     def load(self, path: Path, is_original: bool = False) -> Module:
         """Load a file. The original of a pair need not import all that the second file does."""
+        if is_saved_launch(path):
+            return saved_module(path)
         options = [*self.options, LEAVE_UNDEFINED] if self.symbols else self.options
         module = load(
             path, *self.libraries, target=self.target, options=options, compiler=self.compiler
@@ -40,6 +43,8 @@ class Loader:
 
     def load_all_targets(self, path: Path) -> Module:
         """Read the code for every target, unless one was asked for, to inspect and not to run."""
+        if is_saved_launch(path):
+            return saved_module(path)
         return Module(read_objects(path, self._device, self.options, self.compiler))
 
     def included_files(self, path: Path) -> Iterable[Path]:

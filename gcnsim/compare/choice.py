@@ -54,6 +54,8 @@ class _Comparison:
     def in_lockstep(self, declared: DeclaredMap | None) -> Verdict:
         if self._original.target.processor != self._other.target.processor:
             raise OutOfStep("the kernels are for different processors")
+        if self._given.options.get("cooperative"):
+            raise OutOfStep("the launch is cooperative")
         method: Method = "map" if declared else "note"
         try:
             declared = declared or map_in_note(self._original, self._other)

@@ -144,7 +144,8 @@ class Counterparts:
             kernel.module.images.load(kernel.code)
         reloaded = _CACHE.reloaded(original, other, overlaid)
         self.twins, module = reloaded.twins, reloaded.module
-        module.device.heap = original.module.device.heap  # of which each launch forks a copy
+        ours = original.module.device  # of whose memory each launch forks a copy
+        module.device.heap, module.device.allocations = ours.heap, ours.allocations
         self.second = Kernel(module, other.code, other.name)
 
         for copy in module.images.loaded:

@@ -1,5 +1,6 @@
 """What the HSA runtime gives a kernel: hidden arguments, the packet, the queue and user SGPRs."""
 
+import math
 import struct
 from collections.abc import Callable
 
@@ -24,6 +25,17 @@ _PACKET_HEADER = 2 | 1 << 8 | 2 << 9 | 2 << 11
 _QUEUE = struct.Struct("<64x2I184x")  # amd_queue_t, of which compiled code reads the apertures
 # Components in order, 32-bit unsigned, interleaved by dword over 64 lanes.
 _SCRATCH_FORMAT = 0xFAC | 4 << 12 | 4 << 15 | 1 << 19 | 3 << 21 | ADD_THREAD_ID
+# ROCm's mg_info: the state of several grids' barrier, this grid's number, their count, work-items
+# before it and in all, the state of its own barrier, and its workgroups.
+_GRID_STATE = struct.Struct("<8x2I2Q8xI4x")
+# Races are not followed through the runtime's buffers, and this one's atomics order the grid.
+_GRID_STATE_ADDRESS = 48 << 30
+
+
+def grid_state(geometry: Geometry) -> Buffer:
+    """Return the memory through which a cooperative launch's workgroups meet."""
+    data = _GRID_STATE.pack(0, 1, 0, math.prod(geometry.size), math.prod(geometry.groups) % 2**32)
+    return Buffer("the grid's barrier", _GRID_STATE_ADDRESS, np.frombuffer(bytearray(data), "u1"))
 
 
 class Abi:

@@ -1,11 +1,13 @@
 """The description of a launch: a loaded kernel, its arguments as bytes, and its settings."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numba
 
 from gcnsim.check.context import Origin
+from gcnsim.check.races.touches import TouchTable
 from gcnsim.device.checking import Checking, checking_of
 from gcnsim.device.device import Device
 from gcnsim.device.geometry import Geometry, geometry_of
@@ -16,6 +18,7 @@ from gcnsim.device.memory.buffers import KernelArguments
 from gcnsim.device.options import LaunchOptions, host_timeout_of, optional_number, ulp_of
 from gcnsim.device.reports.places import Places
 from gcnsim.engine.emitter import WaveConfig
+from gcnsim.engine.peers import ALONE, Peers
 from gcnsim.engine.resources import Resources
 from gcnsim.errors import LaunchError
 from gcnsim.isa.processors import processor_named
@@ -43,6 +46,8 @@ class Launch:
     host_timeout: float
     scratch_skew: int = 0  # bytes by which lockstep moves all scratch up
     origin: Origin | None = None  # which lockstep tells the second kernel's checks
+    peers: Peers = ALONE  # the rest of a whole program
+    touches: TouchTable | None = None  # in which the check for races also records what is touched
 
 
 def describe_launch(
@@ -60,12 +65,19 @@ def describe_launch(
     elif timing:
         raise LaunchError(f"there is no timing model for {processor.name}")
     cores = int(numba.config.NUMBA_DEFAULT_NUM_THREADS)
+    resources = cache.resources(geometry, arguments.lds_size, stack, units)
+    is_cooperative = bool(options.get("cooperative"))
+    if is_cooperative and resources.resident_groups < math.prod(geometry.groups):
+        raise LaunchError(
+            f"a cooperative launch of {kernel.info.name} has at most"
+            f" {resources.resident_groups:,} workgroups, which is all that are resident at once"
+        )
     return Launch(
         kernel=kernel,
         arguments=arguments,
         geometry=geometry,
-        resources=cache.resources(geometry, arguments.lds_size, stack, units),
-        config=cache.config(ulp_of(options)),
+        resources=resources,
+        config=cache.config(ulp_of(options), is_cooperative),
         places=Places(device.images, geometry.groups),
         checking=checking,
         services=user_services(options.get("services")),
@@ -73,7 +85,7 @@ def describe_launch(
         compute_units=units,
         is_timed=bool(timing),
         counts_instructions=bool(options.get("count")),
-        threads=optional_number(options, "threads", 1) or cores,
+        threads=1 if is_cooperative else optional_number(options, "threads", 1) or cores,
         max_instructions=optional_number(options, "max_instructions", 1),
         host_timeout=host_timeout_of(options),
     )

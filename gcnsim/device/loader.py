@@ -172,6 +172,15 @@ class Images:
                         self._code.append((*span, image.initial[stored]))
             return self._loaded[code]
 
+    def unload(self, code: CodeObject) -> None:
+        with self._lock:
+            self.objects = [each for each in self.objects if each is not code]
+            if image := self._loaded.pop(code, None):
+                inside = range(image.base, image.base + image.memory.size)
+                self._code = [each for each in self._code if each[0] not in inside]
+                kept = (each for each in self.allocator.functions if each.code.start not in inside)
+                self.allocator = replace(self.allocator, functions=tuple(kept))
+
     def holding(self, address: int) -> Image | None:
         return next((i for i in self.loaded if 0 <= address - i.base < i.memory.size), None)
 

@@ -33,6 +33,8 @@ class LaunchOptions(TypedDict, total=False):
     """Bytes of dynamic LDS."""
     stack: int | None
     """Bytes of scratch a lane, where that is more than the kernel's fixed size."""
+    cooperative: bool
+    """Whether the workgroups, which must all be resident at once, may meet at `grid.sync()`."""
     threads: int | None
     max_instructions: int | None
     count: bool

@@ -3,8 +3,9 @@
 import contextlib
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from gcnsim.check.context import CheckContext, LaunchFacts
 from gcnsim.check.log import Log
 from gcnsim.codeobject.instrumentation import CUT_SHORT, reserved_variables
 from gcnsim.codeobject.names import short_name
-from gcnsim.device.abi import Abi
+from gcnsim.device.abi import Abi, grid_state
 from gcnsim.device.counts import InstructionCounter
 from gcnsim.device.device import Device
 from gcnsim.device.globals import Globals
@@ -22,7 +23,8 @@ from gcnsim.device.hostcall.host import Host
 from gcnsim.device.hostcall.logs import HostLogs
 from gcnsim.device.hostcall.supervision import HostFaultReport, execute
 from gcnsim.device.launch import Launch
-from gcnsim.device.memory.buffers import Memory, private_copies
+from gcnsim.device.memory.allocations import Allocations
+from gcnsim.device.memory.buffers import Buffer, Memory, private_copies
 from gcnsim.device.memory.zones import RUNTIME, RUNTIME_AND_HEAPS
 from gcnsim.device.reports.findings import Findings, findings_in, metadata_findings
 from gcnsim.device.reports.leaks import leaks_in
@@ -64,8 +66,10 @@ class RunningDispatch:
         budget: int | None = None,
     ) -> None:
         self.device, self.launch, kernel = device, launch, launch.kernel
-        self.memory = device.memory_for(launch.arguments.buffers.values())
-        self._cache = device.translations(kernel)
+        self._cache, arguments = device.translations(kernel), launch.arguments
+        self.memory = device.memory_for(
+            arguments.buffers.values(), arguments.kernarg, self._cache.may_wait
+        )
         self._counter = InstructionCounter() if launch.counts_instructions else None
         self._translation = self._translated([*filter(None, [self._counter]), *observers], space)
 
@@ -79,6 +83,8 @@ class RunningDispatch:
         logs = HostLogs(kernel.info.name, kernel.image, self.memory)
         code = kernel.image.reachable_code()
         self.host = Host(code, device.heap, launch.services, wave_slots, abi.addresses, logs)
+        if launch.config.is_cooperative:
+            self.host.grid_state = grid_state(launch.geometry)
         self.kernarg = abi.kernarg(launch.arguments.kernarg, self.host.address_for)
         self.packet = abi.packet
         self.memory.add(self.kernarg, abi.packet, abi.queue, *self.host.buffers)
@@ -200,7 +206,8 @@ class RunningDispatch:
             config, images.fetch, space, calls, context, observers, pinned, hooks
         )
         if "uninitialized" not in launch.checking.kinds:  # so its stores go unseen
-            self.device.forget_shadows()
+            self.device.heap.forget_shadow()
+            self._watch_memory(self.device.allocations.forget_shadows)
         if found.pinned:
             found.pinned.table.fill([buffer.region for buffer in self.memory.pinned])
         if found.answers:
@@ -209,8 +216,13 @@ class RunningDispatch:
             found.calls.begin(self.device.heap.block_table())
         if found.context:
             found.context.begin(self._facts())
-            self.memory.user_regions = found.context.user_buffers
+            allocations, pinned_buffers = self.device.allocations, self.memory.pinned
+            self._watch_memory(partial(_tell_checks, found.context, allocations, pinned_buffers))
         return found
+
+    def _watch_memory(self, watcher: Callable[[list[Buffer]], None]) -> None:
+        watcher(self.memory.user_buffers)
+        self.memory.watchers.append(watcher)
 
     def _facts(self) -> LaunchFacts:
         launch, device, resident = self.launch, self.device, self.launch.resources.resident_groups
@@ -222,7 +234,7 @@ class RunningDispatch:
                 buffer.region for buffer in (*self.memory.user_buffers, *self.memory.pinned)
             ],
             kernarg=launch.arguments.kernarg,
-            allocation_shadows=device.shadows.copy(),
+            touch_table=launch.touches.address if launch.touches else 0,
             heap_shadow=device.heap.shadow() if device.images.allocator.is_watched else None,
         )
 
@@ -250,6 +262,7 @@ class RunningDispatch:
             allocator=images.allocator,
             allocator_calls=calls,
             pinned=pinned,
+            records_touches=launch.touches is not None,
             xnack=launch.kernel.target.xnack,
             runtime_memory=RUNTIME_AND_HEAPS if images.allocator.is_hidden else RUNTIME.addresses,
             user_sgprs=descriptor.user_sgprs,
@@ -288,4 +301,11 @@ class RunningDispatch:
             group_budget=UNLIMITED if launch.max_instructions else GROUP_BUDGET,
             schedule=schedule,
             host_timeout=launch.host_timeout,
+            peers=launch.peers,
         )
+
+
+def _tell_checks(
+    context: CheckContext, allocations: Allocations, pinned: Sequence[Buffer], buffers: list[Buffer]
+) -> None:
+    context.reach([each.region for each in (*buffers, *pinned)], allocations.shadows_of(buffers))

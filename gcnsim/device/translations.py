@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING
 
+from gcnsim import isa
 from gcnsim.check import checks_for
 from gcnsim.check.allocator.calls import AllocatorCalls
 from gcnsim.check.context import CheckContext
@@ -15,8 +16,9 @@ from gcnsim.engine.emitter import WaveConfig
 from gcnsim.engine.execute.dispatch import Dispatch
 from gcnsim.engine.execute.execution import Execution
 from gcnsim.engine.observer import Observer, WaveSpace
-from gcnsim.engine.pinned.accesses import PinnedAccesses
+from gcnsim.engine.pinned.accesses import PinnedAccesses, is_coherent
 from gcnsim.engine.translate.program import Fetch, Program
+from gcnsim.isa.layouts import LONGEST_INSTRUCTION
 from gcnsim.isa.processors import processor_named
 from gcnsim.rules.registers import counts_in
 
@@ -75,6 +77,7 @@ class TranslationCache:
         self.resources = lru_cache(1)(partial(resources_for, info))
         # A repeated launch finds its arguments and its scratch where they were, as caches see.
         self.abi = lru_cache(1)(lambda *shape: Abi(kernel, RuntimeAddresses(), *shape))
+        self.may_wait = cache(partial(_may_wait, kernel))
         self._entries: dict[tuple[bool, bool], Translation] = {}  # by checked, and by timed
 
     def take(
@@ -94,3 +97,21 @@ class TranslationCache:
             if translation.pinned:
                 translation.pinned.table.drop_shadows()
             self._entries[bool(translation.context), bool(translation.hooks)] = translation
+
+
+def _may_wait(kernel: LoadedKernel) -> bool:
+    """Say whether a kernel has any instruction with which a wave could wait for the host."""
+    code, offset = kernel.image.initial[kernel.info.entry :][: kernel.info.size], 0
+    while offset < len(code):
+        try:
+            each = isa.decode(
+                bytes(code[offset:][:LONGEST_INSTRUCTION]), target=kernel.target.processor
+            )
+        except isa.DecodeError:
+            return True
+        looks = each.access and each.access.kind != "store" and each.access.space != "lds"
+        is_call = each.flow in (isa.Flow.CALL, isa.Flow.INDIRECT_CALL, isa.Flow.INDIRECT_JUMP)
+        if is_call or each.invalidates or (looks and is_coherent(each)):
+            return True
+        offset += each.size
+    return False

@@ -44,6 +44,7 @@ class WaveConfig(WaveRegisters):
     """The facts about the processor and a kernel's register grant that translation depends on."""
 
     ulp: int = 0  # places by which the results of approximate instructions move up
+    is_cooperative: bool = False  # whether all workgroups are resident, and may meet at a barrier
 
     @property
     def gpr_alloc(self) -> int:

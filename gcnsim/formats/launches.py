@@ -9,6 +9,7 @@ from zlib import crc32
 from gcnsim.device.options import LaunchOptions
 from gcnsim.errors import LaunchError
 from gcnsim.files import read_versioned_toml
+from gcnsim.formats.saved_launches import is_saved_launch, launch_settings
 from gcnsim.formats.values import is_file, path_in, value_of
 from gcnsim.suggestions import suggestion
 from gcnsim.timing import Machine
@@ -55,6 +56,8 @@ class LaunchRequest:
 
 
 def _read(path: Path) -> dict[str, Any]:
+    if is_saved_launch(path):
+        return launch_settings(path)
     settings = read_versioned_toml(path, "launch file", LAUNCH_FILE_VERSION)
     if unknown := [key for key in settings if key not in KEYS]:
         hint = suggestion(unknown[0], KEYS) or f"the keys are {', '.join(KEYS)}"

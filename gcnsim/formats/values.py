@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gcnsim.api.arguments import Packed
 from gcnsim.errors import LaunchError
 
 LARGEST_BUFFER = 32 << 30  # bytes
@@ -33,7 +34,7 @@ def array_digest(array: np.ndarray) -> str:
 
 def value_of(written: object, position: int, folder: Path, name: str | None = None) -> Any:
     """Parse one argument. `position` seeds a random fill, so that it is the same in every run."""
-    if isinstance(written, int | float | bytes | np.generic | np.ndarray | None):
+    if isinstance(written, int | float | bytes | np.generic | np.ndarray | Packed | None):
         return written
     try:
         if not isinstance(written, str):

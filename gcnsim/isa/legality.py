@@ -72,6 +72,8 @@ def _vector_alu(form: Form, operands: Operands, modifiers: Modifiers) -> Iterato
         yield from _accumulator(operands["vdst"], operands["src2"], form)
     if form.layout is VOP3A and modifiers.get("sext"):
         yield "only SDWA can sign-extend a source, and an integer cannot be negated"
+    if form.semantic == "v_cvt_scalef32_sr_pk_fp4_f32" and not _is_vgpr(sources["src0"]):
+        yield "the pair of values must be in VGPRs"
     if form.semantic.startswith(("v_dot4_", "v_dot8_")):
         # Tensile clears the addend's op_sel_hi, which has no halves to choose between.
         swizzles = modifiers["op_sel"] or ~modifiers["op_sel_hi"] & 0b011
@@ -146,3 +148,7 @@ def _image_channels(name: str, dmask: int) -> Iterator[str]:
 
 def _is_literal(operand: Operand) -> bool:
     return isinstance(operand, Constant) and operand.literal
+
+
+def _is_vgpr(operand: Operand) -> bool:
+    return isinstance(operand, Register) and operand.file == "v"

@@ -11,11 +11,13 @@ from gcnsim.semantics.primitives import (
     load,
     popcount,
     store,
+    trailing_zeros,
 )
 from gcnsim.semantics.state import (
     BRANCH_STACK_SHIFT,
     JUMP,
     JUMP_CACHE_ENTRIES,
+    LANES,
     NEXT,
     SGPRS,
     STOP,
@@ -102,6 +104,21 @@ def s_endpgm(wave: Wave) -> Flow:
 @helper
 def s_barrier(wave: Wave) -> Flow:
     return stop(wave, Status.AT_BARRIER)
+
+
+@helper
+def ds_gws_barrier(wave: Wave, others: Row, again: Immediate) -> Flow:
+    """Repeat the instruction until so many other waves have come, as the first lane says."""
+    context = context_at(wave.context)
+    if not wave.grid_barrier:
+        wave.grid_barrier, wave.changed_memory = context.grid_barriers + 1, True
+        context.grid_arrivals += 1
+        if context.grid_arrivals > others[trailing_zeros(wave.exec) % u64(LANES)]:
+            context.grid_barriers, context.grid_arrivals = wave.grid_barrier, 0
+    if context.grid_barriers < wave.grid_barrier:
+        return again
+    wave.grid_barrier, wave.changed_memory = 0, True
+    return NEXT
 
 
 @helper

@@ -70,7 +70,7 @@ class Request(IntEnum):
 
     TRANSLATE = 0  # reply with the record of the instruction at `request_pc`
     INTERRUPT = 1  # serve waiting hostcalls
-    MAP_MEMORY = 2  # an address lies in no region, though it may in one that was deferred
+    MAP_MEMORY = 2  # the address in `request_pc` lies in no region, unless one was deferred
     NAP = 3  # sleep, in a wait that began at the time in `request_pc`, and reply with the time
 
 
@@ -121,6 +121,9 @@ CONTEXT = np.dtype(
         ("wave_slots", "i8"),  # of a SIMD
         ("dies", "i8"),
         ("private_base", "i8"),  # the address from which FLAT_SCRATCH counts, if it is an offset
+        # A cooperative launch has one host thread, which counts its barriers of the whole grid.
+        ("grid_barriers", "i8"),  # that have been passed
+        ("grid_arrivals", "i8"),  # waves that have come to the next
     ]
 )
 
@@ -139,6 +142,7 @@ _BOOKKEEPING = [
     ("changed_memory", "i8"),  # whether it has done so since the scheduler last looked
     ("quiet_turns", "i8"),  # turns in a row that changed no memory
     ("spinning", "i8"),  # whether it loops without effect, until another wave changes memory
+    ("grid_barrier", "i8"),  # the number, from 1, of the one at which it waits, or 0
     ("request_pc", "i8"),  # the argument of a Request
     ("reply", "i8"),  # the host's answer to a Request: a record, NEXT or STOP
     ("fault_lane", "i8"),  # the first lane that faulted

@@ -41,20 +41,20 @@ def compile_source(
         if not path.is_file():
             raise CodeObjectError(f"{path}: no such file")
         parsed = Options.parse(options, target)
-        return _build_with_first_that_works(path, toolchains(compiler), parsed)
+        return build_with_first_that_works(path, toolchains(compiler), parsed)[1]
     except OSError as error:
         raise CodeObjectError(f"{path} cannot be compiled: {error}") from None
 
 
-def _build_with_first_that_works(
+def build_with_first_that_works(
     path: Path, candidates: list[Toolchain], options: Options
-) -> bytes:
+) -> tuple["Build", bytes]:
     of_sources, of_toolchains = [], []
     for toolchain in candidates:
         build = None  # stays None if this clang cannot read the IR, which another may
         try:
             build = Build.of(path, toolchain, options)
-            return build.code_object()
+            return build, build.code_object()
         except CodeObjectError as error:
             if not build or not build.toolchain_works():
                 of_toolchains.append(error)
@@ -95,9 +95,10 @@ class Build:
                 return with_signatures(code.elf, llvm_ir.signatures(os.fsdecode(read_ir())))
             return bytes(code.data)
 
-    def preprocessed(self) -> Result:
+    def clang(self, *last: str) -> Result:
+        """Run the compiler on the file, with these flags after all others."""
         with self._folder() as folder:
-            return self._clang(folder, "-E")
+            return self._clang(folder, *last)
 
     def toolchain_works(self) -> bool:
         """Say whether this clang, its libraries and these options can build anything together."""

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -98,6 +98,21 @@ def toolchains(forced: str | None) -> list[Toolchain]:
     return with_rocm + ([] if forced else _ziglang()) + bare
 
 
+def with_glibc(toolchain: Toolchain) -> Toolchain:
+    """Have ziglang compile against glibc, as a program that is to load other libraries must."""
+    if not toolchain.host_flags:
+        return toolchain
+    changes = {
+        "--target=x86_64-linux-musl": "--target=x86_64-linux-gnu",
+        "include/x86_64-linux-musl": "include/x86-linux-gnu",
+        "include/generic-musl": "include/generic-glibc",
+        "HAS_MUSL_LIBC=1": "HAS_MUSL_LIBC=0",
+    }
+    pattern = re.compile(f"({'|'.join(changes)})$")
+    flags = (pattern.sub(lambda match: changes[match[0]], each) for each in toolchain.host_flags)
+    return replace(toolchain, host_flags=(*flags, "-D__GLIBC_MINOR__=28"))
+
+
 def _matches(folder: Path, pattern: str) -> list[Path]:
     try:
         return sorted(folder.glob(pattern))
@@ -105,12 +120,15 @@ def _matches(folder: Path, pattern: str) -> list[Path]:
         return []
 
 
-def _ziglang() -> list[Toolchain]:
+def zig_program() -> str | None:
     package = find_spec("ziglang")
-    if package is None or package.origin is None:
+    return str(Path(package.origin).with_name("zig")) if package and package.origin else None
+
+
+def _ziglang() -> list[Toolchain]:
+    if not (zig := zig_program()):
         return []
-    folder = Path(package.origin).parent
-    zig = str(folder / "zig")
+    folder = Path(zig).parent
     host_flags = [*_ZIG_HOST_FLAGS, *(f"-isystem{folder / 'lib' / name}" for name in _ZIG_HEADERS)]
     return [Toolchain((zig, "clang"), (zig, "ld.lld"), host_flags=tuple(host_flags))]
 

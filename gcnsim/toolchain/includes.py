@@ -42,7 +42,7 @@ def included_files(
 def _preprocessed(path: Path, compiler: str | None, options: Options) -> Iterator[bytes]:
     """Yield each toolchain's output, up to the first that has all the headers."""
     for toolchain in toolchains(compiler):
-        result = Build.of(path, toolchain, options).preprocessed()
+        result = Build.of(path, toolchain, options).clang("-E")
         yield result.stdout
         if not result.returncode:
             return

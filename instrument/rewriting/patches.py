@@ -15,16 +15,17 @@ from gcnsim.codeobject import CodeObject, Descriptor, KernelInfo
 from gcnsim.codeobject.instrumentation import CUT_SHORT
 from instrument.assembly import DataLabel
 from instrument.kernel_code import MISSED_CALLS, Plan
-from instrument.rewriting import preloading, scratch
+from instrument.rewriting import scratch
 from instrument.rewriting.counting.totals import Zeros
 from instrument.rewriting.frame import NeedsFrame, ScratchFrame, has_fixed_base
 from instrument.rewriting.grants import Grant, largest_workgroup, waves_that_fit
-from instrument.rewriting.hidden_arguments import with_hidden_arguments
 from instrument.rewriting.invocations import Invocation
 from instrument.rewriting.layout import CodeLayout
 from instrument.rewriting.new_code import NewCode
-from instrument.rewriting.prologue import Prologue
 from instrument.rewriting.sites import KernelSetting, PatchSite
+from instrument.rewriting.startup import preloading
+from instrument.rewriting.startup.hidden_arguments import with_hidden_arguments
+from instrument.rewriting.startup.prologue import Prologue
 from instrument.rewriting.trampolines import in_trampolines
 from instrument.rewriting.wave_state import WaveState
 from instrument.snippets.kinds import Count

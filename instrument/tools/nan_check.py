@@ -31,7 +31,7 @@ _ALL_LANES = 2**64 - 1
 
 
 @dataclass(frozen=True)
-class Origin:
+class NanOrigin:
     """An instruction that made NaNs or infinities, and in how many lanes."""
 
     pc: int
@@ -46,10 +46,10 @@ class Origin:
 class NanReport(Report):
     """The report of nan-check."""
 
-    origins: Sequence[Origin]  # in the order in which they first made one
+    origins: Sequence[NanOrigin]  # in the order in which they first made one
 
     @property
-    def first(self) -> Origin | None:
+    def first(self) -> NanOrigin | None:
         return self.origins[0] if self.origins else None
 
     def summary(self) -> str:
@@ -124,7 +124,9 @@ class NanCheck(Tool):
     def report(self, results: Results) -> NanReport:
         rows = zip(results.variables["nan_tallies"].tolist(), results.facts, strict=True)
         made = sorted((row for row in rows if row[0][0]), key=lambda row: -row[0][0])
-        return NanReport.of(results, [Origin(*[*facts, *counts]) for (_, *counts), facts in made])
+        return NanReport.of(
+            results, [NanOrigin(*[*facts, *counts]) for (_, *counts), facts in made]
+        )
 
 
 def _patterns(number: isa.Float) -> tuple[int, int]:

@@ -65,21 +65,21 @@ def copied(module, address, first=0):
 
 
 def test_an_allocation_is_undefined_until_the_host_writes_it(module):
-    address = module.device.allocate(512).address
+    address = module.device.allocations.allocate(512).address
     (finding,) = copied(module, address)
     assert "a device allocation" in finding.message
     assert lines_blamed(finding) == lines_marked(KERNELS, "copy")
-    module.device.mark_written(address + 8, 256)
+    module.device.allocations.shadows[address][8:264] = 0xFF
     assert "lanes 0-1" in copied(module, address)[0].message
     assert not copied(module, address, 2)
     assert "lane 63" in copied(module, address, 3)[0].message
-    module.device.mark_written(address, 512)
+    module.device.allocations.forget_shadows(module.device.allocations.all())
     assert not copied(module, address, 64)
-    assert not module.device.shadows
+    assert not module.device.allocations.shadows
 
 
 def test_an_allocation_is_undefined_until_a_kernel_writes_it(module):
-    address = module.device.allocate(256).address
+    address = module.device.allocations.allocate(256).address
     module["fill"].launch(address, grid=1, block=200)
     assert "lanes 50-63" in copied(module, address)[0].message
     module["fill"].launch(address + 200, grid=1, block=56, check=False)
@@ -88,7 +88,7 @@ def test_an_allocation_is_undefined_until_a_kernel_writes_it(module):
 
 @pytest.mark.parametrize("first", [0, 1, 4001])
 def test_exactly_the_bytes_that_were_stored_are_defined(module, first):
-    address = module.device.allocate(8192).address + first
+    address = module.device.allocations.allocate(8192).address + first
     module["fill"].launch(address + 4, grid=1, block=248)
     assert "lanes 0, 63" in copied(module, address)[0].message
     module["copy"].launch(address, np.zeros(64, np.int32), 0, **WAVE)
@@ -131,7 +131,10 @@ def blamed(lines, block=64):
     end = "global_store_dword v1, v5, s[4:5] offset:1024  // at", "s_endpgm"
     body = "\ns_waitcnt 0\ns_nop 7\n".join([start, *lines, *end])
     kernel = assembly(body, "-g")
-    arguments = np.zeros(512, np.int32), np.uint64(kernel.module.device.allocate(512).address)
+    arguments = (
+        np.zeros(512, np.int32),
+        np.uint64(kernel.module.device.allocations.allocate(512).address),
+    )
     run = kernel.launch(*arguments, grid=1, block=block, check=["uninitialized"])
     text = listing_of(body).splitlines()
     return [

@@ -255,8 +255,13 @@ def test_a_structure_with_padding_may_be_copied_out(level):
 
 def test_every_helper_that_touches_registers_has_a_rule():
     moves_data = re.compile(r"(load|store|atomic)_(\w+_)?[biuf]\d+|count_lanes").fullmatch
-    ruled = {"load_scalars", "load_format", "store_format", "check_buffer"}
-    ruled |= {"fast_global", "fast_lds", "fast_buffer"}  # which no checked run has
+    ruled = {"load_scalars", "load_format", "store_format", "check_buffer", "ds_gws_barrier"}
+    ruled |= {
+        "fast_global",
+        "fast_lds",
+        "fast_bounded_lds",
+        "fast_buffer",
+    }  # which no checked run has
     for name, handler in HANDLERS.items():
         own = handler.function.__module__.startswith("gcnsim.semantics")
         if own and handler.shape is Shape.HELPER and Row in handler.parameters.values():

@@ -44,7 +44,7 @@ def instruction(chance, target, grants):
             break
     while True:
         with contextlib.suppress(isa.DecodeError):
-            return isa.decode(_word(chance, form, grants).to_bytes(8, "little"), target=target)
+            return isa.decode(_word(chance, form, grants).to_bytes(16, "little"), target=target)
 
 
 def _word(chance, form, grants):

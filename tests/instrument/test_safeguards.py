@@ -12,8 +12,9 @@ from gcnsim.strategies.assembly import publish
 from instrument import Call, Code
 from instrument.assembler import op
 from instrument.assembly import Enclosed
-from instrument.rewriting import frame, grants, layout, prologue, results, saves, sites, trampolines
+from instrument.rewriting import frame, grants, layout, results, saves, sites, trampolines
 from instrument.rewriting.padding import in_flight, padder
+from instrument.rewriting.startup import prologue
 from instrument.snippets import bodies, probes
 from tests.instrument.clobbering import Inserting, assembly_probe, overwriting
 from tests.instrument.harness import (

@@ -58,6 +58,7 @@ def llvm_lacks(instruction):
 _ODD_IN_LLVM_22 = re.compile(
     r"v_ldexp_f16.*sext|ds_swizzle_b32.*offset:[456]\d{4}|v_(mad|fma)[am]k_.*\b0x[89a-f].\b"
     r"|\w+_atomic_\w+_b?f\d+ .*(\ba[\d[]|scc)|v_cvt_\w+[pf]8_sdwa|v_mfma_scale"
+    r"|v_dot[48]_.*op_sel_hi"
 )
 WITH_LLVM_19 = "gfx900", "gfx906", "gfx908"
 

@@ -29,28 +29,28 @@ def doubling(kernel, address):
 
 def test_an_allocation_is_reachable_until_it_is_freed(kernel):
     device = kernel.module.device
-    buffer = device.allocate(256)
+    buffer = device.allocations.allocate(256)
     x, launch = buffer.array.view(np.float32), doubling(kernel, buffer.address)
     x[:] = range(64)
-    device.mark_written(buffer.address, 256)
+    device.allocations.forget_shadows([buffer])
     run_launch(device, launch)
     assert x.tolist() == list(range(0, 128, 2))
 
-    device.free(buffer.address)
-    device.allocate(256)
+    device.allocations.free(buffer.address)
+    device.allocations.allocate(256)
     with pytest.raises(gcnsim.KernelFault, match="in no buffer"):
         run_launch(device, launch)
     with pytest.raises(gcnsim.LaunchError, match="already been freed"):
-        device.free(buffer.address)
+        device.allocations.free(buffer.address)
     with pytest.raises(gcnsim.LaunchError, match="no allocation starts there"):
-        device.free(buffer.address + 4)
+        device.allocations.free(buffer.address + 4)
 
 
 def test_each_fork_starts_from_its_parent_s_memory_and_leaves_that_alone(kernel):
     device = kernel.module.device
-    buffer = device.allocate(256)
+    buffer = device.allocations.allocate(256)
     buffer.array.view(np.float32)[:] = 1
-    device.mark_written(buffer.address, 256)
+    device.allocations.forget_shadows([buffer])
     launch, child = doubling(kernel, buffer.address), device.fork()
     run_launch(child, launch)
     run_launch(grandchild := child.fork(), launch)

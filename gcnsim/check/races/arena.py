@@ -21,6 +21,7 @@ from gcnsim.semantics.types import i64
 STRIPES = 64  # locks over global memory
 _SMALLEST_SLAB, _LARGEST_SLAB = 1 << 16, 1 << 26
 _LEVELS, _LEVEL_BITS = 4, 9  # of a table
+FAN_OUT = 1 << _LEVEL_BITS
 _SPINS = 1 << 10  # before a thread lets the holder of a lock run
 
 _LIBC = ctypes.CDLL(None)

@@ -8,7 +8,7 @@ from typing import Any
 
 from gcnsim.check.allocator.calls import call_in
 from gcnsim.check.races.arena import STRIPES, arena_at, lock, stripe, unlock
-from gcnsim.check.races.pages import PAGE_BITS, forget
+from gcnsim.check.races.pages import PAGE_BITS, forget, forget_all
 from gcnsim.check.races.redundant import use_loads
 from gcnsim.check.races.stamps import ATOMICS, LOADS, accessor_at
 from gcnsim.check.races.state import order_at, tracker_at
@@ -18,7 +18,7 @@ from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.memory.addressing import ADD_THREAD_ID, SWIZZLE, buffer_base
 from gcnsim.semantics.memory.bounds import find_region, region_for
 from gcnsim.semantics.primitives import address_of, at, call, compiled, trailing_zeros
-from gcnsim.semantics.state import LANES, Access, PointerLayout, Wave
+from gcnsim.semantics.state import LANES, Access, PointerLayout, Wave, context_at
 from gcnsim.semantics.types import Immediate, Row, i64, u32, u64
 
 _GAP = 1 << 24  # bytes around scratch and the apertures, in which no other memory lies
@@ -157,3 +157,12 @@ def forget_blocks(state: Row, call_state: Row) -> None:
             forget(order, start, min(end, page + 1 << PAGE_BITS))
             unlock(stripe(arena, page & STRIPES - 1))
             start = page + 1 << PAGE_BITS
+
+
+@helper
+def pass_grid_barrier(wave: Wave, state: Row) -> None:
+    """Erase the history as the first wave leaves a barrier of the whole grid, which orders it."""
+    tracker, passed = tracker_at(order_at(address_of(state)).tracker), context_at(wave.context)
+    if tracker.grid_barriers != passed.grid_barriers:
+        tracker.grid_barriers = passed.grid_barriers
+        forget_all(tracker.pages)

@@ -18,6 +18,7 @@ from gcnsim.check.races.stamps import SITE_MASK, SITE_SHIFT, WAVE_SHIFT, Kind, S
 from gcnsim.check.races.state import ORDER, TRACKER
 from gcnsim.check.races.static.idioms import writes_back_l2
 from gcnsim.check.races.static.survey import Survey
+from gcnsim.check.races.touches import TouchRecording
 from gcnsim.engine.codegen.native import function_address
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.ir import MemoryAccess
@@ -25,7 +26,7 @@ from gcnsim.engine.observer import Observer
 from gcnsim.engine.raw_memory import new_struct
 from gcnsim.engine.regions import Regions
 from gcnsim.engine.translate.lowering import is_skipped
-from gcnsim.isa import EXEC, SCC, Instruction, Register, Unit
+from gcnsim.isa import EXEC, SCC, Instruction, Register, Trait, Unit
 from gcnsim.rules.explanations import Explanation, Site
 from gcnsim.rules.waits import counts_of
 from gcnsim.semantics.state import Access, offset_of
@@ -45,6 +46,7 @@ class Races(Observer):
         self._state = context.space.reserve(ORDER.itemsize)
         pinned = context.pinned_table
         self._dialogue = HostDialogue(context, pinned, self._state) if pinned else None
+        self._touches = TouchRecording(context) if context.records_touches else None
         self._group_bytes = lds_history.group_bytes(context.lds_size, context.waves_per_group)
         self._groups = np.zeros((), np.int64)
         context.groups.reserve(self._group_bytes, self._groups)
@@ -96,6 +98,8 @@ class Races(Observer):
         if (calls := self._context.allocator_calls) and (allocation := calls.allocation_in(out)):
             with out.after(allocation):
                 out.emit("forget_blocks", self._state, calls.call)
+        if Trait.WAVE_SYNC in instruction.traits:
+            out.emit("pass_grid_barrier", self._state)
         if instruction.unit in Unit.MEMORY and not is_skipped(instruction, out.mode):
             self._memory(out, site := Site(out.pc, instruction))
             if self._dialogue:
@@ -172,6 +176,8 @@ class Races(Observer):
                 dwords = sum(each.space == "buffer" for each in out.accesses)
                 out.emit("join_dwords", self._state, descriptor, 4 * dwords)
             out.emit("open_global", self._state, accessor.address, size)
+            if self._touches and not self._context.is_inserted(site.pc):
+                self._touches.record(out, site, access, size)
 
     def _bytes_needed(self, load: Site) -> int:
         """Leave out what a compiler has added to round a scalar load up to a power of two."""

@@ -7,7 +7,7 @@ address of a block with a number for each.
 
 from typing import Any
 
-from gcnsim.check.races.arena import allocate, arena_at, entry_for
+from gcnsim.check.races.arena import FAN_OUT, allocate, arena_at, entry_for
 from gcnsim.check.races.state import TRACKER, tracker_at
 from gcnsim.semantics.primitives import at, compiled
 from gcnsim.semantics.state import offset_of
@@ -75,3 +75,27 @@ def forget(order: Any, start: int, end: int) -> None:
         for address in range(start, end if at(i64, page)[plane] else 0, 4):
             if get(page, plane, address, False):
                 put(order, page, plane, address, False, 0)
+
+
+@compiled
+def _forget_page(page: int) -> None:
+    for plane in range(PLANES if page else 0):
+        directory = at(i64, page)[plane]
+        for line in range(_LINES if directory else 0):
+            entry = at(i64, directory)[line]
+            at(i64, directory)[line] = min(entry, 0)
+            for dword in range(_DWORDS if entry < 0 else 0):
+                at(i64, -entry)[dword] = 0
+
+
+@compiled
+def forget_all(root: int) -> None:
+    """Clear every number in the table of pages, and keep its memory for the next ones."""
+    for first in range(FAN_OUT if root else 0):
+        upper = at(i64, root)[first]
+        for second in range(FAN_OUT if upper else 0):
+            middle = at(i64, upper)[second]
+            for third in range(FAN_OUT if middle else 0):
+                lower = at(i64, middle)[third]
+                for fourth in range(FAN_OUT if lower else 0):
+                    _forget_page(at(i64, lower)[fourth])

@@ -38,6 +38,7 @@ TRACKER = struct_of(
     "was_surprised",  # whether an array that counted as unwritten has been written
     ("is_confirmed", "i8", 2),  # whether a load has read a disputed value, by `in_lds`
     "has_reported",
+    "grid_barriers",  # how many all workgroups have passed
     ("apart", "u1", CACHE_LINE),  # padding, since threads keep writing what follows
     "node_bytes",  # the size of the graph of releases, which also orders its nodes
     "searches",

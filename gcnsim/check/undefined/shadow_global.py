@@ -11,7 +11,7 @@ import numba
 
 from gcnsim.check.allocator.blocks import GRANULE
 from gcnsim.check.allocator.calls import call_in
-from gcnsim.check.context import CheckContext, LaunchFacts
+from gcnsim.check.context import CheckContext, LaunchFacts, Shadows
 from gcnsim.check.undefined.shadow import ONES, OriginKind, dwords_at, layout_at, summary_at
 from gcnsim.engine.pinned.table import find_span, span_at, table_at
 from gcnsim.engine.raw_memory import new_struct, struct_of, untouched_memory
@@ -47,18 +47,22 @@ class GlobalShadow:
         self._state = new_struct(_SHADOWS, is_active=True, has_pages=True)
         self.address = int(self._state.ctypes.data)
         self._runtime, self._pinned = context.runtime_memory, context.pinned_table
+        self._allocations = Regions()
+        self._kept: list[object] = []  # for as long as waves may use them
         context.on_begin.append(self._begin)
+        context.on_shadows.append(self._take)
+        context.on_finish.append(self._kept.clear)
 
     def _begin(self, launch: LaunchFacts) -> None:
-        allocations, heap, runtime = launch.allocation_shadows, launch.heap_shadow, self._runtime
-        if not (allocations or heap or self._state["is_active"]):
+        heap, runtime = launch.heap_shadow, self._runtime
+        if not (heap or self._state["is_active"]):
             return
         if self._state["has_pages"]:
             self._pages = untouched_memory(_PAGES * (_PAGE + 8))
-        regions = (Region(a, a + s.size, s.ctypes.data, True) for a, s in allocations.items())
-        self._allocations = Regions(regions, keeper=(allocations, heap))
+        self._kept.append(heap)
+        self._allocations.clear()
         self._state[()] = (
-            bool(allocations or heap),
+            bool(heap),
             self._allocations.address,
             *((heap[0], heap[1].size, heap[1].ctypes.data) if heap else (0, 0, 0)),
             runtime.start,
@@ -67,6 +71,13 @@ class GlobalShadow:
             self._pages.ctypes.data,
             False,
         )
+
+    def _take(self, shadows: Shadows) -> None:
+        if shadows:
+            self._kept.append(shadows)
+            regions = (Region(a, a + s.size, s.ctypes.data, True) for a, s in shadows.items())
+            self._allocations.replace(regions)
+            self._state["is_active"] = True
 
 
 @compiled

@@ -22,7 +22,7 @@ _ARCHIVE_MEMBER = Struct("48x10s2x")
 
 def read(source: Path | bytes) -> list[CodeObject]:
     """Return every AMDGPU code object in a file, in file order. There is at least one."""
-    file = _open(source)
+    file = open_file(source)
     allowance = Allowance(file)
     if file.startswith(e.MAGIC):
         objects = list(_in_elf(file, allowance))
@@ -39,7 +39,7 @@ def read(source: Path | bytes) -> list[CodeObject]:
     return objects
 
 
-def _open(source: Path | bytes) -> FileRegion:
+def open_file(source: Path | bytes) -> FileRegion:
     if not isinstance(source, Path):
         return FileRegion(memoryview(bytes(source)), "<bytes>")
     try:

@@ -26,7 +26,7 @@ _snprintf.argtypes = ctypes.c_char_p, ctypes.c_size_t, ctypes.c_char_p
 
 
 @dataclass(frozen=True)
-class Conversion:
+class Specifier:
     """One conversion of a format, such as `%8.3f`."""
 
     flags: bytes
@@ -46,8 +46,8 @@ class PrintfArguments(Protocol):
 
 
 @functools.lru_cache(maxsize=1024)
-def parse(template: bytes) -> tuple[bytes | Conversion, ...]:
-    pieces: list[bytes | Conversion] = []
+def parse(template: bytes) -> tuple[bytes | Specifier, ...]:
+    pieces: list[bytes | Specifier] = []
     position = 0
     for match in _CONVERSION.finditer(template):
         pieces.append(template[position : match.start()])
@@ -70,7 +70,7 @@ def _quoted(text: bytes) -> str:
     return shortener.repr(text.decode(errors="replace"))
 
 
-def _conversion(match: re.Match[bytes]) -> Conversion:
+def _conversion(match: re.Match[bytes]) -> Specifier:
     length, letter, count = match["length"] or b"", match["letter"], int(match["count"] or 1)
     if not _LETTERS.fullmatch(letter) or (letter in b"cspn" and count > 1):
         raise BadRequest(f"has the invalid conversion {_quoted(match[0])}")
@@ -78,7 +78,7 @@ def _conversion(match: re.Match[bytes]) -> Conversion:
         raise BadRequest(f"has {_quoted(match[0])}, and wide characters are not supported")
     precision = -1 if match["precision"] is None else _field(match["precision"])
     flags = match["flags"].replace(b"'", b"")  # the C locale does not group digits
-    return Conversion(flags, _field(match["width"]), precision, count, length, letter)
+    return Specifier(flags, _field(match["width"]), precision, count, length, letter)
 
 
 def _field(digits: bytes) -> int | None:
@@ -86,7 +86,7 @@ def _field(digits: bytes) -> int | None:
     return None if digits == b"*" else int(digits.lstrip(b"0")[:10] or 0)
 
 
-def _converted(conversion: Conversion, arguments: PrintfArguments) -> bytes:
+def _converted(conversion: Specifier, arguments: PrintfArguments) -> bytes:
     width, precision = (
         _wrapped(arguments.integers(1)[0], 32, signed=True) if field is None else field
         for field in (conversion.width, conversion.precision)

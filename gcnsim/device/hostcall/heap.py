@@ -11,9 +11,9 @@ import copy
 import threading
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -55,6 +55,12 @@ class _Blocks:
         if start is not None:
             self.sizes[start], self._live_bytes = size, self._live_bytes + size
         return start
+
+    def resume(self, sizes: dict[int, int]) -> None:
+        """Take some blocks as allocated. New ones go above them all."""
+        self.sizes, self._live_bytes = sizes, sum(sizes.values())
+        self.high_water = max((start + _with_gap(size) for start, size in sizes.items()), default=0)
+        self._gaps = [(self.high_water, _ARENA)]
 
     def _first_fit(self, size: int) -> int | None:
         for index, (low, high) in enumerate(self._gaps):
@@ -164,6 +170,26 @@ class Heap:
                 heap._shadow = self._shadow and _copy_of(self._shadow, used)
                 heap._block_table = self._block_table and self._block_table.private_copy(used)
             return heap
+
+    def saved(self) -> dict[str, Any] | None:
+        """Return all that `restore` needs, if the heap is in use. Keys of bytes end in "data"."""
+        with self._lock:
+            if not self._arena or not self._slots:
+                return None
+            return {
+                "slots": [[each.middle, each.reach] for each in self._slots],
+                "blocks": sorted(self._blocks.sizes.items()),
+                "data": self._arena.array[: self._blocks.high_water],
+                "tables_data": self._tables.array if self._tables else b"",
+            }
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        """Fill an unused heap. Its blocks count as defined, and the heap's check knows none."""
+        arena, tables = (AddressSlot(int(middle), int(reach)) for middle, reach in saved["slots"])
+        self._slots = arena, tables
+        self._new_arena().array[: saved["data"].size] = saved["data"]
+        self.tables().array[: saved["tables_data"].size] = saved["tables_data"]
+        self._blocks.resume({int(start): int(size) for start, size in saved["blocks"]})
 
     def devmem(self, address: int, size: int, *_: int) -> Reply:
         """Serve a request: free `address`, or if that is null allocate `size` bytes."""

@@ -45,6 +45,7 @@ class Host:
         self._lock = threading.Lock()
         self._failure: BaseException | None = None
         self.buffers: list[Buffer] = []
+        self.grid_state: Buffer | None = None  # of a cooperative launch
 
     def address_for(self, hidden_argument: str) -> int:
         """Return a hidden argument's pointer, or null, and add what it points at to `buffers`."""
@@ -57,6 +58,8 @@ class Host:
                 buffer = self._printf_buffer.buffer
             case "hidden_heap_v1":
                 buffer = self._heap.tables()
+            case "hidden_multigrid_sync_arg" if self.grid_state:
+                buffer = self.grid_state
             case _:
                 return 0
         self.buffers.append(buffer)

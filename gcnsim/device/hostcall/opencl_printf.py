@@ -5,7 +5,7 @@ import struct
 from dataclasses import dataclass
 from typing import Any
 
-from gcnsim.device.hostcall.formats import Conversion, parse
+from gcnsim.device.hostcall.formats import Specifier, parse
 from gcnsim.device.hostcall.replies import BadRequest
 
 DWORD = 4
@@ -77,7 +77,7 @@ def _split_from_end(call: PrintfCall, data: bytes) -> list[bytes]:
     What follows the string then comes a dword early, and the record's end stays unwritten. Only
     from that end can "abcd", 65 be told from "abcdA", 0.
     """
-    conversions = [piece for piece in parse(call.template) if isinstance(piece, Conversion)]
+    conversions = [piece for piece in parse(call.template) if isinstance(piece, Specifier)]
     arguments = list(zip(call.sizes, conversions, strict=False))
     end = written = sum(size for size, _ in arguments)
     if any(conversion.letter == b"s" for _, conversion in arguments):

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from gcnsim.device.memory.zones import RUNTIME, AddressSlot
 from gcnsim.engine.regions import Region, Regions
 
 _SMALL = 1 << 20  # the runtime's buffers of one name and up to this size have one address
+_MOST_MISSES = 32  # each of which rebuilds a launch's tables
 
 
 @dataclass(eq=False)
@@ -103,25 +105,35 @@ def private_copies(buffers: Sequence[Buffer], pinned: Sequence[Buffer] = ()) -> 
     return copies
 
 
+class Deferred(NamedTuple):
+    """Finds the buffers that a launch can reach, but that were left out until it needs them."""
+
+    holding: Callable[[int], Buffer | None]
+    all: Callable[[], list[Buffer]]
+
+
 class Memory:
     """The buffers that one launch can reach.
 
-    There may be thousands of arrays whose address was taken, and most launches use none. So they
-    are `deferred`: listed only once an address is found in no other buffer.
+    There may be thousands of allocations, and of arrays whose address was taken, and most launches
+    use few. So they are `deferred`: looked for only once an address is found in no other buffer.
     """
 
     def __init__(
         self,
         user_buffers: Iterable[Buffer],
         others: Iterable[Buffer],
-        deferred: Callable[[], list[Buffer]] | None = None,
+        deferred: Deferred | None = None,
         pinned: Sequence[Buffer] = (),
     ) -> None:
         self.user_buffers, self.pinned = list(user_buffers), pinned
         self.detached: Sequence[Buffer] = ()  # a fork's copies of pinned memory
         self.buffers, self._deferred = [*self.user_buffers, *others], deferred
+        self._misses = 0
         self._regions: Regions | None = None
-        self.user_regions: Regions | None = None  # a check's table of `user_buffers`
+        # Each is given all `user_buffers` when there are more, before any wave can reach those.
+        self.watchers: list[Callable[[list[Buffer]], None]] = []
+        self.explain: Callable[[int], str | None] = lambda _: None  # as in `Allocations`
         self._lock = threading.RLock()
 
     @property
@@ -138,15 +150,21 @@ class Memory:
             if self._regions:
                 self._regions.replace([buffer.region for buffer in self.buffers])
 
-    def map_deferred(self) -> None:
+    def map_deferred(self, address: int | None = None) -> None:
+        """Map the deferred buffer at an address. With no address, or after many, map them all."""
         with self._lock:
-            if self._deferred:
-                found = self._deferred()
-                self.user_buffers += found
-                if self.user_regions:
-                    self.user_regions.replace(buffer.region for buffer in self.user_buffers)
-                self.add(*found)
+            if not (deferred := self._deferred):
+                return
+            self._misses += 1
+            is_alone = address is not None and self._misses <= _MOST_MISSES
+            if not (one := deferred.holding(address or 0) if is_alone else None):
                 self._deferred = None
+            known = {*self.user_buffers}
+            found = [each for each in ([one] if one else deferred.all()) if each not in known]
+            self.user_buffers += found
+            for watcher in self.watchers:
+                watcher(self.user_buffers)
+            self.add(*found)
 
     def view(self, address: int, size: int) -> np.ndarray | None:
         """Return the bytes at a device address, if one mapped buffer holds them all."""

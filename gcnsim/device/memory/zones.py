@@ -6,11 +6,12 @@ day on a GPU. There are only so many such multiples, so once a zone is full, buf
 sees together share a slot.
 """
 
+import bisect
 import itertools
 import warnings
 import weakref
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Container
 from dataclasses import dataclass
 
 from gcnsim.errors import LaunchError
@@ -48,7 +49,7 @@ class Zone:
         self._in_turn = itertools.cycle(self._middles)
         self._fixed: weakref.WeakValueDictionary[int, AddressSlot] = weakref.WeakValueDictionary()
 
-    def slot(self, taken: Collection[int] = ()) -> AddressSlot:
+    def slot(self, taken: Container[int] = ()) -> AddressSlot:
         """Return a slot whose middle is not among those `taken`."""
         for _ in range(2 * len(self._middles)):
             try:
@@ -60,13 +61,17 @@ class Zone:
                 return slot
         raise LaunchError(f"the device has no addresses left for {self._name}")
 
-    def is_usable(self, slot: AddressSlot, taken: Collection[int] = ()) -> bool:
+    def is_usable(self, slot: AddressSlot, taken: Container[int] = ()) -> bool:
         return slot.middle not in taken and self._fixed.get(slot.middle, slot) is slot
 
-    def fixed_slot(self, size: int, preferred: AddressSlot | None = None) -> AddressSlot:
+    def fixed_slot(
+        self, size: int, preferred: AddressSlot | None = None, lowest: int = 0
+    ) -> AddressSlot:
         """Return a slot that nothing will share, for a buffer that any launch may see."""
-        if len(self._fixed) < len(self._middles) * 7 // 8:  # the rest are kept for sharing
-            slot = preferred if preferred and self.is_usable(preferred) else self.slot()
+        usable = self._middles[bisect.bisect(self._middles, lowest) :]
+        if len(self._fixed) < len(usable) * 7 // 8:  # the rest are kept for sharing
+            is_usable = preferred and self.is_usable(preferred)
+            slot = preferred if preferred and is_usable else self.slot(range(lowest))
             return self._fixed.setdefault(slot.middle, slot)
         if size > ALIGNMENT:  # or no carry could arise within it
             warnings.warn(

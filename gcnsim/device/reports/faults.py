@@ -12,6 +12,7 @@ from gcnsim.device.resources import MOST_SCRATCH
 from gcnsim.engine.execute.dispatch import Dispatch
 from gcnsim.engine.execute.halts import Cause, Halt, HaltedWave
 from gcnsim.engine.execute.stepper import Stepper
+from gcnsim.engine.peers import ALONE
 from gcnsim.errors import FaultKind, KernelFault, Unanswered
 from gcnsim.isa import FLAT_SCRATCH, Flow
 from gcnsim.isa.processors.description import FlatScratch
@@ -103,7 +104,8 @@ class FaultReport:
         ]
         if not read:
             return []
-        if any(each.address <= read[0] < each.end for each in self._memory.pinned):
+        is_pinned = any(each.address <= read[0] < each.end for each in self._memory.pinned)
+        if is_pinned or self._dispatch.peers is not ALONE:
             return [self._reads(read[0])]
         if any(each.address <= read[0] < each.end for each in self._memory.detached):
             fix = "that is pinned, but this run has a copy of it, which no host thread sees"
@@ -229,6 +231,8 @@ class FaultReport:
         return "aperture-violation", problem
 
     def _in_memory(self, address: int, size: int) -> str:
+        if cause := self._memory.explain(address):
+            return cause
         self._memory.map_deferred()
         buffer = self._memory.nearest(address)
         assert buffer is not None  # there are always kernel arguments
@@ -279,6 +283,11 @@ class FaultReport:
             return (
                 f"{self._kernel} has waited on pinned memory for {dispatch.host_timeout:g} s,"
                 " and the host has not answered"
+            )
+        if cause is Cause.ABANDONED:
+            return (
+                f"every resident wave of {self._kernel} has waited for {dispatch.host_timeout:g} s,"
+                " and neither the host nor another stream has changed what they read"
             )
         if cause is Cause.LAUNCH_BUDGET:
             return (

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from gcnsim.engine.execute.scheduler import LONGEST_STALL_TIMEOUT
+from gcnsim.engine.peers import ALONE, Peers
 from gcnsim.engine.regions import Regions
 from gcnsim.engine.resources import Resources
 from gcnsim.engine.translate.program import Program
@@ -46,11 +47,12 @@ class Dispatch:
     regions: Regions = field(compare=False)
     # This answers waiting hostcalls, and returns whether there were any.
     serve_host: Callable[[], bool] = field(compare=False)
-    # This adds to `regions` the memory that was left out until a wave should need it.
-    map_memory: Callable[[], None] = field(compare=False)
+    # This adds to `regions` the memory at an address, if that was left out until it is needed.
+    map_memory: Callable[[int], None] = field(compare=False)
     threads: int
     max_instructions: int  # for the whole launch
     group_budget: int  # for each workgroup
     schedule: Schedule
     host_timeout: float  # seconds for which all waves may wait on pinned memory
     only_group: int | None = None  # the one workgroup to run, if not all
+    peers: Peers = field(default=ALONE, compare=False)

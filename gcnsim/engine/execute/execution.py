@@ -16,6 +16,7 @@ from gcnsim.engine.execute.halts import Cause, Halt, HaltedWave
 from gcnsim.engine.execute.scheduler import Outcome
 from gcnsim.engine.execute.workers import GROUP, JUST_POLLED, LAUNCH, UNUSED, WORKER
 from gcnsim.engine.float_environment import float_environment
+from gcnsim.engine.peers import ALONE, Outlook
 from gcnsim.engine.pinned.waiting import HostWait, nap_since
 from gcnsim.engine.raw_memory import SMALL, first_line, new_struct, struct_view, zeroed_memory
 from gcnsim.engine.regions import Regions
@@ -54,9 +55,11 @@ class _Requests:
             pc = int(wave["request_pc"])
             if request == Request.NAP:
                 wave["reply"] = nap_since(pc)
-            elif request != Request.TRANSLATE:
-                dispatch = self.dispatch
-                (dispatch.map_memory if request == Request.MAP_MEMORY else dispatch.serve_host)()
+            elif request == Request.MAP_MEMORY:
+                self.dispatch.map_memory(pc)
+                wave["reply"] = NEXT
+            elif request == Request.INTERRUPT:
+                self.dispatch.serve_host()
                 wave["reply"] = NEXT
             elif self._program.is_code(pc):
                 wave["reply"] = self._program.record_at(pc, int(wave["mode"]))
@@ -89,7 +92,7 @@ class Execution:
     def release(self) -> None:
         """Drop the finished dispatch's memory and host, and keep the rest for a `restart`."""
         self.dispatch.regions, self.dispatch.serve_host = _NO_REGIONS, lambda: False
-        self.dispatch.map_memory = lambda: None
+        self.dispatch.map_memory, self.dispatch.peers = lambda _: None, ALONE
 
     def restart(self, dispatch: Dispatch) -> bool:
         """Reset for a dispatch that differs at most in its memory and host, or return False."""
@@ -169,12 +172,22 @@ class Execution:
         """Halt if the last slice shows that no wave can go on. Sleep if the host may yet help."""
         workers, waits = self._workers, int(self._launch["polled"]) == JUST_POLLED
         progressed = served or any(worker["progressed"] for worker in workers)
-        if served or any(worker["worked"] for worker in workers):
+        worked, peers = served or any(worker["worked"] for worker in workers), self.dispatch.peers
+        is_stuck = not (waits or progressed) and {*outcomes} <= {Outcome.FINISHED, Outcome.STUCK}
+        peers.after_slice(worked)
+        if worked:
             self._wait.restart()
-        elif waits and not self._await_host(is_proven=Outcome.STUCK in outcomes):
-            raise Halt(Cause.UNANSWERED, self.live_waves())
-        if not (waits or progressed) and {*outcomes} <= {Outcome.FINISHED, Outcome.STUCK}:
+        if not is_stuck and (worked or not waits):
+            return
+        if (outlook := peers.outlook()) is Outlook.LIKELY:
+            self._wait.extend()
+        if waits:
+            if not self._await_host(is_proven=Outcome.STUCK in outcomes):
+                raise Halt(Cause.UNANSWERED, self.live_waves())
+        elif outlook is Outlook.HOPELESS:
             raise Halt(Cause.DEADLOCK, self.live_waves())
+        elif not self._wait.nap() and outlook is Outlook.POSSIBLE:
+            raise Halt(Cause.ABANDONED, self.live_waves())
 
     def _await_host(self, is_proven: bool) -> bool:
         """Give the host some time, or return False if it has had all of it."""

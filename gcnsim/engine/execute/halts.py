@@ -11,6 +11,7 @@ class Cause(Enum):
     FAULT = auto()
     DEADLOCK = auto()
     UNANSWERED = auto()  # all waves wait, and the host has not changed pinned memory in time
+    ABANDONED = auto()  # a deadlock that a running host thread might have ended, and has not
     LAUNCH_BUDGET = auto()
     GROUP_BUDGET = auto()
     CHIP_BUDGET = auto()  # GROUP_BUDGET in a timed run, where resident workgroups share it

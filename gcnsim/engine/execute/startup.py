@@ -35,7 +35,7 @@ def _start_wave(launch: Any, wave: Wave, size: tuple[int, int, int], index: int)
         registers[n] = initial[n]
     wave.record, wave.status, wave.index = launch.entry, Status.RUNNING, index
     wave.changed_memory = wave.quiet_turns = wave.spinning = wave.polling = wave.clock = 0
-    wave.pinned_address = 0
+    wave.pinned_address = wave.grid_barrier = 0
     first = index * LANES
     wave.exec = ALL_LANES >> u64(max(first + LANES - size[0] * size[1] * size[2], 0))
     ids = at(u32, address + VGPRS)

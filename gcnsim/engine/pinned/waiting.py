@@ -20,14 +20,18 @@ class HostWait:
         self.restart()
 
     def restart(self) -> None:
-        self._began = self._woke = time.monotonic()
+        self._began = self._woke = self._extended = time.monotonic()
         self.is_long = False
+
+    def extend(self) -> None:
+        """Count the timeout from now."""
+        self._extended = time.monotonic()
 
     def nap(self) -> bool:
         """Sleep for a moment, or return False if the time is up."""
         now = time.monotonic()
         waited = now - self._began
-        if self.is_long and waited >= self._timeout:
+        if self.is_long and now - self._extended >= self._timeout:
             return False
         self.is_long = waited >= min(_PATIENCE, self._timeout)
         _nap(waited, min(_NAP_PER_WORK * (now - self._woke), _LONGEST_NAP))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 
 from gcnsim.engine.emitter import DeferredFault, Emitter
+from gcnsim.engine.ir import Label
 from gcnsim.engine.translate import (
     buffer,
     conversions,
@@ -24,7 +25,8 @@ from gcnsim.semantics.state import VSKIP
 _REFUSED = {
     Trait.GRAPHICS: "it belongs to the graphics pipeline, which is not simulated",
     Trait.TRAP_HANDLER: "only a trap handler may run it, and trap handlers are not simulated",
-    Trait.WAVE_SYNC: "global wave sync needs the global data share, and HSA gives a kernel none",
+    Trait.WAVE_SYNC: "global wave sync needs the global data share. Only a cooperative launch"
+    " has that, and only its barrier is simulated",
 }
 _Lowering = Callable[[Emitter, Instruction], None]
 
@@ -37,6 +39,9 @@ def lower(out: Emitter, instruction: Instruction) -> None:
     """Emit the instruction's micro-ops, or raise `DeferredFault` if it cannot run."""
     if is_skipped(instruction, out.mode):
         out.emit("s_nop")
+        return
+    if instruction.semantic == "ds_gws_barrier" and out.config.is_cooperative:
+        out.emit("ds_gws_barrier", out.rows(instruction.operands["addr"]), Label(out.pc))
         return
     reason, family = _plan(instruction.form)
     if reason := reason or instruction.violation:

@@ -54,12 +54,13 @@ def _packed(out: Emitter, instruction: Instruction, sources: list[int], result: 
     if f16 not in source_types(handler):
         _refuse_negation(instruction)
     halves = out.temporary(), out.temporary()
+    modifiers = {**instruction.modifiers, "omod": 0}  # which no packed result has
     for high, half in enumerate(halves):
         inputs = []
         for position, row in enumerate(sources):
             takes_high, negate = _flags(instruction, position)[high::2]
             inputs.append(with_sign(out, high_half(out, row) if takes_high else row, 16, negate, 0))
-        apply(out, handler, [half], inputs, instruction.modifiers)
+        apply(out, handler, [half], inputs, modifiers)
     out.emit("v_lshl_or_b32", result, halves[1], out.constant_row(16), halves[0])
 
 

@@ -74,6 +74,17 @@ class CacheRules(NamedTuple):
         return self.scalar_invalidate if is_scalar else self.invalidate
 
 
+class Product(NamedTuple):
+    """The board that a program is told it has, by AMD's data sheet."""
+
+    name: str
+    megahertz: int
+    memory_gib: int
+    memory_megahertz: int
+    memory_bus_bits: int
+    l2_mib: int  # of one die
+
+
 @dataclass(frozen=True, eq=False)
 class ProcessorInfo:
     """What it takes to read a processor's code objects, without decoding their instructions."""
@@ -92,6 +103,7 @@ class Processor(ProcessorInfo):
     compute_unit: ComputeUnit
     compute_units: int  # of its largest product
     dies: int  # among which those are divided
+    product: Product  # that one
     opcode_tables: Callable[[frozenset[str]], Iterable[Form]]  # lists the forms, given `features`
     features: frozenset[str]  # its optional groups of opcodes
     registers: RegisterFiles

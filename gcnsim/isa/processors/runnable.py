@@ -6,7 +6,7 @@ from dataclasses import replace
 from gcnsim.isa import symbols
 from gcnsim.isa.form import Form
 from gcnsim.isa.processors import families
-from gcnsim.isa.processors.description import Agprs, CacheRules, Processor, RegisterFiles
+from gcnsim.isa.processors.description import Agprs, CacheRules, Processor, Product, RegisterFiles
 from gcnsim.isa.registers import APERTURES
 from gcnsim.isa.tables import (
     conversions,
@@ -35,6 +35,7 @@ GFX900 = Processor(
     compute_unit=families.GCN_UNIT,
     compute_units=64,
     dies=1,
+    product=Product("Radeon Instinct MI25", 1500, 16, 945, 2048, 4),
     opcode_tables=_gcn_tables,
     features=frozenset({"gfx9", "mad_mix"}),
     registers=RegisterFiles(
@@ -66,6 +67,7 @@ GFX803 = replace(
     GFX900,
     name="gfx803",
     elf_machine=0x2A,
+    product=Product("Radeon Instinct MI8", 1000, 4, 500, 4096, 2),
     family=families.GFX8,
     target_features=(),
     features=frozenset(),
@@ -83,6 +85,7 @@ GFX906 = replace(
     GFX900,
     name="gfx906",
     elf_machine=0x2F,
+    product=Product("Radeon Instinct MI60", 1800, 32, 1000, 4096, 4),
     target_features=("sramecc", "xnack"),
     features=frozenset({"gfx9", "fma_mix", "dot", "fmac", "xnor"}),
 )
@@ -90,6 +93,7 @@ GFX908 = replace(
     GFX906,
     name="gfx908",
     elf_machine=0x30,
+    product=Product("AMD Instinct MI100", 1502, 32, 1200, 4096, 8),
     compute_units=120,
     features=GFX906.features | {"dot_accumulate", "pk_fmac", "mfma", "atomic_float_add"},
     registers=GFX906.registers._replace(agprs=Agprs.OWN_FILE),
@@ -98,6 +102,7 @@ GFX90A = replace(
     GFX908,
     name="gfx90a",
     elf_machine=0x3F,
+    product=Product("AMD Instinct MI250X", 1700, 64, 1600, 4096, 8),
     family=families.CDNA2,
     compute_unit=families.CDNA2_UNIT,
     compute_units=110,
@@ -116,6 +121,7 @@ GFX942 = replace(
     GFX90A,
     name="gfx942",
     elf_machine=0x4C,
+    product=Product("AMD Instinct MI300X", 2100, 192, 1300, 8192, 4),
     family=families.CDNA3,
     compute_unit=families.CDNA3_UNIT,
     compute_units=304,
@@ -132,6 +138,7 @@ GFX950 = replace(
     GFX942,
     name="gfx950",
     elf_machine=0x4F,
+    product=Product("AMD Instinct MI350X", 2200, 288, 2000, 8192, 4),
     compute_unit=families.CDNA4_UNIT,
     compute_units=256,
     features=GFX942.features | {"cdna4"},

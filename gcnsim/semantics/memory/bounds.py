@@ -70,7 +70,8 @@ def region_for(wave: Wave, address: int, access: int) -> tuple[int, int, int]:
 
 @compiled
 def _region_once_mapped(wave: Wave, address: int, access: int) -> tuple[int, int, int]:
-    """Look again for an address that is in no region, once the host has mapped all memory."""
+    """Look again for an address that is in no region, once the host has tried to map it."""
+    wave.request_pc = address
     ask_host(wave, Request.MAP_MEMORY)
     return region_for(wave, address, access)
 

@@ -1,0 +1,1 @@
+"""Runs whole HIP programs and Triton scripts, with every launch on the simulator."""
