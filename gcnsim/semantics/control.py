@@ -107,15 +107,19 @@ def s_barrier(wave: Wave) -> Flow:
 
 
 @helper
-def ds_gws_barrier(wave: Wave, others: Row, again: Immediate) -> Flow:
-    """Repeat the instruction until so many other waves have come, as the first lane says."""
+def ds_gws_barrier(wave: Wave, others: Row) -> None:
+    """Arrive, unless the wave is only waiting. The first lane says how many others must come."""
     context = context_at(wave.context)
     if not wave.grid_barrier:
         wave.grid_barrier, wave.changed_memory = context.grid_barriers + 1, True
         context.grid_arrivals += 1
         if context.grid_arrivals > others[trailing_zeros(wave.exec) % u64(LANES)]:
             context.grid_barriers, context.grid_arrivals = wave.grid_barrier, 0
-    if context.grid_barriers < wave.grid_barrier:
+
+
+@helper
+def await_grid(wave: Wave, again: Immediate) -> Flow:
+    if context_at(wave.context).grid_barriers < wave.grid_barrier:
         return again
     wave.grid_barrier, wave.changed_memory = 0, True
     return NEXT

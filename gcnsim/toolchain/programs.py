@@ -47,6 +47,7 @@ def build_program(
     link = [*_linker(build.toolchain, objects), *map(str, objects), "-o", str(program)]
     link += [each for each in flags if _FOR_THE_LINKER.fullmatch(each) or _FOR_BOTH.fullmatch(each)]
     link += [str(library_for(_major_of(build))), "-lm", "-ldl", "-pthread"]
+    link += ["-Wl,--allow-shlib-undefined"]  # the library may be for a newer glibc than ziglang's
     check(run(link), sources[0])
     return program
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import cache
 
 from gcnsim.engine.emitter import DeferredFault, Emitter
-from gcnsim.engine.ir import Label
 from gcnsim.engine.translate import (
     buffer,
     conversions,
@@ -41,7 +40,7 @@ def lower(out: Emitter, instruction: Instruction) -> None:
         out.emit("s_nop")
         return
     if instruction.semantic == "ds_gws_barrier" and out.config.is_cooperative:
-        out.emit("ds_gws_barrier", out.rows(instruction.operands["addr"]), Label(out.pc))
+        out.emit("ds_gws_barrier", out.rows(instruction.operands["addr"]))
         return
     reason, family = _plan(instruction.form)
     if reason := reason or instruction.violation:

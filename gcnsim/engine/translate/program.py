@@ -126,6 +126,8 @@ class Program:
             return out, 0
         for observer in self._observers:
             observer.observe(out, instruction)
+        if isa.Trait.WAVE_SYNC in instruction.traits:  # last, so that each repeat uses up budget
+            out.emit("await_grid", Label(pc))
         if all(observer.allows_fast_paths for observer in self._observers):
             add_fast_paths(out)
         self.uses_agprs |= out.config.reaches_agprs(instruction)

@@ -10,6 +10,8 @@ typedef struct {
 // Positions among the hidden arguments, in units of eight bytes.
 #define __HIDDEN_GLOBAL_OFFSET (__CODE_OBJECT_VERSION__ < 5 ? 0 : 5)
 #define __HIDDEN_PRINTF_BUFFER (__CODE_OBJECT_VERSION__ < 5 ? 3 : 9)
+#define __HIDDEN_HOSTCALLS (__CODE_OBJECT_VERSION__ < 5 ? 3 : 10)
+#define __HIDDEN_GRID_STATE (__CODE_OBJECT_VERSION__ < 5 ? 6 : 11)
 
 #define __PACKET ((__CONSTANT const __dispatch_packet *)__builtin_amdgcn_dispatch_ptr())
 #define __HIDDEN_ARGUMENTS ((__CONSTANT const __uint64 *)__builtin_amdgcn_implicitarg_ptr())

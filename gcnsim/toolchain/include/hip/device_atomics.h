@@ -39,3 +39,7 @@ __FUNCTION unsigned atomicInc(unsigned *p, unsigned limit) {
 __FUNCTION unsigned atomicDec(unsigned *p, unsigned limit) {
     return __builtin_amdgcn_atomic_dec32(p, limit, __ATOMIC_RELAXED, "agent");
 }
+
+__FUNCTION float unsafeAtomicAdd(float *p, float x) { return atomicAdd(p, x); }
+__FUNCTION double unsafeAtomicAdd(double *p, double x) { return atomicAdd(p, x); }
+__FUNCTION void atomicAddNoRet(float *p, float x) { atomicAdd(p, x); }

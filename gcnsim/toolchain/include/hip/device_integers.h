@@ -11,6 +11,10 @@ __FUNCTION unsigned __ffsll(long long x) { return __builtin_ffsll(x); }
 __FUNCTION unsigned __brev(unsigned x) { return __builtin_bitreverse32(x); }
 __FUNCTION unsigned long long __brevll(unsigned long long x) { return __builtin_bitreverse64(x); }
 
+__FUNCTION unsigned __bitextract_u32(unsigned x, unsigned first, unsigned count) {
+    return x >> first % 32 & (1u << count % 32) - 1;
+}
+
 __FUNCTION int __mulhi(int x, int y) { return (long)x * y >> 32; }
 __FUNCTION unsigned __umulhi(unsigned x, unsigned y) { return (__uint64)x * y >> 32; }
 __FUNCTION long long __mul64hi(long x, long y) { return __multiply_high(x, y); }

@@ -1,4 +1,4 @@
-// HIP's device side, for compilers that come without it.
+// HIP, for compilers that come without it.
 #pragma once
 
 #define __host__ __attribute__((host))
@@ -18,6 +18,7 @@
 #define __HIP_PLATFORM_AMD__ 1
 
 // Before the C library: its headers copy into namespace std whatever is declared by then.
+#include "device_heap.h"
 #include "device_math.h"
 #include "device_printf.h"
 
@@ -29,6 +30,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "device_atomics.h"
 #include "device_integers.h"

@@ -1,0 +1,52 @@
+import functools
+import json
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from gcnsim.programs.server import hip_library
+from gcnsim.toolchain.programs import build_program
+from tests.support import oracles
+
+FOLDER = Path(__file__).parent
+COMMAND = sys.executable, "-m", "gcnsim"
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    """Builds one of the programs here: with ziglang for HIP 7, or with clang for Debian's HIP 5."""
+
+    @functools.cache
+    def build(name, compiler="ziglang", target=None, *flags):
+        (oracles.package if compiler == "ziglang" else oracles.program)(compiler)
+        folder = tmp_path_factory.mktemp("program")
+        return build_program([FOLDER / name], folder, hip_library, ["-w", "-fno-exceptions", *flags], compiler, target)
+
+    return build
+
+
+@pytest.fixture
+def gcnsim_command(tmp_path):
+    def run(*arguments, **options):
+        command = [*COMMAND, *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, **options)
+
+    return run
+
+
+@pytest.fixture
+def execute(gcnsim_command, tmp_path):
+    """Runs `gcnsim exec`, and gives its status, its two outputs and its JSON."""
+
+    def run(*arguments, **options):
+        (file := tmp_path / "report.json").unlink(missing_ok=True)
+        done = gcnsim_command("exec", "--json", file, *arguments, **options)
+        report = json.loads(file.read_text()) if file.exists() else {}
+        kinds = [each["kind"] for each in report.get("findings", ())]
+        outputs = {"out": done.stdout, "err": done.stderr}
+        return SimpleNamespace(status=done.returncode, report=report, kinds=kinds, **outputs)
+
+    return run
