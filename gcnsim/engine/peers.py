@@ -14,6 +14,8 @@ class Outlook(Enum):
 class Peers:
     """The company that a launch has. By default it has none."""
 
+    earlier_cycles = 0  # by which the device's clock has advanced in earlier launches
+
     def after_slice(self, has_worked: bool) -> None:
         """Hear whether any wave did more than wait. Raising an exception ends the launch."""
 

@@ -20,10 +20,23 @@ def built(tmp_path_factory):
     """Builds one of the programs here: with ziglang for HIP 7, or with clang for Debian's HIP 5."""
 
     @functools.cache
-    def build(name, compiler="ziglang", target=None, *flags):
+    def build(name, compiler="ziglang", target=None):
         (oracles.package if compiler == "ziglang" else oracles.program)(compiler)
-        folder = tmp_path_factory.mktemp("program")
-        return build_program([FOLDER / name], folder, hip_library, ["-w", "-fno-exceptions", *flags], compiler, target)
+        # Exceptions would have ziglang spend a minute on building the C++ library.
+        folder, flags = tmp_path_factory.mktemp("program"), ["-w", "-fno-exceptions"]
+        return build_program([FOLDER / name], folder, hip_library, flags, compiler, target)
+
+    return build
+
+
+@pytest.fixture
+def built_for_the_host(tmp_path):
+    """Builds a program that has no kernels of its own, as its users would."""
+
+    def build(name, *flags):
+        command = [oracles.program("clang++-19"), "-w", "-D__HIP_PLATFORM_AMD__", FOLDER / name]
+        subprocess.run([*command, *flags, "-o", tmp_path / "program"], check=True)
+        return tmp_path / "program"
 
     return build
 

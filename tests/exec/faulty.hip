@@ -1,6 +1,7 @@
 // Mistakes. A comment marks each line that the report must name.
 #include "cases.h"
 #include <fcntl.h>
+#include <hip/hip_cooperative_groups.h>
 #include <signal.h>
 
 __global__ void copy(int *out, const int *in) {
@@ -107,6 +108,19 @@ __global__ void overrun(int *out, int n) {
 }
 
 CASE(heap_overrun) { overrun<<<1, 1>>>(zeros(), 5); }
+
+__global__ void shift(int *data) {
+    cooperative_groups::grid_group grid = cooperative_groups::this_grid();
+    data[grid.thread_rank()] = 1;
+    grid.sync();
+    data[grid.thread_rank()] += data[(grid.thread_rank() + 64) % N]; // race_after_a_grid_barrier
+}
+
+CASE(race_after_a_grid_barrier) {
+    int *data = zeros();
+    void *arguments[] = {&data};
+    OK(hipLaunchCooperativeKernel((void *)shift, dim3(4), dim3(64), arguments, 0, nullptr));
+}
 
 CASE(leak) {
     int *memory;

@@ -353,6 +353,17 @@ CASE(compiling) {
     EXPECT(holds(out, 21, 0));
 }
 
+__global__ void read_clock(long long *time) { *time = clock64(); }
+
+CASE(clock_goes_on) {
+    long long *times;
+    OK(hipHostMalloc(&times, 2 * sizeof *times));
+    read_clock<<<1, 1>>>(times);
+    read_clock<<<1, 1>>>(times + 1);
+    OK(hipDeviceSynchronize());
+    EXPECT(times[1] > times[0]);
+}
+
 __global__ void greet(int n) { printf("kernel %d\n", n); }
 
 CASE(printing) {

@@ -23,3 +23,10 @@ def package(name):
         return importlib.import_module(name)
     except ImportError:
         return missing(f"the Python package {name}")
+
+
+def package_for_module(name):
+    """As `package`, for a test module that needs it as it is imported."""
+    if os.environ.get("CI"):
+        return importlib.import_module(name)
+    return pytest.importorskip(name)

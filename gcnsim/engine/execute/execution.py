@@ -150,6 +150,7 @@ class Execution:
         launch["polled"], launch["is_impatient"] = int(launch["polled"]) // 2, self._wait.is_long
         left = budget - self.instructions
         for worker in workers:
+            worker["earlier_cycles"] = self.dispatch.peers.earlier_cycles
             worker["limit"] = int(worker["instructions"]) + left
 
         others = (

@@ -90,7 +90,7 @@ def _retire_group(worker: Any, position: int) -> None:
 def _run(worker: Any, wave: Wave, budget: int, anchor: int) -> None:
     budget = min(budget, worker.limit - worker.instructions)
     # As on a GPU, the clock is never near zero: device malloc would take that for "just now".
-    wave.clock = max(wave.clock, (1 << 32) + 4 * worker.instructions)
+    wave.clock = max(wave.clock, (1 << 32) + worker.earlier_cycles + 4 * worker.instructions)
     worker.instructions += execute(wave, budget, anchor)
 
 

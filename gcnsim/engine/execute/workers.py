@@ -59,6 +59,7 @@ WORKER = struct_of(
     "cursor",  # the position in `places` whose turn is next
     "credit",  # instructions owed to the oldest workgroup
     "instructions",  # how many it has run
+    "earlier_cycles",  # that a program's earlier launches have put on the clock
     "waited",  # how many of those only passed the time until the host should answer
     "limit",  # the count of instructions that it must not run past
     "stall_timeout",  # instructions without a finished workgroup before the window grows

@@ -32,6 +32,7 @@ _ERRORS = {
     "aperture-violation": "IllegalAddress",
     "hang": "LaunchTimeOut",
 }
+_CYCLES_AN_INSTRUCTION = 8  # at most, as a wave's clock counts them
 _OFTEN_EXCHANGED = 1 << 20  # bytes of registered memory that are passed on even while waves work
 
 
@@ -102,12 +103,14 @@ class KernelWork(Work):
             error = "Assert" if is_assertion else _ERRORS.get(fault.kind, "LaunchFailure")
             raise HipError(error) from None
         runtime.add_output(run.stdout)
+        runtime.cycles += _CYCLES_AN_INSTRUCTION * run.instructions
         return run.timing.seconds if run.timing else 0
 
 
 class _InStream(Surroundings):
     def __init__(self, runtime: "Runtime", operation: Operation) -> None:
         self._runtime, self._operation = runtime, operation
+        self.earlier_cycles = runtime.cycles
         self._registered: list[Allocation] = []
         self._buffers: list[Buffer] = []
         if runtime.session.looks_for("stream-race"):

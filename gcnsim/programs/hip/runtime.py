@@ -52,6 +52,7 @@ class Runtime:
         self._stream_numbers = itertools.count(1)
         self.settings: dict[str, int] = {}  # those that calls only set and get
         self.stack_size = DEFAULT_STACK
+        self.cycles = 0  # on the clock that kernels read
         self.fault = ""  # the error of the first operation that failed, after which none runs
         self.sticky = ""  # the same, once the host has waited for that
 

@@ -14,7 +14,8 @@ from unittest.mock import patch
 import numpy as np
 import triton
 from triton.backends.compiler import GPUTarget
-from triton.backends.driver import DriverBase, decompose_descriptor, expand_signature
+from triton.backends.driver import DriverBase
+from triton.compiler import CompiledKernel
 from triton.runtime import _allocation
 
 from gcnsim.api.arguments import Packed, explicit_arguments
@@ -58,8 +59,13 @@ class TritonDriver(DriverBase):  # type: ignore[misc]
             benchmark()  # a GPU must not find modelled times in Triton's cache
             return False
 
+        def loading(kernel: Any, load: Any = CompiledKernel._init_handles) -> None:  # noqa: SLF001
+            load(kernel)
+            vars(kernel)["_module_pid"] = None  # or it would seek a driver as it is collected
+
         with (
             accepting_numpy(),
+            patch.object(CompiledKernel, "_init_handles", loading),
             patch.object(triton.runtime.driver, "_active", self),
             patch.object(triton.testing, "do_bench", self.benchmark),
             patch.object(triton.runtime.Autotuner, "check_disk_cache", without_cache),
@@ -202,6 +208,8 @@ def _benchmark_on_the_active_driver(*arguments: Any, **keywords: Any) -> Any:
 def _flattened(name: str, kind: Any, value: Any) -> Iterator[_Argument]:
     """Yield what a kernel is passed for one parameter: none, one or several arguments."""
     if isinstance(kind, str) and kind.startswith("tensordesc"):
+        from triton.backends.driver import decompose_descriptor, expand_signature  # recent ones
+
         kinds, values = expand_signature([kind], None, "tensordesc"), decompose_descriptor(value)
         yield name, kinds[0], values[0]
         yield from _flattened(name, tuple(kinds[1:]), values[1:])
@@ -213,10 +221,14 @@ def _flattened(name: str, kind: Any, value: Any) -> Iterator[_Argument]:
 
 
 def _workspaces(metadata: Any, programs: int) -> Iterator[_Argument]:
-    size, alignment = metadata.global_scratch_size, metadata.global_scratch_align
     allocator = _allocation._allocator.get()  # noqa: SLF001
-    yield "global scratch", "*i8", allocator(programs * size, alignment, 0) if size else None
-    size = programs * metadata.profile_scratch_size
+    size = programs * getattr(metadata, "global_scratch_size", 0)
+    yield (
+        "global scratch",
+        "*i8",
+        allocator(size, metadata.global_scratch_align, 0) if size else None,
+    )
+    size = programs * getattr(metadata, "profile_scratch_size", 0)
     yield "profile scratch", "*i8", np.zeros(size, np.uint8).view(NumpyTensor) if size else None
 
 
