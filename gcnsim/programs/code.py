@@ -51,8 +51,8 @@ class ProgramCode:
     def note_instrumented(self, name: str, run: Run) -> None:
         """Keep what a tool has recorded. A comparison's run has done that in copies."""
         self._runs[name] = replace(run, globals={}, findings=())
-        for symbol, log in run.host_logs.items():
-            self._logs[symbol].append(log)
+        for variable, log in run.host_logs.items():
+            self._logs[variable].append(log)
         if self._home is not self.module:
             for symbol in declared_variables(self._rewritten):
                 if symbol.name not in self.original.symbols:

@@ -79,7 +79,8 @@ class Session:
     """One run of a program: its chip, its numbered launches, and its report."""
 
     def __init__(self, settings: ProgramSettings, tell: Callable[[str], None]) -> None:
-        self.settings, self.target = settings, None
+        self.settings = settings
+        self.target: Target | None = None
         self.report = ProgramReport(tell, settings.keeps_launches)
         self._numbers, self._codes = itertools.count(1), list[ProgramCode]()
         self._launched: set[str] = set()

@@ -34,7 +34,7 @@ from gcnsim.timing import Machine
 
 _Argument = tuple[str, str, Any]  # a name, Triton's type, and a value
 
-_FLOATS = {"fp16": np.float16, "fp32": np.float32, "f32": np.float32, "fp64": np.float64}
+_FLOATS: dict[str, Any] = {"fp16": np.float16, "fp32": np.float32, "f32": np.float32, "fp64": np.float64}
 _LIBRARIES = str(Path(triton.__file__).parent), str(Path(__file__).parent)
 
 
@@ -105,8 +105,8 @@ class TritonDriver(DriverBase):  # type: ignore[misc]
 
         def launch(*given: Any) -> None:
             grid, function, (launch_metadata, enter, leave) = given[:3], given[4], given[6:9]
-            parameters = zip(source.signature.items(), given[9:], strict=True)
-            values = [each for named, value in parameters for each in _flattened(*named, value)]
+            parameters = zip(source.signature, source.signature.values(), given[9:], strict=True)
+            values = [each for parameter in parameters for each in _flattened(*parameter)]
             for hook in filter(None, [enter]):
                 hook(launch_metadata)
             if math.prod(grid):

@@ -162,7 +162,7 @@ def _lowered(source: RuntimeSource) -> list[str | None]:
     start, relocations = code.symbols[_TABLE].address, {e.address: e for e in code.relocations}
     names = {symbol.address: name for name, symbol in code.symbols.items() if symbol.size}
     found = (relocations.get(start + 8 * n) for n in range(len(source.lowered)))
-    return [each and (each.symbol or names.get(each.addend)) for each in found]
+    return [(each.symbol or names.get(each.addend)) if each else None for each in found]
 
 
 @_hiprtc
