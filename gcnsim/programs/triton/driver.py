@@ -34,7 +34,12 @@ from gcnsim.timing import Machine
 
 _Argument = tuple[str, str, Any]  # a name, Triton's type, and a value
 
-_FLOATS: dict[str, Any] = {"fp16": np.float16, "fp32": np.float32, "f32": np.float32, "fp64": np.float64}
+_FLOATS: dict[str, Any] = {
+    "fp16": np.float16,
+    "fp32": np.float32,
+    "f32": np.float32,
+    "fp64": np.float64,
+}
 _LIBRARIES = str(Path(triton.__file__).parent), str(Path(__file__).parent)
 
 
