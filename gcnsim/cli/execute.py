@@ -183,7 +183,7 @@ def _run(
     if not is_source:
         return run_program(session, path, arguments)
     with TemporaryDirectory(prefix="gcnsim-") as folder:
-        how = loader.options, loader.compiler, session.target and str(session.target)
+        how = loader.options, loader.compiler, str(session.target) if session.target else None
         built = build_program([path, *more], Path(folder), hip_library, *how)
         return run_program(session, built, arguments)
 

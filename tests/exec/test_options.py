@@ -79,7 +79,8 @@ def test_a_saved_launch_has_its_memory_in_every_command(built, execute, gcnsim_c
     assert debugged.returncode == 0, debugged.stderr
     assert json.loads(gcnsim_command("profile", "a.gcnlaunch", "--json").stdout)["cycles"] > 0
     for operator, status in (("+", 0), ("-", 1)):
-        source = f"__global__ void add(int *a, const int *b) {{ a[threadIdx.x] {operator}= b[threadIdx.x]; }}"
+        body = f"a[threadIdx.x] {operator}= b[threadIdx.x];"
+        source = f"__global__ void add(int *a, const int *b) {{ {body} }}"
         (tmp_path / "other.hip").write_text(source)
         compared = gcnsim_command("compare", "a.gcnlaunch", "other.hip", "--compiler", "ziglang")
         assert compared.returncode == status, compared.stdout + compared.stderr

@@ -48,8 +48,9 @@ MISCOMPILED = {
     ): "lanes that break out of a loop take a value from v15, which nothing writes",
     # Seen in the disassembly: v[i % 2] += x then writes both elements.
     **{
-        (compiler, 4, 2686): "the tests i % 2 == 0 and i % 2 == 1 share one s_bitcmp0_b32"
+        (compiler, 4, seed): "the tests i % 2 == 0 and i % 2 == 1 share one s_bitcmp0_b32"
         for compiler in COMPILERS
+        for seed in (46, 2686)
     },
 }
 

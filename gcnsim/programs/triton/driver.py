@@ -243,7 +243,7 @@ def _bytes_of(kind: str, value: Any, size: int) -> bytes:
     if kind in _FLOATS:
         with np.errstate(over="ignore"):
             return bytes(_FLOATS[kind](value).tobytes())
-    return (int(value or 0) % 256**size).to_bytes(size, "little")
+    return (int(value or 0) % (1 << 8 * size)).to_bytes(size, "little")
 
 
 def _caller() -> str:
