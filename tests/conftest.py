@@ -1,5 +1,7 @@
 import gc
 import os
+import random
+from itertools import groupby
 
 import pytest
 from hypothesis import settings
@@ -10,7 +12,24 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "sweep: a long test, which runs only if CI is set")
+    config.addinivalue_line("markers", "sampled: a quarter of its cases run, or all if CI is set")
     gc.set_threshold(50_000)  # compiling and translating make many objects, and few cycles
+
+
+def pytest_collection_modifyitems(config, items):
+    if os.environ.get("CI"):
+        return
+    left_out = set()
+    sampled = (item for item in items if item.get_closest_marker("sampled"))
+    for name, group in groupby(sorted(sampled, key=_test_of), _test_of):
+        cases = [item for item in group if not item.get_closest_marker("sweep")]
+        left_out.update(random.Random(name).sample(cases, len(cases) * 3 // 4))
+    config.hook.pytest_deselected(items=[*left_out])
+    items[:] = [item for item in items if item not in left_out]
+
+
+def _test_of(case):
+    return case.nodeid.partition("[")[0]
 
 
 def pytest_runtest_setup(item):

@@ -34,7 +34,7 @@ def anchors(page):
 
 
 def dead_links(page):
-    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", re.sub(r"`[^`\n]*`", "", prose(page))):
         path, _, anchor = link.partition("#")
         target = page.parent / (path or page.name)
         if not target.exists() or (anchor and anchor not in anchors(target)):

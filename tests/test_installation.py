@@ -10,6 +10,8 @@ import pytest
 
 from tests.support import oracles
 
+pytestmark = pytest.mark.sampled
+
 ROOT = Path(__file__).parents[1]
 
 

@@ -11,7 +11,7 @@ from gcnsim import isa
 from gcnsim.strategies import graphs, instructions
 from tests.support import foreign
 
-pytestmark = pytest.mark.usefixtures("quick_assembler")
+pytestmark = [pytest.mark.sampled, pytest.mark.usefixtures("quick_assembler")]
 
 UNSHRUNK = settings(phases=[Phase.generate], max_examples=200)
 NOP, S_BRANCH = 0xBF800000, 0xBF820000
@@ -84,6 +84,7 @@ def displacements(code):
     return {pc: (to - pc) // 4 - 1 for pc, to in targets.items() if to is not None}
 
 
+@pytest.mark.sweep
 def test_far_graphs_often_run_branches_at_both_ends_of_their_range():
     at_both_ends = []
 
@@ -181,6 +182,7 @@ def test_inserted_code_that_nothing_leads_to_is_caught(rewrite):
     assert find(graphs(long_branches=False), is_caught, settings=UNSHRUNK)
 
 
+@pytest.mark.sweep
 @settings(max_examples=25)
 @given(graphs(long_branches=False, data=True))
 def test_inserted_code_may_idle_with_its_place(graph):
@@ -188,6 +190,7 @@ def test_inserted_code_may_idle_with_its_place(graph):
     assert verdict.equivalent, str(verdict)
 
 
+@pytest.mark.sweep
 @settings(max_examples=15)
 @given(graphs(), st.sampled_from([*foreign.STYLES]), st.integers(0, 1000))
 def test_what_real_rewriters_leave_idle_is_no_divergence(graph, style, seed):

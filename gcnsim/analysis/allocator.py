@@ -11,7 +11,6 @@ import numpy as np
 
 from gcnsim import isa
 from gcnsim.codeobject import CodeObject
-from gcnsim.codeobject.instrumentation import Origins
 
 # The allocator's table of size classes starts with these numbers. Both of its entry points read
 # that table, which therefore gives their code away where they have no symbol.
@@ -103,11 +102,10 @@ def _gets_pc(word: bytes, processor: str) -> bool:
         return False
 
 
-def blamed_line(code: CodeObject, address: int) -> str | None:
-    """Return an instruction's source line, or if it is in an inlined wrapper that of the call."""
-    line = code.source_line(address)
-    if line and code.symbols.keys() & _ENTRY_POINTS.keys():
-        for call in code.inlining.at(Origins(code).of(address)):
-            if _role_of(call.symbol) is AllocatorRole.WRAPPER:
-                return call.place
-    return line
+def has_allocator(code: CodeObject) -> bool:
+    """Tell whether the object has the allocator under its own symbols."""
+    return bool(code.symbols.keys() & _ENTRY_POINTS.keys())
+
+
+def is_wrapper(symbol: str) -> bool:
+    return _role_of(symbol) is AllocatorRole.WRAPPER

@@ -49,7 +49,7 @@ def _save(text: str) -> tuple[int, Path]:
 @click.command(
     "exec",
     context_settings={"allow_interspersed_args": False},
-    epilog=example("gcnsim exec examples/programs/histogram.hip"),
+    epilog=example("gcnsim exec --cflags=-DFIXED examples/programs/histogram.hip"),
 )
 @click.argument("program")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
@@ -100,8 +100,9 @@ def execute(
     sources: tuple[Path, ...],
     **chosen: Any,
 ) -> None:
-    """Run a HIP binary, HIP source or a Python script, with its kernels on the simulator.
+    """Run a whole HIP program or Triton script on the simulator.
 
+    PROGRAM is a binary, a HIP source file or a Python script.
     Findings go to standard error. The exit status is the program's own, or 1 if that is 0 and
     there were findings. Options come before PROGRAM.
     """

@@ -5,7 +5,7 @@ import reprlib
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
-from gcnsim.analysis.allocator import blamed_line
+from gcnsim.analysis.blame import blamed_line
 from gcnsim.codeobject import CodeObject
 from gcnsim.codeobject.names import matching
 from gcnsim.device.loader import Images
@@ -34,7 +34,8 @@ class Ignore(NamedTuple):
         if re.fullmatch(_NUMBER, self.place):
             return pc == int(self.place, 0)
         if line := _LINE.fullmatch(self.place):
-            return blamed_line(code, pc) == f"{line['file']}:{line['number']}"
+            wanted = f"{line['file']}:{line['number']}"
+            return wanted in (blamed_line(code, pc), code.source_line(pc))
         wanted = _IN_FUNCTION.fullmatch(self.place)
         found = _IN_FUNCTION.fullmatch(code.locate(pc))
         if not wanted or not found or not matching(wanted["function"], [found["function"]]):

@@ -15,7 +15,7 @@ from instrument.assembly import CodeLabel, Listing, Skip
 from instrument.rewriting import jumps
 from instrument.rewriting.new_code import (
     Branch,
-    Copy,
+    CopiedRow,
     Fragment,
     NewCode,
     Part,
@@ -65,12 +65,12 @@ class CodeLayout:
     def _used(self, *points: Point) -> list[Point]:
         return [point for point in points if self._insertions.get(point)]
 
-    def _joined(self, items: Iterable[_Item]) -> Iterator[Part | Copy | Removal]:
+    def _joined(self, items: Iterable[_Item]) -> Iterator[Part | CopiedRow | Removal]:
         """Join steps in a row, and points with no instruction between them, which are one site."""
         for kind, group in groupby(items, type):
             row: list[Any] = [*group]
             if kind is Step:
-                yield Copy(row)
+                yield CopiedRow(row)
             elif kind is Point:
                 site = self._site(row[0].function, row[0].following)
                 insertions = [each for point in row for each in self._insertions[point]]

@@ -40,7 +40,7 @@ class Branch:
 Part = Fragment | Branch | CodeLabel
 
 
-class Copy(NamedTuple):
+class CopiedRow(NamedTuple):
     """A row of the kernel's instructions, between which padding may yet be put."""
 
     steps: Sequence[Step]

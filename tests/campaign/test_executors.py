@@ -114,6 +114,7 @@ def test_a_campaign_ends_if_its_scheduler_dies(tmp_path, results):
     assert statuses(on_disk(results))[0] == "passed"
 
 
+@pytest.mark.sweep
 def test_a_dask_cluster_that_loses_a_worker_gives_every_result_once(run, tmp_path, results):
     distributed = oracles.package("distributed")
     loopback = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}

@@ -11,6 +11,8 @@ import instrument
 from tests.support.checks import checked, text_at
 from tests.support.kernels import built
 
+pytestmark = pytest.mark.sampled
+
 # `t` is in LDS, `d` in global memory, and `i` is the work-item's id among 256.
 FAULTY = {
     "condition": """

@@ -165,6 +165,7 @@ def test_snippets_and_traces_are_checked():
     assert kinds(trace.run.findings) == ["waitcnt", "hazard"]
 
 
+@pytest.mark.sweep
 def test_a_flood_of_findings_hides_none():
     count = log.ENTRIES + 100
     kernel = assembly(f"""

@@ -19,6 +19,8 @@ from tests.support.checks import lines_blamed, lines_marked
 from tests.support.hostcalls import with_rocm
 from tests.support.kernels import assembly, listing_of
 
+pytestmark = pytest.mark.sampled
+
 MISTAKES = {
     "overrun": ("heap", "writes 4 bytes at offset 20 of a block of 20 bytes"),
     "underrun": ("heap", "at offset -4 of a block of 64 bytes"),

@@ -20,6 +20,7 @@ def outcomes(subjects):
     return [each for subject in subjects for each in waits.outcomes(subject, most=24)]
 
 
+@pytest.mark.sweep
 def test_lint_finds_whatever_a_launch_does_of_waits_and_wait_states(subjects):
     found = []
 

@@ -11,6 +11,8 @@ from gcnsim.engine.execute.dispatch import Schedule
 from tests.support.kernels import hip
 from tests.support.twins import Twin
 
+pytestmark = pytest.mark.sampled
+
 WORDS = {
     ".hip": {
         "BARRIER": "__syncthreads()",

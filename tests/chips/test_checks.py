@@ -7,6 +7,8 @@ import gcnsim
 from tests.support.chips import assembly_for, each_target
 from tests.support.twins import PROLOGUE, Twin
 
+pytestmark = pytest.mark.sampled
+
 _SETUP = "\n".join([*(f"v_mov_b32 v{n}, 0" for n in range(64)), "s_mov_b64 s[4:5], 0", "s_nop 7"])
 F16 = "v_mfma_f32_32x32x8f16 v[16:31], v[0:1], v[2:3], v[16:31]"
 F64 = "v_mfma_f64_16x16x4f64 v[16:23], v[0:1], v[2:3], v[16:23]"

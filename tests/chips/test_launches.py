@@ -16,6 +16,8 @@ from tests.support.kernels import EXAMPLES, assembly, hip
 from tests.support.launches import LAUNCHES
 from tests.support.wave import ONE_REGISTER_FILE
 
+pytestmark = pytest.mark.sampled
+
 IDS = """
 extern "C" __global__ void ids(int (*out)[3][5][7]) {
     out[blockIdx.x][threadIdx.z][threadIdx.y][threadIdx.x] =

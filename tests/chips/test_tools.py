@@ -16,6 +16,8 @@ from tests.support.chips import LATER_TARGETS, assembly_for, each_target
 from tests.support.kernels import hip
 from tests.support.random_programs import SHAPE, generate
 
+pytestmark = pytest.mark.sampled
+
 PROGRAMS = [generate(seed, size=2) for seed in range(40, 43)]
 
 

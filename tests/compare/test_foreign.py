@@ -11,6 +11,7 @@ from tests.support.foreign.trials import random_subject, trials
 from tests.support.kernels import EXAMPLES
 
 
+@pytest.mark.sweep
 def test_a_sample_of_the_benchmark_has_no_miss():
     tally = Counter()
     for seed in (8, 9, 12, 13, 16, 17, 185):  # in the last, a probe's guard looks like the kernel's

@@ -15,6 +15,8 @@ from tests.support.foreign.program import Program
 from tests.support.kernels import assembly, opencl
 from tests.support.random_programs import SHAPE
 
+pytestmark = pytest.mark.sampled
+
 PROGRAM = random_programs.generate(1)
 SEEDS = range(8)
 

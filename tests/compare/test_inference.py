@@ -11,6 +11,8 @@ from tests.instrument.oracle import verified_without_its_note
 from tests.support.kernels import EXAMPLES, built, hip, listing_of, opencl
 from tests.support.launches import LAUNCHES
 
+pytestmark = pytest.mark.sampled
+
 # s[4:5] is the buffer, and v1 the offset in it of the work-item's element.
 START = """
     s_load_dwordx2 s[4:5], s[0:1], 0

@@ -13,6 +13,8 @@ from tests.support.kernels import EXAMPLES, built, hip, opencl
 from tests.support.launches import LAUNCHES
 from tests.support.rewriting import rewritten
 
+pytestmark = pytest.mark.sampled
+
 
 def in_lockstep(module, name, *arguments, **options):
     patched = instrument.apply(module, "block-count", kernels=[name])

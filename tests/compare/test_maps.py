@@ -78,6 +78,7 @@ def test_a_map_in_a_file_and_on_the_command_line(pair, record, tmp_path, encodin
     assert report["coverage"]["other"]["instructions"] == {"ran": 7, "total": 7}
 
 
+@pytest.mark.sweep
 def test_a_campaign_takes_a_map_and_notices_when_that_changes(pair, record, tmp_path):
     old, new, given = (tmp_path / name for name in ("old.hsaco", "new.hsaco", "map.json"))
     pair.original.module.save(old)

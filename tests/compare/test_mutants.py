@@ -15,6 +15,8 @@ from tests.instrument.harness import listing
 from tests.support import random_programs
 from tests.support.kernels import opencl
 
+pytestmark = pytest.mark.sampled
+
 SHAPE = random_programs.SHAPE
 NOP = isa.build("s_nop", 13)
 

@@ -11,6 +11,8 @@ from tests.support.kernels import hip, opencl
 from tests.support.miscompiles import miscompiles, random_subject
 from tests.support.results import by_results, outcome
 
+pytestmark = pytest.mark.sampled
+
 SOURCE = """\
 __attribute__((noinline)) uint scramble(uint x) {
     return x * 2654435761u >> 7;

@@ -107,6 +107,7 @@ extern "C" __global__ void ask() { __ockl_hostcall_preview(9, 7, 0, 0, 0, 0, 0, 
 )
 
 
+@pytest.mark.sweep
 def test_a_replay_repeats_no_service_and_sees_no_later_launch():
     module, replies = gcnsim.load(with_rocm(HOSTCALLS)), iter([11, 22])
     services = {9: lambda *_: next(replies)}

@@ -13,6 +13,8 @@ from gcnsim.programs.server import hip_library
 from tests.exec.conftest import COMMAND
 from tests.support import oracles
 
+pytestmark = pytest.mark.sampled
+
 
 def is_running(pid):
     try:
@@ -56,6 +58,7 @@ def test_the_channel_has_no_name_that_another_process_could_reach(execute):
     assert (done.status, len(done.out.split())) == (0, 7)  # an eighth field would be a name
 
 
+@pytest.mark.sweep
 def test_what_cannot_start(built, execute, tmp_path):
     (tmp_path / "notes.txt").write_text("no program")
     (tmp_path / "bad.hip").write_text("int main() { return nothing; }")

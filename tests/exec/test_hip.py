@@ -8,6 +8,8 @@ import pytest
 from gcnsim.programs.server import hip_library
 from tests.support import libraries, oracles
 
+pytestmark = pytest.mark.sampled
+
 FOLDER = Path(__file__).parent
 SOUND = re.findall(r"^CASE\((\w+)", (FOLDER / "sound.hip").read_text(), re.MULTILINE)
 COMPILERS = ["ziglang", pytest.param("clang-19", marks=pytest.mark.sweep)]
@@ -109,3 +111,12 @@ def test_the_example_is_built_with_ziglang_alone(execute, flags, kinds):
     done = execute("--compiler", "ziglang", f"--cflags={flags}", source)
     assert done.kinds == kinds
     assert (done.out == "counted 4096 of 4096 values\n") == (not kinds)
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_a_finding_inside_one_of_hips_functions_names_the_line_that_calls_it(execute, compiler):
+    (oracles.package if compiler == "ziglang" else oracles.program)(compiler)
+    source = FOLDER.parents[1] / "examples/programs/histogram.hip"
+    lines = source.read_text().splitlines()
+    line = next(n for n, text in enumerate(lines, 1) if "atomicAdd" in text)
+    assert f"histogram.hip:{line}  ds_add_u32" in execute("--compiler", compiler, source).err

@@ -6,6 +6,8 @@ import zipfile
 import numpy as np
 import pytest
 
+pytestmark = pytest.mark.sampled
+
 
 @pytest.mark.parametrize(
     ("options", "launches"),
@@ -71,6 +73,7 @@ def test_timing_gives_a_table_and_the_events_their_time(built, execute):
     assert "microseconds" in done.err
 
 
+@pytest.mark.sweep
 def test_a_saved_launch_has_its_memory_in_every_command(built, execute, gcnsim_command, tmp_path):
     assert execute("--save", "1=a.gcnlaunch", built("sound.hip"), "copies").status == 0
     assert gcnsim_command("run", "a.gcnlaunch", "--save", "0=out.npy").returncode == 0

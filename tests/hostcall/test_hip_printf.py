@@ -7,6 +7,8 @@ import gcnsim
 from gcnsim.device.hostcall import output, printf_buffer
 from tests.support.hostcalls import printed_by_c, with_rocm, with_zig
 
+pytestmark = pytest.mark.sampled
+
 CONVERSIONS = r"""
     printf("plain: 100%% \\n żółw\t\n");
     printf("%d %i %u %+d % d %5d|%-5d|%05d %.3d %.0d|\n",

@@ -10,6 +10,8 @@ import gcnsim
 from gcnsim.device.hostcall import heap
 from tests.support.hostcalls import with_rocm
 
+pytestmark = pytest.mark.sampled
+
 SOURCE = r"""
 #define ID (blockIdx.x * blockDim.x + threadIdx.x)
 extern "C" __global__ void allocate(long **blocks, const long *sizes) {

@@ -10,6 +10,8 @@ import pytest
 import gcnsim
 from tests.support.hostcalls import PROTOCOL, with_rocm, with_zig
 
+pytestmark = pytest.mark.sampled
+
 SOURCE = (
     PROTOCOL
     + r"""
@@ -198,6 +200,7 @@ def test_a_corrupt_ready_stack_is_a_trap(module, arguments, cause):
         module["forge"].launch(*arguments, grid=1, block=1)
 
 
+@pytest.mark.sweep
 def test_noise_in_the_hostcall_buffer_is_at_worst_a_fault(module):
     random, kinds = np.random.default_rng(2), set()
     for _ in range(200):

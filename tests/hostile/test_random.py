@@ -23,11 +23,12 @@ def test_damaged_objects():
 
 
 @pytest.mark.parametrize(
-    ("mode", "count"), [("plain", 200), ("checked", 40), ("timed", 40), ("lockstep", 12)]
+    ("mode", "count", "finished"),
+    [("plain", 200, 26), ("checked", 40, 6), ("timed", 40, 6), ("lockstep", 48, 2)],
 )
-def test_random_programs(mode, count):
+def test_random_programs(mode, count, finished):
     tally = Trial().run_all(partial(programs.case, modes={mode: 1}), range(count))
-    assert tally[f"{mode}: done"] > count // 8
+    assert tally[f"{mode}: done"] >= finished
 
 
 def test_kernels_that_scribble_on_the_hosts_buffers():

@@ -17,6 +17,8 @@ from tests.support.kernels import EXAMPLES, built
 from tests.support.launches import LAUNCHES, floats
 from tests.support.random_programs import generate, source_of
 
+pytestmark = pytest.mark.sampled
+
 CALLERS = Path(__file__).with_name("callers.hip")
 FLAT_SCRATCH = "-Xclang -target-feature -Xclang +enable-flat-scratch"
 

@@ -49,6 +49,7 @@ def test_generated_control_flow_without_a_dead_sgpr(graph, reach):
         check_k(graph.module)
 
 
+@pytest.mark.sweep
 @settings(max_examples=25)
 @given(graphs(data=True), REACHES, st.randoms(use_true_random=False))
 def test_generated_insertion_points(graph, reach, random):
@@ -127,6 +128,7 @@ def test_a_branch_is_lengthened_just_past_the_end_of_its_range(program, distance
     assert "s_setpc_b64" in {each.mnemonic for each in past_it}
 
 
+@pytest.mark.sweep
 @settings(max_examples=6)
 @given(graphs(far=True), st.sampled_from(["block-count", "branch-divergence"]))
 def test_generated_paddings_around_the_limit(graph, tool):

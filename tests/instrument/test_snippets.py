@@ -23,6 +23,8 @@ from tests.instrument.oracle import verified
 from tests.support import hostcalls, oracles
 from tests.support.kernels import built, hip, opencl
 
+pytestmark = pytest.mark.sampled
+
 PROBES = """
 #define ITEM (get_group_id(0) * get_local_size(0) + get_local_id(0))
 void keep(global ulong *out, ulong value) { out[ITEM] = value; }

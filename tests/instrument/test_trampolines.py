@@ -23,6 +23,8 @@ from tests.instrument.harness import (
 )
 from tests.support.kernels import opencl
 
+pytestmark = pytest.mark.sampled
+
 MOST_SCRATCH = 131_056
 STACK = """
 int deep(int n) {{

@@ -22,6 +22,8 @@ from tests.instrument.clobbering import Inserting, probes
 from tests.instrument.oracle import verified
 from tests.support import oracles
 
+pytestmark = pytest.mark.sampled
+
 # It has direct and indirect calls, scratch, and each kind of data. It needs no headers.
 SAMPLE = """
 #pragma OPENCL EXTENSION __cl_clang_function_pointers : enable

@@ -19,6 +19,8 @@ from gcnsim.isa import (
 )
 from tests.isa.conftest import WITH_LLVM_19, is_comparable
 
+pytestmark = pytest.mark.sampled
+
 # What LLVM disassembles and gcnsim refuses on purpose; docs/isa.md gives the reasons.
 STRICTER = re.compile(
     r"misaligned|do not exist|unused bits of (op_sel|neg|abs|offset|nv|slc|clamp)"

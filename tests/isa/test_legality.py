@@ -116,6 +116,7 @@ def instructions():
     return sweep("gfx908", seed=0, rounds=1)
 
 
+@pytest.mark.sweep
 def test_an_instruction_is_illegal_if_and_only_if_llvm_refuses_it(llvm, instructions, tmp_path):
     assert len(instructions) > 30_000
     assert disagreements(llvm, instructions, "gfx908", tmp_path) == ([], [])

@@ -87,6 +87,7 @@ def test_a_service_runs_in_the_caller_s_modes_and_the_waves_go_on_in_theirs(thre
     assert (seen, x.tolist()) == ([FLUSH] * 8, [2] * 8)
 
 
+@pytest.mark.sweep
 def test_numba_disable_jit_changes_nothing(tmp_path):
     variables = {"NUMBA_DISABLE_JIT": "1", "GCNSIM_CACHE_DIR": str(tmp_path)}
     text = "v_rcp_f32 v0, 4.0"

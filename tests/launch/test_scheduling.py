@@ -9,6 +9,8 @@ from tests.support.kernels import assembly, example, hip
 from tests.support.terminal import on_a_terminal, pressing_ctrl_c
 from tests.support.waiting import COUNTS_FOR_EVER, WAITS, hang_of
 
+pytestmark = pytest.mark.sampled
+
 
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("style", [0, 1, 2], ids=["spinning", "sleeping", "counting"])

@@ -9,6 +9,8 @@ from instrument.rewriting import layout
 from tests.instrument.oracle import verified
 from tests.instrument.same_graph import differences
 
+pytestmark = pytest.mark.sampled
+
 
 @pytest.mark.parametrize("reach", [0x20000, 0x400])
 def test_rocrand_keeps_its_control_flow_and_its_occupancy(rocrand, reach, monkeypatch):

@@ -13,6 +13,8 @@ from numpy.testing import assert_array_equal
 import gcnsim
 from tests.support import libraries, oracles
 
+pytestmark = pytest.mark.sampled
+
 EMPTY = b"\0"  # an object without members, such as `plus`
 PADDING = 64  # the tiles that a look-back state has before the first
 

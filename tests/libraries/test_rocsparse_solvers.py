@@ -12,6 +12,8 @@ from scipy.sparse.linalg import spsolve_triangular
 
 import gcnsim
 
+pytestmark = pytest.mark.sampled
+
 COMPLEX = "rocsparse_complex_num<double>"
 BASE = 0  # of indices
 LOWER, UPPER = 0, 1

@@ -19,6 +19,8 @@ from gcnsim.isa.processors import processor_named
 from gcnsim.rules.registers import counts_in
 from tests.support import libraries, oracles
 
+pytestmark = pytest.mark.sampled
+
 LABEL = re.compile(r"\n\n[0-9a-f]{16} <(.+)>:")
 LINE = re.compile(r"\n\t([^/\n]+)// \w+: (\w{8}(?: \w{8})?)")
 

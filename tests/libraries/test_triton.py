@@ -11,6 +11,8 @@ import gcnsim
 import instrument
 from tests.libraries.triton_builds import compiled, kernel_of
 
+pytestmark = pytest.mark.sampled
+
 FLOATS = ["fp16", "bf16", "fp32"]
 HALF_AN_ULP = {"fp16": 2**-11, "bf16": 2**-8, "fp32": 2**-24}  # relative, at most
 

@@ -10,6 +10,8 @@ from tests.libraries.triton_builds import compiled, kernel_of
 from tests.support.small_floats import codes_of, dtype_of, values_of
 from tests.support.wave import ONE_REGISTER_FILE
 
+pytestmark = pytest.mark.sampled
+
 _NAMES = {"f16": "fp16", "f32": "fp32", "xf32": "fp32", "f64": "fp64"}
 _BYTE_FLOATS = {
     "gfx942": {"fp8": "fp8e4b8", "bf8": "fp8e5b16"},

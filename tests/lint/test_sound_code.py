@@ -8,6 +8,8 @@ from instrument.tools import BUILT_IN
 from tests.support import foreign, libraries, random_programs
 from tests.support.kernels import EXAMPLES, built, example, opencl
 
+pytestmark = pytest.mark.sampled
+
 SOURCES = [each for each in sorted(EXAMPLES.iterdir()) if each.suffix in (".cl", ".hip")]
 
 

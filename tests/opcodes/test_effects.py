@@ -15,6 +15,8 @@ from gcnsim.isa import EXEC, FLAT_SCRATCH, M0, MODE, SCC, VCC, Flow, Register, b
 from tests.opcodes.specimens import forms_by_mnemonic, refusal, specimens
 from tests.support.wave import LANES, XNACK_MASK, a, s, v
 
+pytestmark = pytest.mark.sampled
+
 PAIRS = {pair.file: pair for pair in (VCC, EXEC, FLAT_SCRATCH, XNACK_MASK)}
 # VSKIP and GPR indexing are left out: they change what every vector instruction touches.
 ARITHMETIC_MODE, FP16_OVFL = 0x80_03FF, 0x80_0000  # the last is refused with a later MFMA

@@ -37,6 +37,7 @@ def benchmark(line, status=0, protocol=None):
     return result.output
 
 
+@pytest.mark.sweep
 def test_a_mailbox_behind_a_lock_costs_an_answer_for_each_call():
     printed = benchmark(f"{MAILBOX} --sizes 512,256 --runs 1 --json --plot a.svg", 0, PROTOCOL)
     report = json.loads(printed)

@@ -8,6 +8,8 @@ import pytest
 import gcnsim
 from tests.programs.differential import builds
 
+pytestmark = pytest.mark.sampled
+
 SHAPE = {"grid": 2, "block": 96}
 ITEMS = 192
 

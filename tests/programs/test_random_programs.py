@@ -10,6 +10,8 @@ from gcnsim import isa
 from tests.programs.differential import Batch, Build, builds
 from tests.support.random_programs import generate, source_of
 
+pytestmark = pytest.mark.sampled
+
 # The large one runs short of registers.
 PROGRAMS = [*(generate(seed) for seed in range(12)), generate(12, size=30)]
 

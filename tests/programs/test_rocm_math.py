@@ -9,6 +9,8 @@ import pytest
 from tests.programs import accuracy
 from tests.programs.accuracy import FUNCTIONS, HARDEST_DOUBLE, MODES
 
+pytestmark = pytest.mark.sampled
+
 SAMPLES = 4000
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from benchmarks.calibration.points import COUNTERS, POINTS
 
+pytestmark = pytest.mark.sampled
+
 QUICK = [
     *("pchase_8.5KiB", "pchase_16.6KiB", "memtime_vL1", "memtime_sL1", "memtime_L2"),
     *("mt4g_l2_read", "cache_f64_16KiB", "stream_read_b64", "stream_init_b512", "vcopy_ns_second"),

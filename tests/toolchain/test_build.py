@@ -13,6 +13,8 @@ from gcnsim.toolchain import SUFFIXES, compile_source, discovery
 from gcnsim.toolchain.prelude import opencl_headers
 from tests.support import oracles
 
+pytestmark = pytest.mark.sampled
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SOURCES = sorted(path for path in EXAMPLES.iterdir() if path.suffix in SUFFIXES)
 ONE_OF_EACH = ["vadd.cl", "reduce.hip", "divergent.s"]

@@ -5,6 +5,8 @@ import pytest
 
 import gcnsim
 
+pytestmark = pytest.mark.sampled
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 

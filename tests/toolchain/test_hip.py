@@ -6,6 +6,8 @@ import pytest
 import gcnsim
 from tests.support import oracles
 
+pytestmark = pytest.mark.sampled
+
 # Each is evaluated by every thread, with random ints a, b and c and a random float f.
 EXPRESSIONS = [
     *(

@@ -5,6 +5,8 @@ import pytest
 
 from tests.support import oracles
 
+pytestmark = pytest.mark.sampled
+
 MAX_ULPS = 3
 ERF_MAX_ULPS = 16  # OpenCL's bound; SciPy works these out in no more than double precision
 TYPES = {"half": np.float16, "float": np.float32, "double": np.float64}

@@ -6,6 +6,8 @@ import pytest
 import gcnsim
 from tests.support import pocl
 
+pytestmark = pytest.mark.sampled
+
 COUNT = 256
 DTYPES = {
     **{"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"},

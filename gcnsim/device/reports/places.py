@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from gcnsim import isa
-from gcnsim.analysis.allocator import blamed_line
+from gcnsim.analysis.blame import blamed_line
 from gcnsim.codeobject import CodeObject
 from gcnsim.codeobject.names import short_name
 from gcnsim.device.loader import Image, Images

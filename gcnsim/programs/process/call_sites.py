@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from gcnsim.analysis.blame import HIP_HEADER
 from gcnsim.codeobject import elf as e
 from gcnsim.codeobject.containers.reader import open_file
 from gcnsim.codeobject.layout import ImageLayout
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from gcnsim.codeobject.dwarf.lines import LineTable
 
 _MAPPING = re.compile(r"(\w+)-(\w+) \S+ (\w+) \S+ \S+ *(.*)")
-_HIP_HEADER = re.compile(r"/hip/(amd_detail/)?[^/]*\.h$")
 _HIP_WRAPPER = re.compile(r"hip[A-Z]|.*__device_stub__")
 
 
@@ -101,11 +101,11 @@ class _HostFile:
             return
         if not (line := next(self._lines.within(address, address + 1), None)):
             yield f"{name or self._name}+{address - start:#x}"
-        elif not _HIP_HEADER.search(line.path):
+        elif not HIP_HEADER.search(line.path):
             yield str(line)
         else:
             calls = reversed([*self._inlining.at(address)])
-            yield from (call.place for call in calls if not _HIP_HEADER.search(call.path))
+            yield from (call.place for call in calls if not HIP_HEADER.search(call.path))
 
     def _function_at(self, address: int) -> tuple[str, int]:
         found = (each for each in self._symbols if 0 <= address - each[1].value < each[1].size)

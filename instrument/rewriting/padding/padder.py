@@ -13,7 +13,7 @@ from gcnsim.isa import Flow, Instruction
 from gcnsim.rules.waits import FIRST_COUNTS, Queue, queue_of
 from instrument.assembler import instructions_in, op, waitcnt
 from instrument.assembly import CodeLabel, Enclosed, Listing, Skip, Verbatim
-from instrument.rewriting.new_code import Branch, Copy, Fragment, Part, Removal
+from instrument.rewriting.new_code import Branch, CopiedRow, Fragment, Part, Removal
 from instrument.rewriting.padding.demands import demands_of, unknown
 from instrument.rewriting.padding.in_flight import Author, InFlight
 from instrument.rewriting.sites import KernelSetting
@@ -36,7 +36,7 @@ class Padder:
         self._now = self._nothing = InFlight(setting.descriptor.target.xnack is not False)
         self._jumps: list[tuple[CodeLabel, InFlight]] = []
 
-    def padded(self, parts: Sequence[Part | Copy | Removal]) -> list[Part]:
+    def padded(self, parts: Sequence[Part | CopiedRow | Removal]) -> list[Part]:
         """Return the parts with their padding. The first is a label."""
         labels = {part: at for at, part in enumerate(parts) if isinstance(part, CodeLabel)}
         starts = [*labels.values()]
@@ -54,13 +54,13 @@ class Padder:
                     heapq.heappush(pending, following)
         return [part for start in starts for part in done[start]]
 
-    def _part(self, part: Part | Copy | Removal) -> Iterator[Part]:
+    def _part(self, part: Part | CopiedRow | Removal) -> Iterator[Part]:
         match part:
             case CodeLabel():
                 if part.is_entry and part.function != self._root:
                     self._lose_track()
                 yield part
-            case Copy(steps):
+            case CopiedRow(steps):
                 yield from self._copied(steps)
             case Removal(step, certain):
                 yield Fragment(step.pc, step.instruction.size, [])

@@ -72,6 +72,7 @@ def test_a_bit_that_the_result_lacks_is_refused():
         flipping("s_cmp_eq_u32", bit=1)
 
 
+@pytest.mark.sweep
 def test_the_example_sorts_every_injection(tmp_path):
     main = runpy.run_path(str(EXAMPLES / "fault_injection.py"))["main"]
     result = CliRunner().invoke(main, ["--count", "40", "-o", str(tmp_path / "out.jsonl")])

@@ -239,6 +239,7 @@ def test_waves_wait_when_there_are_too_few_packets(options):
     assert expected.calls == 32 * 14
 
 
+@pytest.mark.sweep
 def test_hostcall_trace_inside_the_kernels_own_hostcalls():
     module = gcnsim.load(
         hostcalls.with_rocm('extern "C" __global__ void k() { printf("hello\\n"); }')

@@ -218,6 +218,7 @@ def test_edge_and_random_values(wave, mnemonic):
         check(wave, instructions)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("mnemonic", cases())
 def test_encodings_operands_and_modifiers(wave, mnemonic):
     operation, random = OPERATIONS[mnemonic], Random(mnemonic)
@@ -255,6 +256,7 @@ def modes():
     yield ieee.FP16_OVFL | DEFAULT_MODE
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("mnemonic", cases(uses_floats))
 def test_floats_follow_the_mode(wave, mnemonic):
     operation, random = OPERATIONS[mnemonic], Random(mnemonic)
