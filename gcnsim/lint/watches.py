@@ -5,7 +5,7 @@ As in a launch, the code after a finding is checked as if the fix were in place.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
-from functools import reduce
+from functools import cache, reduce
 from operator import or_
 from typing import Any, NamedTuple
 
@@ -153,14 +153,44 @@ class BarrierWatch(EffectWatch):
         return Suspect(explanation, 0, lambda: self.fixes.wait(barrier, VM_LIMIT, 0))
 
 
+class _Spans:
+    """Each instruction's marks and needs, with their bounds, which many watches ask for."""
+
+    def __init__(self, routes: Routes) -> None:
+        self._routes = routes
+        self.marks, self._needs = cache(self._list_marks), cache(self._list_needs)
+
+    def needs_that_overlap(self, pc: int, origin: int) -> list[tuple[Need, Rule]]:
+        """Return the needs at `pc` for a register that has a mark at `origin`."""
+        marks = self.marks(origin)
+        return [
+            pair
+            for start, end, pair in self._needs(pc)
+            for first, last, _ in marks
+            if first < end and start < last
+        ]
+
+    def _list_marks(self, pc: int) -> list[tuple[int, int, Mark]]:
+        marks = marks_of(self._routes.instructions[pc])
+        return [(*bounds_of(mark.register), mark) for mark in marks]
+
+    def _list_needs(self, pc: int) -> list[tuple[int, int, tuple[Need, Rule]]]:
+        needs = needs_of(self._routes.instructions[pc], self._routes.numbering)
+        return [(*bounds_of(need.register), (need, rule)) for need, rule in needs]
+
+
 class MarkWatch(EffectWatch):
     """Follows an instruction's marks. Its state has the address that took each wait state since."""
+
+    def __init__(self, routes: Routes, fixes: Fixes, origin: int, spans: _Spans) -> None:
+        super().__init__(routes, fixes, origin)
+        self._spans = spans
 
     def visit(self, state: tuple[int, ...], pc: int) -> tuple[Hashable, Suspect | None]:
         routes, first, suspect = self.routes, self.routes.facts[self.origin], None
         state += (_IDLE,) * self.fixes.wait_states.get(pc, 0)
         if first.marks & routes.facts[pc].needs:
-            needs = needs_of(routes.instructions[pc], routes.numbering)
+            needs = self._spans.needs_that_overlap(pc, self.origin)
             found = filter(None, (self._suspect(state, pc, *each) for each in needs))
             suspect = min(found, key=lambda each: each.slack, default=None)
         operand = _operand_of_nop(routes.instructions[pc])
@@ -190,9 +220,8 @@ class MarkWatch(EffectWatch):
 
     def _mark_at(self, pc: int, need: Need, causes: Hazard) -> Mark | None:
         start, end = bounds_of(need.register)
-        for mark in marks_of(self.routes.instructions[pc]):
-            first, last = bounds_of(mark.register)
-            if mark.cause & causes and first < end and start < last:
+        for first, last, mark in self._spans.marks(pc):
+            if first < end and start < last and mark.cause & causes:
                 return mark
         return None
 
@@ -240,7 +269,7 @@ def watches_in(
     routes: Routes, xnack: bool | None, footprints: Footprints | None
 ) -> Iterator[EffectWatch]:
     """Make a watch for each instruction that another in the same code could come too soon after."""
-    fixes = Fixes()
+    fixes, spans = Fixes(), _Spans(routes)
     needs = reduce(or_, (each.needs for each in routes.kinds), 0)
     footprints = footprints if any(each.is_barrier for each in routes.kinds) else None
     for pc, facts in routes.facts.items():
@@ -249,7 +278,7 @@ def watches_in(
         if facts.queue and facts.writes:
             yield LoadWatch(routes, fixes, pc)
         if facts.marks & needs:
-            yield MarkWatch(routes, fixes, pc)
+            yield MarkWatch(routes, fixes, pc, spans)
         if xnack and facts.queue in clauses.REPLAYED:
             yield ClauseWatch(routes, fixes, pc)
         if facts.leaves_vccz_stale and not facts.doubt & VSKIP:
