@@ -3,6 +3,7 @@
 import contextlib
 import os
 import platform
+import re
 import signal
 import socket
 import struct
@@ -19,7 +20,7 @@ from gcnsim.errors import Error
 from gcnsim.programs.hip import calls  # noqa: F401
 from gcnsim.programs.hip.binaries import DeviceVariable
 from gcnsim.programs.hip.calls.compilation import INTERNAL_ERROR
-from gcnsim.programs.hip.errors import CODES, HipError, Unsupported
+from gcnsim.programs.hip.errors import CODES, HipError, Unsupported, require
 from gcnsim.programs.hip.exports import (
     EXPORTS,
     PER_THREAD_SUFFIX,
@@ -44,6 +45,7 @@ from gcnsim.programs.process.shared_memory import SharedMemory
 from gcnsim.programs.session import Session
 
 _SERVE, _EXIT, _MANAGE = -1, -2, -3  # the requests that are not exports
+_NEEDS_NO_DEVICE = re.compile(r"hiprtc.*|.*(LastError|GetError.*|GetVersion|GetDeviceCount)")
 _CREDENTIALS = struct.Struct("3i")
 
 
@@ -229,6 +231,8 @@ def _answer(runtime: Runtime, thread: HostThread, request: CallRequest) -> int |
             return _manage(call, *request.words[:5])
         if not export:
             raise Unsupported("")
+        if not _NEEDS_NO_DEVICE.fullmatch(name):
+            require(runtime.is_visible(thread.connection), "NoDevice")
         if export.uses_device:
             runtime.raise_sticky()
         result = export(call, request.words)

@@ -140,12 +140,25 @@ CASE(errors) {
     EXPECT(!strcmp(hipGetErrorName(hipGetLastError()), "hipErrorInvalidDevice"));
     OK(hipGetLastError());
     EXPECT(hipMalloc(&memory, 1ul << 50) == hipErrorOutOfMemory && !memory);
+    memory = &memory;
+    EXPECT(hipHostMalloc(&memory, 8, 3u << 30) == hipErrorInvalidValue && !memory);
+    hipPitchedPtr wild = {zeros(), 1ul << 46, 4, 4};
+    EXPECT(hipMemset3D(wild, 0, {4, 4, 4}) == hipErrorInvalidValue);
     EXPECT(hipGetDeviceCount((int *)8) == hipErrorInvalidValue);
     fill<<<1, 2048>>>(nullptr, 0);
     EXPECT(hipGetLastError() == hipErrorInvalidConfiguration);
     with_lds<<<1, 256>>>(nullptr);
     EXPECT(hipGetLastError() == hipErrorLaunchFailure);
     OK(hipDeviceSynchronize());
+}
+
+CASE(hidden_device) {
+    int count = 1;
+    void *memory;
+    setenv("HIP_VISIBLE_DEVICES", "-1", 1);
+    EXPECT(hipGetDeviceCount(&count) == hipErrorNoDevice && !count);
+    EXPECT(hipSetDevice(0) == hipErrorNoDevice && hipMalloc(&memory, 4) == hipErrorNoDevice);
+    EXPECT(!strcmp(hipGetErrorName(hipGetLastError()), "hipErrorNoDevice"));
 }
 
 static void note(hipStream_t, hipError_t status, void *cell) { *(int *)cell *= 2 + status; }

@@ -64,6 +64,11 @@ def test_a_mistake_is_reported_once_with_its_lines(built, execute, case, compile
     assert marked_lines(case) <= named_lines(done.err)
 
 
+def test_the_users_choice_of_real_gpus_does_not_hide_the_device(built, execute, monkeypatch):
+    monkeypatch.setenv("HIP_VISIBLE_DEVICES", "3")
+    assert "MI100" in execute(built("sound.hip"), "properties").out
+
+
 def test_repeats_are_folded(built, execute):
     done = execute(built("faulty.hip"), "never_written")
     assert done.report["findings"][0]["launches"] == [1, 2, 3]

@@ -20,6 +20,7 @@ from gcnsim.programs.hip.stream_races import StreamRace, StreamRaces, identity_o
 from gcnsim.programs.hip.streams import HipStream, Operation, StreamScheduler, Work
 from gcnsim.programs.process.call_sites import CallSite, ProcessMap
 from gcnsim.programs.process.channel import Connection, Disconnected, Unmapped
+from gcnsim.programs.process.child import DEVICE_LISTS
 from gcnsim.programs.process.shared_memory import SharedMemory
 from gcnsim.programs.session import Session
 
@@ -52,6 +53,7 @@ class Runtime:
         self._stream_numbers = itertools.count(1)
         self.settings: dict[str, int] = {}  # those that calls only set and get
         self.stack_size = DEFAULT_STACK
+        self._is_visible: bool | None = None
         self.cycles = 0  # on the clock that kernels read
         self.fault = ""  # the error of the first operation that failed, after which none runs
         self.sticky = ""  # the same, once the host has waited for that
@@ -62,6 +64,14 @@ class Runtime:
             if each.is_variable and self.process.mapping_at(each.addresses.start):
                 self.memory.inherit(each)
                 self.binaries.managed = copy.deepcopy(parent.binaries.managed)
+
+    def is_visible(self, caller: Connection) -> bool:
+        """Tell whether the program had left the device visible when it first needed one."""
+        if self._is_visible is None:
+            rocr, hip, cuda = map(caller.getenv, DEVICE_LISTS)
+            lists = (each for each in (rocr, hip or cuda) if each)
+            self._is_visible = all(each.split(b",")[0].strip() == b"0" for each in lists)
+        return self._is_visible
 
     def new_stream(self, flags: int = 0, priority: int = 0) -> HipStream:
         return HipStream(f"stream {next(self._stream_numbers)}", flags, priority)

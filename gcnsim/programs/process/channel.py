@@ -34,6 +34,7 @@ class _Command(IntEnum):
     PRINT = 10
     FIND = 11
     LOCATE = 12
+    GETENV = 13
 
 
 class Disconnected(Exception):
@@ -174,6 +175,10 @@ class Connection:
 
     def locate(self, export: bytes) -> int:
         return self._ask(_with_text(_Command.LOCATE, export))
+
+    def getenv(self, name: str) -> bytes | None:
+        address = self._ask(_with_text(_Command.GETENV, name.encode()))
+        return self.read_text(address) if address else None
 
     def find(self, host_address: int) -> RegisteredSymbol | None:
         self._send(_command(_Command.FIND, host_address))

@@ -13,6 +13,7 @@ from pathlib import Path
 from gcnsim.errors import Error
 from gcnsim.programs.process.library import soname
 
+DEVICE_LISTS = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"
 _PR_SET_PDEATHSIG = 1
 _FORWARDED = signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT
 _SIGNALLED = threading.Event()
@@ -21,7 +22,8 @@ was_signalled = _SIGNALLED.is_set
 
 def environment_for(folders: Mapping[int, Path], major: int | None) -> dict[str, str]:
     """Return an environment in which the program finds our library, and not ROCm's."""
-    environment = dict(os.environ)
+    # The user's choice among the machine's real GPUs must not hide the simulated one.
+    environment = {name: value for name, value in os.environ.items() if name not in DEVICE_LISTS}
 
     def prepend(variable: str, value: str) -> None:
         environment[variable] = ":".join(filter(None, [value, environment.get(variable)]))

@@ -18,7 +18,8 @@
 
 typedef uint64_t word;
 enum { WORDS = 14, FRAMES = 5, INVALID_VALUE = 1, NO_REPLACE = 0x100000 };
-enum { RETURN, KEEP, READ, WRITE, PUT, MERGE, CALL, MAP, UNMAP, SPAWN, PRINT, FIND, LOCATE };
+enum { RETURN, KEEP, READ, WRITE, PUT, MERGE, CALL, MAP, UNMAP, SPAWN, PRINT, FIND, LOCATE,
+       GETENV };
 enum { SERVE = -1, EXIT = -2, MANAGE = -3 }; // the requests that are not exports
 
 typedef struct { int number, registrations; word words[WORDS], frames[FRAMES]; } Request;
@@ -192,6 +193,12 @@ static word locate(char *name) {
     return found;
 }
 
+static word setting_of(char *name) {
+    word found = (word)getenv(name);
+    free(name);
+    return found;
+}
+
 static word spawn(void) {
     sigset_t all, before; // so that the program's signals go to its own threads
     pthread_t thread;
@@ -216,6 +223,7 @@ static word converse(int fd, Request *request) {
         case FIND: send_symbol(fd, command.a); continue;
         case KEEP: reply = (word)receive_text(fd, command.a); break;
         case LOCATE: reply = locate(receive_text(fd, command.a)); break;
+        case GETENV: reply = setting_of(receive_text(fd, command.a)); break;
         case READ: reply = transfer_rows(fd, SYS_sendto, &command); break;
         case WRITE: reply = transfer_rows(fd, SYS_recvfrom, &command); break;
         case MERGE: merge(fd, (char *)command.a, command.b); break;

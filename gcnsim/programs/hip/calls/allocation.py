@@ -64,8 +64,8 @@ def hipExtMallocWithFlags(call: HipCall, result: SetWord, size: Word, flags: Uns
 
 @export("hipHostAlloc")
 def hipHostMalloc(call: HipCall, result: SetWord, size: Word, flags: Unsigned) -> None:
-    require(not flags & ~_HOST_FLAGS and flags & _COHERENT_AND_NOT != _COHERENT_AND_NOT)
     result(0)
+    require(not flags & ~_HOST_FLAGS and flags & _COHERENT_AND_NOT != _COHERENT_AND_NOT)
     result(allocate(call, MemoryKind.PINNED, size, flags))
 
 

@@ -104,7 +104,8 @@ def hipGetDriverEntryPoint(
 
 @query()
 def hipGetDeviceCount(call: HipCall, result: SetInt) -> None:
-    result(1)
+    result(count := call.runtime.is_visible(call.connection))
+    require(count, "NoDevice")
 
 
 @query("hipCtxGetDevice")

@@ -244,5 +244,5 @@ _export_rows(4, "hipMemsetD2D32")
 
 @transfer("hipMemset3D")
 def _fill_3d(call: HipCall, target: Pitched, value: Unsigned, extent: Extent3) -> Fill:
-    require(extent[0] <= target[1] or not all(extent))
+    require(extent[0] <= target[1] <= _LARGEST_PITCH or not all(extent))
     return fill(call, _box(target, extent), value, 1)
