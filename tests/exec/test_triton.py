@@ -101,6 +101,7 @@ def test_a_script_is_run_with_its_arguments_and_reported_on(execute, gcnsim_comm
     (tmp_path / "count.py").write_text(textwrap.dedent(script))
     done = execute("--tool", "block-count", "--verify", "count.py", 1)
     assert (done.status, done.out, len(done.report["reports"])) == (0, "1\n", 1), done.err
+    assert "leaked" not in done.err  # as Triton says if its objects are never finalised
     done = execute("--save", "1=a.gcnlaunch", "count.py", 4)
     assert (done.status, {*done.kinds}) == (1, {"race"})
     assert "count.py:6" in done.err

@@ -1,6 +1,8 @@
 """Runs a Python script in this process, with the Triton driver installed."""
 
+import atexit
 import contextlib
+import gc
 import runpy
 import sys
 import traceback
@@ -17,6 +19,7 @@ from gcnsim.programs.triton.installation import driver_for
 
 def run_script(session: Session, path: Path, arguments: Sequence[str]) -> int:
     """Run a script as `python` would, and return its exit status."""
+    atexit.unregister(gc.freeze)  # the script's objects must be finalised, as they would be there
     with (
         driver_for(session, raises=False).installed(),
         _cuda_on_the_cpu() if b"torch" in path.read_bytes() else contextlib.nullcontext(),
