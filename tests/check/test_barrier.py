@@ -8,6 +8,7 @@ import pytest
 
 import gcnsim
 import instrument
+from tests.instrument.oracle import verified_without_its_note
 from tests.support.checks import checked, text_at
 from tests.support.kernels import built
 
@@ -391,6 +392,13 @@ def test_a_wave_that_runs_the_barriers_of_both_branches_is_one_ahead():
 def test_a_barrier_ignores_exec(lines):
     loop = "s_add_u32 s11, s11, 1", "s_cmp_lt_u32 s11, 3", "s_cbranch_scc1 0b"
     assert not in_assembly("0:", *lines, STORE, *loop, "1:")
+
+
+def test_in_lockstep_what_another_rewriter_inserts_is_no_work():
+    """The counts are added to memory at the exit, by waves that have returned too."""
+    arguments = np.zeros(2048, np.int32), np.int32(100)
+    patched = instrument.apply(module(), "block-count", ["returned"])["returned"]
+    verified_without_its_note(module()["returned"], patched, *arguments, grid=1, block=256)
 
 
 @pytest.mark.parametrize("tool", ["block-count", "memory-trace", "branch-divergence"])

@@ -102,6 +102,8 @@ class SkippedBarriers(Observer):
 
     def _is_own(self, pc: int) -> bool:
         """Say whether an instruction is the kernel's own, and not one that a tool inserted."""
+        if (origin := self._context.origin) and origin.pc_of(pc) is None:
+            return False
         return not self._is_instrumented or self._context.original_pc(pc) != pc
 
     def _explain(
