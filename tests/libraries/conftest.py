@@ -39,7 +39,7 @@ def _with_every_tool(request, monkeypatch):
 
     def instrumented_first(kernel, *arguments, **options):
         module = kernel.module
-        if kernel not in _TRIED:
+        if kernel not in _TRIED and not options.get("check"):  # or it may have findings of its own
             _TRIED.add(kernel)
             (key,) = (key for key, each in module.kernels.items() if each is kernel)
             for tool in instrument.TOOLS:
