@@ -113,7 +113,8 @@ def verified_without_its_note(original, patched, *arguments, **options):
     objects = [
         bytes(code.data).replace(owner, bytes(len(owner))) for code in patched.module.objects
     ]
-    verdict = gcnsim.compare(original, gcnsim.load(*objects)[patched.name], *arguments, **options)
+    foreign = patched.module.with_objects(gcnsim.load(*objects).objects)  # with Triton's arguments
+    verdict = gcnsim.compare(original, foreign[patched.name], *arguments, **options)
     assert verdict.equivalent, verdict
     assert (verdict.method, verdict.remarks) == ("inferred", ())
 
