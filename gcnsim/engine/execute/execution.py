@@ -39,6 +39,7 @@ from gcnsim.semantics.state import (
 
 _MODE, _SCC, _TRAP_STATUS = (offset_of(name) // 4 for name in ("mode", "scc", "trap_status"))
 _NO_REGIONS = Regions()
+_ZEROS = memoryview(bytes(SMALL))
 _QUIET_SECONDS = 2  # before a run shows its progress
 
 
@@ -85,8 +86,9 @@ class Execution:
         shares = [resident * n // threads for n in range(threads + 1)]
         self._launch = self._new_launch()
         self._workers = [self._new_worker(range(*share)) for share in itertools.pairwise(shares)]
-        self._at_the_start = {s.ctypes.data: s.tobytes() for s in (self._launch, *self._workers)}
-        self._launch_address, *self._worker_addresses = self._at_the_start
+        structs = self._launch, *self._workers
+        self._at_the_start = [(each[np.newaxis].view(np.uint8), each.tobytes()) for each in structs]
+        self._launch_address, *self._worker_addresses = (each.ctypes.data for each in structs)
         self.is_small = all(block.size < SMALL for block in self._memory)
 
     def release(self) -> None:
@@ -100,10 +102,11 @@ class Execution:
             return False
         self.dispatch = self._requests.dispatch = dispatch
         self._wait.restart()
+        # NumPy would give up the GIL for each copy, which costs more if another thread wants it.
         for block in self._memory:
-            block.fill(0)
-        for address, original in self._at_the_start.items():
-            ctypes.memmove(address, original, len(original))
+            block.data[:] = _ZEROS[: block.size]
+        for block, original in self._at_the_start:
+            block.data[:] = original
         for worker in self._workers:
             worker["context"]["regions"] = dispatch.regions.address
         return True
