@@ -15,7 +15,7 @@ from gcnsim.lint.routes import Routes
 from gcnsim.rules import clauses
 from gcnsim.rules.explanations import Explanation, Mention
 from gcnsim.rules.hazard_tables import Hazard, Rule
-from gcnsim.rules.hazards import Mark, Need, bounds_of, marks_of, needs_of
+from gcnsim.rules.hazards import Mark, Need, bounds_of, marks_of, needs_of, rewrites_of
 from gcnsim.rules.lds import explain_lds_race
 from gcnsim.rules.registers import VSKIP
 from gcnsim.rules.shortfalls import (
@@ -203,10 +203,14 @@ class MarkWatch(EffectWatch):
         mark = self._mark_at(self.origin, need, rule.cause)
         if not mark or not self._is_sure(self.origin, mark) or not self._is_sure(pc, need):
             return None
-        later = rule.cause | Hazard.SALU_WRITE if rule.unless_rewritten else rule.cause
-        if any(self._mark_at(each, need, later) for each in state if each != _IDLE):
+        if any(self._mark_at(each, need, rule.cause) for each in state if each != _IDLE):
             return None  # only the latest mark counts
         between = [routes.instructions.get(each) for each in reversed(state)]
+        rewritten = (register for each in between if each for register in rewrites_of(each))
+        if rule.unless_rewritten and any(
+            need.register.dwords()[0] in register.dwords() for register in rewritten
+        ):
+            return None
         passes = [passes_of(each) if each else 0 for each in (*between, first)]
         missing = required_between(first, mark, second, need, rule) - distance
         if missing <= stalls(passes, distance, passes_of(second)):

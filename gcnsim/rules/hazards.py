@@ -71,11 +71,17 @@ def marks_of(instruction: Instruction) -> Iterator[Mark]:
     elif instruction.unit in Unit.SCALAR:
         if M0 in instruction.writes:
             yield Mark(Hazard.SALU_WRITE, M0)
-        if instruction.writes.issuperset(EXEC.dwords()):
-            yield Mark(Hazard.SALU_WRITE, EXEC)
     elif access and access.kind != "load" and not isinstance(operands.get("soffset"), Register):
         data = _registers(operands.get("vdata"))
         yield from (Mark(Hazard.WIDE_STORE, each) for each in data if each.count > 2)
+
+
+def rewrites_of(instruction: Instruction) -> list[Register]:
+    """Return the registers on which the scalar ALU ends a mark, for rules `unless_rewritten`."""
+    if instruction.unit is not Unit.SALU or instruction.indexed:
+        return []
+    others = [each for each in instruction.writes if each.file in ("s", "vcc", "m0")]
+    return [EXEC, *others] if instruction.writes.issuperset(EXEC.dwords()) else others
 
 
 def _causes_of_write(instruction: Instruction, result: Register) -> Hazard:
@@ -195,7 +201,8 @@ def _forwarding_needs(instruction: Instruction) -> Iterator[Need]:
         is_mask = role == "src2" and Trait.MASK_IN in traits
         for register in _registers(None if is_mask else operands.get(role)):
             if register.file not in ("v", "a"):
-                yield Need("VALU constant", register)
+                # The scalar ALU may have rewritten only one dword of a pair.
+                yield from (Need("VALU constant", each) for each in register.dwords())
     if traits & (Trait.LANE_READ | Trait.LANE_WRITE | Trait.LANE_SWAP):
         yield Need("lane EXEC", EXEC)
 

@@ -49,6 +49,21 @@ def test_wait_states(first, second, states):
         assert not needed or kinds_with(needed - 1, target, first, second) == ["hazard"], target
 
 
+@pytest.mark.parametrize("target", ["gfx942", "gfx950"])
+@pytest.mark.parametrize(
+    ("first", "between", "second", "kinds"),
+    [
+        ("v_readlane_b32 s4, v0, 0", "s_and_b32 s4, s4, 255", "v_mov_b32 v1, s4", []),  # as aiter
+        ("v_readlane_b32 s4, v0, 0", "s_and_b32 s5, s4, 255", "v_mov_b32 v1, s4", ["hazard"]),
+        ("v_readlane_b32 s5, v0, 0", "s_not_b32 s5, s5", "v_mov_b64 v[2:3], s[4:5]", []),
+        ("v_cmp_eq_u32 vcc, 0, v0", "s_not_b64 vcc, vcc", "v_mov_b32 v1, vcc_hi", []),
+        ("v_cmp_eq_u32 s[4:5], 0, v0", "s_not_b32 s4, s4", "v_mov_b64 v[2:3], s[4:5]", ["hazard"]),
+    ],
+)
+def test_what_the_scalar_alu_rewrites_needs_no_wait_state(target, first, between, second, kinds):
+    assert kinds_with(0, target, f"{first}\n{between}", second) == kinds
+
+
 def flat_kernel(address, wait):
     """Two loads, of which the first is used after a wait."""
     body = f"""

@@ -17,7 +17,7 @@ from gcnsim.isa import Instruction
 from gcnsim.rules import shortfalls
 from gcnsim.rules.explanations import Explanation, Site
 from gcnsim.rules.hazard_tables import OF_AN_MFMA, Hazard
-from gcnsim.rules.hazards import Mark, Need, bounds_of, kind_of, marks_of, needs_of
+from gcnsim.rules.hazards import Mark, Need, bounds_of, kind_of, marks_of, needs_of, rewrites_of
 from gcnsim.rules.shortfalls import LONGEST_NOP, Shortfall, passes_of
 from gcnsim.semantics.alu.modifiers import displacement_by
 from gcnsim.semantics.primitives import address_of, compiled, struct_at
@@ -67,7 +67,7 @@ _SPAN = struct_of(
 _SPACING_BYTES, _SPAN_BYTES = _SPACING.itemsize, _SPAN.itemsize
 _PACK_SPAN = struct.Struct(f"<3i4b{_PASSES}s{_PASSES}s").pack
 _NOT_INDEXED = -1
-_SALU_WRITE = int(Hazard.SALU_WRITE)
+_REWRITTEN = Hazard(0)  # the cause of a mark that only ends earlier ones
 # A report's detail: the numbers of the need and the mark, what M0 added to the registers of each,
 # the distance between them, and the history's `last_nop` and `long_nop` where they bear on it.
 _DETAIL = struct.Struct("<6BH")
@@ -86,6 +86,7 @@ def packed_spacing(instruction: Instruction, config: WaveConfig, mode: int) -> b
         return cause, *((0, 0) if is_moot else bounds_of(span.register)), bit
 
     marks, needs = list(marks_of(instruction)), needs_of(instruction, config)
+    marks += [Mark(_REWRITTEN, register) for register in rewrites_of(instruction)]
     spans, causes, wanted = [], 0, 0
     for mark in marks:
         causes |= mark.cause.value
@@ -189,14 +190,14 @@ def _shortfall(history: Any, spacing: Any, need: Any, m0: int) -> tuple[int, int
     for distance in range(need.reach):
         place = _place(history, distance)
         earlier = spacing_at(history.spacings[place])
-        if not address_of(earlier) or not earlier.causes & (need.cause | _SALU_WRITE):
+        if not address_of(earlier) or not (earlier.causes & need.cause or need.unless_rewritten):
             continue
         for n in range(earlier.marks):
             mark = _nth_span(earlier, n)
             moved_by = _moved_by(mark, history.m0[place])
             if mark.start + moved_by >= end or mark.end + moved_by <= start:
                 continue
-            if need.unless_rewritten and mark.cause & _SALU_WRITE:
+            if need.unless_rewritten and not mark.cause:
                 return 0, 0, 0
             if mark.cause & need.cause:
                 matches = mark.start == start and mark.end == end
