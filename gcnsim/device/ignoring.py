@@ -34,8 +34,8 @@ class Ignore(NamedTuple):
         if re.fullmatch(_NUMBER, self.place):
             return pc == int(self.place, 0)
         if line := _LINE.fullmatch(self.place):
-            wanted = f"{line['file']}:{line['number']}"
-            return wanted in (blamed_line(code, pc), code.source_line(pc))
+            named = f"{line['file']}:{line['number']}"
+            return named in (blamed_line(code, pc), code.source_line(pc))
         wanted = _IN_FUNCTION.fullmatch(self.place)
         found = _IN_FUNCTION.fullmatch(code.locate(pc))
         if not wanted or not found or not matching(wanted["function"], [found["function"]]):
