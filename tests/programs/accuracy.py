@@ -49,6 +49,12 @@ def _from_libm(name):
     return apply
 
 
+def _remainder(x, y):
+    """IEEE 754 gives a zero the sign of x, which glibc gets wrong for some denormal y."""
+    result = _from_libm("remainder")(x, y)
+    return np.where(result == 0, np.copysign(result, x), result)
+
+
 def _sinpi(x):
     turn = np.fmod(x, 2)
     nearest = np.rint(turn)
@@ -105,7 +111,7 @@ FUNCTIONS = {
     "erfc(x)": (_from_libm("erfc"), 16),
     "tgamma(x)": (_from_libm("tgamma"), 16),
     "fmod(x, y)": (np.fmod, 0),
-    "remainder(x, y)": (_from_libm("remainder"), 0),
+    "remainder(x, y)": (_remainder, 0),
     "fdim(x, y)": (_from_libm("fdim"), 0),
     "nextafter(x, y)": (_from_libm("nextafter"), 0),
     "ldexp(x, -70)": (lambda x: np.ldexp(x, -70), 0),
