@@ -33,6 +33,7 @@ _IMPOSSIBLE = {
 }
 PROGRAMS_A_FILE = 50
 
+_SHARED_TEST = "the tests i % 2 == 0 and i % 2 == 1 share one s_bitcmp0_b32"
 # By compiler, size and seed. These still run and are printed, but do not fail the command.
 MISCOMPILED = {
     # On x86 too. Fixed by https://github.com/llvm/llvm-project/pull/169120
@@ -46,12 +47,10 @@ MISCOMPILED = {
         4,
         31,
     ): "lanes that break out of a loop take a value from v15, which nothing writes",
+    ("ziglang", 4, 224): "on one of two ways to a switch's default, an array's copy is left out",
     # Seen in the disassembly: v[i % 2] += x then writes both elements.
-    **{
-        (compiler, 4, seed): "the tests i % 2 == 0 and i % 2 == 1 share one s_bitcmp0_b32"
-        for compiler in COMPILERS
-        for seed in (46, 2686)
-    },
+    **{(compiler, 4, seed): _SHARED_TEST for compiler in COMPILERS for seed in (46, 2686)},
+    ("ziglang", 4, 381): _SHARED_TEST,
 }
 
 
