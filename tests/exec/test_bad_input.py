@@ -41,7 +41,13 @@ def test_a_bad_end(built, execute, case, status, words):
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_the_program_does_not_outlive_the_simulator(built, sent):
     command = [*COMMAND, "exec", built("faulty.hip"), "waits_for_ever"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+    with subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        # Tests that run as a background job ignore SIGINT, and the program would inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as server:
         program = int(server.stdout.readline())
         assert "memfd:gcnsim" in str([e.readlink() for e in Path(f"/proc/{program}/fd").iterdir()])
         server.send_signal(sent)
