@@ -6,18 +6,14 @@ import re
 from elftools.elf.elffile import ELFFile
 
 import gcnsim
-from gcnsim.codeobject.descriptor import PRELOAD_HEADER
 
 LIMITS = {"vmcnt": 63, "lgkmcnt": 15}
 
 
 def offset_of(code, name):
-    """Where a kernel's first instruction is in the file. Preloading skips a header."""
-    elf = ELFFile(io.BytesIO(code))
-    (symbol,) = elf.get_section_by_name(".dynsym").get_symbol_by_name(name)
-    (offset,) = elf.address_offsets(symbol["st_value"])
-    is_preloaded = gcnsim.load(code)[name].info.descriptor.preloaded
-    return offset + PRELOAD_HEADER * bool(is_preloaded)
+    """Where a kernel's first instruction is in the file."""
+    (offset,) = ELFFile(io.BytesIO(code)).address_offsets(gcnsim.load(code)[name].info.entry)
+    return offset
 
 
 def patched(code, offset, replacement):
