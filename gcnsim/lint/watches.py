@@ -206,10 +206,8 @@ class MarkWatch(EffectWatch):
         if any(self._mark_at(each, need, rule.cause) for each in state if each != _IDLE):
             return None  # only the latest mark counts
         between = [routes.instructions.get(each) for each in reversed(state)]
-        rewritten = (register for each in between if each for register in rewrites_of(each))
-        if rule.unless_rewritten and any(
-            need.register.dwords()[0] in register.dwords() for register in rewritten
-        ):
+        dword = need.register.dwords()[0]
+        if rule.unless_rewritten and any(dword in rewrites_of(each) for each in between if each):
             return None
         passes = [passes_of(each) if each else 0 for each in (*between, first)]
         missing = required_between(first, mark, second, need, rule) - distance

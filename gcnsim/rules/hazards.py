@@ -77,11 +77,13 @@ def marks_of(instruction: Instruction) -> Iterator[Mark]:
 
 
 def rewrites_of(instruction: Instruction) -> list[Register]:
-    """Return the registers on which the scalar ALU ends a mark, for rules `unless_rewritten`."""
+    """Return the dwords on which the scalar ALU ends a mark, for rules `unless_rewritten`."""
     if instruction.unit is not Unit.SALU or instruction.indexed:
         return []
-    others = [each for each in instruction.writes if each.file in ("s", "vcc", "m0")]
-    return [EXEC, *others] if instruction.writes.issuperset(EXEC.dwords()) else others
+    files = ["s", "vcc", "m0"]
+    if instruction.writes.issuperset(EXEC.dwords()):  # half of it does not count
+        files.append("exec")
+    return [each for each in instruction.writes if each.file in files]
 
 
 def _causes_of_write(instruction: Instruction, result: Register) -> Hazard:
