@@ -1,7 +1,6 @@
 """`gcnsim debug` on a real terminal."""
 
 import os
-import signal
 import sys
 import time
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import pexpect
 
 from tests.support.kernels import assembly
+from tests.support.terminal import heed_ctrl_c
 
 PROMPT = "(gcnsim) "
 
@@ -24,8 +24,7 @@ def test_a_session(tmp_path):
         env=os.environ | {"TERM": "xterm", "NO_COLOR": "", "INPUTRC": os.devnull},
         encoding="utf-8",
         timeout=300,
-        # Tests that run as a background job ignore SIGINT, and the debugger would inherit that.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=heed_ctrl_c,
     )
 
     def after(keys):

@@ -12,6 +12,7 @@ import gcnsim
 from gcnsim.programs.server import hip_library
 from tests.exec.conftest import COMMAND
 from tests.support import oracles
+from tests.support.terminal import heed_ctrl_c
 
 pytestmark = pytest.mark.sampled
 
@@ -42,11 +43,7 @@ def test_a_bad_end(built, execute, case, status, words):
 def test_the_program_does_not_outlive_the_simulator(built, sent):
     command = [*COMMAND, "exec", built("faulty.hip"), "waits_for_ever"]
     with subprocess.Popen(
-        command,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        # Tests that run as a background job ignore SIGINT, and the program would inherit that.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, preexec_fn=heed_ctrl_c
     ) as server:
         program = int(server.stdout.readline())
         assert "memfd:gcnsim" in str([e.readlink() for e in Path(f"/proc/{program}/fd").iterdir()])

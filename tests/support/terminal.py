@@ -24,6 +24,11 @@ def on_a_terminal(args, **options):
     return shown.decode()
 
 
+def heed_ctrl_c():
+    """Run this in a new process. Tests in a background job ignore SIGINT, and it inherits that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @contextlib.contextmanager
 def pressing_ctrl_c():
     """Presses it until the block ends: an interrupt is lost if it lands in a finalizer."""
