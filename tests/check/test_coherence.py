@@ -3,8 +3,7 @@ AMDGPUUsage, "Memory Model GFX6-GFX9"."""
 
 import pytest
 
-from tests.check.test_races import language, twin
-from tests.support.twins import Twin
+from tests.support.twins import Twin, language, twin
 
 # Workgroup 1 stores 64 words and raises a flag. Workgroup 0 waits for that, and copies them.
 HANDOVER = """

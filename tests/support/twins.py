@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pytest
 
 import gcnsim
 from tests.support.kernels import assembly, built
@@ -23,6 +24,29 @@ PROLOGUE = """
     v_mov_b32 v3, 1
     s_waitcnt lgkmcnt(0)
 """
+WORDS = {
+    ".hip": {
+        "BARRIER": "__syncthreads()",
+        "LOCAL": "__shared__",
+        "GLOBAL": "",
+        "FENCE": "__threadfence()",
+        "ADD": "atomicAdd",
+        "CAS": "atomicCAS",
+        "LOAD(p, order)": "__hip_atomic_load(p, order, __HIP_MEMORY_SCOPE_AGENT)",
+        "STORE(p, x, order)": "__hip_atomic_store(p, x, order, __HIP_MEMORY_SCOPE_AGENT)",
+    },
+    ".cl": {
+        "BARRIER": "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",
+        "LOCAL": "local",
+        "GLOBAL": "global",
+        "FENCE": '__builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent")',
+        "ADD": "atomic_add",
+        "CAS": "atomic_cmpxchg",
+        "LOAD(p, order)": "atomic_load_explicit((global atomic_int *)(p), order)",
+        "STORE(p, x, order)": "atomic_store_explicit((global atomic_int *)(p), x, order)",
+    },
+}
+language = pytest.mark.parametrize("suffix", WORDS)
 
 
 class Twin:
@@ -58,3 +82,10 @@ class Twin:
         line = re.fullmatch(r"test\.\w+:(\d+)", code.source_line(pc) or "")
         name = line and re.search(r"// (\w+)$", self._lines[int(line[1]) - 1])
         return name[1] if name else None
+
+
+def twin(suffix, body, *options, sound=True):
+    """A kernel that may use `WORDS`, and the macro SOUND to choose between its two versions."""
+    orders = {order: f"__ATOMIC_{order}" for order in ("RELAXED", "ACQUIRE", "RELEASE")}
+    macros = {**WORDS[suffix], **orders, "SOUND": int(sound)}
+    return Twin(suffix, "".join(f"#define {k} {v}\n" for k, v in macros.items()) + body, *options)
