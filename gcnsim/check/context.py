@@ -64,6 +64,7 @@ class Origin(NamedTuple):
 
     fetch: Fetch
     entry: int
+    user_sgprs: Mapping[str, int]
     pc_of: Callable[[int], int | None]  # of the instruction that the one at a pc is a copy of
 
 
@@ -90,6 +91,7 @@ class CheckContext:
     xnack: bool | None  # None if the code must run either way
     runtime_memory: range  # its buffers, and the heap too if the allocator cannot be watched
     user_sgprs: Mapping[str, int]  # the first register of each, by name
+    original_user_sgprs: Mapping[str, int]  # likewise, before a tool moved them
     initial_sgprs: frozenset[int]  # the SGPRs that hold a value as a wave starts
     starts_with_flat_scratch: bool  # whether FLAT_SCRATCH does too
     id_registers: int  # how many VGPRs start with work-item ids

@@ -3,6 +3,7 @@
 docs/formats.md specifies the format. Files that have been written must open for ever.
 """
 
+import contextlib
 import math
 import reprlib
 from bisect import bisect_right
@@ -14,6 +15,8 @@ from typing import Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 from gcnsim.codeobject.codeobject import CodeObject
+from gcnsim.codeobject.descriptor import Descriptor
+from gcnsim.codeobject.kernels import KernelInfo
 from gcnsim.codeobject.record import Record
 from gcnsim.codeobject.symbols import Symbol
 from gcnsim.errors import CodeObjectError
@@ -108,6 +111,15 @@ def kernel_records(code: CodeObject) -> _Records:
                     records.setdefault(name, []).append((document.get("tool", str, ""), record))
         _RECORDS[code] = records
     return _RECORDS[code]
+
+
+def original_descriptor(code: CodeObject, kernel: KernelInfo) -> Descriptor:
+    """Return a kernel's descriptor from before any tool. Without a sound note, it is its own."""
+    with contextlib.suppress(CodeObjectError):
+        for _, record in kernel_records(code).get(kernel.name, [])[:1]:
+            if len(data := record.get("original_descriptor", bytes)) == len(kernel.descriptor.data):
+                return Descriptor(data, kernel.descriptor.target)
+    return kernel.descriptor
 
 
 def reserved_variables(code: CodeObject, kernel: str, name: str) -> Iterator[Symbol]:

@@ -67,9 +67,9 @@ class Lockstep:
         ours, theirs = (side.launch.resources.resident_groups for side in self._sides)
         self._is_crowded = theirs < ours
         _align(first, second, address_map.scratch_shift)
-        origin = Origin(
-            first.device.images.fetch, first.launch.kernel.entry, address_map.copied_from
-        )
+        kernel, fetch = first.launch.kernel, first.device.images.fetch
+        user_sgprs = kernel.info.descriptor.user_sgprs
+        origin = Origin(fetch, kernel.entry, user_sgprs, address_map.copied_from)
         second.launch = replace(second.launch, origin=origin)
 
         self._link = link = new_struct(LINK)

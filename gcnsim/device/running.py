@@ -12,7 +12,7 @@ import numpy as np
 from gcnsim.check.allocator.calls import AllocatorCalls
 from gcnsim.check.context import CheckContext, LaunchFacts
 from gcnsim.check.log import Log
-from gcnsim.codeobject.instrumentation import CUT_SHORT, reserved_variables
+from gcnsim.codeobject.instrumentation import CUT_SHORT, original_descriptor, reserved_variables
 from gcnsim.codeobject.names import short_name
 from gcnsim.device.abi import Abi, grid_state
 from gcnsim.device.counts import InstructionCounter
@@ -249,6 +249,7 @@ class RunningDispatch:
     ) -> CheckContext:
         launch, resources, images = self.launch, self.launch.resources, self.device.images
         descriptor = launch.kernel.info.descriptor
+        original = original_descriptor(launch.kernel.image.code, launch.kernel.info)
         return CheckContext(
             kinds=launch.checking.kinds,
             config=launch.config,
@@ -266,6 +267,7 @@ class RunningDispatch:
             xnack=launch.kernel.target.xnack,
             runtime_memory=RUNTIME_AND_HEAPS if images.allocator.is_hidden else RUNTIME.addresses,
             user_sgprs=descriptor.user_sgprs,
+            original_user_sgprs=original.user_sgprs,
             initial_sgprs=frozenset(
                 {*range(descriptor.user_sgpr_count), *descriptor.system_sgprs.values()}
             ).union(self._flat_scratch_sgprs),

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gcnsim
 import instrument
+from tests.instrument.oracle import verified, verified_without_its_note
 from tests.libraries.triton_builds import compiled, kernel_of
 
 pytestmark = pytest.mark.sampled
@@ -244,3 +245,14 @@ def test_waves_that_load_a_copy_and_store_nothing_do_not_race(block):
     kernel_of("in_place", ["*fp32:16", "*i32"], BLOCK=block).launch(x, counts, grid=3)
     assert_array_equal(x, 3)
     assert_array_equal(counts, 1)
+
+
+@pytest.mark.parametrize("tool", ["memory-trace", "hostcall-trace"])
+def test_nor_do_they_when_a_tool_has_moved_the_pointer_to_the_arguments(tool):
+    kernel = kernel_of("in_place", ["*fp32:16", "*i32"], BLOCK=16)
+    patched = instrument.apply(kernel.module, tool)["in_place"]
+    before, after = (each.info.descriptor.user_sgprs for each in (kernel, patched))
+    assert before["kernarg_segment_ptr"] != after["kernarg_segment_ptr"]
+    arrays = np.ones((3, 16), np.float32), np.zeros(3, np.int32)
+    verified(kernel, patched, *arrays, grid=3)
+    verified_without_its_note(kernel, patched, *arrays, grid=3)

@@ -1,7 +1,7 @@
 """Analyses all the code that a kernel runs, and finds the arrays that it cannot write."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from gcnsim import isa
@@ -26,19 +26,14 @@ class Survey:
     def __init__(self, context: CheckContext) -> None:
         self._context, self.sources = context, Sources()
         self._idioms: dict[int, Idioms] = {}  # by each of its instructions
-        initial = {
-            register: taint
-            for name, (taint, count) in _INITIAL.items()
-            if name in context.user_sgprs
-            for register in Register("s", context.user_sgprs[name], count).dwords()
-        }
-        kernel = self._analyse(context.entry, initial).flow
+        kernel = self._analyse(context.entry, _initial(context.user_sgprs)).flow
         originals = ((pc, context.original_pc(pc)) for pc in kernel.instructions)
         entry = next((original for pc, original in originals if original != pc), context.entry)
+        initial = _initial(context.original_user_sgprs)
         original = self._idioms.get(entry) or self._analyse(entry, initial)
         self._of_the_origin: dict[int, Idioms] = {}
-        if context.origin and entry == context.entry:
-            self._analyse_origin(context.origin, context.origin.entry, initial)
+        if (origin := context.origin) and entry == context.entry:
+            self._analyse_origin(origin, origin.entry, _initial(origin.user_sgprs))
         self.protocols = original.protocols  # by `in_lds`
         if not original.flow.is_whole:
             self.protocols = dict.fromkeys((False, True), Protocol.FLAGS)
@@ -97,6 +92,16 @@ class Survey:
 
     def _decode(self, fetch: Fetch, pc: int) -> Instruction:
         return isa.decode(fetch(pc), target=self._context.config.processor.name)
+
+
+def _initial(user_sgprs: Mapping[str, int]) -> dict[Register, int]:
+    """Return the taints with which a kernel starts."""
+    return {
+        register: taint
+        for name, (taint, count) in _INITIAL.items()
+        if name in user_sgprs
+        for register in Register("s", user_sgprs[name], count).dwords()
+    }
 
 
 def _arguments_stored_through(flow: Dataflow) -> set[tuple[int, ...]]:
