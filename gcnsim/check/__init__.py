@@ -31,4 +31,5 @@ ON_REQUEST = ("leak",)  # the kinds that a launch must name. The device lists le
 
 def checks_for(context: CheckContext) -> list[Observer]:
     """Create the checks that look for the kinds of finding in `context.kinds`."""
-    return [check(context) for kinds, check in CHECKS.items() if {*kinds} & {*context.kinds}]
+    chosen = (check for kinds, check in CHECKS.items() if {*kinds} & {*context.kinds})
+    return [context.log, *(check(context) for check in chosen)]

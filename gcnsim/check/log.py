@@ -16,6 +16,7 @@ import numba
 import numpy as np
 
 from gcnsim.engine.emitter import Constants
+from gcnsim.engine.observer import Block, Observer
 from gcnsim.engine.raw_memory import struct_of, struct_view, untouched_memory
 from gcnsim.rules.explanations import Explanation, Site
 from gcnsim.semantics.primitives import at, compare_and_swap, compiled, fetch_add, struct_at
@@ -61,6 +62,7 @@ class LogEntry(NamedTuple):
     workgroup: int
     wave: int
     lanes: int  # a mask; 0 for the wave as a whole
+    block: int  # the number of the translated block, since an instruction may lie in several
 
 
 @compiled
@@ -97,16 +99,20 @@ def report_in_detail(wave: Wave, reporter: int, other: int, lanes: int, details:
     _entry_at(table + ENTRIES * _ENTRY_BYTES).count = 1
 
 
-class Log:
+class Log(Observer):
     """The reports of one launch, and the sites and reporters of its translation."""
 
     def __init__(self) -> None:
         self._table: Any = untouched_memory((ENTRIES + 1) * _ENTRY_BYTES).view(_ENTRY)
         self._sites: list[Site] = []
         self._numbers: dict[int, int] = {}
-        self._reporters: list[tuple[Site, Explain, int]] = []
+        self._reporters: list[tuple[Site, Explain, int, int]] = []
+        self._blocks = 0
         self._addresses: list[int] = []  # of each reporter
         self._address, self._handles = int(self._table.ctypes.data), Constants()
+
+    def plan(self, block: Block) -> None:
+        self._blocks += 1
 
     def number_of(self, site: Site) -> int:
         """Return a number from 1 up, below 2**SITE_BITS, by which compiled code names a site."""
@@ -120,7 +126,7 @@ class Log:
 
     def reporter(self, site: Site, explain: Explain, details: int = 1) -> int:
         """Register a reporter, and return the `Immediate` that a handler passes to `report`."""
-        self._reporters.append((site, explain, details))
+        self._reporters.append((site, explain, details, self._blocks))
         head = struct.pack("<2q", self._address, len(self._reporters))
         self._addresses.append(self._handles.address(head.ljust(_REPORTER.itemsize, b"\0")))
         return self._addresses[-1]
@@ -144,9 +150,9 @@ class Log:
     def entries(self) -> Iterator[LogEntry]:
         given = (row for each in self._tables() for row in each[each["key"] != 0].tolist())
         for key, count, workgroup, wave, lanes, details in given:
-            site, explain, used = self._reporters[(key >> 32) - 1]
+            site, explain, used, block = self._reporters[(key >> 32) - 1]
             if explanation := explain(key & 0xFFFF_FFFF, *details[:used].tolist()):
-                yield LogEntry(site, explanation, count, workgroup, wave, lanes)
+                yield LogEntry(site, explanation, count, workgroup, wave, lanes, block)
 
     def _tables(self) -> list[Any]:
         """Return the arrays that hold entries. A launch without reports has none to search."""

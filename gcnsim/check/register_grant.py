@@ -1,8 +1,7 @@
 """The `register-grant` check: a register that the wave was not given, or that is a special one."""
 
 import functools
-
-import numpy as np
+from collections.abc import Mapping
 
 from gcnsim.check.context import CheckContext
 from gcnsim.check.log import report
@@ -14,9 +13,10 @@ from gcnsim.isa import Flow, Instruction, Register
 from gcnsim.rules.explanations import Explanation, Site
 from gcnsim.rules.grants import AGPRS, explain_grant, reserved_by_hardware, specials_used, suspects
 from gcnsim.semantics.handlers import helper
-from gcnsim.semantics.primitives import at
 from gcnsim.semantics.state import Wave
-from gcnsim.semantics.types import Immediate, i64, u32, u64
+from gcnsim.semantics.types import Immediate, u32, u64
+
+_SURVEYED_ON = Flow.NEXT, Flow.BRANCH, Flow.JUMP, Flow.END
 
 
 @functools.lru_cache(maxsize=1 << 15)
@@ -34,8 +34,8 @@ def check_grant(
     limit: Immediate,
     grant: Immediate,
 ) -> None:
-    """Report a register past `limit`, which points at how many are surely the code's to use."""
-    if end + displacement > at(i64, limit)[0]:
+    """Report a register past `limit`, which is how many are surely the code's to use."""
+    if end + displacement > limit:
         # All indices that lead beyond the grant count as one report.
         report(wave, reporter, min(end + displacement, grant + 1), u64(0), displacement)
 
@@ -48,21 +48,24 @@ class RegisterGrant(Observer):
         self._specials = [*self._config.processor.registers.below_top]  # from the grant's top down
         self._users = reserved_by_hardware(context.xnack, context.starts_with_flat_scratch)
         counts = self._config.sgpr_count, self._config.vgpr_count, self._config.agpr_count
-        self._limits = {file: np.array(n, np.int64) for file, n in zip("sva", counts, strict=True)}
+        self._limits = dict(zip("sva", counts, strict=True))  # final once the entry is surveyed
         for special in self._users:
             self._suspect(special)
 
+    def survey(self, code: Mapping[int, Instruction]) -> None:
+        for pc, instruction in code.items():
+            for special in _usage(instruction, self._config)[0]:
+                if special not in self._users:
+                    self._users[special] = Site(pc, instruction)
+                    self._suspect(special)
+            if instruction.names_agprs:
+                self._users.setdefault(AGPRS, Site(pc, instruction))
+            if instruction.flow not in _SURVEYED_ON:
+                # What runs next is surveyed later, and may use any special register.
+                self._suspect(self._specials[-1])
+
     def observe(self, out: Emitter, instruction: Instruction) -> None:
-        specials, operands = _usage(instruction, self._config)
-        for special in specials:
-            if special not in self._users:
-                self._users[special] = Site(out.pc, instruction)
-                self._suspect(special)
-        if instruction.names_agprs:
-            self._users.setdefault(AGPRS, Site(out.pc, instruction))
-        if not out.falls_through and instruction.flow not in (Flow.JUMP, Flow.END):
-            # What runs next is translated later, and may use any special register.
-            self._suspect(self._specials[-1])
+        operands = _usage(instruction, self._config)[1]
         displaced = list(displaced_operands(out, instruction))
         if not (operands or displaced) or is_skipped(instruction, out.mode):
             return
@@ -72,13 +75,13 @@ class RegisterGrant(Observer):
                 moved_by = operand.displacement(out)
                 self._check(out, site, operand.register, operand.is_write, moved_by)
             for register in operands:
-                if all(register != operand.register for operand in displaced):
+                is_beyond = register.index + register.count > self._limits[register.file]
+                if is_beyond and all(register != operand.register for operand in displaced):
                     is_write = register in instruction.destinations
                     self._check(out, site, register, is_write, out.constant(0))
 
     def _suspect(self, special: str) -> None:
-        limit = self._limits["s"]
-        limit[()] = min(int(limit), self._config.number_of(special))
+        self._limits["s"] = min(self._limits["s"], self._config.number_of(special))
 
     def _check(
         self, out: Emitter, site: Site, register: Register, is_write: bool, displacement: int
@@ -90,4 +93,4 @@ class RegisterGrant(Observer):
         limit = self._limits[register.file]
         reporter, end = self._log.reporter(site, explain), register.index + register.count
         grant = self._config.size_of(register.file)
-        out.emit("check_grant", reporter, end, displacement, limit.ctypes.data, grant)
+        out.emit("check_grant", reporter, end, displacement, limit, grant)

@@ -28,8 +28,6 @@ def mark(cell: Immediate, condition: u64) -> None:
 class Trail(Observer):
     """The observer that marks what runs. It tells `on_entry` of code that only a run can find."""
 
-    allows_fast_paths = True
-
     def __init__(self, kernel: Kernel) -> None:
         base = kernel.image.base
         self.graph = FlowGraph(kernel.module.images.fetch, kernel.code, base)

@@ -70,7 +70,9 @@ class DivergenceReport:
         program = second.dispatch.program
         self._address = int(link["candidate"])
         self._wave = struct_view(self._address, WAVE)
-        record = int(self._wave["record" if link["diverged"] == Diverged.STALLED else "stopped_at"])
+        record = int(
+            self._wave["record" if link["diverged"] == Diverged.STALLED else "last_record"]
+        )
         self._ours, self._theirs = int(link["pc"]), program.pc_of(record)
         met = candidate.last_meeting(self._address)
         self._last_meeting = program.pc_of(met) if met else None

@@ -240,7 +240,7 @@ def meet_candidate(
     elif not _agree(link, address_of(wave), candidate, reads, lanes):
         _diverge(link, Diverged.REGISTER.value, candidate, pc)
     else:
-        notes.parked_at, notes.met, notes.branch = 0, other.stopped_at, 0
+        notes.parked_at, notes.met, notes.branch = 0, other.last_record, 0
 
 
 @helper

@@ -147,6 +147,7 @@ class Lockstep:
             self._candidate.pair_addresses(*pair)
 
     def _serve(self) -> bool:
+        self._second.dispatch.program.hot_code.promote()  # as no slice of its own does
         with contextlib.suppress(BadRequest):  # raised again when a candidate rings the doorbell
             if not self._link["diverged"]:
                 self._second.host.serve()

@@ -157,7 +157,7 @@ class Replay:
             return int(self._control["pc"])
         if wave.state["status"] == Status.RUNNING:
             return self.dispatch.program.pc_of(wave.next_instruction())
-        return self.dispatch.program.pc_of(int(wave.state["stopped_at"]))
+        return self.dispatch.program.pc_of(int(wave.state["last_record"]))
 
     def _resident(self, address: int) -> Resident:
         if address not in self._residents:

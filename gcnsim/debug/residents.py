@@ -60,11 +60,11 @@ class Resident:
         """Find the first record of the instruction that a wave runs when it next has a turn. The
         wave may stand on records that belong to an earlier instruction, or to none.
         """
-        names = "s_branch", "debug_probe", "refuse", "leave_code"
+        names = "s_branch", "debug_probe", "refuse", "leave_code", "translate"
         branch, *firsts = (native.handler_address(HANDLERS[name]) for name in names)
         record = int(self.state["record"])
-        while (header := struct_view(record, HEADER))["handler"] not in firsts:
-            if header["handler"] == branch:
+        while (header := struct_view(record, HEADER))["alone"] not in firsts:
+            if header["alone"] == branch:
                 record = ctypes.c_int64.from_address(record + HEADER.itemsize).value
             else:
                 record += int(header["size"])

@@ -1,5 +1,6 @@
 """Emits micro-ops, and knows where their registers, constants and temporaries lie."""
 
+import ctypes
 import functools
 import struct
 from collections.abc import Iterator, Sequence
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gcnsim.engine.ir import MemoryAccess, MicroOp, Word
+from gcnsim.engine.ir import Label, MemoryAccess, MicroOp, Word
 from gcnsim.errors import FaultKind
 from gcnsim.isa import EXEC, VCC, Constant, Operand, Register
 from gcnsim.isa.processors.description import Agprs
@@ -21,6 +22,7 @@ from gcnsim.semantics.state import (
     ROW_BYTES,
     SGPRS,
     SHARED_APERTURE,
+    TEMPORARIES,
     TEMPORARY_ROWS,
     VGPRS,
     Access,
@@ -35,7 +37,6 @@ _READ_ONLY = {
     "private_limit": PRIVATE_APERTURE + 0xFFFF_FFFF,
     "ttmp": 0,  # only a trap handler may use them
 }
-_TEMPORARIES = offset_of("temporaries")
 _ALIGNMENT, _BLOCK_BYTES = 64, 1 << 14  # of constants
 
 
@@ -78,22 +79,34 @@ class DeferredFault(Exception):
 
 
 class Constants:
-    """Read-only memory for the constants of one program."""
+    """Memory for the constants of one program. `address` stores bytes, once."""
 
     def __init__(self) -> None:
         self._blocks: list[np.ndarray] = []
+        self._extents: list[range] = []
         self._room, self._next = memoryview(b""), 0  # the rest of the last block, and its address
         self.address = functools.cache(self._store)
 
-    def _store(self, data: bytes) -> int:
-        size = len(data) + -len(data) % _ALIGNMENT
-        if size >= len(self._room):
-            self._blocks.append(block := np.empty(size + _BLOCK_BYTES, np.uint8))
+    def allocate(self, size: int) -> tuple[memoryview, int]:
+        """Return new memory that starts on a cache line, and its address."""
+        taken = size + -size % _ALIGNMENT
+        if taken >= len(self._room):
+            self._blocks.append(block := np.empty(taken + _BLOCK_BYTES, np.uint8))
             start = -block.ctypes.data % _ALIGNMENT
             self._room, self._next = block.data[start:], block.ctypes.data + start
-        self._room[: len(data)] = data
-        self._room, self._next = self._room[size:], self._next + size
-        return self._next - size
+            self._extents.append(range(self._next, self._next + len(self._room)))
+        room, self._room, self._next = self._room[:size], self._room[taken:], self._next + taken
+        return room, self._next - taken
+
+    def read(self, address: int, size: int) -> bytes:
+        """Return the bytes of a constant, or none if the address is not one of these."""
+        is_own = any(address in extent for extent in self._extents)
+        return ctypes.string_at(address, size) if is_own else b""
+
+    def _store(self, data: bytes) -> int:
+        room, address = self.allocate(len(data))
+        room[:] = data
+        return address
 
 
 @functools.lru_cache(1 << 10)
@@ -108,8 +121,16 @@ def is_vector(operand: Operand | None) -> bool:
 class Emitter:
     """A builder of one instruction's micro-ops. Most methods return a word for a micro-op."""
 
-    def __init__(self, config: WaveConfig, constants: Constants, pc: int, mode: int) -> None:
-        self.config, self.pc, self.mode = config, pc, mode
+    def __init__(
+        self,
+        config: WaveConfig,
+        constants: Constants,
+        pc: int,
+        mode: int,
+        failures: tuple[type, ...] = (),
+    ) -> None:
+        self.config, self.pc, self.mode, self._failures = config, pc, mode, failures
+        self.guards: list[MicroOp] = []  # which come before all other micro-ops
         self.micro_ops: list[MicroOp] = []
         self.accesses: list[MemoryAccess] = []  # in the order in which they happen
         self.falls_through = True
@@ -119,6 +140,15 @@ class Emitter:
     def emit(self, handler: str | Handler, *words: Word) -> None:
         handler = HANDLERS[handler] if isinstance(handler, str) else handler
         self.micro_ops.append(MicroOp(handler, words))
+
+    def failures_of(self, observer: object) -> int:
+        """Return how many of the observer's guards have failed on the way to this version."""
+        return self._failures.count(type(observer))
+
+    def guard(self, observer: object, name: str, *words: Word) -> None:
+        """Add a guard. Its last word leads to the observer's careful version of the code."""
+        careful = Label(self.pc, (*self._failures, type(observer)))
+        self.guards.append(MicroOp(HANDLERS[name], (*words, careful)))
 
     @contextmanager
     def inserting_at(self, index: int) -> Iterator[None]:
@@ -166,7 +196,7 @@ class Emitter:
     def temporary(self, rows: int = 1) -> int:
         self._rows_used += rows
         assert self._rows_used <= TEMPORARY_ROWS
-        return _TEMPORARIES + (self._rows_used - rows) * ROW_BYTES
+        return TEMPORARIES.start + (self._rows_used - rows) * ROW_BYTES
 
     @contextmanager
     def reusing_temporaries(self) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """The intermediate form of an instruction: its micro-ops, and the memory accesses among them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias, cast
 
@@ -9,9 +10,10 @@ from gcnsim.semantics.state import Access
 
 
 class Label(NamedTuple):
-    """A word that linking replaces with the first record of the instruction at `pc`."""
+    """A word that linking replaces with the first record of the block at `pc`."""
 
     pc: int
+    failures: tuple[type, ...] = ()  # the observers whose guards have led to this version of it
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,11 @@ class MicroOp(NamedTuple):
     def named_words(self) -> dict[str, Word]:
         """A helper's words, by parameter name."""
         return dict(zip(self.handler.word_names, self.words, strict=True))
+
+
+def is_pure(ops: Iterable[MicroOp]) -> bool:
+    """Say whether micro-ops only compute on a wave's registers, and go straight on."""
+    return all(op.handler.is_pure for op in ops)
 
 
 @dataclass(slots=True, eq=False)

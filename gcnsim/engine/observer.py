@@ -1,15 +1,28 @@
 """Defines how checks, timing and the debugger watch a run: by adding micro-ops to it."""
 
+from collections.abc import Mapping
+
 from gcnsim.engine.emitter import Emitter, WaveConfig
 from gcnsim.engine.records import WAVE_LIMIT
 from gcnsim.isa import Instruction
 from gcnsim.semantics.state import ROW_BYTES, VGPRS
 
+Block = list[tuple[Emitter, Instruction]]
+
 
 class Observer:
-    """A watcher of a run, which adds its own micro-ops as each instruction is translated."""
+    """A watcher of a run, which adds its own micro-ops as each instruction is translated.
 
-    allows_fast_paths = False  # which skip an access's first two micro-ops
+    One that seldom has anything to do may leave its micro-ops out, behind a *guard* that tests for
+    many instructions at once. If that fails, the wave goes to a *careful* version of the rest of the
+    block, which has them all. So an instruction may be translated, and observed, more than once.
+    """
+
+    def survey(self, code: Mapping[int, Instruction]) -> None:
+        """See what direct branches reach from a new entry point, before any of it is observed."""
+
+    def plan(self, block: Block) -> None:
+        """See a block as it was lowered, before any of it is observed, and add guards to it."""
 
     def enter(self, out: Emitter) -> None:
         """Emit the micro-ops with which a wave starts. Wave 0 of a workgroup runs them first."""

@@ -4,12 +4,14 @@ Each micro-op is linked into a record, which is a header and then one 64-bit wor
 of its handler's results and parameters. A word below WAVE_LIMIT is an offset into the wave; any
 other is the host address of a constant. A result is always in the wave. An `Immediate`
 parameter's word is its value.
+
+The records of a block are a *chain*: each handler jumps straight to the next. One that returns to
+the record loop, at the chain's end or before, leaves its record in `wave.last_record`.
 """
 
 import functools
-import struct
+from array import array
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from gcnsim.engine.raw_memory import struct_of
 from gcnsim.semantics.handlers import Handler, Shape
@@ -17,26 +19,16 @@ from gcnsim.semantics.state import LONGEST_RECORD, Wave
 from gcnsim.semantics.types import Type
 
 HEADER = struct_of(
-    "handler",  # the C function `next record = handler(wave, record)`
+    "handler",  # the C function `next record = handler(wave, record)`, which may do later ones too
+    "then",  # the following record's handler, or 0 at the end of a chain
+    "alone",  # the function that does this record and no other
     ("size", "i2"),  # of the record, in bytes
-    ("retires", "i2"),  # 1 in the last record of an instruction
-    ("chain_size", "i2"),  # bytes of it and the rest of its chain
-    ("chain_retires", "i2"),  # instructions that end in it and the rest of its chain
-    "then",  # the following record's handler, if the two are chained
+    ("retires", "i1"),  # 1 in the last record of an instruction
+    ("chain_retires", "i1"),  # instructions that end in it and the rest of its chain
+    ("chain_size", "i4"),  # bytes of it and the rest of its chain
 )
 WORD_BYTES = 8
 WAVE_LIMIT = 1 << 20
-
-
-class Chain(NamedTuple):
-    """The rest of a chain, after some record: the next handler, its bytes and its instructions."""
-
-    then: int
-    size: int
-    retires: int
-
-
-UNCHAINED = Chain(0, 0, 0)
 
 
 @functools.cache
@@ -48,18 +40,19 @@ def operand_types(handler: Handler) -> list[Type]:
 
 @functools.cache
 def record_size(handler: Handler) -> int:
-    return HEADER.itemsize + WORD_BYTES * len(operand_types(handler))
+    size = HEADER.itemsize + WORD_BYTES * len(operand_types(handler))
+    assert size <= LONGEST_RECORD, handler.name
+    return size
 
 
-def pack_record(
-    handler: Handler,
-    address: int,
-    words: Sequence[int],
-    retires: bool = False,
-    chain: Chain = UNCHAINED,
-) -> bytes:
+def header_words(
+    code: int, then: int, size: int, retires: int, chain_retires: int, chain_size: int
+) -> tuple[int, int, int, int]:
+    return code, then, code, size | retires << 16 | chain_retires << 24 | chain_size << 32
+
+
+def pack_record(handler: Handler, address: int, words: Sequence[int]) -> bytes:
+    """Pack a record that is in no chain. `address` is that of the handler's machine code."""
     assert len(words) == len(operand_types(handler)), handler.name
     size = record_size(handler)
-    assert size <= LONGEST_RECORD, handler.name
-    header = address, size, retires, size + chain.size, retires + chain.retires, chain.then
-    return struct.pack(f"<q4hq{len(words)}q", *header, *words)
+    return array("q", (*header_words(address, 0, size, 0, 0, size), *words)).tobytes()

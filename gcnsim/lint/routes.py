@@ -9,9 +9,9 @@ from gcnsim.analysis.cfg import RETURN_ADDRESS
 from gcnsim.analysis.flow import FlowGraph
 from gcnsim.isa import Flow, Instruction, Register
 from gcnsim.isa.registers import MOST_VGPRS
-from gcnsim.lint.facts import Facts, facts_of, table_for
 from gcnsim.lint.modes import doubts_in
 from gcnsim.rules.explanations import Site
+from gcnsim.rules.facts import Facts, facts_of, table_for
 from gcnsim.rules.registers import WaveRegisters
 
 Stack = tuple[int, ...]  # return addresses, the innermost last

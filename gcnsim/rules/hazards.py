@@ -116,7 +116,9 @@ def kind_of(instruction: Instruction) -> int:
 def needs_of(instruction: Instruction, grant: WaveRegisters) -> list[tuple[Need, Rule]]:
     """Pair each of an instruction's needs with each rule that its processor has for it."""
     rules = RULES[grant.processor.hazard_rules]
-    needs = _needs(instruction, grant)
+    needs = [*_needs(instruction, grant)]
+    if instruction.unit is Unit.VALU and "VALU read" in rules:
+        needs += _forwarding_needs(instruction)
     return [(need, rule) for need in needs for rule in rules.get(need.role, ())]
 
 
@@ -146,8 +148,6 @@ def _needs(instruction: Instruction, grant: WaveRegisters) -> Iterator[Need]:
         yield from _agpr_move_needs(instruction)
     if unit in Unit.VECTOR:
         yield from _valu_needs(instruction, grant)
-    if unit is Unit.VALU:
-        yield from _forwarding_needs(instruction)
     elif unit in Unit.MEMORY:
         yield from _memory_needs(instruction)
 

@@ -137,6 +137,18 @@ def refuse(wave: Wave, refusal: Immediate) -> Flow:
 
 
 @helper
+def translate(wave: Wave, stub: Immediate) -> Flow:
+    wave.request_pc = stub
+    return ask_host(wave, Request.LINK)
+
+
+@helper
+def heat(wave: Wave, counter: Immediate, amount: Immediate) -> None:
+    if context_at(wave.context).counts_heat:
+        store(i64, counter, load(i64, counter) + amount)
+
+
+@helper
 def leave_code(wave: Wave, pc: Immediate) -> Flow:
     wave.fault_address = pc
     return stop(wave, Status.BAD_JUMP)

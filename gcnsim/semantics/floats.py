@@ -3,10 +3,7 @@
 import math
 
 from gcnsim.semantics.primitives import bits_of, compiled, copysign, from_bits, like, width
-from gcnsim.semantics.types import f32, f64, i64, u16, u64
-
-LARGEST_F16 = 65504.0
-SMALLEST_NORMAL_F16 = 2.0**-14
+from gcnsim.semantics.types import f32, f64, i64, u16
 
 
 @compiled
@@ -56,11 +53,6 @@ def flushed(x: float) -> float:
 
 
 @compiled
-def flushed_f16(x: float) -> float:
-    return copysign(0.0, x) if abs(x) < SMALLEST_NORMAL_F16 else x
-
-
-@compiled
 def power_of_two(exponent: int) -> float:
     """Return 2**exponent as an f64, for exponents from -1022 to 1023."""
     return from_bits(0.0, (exponent + 1023) << 52)
@@ -85,54 +77,6 @@ def maximum(a: float, b: float, ieee: int) -> float:
 def to_integer(x: float, lowest: float, highest: float) -> int:
     """Truncate, saturating at the limits. NaN gives 0."""
     return i64(0.0 if is_nan(x) else min(max(f64(x), lowest), highest))
-
-
-# Halves are converted in software: LLVM's own conversions need a runtime library on some CPUs.
-
-
-@compiled
-def from_half(half: int) -> float:
-    """Return the f64 that has a half's value, or its NaN payload."""
-    magnitude = u64(half & 0x7FFF)
-    if magnitude >= u64(0x7C00):
-        value = from_bits(0.0, magnitude << 42 | 0x7FF << 52)
-    elif magnitude >= u64(0x0400):
-        value = from_bits(0.0, (magnitude << 42) + ((1023 - 15) << 52))
-    else:
-        value = from_bits(0.0, magnitude << 42 | (1023 - 14) << 52) - SMALLEST_NORMAL_F16
-    return copysign(value, -1.0 if half & 0x8000 else 1.0)
-
-
-@compiled
-def to_half(x: float) -> int:
-    """Round an f64 to a half, in the thread's rounding mode, and return its bits."""
-    # Adding a number whose last place is the half's last place makes the FPU do the rounding.
-    exponent = min(max(biased_exponent(x) - 1023, -14), 16)
-    shifter = copysign(power_of_two(exponent + 42), x)
-    rounded = x + shifter - shifter
-    # Likewise, at the top of f64's range it overflows just as a half does in this mode.
-    magnitude = abs(rounded * 2.0**1008 * 2.0**-1008)
-    if is_nan(x):
-        bits = i64(bits_of(x) >> 42) & 0x3FF | 0x7C00
-    elif magnitude < SMALLEST_NORMAL_F16:
-        bits = i64(bits_of(magnitude + SMALLEST_NORMAL_F16) >> 42) & 0x3FF
-    else:
-        bits = min(i64(bits_of(magnitude) >> 42) - ((1023 - 15) << 10), 0x7C00)
-    return u16(bits | i64(bits_of(x) >> 48) & 0x8000)
-
-
-@compiled
-def to_finite_half(x: float) -> int:
-    """Round as `to_half` does, but let only a true infinity give one."""
-    return to_half(copysign(LARGEST_F16, x) if LARGEST_F16 < abs(x) < math.inf else x)
-
-
-@compiled
-def to_half_toward_zero(x: float) -> int:
-    if not is_finite(x):
-        return to_half(x)
-    last_place = power_of_two(min(max(biased_exponent(x) - 1023, -14), 16) - 10)
-    return to_finite_half(copysign(f64(i64(min(abs(x), 2.0**16) / last_place)) * last_place, x))
 
 
 @compiled

@@ -49,11 +49,13 @@ class Handler:
     results: tuple[Type, ...]
     saturates_itself: bool = False  # it has a last parameter, `clamp`, which is no operand
     saturates: bool = False
-    # A decorator declares the rest by keyword. These three concern floats:
+    # A decorator declares the rest by keyword. These four concern floats:
     _: KW_ONLY
     approximate: bool = False  # hardware's result may be 1 ULP off, and ignores the rounding mode
     always_nearest: bool = False  # it is exact, but ignores the rounding mode too
     keeps_denormals: bool = False  # MODE does not flush its inputs
+    passes_nans: bool = False  # any NaN among its sources makes its result a quiet one
+    skips_ahead: bool = False  # if it jumps, then to a later micro-op of the same instruction
     # The check for undefined data reruns a pure handler to see which bits of its result are
     # undefined. These say what that cannot show.
     bitwise: bool = False  # a result bit depends on few source bits; otherwise whole bytes count
@@ -74,6 +76,12 @@ class Handler:
     def is_terminator(self) -> bool:
         """Whether it says which record runs next."""
         return self.shape is Shape.HELPER and bool(self.results)
+
+    @cached_property
+    def is_pure(self) -> bool:
+        """Whether it only computes on its operands, or has none, so that it can be fused."""
+        is_bare = not self.parameters and not self.results
+        return self.shape is not Shape.HELPER or is_bare or self.name == "broadcast"
 
     @cached_property
     def may_saturate(self) -> bool:

@@ -36,13 +36,23 @@ def code(emit: Callable[..., Any]) -> Callable[..., Any]:
     return generate
 
 
+def call_llvm(builder: Any, name: str, result: Any, overloads: list[Any], *arguments: Any) -> Any:
+    """Call one of LLVM's intrinsics, whose full name lists the types in `overloads`."""
+
+    def suffix(kind: Any) -> str:
+        is_vector = isinstance(kind, ir.VectorType)
+        return f"v{kind.count}{suffix(kind.element)}" if is_vector else kind.intrinsic_name
+
+    return _call(builder, ".".join(["llvm", name, *map(suffix, overloads)]), result, *arguments)
+
+
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(builder.module.declare_intrinsic(name, fnty=signature), arguments)
 
 
 def _overloaded(name: str, *flags: Any) -> Callable[..., Any]:
-    return code(lambda b, to, *xs: _call(b, f"llvm.{name}.{to.intrinsic_name}", to, *xs, *flags))
+    return code(lambda b, to, *xs: call_llvm(b, name, to, [to], *xs, *flags))
 
 
 def _unary(name: str, *flags: Any) -> Callable[..., Any]:
@@ -68,7 +78,7 @@ def copysign(_: Any, magnitude: Any, sign: Any) -> Any:
 
 @intrinsic
 def ldexp(_: Any, x: Any, exponent: Any) -> Any:
-    emit = code(lambda b, to, *xs: _call(b, f"llvm.ldexp.{to.intrinsic_name}.i32", to, *xs))
+    emit = code(lambda b, to, x, n: call_llvm(b, "ldexp", to, [to, n.type], x, n))
     return x(x, types.int32), emit
 
 

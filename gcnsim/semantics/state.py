@@ -58,7 +58,10 @@ class Access(IntEnum):
 
 
 class PointerLayout(IntEnum):
-    """The ways of saying where each lane's access is on the host. Observers can use `pointers`."""
+    """The ways of saying where each lane's access is on the host. Observers can use `pointers`.
+
+    In all but the first, the lanes lie wholly in one piece of memory, and none is dropped.
+    """
 
     LISTED = 0  # at `pointers[lane]`
     DENSE = 1  # all 64 make one run of bytes from `origin`
@@ -72,6 +75,7 @@ class Request(IntEnum):
     INTERRUPT = 1  # serve waiting hostcalls
     MAP_MEMORY = 2  # the address in `request_pc` lies in no region, unless one was deferred
     NAP = 3  # sleep, in a wait that began at the time in `request_pc`, and reply with the time
+    LINK = 4  # reply with the block behind the stub whose number is in `request_pc`
 
 
 class Polling(IntEnum):
@@ -120,6 +124,7 @@ CONTEXT = np.dtype(
         ("gpr_alloc", "i8"),  # the hardware register that states the grant
         ("wave_slots", "i8"),  # of a SIMD
         ("dies", "i8"),
+        ("counts_heat", "i8"),  # only one thread does, or they would contend for the counters
         ("private_base", "i8"),  # the address from which FLAT_SCRATCH counts, if it is an offset
         # A cooperative launch has one host thread, which counts its barriers of the whole grid.
         ("grid_barriers", "i8"),  # that have been passed
@@ -130,7 +135,7 @@ CONTEXT = np.dtype(
 _BOOKKEEPING = [
     ("context", "i8"),  # address of its host thread's CONTEXT
     ("record", "i8"),  # address of the next record to run
-    ("stopped_at", "i8"),  # address of the record that last stopped it
+    ("last_record", "i8"),  # address of the last that it has run; stale within a chain
     ("status", "i8"),  # a Status
     ("lds", "i8"),  # host address of the workgroup's LDS
     ("frame", "i8"),  # host address of the wave's scratch
@@ -155,7 +160,8 @@ _BOOKKEEPING = [
     ("fault_access", "i8"),  # its kind, an Access
     ("lanes", "u8"),  # mask of the lanes that take part in the current memory access
     ("dropped", "u8"),  # those of them that a buffer's range check turned away
-    ("highest", "i8"),  # the highest LDS address of any lane
+    ("highest", "i8"),  # no lane's LDS address is above this
+    ("lowest", "i8"),  # or below this, unless the layout is LISTED
     ("layout", "i8"),  # a PointerLayout
     ("origin", "i8"),  # host address from which a DENSE or NEAR access counts
     # Only a launch with pinned memory uses these.
@@ -191,9 +197,10 @@ def offset_of(field: str, struct: np.dtype[Any] = WAVE) -> int:
     return struct.fields[field][1]
 
 
-_OFFSETS = offset_of("offsets")
+ADDRESSES, POINTERS, OFFSETS = map(offset_of, ("addresses", "pointers", "offsets"))
 BOUNCE = offset_of("bounce")
 REGISTERS = offset_of("exec")
+TEMPORARIES = range(offset_of("temporaries"), REGISTERS)
 SGPRS = offset_of("sgprs")
 VGPRS = WAVE.itemsize
 
@@ -210,4 +217,4 @@ jump_at = struct_at(numba.from_dtype(JUMP))
 
 @compiled
 def offsets_of(wave: Wave) -> Any:
-    return at(numba.uint32, address_of(wave) + _OFFSETS)
+    return at(numba.uint32, address_of(wave) + OFFSETS)

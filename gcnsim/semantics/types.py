@@ -43,8 +43,7 @@ else:
     u8, u16, u32, u64 = numba.uint8, numba.uint16, numba.uint32, numba.uint64
     i8, i16, i32, i64 = numba.int8, numba.int16, numba.int32, numba.int64
     f32, f64 = numba.float32, numba.float64
-    # A handler sees a half as an f64, which holds any sum or product of halves well enough
-    # that one rounding on the way out gives the correctly rounded half.
+    # A handler sees a half as an f32, which is rounded on the way out: see `halves`.
     f16 = Marker("f16", 16)
     # In a definition that serves several opcodes: the type that each mnemonic ends with.
     Int = Float = Marker("suffix")
@@ -66,4 +65,4 @@ FLOATS: tuple[Type, ...] = (f16, f32, f64)
 
 
 def dwords_of(kind: Type) -> int:
-    return 2 if kind is not bit and kind.bitwidth == 64 else 1
+    return 2 if getattr(kind, "bitwidth", 0) == 64 else 1

@@ -13,7 +13,7 @@ import pytest
 import gcnsim
 import instrument
 from gcnsim.cli.units import all_units
-from gcnsim.engine.codegen import machine_code, native, sources, template
+from gcnsim.engine.codegen import bodies, machine_code, native, sources
 from gcnsim.engine.codegen.cache import Cache
 from gcnsim.semantics import HANDLERS
 from tests.support.kernels import assembly, example
@@ -171,7 +171,8 @@ def test_compiling_is_shown_on_a_terminal(tmp_path):
 
 
 def test_a_handler_that_cannot_be_vectorised_is_built_in_silence(capfd):
-    machine_code.Compiler().compile(template.handler_module(HANDLERS["v_sad_u8"]), "v_sad_u8")
+    body = bodies.body_module(HANDLERS["v_sad_u8"])
+    machine_code.Compiler().optimise(body, bodies.body_name(HANDLERS["v_sad_u8"]))
     assert capfd.readouterr() == ("", "")
 
 

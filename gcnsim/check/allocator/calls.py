@@ -45,7 +45,6 @@ class AllocatorCalls(Observer):
     allocator: Allocator
     original_pc: Callable[[int], int]
     space: WaveSpace = field(compare=False)
-    allows_fast_paths = True
 
     def __post_init__(self) -> None:
         self._pointer = np.zeros(1, np.int64)

@@ -60,7 +60,7 @@ class SkippedBarriers(Observer):
                 out.emit("track_work", self._track, site)
         if (last := out.accesses[-1]).may_reach_lds and graph.is_in_a_loop(out.pc):
             aperture = SHARED_APERTURE if last.space == "flat" else 0
-            with out.after(last.address):
+            with out.after(last.translation):
                 writes = last.kind is not Access.READ
                 out.emit("sample_exchange", self._track + EXCHANGE, site, writes, aperture)
 

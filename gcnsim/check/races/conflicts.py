@@ -15,6 +15,8 @@ from gcnsim.check.races.stamps import (
     COHERENT_LOADS,
     DISPUTED,
     OVERWRITTEN,
+    SITE_MASK,
+    SITE_SHIFT,
     STORES,
     Kind,
     Stream,
@@ -124,6 +126,20 @@ def remembered(order: Any, accessor: Any, stamps: Stamps, access: int) -> Stamps
     if other and _worth(order, accessor, other, access) > worth:
         return access, other
     return access, last if worth else 0
+
+
+@compiled
+def are_all_like(writes: Stamps, access: int) -> bool:
+    """Say whether the instruction of an access made all the writes, as in a histogram."""
+    differing = (writes[0] ^ access) | (writes[1] ^ access if writes[1] else 0)
+    return differing >> SITE_SHIFT & SITE_MASK == 0
+
+
+@compiled
+def with_one_more_alike(order: Any, writes: Stamps, access: int) -> Stamps:
+    """Return a dword's writes after an atomic that they are all like."""
+    is_own = wave_of(order, writes[0]) == order.number
+    return access | writes[0] & DISPUTED, writes[1] if is_own else writes[0]
 
 
 @compiled

@@ -18,6 +18,7 @@ from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.memory.addressing import ADD_THREAD_ID, SWIZZLE, buffer_base
 from gcnsim.semantics.memory.bounds import find_region, region_for
 from gcnsim.semantics.primitives import address_of, at, call, compiled, trailing_zeros
+from gcnsim.semantics.simd import addresses_of, lanes_where
 from gcnsim.semantics.state import LANES, Access, PointerLayout, Wave, context_at
 from gcnsim.semantics.types import Immediate, Row, i64, u32, u64
 
@@ -45,13 +46,8 @@ def _lanes_outside(wave: Wave, lanes: int, start: int, end: int) -> int:
     """Return the lanes whose address is outside a span that holds the first one's."""
     if not lanes & lanes - u64(1) or wave.layout == PointerLayout.DENSE:
         return u64(0)
-    trouble = outside = u64(0)
-    for lane in range(LANES):  # the top bit is set if an active lane is outside
-        address = u64(wave.addresses[lane])
-        trouble |= (address - u64(start) | u64(end - 1) - address) & lanes << u64(LANES - 1 - lane)
-    for lane in range(LANES if i64(trouble) < 0 else 0):
-        outside |= u64(0) if start <= wave.addresses[lane] < end else lane_bit(lane)
-    return outside & lanes
+    addresses = addresses_of(wave)
+    return lanes_where((addresses < start) | (addresses >= end)) & lanes
 
 
 @compiled

@@ -2,7 +2,14 @@
 
 from typing import Any
 
-from gcnsim.check.races.conflicts import Stamps, check_read, check_write, remembered
+from gcnsim.check.races.conflicts import (
+    Stamps,
+    are_all_like,
+    check_read,
+    check_write,
+    remembered,
+    with_one_more_alike,
+)
 from gcnsim.check.races.diagnosis import conclude
 from gcnsim.check.races.lanes import Part, changed_lanes, has_one_address
 from gcnsim.check.races.order import acquire, acquire_node, begin_release, release_by_atomic
@@ -21,11 +28,8 @@ from gcnsim.check.races.releases import joined, publish
 from gcnsim.check.races.stamps import (
     ATOMICS,
     BYTES,
-    DISPUTED,
     LOADS,
     OVERWRITTEN,
-    SITE_MASK,
-    SITE_SHIFT,
     STORES,
     Kind,
     accessor_at,
@@ -40,13 +44,6 @@ from gcnsim.semantics.state import LANES, PointerLayout, Wave, wave_at
 from gcnsim.semantics.types import i64, u64
 
 _SPLIT = OVERWRITTEN  # in place of a dword's last write, if each of its bytes has a history
-
-
-@compiled
-def _are_all_like(writes: Stamps, access: int) -> bool:
-    """Say whether the instruction of an access made all the writes, as in a histogram."""
-    differing = (writes[0] ^ access) | (writes[1] ^ access if writes[1] else 0)
-    return differing >> SITE_SHIFT & SITE_MASK == 0
 
 
 @compiled
@@ -94,9 +91,8 @@ def _visit(
         plane, before, after = planes + READS, reads, remembered(order, accessor, reads, access)
     else:
         plane, before, after = planes + WRITES, writes, (access, i64(0))
-        if accessor.kind & ATOMICS and not reads[0] and _are_all_like(writes, access):
-            is_own = wave_of(order, writes[0]) == order.number
-            after = access | writes[0] & DISPUTED, writes[1] if is_own else writes[0]
+        if accessor.kind & ATOMICS and not reads[0] and are_all_like(writes, access):
+            after = with_one_more_alike(order, writes, access)
         elif writes[0] | reads[0]:
             after = check_write(wave, order, accessor, writes, reads, access, part)
     put(order, page, plane, address, whole_line, after[0])

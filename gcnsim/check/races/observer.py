@@ -87,7 +87,7 @@ class Races(Observer):
         rest = self._context.space.size, self._synchronises
         out.emit("start_order", self._state, self._tracker.ctypes.data, *groups, *rest)
         if self._context.lds_size:
-            out.emit("start_lds_history", self._state, self._group_bytes)
+            out.emit("start_lds_history", self._state)
         if self._dialogue:
             self._dialogue.enter(out)
 
@@ -113,6 +113,8 @@ class Races(Observer):
                 out.emit("arrive", self._state, name == "s_endpgm")
             if name == "s_barrier":
                 out.emit("depart", self._state)
+            if name == "s_barrier" and self._context.lds_size:
+                out.emit("settle_lds", self._state)
         elif choices := idioms.flow.choices.get(pc):
             self._selection(out, instruction, [each & idioms.speculative for each in choices])
 

@@ -67,6 +67,13 @@ SIBLINGS = struct_of(
     ("barriers", CLOCK, 2),
     ("last_reads", "i4", 2 * WAVES),  # the latest times in LDS, laid out as a clock's first streams
     ("last_writes", "i4", 2 * WAVES),
+    # For each wave, a bit for each 64th of LDS that it may have reached since a barrier settled it.
+    ("read_granules", "u8", WAVES),
+    ("written_granules", "u8", WAVES),
+    ("backlogs", "i8", WAVES),  # how many reads each wave has in its own: see `lds_reads`
+    "has_tables",  # a mask of the waves whose tables of reads are in use
+    "reads",  # the address of those backlogs and tables
+    "lds_size",
     "has_dispute",  # whether any dword of LDS is DISPUTED
     "active",  # a mask of the waves that have a history in global memory
     ("invalidations", "i8", VIEWS),  # how often its waves have emptied each cache

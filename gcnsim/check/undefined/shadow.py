@@ -13,9 +13,9 @@ import numba
 
 from gcnsim.engine.observer import WaveSpace
 from gcnsim.engine.raw_memory import struct_of
-from gcnsim.semantics.bits import has_lane, lane_bit
-from gcnsim.semantics.primitives import address_of, at, compiled, struct_at
-from gcnsim.semantics.state import LANES, ROW_BYTES, Wave
+from gcnsim.semantics.primitives import address_of, at, compiled, store, struct_at
+from gcnsim.semantics.simd import Dwords, dwords_of_row, flags_of, lanes_where, where
+from gcnsim.semantics.state import ROW_BYTES, Wave
 from gcnsim.semantics.types import Row, u32, u64
 
 FACTOR_ROWS = 8  # the most that an MFMA's A or B has
@@ -70,10 +70,7 @@ def summary_at(wave: Wave, layout: Any, row: int) -> Row:
 
 @compiled
 def undefined_lanes(bits: Row, valid: int) -> int:
-    lanes = u64(0)
-    for lane in range(LANES):
-        lanes |= lane_bit(lane) if bits[lane] & valid else u64(0)
-    return lanes
+    return lanes_where(dwords_of_row(bits) & valid != 0)
 
 
 @compiled
@@ -87,6 +84,5 @@ def define_lanes(wave: Wave, layout: Any, row: int, lanes: int) -> None:
     summary = summary_at(wave, layout, row)
     if summary[0] & lanes:
         bits = dwords_at(wave, layout.bits + row)
-        for lane in range(LANES):
-            bits[lane] = u32(0) if has_lane(lanes, lane) else bits[lane]
+        store(Dwords, address_of(bits), where(flags_of(~lanes), dwords_of_row(bits), 0))
         summary[0] &= ~lanes

@@ -40,25 +40,37 @@ from gcnsim.semantics.primitives import (
     struct_at,
     trailing_zeros,
 )
+from gcnsim.semantics.simd import (
+    Vector,
+    dwords_of_row,
+    flags_of,
+    greatest,
+    lane_numbers,
+    lanes_where,
+    pointers_of,
+    viewed,
+    where,
+)
 from gcnsim.semantics.state import (
     ALL_LANES,
     BOUNCE,
     LANES,
     REGISTERS,
     ROW_BYTES,
+    TEMPORARIES,
     VGPRS,
     WIDEST_ACCESS,
     Access,
     PointerLayout,
     Wave,
     context_at,
-    offset_of,
+    offsets_of,
 )
 from gcnsim.semantics.types import Immediate, Row, i64, u32, u64
 
 _PAST_THE_END = OriginKind.PAST_THE_END << ORIGIN_SHIFT
 _INACTIVE_LANE = OriginKind.INACTIVE_LANE << ORIGIN_SHIFT
-_TEMPORARIES = offset_of("temporaries")
+_TEMPORARIES, _Distances = TEMPORARIES.start, Vector(u64)
 SLACK = 64  # bytes after a shadow, so that a whole dword can be read at any byte
 
 # The shadow of an LDS or a frame is a count, then its bits, then its origins. LDS counts its
@@ -188,14 +200,30 @@ def _is_lds_defined(wave: Wave, memory: Any) -> bool:
 
 @compiled
 def _is_all_defined(wave: Wave, memory: Any, memories: int, size: int) -> bool:
-    if memories == Reach.LDS:
-        return _is_lds_defined(wave, memory)
-    if memories != Reach.GLOBAL:
-        return False
-    bounced = False
-    for lane in range(0 if wave.layout == PointerLayout.DENSE else LANES):
-        bounced |= _is_bounced(wave, wave.pointers[lane])
-    return not bounced and is_defined_in_global(wave, shadows_at(memory.globals), size)
+    """Test quickly whether all that the current access reads is defined. False means maybe not."""
+    if memories == Reach.LDS and _is_lds_defined(wave, memory):
+        return True
+    if wave.layout == PointerLayout.LISTED:
+        bounce = viewed(_Distances, pointers_of(wave) - (address_of(wave) + BOUNCE))
+        if memories != Reach.GLOBAL or lanes_where(bounce < LANES * WIDEST_ACCESS):
+            return False
+    elif memories != Reach.GLOBAL:
+        pointer = wave.pointers[trailing_zeros(wave.lanes) % u64(LANES)]
+        shadow, _, _ = _shadow_of(_shadowed(wave, memory), pointer)
+        if shadow:
+            return _are_lanes_defined(wave, shadow - pointer, size)
+    return is_defined_in_global(wave, shadows_at(memory.globals), size)
+
+
+@compiled
+def _are_lanes_defined(wave: Wave, to_shadow: int, size: int) -> bool:
+    defined = u32(ONES)
+    for extra in range(0, size, 4):
+        lanes = wave.lanes
+        while lanes:
+            defined &= load(u32, wave.pointers[trailing_zeros(lanes)] + to_shadow + extra)
+            lanes &= lanes - u64(1)
+    return not ~defined & low_mask(8 * min(size, 4))
 
 
 @helper
@@ -264,6 +292,30 @@ def _defined_dwords(shadow: int) -> int:
     return i64(load(u32, first) == ONES) + i64(last != first and load(u32, last) == ONES)
 
 
+@compiled
+def _define_dwords(wave: Wave, memory: Any, extra: int) -> bool:
+    """Define each lane's dword, if they are aligned and in one memory. Return whether they are."""
+    lanes = wave.lanes
+    if wave.layout == PointerLayout.LISTED or lanes_where(pointers_of(wave) & 3 != 0) & lanes:
+        return False
+    pointer = wave.pointers[trailing_zeros(lanes) % u64(LANES)]
+    (shadow, _, kind), fresh = _shadow_of(_shadowed(wave, memory), pointer), 0
+    while lanes and shadow:
+        place = wave.pointers[trailing_zeros(lanes)] + extra + shadow - pointer
+        fresh, lanes = fresh + (load(u32, place) != ONES), lanes & lanes - u64(1)
+        store(u32, place, ONES)
+    if kind == OriginKind.LDS:
+        _count(_lds_shadow(wave, memory))[0] += fresh
+    elif fresh:  # on a fast path, each lane keeps to its own scratch
+        within = (
+            dwords_of_row(offsets_of(wave)) - lane_numbers() * context_at(wave.context).frame_pitch
+        )
+        reach = wave.origin - wave.frame + greatest(where(flags_of(wave.lanes), within, 0))
+        written = _count(_frame_shadow(wave, memory))
+        written[0] = max(written[0], reach + extra + 4)
+    return True
+
+
 @helper
 def store_shadow(
     wave: Wave, memory_address: Immediate, memories: Immediate, row: Immediate, size: Immediate
@@ -272,12 +324,13 @@ def store_shadow(
     memory = _memory_at(memory_address)
     layout, lds = layout_at(memory.layout), _lds_shadow(wave, memory)
     frame, pitch = _frame_shadow(wave, memory), context_at(wave.context).frame_pitch
-    shadowed, lanes, written = _shadowed(wave, memory), wave.lanes, _count(frame)[0]
-    stored = low_mask(8 * min(size, 4))
+    shadowed, lanes, stored = _shadowed(wave, memory), wave.lanes, low_mask(8 * min(size, 4))
     for extra in range(0, size, 4):
         source = row + extra * LANES
         suspects = summary_at(wave, layout, source)[0] & lanes if row else u64(0)
         if not suspects and memories == Reach.LDS and _is_lds_defined(wave, memory):
+            continue
+        if not suspects and size >= 4 and _define_dwords(wave, memory, extra):
             continue
         for lane in range(LANES):
             shadow, span, kind = _shadow_of(shadowed, wave.pointers[lane] + extra)
@@ -292,8 +345,7 @@ def store_shadow(
                 _count(lds)[0] += _defined_dwords(shadow) - before
             else:
                 reach = shadow + 4 - frame - lane * pitch
-                written = max(written, reach if 0 < reach <= pitch else pitch)
-    _count(frame)[0] = written
+                _count(frame)[0] = max(_count(frame)[0], reach if 0 < reach <= pitch else pitch)
 
 
 @helper

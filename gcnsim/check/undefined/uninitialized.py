@@ -1,6 +1,7 @@
 """The `uninitialized` check: undefined data that steers a wave, or reaches the user's arrays."""
 
 import functools
+from collections.abc import Mapping
 from typing import cast
 
 import numpy as np
@@ -10,9 +11,10 @@ from gcnsim.check.undefined.shadow import ONES, ORIGIN_SHIFT, OriginKind, Shadow
 from gcnsim.check.undefined.shadow_global import GlobalShadow
 from gcnsim.check.undefined.shadow_memory import MEMORY, SLACK, Reach
 from gcnsim.check.undefined.shadow_plans import Plans, plain_words
+from gcnsim.check.undefined.stretches import Stretches
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.ir import MemoryAccess, MicroOp
-from gcnsim.engine.observer import Observer
+from gcnsim.engine.observer import Block, Observer
 from gcnsim.engine.raw_memory import new_struct
 from gcnsim.engine.records import WAVE_LIMIT
 from gcnsim.isa import EXEC, M0, SCC, VCC, Instruction, Register
@@ -40,6 +42,7 @@ class Uninitialized(Observer):
         self._context = context
         self._layout = ShadowLayout.reserve(context.space)
         self._plans, self._globals = Plans(self._layout), GlobalShadow(context)
+        self._stretches = Stretches(self._plans.layout_address)
         lds_span = context.lds_size + SLACK
         frame_span = LANES * context.frame_pitch + SLACK if context.frame_pitch else 0
         self._arrays = {
@@ -79,9 +82,16 @@ class Uninitialized(Observer):
     def enter(self, out: Emitter) -> None:
         out.emit("start_shadow", self._memory_address)
 
-    def observe(self, out: Emitter, instruction: Instruction) -> None:
-        if out.config.reaches_agprs(instruction):
+    def survey(self, code: Mapping[int, Instruction]) -> None:
+        if any(map(self._context.config.reaches_agprs, code.values())):
             self._memory["initial_size"] = self._context.space.own_size - REGISTERS
+
+    def plan(self, block: Block) -> None:
+        self._stretches.plan(block)
+
+    def observe(self, out: Emitter, instruction: Instruction) -> None:
+        if out in self._stretches.covered:
+            return
         site, ops = Site(out.pc, instruction), out.micro_ops
         accesses = {id(access.move): access for access in out.accesses}
         stored = sum(access.size for access in out.accesses if access.kind is Access.WRITE)
@@ -111,6 +121,11 @@ class Uninitialized(Observer):
     def _shadow(self, word: int) -> tuple[int, int]:
         return word + self._layout.bits, word + self._layout.origins
 
+    def _is_in_doubt(self, out: Emitter, word: int, dwords: int = 1) -> bool:
+        """Say whether an operand is neither a constant, nor vouched for by a guard."""
+        vouched = self._stretches.vouched.get(out, set())
+        return word < WAVE_LIMIT and not vouched.issuperset(range(word, word + 4 * dwords, 4))
+
     def _before_helper(self, out: Emitter, site: Site, op: MicroOp) -> None:
         handler, words = op.handler, plain_words(op)
         if handler.moves:
@@ -126,8 +141,8 @@ class Uninitialized(Observer):
             out.micro_ops.append(self._plans.of_matrix(op, rows))
         elif handler.address:
             self._address(out, site, words, handler.address)
-        elif handler.condition:
-            value, reporter = words[handler.condition], self._reporter(site, "decides a branch")
+        elif handler.condition and self._is_in_doubt(out, value := words[handler.condition]):
+            reporter = self._reporter(site, "decides a branch")
             dwords = dwords_of(handler.parameters[handler.condition])
             out.emit("check_decision", *self._shadow(value), dwords, value, reporter)
         if handler.jumps and words["pc"] < WAVE_LIMIT:
@@ -140,11 +155,11 @@ class Uninitialized(Observer):
         self, out: Emitter, site: Site, words: dict[str, int], parts: AddressParts
     ) -> None:
         needed = out.scalar(EXEC) if parts.rows else out.constant(1)
-        for row in (words[name] for name in parts.rows if words[name] < WAVE_LIMIT):
+        for row in (words[name] for name in parts.rows if self._is_in_doubt(out, words[name])):
             reporter = self._reporter(site, "forms an address")
             out.emit("check_defined_row", self._plans.layout_address, row, reporter)
         for name, count in parts.scalars.items():
-            if words[name] < WAVE_LIMIT:
+            if self._is_in_doubt(out, words[name], count):
                 shadow = self._shadow(words[name])
                 reporter = self._reporter(site, "forms an address")
                 out.emit("check_defined_scalars", *shadow, count, needed, reporter)

@@ -24,7 +24,7 @@ from gcnsim.semantics.primitives import address_of, compiled, struct_at
 from gcnsim.semantics.state import GPR_INDEXING, Wave
 from gcnsim.semantics.types import u64
 
-_REMEMBERED = 32  # wait states; no rule asks for more
+REMEMBERED = 32  # wait states; no rule asks for more
 _PASSES = 20  # more than any MFMA takes
 _OF_AN_MFMA = int(OF_AN_MFMA)
 # In `recent`, an MFMA's causes share one bit, which is set for as long as any of them can last.
@@ -35,10 +35,11 @@ HISTORY = struct_of(
     "clock",  # how many wait states the wave has taken
     "recent",  # the causes of the last few side by side, the latest lowest
     "mfma_end",  # the clock at which the last MFMA's marks have worn off
-    ("spacings", "i8", _REMEMBERED),  # a ring of each one's _SPACING address; 0 where it idled
-    ("sites", "i8", _REMEMBERED),  # a ring of their sites
-    ("m0", "i8", _REMEMBERED),  # a ring of M0, which says what an indexed instruction used
-    ("passes", "i8", _REMEMBERED),  # room to list those of the latest MFMAs
+    ("spacings", "i8", REMEMBERED),  # a ring of each one's _SPACING address; 0 where it idled
+    ("sites", "i8", REMEMBERED),  # a ring of their sites
+    ("m0", "i8", REMEMBERED),  # a ring of M0, which says what an indexed instruction used
+    ("passes", "i8", REMEMBERED),  # room to list those of the latest MFMAs
+    "watched_until",  # the clock before which the wave must be followed; 0 if it is not followed
     "last_nop",  # the wait states of the last s_nop
     "last_nop_end",  # the clock after it
     "long_nop",  # the operand of the last s_nop that asked for more than it can give
@@ -122,7 +123,7 @@ def explain_hazard(
 @compiled
 def _place(history: Any, distance: int) -> int:
     """Return the ring index of the wait state that has `distance` later ones."""
-    return history.clock - 1 - distance & _REMEMBERED - 1
+    return history.clock - 1 - distance & REMEMBERED - 1
 
 
 @compiled
@@ -132,7 +133,7 @@ def _nth_span(spacing: Any, n: int) -> Any:
 
 @compiled
 def _advance(history: Any, causes: int, spacing: int, site: int, m0: int) -> None:
-    place = history.clock & _REMEMBERED - 1
+    place = history.clock & REMEMBERED - 1
     history.clock += 1
     if causes >= _AFTER_MFMA:
         history.mfma_end, causes = history.clock + _LONGEST_RULE, 0
@@ -165,8 +166,8 @@ def take_nop(history: Any, operand: int) -> None:
 @compiled
 def forget_history(history: Any) -> None:
     history.clock = history.recent = history.last_nop = history.last_nop_end = 0
-    history.long_nop_end = history.mfma_end = 0
-    for place in range(_REMEMBERED):
+    history.long_nop_end = history.mfma_end = history.watched_until = 0
+    for place in range(REMEMBERED):
         history.spacings[place] = 0
 
 

@@ -14,7 +14,7 @@ from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.state import Wave
 from gcnsim.semantics.types import Immediate, Row, u64
 
-_FRESH = 0  # a wave's state is this, or the number of the site that left VCCZ stale
+FRESH = 0  # a wave's state is this, or the number of the site that left VCCZ stale
 
 
 @helper
@@ -24,19 +24,19 @@ def note_vccz(state: Row, site: Immediate) -> None:
 
 @helper
 def check_vccz(wave: Wave, state: Row, reporter: Immediate) -> None:
-    if state[0] != _FRESH:
+    if state[0] != FRESH:
         report(wave, reporter, state[0], u64(0), 0)
-        state[0] = _FRESH
+        state[0] = FRESH
 
 
 class StaleVccz(Observer):
     """Notes each write of VCC, and reports a read of VCCZ after a partial one."""
 
     def __init__(self, context: CheckContext) -> None:
-        self._log, self._state = context.log, context.space.reserve(4)
+        self._log, self.state = context.log, context.space.reserve(4)
 
     def enter(self, out: Emitter) -> None:
-        out.emit("note_vccz", self._state, _FRESH)
+        out.emit("note_vccz", self.state, FRESH)
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         if is_skipped(instruction, out.mode):
@@ -45,10 +45,10 @@ class StaleVccz(Observer):
         with out.inserting_at(0):
             if reads_vccz(instruction):
                 reporter = self._log.reporter(site, functools.partial(self._explain, instruction))
-                out.emit("check_vccz", self._state, reporter)
+                out.emit("check_vccz", self.state, reporter)
             if (is_stale := leaves_vccz_stale(instruction)) is not None:
-                cause = self._log.number_of(site) if is_stale else _FRESH
-                out.emit("note_vccz", self._state, cause)
+                cause = self._log.number_of(site) if is_stale else FRESH
+                out.emit("note_vccz", self.state, cause)
 
     def _explain(self, reader: Instruction, site_number: int, _: int) -> Explanation:
         return explain_vccz(reader, self._log.site(site_number))

@@ -1,6 +1,8 @@
 """Runs the `waitcnt` and `hazard` checks, which share one micro-op before each instruction.
 
-The facts that this needs of its instruction are packed once, and kept from launch to launch.
+Only a wave that is *watched* runs it. A watch begins in a block that `lookahead` cannot prove
+harmless, and lasts until the wave has no load outstanding and that block's marks have worn off. The
+facts that the micro-op needs of its instruction are packed once, and kept from launch to launch.
 """
 
 import functools
@@ -15,10 +17,11 @@ from gcnsim.check.usage import Displaced, displaced_operands, lanes_used
 from gcnsim.check.waits import counters, hazard, waitcnt
 from gcnsim.check.waits.counters import count_access, loads_at, may_conflict, use_at
 from gcnsim.check.waits.hazard_clauses import CLAUSE
-from gcnsim.check.waits.hazard_vccz import StaleVccz
+from gcnsim.check.waits.hazard_vccz import FRESH, StaleVccz
+from gcnsim.check.waits.lookahead import Lookahead
 from gcnsim.engine.codegen.native import function_address
 from gcnsim.engine.emitter import Emitter, WaveConfig
-from gcnsim.engine.observer import Observer
+from gcnsim.engine.observer import Block, Observer
 from gcnsim.engine.raw_memory import struct_of
 from gcnsim.engine.translate.lowering import is_skipped
 from gcnsim.isa import Instruction, Register, Trait, Unit
@@ -27,8 +30,8 @@ from gcnsim.rules.explanations import Explanation, Site
 from gcnsim.rules.waits import FIRST_SGPR_SLOT, Queue, counts_of, loads_into_lds, queue_of
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import address_of, call, compiled, struct_at
-from gcnsim.semantics.state import GPR_INDEXING, VSKIP, Wave, wave_at
-from gcnsim.semantics.types import Immediate, Row, u64
+from gcnsim.semantics.state import GPR_INDEXING, NEXT, VSKIP, Wave, wave_at
+from gcnsim.semantics.types import Flow, Immediate, Row, u32, u64
 
 _Explain = Callable[[Instruction, Site, int, WaveConfig], Explanation]
 
@@ -44,6 +47,25 @@ def start_waits(state: Row, vm_limit: Immediate) -> None:
     loads_at(address_of(state) + _LOADS).vm_limit = vm_limit
     hazard.forget_history(hazard.history_at(address_of(state) + _HISTORY))
     counters.forget_loads(loads_at(address_of(state) + _LOADS))
+
+
+@helper
+def watch(state: Row) -> None:
+    history = hazard.history_at(address_of(state) + _HISTORY)
+    history.watched_until = history.clock + hazard.REMEMBERED
+
+
+@helper
+def guard_unwatched(state: Row, vccz: u32, careful: Immediate) -> Flow:
+    history = hazard.history_at(address_of(state) + _HISTORY)
+    if not history.watched_until:
+        return NEXT
+    is_pending = loads_at(address_of(state) + _LOADS).count or vccz != FRESH
+    if is_pending or history.clock < history.watched_until:
+        return careful
+    hazard.idle(history, hazard.REMEMBERED)  # for the instructions that will now go unseen
+    history.watched_until = 0
+    return NEXT
 
 
 def examine_suspect(wave_address: int, state: int) -> int:
@@ -134,7 +156,9 @@ class WaitcntAndHazard(Observer):
         self._config, self._log = context.config, context.log
         self._state = context.space.reserve(_LOADS + counters.LOADS_BYTES)
         self._history, self._loads = self._state + _HISTORY, self._state + _LOADS
-        self._examine = function_address(examine_suspect)
+        self._lookahead = Lookahead(context)
+        self._is_watched = False  # the current block
+        self._watching: set[Emitter] = set()  # its instructions that begin a watch
         self._clause = context.space.reserve(CLAUSE.itemsize) if context.xnack else None
         self._vccz = StaleVccz(context)
         self._in_use: list[_Facts] = []  # kept alive here, as the cache may drop them
@@ -145,7 +169,22 @@ class WaitcntAndHazard(Observer):
         if self._clause is not None:
             out.emit("start_clauses", self._clause)
 
+    def plan(self, block: Block) -> None:
+        first, is_harmless = block[0][0], self._lookahead.is_harmless
+        is_unusual = first.mode & (GPR_INDEXING | VSKIP)
+        self._watching = {out for out, _ in block if is_unusual or not is_harmless(out.pc)}
+        self._is_watched = bool(self._watching or first.failures_of(self))
+        if self._watching:
+            self._watching.add(first)
+        elif not self._is_watched:
+            first.guard(self, "guard_unwatched", self._state, self._vccz.state)
+
     def observe(self, out: Emitter, instruction: Instruction) -> None:
+        if not self._is_watched:
+            return
+        if out in self._watching:
+            with out.inserting_at(0):
+                out.emit("watch", self._state)
         name, site = instruction.semantic, Site(out.pc, instruction)
         if name == "s_nop":
             with out.inserting_at(0):
@@ -173,7 +212,14 @@ class WaitcntAndHazard(Observer):
             lanes = out.constant(0) if skipped else lanes_used(out, instruction)
             for operand in displaced:
                 self._check_displaced(out, operand, reporter, lanes)
-            words = self._state, facts.address, reporter, number, lanes, self._examine
+            words = (
+                self._state,
+                facts.address,
+                reporter,
+                number,
+                lanes,
+                function_address(examine_suspect),
+            )
             out.emit("issue_access" if queue else "issue", *words)
             if self._clause is not None and queue in REPLAYED:
                 access = facts.address, self._reporter(site, explain_clause), number

@@ -59,8 +59,6 @@ def mark_written(wave: Wave, table: Immediate, size: u32) -> None:
 class WriteMasks(Observer):
     """Marks the bytes that a run writes. `memory` has a 1 for each, at its device address."""
 
-    allows_fast_paths = True  # a store loses its own, since a micro-op comes before its move
-
     def __init__(self, memory: Memory) -> None:
         buffers = [each for each in memory.buffers if each.writable and each.size]
         masks, rows = {}, [(0, 0)]

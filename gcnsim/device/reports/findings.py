@@ -1,5 +1,6 @@
 """Turn what the checks have logged into the findings that the user sees."""
 
+from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -38,8 +39,9 @@ def metadata_findings(kernel: LoadedKernel, places: Places, checking: Checking) 
 
 
 def findings_in(log: Log, places: Places, checking: Checking, memory: Memory) -> Findings:
-    # Several micro-ops of one instruction may report the same thing.
+    # Several micro-ops of one instruction may report the same thing. Its translations add up.
     folded: dict[tuple[int, str, str, int], LogEntry] = {}
+    counts: dict[object, dict[int, int]] = defaultdict(dict)
     for entry in sorted(log.entries(), key=lambda entry: entry.count):
         kind, related = entry.explanation.kind, _related_pc(entry)
         if kind in checking.kinds:
@@ -47,7 +49,8 @@ def findings_in(log: Log, places: Places, checking: Checking, memory: Memory) ->
             pcs = _culprit(entry).site.pc, related or 0
             if related and _is_race(kind):  # which came second depends on the schedule
                 pcs = max(pcs), min(pcs)
-            folded[pcs[0], kind, summary, pcs[1]] = entry
+            counts[key := (pcs[0], kind, summary, pcs[1])][entry.block] = entry.count
+            folded[key] = entry._replace(count=sum(counts[key].values()))
     kept, set_aside = list[LogEntry](), list[LogEntry]()
     for _, entry in sorted(folded.items()):
         (set_aside if _is_ignored(entry, places, checking) else kept).append(entry)

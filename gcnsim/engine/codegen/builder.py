@@ -1,22 +1,23 @@
-"""Emit the IR that all handlers share: find a record's operands, and call compiled Python."""
+"""Emit the IR that all generated functions share: memory by address, loops, and calls of Python."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
+import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
 from numba.core.registry import cpu_target
 
-from gcnsim.engine.records import HEADER, WAVE_LIMIT, WORD_BYTES, operand_types, record_size
-from gcnsim.semantics.floats import from_half, to_finite_half, to_half
-from gcnsim.semantics.handlers import Handler, Shape
+from gcnsim.engine.records import HEADER
 from gcnsim.semantics.primitives import NUMBA_OPTIONS
 from gcnsim.semantics.state import offset_of
-from gcnsim.semantics.types import Immediate, Row, Type, bit, dwords_of, f16, f64, i64, u32
+from gcnsim.semantics.types import Type
 
 Value: TypeAlias = Any  # an llvmlite value
-I8, I32, I64 = (ir.IntType(bits) for bits in (8, 32, 64))
+I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+HANDLER = ir.FunctionType(I64, [I64, I64])  # next record = handler(wave, record)
 
 
 @functools.lru_cache(maxsize=16)
@@ -35,46 +36,23 @@ def numba_ir(function: Callable[..., Any], signature: Any, inlining: str) -> tup
     return text, compiled.native_name
 
 
-def _value_type(kind: Type) -> Type:
-    """Return the numba type in which a handler's function sees an operand."""
-    return f64 if kind is f16 else i64 if kind is Immediate else kind
-
-
 def llvm_type(kind: Type) -> Any:
-    return cpu_target.target_context.get_value_type(_value_type(kind))
-
-
-def register_type(kind: Type) -> Any:
-    return ir.IntType(32 * dwords_of(kind))
+    return cpu_target.target_context.get_value_type(kind)
 
 
 class Builder(ir.IRBuilder):  # type: ignore[misc]
-    """An IR builder for one handler's C function, `next record = handler(wave, record)`."""
+    """An IR builder for a module of one function, and of the libraries that it calls."""
 
-    def __init__(self, handler: Handler) -> None:
-        function = ir.Function(ir.Module(), ir.FunctionType(I64, [I64, I64]), handler.name)
-        super().__init__(function.append_basic_block())
-        self.handler = handler
-        self.wave, self.record = function.args
-        self.libraries: list[str] = []  # the IR of each Python function that is called
-        self.following = self.add(self.record, I64(record_size(handler)))
-        self.operands = [self._operand(*each) for each in enumerate(operand_types(handler))]
+    def __init__(self, name: str, signature: Any) -> None:
+        super().__init__(ir.Function(ir.Module(), signature, name).append_basic_block())
+        self._libraries: list[llvm.ModuleRef] = []
 
-    def _operand(self, index: int, kind: Type) -> tuple[Type, Value]:
-        word = self.read(I64, self.add(self.record, I64(HEADER.itemsize + index * WORD_BYTES)))
-        if kind is Immediate:
-            return kind, word
-        if self.handler.shape is not Shape.HELPER and index < len(self.handler.results):
-            return kind, self.add(word, self.wave)
-        in_wave = self.icmp_unsigned("<", word, I64(WAVE_LIMIT))
-        return kind, self.add(word, self.select(in_wave, self.wave, I64(0)))
-
-    def continue_to_next(self) -> None:
-        """Tail-call the next record's handler if the two are chained, or return to the loop."""
-        then = self.read(self.function.type, self.add(self.record, I64(offset_of("then", HEADER))))
-        with self.if_then(self.icmp_unsigned("!=", then, then.type(None))):
-            self.ret(self.call(then, [self.wave, self.following], tail="musttail"))
-        self.ret(self.following)
+    def linked(self) -> llvm.ModuleRef:
+        module = llvm.parse_assembly(str(self.module))
+        for library in self._libraries:
+            module.triple, module.data_layout = library.triple, library.data_layout
+            module.link_in(library)
+        return module
 
     def read(self, kind: Any, address: Value, align: int = 4) -> Value:
         return self.load(self.inttoptr(address, kind.as_pointer()), align=align)
@@ -82,62 +60,73 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
     def write(self, value: Value, address: Value) -> None:
         self.store(value, self.inttoptr(address, value.type.as_pointer()), align=4)
 
-    def call_python(self, function: Callable[..., Any], signature: Any, *arguments: Value) -> Value:
-        """Compile a Python function, and emit an inlined call to it."""
-        text, name = numba_ir(function, signature, "alwaysinline")
+    def variable(self, value: Value) -> Value:
+        """Return a place on the stack that now holds `value`."""
+        with self.goto_entry_block():
+            place = self.alloca(value.type)
+        self.store(value, place)
+        return place
+
+    def shuffled(self, order: Sequence[int], first: Value, second: Value | None = None) -> Value:
+        indices = ir.VectorType(I32, len(order))(order)
+        return self.shuffle_vector(first, second or first.type(None), indices)
+
+    @contextmanager
+    def counting(self, end: int, step: int, hints: Sequence[Sequence[object]]) -> Iterator[Value]:
+        """Emit a loop from 0, and yield its index. `hints` are LLVM's loop metadata."""
+        counter, module = self.variable(I64(0)), self.module
+        body, after = self.append_basic_block(), self.append_basic_block()
+        self.branch(body)
+        self.position_at_end(body)
+        yield (index := self.load(counter))
+        self.store(following := self.add(index, I64(step)), counter)
+        latch = self.cbranch(self.icmp_unsigned("<", following, I64(end)), body, after)
+        loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+        loop.operands = loop, *map(module.add_metadata, hints)  # LLVM wants it to list itself
+        latch.set_metadata("llvm.loop", loop)
+        self.position_at_end(after)
+
+    def call_library(
+        self, name: str, load: Callable[[], llvm.ModuleRef], returned: Any, *arguments: Value
+    ) -> Value:
+        """Emit an inlined call of a function in the module that `load` returns."""
         if name not in self.module.globals:
-            void = signature.return_type == numba.void
-            returned = ir.IntType(8).as_pointer() if void else llvm_type(signature.return_type)
             ir.Function(self.module, ir.FunctionType(returned, [a.type for a in arguments]), name)
-            self.libraries.append(text)
+            self._libraries.append(load())
         return self.call(self.module.globals[name], arguments, attrs=["alwaysinline"])
 
-    def call_handler(self, arguments: list[Value]) -> list[Value]:
-        """Call the handler's own function, and return its results."""
-        handler = self.handler
-        results = [_value_type(kind) for kind in handler.results]
-        parameters = [_value_type(kind) for kind in handler.parameters.values()]
-        if handler.saturates_itself:
-            parameters, arguments = [*parameters, u32], [*arguments, I32(int(handler.saturates))]
-            widened = False
-        else:
-            widened = handler.saturates and handler.results[0] is not f16
-        if widened:
-            results[0] = i64
-        returned = numba.types.Tuple(results) if results[1:] else (*results, numba.void)[0]
-        value = self.call_python(handler.function, returned(*parameters), *arguments)
-        values = (
-            [self.extract_value(value, n) for n in range(len(results))] if results[1:] else [value]
-        )
-        if widened:
-            values[0] = self._saturate(values[0], handler.results[0])
-        return values
+    def call_python(self, function: Callable[..., Any], signature: Any, *arguments: Value) -> Value:
+        """Compile a Python function, and emit an inlined call of it."""
+        text, name = numba_ir(function, signature, "alwaysinline")
+        void = signature.return_type == numba.void
+        returned = I8.as_pointer() if void else llvm_type(signature.return_type)
+        return self.call_library(name, lambda: llvm.parse_assembly(text), returned, *arguments)
 
-    def _saturate(self, value: Value, kind: Type) -> Value:
-        for beyond, limit in (("<", I64(kind.minval)), (">", I64(kind.maxval))):
-            value = self.select(self.icmp_signed(beyond, value, limit), limit, value)
-        return self.trunc(value, llvm_type(kind))
 
-    def from_bits(self, kind: Type, bits: Value) -> Value:
-        """Reinterpret the low bits of an integer as a value of type `kind`."""
-        if kind is bit:
-            return self.icmp_unsigned("!=", bits, bits.type(0))
-        bits = self.trunc(bits, ir.IntType(kind.bitwidth))
-        if kind is f16:
-            return self.call_python(from_half, numba.float64(numba.uint16), bits)
-        return self.bitcast(bits, llvm_type(kind))
+class RecordBuilder(Builder):
+    """An IR builder for a C function `next record = handler(wave, record)`."""
 
-    def to_bits(self, kind: Type, value: Value, integer: Any) -> Value:
-        if kind is f16:
-            narrowed = to_finite_half if self.handler.saturates else to_half
-            value = self.call_python(narrowed, numba.uint16(numba.float64), value)
-        elif kind is not bit:
-            value = self.bitcast(value, ir.IntType(kind.bitwidth))
-        return self.zext(value, integer)
+    def __init__(self, name: str) -> None:
+        super().__init__(name, HANDLER)
+        self.wave, self.record = self.function.args
 
-    def read_scalar(self, kind: Type, address: Value) -> Value:
-        if kind is Immediate:
-            return address
-        if kind is Row:
-            return self.inttoptr(address, llvm_type(kind))
-        return self.from_bits(kind, self.read(register_type(kind), address))
+    def in_wave(self, offset: int) -> Value:
+        return self.add(self.wave, I64(offset))
+
+    def function_in(self, record: Value, field: str) -> Value:
+        return self.read(self.function.type, self.add(record, I64(offset_of(field, HEADER))))
+
+    def jump(self, function: Value, record: Value) -> None:
+        self.ret(self.call(function, [self.wave, record], tail="musttail"))
+
+    def leave(self, last: Value, following: Value) -> None:
+        """Return to the record loop, after the record `last`."""
+        self.write(last, self.in_wave(offset_of("last_record")))
+        self.ret(following)
+
+    def go_on(self, last: Value, size: int) -> None:
+        """Go on after a record of `size` bytes: in its chain, or else in the record loop."""
+        then, following = self.function_in(last, "then"), self.add(last, I64(size))
+        with self.if_then(self.icmp_unsigned("!=", then, then.type(None)), likely=True):
+            self.jump(then, following)
+        self.leave(last, following)

@@ -17,6 +17,7 @@ from gcnsim.files import write_atomically
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _KEY = "[0-9a-f]" * 16  # a pattern for a folder's name, and for the digest in a file's
+_SUFFIXES = "o", "bc", "txt"
 _LONGEST_DISUSE = 30 * 24 * 3600  # seconds
 
 
@@ -30,6 +31,7 @@ class Cache:
     def __init__(self, key: str) -> None:
         root = os.environ.get("GCNSIM_CACHE_DIR") or platformdirs.user_cache_dir("gcnsim")
         self.folder = Path(root, short_hash(key.encode()))
+        self._is_swept = False
         _mark_used(self.folder)
 
     def prune(self) -> None:
@@ -38,7 +40,7 @@ class Cache:
             with contextlib.suppress(OSError):
                 if folder == self.folder or not _is_disused(folder):
                     continue
-                for pattern in (f"*.{_KEY}.o", f"*.{_KEY}.txt", f".{_KEY}.partial"):
+                for pattern in (*(f"*.{_KEY}.{each}" for each in _SUFFIXES), f".{_KEY}.partial"):
                     for file in list(folder.glob(pattern)):
                         file.unlink()
                 folder.rmdir()  # which fails if it holds anything that is not ours
@@ -58,9 +60,15 @@ class Cache:
         except OSError as error:
             raise Error(f"cannot make {self.folder}: {error.strerror}") from None
         write_atomically(self.folder / name, self._digest(name, code) + code)
+        if not self._is_swept:
+            self._is_swept = True
+            self._sweep()
+
+    def _sweep(self) -> None:
+        """Delete the files that have long been unused: old builds, and other kernels' strips."""
         with contextlib.suppress(OSError):
-            builds = self.folder.glob(f"{name.rsplit('.', 2)[0]}.{_KEY}.*")
-            for outdated in filter(_is_disused, list(builds)):
+            files = (file for each in _SUFFIXES for file in self.folder.glob(f"*.{_KEY}.{each}"))
+            for outdated in filter(_is_disused, list(files)):
                 outdated.unlink()
 
     def try_write(self, name: str, code: bytes) -> None:

@@ -7,71 +7,93 @@ changes. This one is keyed on every source that feeds it, the CPU and the compil
 import ctypes
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
-from gcnsim.engine.codegen import machine_code, sources, template
-from gcnsim.engine.codegen.cache import Cache
+from gcnsim.engine.codegen import bodies, fusion, machine_code, sources, template
+from gcnsim.engine.codegen.cache import Cache, short_hash
 from gcnsim.engine.float_environment import float_environment
 from gcnsim.garbage import without_collection
-from gcnsim.semantics.handlers import Handler
+from gcnsim.semantics.handlers import Handler, Shape
 
 C_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 
 
 class CompilationUnit(NamedTuple):
-    """One handler or function, which is compiled to an object file of its own."""
+    """One handler, function or strip, which is compiled to an object file of its own."""
 
     name: str
-    module: str  # the Python module that defines it
-    build: Callable[[], llvm.ModuleRef]  # generates its LLVM IR
-
-    @property
-    def file(self) -> str:
-        return f"{self.name}.{sources.digest(self.module)}.o"
+    file: str  # in the cache
+    build: Callable[[], llvm.ModuleRef]  # generates its optimised IR
 
 
 def handler_unit(handler: Handler) -> CompilationUnit:
-    return CompilationUnit(
-        handler.name, handler.function.__module__, lambda: template.handler_module(handler)
-    )
+    def build() -> llvm.ModuleRef:
+        compiler = _linker().compiler
+        finish = compiler.optimise if handler.shape is Shape.HELPER else compiler.tidy
+        return finish(template.handler_module(handler, _body), handler.name)
+
+    return CompilationUnit(handler.name, _file_of(handler.name, handler.function, "o"), build)
 
 
 def function_unit(function: Callable[[int, int], int]) -> CompilationUnit:
-    return CompilationUnit(
-        function.__name__, function.__module__, lambda: template.function_module(function)
-    )
+    def build() -> llvm.ModuleRef:
+        return _linker().compiler.optimise(template.function_module(function), name)
+
+    name = function.__name__
+    return CompilationUnit(name, _file_of(name, function, "o"), build)
+
+
+def strip_unit(strip: fusion.Strip) -> CompilationUnit:
+    def build() -> llvm.ModuleRef:
+        return _linker().compiler.tidy(fusion.strip_module(name, strip, _body), name)
+
+    ops = [(_file_of(handler.name, handler.function, ""), at) for handler, at in strip.ops]
+    name = f"strip.{short_hash(repr((ops, *strip[1:])).encode())}"
+    return CompilationUnit(name, f"{name}.o", build)
+
+
+def _file_of(name: str, function: Callable[..., Any], suffix: str) -> str:
+    return f"{name}.{sources.digest(function.__module__)}.{suffix}"
+
+
+@functools.cache
+def _body(handler: Handler) -> bytes:
+    linker, name = _linker(), bodies.body_name(handler)
+    file = _file_of(name, handler.function, "bc")
+    if not (bitcode := linker.cache.read(file)):
+        bitcode = linker.compiler.optimise(bodies.body_module(handler), name).as_bitcode()
+        linker.cache.try_write(file, bitcode)
+    return bitcode
 
 
 class _Linker:
     def __init__(self) -> None:
         self.compiler = compiler = machine_code.Compiler()
-        generator = sources.digest(machine_code.__name__, template.__name__)
+        generator = sources.digest(machine_code.__name__, template.__name__, fusion.__name__)
         self.cache = Cache(f"{compiler.identity} {generator}")
         self.cache.prune()
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), compiler.machine)
         self._built = 0
 
-    def link(self, unit: CompilationUnit) -> int:
-        code = self.cache.read(unit.file) or self._build(unit)
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    def link(self, units: Sequence[CompilationUnit]) -> dict[str, int]:
+        """Link units together, so that they share pages, and return their addresses by name."""
+        for code in [self.cache.read(unit.file) or self._build(unit) for unit in units]:
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
-        return int(self._engine.get_function_address(machine_code.symbol_of(unit.name)))
+        find = self._engine.get_function_address
+        return {unit.name: find(machine_code.symbol_of(unit.name)) for unit in units}
 
     @float_environment()  # LLVM folds some constants on the host's FPU
     def compile(self, unit: CompilationUnit) -> bytes:
-        return self.compiler.compile(unit.build(), unit.name)
+        with without_collection():
+            return self.compiler.object_file(unit.build(), unit.name)
 
     def _build(self, unit: CompilationUnit) -> bytes:
-        from gcnsim.progress import progress_bar  # a warm start need not import this
-
-        self._built += 1
-        status = f"compiling the simulator for this CPU, once: part {self._built}, {unit.name}"
-        with progress_bar(desc=status, bar_format="{desc}"), without_collection():
-            code = self.compile(unit)
+        code = self.compile(unit)
         self.cache.try_write(unit.file, code)
         return code
 
@@ -81,19 +103,24 @@ _lock = threading.Lock()
 _addresses: dict[str, int] = {}
 
 
-def _address(unit: CompilationUnit) -> int:
+def addresses_of(units: Sequence[CompilationUnit]) -> list[int]:
     with _lock:
-        if unit.name not in _addresses:
-            _addresses[unit.name] = _linker().link(unit)
-        return _addresses[unit.name]
+        if missing := {unit.name: unit for unit in units if unit.name not in _addresses}:
+            _addresses.update(_linker().link([*missing.values()]))
+    return [_addresses[unit.name] for unit in units]
+
+
+def handler_addresses(handlers: Sequence[Handler]) -> list[int]:
+    addresses_of([handler_unit(each) for each in handlers if each.name not in _addresses])
+    return [_addresses[each.name] for each in handlers]
 
 
 def handler_address(handler: Handler) -> int:
-    return _addresses.get(handler.name) or _address(handler_unit(handler))
+    return _addresses.get(handler.name) or handler_addresses([handler])[0]
 
 
 def function_address(function: Callable[[int, int], int]) -> int:
-    return _address(function_unit(function))
+    return _addresses.get(function.__name__) or addresses_of([function_unit(function)])[0]
 
 
 @functools.cache
@@ -111,7 +138,7 @@ def cache_folder() -> Path:
 
 
 def is_cached(unit: CompilationUnit) -> bool:
-    return _linker().cache.read(unit.file) is not None
+    return unit.name in _addresses or _linker().cache.read(unit.file) is not None
 
 
 def add_to_cache(unit: CompilationUnit) -> None:

@@ -1,4 +1,4 @@
-"""Generate the LLVM IR of the C function that runs a handler's records.
+"""Generate the first tier: for each handler, a C function that runs any of its records.
 
 numba compiles only the handler's Python function. The IR here moves its operands and results.
 """
@@ -7,47 +7,108 @@ from collections.abc import Callable
 
 import llvmlite.binding as llvm
 import numba
+from llvmlite import ir
 
-from gcnsim.engine.codegen.builder import I64, Builder, llvm_type, numba_ir, register_type
-from gcnsim.engine.codegen.lanes import LaneLoop
+from gcnsim.engine.codegen.bodies import bits_type, call_function, from_bits, is_wide
+from gcnsim.engine.codegen.builder import I64, RecordBuilder, Value, llvm_type, numba_ir
+from gcnsim.engine.codegen.lanes import Bodies, LaneGroup, call_body, each_group, groups_in
+from gcnsim.engine.records import HEADER, WAVE_LIMIT, WORD_BYTES, operand_types, record_size
 from gcnsim.semantics.handlers import Handler, Shape
-from gcnsim.semantics.state import NEXT, Wave
+from gcnsim.semantics.host_cpu import HAS_AVX512
+from gcnsim.semantics.state import NEXT, REGISTERS, ROW_BYTES, Wave
+from gcnsim.semantics.types import Immediate, Row, Type, bit, dwords_of
+
+_Operand = tuple[Type, Value]  # its type, and its address or an immediate's value
 
 
-def _build_scalar(b: Builder) -> None:
-    count = len(b.handler.results)
-    values = b.call_handler([b.read_scalar(*operand) for operand in b.operands[count:]])
-    for (kind, address), value in zip(b.operands[:count], values, strict=True):
-        b.write(b.to_bits(kind, value, register_type(kind)), address)
-    b.continue_to_next()
+def _operands(b: RecordBuilder, handler: Handler) -> tuple[list[_Operand], list[_Operand]]:
+    """Return a record's results and its sources."""
+    count, found = 0 if handler.shape is Shape.HELPER else len(handler.results), []
+    for n, kind in enumerate(operand_types(handler)):
+        word = b.read(I64, b.add(b.record, I64(HEADER.itemsize + n * WORD_BYTES)))
+        if n < count:
+            word = b.add(word, b.wave)
+        elif kind is not Immediate:
+            in_wave = b.icmp_unsigned("<", word, I64(WAVE_LIMIT))
+            word = b.add(word, b.select(in_wave, b.wave, I64(0)))
+        found.append((kind, word))
+    return found[:count], found[count:]
 
 
-def _build_helper(b: Builder) -> None:
-    arguments = [b.read_scalar(*operand) for operand in b.operands]
-    if Wave in b.handler.parameters.values():  # the wave is always the first parameter
+def _build_vector(b: RecordBuilder, handler: Handler, bodies: Bodies) -> None:
+    results, sources = _operands(b, handler)
+    exec_mask, mask = b.read(I64, b.in_wave(REGISTERS)), b.variable(I64(0))
+    sources = [(kind, b.read(I64, at) if kind is bit else at) for kind, at in sources]
+
+    def rows_at(kind: Type, address: Value) -> list[Value]:
+        return [b.add(address, I64(n * ROW_BYTES)) for n in range(dwords_of(kind))]
+
+    def run_group(first: Value, blends: bool) -> None:
+        group = LaneGroup(b, bodies, first)
+        inputs = [
+            [group.flags_of(at)] if kind is bit else [*map(group.read, rows_at(kind, at))]
+            for kind, at in sources
+        ]
+        enabled = group.flags_of(exec_mask) if blends else None
+        for (kind, at), values in zip(results, group.apply(handler, inputs), strict=True):
+            if kind is bit:
+                group.add_to_mask(values[0], mask)
+                continue
+            for value, row in zip(values, rows_at(kind, at), strict=True):
+                group.write(value, row, enabled)
+
+    # A cheap group costs less than the branch that would skip it.
+    is_cheap = (HAS_AVX512 or not is_wide(handler)) and not handler.approximate
+    with b.if_else(b.icmp_signed("==", exec_mask, I64(-1))) as (whole, partial):
+        with whole, each_group(b, is_cheap) as first:
+            run_group(first, blends=False)
+        with partial, each_group(b, True) if is_cheap else groups_in(b, exec_mask) as first:
+            run_group(first, blends=True)
+    for kind, address in results:
+        if kind is bit:
+            b.write(b.and_(b.load(mask), exec_mask), address)
+
+
+def _build_scalar(b: RecordBuilder, handler: Handler, bodies: Bodies) -> None:
+    results, sources = _operands(b, handler)
+    inputs = [b.read(bits_type(handler, kind), address) for kind, address in sources]
+    for (_, address), value in zip(results, call_body(b, bodies, handler, *inputs), strict=True):
+        b.write(value, address)
+
+
+def _build_helper(b: RecordBuilder, handler: Handler) -> None:
+    def argument(kind: Type, word: Value) -> Value:
+        if kind is Immediate:
+            return word
+        if kind is Row:
+            return b.inttoptr(word, llvm_type(kind))
+        return from_bits(b, handler, kind, b.read(ir.IntType(32 * dwords_of(kind)), word))
+
+    arguments = [argument(*each) for each in _operands(b, handler)[1]]
+    if Wave in handler.parameters.values():  # the wave is always the first parameter
         arguments.insert(0, b.inttoptr(b.wave, llvm_type(Wave)))
-    (flow,) = b.call_handler(arguments)
-    if b.handler.is_terminator:
-        b.ret(b.select(b.icmp_signed("==", flow, I64(NEXT)), b.following, flow))
-    else:
-        b.continue_to_next()
+    (flow,) = call_function(b, handler, arguments)
+    if not handler.is_terminator:
+        return
+    with b.if_then(b.icmp_signed("!=", flow, I64(NEXT))):
+        if handler.skips_ahead:
+            then = b.function_in(b.record, "then")
+            with b.if_then(b.icmp_unsigned("!=", then, then.type(None)), likely=True):
+                b.jump(b.function_in(flow, "handler"), flow)
+        b.leave(b.record, flow)
 
 
-def handler_module(handler: Handler) -> llvm.ModuleRef:
+def handler_module(handler: Handler, bodies: Bodies) -> llvm.ModuleRef:
     """Return an LLVM module that defines the handler under its own name."""
-    builder = Builder(handler)
+    b = RecordBuilder(handler.name)
     if handler.shape is Shape.VECTOR:
-        LaneLoop(builder).build()
+        _build_vector(b, handler, bodies)
     elif handler.shape is Shape.SCALAR:
-        _build_scalar(builder)
+        _build_scalar(b, handler, bodies)
     else:
-        _build_helper(builder)
-    module = llvm.parse_assembly(builder.libraries[0])
-    for text in (*builder.libraries[1:], str(builder.module)):
-        part = llvm.parse_assembly(text)
-        part.triple, part.data_layout = module.triple, module.data_layout
-        module.link_in(part)
-    return module
+        _build_helper(b, handler)
+    b.go_on(b.record, record_size(handler))
+    return b.linked()
 
 
 def function_module(function: Callable[[int, int], int]) -> llvm.ModuleRef:

@@ -56,6 +56,8 @@ class _Requests:
             pc = int(wave["request_pc"])
             if request == Request.NAP:
                 wave["reply"] = nap_since(pc)
+            elif request == Request.LINK:
+                wave["reply"] = self._program.record_behind(pc)
             elif request == Request.MAP_MEMORY:
                 self.dispatch.map_memory(pc)
                 wave["reply"] = NEXT
@@ -147,6 +149,7 @@ class Execution:
 
     def run_slice(self, pool: ThreadPoolExecutor | None = None) -> bool:
         """Run one slice, and return whether that was the last. `pool` runs the other workers."""
+        self._program.hot_code.promote()
         budget = self.dispatch.max_instructions
         launch, workers = self._launch, self._workers
         launch["pause"], launch["register_bytes"] = False, self._register_bytes
@@ -213,7 +216,7 @@ class Execution:
 
     def _halted(self, address: int) -> HaltedWave:
         state = struct_view(address, WAVE).copy()
-        record = state["record" if state["status"] == Status.RUNNING else "stopped_at"]
+        record = state["record" if state["status"] == Status.RUNNING else "last_record"]
         return HaltedWave(self._program.pc_of(int(record)), state, address)
 
     def groups(self) -> Iterator[int]:
@@ -303,6 +306,7 @@ class Execution:
             gpr_alloc=config.gpr_alloc,
             wave_slots=config.processor.compute_unit.wave_slots,
             dies=config.processor.dies,
+            counts_heat=places.start == 0,
             private_base=dispatch.private_base,
         )
         return new_struct(

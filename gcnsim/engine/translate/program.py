@@ -1,35 +1,27 @@
-"""Translates a kernel's code into records when a wave first needs it."""
+"""Translates a kernel's code into records, a block at a time, when a wave first reaches it."""
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
-
-import numpy as np
 
 from gcnsim import isa
-from gcnsim.engine.codegen import native
 from gcnsim.engine.emitter import Constants, DeferredFault, Emitter, WaveConfig
 from gcnsim.engine.float_environment import float_environment
-from gcnsim.engine.ir import Ahead, Label, MicroOp
-from gcnsim.engine.observer import Observer, WaveSpace
-from gcnsim.engine.records import pack_record, record_size
-from gcnsim.engine.translate.chains import chains
+from gcnsim.engine.ir import Label, MicroOp
+from gcnsim.engine.observer import Block, Observer, WaveSpace
 from gcnsim.engine.translate.fast_paths import add_fast_paths
+from gcnsim.engine.translate.hot_code import HotCode
+from gcnsim.engine.translate.linking import Linker, Piece
 from gcnsim.engine.translate.lowering import lower
 from gcnsim.garbage import without_collection
+from gcnsim.isa import Flow, Instruction
 from gcnsim.semantics import HANDLERS
 from gcnsim.semantics.state import TRANSLATED_MODE
 
 # A function that returns the executable bytes from a device address on; none if it is not code.
 Fetch = Callable[[int], bytes]
 
-_UNRESOLVED = Label, Ahead
-
-
-class _Record(NamedTuple):
-    pc: int
-    op: MicroOp
-    retires: bool
+_LONGEST_BLOCK = 64  # instructions; a longer one would too often not fit in a wave's turn
+_GOES_ON = Flow.NEXT, Flow.BRANCH
 
 
 class Program:
@@ -37,29 +29,30 @@ class Program:
 
     Code is translated from whatever address is jumped to, as hardware would fetch it, and
     separately for each setting of MODE. What cannot run becomes a record that faults.
+
+    A block runs up to a jump or a branch's target. A conditional branch does not end it.
     """
 
     def __init__(
         self, config: WaveConfig, fetch: Fetch, space: WaveSpace, observers: Sequence[Observer] = ()
     ) -> None:
         self.config, self.fetch, self.space = config, fetch, space
-        self.uses_agprs = self.makes_calls = False  # in what has been translated so far
+        self.uses_agprs = self.makes_calls = False  # in what has been surveyed so far
         self._observers = observers
         self._constants = Constants()
-        self._chunks: list[np.ndarray] = []
-        self._entries: dict[tuple[int, int], int] = {}  # by pc and mode
-        self._pcs: dict[int, int] = {}  # by record
+        self._linker, self.hot_code = Linker(self.is_code), HotCode(self._constants)
+        self._surveyed: dict[int, Instruction] = {}
+        self._leaders: set[int] = set()  # the addresses at which a block must begin
         self._refusals: list[DeferredFault] = []
         self._lock = threading.Lock()
 
     def record_at(self, pc: int, mode: int) -> int:
         """Return the address of the first record of the instruction at `pc`."""
-        mode &= TRANSLATED_MODE
-        with self._lock:
-            if (pc, mode) not in self._entries:
-                with without_collection(), float_environment():
-                    self._link(*self._translate(pc, mode), mode)
-            return self._entries[pc, mode]
+        return self._record_for(Label(pc), mode & TRANSLATED_MODE)
+
+    def record_behind(self, stub: int) -> int:
+        """Return the block for which a wave has met a stub."""
+        return self._record_for(*self._linker.stubs[stub])
 
     def entry(self, pc: int, mode: int) -> int:
         """Return the record with which a wave starts at `pc`."""
@@ -71,98 +64,93 @@ class Program:
             return first
         out.emit("s_branch", first)
         with self._lock:
-            return self._link([_Record(pc, op, False) for op in out.micro_ops], {}, mode)
+            return self._linker.link([Piece(pc, out.micro_ops)], mode)[0]
 
     def pc_of(self, record: int) -> int:
-        return self._pcs[record]
+        return self._linker.pcs[record]
 
     def refusal(self, number: int) -> DeferredFault:
         return self._refusals[number]
 
     def is_code(self, pc: int) -> bool:
-        return pc % 4 == 0 and bool(self.fetch(pc))
+        return pc in self._surveyed or (pc % 4 == 0 and bool(self.fetch(pc)))
 
-    def _translate(self, start: int, mode: int) -> tuple[list[_Record], dict[int, int]]:
-        """Lower all that direct branches reach from `start`, and index the records by pc."""
-        records: list[_Record] = []
-        places: dict[int, int] = {}
+    def _record_for(self, label: Label, mode: int) -> int:
+        with self._lock:
+            if (label, mode) not in self._linker.blocks:
+                with without_collection(), float_environment():
+                    self._translate(label, mode)
+            return self._linker.blocks[label, mode]
+
+    def _translate(self, label: Label, mode: int) -> None:
+        if label.pc not in self._surveyed:
+            self._survey(label.pc)
+        block, ending = self._lower_block(label, mode)
+        for observer in self._observers if block else ():
+            observer.plan(block)
+        pieces = []
+        for out, instruction in block:
+            self._observe(out, instruction)
+            if out.guards:
+                pieces.append(Piece(out.pc, out.guards))
+            pieces.append(Piece(out.pc, out.micro_ops, retires=True))
+        self._linker.publish(
+            label, mode, self.hot_code.link([*pieces, *ending], self._linker, mode)
+        )
+
+    def _decode(self, pc: int) -> Instruction:
+        return self._surveyed.get(pc) or isa.decode(
+            self.fetch(pc), target=self.config.processor.name
+        )
+
+    def _survey(self, start: int) -> None:
+        """Decode all that direct branches reach from `start`, and show it to the observers."""
+        found: dict[int, Instruction] = {}
         pending = [start]
-
-        def is_translated(pc: int) -> bool:
-            return pc in places or (pc, mode) in self._entries
-
         while pending:
             pc = pending.pop()
-            if is_translated(pc):
-                continue
-            while True:
-                places[pc] = len(records)
-                out, size = self._instruction(pc, mode)
-                records += [_Record(pc, op, op is out.micro_ops[-1]) for op in out.micro_ops]
-                labels = (
-                    word for op in out.micro_ops for word in op.words if isinstance(word, Label)
-                )
-                pending += [label.pc for label in labels if self.is_code(label.pc)]
-                if not out.falls_through:
+            while pc not in found and pc not in self._surveyed:
+                try:
+                    found[pc] = instruction = self._decode(pc)
+                except isa.DecodeError:
                     break
-                if is_translated(pc + size) or not self.is_code(pc + size):
-                    records.append(
-                        _Record(pc, MicroOp(HANDLERS["s_branch"], (Label(pc + size),)), False)
-                    )
-                    break
-                pc += size
-        return records, places
+                if instruction.flow is not Flow.NEXT:
+                    if (target := instruction.branch_target(pc)) is not None:
+                        self._leaders.add(target)
+                        pending.append(target)
+                    self.makes_calls |= instruction.flow in (Flow.CALL, Flow.INDIRECT_CALL)
+                    if instruction.flow not in _GOES_ON:
+                        break
+                pc += instruction.size
+        self.uses_agprs = self.uses_agprs or any(map(self.config.reaches_agprs, {*found.values()}))
+        for observer in self._observers:
+            observer.survey(found)
+        self._surveyed |= found
 
-    def _instruction(self, pc: int, mode: int) -> tuple[Emitter, int]:
-        out = Emitter(self.config, self._constants, pc, mode)
-        try:
-            instruction = isa.decode(self.fetch(pc), target=self.config.processor.name)
-            lower(out, instruction)
-        except (isa.DecodeError, DeferredFault) as error:
-            refusal = error if isinstance(error, DeferredFault) else DeferredFault(str(error))
-            out.micro_ops = [MicroOp(HANDLERS["refuse"], (len(self._refusals),))]
-            self._refusals.append(refusal)
-            out.falls_through = False
-            return out, 0
+    def _lower_block(self, label: Label, mode: int) -> tuple[Block, list[Piece]]:
+        """Return a block's instructions, and what follows them: a jump, a fault or nothing."""
+        block, pc = Block(), label.pc
+        while True:
+            out = Emitter(self.config, self._constants, pc, mode, label.failures)
+            try:
+                lower(out, instruction := self._decode(pc))
+            except (isa.DecodeError, DeferredFault) as error:
+                is_fault = isinstance(error, DeferredFault)
+                self._refusals.append(error if is_fault else DeferredFault(str(error)))
+                refusal = MicroOp(HANDLERS["refuse"], (len(self._refusals) - 1,))
+                return block, [Piece(pc, [refusal], retires=True)]
+            block.append((out, instruction))
+            if not out.falls_through:
+                return block, []
+            pc += instruction.size
+            if pc in self._leaders or pc not in self._surveyed or len(block) == _LONGEST_BLOCK:
+                self._leaders.add(pc)
+                jump = MicroOp(HANDLERS["s_branch"], (Label(pc),))
+                return block, [Piece(pc if self.is_code(pc) else out.pc, [jump])]
+
+    def _observe(self, out: Emitter, instruction: Instruction) -> None:
         for observer in self._observers:
             observer.observe(out, instruction)
-        if isa.Trait.WAVE_SYNC in instruction.traits:  # last, so that each repeat uses up budget
-            out.emit("await_grid", Label(pc))
-        if all(observer.allows_fast_paths for observer in self._observers):
-            add_fast_paths(out)
-        self.uses_agprs |= out.config.reaches_agprs(instruction)
-        self.makes_calls |= instruction.flow in (isa.Flow.CALL, isa.Flow.INDIRECT_CALL)
-        return out, instruction.size
-
-    def _link(self, records: list[_Record], places: dict[int, int], mode: int) -> int:
-        """Give the records memory, and return its address. A failure publishes nothing."""
-        # A branch out of the code goes to a record of its own, so that the fault names the branch.
-        targets: dict[tuple[int, Label], int] = {}
-        for pc, op, _ in list(records):
-            for label in (word for word in op.words if isinstance(word, Label)):
-                if not self.is_code(label.pc):
-                    targets[pc, label] = len(records)
-                    records.append(_Record(pc, MicroOp(HANDLERS["leave_code"], (label.pc,)), False))
-
-        handlers = [record.op.handler for record in records]
-        sizes = [record_size(handler) for handler in handlers]
-        chunk = np.empty(sum(sizes), np.uint8)
-        addresses = (chunk.ctypes.data + np.cumsum([0, *sizes[:-1]])).tolist()
-
-        def resolve(index: int, word: Label | Ahead) -> int:
-            if isinstance(word, Ahead):
-                return int(addresses[index + word.records])
-            place = targets.get((records[index].pc, word), places.get(word.pc))
-            return self._entries[word.pc, mode] if place is None else int(addresses[place])
-
-        packed = []
-        for n, chain in enumerate(chains(handlers, [record.retires for record in records])):
-            _, (handler, words), retires = records[n]
-            values = [resolve(n, w) if isinstance(w, _UNRESOLVED) else w for w in words]
-            code = native.handler_address(handler)
-            packed.append(pack_record(handler, code, values, retires, chain))
-        chunk[:] = np.frombuffer(b"".join(packed), np.uint8)
-        self._chunks.append(chunk)
-        self._pcs.update(zip(addresses, (record.pc for record in records), strict=True))
-        self._entries.update({(pc, mode): addresses[place] for pc, place in places.items()})
-        return int(addresses[0])
+        if instruction.semantic == "ds_gws_barrier":  # last, so that each repeat uses up budget
+            out.emit("await_grid", Label(out.pc))
+        add_fast_paths(out, is_observed=bool(self._observers))

@@ -1,7 +1,7 @@
 """Conversions between number formats."""
 
 from gcnsim.semantics.bits import field
-from gcnsim.semantics.floats import is_nan, quieted, to_integer
+from gcnsim.semantics.floats import to_integer
 from gcnsim.semantics.handlers import vector
 from gcnsim.semantics.primitives import bits_of, compiled, floor, from_bits, round_even
 from gcnsim.semantics.types import Float, f16, f32, f64, i16, i32, u16, u32
@@ -15,12 +15,12 @@ def _from_unsigned(a: int) -> float:
 
 @vector
 def v_cvt_f16_i16(a: i16) -> f16:
-    return f64(a)
+    return f32(a)
 
 
 @vector
 def v_cvt_f16_u16(a: u16) -> f16:
-    return _from_unsigned(a)
+    return f32(i32(a))
 
 
 @vector
@@ -58,12 +58,12 @@ def v_cvt_off_f32_i4(a: i32) -> f32:
     return field(a, 0, 4) / 16
 
 
-@vector
+@vector(passes_nans=True)
 def v_cvt_f16_f32(a: f32) -> f16:
-    return f64(quieted(a) if is_nan(a) else a)
+    return a
 
 
-@vector("v_cvt_f32_f16", "v_cvt_f32_f64")
+@vector("v_cvt_f32_f16", "v_cvt_f32_f64", passes_nans=True)
 def v_cvt_f32_float(a: Float) -> f32:
     return a
 

@@ -8,16 +8,14 @@ from gcnsim.semantics.bits import clamped
 from gcnsim.semantics.floats import (
     biased_exponent,
     flushed,
-    flushed_f16,
-    from_half,
     is_finite,
     is_nan,
     maximum,
     minimum,
     power_of_two,
     quieted,
-    to_half,
 )
+from gcnsim.semantics.halves import flushed_f16, from_half, rounded_to_odd, to_half
 from gcnsim.semantics.handlers import vector
 from gcnsim.semantics.primitives import (
     bits_of,
@@ -38,22 +36,22 @@ def _sized(name: str) -> list[str]:
     return [f"{name}_f16", f"{name}_f32", f"{name}_f64"]
 
 
-@vector(*_sized("v_add"))
+@vector(*_sized("v_add"), passes_nans=True)
 def v_add(a: Float, b: Float) -> Float:
     return a + b
 
 
-@vector("v_sub_f16", "v_sub_f32")
+@vector("v_sub_f16", "v_sub_f32", passes_nans=True)
 def v_sub(a: Float, b: Float) -> Float:
     return a - b
 
 
-@vector("v_subrev_f16", "v_subrev_f32")
+@vector("v_subrev_f16", "v_subrev_f32", passes_nans=True)
 def v_subrev(a: Float, b: Float) -> Float:
     return b - a
 
 
-@vector(*_sized("v_mul"))
+@vector(*_sized("v_mul"), passes_nans=True)
 def v_mul(a: Float, b: Float) -> Float:
     return a * b
 
@@ -70,16 +68,22 @@ def v_mul_legacy_f32(a: f32, b: f32) -> f32:
 
 
 @vector(
-    *_sized("v_fma"), "v_fma_legacy_f16", "v_fmac_f32", "v_fmac_f64", "v_fmamk_f32", "v_fmaak_f32"
+    *("v_fma_f32", "v_fma_f64", "v_fmac_f32", "v_fmac_f64", "v_fmamk_f32", "v_fmaak_f32"),
+    passes_nans=True,
 )
 def v_fma(a: Float, b: Float, c: Float) -> Float:
     return fma(a, b, c)
 
 
+@vector("v_fma_f16", "v_fma_legacy_f16", passes_nans=True)
+def v_fma_f16(a: f16, b: f16, c: f16) -> f16:
+    return rounded_to_odd(f64(a * b) + f64(c))  # the product is exact
+
+
 # The unfused multiply-adds round twice, and never see or make a denormal.
 
 
-@vector("v_mad_f32", "v_madmk_f32", "v_madak_f32", "v_mac_f32")
+@vector("v_mad_f32", "v_madmk_f32", "v_madak_f32", "v_mac_f32", passes_nans=True)
 def v_mad_f32(a: f32, b: f32, c: f32) -> f32:
     return flushed(flushed(flushed(a) * flushed(b)) + flushed(c))
 
@@ -89,7 +93,9 @@ def v_mad_legacy_f32(a: f32, b: f32, c: f32) -> f32:
     return flushed(flushed(_legacy_product(flushed(a), flushed(b))) + flushed(c))
 
 
-@vector("v_mad_f16", "v_mad_legacy_f16", "v_madmk_f16", "v_madak_f16", "v_mac_f16")
+@vector(
+    "v_mad_f16", "v_mad_legacy_f16", "v_madmk_f16", "v_madak_f16", "v_mac_f16", passes_nans=True
+)
 def v_mad_f16(a: f16, b: f16, c: f16) -> f16:
     product = from_half(to_half(flushed_f16(a) * flushed_f16(b)))
     return flushed_f16(flushed_f16(product) + flushed_f16(c))
@@ -174,7 +180,7 @@ def v_fract(a: Float) -> Float:
 
 @vector
 def v_fract_f16(a: f16) -> f16:
-    return _fraction(a, 1 - 2.0**-11)
+    return _fraction(a, f32(1 - 2.0**-11))
 
 
 @vector

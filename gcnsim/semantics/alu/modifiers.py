@@ -2,7 +2,8 @@
 
 from gcnsim.isa.registers import RELATIVE
 from gcnsim.semantics.bits import field
-from gcnsim.semantics.floats import flushed, flushed_f16, is_nan
+from gcnsim.semantics.floats import flushed, is_nan
+from gcnsim.semantics.halves import flushed_f16
 from gcnsim.semantics.handlers import Move, helper, vector
 from gcnsim.semantics.primitives import address_of, compiled, copy_bytes, like, load, set_rounding
 from gcnsim.semantics.state import LANES, ROW_BYTES, VGPRS, Wave, context_at

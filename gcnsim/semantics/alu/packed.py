@@ -1,7 +1,8 @@
 """Opcodes that treat a register as several small numbers: dot products and pixel sums."""
 
 from gcnsim.semantics.bits import clamped, field
-from gcnsim.semantics.floats import flushed, from_bfloat16, from_half
+from gcnsim.semantics.floats import flushed, from_bfloat16
+from gcnsim.semantics.halves import from_half
 from gcnsim.semantics.handlers import vector
 from gcnsim.semantics.primitives import compiled
 from gcnsim.semantics.types import f32, f64, i32, i64, u32, u64
@@ -33,7 +34,7 @@ for _count in (2, 4, 8):
 
 @vector("v_dot2_f32_f16", "v_dot2c_f32_f16", always_nearest=True)
 def v_dot2_f32_f16(a: u32, b: u32, c: f32) -> f32:
-    products = from_half(a & 0xFFFF) * from_half(b & 0xFFFF)
+    products = f64(from_half(a) * from_half(b))  # which is exact
     products += from_half(a >> 16) * from_half(b >> 16)
     return flushed(f32(products + flushed(c)))
 

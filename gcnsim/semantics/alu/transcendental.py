@@ -9,7 +9,6 @@ import math
 import numpy as np
 
 from gcnsim.semantics.floats import (
-    LARGEST_F16,
     biased_exponent,
     exponent_bias,
     flushed,
@@ -20,6 +19,7 @@ from gcnsim.semantics.floats import (
     power_of_two,
     quieted,
 )
+from gcnsim.semantics.halves import LARGEST_F16
 from gcnsim.semantics.handlers import vector
 from gcnsim.semantics.primitives import (
     bits_of,
@@ -249,7 +249,7 @@ def _fixed_up(quotient: float, denominator: float, numerator: float, largest: fl
 
 @vector("v_div_fixup_f16", "v_div_fixup_legacy_f16")
 def v_div_fixup_f16(quotient: f16, denominator: f16, numerator: f16) -> f16:
-    return _fixed_up(quotient, denominator, numerator, LARGEST_F16)
+    return _fixed_up(f64(quotient), f64(denominator), f64(numerator), LARGEST_F16)
 
 
 @vector("v_div_fixup_f32", "v_div_fixup_f64")

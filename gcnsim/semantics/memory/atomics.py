@@ -11,14 +11,13 @@ from gcnsim.semantics.bits import has_lane
 from gcnsim.semantics.floats import (
     flushed,
     from_bfloat16,
-    from_half,
     invalid,
     is_nan,
     is_signalling,
     quieted,
     to_bfloat16,
-    to_half,
 )
+from gcnsim.semantics.halves import from_half, to_half
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import (
     bits_of,

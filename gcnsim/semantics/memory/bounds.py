@@ -16,6 +16,7 @@ from gcnsim.semantics.primitives import (
     at,
     compiled,
     copy_bytes,
+    keep_branch,
     leading_zeros,
     load,
     store,
@@ -361,5 +362,11 @@ def load_scalars(wave: Wave, result: Row, size: Immediate) -> Flow:
     if address + size > end:
         for dword in range(size // 4):
             result[dword] = POISON
-    copy_bytes(address_of(result), address + to_host, min(size, end - address))
+        copy_bytes(address_of(result), address + to_host, end - address)
+    elif size == 4:
+        result[0] = load(u32, address + to_host)
+    else:
+        for offset in range(0, size, 8):
+            store(u64, address_of(result) + offset, load(u64, address + to_host + offset))
+            keep_branch()  # or this would become a call of memcpy
     return NEXT

@@ -8,7 +8,8 @@ from enum import IntEnum
 from gcnsim.semantics.alu.conversion import to_snorm, to_unorm
 from gcnsim.semantics.bits import clamped, field, has_lane, low_mask
 from gcnsim.semantics.control import stop
-from gcnsim.semantics.floats import from_half, is_nan, to_half, to_half_toward_zero, to_integer
+from gcnsim.semantics.floats import is_nan, to_integer
+from gcnsim.semantics.halves import from_half, to_half, to_half_toward_zero
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import bits_of, compiled, from_bits, load, store
 from gcnsim.semantics.state import LANES, NEXT, Access, Status, Wave

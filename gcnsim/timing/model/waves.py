@@ -53,7 +53,7 @@ def _wait_for(slot: Any, counter: Any, outstanding: int) -> None:
 @compiled
 def take_next(chip: Any, unit: Any, slot: Any) -> None:
     """Make the instruction before which the wave has paused its current one."""
-    address = at(i64, wave_at(slot.wave).stopped_at + _HEADER_BYTES)[0]
+    address = at(i64, wave_at(slot.wave).last_record + _HEADER_BYTES)[0]
     operation = operation_at(address)
     if slot.operation and operation_at(slot.operation).next_pc != operation.pc:
         stall(slot, slot.ready - TURN + chip.spec.issue_taken_branch, Stall.FETCH.value)
