@@ -1,5 +1,8 @@
 """What lockstep adds to the second kernel: places to park, and records of who wrote what."""
 
+from collections.abc import Callable, Iterator
+from itertools import count
+
 import numpy as np
 
 from gcnsim.analysis.flow import FlowGraph
@@ -11,15 +14,18 @@ from gcnsim.compare.results.writes import WriteMasks
 from gcnsim.compare.signatures import Signatures
 from gcnsim.device.running import RunningDispatch
 from gcnsim.engine.emitter import Emitter
-from gcnsim.engine.observer import Observer
+from gcnsim.engine.ir import MicroOp
+from gcnsim.engine.observer import Block, Observer, stretches_in
 from gcnsim.engine.raw_memory import struct_view
-from gcnsim.isa import Flow, Instruction, Trait
+from gcnsim.isa import EXEC, Flow, Instruction, Trait, Unit
+from gcnsim.semantics import HANDLERS
 from gcnsim.semantics.state import LANES, WAVE, offset_of
 
 _POINTERS = np.dtype([("lanes", "i8", (LANES,))])
 _MOST_ACCESSES = 16
 _BRANCH = offset_of("branch", NOTES)
 _HOST_BUFFERS = ("hidden_hostcall_buffer", "hidden_printf_buffer")
+_IGNORES_EXEC = Trait.LANE_READ | Trait.LANE_SELECT | Trait.LANE_SWAP
 _SEEN_BY_OTHERS = ("read_lds_direct", "interrupt")  # handlers, beside those of memory accesses
 
 
@@ -33,6 +39,23 @@ def runs_at_once(out: Emitter, instruction: Instruction) -> bool:
     """Say whether the candidate must run the instruction before another wave gets a turn."""
     is_seen = bool(out.accesses) or any(op.handler.name in _SEEN_BY_OTHERS for op in out.micro_ops)
     return is_seen or is_ambient(instruction)
+
+
+def stretches_of(block: Block, may_pass: Callable[[int], bool]) -> Iterator[Block]:
+    """Yield the stretches for which one meeting will do. `may_pass` takes the pc of all but the last.
+
+    Their rows are compared in the lanes of one EXEC, so none changes that, or reads other lanes.
+    """
+
+    def goes_on(out: Emitter, instruction: Instruction) -> bool:
+        keeps_lanes = instruction.writes.isdisjoint(EXEC.dwords())
+        return keeps_lanes and instruction.semantic != "s_getpc_b64" and may_pass(out.pc)
+
+    for stretch in stretches_in(block, goes_on):
+        if stretch[-1][1].unit is Unit.MATRIX or stretch[-1][1].traits & _IGNORES_EXEC:
+            stretch.pop()
+        if len(stretch) > 1:
+            yield stretch
 
 
 def _may_load_arguments(instruction: Instruction) -> bool:
@@ -59,6 +82,8 @@ class Candidate(Observer):
         link["notes"], link["notes_size"] = self._notes, self.signatures.end - self._notes
         self._pointers = space.reserve(_MOST_ACCESSES * _POINTERS.itemsize)
         self._access_counts: dict[int, int] = {}
+        self._counts: dict[int, int] = {}  # of `_copies`
+        self._passed: set[Emitter] = set()  # in the current block, those whose guard parks
         self.code_addresses: list[tuple[int, int]] = []
         self._host_slots: list[tuple[int, int, int]] = []
         self.stores, self.written = StoreLog(), WriteMasks(side.memory)
@@ -76,6 +101,41 @@ class Candidate(Observer):
                     (running.kernarg.extent.start + argument.offset, *addresses)
                 )
         running.memory.add(*tool.buffers)
+
+    def plan(self, block: Block) -> None:
+        self._passed.clear()
+        if block[0][0].failures_of(self):
+            return
+        for (first, instruction), *rest in stretches_of(block, lambda pc: self._copies(pc) > 1):
+            first.guards.append(self._park(first.pc, instruction))
+            first.guard(self, "guard_passes", self._notes, len(rest), rest[-1][0].pc)
+            self._passed.update([first], (out for out, _ in rest))
+
+    def _park(self, pc: int, instruction: Instruction) -> MicroOp:
+        original = self._map.span_of(pc, instruction.size).old_address
+        return MicroOp(HANDLERS["park"], (self._notes, original, pc, self._copies(pc)))
+
+    def _copies(self, pc: int) -> int:
+        """Count the meetings from `pc` on that have only copies of the original between them."""
+        trail = []
+        while pc not in self._counts and (following := self._after_copy(pc)):
+            trail.append(pc)
+            pc = following
+        self._counts.update(zip(reversed(trail), count(self._counts.setdefault(pc, 1) + 1)))
+        return self._counts[trail[0] if trail else pc]
+
+    def _after_copy(self, pc: int) -> int | None:
+        """Return the next pc, if a plain copy at `pc` leads straight to the next meeting."""
+        instructions = self._graph.instructions
+        copy = instructions.get(pc)
+        if not copy or copy.flow is not Flow.NEXT or copy.semantic == "s_getpc_b64":
+            return None
+        after, span = instructions.get(pc + copy.size), self._map.span_of(pc, copy.size)
+        if not after or not self._map.meeting_at(pc, copy.size) or self._calls_a_probe(pc - 4):
+            return None
+        is_next = self._map.meeting_at(pc + copy.size, after.size) == span.old_address + copy.size
+        is_own = 0 <= pc - self._image.base < self._image.memory.size
+        return pc + copy.size if is_own and is_next and self._map.is_copy(span, copy) else None
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         span = self._map.span_of(out.pc, instruction.size)
@@ -95,12 +155,12 @@ class Candidate(Observer):
             self._show_tool_buffers(out)
         if is_met and span.is_one_for_one and runs_at_once(out, instruction):
             self._keep_pointers(out)
-            out.emit("park", self._notes, 0)
+            out.emit("park", self._notes, 0, 0, 0)
         with out.inserting_at(0):
             if self._calls_a_probe(out.pc - 4):
                 out.emit("replace_probe", self._notes, out.pc, 0)
-            if is_met and out.pc == span.address:
-                out.emit("park", self._notes, span.old_address)
+            if is_met and out.pc == span.address and out not in self._passed:
+                out.micro_ops.append(self._park(out.pc, instruction))
             if instruction.flow is not Flow.NEXT:
                 out.emit("s_mov_b64", self._notes + _BRANCH, out.constant(out.pc))
             if self._calls_a_probe(out.pc):
@@ -112,20 +172,20 @@ class Candidate(Observer):
         self._table = table = np.array(self.code_addresses, np.int64)
         self._link["returns"], self._link["return_count"] = table.ctypes.data, len(table)
 
-    def last_meeting(self, candidate: int) -> int:
-        """Return the record at which the wave last met the original's, or 0."""
-        return int(struct_view(candidate + self._notes, NOTES)["met"])
+    def last_meeting(self, candidate: int) -> int | None:
+        """Return the pc at which the wave last met the original's."""
+        return int(struct_view(candidate + self._notes, NOTES)["met"]) or None
 
     def last_branch(self, candidate: int) -> int | None:
         return int(struct_view(candidate + self._notes, NOTES)["branch"]) or None
 
     def source_of(self, candidate: int, pc: int, dword: int, dwords: int, lane: int) -> int | None:
         """Return the host address from which the load at `pc` has just taken one of its dwords."""
-        if not (count := self._access_counts.get(pc)):
+        if not (accesses := self._access_counts.get(pc)):
             return None
-        number, within = divmod(dword, max(dwords // count, 1))
+        number, within = divmod(dword, max(dwords // accesses, 1))
         place = self._pointers + number * _POINTERS.itemsize
-        if number >= count - 1:
+        if number >= accesses - 1:
             place = offset_of("pointers", WAVE)
         return int(struct_view(candidate + place, _POINTERS)["lanes"][lane]) + 4 * within
 

@@ -74,8 +74,7 @@ class DivergenceReport:
             self._wave["record" if link["diverged"] == Diverged.STALLED else "last_record"]
         )
         self._ours, self._theirs = int(link["pc"]), program.pc_of(record)
-        met = candidate.last_meeting(self._address)
-        self._last_meeting = program.pc_of(met) if met else None
+        self._last_meeting = candidate.last_meeting(self._address)
         self._who = self._first.places.wave(int(self._wave["workgroup"]), int(self._wave["index"]))
 
     def divergence(self, edges: Edges) -> Divergence | None:

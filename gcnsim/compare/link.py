@@ -4,6 +4,9 @@ The candidate is the same wave of the second kernel. No scheduler runs it: it *p
 counterpart of each original instruction, and goes on when the original has looked at it there. It
 lags by an instruction, except after one that other waves could notice. After the first difference
 these micro-ops do nothing, so the candidate stays as it was and the original runs to its end.
+
+Copies of pure instructions turn equal operands into equal results. So the two meet only once for a
+stretch of those and the instruction after it, unless they differ there in anything that it reads.
 """
 
 from enum import IntEnum
@@ -16,18 +19,21 @@ from gcnsim.engine.execute.record_loop import execute
 from gcnsim.engine.execute.startup import follow
 from gcnsim.engine.pinned.waiting import POLLING
 from gcnsim.engine.raw_memory import struct_of
-from gcnsim.semantics.bits import has_lane
 from gcnsim.semantics.control import nap
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import (
     address_of,
     at,
+    clear,
     compiled,
     copy_bytes,
+    load,
     store,
     struct_at,
+    trailing_zeros,
 )
-from gcnsim.semantics.state import LANES, NEXT, POISON, STOP, Polling, Status, Wave, wave_at
+from gcnsim.semantics.simd import Dwords, converted, dwords_of_row, lanes_where
+from gcnsim.semantics.state import NEXT, POISON, STOP, Polling, Status, Wave, wave_at
 from gcnsim.semantics.types import Flow, Immediate, Row, i64, u32, u64
 
 STALL_TIMEOUT = 1 << 22  # inserted instructions in a row
@@ -73,7 +79,10 @@ LINK = struct_of(
 )
 NOTES = struct_of(
     "parked_at",  # the original's pc, or 0 while the candidate is not parked
-    "met",  # the record at which the two last met, or 0
+    "parked_pc",  # its own
+    "copies",  # how many instructions from there it could run with no meeting between them
+    "passes",  # how many more meetings it may pass
+    "met",  # its pc at the last meeting that it has had or passed, or 0
     "probe",  # where the outermost inserted call that is under way returns to, or 0
     "branch",  # the pc of the last branch since, or 0
 )
@@ -197,15 +206,39 @@ def _agree(link: Any, wave: int, candidate: int, operands: int, lanes: int) -> b
             if _differs(link, header, operand, SCALAR, ours[0], theirs[0]):
                 return False
             continue
-        different = u32(0)
-        for lane in range(LANES):
-            different = u32(different | ours[lane] ^ theirs[lane])
-        for lane in range(LANES if different else 0):
-            if has_lane(lanes, lane) and _differs(
-                link, header, operand, lane, ours[lane], theirs[lane]
-            ):
+        different = lanes_where(dwords_of_row(ours) != dwords_of_row(theirs)) & lanes
+        while different:
+            lane, different = i64(trailing_zeros(different)), different & different - u64(1)
+            if _differs(link, header, operand, lane, ours[lane], theirs[lane]):
                 return False
     return True
+
+
+@compiled
+def _are_identical(wave: int, candidate: int, operands: int, lanes: int) -> bool:
+    header, first = _operands_at(operands), operands + _HEADER_BYTES
+    bits, different = u32(0), converted(Dwords, 0)
+    for index in range(header.scalars + header.vectors):
+        operand = _operand_at(first + index * _OPERAND_BYTES)
+        ours, theirs = wave + operand.ours, candidate + operand.theirs
+        if index < header.scalars:
+            bits |= (load(u32, ours) ^ load(u32, theirs)) & operand.mask
+        else:
+            different |= load(Dwords, ours) ^ load(Dwords, theirs)
+    return not bits and not lanes_where(different != 0) & lanes
+
+
+@compiled
+def _await_parking(link: Any, candidate: int, pc: int) -> Any:
+    other, notes = wave_at(candidate), _notes_at(candidate + link.notes)
+    while not link.diverged and not notes.parked_at and other.status == Status.RUNNING:
+        _advance(link, other, pc)
+    return notes
+
+
+@compiled
+def _release(notes: Any, passes: int) -> None:
+    notes.parked_at, notes.met, notes.branch, notes.passes = 0, notes.parked_pc, 0, passes
 
 
 # Micro-ops of the original. `shared` is the LINK's address, and `candidate` that of the other wave.
@@ -219,8 +252,7 @@ def start_candidate(wave: Wave, shared: Immediate, result: Row) -> None:
     candidate = follow(link.launch, link.worker, wave)
     store(i64, address_of(result), candidate)
     wave_at(candidate).clock = wave.clock
-    for word in range(link.notes_size // 8):
-        at(i64, candidate + link.notes)[word] = 0
+    clear(candidate + link.notes, link.notes_size)
 
 
 @helper
@@ -228,9 +260,7 @@ def meet_candidate(
     wave: Wave, shared: Immediate, candidate: i64, pc: Immediate, reads: Immediate, lanes: u64
 ) -> None:
     link = _link_at(shared)
-    other, notes = wave_at(candidate), _notes_at(candidate + link.notes)
-    while not link.diverged and not notes.parked_at and other.status == Status.RUNNING:
-        _advance(link, other, pc)
+    other, notes = wave_at(candidate), _await_parking(link, candidate, pc)
     if link.diverged:
         return
     if other.status == Status.AT_BARRIER:
@@ -240,7 +270,29 @@ def meet_candidate(
     elif not _agree(link, address_of(wave), candidate, reads, lanes):
         _diverge(link, Diverged.REGISTER.value, candidate, pc)
     else:
-        notes.parked_at, notes.met, notes.branch = 0, other.last_record, 0
+        _release(notes, 0)
+
+
+@helper
+def guard_stretch(
+    wave: Wave,
+    shared: Immediate,
+    candidate: i64,
+    pc: Immediate,
+    reads: Immediate,
+    count: Immediate,
+    careful: Immediate,
+) -> Flow:
+    """Meet the candidate once for `count` instructions, or leave it to the careful version."""
+    link = _link_at(shared)
+    notes = _await_parking(link, candidate, pc)
+    if link.diverged:
+        return NEXT
+    is_beside = notes.parked_at == pc and notes.copies >= count
+    if not is_beside or not _are_identical(address_of(wave), candidate, reads, wave.exec):
+        return careful
+    _release(notes, count - 1)
+    return NEXT
 
 
 @helper
@@ -304,13 +356,29 @@ def take_from_candidate(
 
 
 @helper
-def park(notes: Row, pc: Immediate) -> Flow:
+def park(notes: Row, pc: Immediate, own_pc: Immediate, copies: Immediate) -> Flow:
     """Stop the candidate before the original's instruction at `pc`. A `pc` of 0 only pauses."""
     own = _notes_at(address_of(notes))
     if own.probe:  # which has called one of the kernel's own functions
         return NEXT
-    own.parked_at = pc
+    if own.passes:
+        own.passes, own.met, own.branch = own.passes - 1, own_pc, 0
+        return NEXT
+    own.parked_at, own.parked_pc, own.copies = pc, own_pc, copies
     return STOP
+
+
+@helper
+def guard_passes(notes: Row, count: Immediate, last_pc: Immediate, careful: Immediate) -> Flow:
+    """Pass the next `count` meetings at once, if the candidate may. It has just left one."""
+    own = _notes_at(address_of(notes))
+    if own.probe:
+        return NEXT
+    if own.passes < count:
+        own.passes += 1  # for the meeting with which the careful version begins
+        return careful
+    own.passes, own.met = own.passes - count, last_pc
+    return NEXT
 
 
 @helper

@@ -1,7 +1,7 @@
 """Work out which registers an original instruction consumes, and where each side keeps them."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -48,11 +48,31 @@ class Operands:
         self.reads = functools.cache(self._reads)  # code repeats itself
 
     def _reads(self, instruction: Instruction, mode: int) -> int:
+        return self._table(self._masks(instruction, mode), use_by(instruction))
+
+    def inputs(self, instructions: Sequence[Instruction], mode: int) -> int | None:
+        """Return the table of what a stretch reads before writing it.
+
+        There is none if a side lacks one of its registers, or keeps two of them in one place.
+        """
+        masks, written = dict[Register, int](), set[Register]()
+        for instruction in instructions:
+            for register, mask in self._masks(instruction, mode).items():
+                if register not in written:
+                    masks[register] = masks.get(register, 0) | mask
+            written |= instruction.writes
+        used = written | masks.keys()
+        for config in (self._ours, self._theirs):
+            if len({place_of(config, each) for each in used} - {None}) < len(used):
+                return None
+        return self._table(masks, Purpose.COMPUTES)
+
+    def _masks(self, instruction: Instruction, mode: int) -> dict[Register, int]:
         skipped = is_skipped(instruction, mode)
         masks = dict.fromkeys(() if skipped else self._consumed(instruction, mode), _EVERY_BIT)
         if instruction.unit not in Unit.SCALAR:
             masks.setdefault(MODE, VSKIP | GPR_INDEXING)
-        return self._table(masks, use_by(instruction))
+        return masks
 
     def written(self, instruction: Instruction) -> int:
         return self._table(dict.fromkeys(instruction.writes, _EVERY_BIT), Purpose.MOVES)

@@ -4,17 +4,17 @@ import numpy as np
 
 from gcnsim.check.usage import lanes_used
 from gcnsim.codeobject import Descriptor
-from gcnsim.compare.candidate import is_ambient, runs_at_once
+from gcnsim.compare.candidate import is_ambient, runs_at_once, stretches_of
 from gcnsim.compare.link import Purpose
 from gcnsim.compare.maps.address_map import AddressMap
 from gcnsim.compare.operands import Operands, use_by
 from gcnsim.device.launch import Launch
 from gcnsim.engine.emitter import Emitter
-from gcnsim.engine.observer import Observer, WaveSpace
+from gcnsim.engine.observer import Block, Observer, WaveSpace
 from gcnsim.isa import Instruction, Register, Unit, build
 from gcnsim.isa.processors import processor_named
 from gcnsim.isa.processors.description import FlatScratch
-from gcnsim.semantics.state import ROW_BYTES, Status
+from gcnsim.semantics.state import GPR_INDEXING, ROW_BYTES, VSKIP, Status
 
 _NOTHING = build("s_nop", 0)
 _STOPS = {"s_barrier": Status.AT_BARRIER, "s_endpgm": Status.ENDED}
@@ -32,9 +32,8 @@ class Reference(Observer):
         link: np.ndarray,
     ) -> None:
         self._map = address_map
-        self.unread: set[int] = (
-            set()
-        )  # jumps and calls whose pointer the second kernel does without
+        self.unread: set[int] = set()  # jumps and calls whose pointer the other does without
+        self._covered: set[Emitter] = set()  # in the current block, those for which a guard meets
         self._link, self._their_config = int(link.ctypes.data), second.config
         self._candidate = space.reserve(8)
         descriptor, other = first.kernel.info.descriptor, second.kernel.info.descriptor
@@ -61,6 +60,18 @@ class Reference(Observer):
         for ours, theirs, size in self._given_to_candidate:
             out.emit("take_from_candidate", self._link, self._candidate, theirs, ours, size)
 
+    def plan(self, block: Block) -> None:
+        self._covered.clear()
+        if block[0][0].failures_of(self) or block[0][0].mode & (GPR_INDEXING | VSKIP):
+            return
+        for stretch in stretches_of(block, self._map.is_met):
+            outs, instructions = zip(*stretch, strict=True)
+            is_compared = self._map.is_met(outs[-1].pc) and outs[-1].pc not in self.unread
+            if is_compared and (reads := self.operands.inputs(instructions, outs[0].mode)):
+                here = self._link, self._candidate, outs[0].pc
+                outs[0].guard(self, "guard_stretch", *here, reads, len(outs))
+                self._covered.update(outs)
+
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         if not self._map.is_met(out.pc):
             return
@@ -71,14 +82,14 @@ class Reference(Observer):
                 self._share_result(out, instruction)
             elif instruction.writes and instruction.unit not in Unit.VECTOR:
                 out.emit("compare_loaded", *here, self.operands.written(instruction))
-        elif use_by(instruction) is Purpose.MASKS:
+        elif use_by(instruction) is Purpose.MASKS and out not in self._covered:
             out.emit("share_stale_mask", *here, self.operands.written(instruction))
         with out.inserting_at(0):
-            reads = self.operands.reads(
-                _NOTHING if out.pc in self.unread else instruction, out.mode
-            )
-            # DPP and the permutes take nothing from a lane that is not active.
-            out.emit("meet_candidate", *here, reads, lanes_used(out, instruction))
+            if out not in self._covered:
+                used = _NOTHING if out.pc in self.unread else instruction
+                # DPP and the permutes take nothing from a lane that is not active.
+                lanes = lanes_used(out, instruction)
+                out.emit("meet_candidate", *here, self.operands.reads(used, out.mode), lanes)
             if instruction.semantic in _STOPS:
                 out.emit("bring_candidate", *here, _STOPS[instruction.semantic])
 

@@ -1,13 +1,32 @@
 """Defines how checks, timing and the debugger watch a run: by adding micro-ops to it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from gcnsim.engine.emitter import Emitter, WaveConfig
+from gcnsim.engine.ir import is_pure
 from gcnsim.engine.records import WAVE_LIMIT
 from gcnsim.isa import Instruction
 from gcnsim.semantics.state import ROW_BYTES, VGPRS
 
 Block = list[tuple[Emitter, Instruction]]
+
+
+def stretches_in(block: Block, goes_on: Callable[[Emitter, Instruction], bool]) -> Iterator[Block]:
+    """Cut a block after each instruction that is not pure, or that `goes_on` refuses.
+
+    It is also cut before each guard so far, at which a wave may leave for another version.
+    """
+    stretch = Block()
+    for out, instruction in block:
+        if out.guards and stretch:
+            yield stretch
+            stretch = []
+        stretch.append((out, instruction))
+        if not is_pure(out.micro_ops) or not goes_on(out, instruction):
+            yield stretch
+            stretch = []
+    if stretch:
+        yield stretch
 
 
 class Observer:

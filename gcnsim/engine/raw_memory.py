@@ -1,12 +1,14 @@
 """Host memory that Python shares with compiled code."""
 
+import contextlib
 import ctypes
 import mmap
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 CACHE_LINE = 64  # the host's
+_HUGE_PAGE = 1 << 21
 SMALL = 1 << 18  # bytes that are quicker to clear than to map
 
 
@@ -16,6 +18,16 @@ def untouched_memory(size: int) -> np.ndarray:
         return np.frombuffer(mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY), np.uint8)
     except OSError as error:
         raise MemoryError(f"{size:,} bytes could not be mapped") from error
+
+
+def busy_memory(size: int) -> np.ndarray:
+    """Map zeroed bytes that will all be used, in no order. Huge pages spare the host's TLB."""
+    if size < _HUGE_PAGE // 2 or not hasattr(mmap, "MADV_HUGEPAGE"):
+        return untouched_memory(size)[:size]
+    block = untouched_memory(size + 2 * _HUGE_PAGE)
+    with contextlib.suppress(OSError):  # the kernel may have none
+        cast(Any, block.base).obj.madvise(mmap.MADV_HUGEPAGE)
+    return block[-block.ctypes.data % _HUGE_PAGE :][:size]
 
 
 def zeroed_memory(size: int) -> np.ndarray:

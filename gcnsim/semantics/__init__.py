@@ -13,7 +13,7 @@ from gcnsim.semantics.alu import (
     transcendental,
 )
 from gcnsim.semantics.handlers import HANDLERS, Handler, Shape
-from gcnsim.semantics.matrix import products
+from gcnsim.semantics.matrix import aligned, products
 from gcnsim.semantics.memory import addressing, atomics, bounds, fast_paths, formats, transfer
 
 __all__ = ["HANDLERS", "Handler", "Shape"]

@@ -59,8 +59,7 @@ def _unary(name: str, *flags: Any) -> Callable[..., Any]:
     return intrinsic(lambda _, x: (x(x), _overloaded(name, *flags)))
 
 
-sqrt, exp2, log2, sin, cos = map(_unary, ("sqrt", "exp2", "log2", "sin", "cos"))
-floor, ceil, trunc, round_even = map(_unary, ("floor", "ceil", "trunc", "roundeven"))
+sqrt, floor, ceil, trunc, round_even = map(_unary, ("sqrt", "floor", "ceil", "trunc", "roundeven"))
 popcount, reverse_bits = map(_unary, ("ctpop", "bitreverse"))
 # Both give the type's width for zero.
 leading_zeros, trailing_zeros = (_unary(name, ir.IntType(1)(0)) for name in ("ctlz", "cttz"))
@@ -168,6 +167,15 @@ def copy_bytes(_: Any, destination: Any, source: Any, size: Any) -> Any:
         _call(builder, "llvm.memcpy.p0.p0.i64", ir.VoidType(), *ends, size, ir.IntType(1)(0))
 
     return types.void(types.int64, types.int64, types.int64), code(emit)
+
+
+@intrinsic
+def clear(_: Any, address: Any, size: Any) -> Any:
+    def emit(builder: Any, _: Any, address: Any, size: Any) -> None:
+        pointer, zero = builder.inttoptr(address, ir.IntType(8).as_pointer()), ir.IntType(8)(0)
+        _call(builder, "llvm.memset.p0.i64", ir.VoidType(), pointer, zero, size, ir.IntType(1)(0))
+
+    return types.void(types.int64, types.int64), code(emit)
 
 
 @intrinsic

@@ -1,17 +1,19 @@
 """Allocates the state of a modelled chip."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gcnsim.engine.raw_memory import new_struct, untouched_memory
+from gcnsim.engine.raw_memory import CACHE_LINE, busy_memory, new_struct, untouched_memory
 from gcnsim.isa.processors import SIMDS
 from gcnsim.timing.model import state
 from gcnsim.timing.model.caches import new_directories
 from gcnsim.timing.parameters import LINE
 
 _TABLE_SETS, _TABLE_WAYS = 4093, 16  # of the page table; a prime, as arrays lie 8 GiB apart
+_BLOCK_BYTES = 8 << 20
 _FIRST_CYCLE = 1 << 32  # as on a GPU, the clock is never near zero
 
 
@@ -27,6 +29,7 @@ class ChipState:
         self.chip = chip = new_struct(state.CHIP)
         self.clock = _FIRST_CYCLE
         self._arrays: dict[str, np.ndarray] = {}
+        self._room = np.zeros(0, np.uint8)
         for name, value in parameters.items():
             chip["spec"][state.field_of(name)] = value
         given = {name: int(value) for name, value in parameters.items()}
@@ -40,7 +43,7 @@ class ChipState:
         self._add("open_rows", np.int64, slices * given["hbm.banks"])
         self.engines = self._add("engines", state.ENGINE, given["chip.shader_engines"])
         self.channels = self._add("channels", state.CHANNEL, slices)
-        self._simds = array_of(state.SIMD, units * SIMDS)
+        self._simds = self._array(state.SIMD, units * SIMDS)
 
         shared = given["chip.scalar_caches"]
         for name, count in ("l1", units), ("scalar_cache", shared), ("instruction_cache", shared):
@@ -72,13 +75,21 @@ class ChipState:
         units["number"], units["next_simd"] = numbers, 0
         units["simds"] = self._simds.ctypes.data + numbers * SIMDS * state.SIMD.itemsize
 
+    def _array(self, struct: np.dtype[Any] | type, count: int) -> np.ndarray:
+        """Take an array from a block that several share, so that all lie in a few huge pages."""
+        size = np.dtype(struct).itemsize * count
+        if size > self._room.size:
+            self._room = busy_memory(max(size, _BLOCK_BYTES))
+        taken, self._room = self._room[:size], self._room[size + -size % CACHE_LINE :]
+        return taken.view(struct)
+
     def _add(self, name: str, struct: np.dtype[Any] | type, count: int) -> np.ndarray:
-        self._arrays[name] = array = array_of(struct, count)
+        self._arrays[name] = array = self._array(struct, count)
         self.chip[name] = array.ctypes.data
         return array
 
     def _add_caches(self, name: str, count: int, sets: int, ways: int) -> None:
-        directories, row = new_directories(count * sets, ways)
-        self._arrays[name] = entries = array_of(state.ENTRY, count * sets * row)
+        directories, row = new_directories(count * sets, ways, partial(self._array, np.uint8))
+        self._arrays[name] = entries = self._array(state.ENTRY, count * sets * row)
         self._arrays[f"{name} directories"] = directories
         self.chip[name] = entries.ctypes.data, directories.ctypes.data, sets, row

@@ -10,7 +10,7 @@ from gcnsim.engine.execute.execution import Execution
 from gcnsim.engine.execute.halts import Cause, Halt
 from gcnsim.engine.execute.scheduler import Outcome
 from gcnsim.engine.pinned.table import PinnedTable
-from gcnsim.engine.raw_memory import CACHE_LINE, first_line, new_struct
+from gcnsim.engine.raw_memory import busy_memory, first_line, new_struct
 from gcnsim.timing.chip import ChipState, array_of
 from gcnsim.timing.machine import Machine
 from gcnsim.timing.model import clock
@@ -78,8 +78,7 @@ class TimedExecution(Execution):
         return Halt(Cause.CHIP_BUDGET, self.live_waves())
 
     def _allocate_arena(self, size: int) -> int:
-        """Allocate through NumPy, whose huge pages spare many faults, as all of it will be used."""
-        self._memory.append(block := np.zeros(size + CACHE_LINE, np.uint8))
+        self._memory.append(block := busy_memory(size))
         return first_line(block)
 
     def _new_progress(self) -> np.ndarray:
@@ -93,7 +92,7 @@ class TimedExecution(Execution):
             PROGRESS,
             launch=self._launch_address,
             worker=self._worker_addresses[0],
-            slots=self._allocate(groups * waves * SLOT.itemsize),
+            slots=self._allocate_arena(groups * waves * SLOT.itemsize),
             places=places.ctypes.data,
             snapshots=self._allocate(groups * waves * self._wave_bytes),
             spans=self._spans.ctypes.data,

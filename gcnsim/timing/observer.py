@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 
 from gcnsim.engine.emitter import Emitter
-from gcnsim.engine.observer import Observer
+from gcnsim.engine.ir import is_pure
+from gcnsim.engine.observer import Block, Observer
+from gcnsim.engine.raw_memory import struct_view
 from gcnsim.engine.translate.lowering import is_skipped
-from gcnsim.isa import Instruction, Unit
+from gcnsim.isa import EXEC, Instruction, Unit
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.state import STOP
 from gcnsim.semantics.types import Flow, Immediate
 from gcnsim.timing.model.state import COMPILED_FIELDS, OPERATION, TimedOp
 from gcnsim.timing.operations import operation_of
 
+_PREFETCHED = 8  # instructions ahead, whose rows an operation names
 _BLOCK = 256  # operations that are allocated together
 
 
@@ -30,6 +33,10 @@ class IssueHooks(Observer):
     """Pauses a wave for the model, and keeps what each instruction has cost.
 
     It must be the last observer, so that no other's micro-op precedes an instruction's pause.
+
+    No other wave can tell when a pure instruction runs. So the model issues those without the wave,
+    which runs them all with the next one that is not. That spares the host most of its cache misses.
+
     Launches whose hooks are equal can use one translation in turn.
     """
 
@@ -38,6 +45,10 @@ class IssueHooks(Observer):
     def __post_init__(self) -> None:
         self._operations: list[TimedOp] = []
         self._blocks: list[np.ndarray] = []
+        self._unseen: list[Any] = []  # the OPERATIONs since the last pause, if none needs another
+
+    def plan(self, block: Block) -> None:
+        self._unseen = []
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         # A transfer between memory and LDS is timed by its access to memory.
@@ -49,8 +60,21 @@ class IssueHooks(Observer):
         if own:
             with out.after(own[0].translation):
                 out.emit("pause", 0)
-        with out.inserting_at(0):
-            out.emit("pause", self._store(out.pc, instruction.size, operation))
+        address = self._store(out.pc, instruction.size, operation)
+        is_unseen = is_pure(out.micro_ops) and instruction.writes.isdisjoint(EXEC.dwords())
+        if self._unseen and not out.guards:
+            self._unseen[-1]["following"] = address
+        else:
+            self._unseen = []
+            with out.inserting_at(0):
+                out.emit("pause", address)
+        self._unseen.append(struct_view(address, OPERATION))
+        used = instruction.reads | instruction.writes
+        rows = sum(1 << each.index for each in used if each.file == "v" and each.index < 64)
+        for earlier in self._unseen[-_PREFETCHED:]:
+            earlier["rows"] |= np.uint64(rows)
+        if not is_unseen:
+            self._unseen = []
 
     def clear(self) -> None:
         for block in self._blocks:
@@ -66,5 +90,5 @@ class IssueHooks(Observer):
         if not (index := len(self._operations) % _BLOCK):
             self._blocks.append(np.zeros(_BLOCK, OPERATION))
         self._operations.append(operation)
-        self._blocks[-1][index] = pc, pc + size, *operation[:COMPILED_FIELDS], 0
+        self._blocks[-1][index] = pc, pc + size, 0, 0, *operation[:COMPILED_FIELDS], 0
         return int(self._blocks[-1].ctypes.data) + index * OPERATION.itemsize

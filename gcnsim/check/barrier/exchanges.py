@@ -13,9 +13,9 @@ import numba
 from gcnsim.engine.raw_memory import struct_of
 from gcnsim.semantics.bits import has_lane, lane_bit
 from gcnsim.semantics.handlers import helper
-from gcnsim.semantics.primitives import address_of, at, compiled, struct_at
+from gcnsim.semantics.primitives import address_of, clear, compiled, struct_at
 from gcnsim.semantics.state import LANES, Wave, context_at
-from gcnsim.semantics.types import Immediate, Row, i64
+from gcnsim.semantics.types import Immediate, Row
 
 _GRAIN = 32  # bytes of LDS to a bit
 _WORDS = 32  # of each set of bits
@@ -40,8 +40,7 @@ def _add(bits: Any, number: int) -> bool:
 
 @compiled
 def start_exchange(address: int) -> None:
-    for word in range(EXCHANGE_BYTES // 8):
-        at(i64, address)[word] = 0
+    clear(address, EXCHANGE_BYTES)
 
 
 @helper

@@ -12,7 +12,7 @@ from gcnsim.check.races.conflicts import (
 from gcnsim.check.races.diagnosis import conclude
 from gcnsim.check.races.lanes import changed_lanes, has_one_address
 from gcnsim.check.races.lds_reads import reads_bytes, reads_of, remember_read
-from gcnsim.check.races.order import acquire, begin_release, clear, release_by_atomic
+from gcnsim.check.races.order import acquire, begin_release, release_by_atomic
 from gcnsim.check.races.stamps import (
     AGREED,
     ATOMICS,
@@ -35,6 +35,7 @@ from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.primitives import (
     address_of,
     at,
+    clear,
     compiled,
     keep_branch,
     leading_zeros,

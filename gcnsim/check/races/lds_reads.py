@@ -9,13 +9,20 @@ from typing import Any
 
 import numba
 
-from gcnsim.check.races.order import clear
 from gcnsim.check.races.stamps import BYTES
 from gcnsim.check.races.state import WAVES, order_at, siblings_at
 from gcnsim.engine.raw_memory import struct_of
 from gcnsim.semantics.bits import low_mask
 from gcnsim.semantics.handlers import helper
-from gcnsim.semantics.primitives import address_of, at, compiled, store, struct_at, trailing_zeros
+from gcnsim.semantics.primitives import (
+    address_of,
+    at,
+    clear,
+    compiled,
+    store,
+    struct_at,
+    trailing_zeros,
+)
 from gcnsim.semantics.simd import Dwords
 from gcnsim.semantics.state import LANES
 from gcnsim.semantics.types import Row, i64, u64

@@ -39,7 +39,7 @@ from gcnsim.check.races.state import (
 )
 from gcnsim.rules.waits import LGKM_LIMIT, VM_LIMIT
 from gcnsim.semantics.handlers import helper
-from gcnsim.semantics.primitives import address_of, at, compiled, copy_bytes
+from gcnsim.semantics.primitives import address_of, at, clear, compiled, copy_bytes
 from gcnsim.semantics.state import Wave, offset_of
 from gcnsim.semantics.types import Immediate, Row, i32, i64, u64
 
@@ -51,12 +51,6 @@ _COMMON_BYTES, _SYNCHRONISING_BYTES = offset_of("pending", ORDER), offset_of("sn
 _GROUP_BYTES = offset_of("generation", SIBLINGS)
 _LDS, _LANDED, _SCALAR, _ISSUED, _BEFORE_INVALIDATION, _PASSED_ON, _WRITTEN_BACK = map(int, Stream)
 _MEMORY = int(View.MEMORY)
-
-
-@compiled
-def clear(address: int, size: int) -> None:
-    for word in range(size // 8):
-        at(i64, address)[word] = 0
 
 
 @helper

@@ -33,8 +33,10 @@ from gcnsim.semantics.memory.bounds import find_region, region_for
 from gcnsim.semantics.primitives import (
     address_of,
     at,
+    clear,
     compiled,
     copy_bytes,
+    keep_branch,
     load,
     store,
     struct_at,
@@ -118,12 +120,6 @@ def _count(shadow: int) -> Row:
     return at(i64, shadow - SLACK)
 
 
-@compiled
-def _clear(address: int, size: int) -> None:
-    for byte in range(0, size, 8):
-        store(u64, address + byte, 0)
-
-
 @helper
 def start_shadow(wave: Wave, memory_address: Immediate) -> None:
     """Mark a new wave's registers and scratch, and a new workgroup's LDS, as undefined."""
@@ -131,15 +127,17 @@ def start_shadow(wave: Wave, memory_address: Immediate) -> None:
     layout, registers = layout_at(memory.layout), address_of(wave) + REGISTERS
     copy_bytes(registers + layout.bits, memory.initial_bits, memory.initial_size)
     copy_bytes(registers + layout.origins, memory.initial_origins, memory.initial_size)
-    for row in range(_TEMPORARIES, REGISTERS + memory.initial_size, ROW_BYTES):
-        is_an_id = 0 <= row - VGPRS < memory.id_registers * ROW_BYTES
-        summary_at(wave, layout, row)[0] = u64(0) if is_an_id else u64(ALL_LANES)
+    summaries, ids = summary_at(wave, layout, _TEMPORARIES), summary_at(wave, layout, VGPRS)
+    for row in range((REGISTERS + memory.initial_size - _TEMPORARIES) // ROW_BYTES):
+        summaries[row] = ALL_LANES
+    for row in range(memory.id_registers):
+        ids[row] = 0
     if wave.index == 0:
-        _clear(_lds_shadow(wave, memory) - SLACK, SLACK + 2 * memory.lds_span)
+        clear(_lds_shadow(wave, memory) - SLACK, SLACK + 2 * memory.lds_span)
     frame, pitch = _frame_shadow(wave, memory), context_at(wave.context).frame_pitch
     for lane in range(LANES if _count(frame)[0] else 0):
-        _clear(frame + lane * pitch, _count(frame)[0])
-        _clear(frame + memory.frame_span + lane * pitch, _count(frame)[0])
+        clear(frame + lane * pitch, _count(frame)[0])
+        clear(frame + memory.frame_span + lane * pitch, _count(frame)[0])
     _count(frame)[0] = 0
 
 
@@ -276,6 +274,11 @@ def load_scalars_shadow(
     wave: Wave, memory_address: Immediate, bits: Row, origins: Row, size: Immediate, site: Immediate
 ) -> None:
     memory, end = _memory_at(memory_address), region_for(wave, wave.addresses[0], Access.READ)[1]
+    if wave.addresses[0] + size <= end and not shadows_at(memory.globals).is_active:
+        for n in range(size // 4):
+            bits[n] = 0
+            keep_branch()  # or this would become a call of memset
+        return
     for n in range(size // 4):
         address = wave.addresses[0] + 4 * n
         bits[n], origins[n] = _loaded_globally(memory, address, 4, end, site)

@@ -37,7 +37,10 @@ _OF_THREE = re.compile(r"[a-z]+3 ?\*")  # a pointer to OpenCL vectors, each with
 
 @helper
 def mark_written(wave: Wave, table: Immediate, size: u32) -> None:
-    """Mark what the lanes store. `table` has a count, then sorted starts, each with its offset."""
+    """Mark what the lanes store. `table` has a count, then sorted starts, each with its offset.
+
+    After all those, each has a word that is set once anything is marked there.
+    """
     words, lanes = at(i64, table), wave.lanes
     start = end = to_mask = 0
     while lanes:
@@ -49,6 +52,7 @@ def mark_written(wave: Wave, table: Immediate, size: u32) -> None:
                 middle = (low + high) >> 1
                 low, high = (middle, high) if words[2 * middle + 1] <= pointer else (low, middle)
             start, to_mask, end = words[2 * low + 1], words[2 * low + 2], words[2 * low + 3]
+            words[2 * words[0] + 1 + low] = True
         if to_mask and size == 4 and pointer + 4 <= end:
             store(u32, pointer + to_mask, u32(0x0101_0101))
         elif to_mask:
@@ -62,15 +66,21 @@ class WriteMasks(Observer):
     def __init__(self, memory: Memory) -> None:
         buffers = [each for each in memory.buffers if each.writable and each.size]
         masks, rows = {}, [(0, 0)]
+        self._rows: dict[Buffer, int] = {}  # the number of each mask's
         for whole, members in overlapping([buffer.extent for buffer in buffers]):
             block = zeroed_memory(whole.size)
             rows += (whole.start, block.ctypes.data - whole.start), (whole.end, 0)
             for buffer in (buffers[n] for n in members):
                 mask = buffer.laid_over(block[buffer.extent.start - whole.start :])
                 masks[buffer] = replace(buffer, array=mask)
-        self._table = np.append(len(rows) + 1, [*rows, (UNLIMITED, 0)])
+                self._rows[masks[buffer]] = len(rows) - 2
+        self._table = np.append(len(rows) + 1, [*rows, (UNLIMITED, 0), *[(0, 0)] * len(rows)])
         arrays = [masks.pop(each) for each in memory.user_buffers if each in masks]
         self.memory = Memory(arrays, masks.values())
+
+    def is_blank(self, mask: Buffer) -> bool:
+        """Say that nothing is marked, without reading a mask whose pages have cost nothing yet."""
+        return mask in self._rows and not self._table[2 * self._table[0] + 1 + self._rows[mask]]
 
     def observe(self, out: Emitter, instruction: Instruction) -> None:
         for access in out.accesses:
@@ -100,6 +110,8 @@ def one_sided(
         *counterparts.variables(*both),
         *counterparts.anonymous(*both),
     ):
+        if masks[0].is_blank(ours) and masks[1].is_blank(theirs):
+            continue
         if not (where := ours.bytes != theirs.bytes).any():
             continue
         padding = _padding(ours, first.launch)

@@ -89,8 +89,7 @@ class _Linker:
 
     @float_environment()  # LLVM folds some constants on the host's FPU
     def compile(self, unit: CompilationUnit) -> bytes:
-        with without_collection():
-            return self.compiler.object_file(unit.build(), unit.name)
+        return self.compiler.object_file(unit.build(), unit.name)
 
     def _build(self, unit: CompilationUnit) -> bytes:
         code = self.compile(unit)
@@ -106,7 +105,8 @@ _addresses: dict[str, int] = {}
 def addresses_of(units: Sequence[CompilationUnit]) -> list[int]:
     with _lock:
         if missing := {unit.name: unit for unit in units if unit.name not in _addresses}:
-            _addresses.update(_linker().link([*missing.values()]))
+            with without_collection():
+                _addresses.update(_linker().link([*missing.values()]))
     return [_addresses[unit.name] for unit in units]
 
 

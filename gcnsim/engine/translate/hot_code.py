@@ -6,6 +6,7 @@ a wave whose turn ends among them.
 """
 
 import threading
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -18,7 +19,6 @@ from gcnsim.engine.emitter import Constants
 from gcnsim.engine.ir import MicroOp, is_pure
 from gcnsim.engine.records import HEADER, WAVE_LIMIT, operand_types, record_size
 from gcnsim.engine.translate.linking import Linker, Piece, patch
-from gcnsim.garbage import without_collection
 from gcnsim.semantics import HANDLERS, Shape
 from gcnsim.semantics.state import REGISTERS, ROW_BYTES, offset_of
 from gcnsim.semantics.types import Type, bit, dwords_of
@@ -38,6 +38,16 @@ class _Stretch(NamedTuple):
     counter: int  # that record
 
 
+class _StripSite(NamedTuple):
+    unit: native.CompilationUnit
+    before: int  # as in a stretch
+    first: int  # its first record
+
+
+# By the names of a stretch's strips. Each comparison translates afresh, and their heat adds up.
+_heat: Counter[tuple[str, ...]] = Counter()
+
+
 class HotCode:
     """The stretches of one program."""
 
@@ -45,7 +55,7 @@ class HotCode:
         self._constants, self._lock = constants, threading.Lock()
         self._stretches: list[_Stretch] = []
         self._counters: list[np.ndarray] = []
-        self._uncached: set[int] = set()
+        self._sites: dict[int, list[_StripSite]] = {}  # by stretch
         self.strips = 0  # how many have been put in place
 
     def link(self, pieces: Sequence[Piece], linker: Linker, mode: int) -> int:
@@ -68,25 +78,30 @@ class HotCode:
 
     def promote(self) -> None:
         """Move the stretches that have become hot to the second tier."""
-        with self._lock, without_collection():
-            hot = [
-                (_COUNTERS * n + int(index), counters[index:][:1])
-                for n, counters in enumerate(self._counters)
-                for index in np.flatnonzero(counters >= WORTH_LOADING)
+        with self._lock:
+            ready = [
+                site
+                for block, counters in enumerate(self._counters)
+                for index in np.flatnonzero(counters >= WORTH_LOADING).tolist()
+                for site in self._harvest(_COUNTERS * block + index, counters[index:])
             ]
-            chosen = []
-            for number, count in (each for each in hot if each[0] < len(self._stretches)):
-                if count[0] >= WORTH_COMPILING or number not in self._uncached:
-                    strips = [*self._strips_of(self._stretches[number])]
-                    if count[0] >= WORTH_COMPILING or all(native.is_cached(s[0]) for s in strips):
-                        chosen, count[0] = chosen + strips, _DONE
-                    self._uncached.add(number)
-            codes = native.addresses_of([unit for unit, _, _ in chosen])
-            for code, (_, before, first) in zip(codes, chosen, strict=True):
-                patch(first, code)
-                if before:
-                    patch(before + _THEN, code)
-            self.strips += len(chosen)
+            for code, site in zip(native.addresses_of([s.unit for s in ready]), ready, strict=True):
+                patch(site.first, code)
+                if site.before:
+                    patch(site.before + _THEN, code)
+            self.strips += len(ready)
+
+    def _harvest(self, number: int, counter: np.ndarray) -> list[_StripSite]:
+        """Take a stretch's heat from its counter, and return its strips if their time has come."""
+        if number not in self._sites:
+            self._sites[number] = [*self._strips_of(self._stretches[number])]
+        sites = self._sites[number]
+        names = tuple(site.unit.name for site in sites)
+        is_cached = all(native.is_cached(site.unit) for site in sites)
+        _heat[names] += int(counter[0])
+        is_due = is_cached or _heat[names] >= WORTH_COMPILING
+        counter[0] = _DONE if is_due else 0
+        return sites if is_due else []
 
     def _counter(self, number: int) -> int:
         block, index = divmod(number, _COUNTERS)
@@ -95,8 +110,8 @@ class HotCode:
             self._first_counter = int(counters.ctypes.data)
         return self._first_counter + 8 * index
 
-    def _strips_of(self, stretch: _Stretch) -> Iterator[tuple[native.CompilationUnit, int, int]]:
-        """Yield each strip, with the record before it and its first. The first takes the counter."""
+    def _strips_of(self, stretch: _Stretch) -> Iterator[_StripSite]:
+        """Yield a stretch's strips. The first also takes the place of its counter's record."""
         before, first = stretch.before, stretch.counter
         end = first + record_size(HANDLERS["heat"])
         for ops in _cut(stretch.instructions):
@@ -104,7 +119,8 @@ class HotCode:
             last = end - record_size(ops[-1].handler)
             fused = [FusedOp(op.handler, (*self._places(op),)) for op in ops]
             if all(b"" not in op.places for op in fused):
-                yield native.strip_unit(Strip((*fused,), last - first, end - last)), before, first
+                strip = Strip((*fused,), last - first, end - last)
+                yield _StripSite(native.strip_unit(strip), before, first)
             before, first = last, end
 
     def _places(self, op: MicroOp) -> Iterator[Place]:

@@ -5,7 +5,8 @@ from gcnsim.engine.translate.arithmetic import denormal_mode
 from gcnsim.engine.translate.vector import is_out_of_range, source_rows
 from gcnsim.isa import Constant, Instruction, MatrixShape, Register, Trait
 from gcnsim.isa.traits import bits_in
-from gcnsim.semantics.matrix.plans import SCALED_TOGETHER, items_of, packed_plan, run_length
+from gcnsim.semantics.matrix.plans import SCALED_TOGETHER, items_of, packed_plan
+from gcnsim.semantics.matrix.tiles import tile_for
 from gcnsim.semantics.state import FP16_OVERFLOW, KEEPS_INPUT_DENORMALS, LANES, ROW_BYTES
 from gcnsim.semantics.types import f32
 
@@ -28,8 +29,10 @@ def lower(out: Emitter, instruction: Instruction) -> None:
     extras = [operands.get(each) for each in ("scale0", "scale1")]
     if shape.is_sparse:
         extras[0] = operands["src2"]
-    plan = out.constant_bytes(_plan(out, instruction, shape, rounding, step))
-    out.emit(f"mfma_{rounding}_{run_length(shape)}", total, a, b, *map(out.rows, extras), plan)
+    plan, tile = out.constant_bytes(_plan(out, instruction, shape, rounding, step)), tile_for(shape)
+    out.emit(
+        f"mfma_{rounding}_{tile.height}x{tile.width}", total, a, b, *map(out.rows, extras), plan
+    )
     if total != result:
         out.emit("copy", result, total, d.count * ROW_BYTES)
 
@@ -44,7 +47,8 @@ def _rounding(out: Emitter, instruction: Instruction, shape: MatrixShape) -> tup
     rounding, bits = out.config.processor.matrix_rounding, bits_in(shape.factor)
     if rounding != "aligned":
         return rounding, items_of(shape, is_a=True)
-    return "bytes" if bits == 8 else rounding, 128 // bits
+    name = "bytes" if bits == 8 else "aligned" if shape.factor == "f16" else "wide_aligned"
+    return name, 128 // bits
 
 
 def _plan(
@@ -55,10 +59,11 @@ def _plan(
         flushes = not denormal_mode(out.mode, f32) & KEEPS_INPUT_DENORMALS
     negated = modifiers["blgp"] if Trait.NEGATED_BY_BLGP in instruction.traits else 0
     index_set = modifiers["abid"] if shape.is_sparse and not modifiers["cbsz"] & 3 else 0
+    tile = tile_for(shape).height, tile_for(shape).width
     if "op_sel" not in modifiers:
-        return packed_plan(shape, step, flushes, negated, index_set)
+        return packed_plan(shape, tile, step, flushes, negated, index_set)
     return packed_plan(
-        shape, step, scale_bytes=(_scale_byte(instruction, 0), _scale_byte(instruction, 1))
+        shape, tile, step, scale_bytes=(_scale_byte(instruction, 0), _scale_byte(instruction, 1))
     )
 
 

@@ -25,18 +25,15 @@ from gcnsim.semantics.primitives import (
     bits_of,
     compiled,
     copysign,
-    cos,
-    exp2,
     fma,
     from_bits,
     ldexp,
     like,
-    log2,
     round_even,
-    sin,
     sqrt,
     width,
 )
+from gcnsim.semantics.series import cosine, exp2, log2, sine
 from gcnsim.semantics.types import Float, bit, f16, f32, f64, i32, i64, u16, u32, u64
 
 
@@ -47,12 +44,18 @@ def _sqrt(a: float) -> float:
 
 @compiled
 def _log2(a: float) -> float:
-    return invalid(a) if a < 0 else log2(a)
+    special = invalid(a) if a < 0 else -math.inf if a == 0 else a + a
+    return log2(a) if 0 < a < math.inf else special
+
+
+@compiled
+def _exp2(a: float) -> float:
+    return a + a if is_nan(a) else exp2(min(max(a, -200.0), 200.0))
 
 
 @vector("v_rcp_f16", "v_rcp_f64", approximate=True)
 def v_rcp(a: Float) -> Float:
-    return 1 / a
+    return like(a, 1) / a
 
 
 @vector("v_sqrt_f16", "v_sqrt_f64", approximate=True)
@@ -62,17 +65,18 @@ def v_sqrt(a: Float) -> Float:
 
 @vector("v_rsq_f16", "v_rsq_f64", approximate=True)
 def v_rsq(a: Float) -> Float:
-    return 1 / _sqrt(a)
+    return like(a, 1) / _sqrt(a)
 
 
 @vector(approximate=True)
 def v_exp_f16(a: f16) -> f16:
-    return exp2(16.0 if 16 < a < math.inf else a)  # FP16_OVFL tells overflow from infinity
+    power = rounded_to_odd(_exp2(16.0 if a > 16 else f64(a)))
+    return a if a == math.inf else power  # FP16_OVFL tells overflow from infinity
 
 
 @vector(approximate=True)
 def v_log_f16(a: f16) -> f16:
-    return _log2(a)
+    return rounded_to_odd(_log2(f64(a)))
 
 
 # The f32 forms flush denormals in every mode.
@@ -90,12 +94,16 @@ def v_sqrt_f32(a: f32) -> f32:
 
 @vector(approximate=True)
 def v_rsq_f32(a: f32) -> f32:
-    return 1 / _sqrt(f64(flushed(a)))
+    """One step from an estimate in f32 is quicker than a root and a quotient in f64."""
+    rough = f32(1) / _sqrt(flushed(a))
+    error = fma(-f64(a), f64(rough) * f64(rough), 1.0)
+    refined = f32(fma(f64(rough) * error, fma(error, 0.375, 0.5), f64(rough)))
+    return refined if 0 < rough < math.inf else rough
 
 
 @vector("v_exp_f32", "v_exp_legacy_f32", approximate=True)
 def v_exp_f32(a: f32) -> f32:
-    return flushed(f32(exp2(f64(a))))
+    return flushed(f32(_exp2(f64(a))))
 
 
 @vector("v_log_f32", "v_log_legacy_f32", approximate=True)
@@ -111,21 +119,31 @@ def _sine_of_turns(turns: float, extra_quarters: int) -> float:
     fraction = turns - round_even(turns)
     quarters = round_even(4 * fraction)
     angle = (fraction - quarters / 4) * math.tau
-    quadrant = i64(quarters) + extra_quarters
-    value = cos(angle) if quadrant & 1 else sin(angle)
+    quadrant = i32(quarters) + extra_quarters
+    value = cosine(angle) if quadrant & 1 else sine(angle)
     if value == 0:
         return 0.0
     return -value if quadrant & 2 else value
 
 
-@vector("v_sin_f16", "v_sin_f32", approximate=True)
-def v_sin(turns: Float) -> Float:
+@vector(approximate=True)
+def v_sin_f32(turns: f32) -> f32:
     return f64(turns) if turns == 0 else _sine_of_turns(f64(turns), 0)
 
 
-@vector("v_cos_f16", "v_cos_f32", approximate=True)
-def v_cos(turns: Float) -> Float:
+@vector(approximate=True)
+def v_cos_f32(turns: f32) -> f32:
     return _sine_of_turns(f64(turns), 1)
+
+
+@vector(approximate=True)
+def v_sin_f16(turns: f16) -> f16:
+    return turns if turns == 0 else rounded_to_odd(_sine_of_turns(f64(turns), 0))
+
+
+@vector(approximate=True)
+def v_cos_f16(turns: f16) -> f16:
+    return rounded_to_odd(_sine_of_turns(f64(turns), 1))
 
 
 @compiled

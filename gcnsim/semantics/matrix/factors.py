@@ -3,25 +3,17 @@
 from typing import Any
 
 from gcnsim.semantics.floats import from_bfloat16
+from gcnsim.semantics.halves import from_half
 from gcnsim.semantics.matrix.plans import SCALED_TOGETHER, Encoding
-from gcnsim.semantics.primitives import bits_of, compiled, from_bits, like
+from gcnsim.semantics.primitives import compiled, from_bits, like
 from gcnsim.semantics.small_floats import scale_of
 from gcnsim.semantics.state import LANES
 from gcnsim.semantics.types import Row, f32, i64, u32, u64
 
 
 @compiled
-def double_at(registers: Row, place: int) -> float:
+def _double_at(registers: Row, place: int) -> float:
     return from_bits(0.0, u64(registers[LANES + place]) << u64(32) | u64(registers[place]))
-
-
-@compiled
-def _single_of_half(half: int) -> float:
-    """Convert in 32 bits and without a branch, so that a whole row goes at once."""
-    shifted = u32((half & 0x7FFF) << 13)
-    magnitude = bits_of(from_bits(f32(0), shifted) * f32(2.0**112))
-    special = u32(0x7F80_0000) if shifted >= u32(0x7C00 << 13) else u32(0)
-    return from_bits(f32(0), magnitude | special | u32((half & 0x8000) << 16))
 
 
 @compiled
@@ -33,7 +25,7 @@ def unpack(values: Any, registers: Row, factor: Any) -> None:
         first, row, shift = item * LANES, dword * LANES, u32(shift)
         if factor.encoding == Encoding.F16:
             for lane in range(LANES):
-                values[first + lane] = _single_of_half(u32(registers[row + lane] >> shift))
+                values[first + lane] = from_half(u32(registers[row + lane] >> shift))
         elif factor.encoding == Encoding.BF16:
             for lane in range(LANES):
                 values[first + lane] = from_bfloat16(u32(registers[row + lane] >> shift))
@@ -42,7 +34,7 @@ def unpack(values: Any, registers: Row, factor: Any) -> None:
                 values[first + lane] = from_bits(f32(0), registers[row + lane] & factor.kept)
         elif factor.encoding == Encoding.F64:
             for lane in range(LANES):
-                values[first + lane] = double_at(registers, row + lane) * factor.sign
+                values[first + lane] = _double_at(registers, row + lane) * factor.sign
         else:
             following = row + LANES if shift + bits > 32 else row  # six bits may span two dwords
             for lane in range(LANES):
@@ -63,10 +55,8 @@ def apply_scales(values: Any, scales: Row, factor: Any, side: int) -> None:
 
 
 @compiled
-def place_in_b(plan: Any, indices: Row, product: int, lane: int) -> int:
-    """Return where the value of B lies by which a value of A is multiplied, in the first column."""
-    if plan.index_shift < 0:
-        return i64(plan.b.places[product])
+def sparse_place(plan: Any, indices: Row, product: int, lane: int) -> int:
+    """Return where the value of B lies by which a sparse A's is multiplied, in the first column."""
     item, holder = divmod(plan.a.places[product] + lane, LANES)
     index = i64(indices[holder]) >> plan.index_shift + 2 * item & 3
     return i64(plan.b.places[product // 2 * 4 + index])

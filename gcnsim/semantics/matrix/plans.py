@@ -16,7 +16,7 @@ from gcnsim.semantics.primitives import struct_at
 from gcnsim.semantics.small_floats import FORMATS, values_of
 from gcnsim.semantics.state import LANES
 
-MOST_ITEMS, _MOST_K, _MOST_RUNS = 32, 128, 128
+MOST_ITEMS, _MOST_K, _MOST_TILES = 32, 128, 128
 SCALED_TOGETHER = 32  # products along k that share a scale
 
 
@@ -38,14 +38,14 @@ _FACTOR = np.dtype(
         ("kept", "u4"),  # the bits of an f32 that count
         ("sign", "f4"),  # -1 negates it
         ("smallest", "f4"),  # lower magnitudes are flushed to zero
-        ("lowest_exponent", "i4"),  # that of the format's denormals
+        ("lowest_unit", "f4"),  # the power of two of the format's denormals' exponent
         ("scale_shift", "i4"),  # where its scale's byte begins, or -1
         ("places", "i4", _MOST_K),  # of each of its values along k, for the first row or column
         ("values", "f4", 256),  # of each code, for Encoding.TABLE
     ]
 )
-# A run is neighbouring elements of one row of D.
-_RUN = np.dtype([("d", "i4"), ("a", "i4"), ("b", "i4")])
+# Where a tile begins in D, and its first lanes of A and B at k = 0.
+_PLACE = np.dtype([("d", "i4"), ("a", "i4"), ("b", "i4")])
 PLAN = np.dtype(
     [
         ("a", _FACTOR),
@@ -53,17 +53,14 @@ PLAN = np.dtype(
         ("side", "i4"),
         ("products", "i4"),  # for each element of D
         ("step", "i4"),  # how many are summed before the accumulator takes them
+        ("steps", "i4"),
         ("index_shift", "i4"),  # where a sparse A's indices begin in their register, or -1
         ("negates_c", "i4"),
-        ("run_count", "i4"),
-        ("runs", _RUN, _MOST_RUNS),  # each one's place in D, and its lanes of A and B at k = 0
+        ("tile_count", "i4"),
+        ("tiles", _PLACE, _MOST_TILES),
     ]
 )
 plan_at = struct_at(numba.from_dtype(PLAN))
-
-
-def run_length(shape: MatrixShape) -> int:
-    return min(shape.side, 16)
 
 
 def items_of(shape: MatrixShape, is_a: bool) -> int:
@@ -74,22 +71,24 @@ def items_of(shape: MatrixShape, is_a: bool) -> int:
 @cache
 def packed_plan(
     shape: MatrixShape,
+    tile: tuple[int, int],
     step: int,
     flushes: bool = False,
     negated: int = 0,
     index_set: int = 0,
     scale_bytes: tuple[int, int] | None = None,
 ) -> bytes:
-    """Return a PLAN. `negated` has a bit for each of A, B and C."""
+    """Return a PLAN. `tile` is a height and a width. `negated` has a bit for each of A, B and C."""
     plan = np.zeros((), PLAN)
     for n, name in enumerate("ab"):
         _describe_factor(plan[name], shape, n == 0, flushes)
         plan[name]["sign"] = -1 if negated >> n & 1 else 1
         plan[name]["scale_shift"] = 8 * scale_bytes[n] if scale_bytes else -1
-    products, runs = shape.k // (1 + shape.is_sparse), _runs(shape)
+    products, tiles = shape.k // (1 + shape.is_sparse), _tiles(shape, *tile)
     plan["side"], plan["products"], plan["step"] = shape.side, products, min(step, products)
     plan["index_shift"] = 2 * items_of(shape, True) * index_set % 32 if shape.is_sparse else -1
-    plan["negates_c"], plan["run_count"], plan["runs"][: len(runs)] = negated >> 2, len(runs), runs
+    plan["negates_c"], plan["steps"] = negated >> 2, products // plan["step"]
+    plan["tile_count"], plan["tiles"][: len(tiles)] = len(tiles), tiles
     return plan.tobytes()
 
 
@@ -97,7 +96,7 @@ def _describe_factor(factor: np.ndarray, shape: MatrixShape, is_a: bool, flushes
     name, items, span = shape.factors[not is_a], items_of(shape, is_a), shape.side * shape.blocks
     bits, lowest = bits_in(name), 1 - FORMATS[name].bias if name in FORMATS else -126
     factor["encoding"] = Encoding.__members__.get(name.lstrip("x").upper(), Encoding.TABLE)
-    factor["bits"], factor["items"], factor["lowest_exponent"] = bits, items, lowest
+    factor["bits"], factor["items"], factor["lowest_unit"] = bits, items, 2.0**lowest
     factor["kept"] = 0xFFFF_E000 if name == "xf32" else 0xFFFF_FFFF
     factor["smallest"] = 2.0**lowest if flushes else 0
     if bits <= 8:
@@ -110,20 +109,20 @@ def _describe_factor(factor: np.ndarray, shape: MatrixShape, is_a: bool, flushes
         factor["places"][k] = (part * together + k % together) * LANES + group * span
 
 
-def _runs(shape: MatrixShape) -> list[tuple[int, int, int]]:
-    side, length = shape.side, run_length(shape)
+def _tiles(shape: MatrixShape, height: int, width: int) -> list[tuple[int, int, int]]:
+    side = shape.side
     together = 1 if shape.accumulator == "f64" else 4  # rows that lie in consecutive registers
     blocks_across = -(-LANES * together // side**2)  # in one register
     groups_across = LANES // blocks_across // side  # of rows, in one register
     groups_down = side // (together * groups_across)
-    runs = []
-    for item in range(shape.blocks * side**2 // LANES):
-        for lane in range(0, LANES, length):
+    tiles = []
+    for item in range(0, shape.blocks * side**2 // LANES, height):
+        for lane in range(0, LANES, width):
             (down, within), across = divmod(item, together), lane // side
             block = down // groups_down * blocks_across + across // groups_across
             group = down % groups_down * groups_across + across % groups_across
             if shape.accumulator == "f64" and shape.blocks > 1:
                 group, block = divmod(across, shape.blocks)
             first, place = side * block, item * LANES * bits_in(shape.accumulator) // 32 + lane
-            runs.append((place, first + group * together + within, first + lane % side))
-    return runs
+            tiles.append((place, first + group * together + within, first + lane % side))
+    return tiles

@@ -5,11 +5,11 @@ with a byte for each way: a mark made from its key, the next older way, and the 
 form a ring, and one more byte names the newest.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gcnsim.engine.raw_memory import untouched_memory
 from gcnsim.semantics.primitives import address_of, at, compiled, prefetch, trailing_zeros
 from gcnsim.semantics.types import i64, u8, u64
 from gcnsim.timing.model.state import nth_entry
@@ -18,10 +18,12 @@ EMPTY = 0  # no line or page has this key
 _EACH_BYTE = u64(0x0101010101010101)
 
 
-def new_directories(count: int, ways: int) -> tuple[np.ndarray, int]:
+def new_directories(
+    count: int, ways: int, allocate: Callable[[int], np.ndarray]
+) -> tuple[np.ndarray, int]:
     """Return `count` directories, and their row length, which is also a set's room for entries."""
     row = ways + -ways % 8
-    directories = untouched_memory(4 * count * row).reshape(count, 4, row)
+    directories = allocate(4 * count * row).reshape(count, 4, row)
     directories[:, 1:3, :ways] = (np.arange(ways) + np.array([[1], [-1]])) % ways
     return directories, row
 

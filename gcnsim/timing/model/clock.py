@@ -15,6 +15,7 @@ from gcnsim.semantics.types import i64
 from gcnsim.timing.model.deadlock import is_deadlocked
 from gcnsim.timing.model.issue import run_until
 from gcnsim.timing.model.polling import all_are_waiting, any_has_read
+from gcnsim.timing.model.prefetching import prefetch_after
 from gcnsim.timing.model.state import NEVER, chip_at, nth_unit
 from gcnsim.timing.model.workgroups import dispatch
 
@@ -36,6 +37,7 @@ def _step(chip: Any, units: int) -> None:
     for turn in range(first, first + units):
         number = turn if turn < units else turn - units
         if wakes[number] < horizon:
+            prefetch_after(chip, number, units)
             wakes[number] = run_until(chip, nth_unit(chip.compute_units, number), horizon)
 
 

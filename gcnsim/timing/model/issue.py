@@ -9,9 +9,9 @@ from typing import Any
 from gcnsim.engine.execute.workers import worker_at
 from gcnsim.isa.processors import SIMDS
 from gcnsim.semantics.bits import lane_bit
-from gcnsim.semantics.primitives import compiled, popcount
+from gcnsim.semantics.primitives import compiled
 from gcnsim.semantics.state import LANES, SHARED_APERTURE, Polling, Status, Wave, wave_at
-from gcnsim.semantics.types import i64, u64
+from gcnsim.semantics.types import u64
 from gcnsim.timing.model.caches import empty
 from gcnsim.timing.model.deadlock import compare_with_snapshot
 from gcnsim.timing.model.lds import lds_access
@@ -20,7 +20,7 @@ from gcnsim.timing.model.queues import drained_to
 from gcnsim.timing.model.scalar_memory import scalar_access
 from gcnsim.timing.model.state import NEVER, Effect, Pipe, Stall, nth_simd, operation_at, slot_at
 from gcnsim.timing.model.vector_memory import vector_access
-from gcnsim.timing.model.waves import count_until, resume, stall, take_next
+from gcnsim.timing.model.waves import count_until, resume, stall, take, take_next
 from gcnsim.timing.model.workgroups import PRIORITY, stop
 from gcnsim.timing.parameters import TURN
 
@@ -95,7 +95,7 @@ def _issue(chip: Any, unit: Any, simd: Any, slot: Any, time: int) -> None:
     spent, free = operation.spent, simd.free
     spent.executions += 1
     if slot.pipe == Pipe.VALU:
-        spent.lanes += i64(popcount(wave.exec))
+        spent.lanes += slot.active
     reason = Stall.MEMORY_QUEUE if slot.pipe >= Pipe.VECTOR_MEMORY else Stall.PIPE_BUSY
     spent.stalls[reason.value] += time - slot.ready
     slot.ready = time + operation.cycles
@@ -109,6 +109,10 @@ def _issue(chip: Any, unit: Any, simd: Any, slot: Any, time: int) -> None:
         if operation.size and not resume(chip, wave):  # run it as far as its addresses
             return
         _start_effect(chip, unit, slot, operation, time)
+    if operation.following:
+        slot.trip += 1
+        take(chip, unit, slot, operation.following)
+        return
     running = resume(chip, wave)
     chip.now.changed |= wave.changed_memory
     wave.changed_memory, slot.trip = False, slot.trip + 1

@@ -99,6 +99,8 @@ COMPILED_FIELDS = TimedOp._fields.index("counters")
 OPERATION = struct_of(
     "pc",  # the instruction's device address
     "next_pc",  # the address after it
+    "following",  # the address of the next OPERATION, if the wave does not pause between the two
+    ("rows", "u8"),  # a mask of the first 64 VGPRs that the wave uses up to its next pause
     *TimedOp._fields[:COMPILED_FIELDS],
     ("spent", struct_of("executions", "lanes", ("stalls", "i8", len(Stall)))),  # by all waves
 )
@@ -107,11 +109,12 @@ SLOT = struct_of(  # a wave's place on a SIMD
     "pipe",  # that instruction's Pipe
     "operation",  # the address of that instruction's OPERATION
     "wave",  # the address of the wave
+    "active",  # how many of its lanes are
     "rank",  # the lowest issues first
     "scalars_ready",  # when its vector instructions have written their scalar results
     "line",  # the line of code in its instruction buffer
-    "anchor",  # the record at which it is compared with its snapshot
     "trip",  # instructions since it looked at pinned memory in vain; NEVER or more if it moved on
+    "anchor",  # the record at which it is compared with its snapshot
     "simd",  # the number of its SIMD in the compute unit
     "place",  # the number of its workgroup's PLACE
     "start",  # when it started

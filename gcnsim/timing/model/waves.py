@@ -5,7 +5,7 @@ from typing import Any
 from gcnsim.engine.execute.record_loop import execute
 from gcnsim.engine.execute.workers import worker_at
 from gcnsim.engine.records import HEADER
-from gcnsim.semantics.primitives import address_of, at, compiled
+from gcnsim.semantics.primitives import address_of, at, compiled, popcount
 from gcnsim.semantics.state import STOP, Status, Wave, wave_at
 from gcnsim.semantics.types import i64
 from gcnsim.timing.model.queues import drained_to, enqueue
@@ -53,7 +53,14 @@ def _wait_for(slot: Any, counter: Any, outstanding: int) -> None:
 @compiled
 def take_next(chip: Any, unit: Any, slot: Any) -> None:
     """Make the instruction before which the wave has paused its current one."""
-    address = at(i64, wave_at(slot.wave).last_record + _HEADER_BYTES)[0]
+    wave = wave_at(slot.wave)
+    slot.active = popcount(wave.exec)
+    take(chip, unit, slot, at(i64, wave.last_record + _HEADER_BYTES)[0])
+
+
+@compiled
+def take(chip: Any, unit: Any, slot: Any, address: int) -> None:
+    """Make the OPERATION at an address the wave's current one."""
     operation = operation_at(address)
     if slot.operation and operation_at(slot.operation).next_pc != operation.pc:
         stall(slot, slot.ready - TURN + chip.spec.issue_taken_branch, Stall.FETCH.value)
