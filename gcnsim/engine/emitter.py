@@ -196,7 +196,7 @@ class Emitter:
     def temporary(self, rows: int = 1) -> int:
         self._rows_used += rows
         assert self._rows_used <= TEMPORARY_ROWS
-        return TEMPORARIES.start + (self._rows_used - rows) * ROW_BYTES
+        return TEMPORARIES.stop - self._rows_used * ROW_BYTES
 
     @contextmanager
     def reusing_temporaries(self) -> Iterator[None]:

@@ -10,15 +10,15 @@ from typing import Any, TypeVar, cast
 from llvmlite import ir
 from numba import extending, types
 
+from gcnsim.semantics.frontend import register
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _I64 = ir.IntType(64)
-# The engine optimises the whole, once. numba would optimise each helper again in each caller.
-NUMBA_OPTIONS = {"error_model": "numpy", "_nrt": False, "_dbg_optnone": True}
 
 
 def compiled(function: _Function) -> _Function:
     """Let handlers call a plain Python function."""
-    return cast(_Function, extending.register_jitable(**NUMBA_OPTIONS)(function))
+    return cast(_Function, register(function))
 
 
 def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:

@@ -172,12 +172,12 @@ _BOOKKEEPING = [
 ]
 # These hold nothing from one instruction to the next.
 _WORKSPACE = [
+    ("bounce", "u1", LANES * WIDEST_ACCESS),  # where each lane's dropped or partial access goes
+    ("lone_record", "u1", LONGEST_RECORD),  # a copy of a record that runs without its chain
+    ("temporaries", "u4", TEMPORARY_ROWS * LANES),  # rows between micro-ops, used from the last
     ("addresses", "i8", LANES),  # each lane's device address in the current access
     ("pointers", "i8", LANES),  # each lane's host address
     ("offsets", "u4", LANES),  # each lane's distance from `origin`, in a NEAR access
-    ("lone_record", "u1", LONGEST_RECORD),  # a copy of a record that runs without its chain
-    ("bounce", "u1", LANES * WIDEST_ACCESS),  # where each lane's dropped or partial access goes
-    ("temporaries", "u4", TEMPORARY_ROWS * LANES),  # rows that pass values between micro-ops
 ]
 # From here to the end of the block is what a program can see.
 _REGISTERS = [
@@ -189,7 +189,8 @@ _REGISTERS = [
     ("sgprs", "u4", 122),  # with VCC and the other special pairs at the top of the grant
 ]
 _ALIGNMENT = [("unused", "i8", -len(_BOOKKEEPING) % 8)]  # rows start on a cache line
-WAVE = np.dtype([*_BOOKKEEPING, *_ALIGNMENT, *_WORKSPACE, *_REGISTERS])
+# What is used most lies together, in few of the host's pages.
+WAVE = np.dtype([*_WORKSPACE, *_BOOKKEEPING, *_ALIGNMENT, *_REGISTERS])
 
 
 def offset_of(field: str, struct: np.dtype[Any] = WAVE) -> int:
@@ -200,7 +201,7 @@ def offset_of(field: str, struct: np.dtype[Any] = WAVE) -> int:
 ADDRESSES, POINTERS, OFFSETS = map(offset_of, ("addresses", "pointers", "offsets"))
 BOUNCE = offset_of("bounce")
 REGISTERS = offset_of("exec")
-TEMPORARIES = range(offset_of("temporaries"), REGISTERS)
+TEMPORARIES = range(offset_of("temporaries"), ADDRESSES)
 SGPRS = offset_of("sgprs")
 VGPRS = WAVE.itemsize
 

@@ -29,6 +29,8 @@ class TimedExecution(Execution):
     machine's caches, and a launch that fails does not give them back.
     """
 
+    _loop = staticmethod(clock.advance)
+
     def __init__(
         self, dispatch: Dispatch, machine: Machine, hooks: IssueHooks, pinned: PinnedTable | None
     ) -> None:
@@ -61,7 +63,7 @@ class TimedExecution(Execution):
         return int(self._progress["resident"])
 
     def _work(self, worker: int) -> Outcome:
-        return Outcome(callable_for(clock.advance)(self._state.chip.ctypes.data, 0))
+        return Outcome(callable_for(self._loop)(self._state.chip.ctypes.data, 0))
 
     def _await_host(self, is_proven: bool) -> bool:
         """Let no simulated time pass while it is proven that only the host can end the wait."""

@@ -256,17 +256,12 @@ def test_a_structure_with_padding_may_be_copied_out(level):
 def test_every_helper_that_touches_registers_has_a_rule():
     moves_data = re.compile(r"(load|store|atomic)_(\w+_)?[biuf]\d+|count_lanes").fullmatch
     ruled = {"load_scalars", "load_format", "store_format", "check_buffer", "ds_gws_barrier"}
-    ruled |= {
-        "fast_global",
-        "fast_lds",
-        "fast_bounded_lds",
-        "fast_buffer",
-    }  # which no checked run has
     for name, handler in HANDLERS.items():
         own = handler.function.__module__.startswith("gcnsim.semantics")
         if own and handler.shape is Shape.HELPER and Row in handler.parameters.values():
             declared = handler.moves or handler.defines or handler.address or handler.is_mfma
-            assert declared or name in ruled or moves_data(name)
+            # A fast path reads only what the micro-op that it stands in for declares.
+            assert declared or name in ruled or moves_data(name) or handler.skips_ahead
 
 
 @pytest.mark.parametrize("stored", ["s4", "s20", None])

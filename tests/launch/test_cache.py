@@ -139,7 +139,7 @@ def test_only_code_that_has_long_been_unused_is_deleted(tmp_path, monkeypatch):
     for cache in caches:
         cache.write(old, b"code")
     ours.write(read, b"code")
-    ours.write(other := f"v_add.saturating.{'0' * 16}.o", b"code")
+    ours.write(f"strip.{'0' * 16}.o", b"code")
     (shared.folder / "notes.txt").touch()
     for path in tmp_path.rglob("*"):
         os.utime(path, (0, 0))
@@ -147,9 +147,9 @@ def test_only_code_that_has_long_been_unused_is_deleted(tmp_path, monkeypatch):
     os.utime(in_use.folder)
     ours.prune()
     assert ours.read(read)
-    ours.write(new, b"code")
+    Cache("a").write(new, b"code")  # as the next process would
     left = [{path.name for path in cache.folder.glob("*")} for cache in caches]
-    assert left == [{read, new, other}, {old}, set(), {"notes.txt"}]
+    assert left == [{read, new}, {old}, set(), {"notes.txt"}]
     assert not disused.folder.exists()
 
 

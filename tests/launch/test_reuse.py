@@ -133,6 +133,7 @@ def test_arrays_are_freed_without_waiting_for_the_cycle_collector(options):
 
 def test_a_kernel_that_faulted_is_not_translated_again(monkeypatch):
     kernel = example("vadd.cl")
+    added(kernel, 64, 0, check=False)
     with pytest.raises(gcnsim.KernelFault, match="hang"):
         added(kernel, 64, 0, max_instructions=20, check=False)
     monkeypatch.delattr("gcnsim.engine.translate.program.lower")

@@ -19,7 +19,7 @@ from gcnsim.check.races.state import ORDER, TRACKER
 from gcnsim.check.races.static.idioms import writes_back_l2
 from gcnsim.check.races.static.survey import Survey
 from gcnsim.check.races.touches import TouchRecording
-from gcnsim.engine.codegen.native import function_address
+from gcnsim.engine.codegen import native
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.ir import MemoryAccess
 from gcnsim.engine.observer import Observer
@@ -55,9 +55,6 @@ class Races(Observer):
             TRACKER,
             arena=self.arena.address,
             accessors=self._accessors.table.ctypes.data,
-            record=function_address(record_global),
-            synchronise=function_address(synchronise_globally) if in_global else 0,
-            search=function_address(search_releases) if in_global else 0,
             unwritten=self._unwritten.address,
             runtime_start=context.runtime_memory.start,
             runtime_end=context.runtime_memory.stop,
@@ -65,6 +62,10 @@ class Races(Observer):
             release_covers_workgroup=context.config.processor.caches.release_covers_workgroup,
             wave_bits=(context.waves_per_group - 1).bit_length(),
         )
+        self._functions = {"record": record_global}
+        if in_global:
+            self._functions |= {"synchronise": synchronise_globally, "search": search_releases}
+        native.expect(*self._functions.values())
         self._cleared = self._tracker.reshape(1).view(np.uint8)[_CLEARED]
         context.on_begin.append(self._begin)
         context.on_finish.append(self.arena.finish)
@@ -83,6 +84,8 @@ class Races(Observer):
         self._unwritten.replace(self._survey.unwritten(launch.user_buffers, launch.kernarg))
 
     def enter(self, out: Emitter) -> None:
+        for field, function in self._functions.items():
+            self._tracker[field] = native.function_address(function)
         groups = self._groups.ctypes.data, self._group_bytes, self._context.waves_per_group
         rest = self._context.space.size, self._synchronises
         out.emit("start_order", self._state, self._tracker.ctypes.data, *groups, *rest)

@@ -1,39 +1,22 @@
 """Emit the IR that all generated functions share: memory by address, loops, and calls of Python."""
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import llvmlite.binding as llvm
-import numba
 from llvmlite import ir
 from numba.core.registry import cpu_target
 
 from gcnsim.engine.records import HEADER
-from gcnsim.semantics.primitives import NUMBA_OPTIONS
+from gcnsim.semantics import frontend
 from gcnsim.semantics.state import offset_of
 from gcnsim.semantics.types import Type
 
 Value: TypeAlias = Any  # an llvmlite value
 I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+RAISES = "numba_raises"  # stands for the runtime that an exception would need
 HANDLER = ir.FunctionType(I64, [I64, I64])  # next record = handler(wave, record)
-
-
-@functools.lru_cache(maxsize=16)
-def numba_ir(function: Callable[..., Any], signature: Any, inlining: str) -> tuple[str, str]:
-    """Compile a Python function with numba, and return its IR and its symbol's name.
-
-    numba leaves it and its callees `optnone noinline`. They get the attribute `inlining` instead.
-    """
-    # Projects set NUMBA_DISABLE_JIT to measure their own coverage, but handlers need compiling.
-    was_disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
-    try:
-        compiled = numba.cfunc(signature, **NUMBA_OPTIONS)(function)
-    finally:
-        numba.config.DISABLE_JIT = was_disabled
-    text = compiled.inspect_llvm().replace(" optnone ", " ").replace(" noinline ", f" {inlining} ")
-    return text, compiled.native_name
 
 
 def llvm_type(kind: Type) -> Any:
@@ -46,10 +29,13 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
     def __init__(self, name: str, signature: Any) -> None:
         super().__init__(ir.Function(ir.Module(), signature, name).append_basic_block())
         self._libraries: list[llvm.ModuleRef] = []
+        self._translated: dict[
+            Any, None
+        ] = {}  # the libraries of the Python functions that it calls
 
-    def linked(self) -> llvm.ModuleRef:
+    def linked(self, inlining: str = "alwaysinline") -> llvm.ModuleRef:
         module = llvm.parse_assembly(str(self.module))
-        for library in self._libraries:
+        for library in (*self._libraries, *frontend.modules_of([*self._translated], inlining)):
             module.triple, module.data_layout = library.triple, library.data_layout
             module.link_in(library)
         return module
@@ -96,11 +82,14 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         return self.call(self.module.globals[name], arguments, attrs=["alwaysinline"])
 
     def call_python(self, function: Callable[..., Any], signature: Any, *arguments: Value) -> Value:
-        """Compile a Python function, and emit an inlined call of it."""
-        text, name = numba_ir(function, signature, "alwaysinline")
-        void = signature.return_type == numba.void
-        returned = I8.as_pointer() if void else llvm_type(signature.return_type)
-        return self.call_library(name, lambda: llvm.parse_assembly(text), returned, *arguments)
+        """Translate a Python function, and emit a call of it."""
+        callee = frontend.translated(function, signature.args, signature.return_type)
+        self._translated[callee.library] = None
+        call = cpu_target.target_context.call_internal_no_propagate
+        status, value = call(self, callee.fndesc, callee.signature, arguments)
+        with self.if_then(status.is_error):  # which optimising must show to be impossible
+            self.call(self.module.declare_intrinsic(RAISES, fnty=ir.FunctionType(I64, [])), [])
+        return value
 
 
 class RecordBuilder(Builder):

@@ -6,17 +6,16 @@ numba compiles only the handler's Python function. The IR here moves its operand
 from collections.abc import Callable
 
 import llvmlite.binding as llvm
-import numba
 from llvmlite import ir
 
 from gcnsim.engine.codegen.bodies import bits_type, call_function, from_bits, is_wide
-from gcnsim.engine.codegen.builder import I64, RecordBuilder, Value, llvm_type, numba_ir
+from gcnsim.engine.codegen.builder import HANDLER, I64, Builder, RecordBuilder, Value, llvm_type
 from gcnsim.engine.codegen.lanes import Bodies, LaneGroup, call_body, each_group, groups_in
 from gcnsim.engine.records import HEADER, WAVE_LIMIT, WORD_BYTES, operand_types, record_size
 from gcnsim.semantics.handlers import Handler, Shape
 from gcnsim.semantics.host_cpu import HAS_AVX512
 from gcnsim.semantics.state import NEXT, REGISTERS, ROW_BYTES, Wave
-from gcnsim.semantics.types import Immediate, Row, Type, bit, dwords_of
+from gcnsim.semantics.types import Immediate, Row, Type, bit, dwords_of, i64
 
 _Operand = tuple[Type, Value]  # its type, and its address or an immediate's value
 
@@ -113,7 +112,6 @@ def handler_module(handler: Handler, bodies: Bodies) -> llvm.ModuleRef:
 
 def function_module(function: Callable[[int, int], int]) -> llvm.ModuleRef:
     """Return an LLVM module that defines a function of two addresses under its own name."""
-    text, name = numba_ir(function, numba.int64(numba.int64, numba.int64), "inlinehint")
-    module = llvm.parse_assembly(text)
-    module.get_function(name).name = function.__name__
-    return module
+    b = Builder(function.__name__, HANDLER)
+    b.ret(b.call_python(function, i64(i64, i64), *b.function.args))
+    return b.linked("inlinehint")  # since inlining all would multiply a large one's code

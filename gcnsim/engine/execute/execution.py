@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from gcnsim.engine.codegen.native import C_FUNCTION, callable_for, callback_address
+from gcnsim.engine.codegen.native import C_FUNCTION, callable_for, callback_address, expect
 from gcnsim.engine.execute import scheduler
 from gcnsim.engine.execute.dispatch import Dispatch
 from gcnsim.engine.execute.halts import Cause, Halt, HaltedWave
@@ -76,7 +76,10 @@ class _Requests:
 class Execution:
     """A running dispatch: its workers, and the memory of their waves."""
 
+    _loop = staticmethod(scheduler.work)  # the compiled function that runs a slice
+
     def __init__(self, dispatch: Dispatch) -> None:
+        expect(self._loop)
         self.dispatch, self._program = dispatch, dispatch.program
         self._requests = _Requests(dispatch)
         self._host = C_FUNCTION(self._requests.serve)
@@ -202,7 +205,7 @@ class Execution:
 
     def _work(self, worker: int) -> Outcome:
         """Run one worker's share of a slice."""
-        return Outcome(callable_for(scheduler.work)(worker, self._launch_address))
+        return Outcome(callable_for(self._loop)(worker, self._launch_address))
 
     def _over_budget(self, worker: np.ndarray) -> Halt:
         return Halt(Cause.GROUP_BUDGET, self.live_waves([int(worker["culprit"])]))

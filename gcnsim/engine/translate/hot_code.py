@@ -97,7 +97,7 @@ class HotCode:
             self._sites[number] = [*self._strips_of(self._stretches[number])]
         sites = self._sites[number]
         names = tuple(site.unit.name for site in sites)
-        is_cached = all(native.is_cached(site.unit) for site in sites)
+        is_cached = all(native.is_at_hand(site.unit) for site in sites)
         _heat[names] += int(counter[0])
         is_due = is_cached or _heat[names] >= WORTH_COMPILING
         counter[0] = _DONE if is_due else 0

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gcnsim.engine.raw_memory import CACHE_LINE
 from gcnsim.semantics.primitives import address_of, at, compiled, prefetch, trailing_zeros
 from gcnsim.semantics.types import i64, u8, u64
 from gcnsim.timing.model.state import nth_entry
@@ -86,7 +87,8 @@ def use(cache: Any, which: int, key: int) -> tuple[int, bool]:
 def prefetch_set(cache: Any, number: int) -> None:
     """Prefetch a set, since the host takes longer to fetch one than to search it."""
     first = number * cache.row
-    prefetch(cache.directories + 4 * first)
+    for offset in range(0, 3 * cache.row + 1, CACHE_LINE):
+        prefetch(cache.directories + 4 * first + offset)
     for way in range(0, cache.row, 4):
         prefetch(address_of(nth_entry(cache.entries, first + way)))
 

@@ -9,10 +9,11 @@ from typing import Any
 from gcnsim.engine.raw_memory import CACHE_LINE
 from gcnsim.isa.processors import SIMDS
 from gcnsim.semantics.primitives import address_of, at, compiled, prefetch, trailing_zeros
-from gcnsim.semantics.state import ADDRESSES, REGISTERS, ROW_BYTES, VGPRS, offset_of
+from gcnsim.semantics.state import REGISTERS, ROW_BYTES, VGPRS, offset_of
 from gcnsim.semantics.types import i64, u64
 from gcnsim.timing.model.state import SIMD, SLOT, nth_simd, nth_unit, operation_at, slot_at
 
+_STATE = offset_of("context")
 _VM_QUEUE, _SIMDS_BYTES = offset_of("vm", SLOT), SIMDS * SIMD.itemsize
 
 
@@ -58,8 +59,7 @@ def _waves(unit: Any, horizon: int) -> None:
             if max(slot.ready, simd.free[slot.pipe]) < horizon and slot.operation:
                 _latest_of(slot.vm)
                 _latest_of(slot.lgkm)
-                _lines(slot.wave, ADDRESSES)
-                _lines(slot.wave + REGISTERS, 2 * CACHE_LINE)
+                _lines(slot.wave + _STATE, REGISTERS - _STATE + 2 * CACHE_LINE)
                 rows = operation_at(slot.operation).rows
                 while rows:
                     _lines(slot.wave + VGPRS + ROW_BYTES * i64(trailing_zeros(rows)), ROW_BYTES)

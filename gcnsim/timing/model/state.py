@@ -134,6 +134,7 @@ COMPUTE_UNIT = struct_of(
     "simds",  # the address of its SIMDs
     "cache_group",  # which scalar cache and instruction cache it uses
     "next_simd",  # the one that gets the next wave, if none is emptier
+    "last_step",  # in which it made a vector access, and so had the host fetch its L1
     "addresser_free",  # when the addresser can take another vector access
     "return_free",  # when L1 can return another load's data
     "scalar_free",  # when the scalar cache can take another of its accesses

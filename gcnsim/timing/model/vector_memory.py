@@ -114,6 +114,10 @@ def vector_access(chip: Any, unit: Any, wave: Wave, operation: Any, lanes: int, 
     count, cycles = _address(chip, wave, operation, lanes)
     counts.l1_busy += cycles
     counts.l1_bytes += i64(popcount(lanes)) * operation.size
+    if unit.last_step != chip.now.steps:
+        unit.last_step = chip.now.steps
+        for number in range(unit.number * chip.l1.sets, (unit.number + 1) * chip.l1.sets):
+            prefetch_set(chip.l1, number)
     for n in range(count):  # all first, so that the host fetches their sets side by side
         _look_up(chip, unit, operation, nth_request(chip.requests, n))
     start = sent = arrival = max(time, unit.addresser_free)
