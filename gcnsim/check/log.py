@@ -28,6 +28,7 @@ SITE_BITS = 24
 _ENTRY = struct_of(
     "key",  # the reporter's number, above 32 bits of `other`; 0 if the entry is free
     "count",  # of reports
+    "order",  # how many entries were taken before it
     "workgroup",  # of the first report
     "wave",  # its index in that workgroup
     ("lanes", "u8"),  # its lanes
@@ -63,6 +64,7 @@ class LogEntry(NamedTuple):
     wave: int
     lanes: int  # a mask; 0 for the wave as a whole
     block: int  # the number of the translated block, since an instruction may lie in several
+    order: int  # in which the entries had their first reports
 
 
 @compiled
@@ -73,7 +75,7 @@ def _count(wave: Wave, table: int, address: int, key: int, lanes: int, details: 
         entry.workgroup, entry.wave = wave.workgroup, wave.index
         entry.lanes = lanes
         entry.details[0], entry.details[1], entry.details[2], entry.details[3] = details
-        fetch_add(table + _ENTRY_COUNT, 1)
+        entry.order = fetch_add(table + _ENTRY_COUNT, 1)
     if entry.key != key:
         return False
     fetch_add(address + 8, 1)
@@ -149,10 +151,10 @@ class Log(Observer):
 
     def entries(self) -> Iterator[LogEntry]:
         given = (row for each in self._tables() for row in each[each["key"] != 0].tolist())
-        for key, count, workgroup, wave, lanes, details in given:
+        for key, count, order, workgroup, wave, lanes, details in given:
             site, explain, used, block = self._reporters[(key >> 32) - 1]
             if explanation := explain(key & 0xFFFF_FFFF, *details[:used].tolist()):
-                yield LogEntry(site, explanation, count, workgroup, wave, lanes, block)
+                yield LogEntry(site, explanation, count, workgroup, wave, lanes, block, order)
 
     def _tables(self) -> list[Any]:
         """Return the arrays that hold entries. A launch without reports has none to search."""

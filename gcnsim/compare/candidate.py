@@ -42,7 +42,7 @@ def runs_at_once(out: Emitter, instruction: Instruction) -> bool:
 
 
 def stretches_of(block: Block, may_pass: Callable[[int], bool]) -> Iterator[Block]:
-    """Yield the stretches for which one meeting will do. `may_pass` takes the pc of all but the last.
+    """Yield the stretches for which one meeting will do. `may_pass` is asked of each pc.
 
     Their rows are compared in the lanes of one EXEC, so none changes that, or reads other lanes.
     """

@@ -33,8 +33,8 @@ class Observer:
     """A watcher of a run, which adds its own micro-ops as each instruction is translated.
 
     One that seldom has anything to do may leave its micro-ops out, behind a *guard* that tests for
-    many instructions at once. If that fails, the wave goes to a *careful* version of the rest of the
-    block, which has them all. So an instruction may be translated, and observed, more than once.
+    many instructions at once. If that fails, the wave goes to a *careful* version of the rest of
+    the block, which has them. So an instruction may be translated, and observed, more than once.
     """
 
     def survey(self, code: Mapping[int, Instruction]) -> None:

@@ -12,6 +12,7 @@ import llvmlite.binding as llvm
 import numba
 from numba import extending, types
 from numba.core import compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 
@@ -30,7 +31,7 @@ class _Library:
         self._reload_init: set[Any] = set()
 
     def create_ir_module(self, name: str) -> Any:
-        return self.codegen._create_empty_module(name)
+        return self.codegen._create_empty_module(name)  # noqa: SLF001
 
     def add_ir_module(self, module: Any) -> None:
         self.texts.append(str(module))
@@ -55,14 +56,16 @@ def translated(function: Callable[..., Any], arguments: tuple[Any, ...], result:
 
 
 def modules_of(libraries: list[Any], inlining: str) -> Iterator[llvm.ModuleRef]:
-    """Yield the IR in translated functions' libraries and their callees', marked with `inlining`."""
+    """Yield the IR of translated functions and of their callees, marked with `inlining`."""
     for library in libraries:
         if isinstance(library, _Library):
             libraries += [each for each in library.callees if each not in libraries]
             for text in library.texts:
                 yield llvm.parse_assembly(text.replace(" alwaysinline", f" {inlining}"))
         else:
-            yield library._get_module_for_linking().clone()
+            with global_compiler_lock:
+                module = library._get_module_for_linking()  # noqa: SLF001
+            yield module.clone()
 
 
 @functools.cache

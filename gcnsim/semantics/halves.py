@@ -8,6 +8,7 @@ import math
 from typing import Any
 
 from llvmlite import ir
+from numba import types
 
 from gcnsim.semantics.floats import biased_exponent, is_finite, is_nan, power_of_two
 from gcnsim.semantics.host_cpu import CONVERTS_HALVES
@@ -30,12 +31,12 @@ _BEYOND_F32 = (1 << 29) - 1  # the bits of an f64's fraction that an f32 lacks
 
 @intrinsic
 def _widened_by_cpu(_: Any, half: Any) -> Any:
-    return f32(u16), code(lambda b, to, half: b.fpext(b.bitcast(half, ir.HalfType()), to))
+    return types.float32(u16), code(lambda b, to, half: b.fpext(b.bitcast(half, ir.HalfType()), to))
 
 
 @intrinsic
 def _narrowed_by_cpu(_: Any, x: Any) -> Any:
-    return u16(f32), code(lambda b, to, x: b.bitcast(b.fptrunc(x, ir.HalfType()), to))
+    return types.uint16(f32), code(lambda b, to, x: b.bitcast(b.fptrunc(x, ir.HalfType()), to))
 
 
 # On a CPU without such instructions, LLVM would call a runtime library that may not be there.

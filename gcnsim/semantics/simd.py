@@ -170,7 +170,7 @@ def lane_numbers(_: Any) -> Any:
 
 @compiled
 def lanes_where(flags: Any) -> int:
-    return viewed(u64, flags)  # type: ignore[no-any-return]
+    return viewed(u64, flags)
 
 
 @compiled

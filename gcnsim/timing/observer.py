@@ -35,7 +35,7 @@ class IssueHooks(Observer):
     It must be the last observer, so that no other's micro-op precedes an instruction's pause.
 
     No other wave can tell when a pure instruction runs. So the model issues those without the wave,
-    which runs them all with the next one that is not. That spares the host most of its cache misses.
+    which runs them all with the next one that is not. That spares the host many cache misses.
 
     Launches whose hooks are equal can use one translation in turn.
     """

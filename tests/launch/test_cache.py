@@ -194,7 +194,8 @@ def test_warm_knows_all_that_launches_compile():
     gcnsim.compare(kernel, patched, *arguments, grid=1, block=64, timing=True)
     assembly("v_add_u32_e64 v0, v0, v0 clamp\ns_endpgm").launch(grid=1, block=1)
     known = {unit.name for unit in all_units()}
-    assert {"work", "advance", "v_add_u32.saturating"} <= native._addresses.keys() <= known
+    linked = {name for name in native._addresses if not name.startswith("strip.")}
+    assert {"work", "advance", "v_add_u32.saturating"} <= linked <= known
 
 
 @pytest.fixture

@@ -77,7 +77,7 @@ def _granules(wave: Wave, size: int) -> int:
         return u64(ALL_LANES)
     shift = 58 - leading_zeros(context_at(wave.context).lds_size - 1 | 63)
     first, last = min(wave.lowest >> shift, 63), wave.highest + size - 1 >> shift
-    return ALL_LANES << u64(first) & ALL_LANES >> u64(63 - last)
+    return u64(ALL_LANES << u64(first) & ALL_LANES >> u64(63 - last))
 
 
 @compiled
@@ -221,8 +221,8 @@ def note_lds_write(wave: Wave, state: Row, accessor_address: Immediate, size: Im
         lanes = changed_lanes(wave, accessor.data, size, lanes)
         lanes = _add_alike(wave, order, lanes, stamp) if size == 4 and not readers else lanes
     elif size >= 4 and not readers:
-        if not _ahead(order, siblings.last_writes, siblings.written_granules, granules):
-            lanes = _replace_writes(wave, order, lanes, stamp)
+        writers = _ahead(order, siblings.last_writes, siblings.written_granules, granules)
+        lanes = lanes if writers else _replace_writes(wave, order, lanes, stamp)
     while lanes:
         lane, lanes = i64(trailing_zeros(lanes)), lanes & lanes - u64(1)
         dword, covered = _reached(wave, lane, size)

@@ -1,6 +1,7 @@
 """Adds the micro-ops of the checks for races."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ class Races(Observer):
             release_covers_workgroup=context.config.processor.caches.release_covers_workgroup,
             wave_bits=(context.waves_per_group - 1).bit_length(),
         )
-        self._functions = {"record": record_global}
+        self._functions: dict[str, Callable[[int, int], int]] = {"record": record_global}
         if in_global:
             self._functions |= {"synchronise": synchronise_globally, "search": search_releases}
         native.expect(*self._functions.values())

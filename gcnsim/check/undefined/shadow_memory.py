@@ -129,7 +129,7 @@ def start_shadow(wave: Wave, memory_address: Immediate) -> None:
     copy_bytes(registers + layout.origins, memory.initial_origins, memory.initial_size)
     summaries, ids = summary_at(wave, layout, _TEMPORARIES), summary_at(wave, layout, VGPRS)
     for row in range((REGISTERS + memory.initial_size - _TEMPORARIES) // ROW_BYTES):
-        summaries[row] = ALL_LANES
+        summaries[row] = u64(ALL_LANES)
     for row in range(memory.id_registers):
         ids[row] = 0
     if wave.index == 0:

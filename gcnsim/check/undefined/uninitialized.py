@@ -121,7 +121,7 @@ class Uninitialized(Observer):
     def _shadow(self, word: int) -> tuple[int, int]:
         return word + self._layout.bits, word + self._layout.origins
 
-    def _is_in_doubt(self, out: Emitter, word: int, dwords: int = 1) -> bool:
+    def _is_in_doubt(self, out: Emitter, word: int, dwords: int) -> bool:
         """Say whether an operand is neither a constant, nor vouched for by a guard."""
         vouched = self._stretches.vouched.get(out, set())
         return word < WAVE_LIMIT and not vouched.issuperset(range(word, word + 4 * dwords, 4))
@@ -141,10 +141,14 @@ class Uninitialized(Observer):
             out.micro_ops.append(self._plans.of_matrix(op, rows))
         elif handler.address:
             self._address(out, site, words, handler.address)
-        elif handler.condition and self._is_in_doubt(out, value := words[handler.condition]):
-            reporter = self._reporter(site, "decides a branch")
-            dwords = dwords_of(handler.parameters[handler.condition])
-            out.emit("check_decision", *self._shadow(value), dwords, value, reporter)
+        elif handler.condition:
+            value, dwords = (
+                words[handler.condition],
+                dwords_of(handler.parameters[handler.condition]),
+            )
+            if self._is_in_doubt(out, value, dwords):
+                reporter = self._reporter(site, "decides a branch")
+                out.emit("check_decision", *self._shadow(value), dwords, value, reporter)
         if handler.jumps and words["pc"] < WAVE_LIMIT:
             target, reporter = words["pc"], self._reporter(site, "is the address of a jump")
             out.emit("check_defined_scalars", *self._shadow(target), 2, out.constant(1), reporter)
@@ -155,7 +159,7 @@ class Uninitialized(Observer):
         self, out: Emitter, site: Site, words: dict[str, int], parts: AddressParts
     ) -> None:
         needed = out.scalar(EXEC) if parts.rows else out.constant(1)
-        for row in (words[name] for name in parts.rows if self._is_in_doubt(out, words[name])):
+        for row in (words[name] for name in parts.rows if self._is_in_doubt(out, words[name], 1)):
             reporter = self._reporter(site, "forms an address")
             out.emit("check_defined_row", self._plans.layout_address, row, reporter)
         for name, count in parts.scalars.items():

@@ -40,8 +40,7 @@ def metadata_findings(kernel: LoadedKernel, places: Places, checking: Checking) 
 
 def findings_in(log: Log, places: Places, checking: Checking, memory: Memory) -> Findings:
     # Several micro-ops of one instruction may report the same thing. Its translations add up.
-    folded: dict[tuple[int, str, str, int], LogEntry] = {}
-    counts: dict[object, dict[int, int]] = defaultdict(dict)
+    folded: dict[tuple[int, str, str, int], dict[int, LogEntry]] = defaultdict(dict)
     for entry in sorted(log.entries(), key=lambda entry: entry.count):
         kind, related = entry.explanation.kind, _related_pc(entry)
         if kind in checking.kinds:
@@ -49,10 +48,11 @@ def findings_in(log: Log, places: Places, checking: Checking, memory: Memory) ->
             pcs = _culprit(entry).site.pc, related or 0
             if related and _is_race(kind):  # which came second depends on the schedule
                 pcs = max(pcs), min(pcs)
-            counts[key := (pcs[0], kind, summary, pcs[1])][entry.block] = entry.count
-            folded[key] = entry._replace(count=sum(counts[key].values()))
+            folded[pcs[0], kind, summary, pcs[1]][entry.block] = entry
     kept, set_aside = list[LogEntry](), list[LogEntry]()
-    for _, entry in sorted(folded.items()):
+    for _, by_block in sorted(folded.items()):
+        first = min(by_block.values(), key=lambda entry: entry.order)
+        entry = first._replace(count=sum(each.count for each in by_block.values()))
         (set_aside if _is_ignored(entry, places, checking) else kept).append(entry)
     reported = [_finding(entry, places, memory) for entry in _blaming_barriers(kept)]
     ignored = [_finding(entry, places, memory) for entry in set_aside]

@@ -118,16 +118,16 @@ def from_bits(b: Builder, handler: Handler, kind: Type, bits: Value) -> Value:
     bits = b.trunc(bits, ir.IntType(kind.bitwidth))
     if kind is f16:
         widen = halves.from_half if handler.passes_nans else halves.from_half_exactly
-        return b.call_python(widen, f32(u16), bits)
+        return b.call_python(widen, numba.float32(u16), bits)
     return b.bitcast(bits, llvm_type(kind))
 
 
 def _to_bits(b: Builder, handler: Handler, kind: Type, value: Value) -> Value:
     if kind is f16:
         if handler.saturates:
-            value = b.call_python(halves.kept_finite, f32(f32), value)
+            value = b.call_python(halves.kept_finite, numba.float32(f32), value)
         narrow = halves.to_half if handler.passes_nans else halves.to_half_exactly
-        value = b.call_python(narrow, u16(f32), value)
+        value = b.call_python(narrow, numba.uint16(f32), value)
     elif kind is not bit:
         value = b.bitcast(value, ir.IntType(kind.bitwidth))
     return b.zext(value, ir.IntType(32 * dwords_of(kind)))

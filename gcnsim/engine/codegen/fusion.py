@@ -10,6 +10,7 @@ any float result is a NaN, the function undoes what it has written, and the firs
 import functools
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
@@ -135,12 +136,12 @@ class _Scalars:
         return lambda: b.or_(b.zext(low(), I64), b.shl(b.zext(high(), I64), I64(32)))
 
     def _write(self, place: Place, dwords: int, value: _Lazy) -> None:
-        b = self._b
+        def dword(n: int) -> Value:
+            return self._b.trunc(self._b.lshr(value(), value().type(32 * n)), I32)
+
         for n in range(dwords):
             self._masks.pop(offset := int(place) + 4 * n, None)
-            self._written[offset] = functools.cache(
-                lambda n=n: b.trunc(b.lshr(value(), value().type(32 * n)), I32)  # type: ignore[misc]
-            )
+            self._written[offset] = functools.cache(functools.partial(dword, n))
 
 
 class _LaneLoop:
@@ -177,10 +178,10 @@ class _LaneLoop:
                     group.write(group.read(backup), b.in_wave(row))
             b.jump(b.function_in(b.record, "alone"), b.record)
 
-    def _groups(self) -> Value:
-        is_long = sum(step.handler.shape is Shape.VECTOR for step in self._steps)
+    def _groups(self) -> AbstractContextManager[Value]:
+        count = sum(step.handler.shape is Shape.VECTOR for step in self._steps)
         return (
-            groups_in(self._b, self._exec) if is_long >= _SKIPS_IDLE_GROUPS else each_group(self._b)
+            groups_in(self._b, self._exec) if count >= _SKIPS_IDLE_GROUPS else each_group(self._b)
         )
 
     def _run(self, step: _LaneStep) -> None:

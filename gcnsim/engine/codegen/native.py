@@ -114,9 +114,11 @@ class _Linker:
         from gcnsim.progress import progress_bar
 
         title = "compiling the simulator for this CPU, once"
-        with progress_bar(desc=title, total=len(units), unit="part") as bar:
-            with contextlib.closing(own_share(units, bar.update)) as share:
-                return {unit: build(unit) for unit in share}
+        with (
+            progress_bar(desc=title, total=len(units), unit="part") as bar,
+            contextlib.closing(own_share(units, bar.update)) as share,
+        ):
+            return {unit: build(unit) for unit in share}
 
     def _build(self, unit: CompilationUnit) -> bytes:
         code = self.compile(unit)

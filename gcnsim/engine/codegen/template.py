@@ -6,6 +6,7 @@ numba compiles only the handler's Python function. The IR here moves its operand
 from collections.abc import Callable
 
 import llvmlite.binding as llvm
+import numba
 from llvmlite import ir
 
 from gcnsim.engine.codegen.bodies import bits_type, call_function, from_bits, is_wide
@@ -113,5 +114,5 @@ def handler_module(handler: Handler, bodies: Bodies) -> llvm.ModuleRef:
 def function_module(function: Callable[[int, int], int]) -> llvm.ModuleRef:
     """Return an LLVM module that defines a function of two addresses under its own name."""
     b = Builder(function.__name__, HANDLER)
-    b.ret(b.call_python(function, i64(i64, i64), *b.function.args))
+    b.ret(b.call_python(function, numba.int64(i64, i64), *b.function.args))
     return b.linked("inlinehint")  # since inlining all would multiply a large one's code

@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -76,7 +76,7 @@ class _Requests:
 class Execution:
     """A running dispatch: its workers, and the memory of their waves."""
 
-    _loop = staticmethod(scheduler.work)  # the compiled function that runs a slice
+    _loop: Callable[[int, int], int] = staticmethod(scheduler.work)  # which runs a slice
 
     def __init__(self, dispatch: Dispatch) -> None:
         expect(self._loop)

@@ -9,7 +9,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -60,7 +60,8 @@ class HotCode:
 
     def link(self, pieces: Sequence[Piece], linker: Linker, mode: int) -> int:
         """Link a block with a counter before each stretch, and return its first record."""
-        counted, found, position = list[Piece](), [], 0
+        counted, position = list[Piece](), 0
+        found: list[tuple[list[list[MicroOp]], int]] = []
         for is_stretch, members in groupby(pieces, lambda each: is_pure(each.ops)):
             group = [*members]
             instructions = [piece.ops for piece in group]
@@ -132,7 +133,7 @@ class HotCode:
 
 
 def _operands(op: MicroOp) -> list[tuple[Type, int]]:
-    return [*zip(operand_types(op.handler), op.words, strict=True)]  # type: ignore[arg-type]
+    return [*zip(operand_types(op.handler), cast(Sequence[int], op.words), strict=True)]
 
 
 def _cut(instructions: list[list[MicroOp]]) -> Iterator[list[MicroOp]]:

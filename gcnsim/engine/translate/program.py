@@ -135,8 +135,8 @@ class Program:
             try:
                 lower(out, instruction := self._decode(pc))
             except (isa.DecodeError, DeferredFault) as error:
-                is_fault = isinstance(error, DeferredFault)
-                self._refusals.append(error if is_fault else DeferredFault(str(error)))
+                fault = error if isinstance(error, DeferredFault) else DeferredFault(str(error))
+                self._refusals.append(fault)
                 refusal = MicroOp(HANDLERS["refuse"], (len(self._refusals) - 1,))
                 return block, [Piece(pc, [refusal], retires=True)]
             block.append((out, instruction))

@@ -19,7 +19,7 @@ from gcnsim.semantics.floats import (
     power_of_two,
     quieted,
 )
-from gcnsim.semantics.halves import LARGEST_F16
+from gcnsim.semantics.halves import LARGEST_F16, rounded_to_odd
 from gcnsim.semantics.handlers import vector
 from gcnsim.semantics.primitives import (
     bits_of,

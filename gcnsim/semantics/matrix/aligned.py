@@ -3,8 +3,8 @@
     aligned    a step's products are aligned to the largest, and truncated to 24 bits
     bytes      the same for 8-bit floats, whose even and odd products are aligned apart
 
-An exponent is held as its power of two, a *unit*. That of zero is 0. Products of halves and of bytes
-are exact in f32. Those of formats with f32's own range are `wide`, and need f64.
+An exponent is held as its power of two, a *unit*. That of zero is 0. Products of halves and of
+bytes are exact in f32. Those of formats with f32's own range are `wide`, and need f64.
 """
 
 from collections.abc import Callable
@@ -69,7 +69,7 @@ def _aligner(tile: Tile, kind: Type) -> Callable[..., Any]:
 
     @compiled
     def align(plan: Any, place: Any, values: Any, units: Any, products: range) -> Any:
-        """Return the largest product's unit, and the sum of all in 2**-24 of that, each truncated."""
+        """Return the largest product's unit, and the sum of all, each cut to 2**-24 of that."""
         top, sums = converted(numbers, 0), converted(ints, 0)
         for product in products:
             a, b = pair(plan, place, units, product)
