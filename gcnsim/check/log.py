@@ -9,7 +9,9 @@ of its own, so that a flood of findings cannot hide another instruction or anoth
 """
 
 import struct
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numba
@@ -67,6 +69,14 @@ class LogEntry(NamedTuple):
     order: int  # in which the entries had their first reports
 
 
+class _Reporter(NamedTuple):
+    site: Site
+    explain: Explain
+    details: int  # how many it takes
+    block: int
+    role: Hashable  # equal in its counterparts in the instruction's other translations
+
+
 @compiled
 def _count(wave: Wave, table: int, address: int, key: int, lanes: int, details: _Details) -> bool:
     """Count a report in the entry at `address`, unless a different report has taken it."""
@@ -108,13 +118,15 @@ class Log(Observer):
         self._table: Any = untouched_memory((ENTRIES + 1) * _ENTRY_BYTES).view(_ENTRY)
         self._sites: list[Site] = []
         self._numbers: dict[int, int] = {}
-        self._reporters: list[tuple[Site, Explain, int, int]] = []
+        self._reporters: list[_Reporter] = []
         self._blocks = 0
+        self._in_block = Counter[Hashable]()
         self._addresses: list[int] = []  # of each reporter
         self._address, self._handles = int(self._table.ctypes.data), Constants()
 
     def plan(self, block: Block) -> None:
         self._blocks += 1
+        self._in_block.clear()
 
     def number_of(self, site: Site) -> int:
         """Return a number from 1 up, below 2**SITE_BITS, by which compiled code names a site."""
@@ -128,7 +140,10 @@ class Log(Observer):
 
     def reporter(self, site: Site, explain: Explain, details: int = 1) -> int:
         """Register a reporter, and return the `Immediate` that a handler passes to `report`."""
-        self._reporters.append((site, explain, details, self._blocks))
+        check = site.pc, getattr(explain, "func", explain)
+        self._in_block[check] += 1
+        role = check, self._in_block[check]
+        self._reporters.append(_Reporter(site, explain, details, self._blocks, role))
         head = struct.pack("<2q", self._address, len(self._reporters))
         self._addresses.append(self._handles.address(head.ljust(_REPORTER.itemsize, b"\0")))
         return self._addresses[-1]
@@ -151,9 +166,13 @@ class Log(Observer):
 
     def entries(self) -> Iterator[LogEntry]:
         given = (row for each in self._tables() for row in each[each["key"] != 0].tolist())
-        for key, count, order, workgroup, wave, lanes, details in given:
-            site, explain, used, block = self._reporters[(key >> 32) - 1]
-            if explanation := explain(key & 0xFFFF_FFFF, *details[:used].tolist()):
+        # Details are those of the first report, whichever translation made it.
+        firsts: dict[Hashable, list[int]] = {}
+        for key, count, order, workgroup, wave, lanes, details in sorted(given, key=itemgetter(2)):
+            site, explain, used, block, role = self._reporters[(key >> 32) - 1]
+            other = key & 0xFFFF_FFFF
+            first = firsts.setdefault((role, other), details[:used].tolist())
+            if explanation := explain(other, *first):
                 yield LogEntry(site, explanation, count, workgroup, wave, lanes, block, order)
 
     def _tables(self) -> list[Any]:

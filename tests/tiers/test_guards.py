@@ -14,7 +14,7 @@ from gcnsim.engine.codegen import native
 from tests.support.checks import kernel_of
 from tests.support.kernels import example
 
-SEEDS = range(120)
+SEEDS = range(160)
 
 
 def random_lines(random):
