@@ -1,13 +1,12 @@
-"""Take one measurement of one kernel, verify the result, and print the figures as JSON.
+"""Measure one kernel in one way, verify its result, and answer in JSON.
 
-    python benchmarks/measure.py sgemm plain
+    yes | head -20 | python benchmarks/measure.py sgemm plain
 
-suite.py runs this in a fresh process for each. It is also the thing to run under a profiler.
+suite.py runs this in a fresh process for each side. Each line of input asks for one round.
 """
 
 import functools
 import hashlib
-import json
 import os
 import re
 import signal
@@ -18,31 +17,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
+from rounds import seconds_of, times_of
+from sides import serve
 from workloads import BENCHMARKS
 
-REPEATS = 5  # of which the best counts
-PATIENCE = 1.5  # seconds, after which a run is not repeated
+WARM_UPS, PATIENCE = 4, 1.0  # runs and seconds, either of which ends the warming up
 LAUNCHES = 200  # of one wave, timed together
 ONE_WAVE = {"grid": (1,), "block": (64,)}
-
-
-def best_times(*runs, reset=lambda: None, clock=time.process_time, repeats=REPEATS):
-    """The runs take turns, so that a busy spell on the machine meets them all."""
-
-    def once(run):
-        reset()
-        start = clock()
-        run()
-        return clock() - start
-
-    rounds = []
-    while len(rounds) < repeats and sum(map(sum, rounds)) < PATIENCE * len(runs):
-        rounds.append([once(run) for run in runs])
-    return [min(times) for times in zip(*rounds, strict=True)]
-
-
-def best_time(run, **options):
-    return best_times(run, **options)[0]
 
 
 def peak_memory():
@@ -52,15 +33,38 @@ def peak_memory():
     return int(peak[1]) * 1024
 
 
-class Simulated:
+class Job:
+    """A workload, and something to run it on."""
+
+    scale = 1  # of its time, to that of the benchmark's whole grid
+
+    def reset(self):
+        self.workload.output.fill(0)
+
+    def verify(self):
+        self.workload.verify()
+
+    def seconds(self):
+        return self.scale * seconds_of(self.run, self.reset)
+
+    def warm_up(self):
+        """Run it as a user's test suite would have by now, so that its hot code is compiled."""
+        spent = 0
+        for _ in range(WARM_UPS):
+            spent += seconds_of(self.run, self.reset) if spent < PATIENCE else 0
+
+
+class Simulated(Job):
     """A workload on gcnsim, with the handlers that it needs already compiled."""
 
     def __init__(self, benchmark, size, mode="plain", target=None):
         import gcnsim
         import instrument
 
-        module = gcnsim.load(benchmark.source, target=target)
+        target = target or benchmark.target
+        module = gcnsim.load(benchmark.source, **({"target": target} if target else {}))
         kernel = module[benchmark.name]
+        self._mode = mode
         self._options = {"check": mode in ("checked", "lockstep"), "timing": mode == "timed"}
         if mode == "lockstep":
             patched = instrument.apply(module, "block-count")[benchmark.name]
@@ -78,8 +82,9 @@ class Simulated:
         self.run()
         self.workload = benchmark.workload(size)
 
-    def reset(self):
-        self.workload.output.fill(0)
+    def verify(self):
+        if self._mode != "lockstep":  # which leaves the arguments as they were, and has its verdict
+            super().verify()
 
     def run(self, **options):
         defaults = {"grid": self.workload.grid, "block": self.workload.block, "threads": 1}
@@ -92,7 +97,7 @@ class Simulated:
         return sum(each.nbytes for each in self.workload.arguments)
 
 
-class Native:
+class Native(Job):
     """A workload on an OpenCL platform."""
 
     def __init__(self, benchmark, size, platform_name):
@@ -104,85 +109,72 @@ class Native:
         context = self._queue.context
         program = cl.Program(context, benchmark.source.read_text()).build()
         self._kernel = cl.Kernel(program, benchmark.name)
-        self.workload = benchmark.workload(size)
+        self.workload, self.scale = benchmark.workload(size), benchmark.size / size
         self._arguments = [
             cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=each) if each.ndim else each
             for each in self.workload.arguments
         ]
 
     def reset(self):
-        self.workload.output.fill(0)
+        super().reset()
         self._copy(self._arguments[0], self.workload.output)
 
     def run(self, grid=None, block=None):
         shape = grid or self.workload.grid, block or self.workload.block
         self._kernel(self._queue, *shape, *self._arguments, g_times_l=True).wait()
 
-    def fetch(self):
+    def verify(self):
         self._copy(self.workload.output, self._arguments[0])
+        super().verify()
 
 
-def on_gcnsim(benchmark, mode):
-    job = Simulated(benchmark, benchmark.size, mode)
-    peak_memory()
-    seconds = best_time(job.run, reset=job.reset)
-    memory = peak_memory() - job.buffer_bytes
-    if mode != "lockstep":  # which leaves the arguments as they were, and has its verdict
-        job.workload.verify()
-    return {"seconds": seconds, "instructions": job.instructions, "memory": memory}
+class Reference(Job):
+    """A workload's reference, in NumPy."""
+
+    def __init__(self, benchmark):
+        self.workload = benchmark.workload(benchmark.size)
+        self.run, self.verify = self.workload.reference, lambda: None
 
 
-def on_opencl(benchmark, size, platform_name):
-    job = Native(benchmark, size, platform_name)
-    seconds = best_time(job.run, reset=job.reset)
-    job.fetch()
-    job.workload.verify()
-    return {"seconds": seconds * benchmark.size / size}
+def serve_rounds(job):
+    def answer(request):
+        if request == "warm":
+            job.warm_up()
+            return peak_memory()
+        if request == "facts":
+            return {"instructions": job.instructions, "memory": peak_memory() - job.buffer_bytes}
+        return job.seconds()
 
-
-def on_numpy(benchmark):
-    return {"seconds": best_time(benchmark.workload(benchmark.size).reference)}
+    serve(answer)
+    job.verify()
 
 
 def tenfold_grid(benchmark):
-    jobs, memory = [], []
-    for size in (benchmark.size // 10, benchmark.size):
-        jobs.append(Simulated(benchmark, size))
-        peak_memory()
-        jobs[-1].run()
-        memory.append(peak_memory() - sum(job.buffer_bytes for job in jobs))
-    tenth, whole = jobs
-    # Ten runs of the tenth, because the best of short runs is luckier than the best of long ones.
-    ten_tenths, seconds = best_times(
-        lambda: [tenth.run() for _ in range(10)], whole.run, reset=whole.reset
-    )
-    whole.workload.verify()
-    return {"growth": 10 * seconds / ten_tenths, "before": memory[0], "after": memory[1]}
-
-
-def race_history(benchmark):
-    """The bytes in which the check for races remembers global memory, and how both costs grow."""
+    """How the time grows, and the bytes in which the check for races remembers global memory."""
     from gcnsim.check.races.arena import Arena
 
+    found = {}
     with mock.patch.object(Arena, "__init__", autospec=True, side_effect=Arena.__init__) as made:
-        tenth, whole = (Simulated(benchmark, benchmark.size // n, "checked") for n in (10, 1))
-    ten_tenths, seconds = best_times(
-        lambda: [tenth.run() for _ in range(10)], whole.run, reset=whole.reset
-    )
-    whole.workload.verify()
+        for mode in ("plain", "checked"):
+            tenth, whole = (Simulated(benchmark, benchmark.size // n, mode) for n in (10, 1))
+            whole.warm_up(), tenth.warm_up()
+            ten_tenths, seconds = times_of(
+                lambda tenth=tenth: [tenth.run() for _ in range(10)], whole.run, reset=whole.reset
+            )
+            whole.verify()
+            found[mode] = seconds / ten_tenths / 0.1
     before, after = (call.args[0].used for call in made.call_args_list)
-    share, growth = after / whole.workload.output.nbytes, 10 * seconds / ten_tenths
-    return {"bytes": after, "share": share, "memory growth": after / before, "growth": growth}
+    return found | {"history": [after / before], "share": [after / whole.workload.output.nbytes]}
 
 
 def timed_memory(benchmark):
     """Both grids fill the chip, whose waves take most of the memory."""
-    memory = []
+    memory = {}
     for size in (benchmark.size // 10, benchmark.size * 5):
         job = Simulated(benchmark, size, "timed")
         peak_memory()
         job.run()
-        memory.append((size, peak_memory() - job.buffer_bytes))
+        memory[f"{size:,}"] = [peak_memory() - job.buffer_bytes]
         job.workload.verify()
         del job
     return memory
@@ -190,17 +182,24 @@ def timed_memory(benchmark):
 
 def two_threads(benchmark):
     """The control shows what the machine gives, just now, to threads that share nothing."""
-    job, data = Simulated(benchmark, benchmark.size), bytes(1 << 25)
+    jobs = [Simulated(benchmark, 4 * benchmark.size, mode) for mode in ("plain", "checked")]
+    data = bytes(1 << 26)
 
     def control(threads):
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(hashlib.blake2b, [data, data]))
 
-    runs = [functools.partial(run, threads=n) for run in (control, job.run) for n in (1, 2)]
-    # Both cores are seldom quiet at once.
-    times = best_times(*runs, reset=job.reset, clock=time.perf_counter, repeats=5 * REPEATS)
-    job.workload.verify()
-    return {"control": times[0] / times[1], "gain": times[2] / times[3]}
+    runs = {"control": control, "plain": jobs[0].run, "checked": jobs[1].run}
+    for job in jobs:
+        job.warm_up()
+    found = {}
+    for (name, run), job in zip(runs.items(), [jobs[0], *jobs], strict=True):
+        both = (functools.partial(run, threads=n) for n in (1, 2))
+        one, two = times_of(*both, reset=job.reset, clock=time.perf_counter)
+        found[name] = one / two
+    for job in jobs:
+        job.verify()
+    return found
 
 
 def one_wave(benchmark):
@@ -209,40 +208,44 @@ def one_wave(benchmark):
             job.run(**ONE_WAVE)
 
     jobs = Simulated(benchmark, 1), Native(benchmark, 1, "Portable")
-    ours, pocl = best_times(*(functools.partial(launches, job) for job in jobs))
-    return {"seconds": ours / LAUNCHES, "pocl": pocl / LAUNCHES}
+    ours, pocl = times_of(*(functools.partial(launches, job) for job in jobs))
+    return {"ours": ours / LAUNCHES, "pocl": pocl / LAUNCHES}
 
 
 def interrupted(benchmark, mode, after=0.5):
-    job = Simulated(benchmark, benchmark.size * 30, mode)
+    job = Simulated(benchmark, benchmark.size * 60, mode)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     due = time.perf_counter() + after
     threading.Timer(after, os.kill, [os.getpid(), signal.SIGINT]).start()
     try:
         job.run()
     except KeyboardInterrupt:
-        return {"seconds": time.perf_counter() - due}
+        return {"seconds": [time.perf_counter() - due]}
     raise AssertionError("the run ended before Ctrl-C")
 
 
 MODES = ("plain", "checked", "timed", "lockstep")
+JOBS = {
+    **{mode: lambda each, mode=mode: Simulated(each, each.size, mode) for mode in MODES},
+    "pocl": lambda benchmark: Native(benchmark, benchmark.size, "Portable"),
+    "oclgrind": lambda benchmark: Native(benchmark, benchmark.oclgrind_size, "Oclgrind"),
+    "numpy": Reference,
+}
+# Each of these takes all its rounds at once.
 MEASUREMENTS = {
-    **{mode: functools.partial(on_gcnsim, mode=mode) for mode in MODES},
     **{f"{mode}-interrupted": functools.partial(interrupted, mode=mode) for mode in MODES},
     "grid": tenfold_grid,
-    "history": race_history,
     "timed-memory": timed_memory,
     "threads": two_threads,
-    "pocl": lambda benchmark: on_opencl(benchmark, benchmark.size, "Portable"),
-    "oclgrind": lambda benchmark: on_opencl(benchmark, benchmark.oclgrind_size, "Oclgrind"),
-    "numpy": on_numpy,
     "wave": one_wave,
 }
 
 if __name__ == "__main__":
     match sys.argv[1:]:
+        case [kernel, job] if kernel in BENCHMARKS and job in JOBS:
+            serve_rounds(JOBS[job](BENCHMARKS[kernel]))
         case [kernel, measurement] if kernel in BENCHMARKS and measurement in MEASUREMENTS:
-            print(json.dumps(MEASUREMENTS[measurement](BENCHMARKS[kernel])))
+            serve(lambda _: MEASUREMENTS[measurement](BENCHMARKS[kernel]))
         case _:
-            kernels, measurements = " ".join(BENCHMARKS), " ".join(MEASUREMENTS)
+            kernels, measurements = " ".join(BENCHMARKS), " ".join(JOBS | MEASUREMENTS)
             sys.exit(f"{__doc__}\nKernels: {kernels}\nMeasurements: {measurements}")

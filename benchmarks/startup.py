@@ -1,47 +1,53 @@
 """What a whole `gcnsim` command costs, beside a process that only imports numba."""
 
 import compileall
-import os
-import resource
+import functools
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
+
+from rounds import in_rounds, print_table, seconds_of
+from sides import environment
 
 import gcnsim
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-REPEATS, COLD_REPEATS = 7, 3  # of which the best counts
 
 
-def cpu_time(*arguments, **variables):
-    def so_far():
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
-    start, command = so_far(), [sys.executable, *arguments]
-    subprocess.run(command, env=os.environ | variables, stdout=subprocess.DEVNULL, check=True)
-    return so_far() - start
+def wall_time(*arguments, cache, checkout=None):
+    variables = environment(checkout) | {"GCNSIM_CACHE_DIR": cache()}
+    run = functools.partial(subprocess.run, env=variables, stdout=subprocess.DEVNULL, check=True)
+    command = [sys.executable, "-P", *arguments]
+    return seconds_of(lambda: run(command), clock=time.perf_counter)
 
 
-def start_up_times():
-    """Seconds by the name of what ran. The first entry is the yardstick."""
+def print_start_up(beside):
     compileall.compile_dir(gcnsim.__path__[0], quiet=1)  # as pip does, and has done for numba
     with tempfile.TemporaryDirectory() as folder:
         source, code = EXAMPLES / "vadd.cl", Path(folder, "vadd.hsaco")
         gcnsim.load(source).save(code)
         run = ["-m", "gcnsim", "run", "-l", EXAMPLES / "vadd.toml"]
-        caches = [f"{folder}/{n}" for n in range(COLD_REPEATS)]
-        first = min(cpu_time(*run, code, GCNSIM_CACHE_DIR=cache) for cache in caches)
+        program = ["-m", "gcnsim", "exec", EXAMPLES / "programs/histogram.hip"]
+        warm = functools.partial(wall_time, cache=lambda: f"{folder}/warm")
+        cold = functools.partial(wall_time, cache=lambda: tempfile.mkdtemp(dir=folder))
         commands = {
-            '`python -c "import numba"`': ["-c", "import numba"],
-            "`gcnsim info`": ["-m", "gcnsim", "info", code],
-            "`gcnsim run`, warm": [*run, code],
-            "`gcnsim run` of OpenCL source, warm": [*run, source],
+            '`python -c "import numba"`': lambda: warm("-c", "import numba"),
+            "`gcnsim info`": lambda: warm("-m", "gcnsim", "info", code),
+            "`gcnsim run`": lambda: warm(*run, code),
+            "`gcnsim run` of OpenCL source": lambda: warm(*run, source),
+            "`gcnsim exec` of HIP source": lambda: warm(*program),
+            "`gcnsim run`, with an empty cache": lambda: cold(*run, code),
         }
-        rounds = [
-            {name: cpu_time(*each, GCNSIM_CACHE_DIR=caches[0]) for name, each in commands.items()}
-            for _ in range(REPEATS)
-        ]
-    best = {name: min(times[name] for times in rounds) for name in commands}
-    return best | {"`gcnsim run`, first ever": first}
+        if beside:
+            commands["the same in the other checkout"] = lambda: cold(*run, code, checkout=beside)
+        warm(*run, code)
+        warm(*program)
+        times = in_rounds(*commands.values())
+    rows = (
+        [name, f"{each:.2f}", f"{each / times[0]:.1f}"]
+        for name, each in zip(commands, times, strict=True)
+    )
+    note = "The kernel is examples/vadd.cl, and the program examples/programs/histogram.hip."
+    print_table(["Process", "Wall clock, s", "Ratio"], rows, note)

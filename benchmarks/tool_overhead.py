@@ -35,7 +35,9 @@ def cycles(kernel, benchmark, fewest_waves):
 @click.option("--waves", default=WAVE_SLOTS, show_default=True, help="The fewest in a launch.")
 def main(names, tools, waves):
     rows = []
-    for benchmark in map(BENCHMARKS.get, names or BENCHMARKS):
+    for benchmark in map(
+        BENCHMARKS.get, names or [n for n, each in BENCHMARKS.items() if not each.target]
+    ):
         module = gcnsim.load(benchmark.source)
         kernels = [instrument.apply(module, tool)[benchmark.name] for tool in tools]
         original, *others = (

@@ -6,7 +6,7 @@ times at different sizes can be compared.
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +41,7 @@ class Benchmark:
     make: Callable[[int, np.random.Generator], Workload]
     size: int  # for a few tenths of a second on gcnsim; a multiple of ten
     oclgrind_size: int | None  # for a second or two; None if the source is for AMD GPUs only
+    target: str | None = None  # if it is not the default
 
     @property
     def name(self):
@@ -164,6 +165,19 @@ def scratch(size, rng, count=64):
     return Workload((unsorted,), output, lambda: np.sort(unsorted.T), (size,))
 
 
+@benchmark(size=500, oclgrind_size=None)
+def halves(size, rng, steps=256):
+    starts = rng.random(2 * size * BLOCK).astype(np.float16)
+
+    def iterated():
+        every = x = np.arange(0x3C01, dtype=np.uint16).view(np.float16)  # from 0 to 1
+        for _ in range(steps):
+            x = np.maximum(np.float16(3.75 - 3.75 * x.astype(float)) * x, np.float16(0.0625))
+        return x[np.searchsorted(every, starts)]
+
+    return Workload((starts, np.int32(steps)), np.zeros_like(starts), iterated, (size,))
+
+
 @benchmark(size=80, oclgrind_size=None)
 def mfma(size, rng, width=512, depth=512, tile=32):
     a, b = (rng.random((n, depth)).astype(np.float16) for n in (size * tile, width))
@@ -172,3 +186,6 @@ def mfma(size, rng, width=512, depth=512, tile=32):
     c = np.zeros((len(a), width), np.float32)
     grid = width // tile, size
     return Workload((a, b, np.int32(depth)), c, lambda: np.matmul(*widened()), grid, (64,))
+
+
+BENCHMARKS["mfma-gfx942"] = replace(BENCHMARKS["mfma"], target="gfx942")
