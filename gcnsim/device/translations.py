@@ -18,6 +18,7 @@ from gcnsim.engine.execute.execution import Execution
 from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.pinned.accesses import PinnedAccesses, is_coherent
 from gcnsim.engine.translate.program import Fetch, Program
+from gcnsim.garbage import without_collection
 from gcnsim.isa.layouts import LONGEST_INSTRUCTION
 from gcnsim.isa.processors import processor_named
 from gcnsim.rules.registers import counts_in
@@ -47,7 +48,8 @@ class Translation:
             from gcnsim.timing.answers import HostAnswers  # which only a timed launch pays for
 
             self.answers = HostAnswers(pinned.table, space)
-        checks = checks_for(context) if context else []
+        with without_collection():
+            checks = checks_for(context) if context else []
         every = calls, *checks, *observers, self.answers, pinned, hooks
         self.program = Program(config, fetch, space, [*filter(None, every)])
         self._idle: Execution | None = None

@@ -16,12 +16,12 @@ from typing import Protocol, TypeVar
 
 from gcnsim.processes import core_count
 
-_STARTING_COST = 40  # of a process, in the units of `Job.cost`
+_STARTING_COST = 40  # of a process, in the units of `Compilation.cost`
 _MOST_PROCESSES = 7
 _SERVE = "from gcnsim.engine.codegen.native import serve; serve()"
 
 
-class Job(Protocol):
+class Compilation(Protocol):
     """Something to compile."""
 
     @property
@@ -33,10 +33,12 @@ class Job(Protocol):
         """Roughly how long it takes, where a simple opcode takes 1."""
 
 
-_Job = TypeVar("_Job", bound=Job)
+_Compilation = TypeVar("_Compilation", bound=Compilation)
 
 
-def own_share(jobs: Sequence[_Job], on_done: Callable[[], object]) -> Generator[_Job, None, None]:
+def own_share(
+    jobs: Sequence[_Compilation], on_done: Callable[[], object]
+) -> Generator[_Compilation, None, None]:
     """Yield the jobs that this process is to do, and end when the others have done theirs."""
     queue = deque(sorted(jobs, key=lambda job: -job.cost))
     wanted = sum(job.cost for job in list(queue)[1:]) // _STARTING_COST
@@ -70,7 +72,7 @@ def _start() -> "subprocess.Popen[bytes]":
     )
 
 
-def _taken(queue: deque[_Job]) -> Iterator[_Job]:
+def _taken(queue: deque[_Compilation]) -> Iterator[_Compilation]:
     with contextlib.suppress(IndexError):
         while True:
             yield queue.popleft()
@@ -78,7 +80,7 @@ def _taken(queue: deque[_Job]) -> Iterator[_Job]:
 
 def _feed(
     process: "subprocess.Popen[bytes]",
-    queue: deque[_Job],
+    queue: deque[_Compilation],
     turn: threading.Lock,
     on_done: Callable[[], object],
 ) -> None:

@@ -34,7 +34,7 @@ class CompilationUnit(NamedTuple):
     file: str  # in the cache
     build: Callable[[], llvm.ModuleRef]  # generates its optimised IR
     request: str = ""  # with which `serve` finds it
-    cost: int = 0  # as in a `crew.Job`; 0 if it is not worth another process
+    cost: int = 0  # as in a `crew.Compilation`; 0 if it is not worth another process
 
 
 def handler_unit(handler: Handler) -> CompilationUnit:

@@ -18,7 +18,7 @@ from gcnsim.engine.codegen.fusion import FusedOp, Place, Strip
 from gcnsim.engine.emitter import Constants
 from gcnsim.engine.ir import MicroOp, is_pure
 from gcnsim.engine.records import HEADER, WAVE_LIMIT, operand_types, record_size
-from gcnsim.engine.translate.linking import Linker, Piece, patch
+from gcnsim.engine.translate.linking import OpGroup, RecordLinker, patch
 from gcnsim.semantics import HANDLERS, Shape
 from gcnsim.semantics.state import REGISTERS, ROW_BYTES, offset_of
 from gcnsim.semantics.types import Type, bit, dwords_of
@@ -58,21 +58,21 @@ class HotCode:
         self._sites: dict[int, list[_StripSite]] = {}  # by stretch
         self.strips = 0  # how many have been put in place
 
-    def link(self, pieces: Sequence[Piece], linker: Linker, mode: int) -> int:
+    def link(self, groups: Sequence[OpGroup], linker: RecordLinker, mode: int) -> int:
         """Link a block with a counter before each stretch, and return its first record."""
-        counted, position = list[Piece](), 0
+        counted, position = list[OpGroup](), 0
         found: list[tuple[list[list[MicroOp]], int]] = []
-        for is_stretch, members in groupby(pieces, lambda each: is_pure(each.ops)):
+        for is_stretch, members in groupby(groups, lambda each: is_pure(each.ops)):
             group = [*members]
-            instructions = [piece.ops for piece in group]
+            instructions = [group.ops for group in group]
             if is_stretch and (len(group) > 1 or instructions[0][-1].handler.shape is Shape.VECTOR):
                 counter = self._counter(len(self._stretches) + len(found))
                 size = sum(map(len, instructions))
                 heat = MicroOp(HANDLERS["heat"], (counter, 256 * size // (_OVERHEAD + size)))
-                group.insert(0, Piece(group[0].pc, [heat]))
+                group.insert(0, OpGroup(group[0].pc, [heat]))
                 found.append((instructions, position))
             counted += group
-            position += sum(len(piece.ops) for piece in group)
+            position += sum(len(group.ops) for group in group)
         records = linker.link(counted, mode)
         self._stretches += [_Stretch(each, n and records[n - 1], records[n]) for each, n in found]
         return records[0]

@@ -20,7 +20,7 @@ from gcnsim.semantics import HANDLERS
 _Target = tuple[Label, int]  # with the mode
 
 
-class Piece(NamedTuple):
+class OpGroup(NamedTuple):
     """The micro-ops of an instruction, if it `retires`, or else some that lie between two."""
 
     pc: int
@@ -33,7 +33,7 @@ def patch(address: int, word: int) -> None:
     ctypes.c_int64.from_address(address).value = word
 
 
-class Linker:
+class RecordLinker:
     """The records of one program."""
 
     def __init__(self, is_code: Callable[[int], bool]) -> None:
@@ -44,17 +44,17 @@ class Linker:
         self._stub_records: dict[_Target, int] = {}
         self._waiting: dict[_Target, list[int]] = defaultdict(list)  # the words to patch
 
-    def link(self, pieces: Sequence[Piece], mode: int) -> list[int]:
+    def link(self, groups: Sequence[OpGroup], mode: int) -> list[int]:
         """Make a chain, and return the address of each of its records."""
-        ops = [op for piece in pieces for op in piece.ops]
+        ops = [op for group in groups for op in group.ops]
         codes = [*native.handler_addresses([op.handler for op in ops]), 0]
         sizes = [record_size(op.handler) for op in ops]
         room, start = self._memory.allocate(sum(sizes))
         *records, end = accumulate(sizes, initial=start)
-        words, n, left = list[int](), 0, sum(piece.retires for piece in pieces)
-        for pc, piece_ops, retires in pieces:
-            last = n + len(piece_ops) - 1
-            for handler, operands in piece_ops:
+        words, n, left = list[int](), 0, sum(group.retires for group in groups)
+        for pc, own_ops, retires in groups:
+            last = n + len(own_ops) - 1
+            for handler, operands in own_ops:
                 record, ends = records[n], retires and n == last
                 words += header_words(codes[n], codes[n + 1], sizes[n], ends, left, end - record)
                 if handler.is_terminator:

@@ -10,7 +10,7 @@ from gcnsim.engine.ir import Label, MicroOp
 from gcnsim.engine.observer import Block, Observer, WaveSpace
 from gcnsim.engine.translate.fast_paths import add_fast_paths
 from gcnsim.engine.translate.hot_code import HotCode
-from gcnsim.engine.translate.linking import Linker, Piece
+from gcnsim.engine.translate.linking import OpGroup, RecordLinker
 from gcnsim.engine.translate.lowering import lower
 from gcnsim.garbage import without_collection
 from gcnsim.isa import Flow, Instruction
@@ -40,7 +40,7 @@ class Program:
         self.uses_agprs = self.makes_calls = False  # in what has been surveyed so far
         self._observers = observers
         self._constants = Constants()
-        self._linker, self.hot_code = Linker(self.is_code), HotCode(self._constants)
+        self._linker, self.hot_code = RecordLinker(self.is_code), HotCode(self._constants)
         self._surveyed: dict[int, Instruction] = {}
         self._leaders: set[int] = set()  # the addresses at which a block must begin
         self._refusals: list[DeferredFault] = []
@@ -64,7 +64,7 @@ class Program:
             return first
         out.emit("s_branch", first)
         with self._lock:
-            return self._linker.link([Piece(pc, out.micro_ops)], mode)[0]
+            return self._linker.link([OpGroup(pc, out.micro_ops)], mode)[0]
 
     def pc_of(self, record: int) -> int:
         return self._linker.pcs[record]
@@ -88,14 +88,14 @@ class Program:
         block, ending = self._lower_block(label, mode)
         for observer in self._observers if block else ():
             observer.plan(block)
-        pieces = []
+        groups = []
         for out, instruction in block:
             self._observe(out, instruction)
             if out.guards:
-                pieces.append(Piece(out.pc, out.guards))
-            pieces.append(Piece(out.pc, out.micro_ops, retires=True))
+                groups.append(OpGroup(out.pc, out.guards))
+            groups.append(OpGroup(out.pc, out.micro_ops, retires=True))
         self._linker.publish(
-            label, mode, self.hot_code.link([*pieces, *ending], self._linker, mode)
+            label, mode, self.hot_code.link([*groups, *ending], self._linker, mode)
         )
 
     def _decode(self, pc: int) -> Instruction:
@@ -127,7 +127,7 @@ class Program:
             observer.survey(found)
         self._surveyed |= found
 
-    def _lower_block(self, label: Label, mode: int) -> tuple[Block, list[Piece]]:
+    def _lower_block(self, label: Label, mode: int) -> tuple[Block, list[OpGroup]]:
         """Return a block's instructions, and what follows them: a jump, a fault or nothing."""
         block, pc = Block(), label.pc
         while True:
@@ -138,7 +138,7 @@ class Program:
                 fault = error if isinstance(error, DeferredFault) else DeferredFault(str(error))
                 self._refusals.append(fault)
                 refusal = MicroOp(HANDLERS["refuse"], (len(self._refusals) - 1,))
-                return block, [Piece(pc, [refusal], retires=True)]
+                return block, [OpGroup(pc, [refusal], retires=True)]
             block.append((out, instruction))
             if not out.falls_through:
                 return block, []
@@ -146,7 +146,7 @@ class Program:
             if pc in self._leaders or pc not in self._surveyed or len(block) == _LONGEST_BLOCK:
                 self._leaders.add(pc)
                 jump = MicroOp(HANDLERS["s_branch"], (Label(pc),))
-                return block, [Piece(pc if self.is_code(pc) else out.pc, [jump])]
+                return block, [OpGroup(pc if self.is_code(pc) else out.pc, [jump])]
 
     def _observe(self, out: Emitter, instruction: Instruction) -> None:
         for observer in self._observers:
