@@ -63,16 +63,16 @@ class HotCode:
         counted, position = list[OpGroup](), 0
         found: list[tuple[list[list[MicroOp]], int]] = []
         for is_stretch, members in groupby(groups, lambda each: is_pure(each.ops)):
-            group = [*members]
-            instructions = [group.ops for group in group]
-            if is_stretch and (len(group) > 1 or instructions[0][-1].handler.shape is Shape.VECTOR):
+            run = [*members]
+            instructions = [each.ops for each in run]
+            if is_stretch and (len(run) > 1 or instructions[0][-1].handler.shape is Shape.VECTOR):
                 counter = self._counter(len(self._stretches) + len(found))
                 size = sum(map(len, instructions))
                 heat = MicroOp(HANDLERS["heat"], (counter, 256 * size // (_OVERHEAD + size)))
-                group.insert(0, OpGroup(group[0].pc, [heat]))
+                run.insert(0, OpGroup(run[0].pc, [heat]))
                 found.append((instructions, position))
-            counted += group
-            position += sum(len(group.ops) for group in group)
+            counted += run
+            position += sum(len(each.ops) for each in run)
         records = linker.link(counted, mode)
         self._stretches += [_Stretch(each, n and records[n - 1], records[n]) for each, n in found]
         return records[0]
