@@ -22,6 +22,7 @@ from gcnsim.errors import CodeObjectError, LaunchError
 from gcnsim.formats.launches import KEYS, LaunchRequest, launch_request
 from gcnsim.formats.values import path_in
 from gcnsim.timing import Machine
+from gcnsim.timing.parameters import BUILT_IN
 
 
 class Inputs:
@@ -67,7 +68,9 @@ class Inputs:
         file, machine = (
             self.path(settings[key]) if key in settings else None for key in ("launch", "machine")
         )
-        given = {key: settings[key] for key in (*KEYS, "timing") if key in settings}
+        if machine and not machine.is_file():
+            machine = BUILT_IN.get(settings["machine"].lower(), machine)
+        given = {key: settings[key] for key in (*KEYS, "timing", "sample") if key in settings}
         request = launch_request(file, machine, given, self._folder)
         request.options.setdefault("threads", 1)
 

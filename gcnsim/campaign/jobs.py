@@ -28,7 +28,7 @@ LAUNCH_KEYS: Keys = {
     **dict.fromkeys(EXTENTS, (int, list)),
     **dict.fromkeys(NUMBERS, (int,)),
     "check": (bool, list),
-    "timing": (bool,),
+    **dict.fromkeys(["timing", "sample"], (bool,)),
     "host_timeout": (float, int),
     "symbols": (dict,),
 }

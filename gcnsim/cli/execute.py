@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 
 from gcnsim.cli.group import BAD_INPUT, UNSOUND, exit_with
+from gcnsim.cli.launches import machine_option
 from gcnsim.cli.output import BAD, DOUBTFUL, GOOD, JSON_VERSION, example, say
 from gcnsim.cli.paths import FILE, OUTPUT, check_outputs, protect
 from gcnsim.cli.results import ignore_option
@@ -76,8 +77,8 @@ def _save(text: str) -> tuple[int, Path]:
 @click.option("-t", "--tool", metavar="TOOL", help="Instrument kernels, and report at the end.")
 @click.option("--set", "options", multiple=True, metavar="NAME=VALUE", help="The tool's option.")
 @click.option("--verify", is_flag=True, help="Hold each instrumented launch in lockstep.")
-@click.option("--timing", is_flag=True, help="Count cycles on an MI100, also for events.")
-@click.option("--machine", type=FILE, help="Count cycles, on the chip in this TOML file.")
+@click.option("--timing", is_flag=True, help="Count cycles, also for events.")
+@machine_option
 @click.option(
     "--save",
     "saves",
@@ -162,7 +163,7 @@ def _settings(loader: Loader, keeps_launches: bool, **given: Any) -> ProgramSett
         launches=given["launches"],
         tool=tool,
         verifies=given["verify"],
-        machine=Machine(given["machine"]) if given["timing"] or given["machine"] else None,
+        timing=Machine(given["machine"]) if given["machine"] else given["timing"],
         saves=saves,
         options=options,
         keeps_launches=keeps_launches,
@@ -193,7 +194,7 @@ def _say_report(session: "Session", status: int) -> None:
     report = session.report
     for each in report.tools:
         say(each, err=True)
-    if session.settings.machine:
+    if session.settings.timing:
         say(report.timing_table(), err=True)
     for line in report.repeats():
         say(line, err=True)

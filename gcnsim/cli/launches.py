@@ -15,6 +15,7 @@ from gcnsim.cli.sources import libraries_option
 from gcnsim.formats.launches import EXTENTS, KEYS, NUMBERS, Fill, LaunchRequest, launch_request
 from gcnsim.formats.saved_launches import is_saved_launch
 from gcnsim.formats.values import FORMS
+from gcnsim.timing.parameters import BUILT_IN
 
 
 def _extent(text: str) -> str:
@@ -29,6 +30,14 @@ def _symbol(text: str) -> tuple[str, str]:
     if not name or not value:
         raise click.BadParameter(f"write it as NAME=VALUE, such as counts=int32:16, not {text}")
     return name, value
+
+
+machine_option = click.option(
+    "--machine",
+    type=FILE,
+    metavar="NAME|FILE",
+    help=f"Count cycles on {', '.join(BUILT_IN)}, or the chip in a TOML file.",
+)
 
 
 def _sizes(extent: str) -> list[int | str]:
@@ -98,7 +107,7 @@ def _reader(options: dict[str, Any]) -> Callable[[Fill], LaunchRequest]:
         launch = first
     elif launch and is_saved_launch(launch):
         raise click.UsageError(f"{launch} has its own code, so give it in place of {first}")
-    values = {key: options.pop(key) for key in (*KEYS, "timing") if key in options}
+    values = {key: options.pop(key) for key in (*KEYS, "timing", "sample") if key in options}
     given = {key: value for key, value in values.items() if value not in (None, ())}
     if "symbols" in given:
         given["symbols"] = dict(given["symbols"])
@@ -149,8 +158,11 @@ def _with_options(command: Callable[..., None]) -> Callable[..., None]:
             help='Look for this kind alone. "all" is every kind, with leaks.',
         ),
         ignore_option,
-        click.option("--timing", is_flag=True, default=None, help="Count cycles, on an MI100."),
-        click.option("--machine", type=FILE, help="Count cycles, on the chip in this TOML file."),
+        click.option("--timing", is_flag=True, default=None, help="Count cycles."),
+        machine_option,
+        click.option(
+            "--sample", is_flag=True, default=None, help="Time only a sample of a long launch."
+        ),
         click.option(
             "--host-timeout",
             type=float,

@@ -21,6 +21,7 @@ from gcnsim.files import atomically
 from gcnsim.formats.launches import LaunchRequest
 from gcnsim.formats.reports import run_json
 from gcnsim.formats.values import array_digest
+from gcnsim.profile.figures import sampling
 
 
 @click.command(
@@ -86,7 +87,8 @@ def run(
         say(f"{short_name(kernel.name)}: {result.instructions:,} wave-instructions")
         if timing := result.timing:
             microseconds = f"{timing.seconds * 1e6:,.2f} microseconds"
-            say(f"{result.cycles:,} cycles, {microseconds} on {timing.machine.name}")
+            where = timing.machine.name + sampling(timing)
+            say(f"{result.cycles:,} cycles, {microseconds} on {where}")
         if arrays and not changed:
             say("no buffer changed")
         for label in changed:

@@ -72,7 +72,7 @@ class Side:
     def start(
         self, schedule: Schedule, *observers: Observer, budget: int | None = None
     ) -> RunningDispatch:
-        untimed = replace(self.launch, is_timed=False)
+        untimed = replace(self.launch, machine=None)
         return RunningDispatch(self.device, untimed, observers, self.space, schedule, budget)
 
     def run_alone(

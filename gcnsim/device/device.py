@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Collection, Iterable
-from functools import cached_property, partial
+from functools import cache, partial
 from itertools import filterfalse
 from typing import TYPE_CHECKING
 
@@ -32,6 +32,7 @@ class Device:
         self.images, self.heap = images, Heap()
         self.globals = Globals(images, start=start)
         self.allocations = Allocations()
+        self.machine_named = cache(Machine)  # on which launches are timed, unless they bring one
         self._translations: dict[tuple[CodeObject, str, int], TranslationCache] = {}
         # Only a fork has these: its copy of each buffer, and the places of the runtime's own.
         self._copies: dict[Buffer, Buffer] | None = None
@@ -39,11 +40,6 @@ class Device:
         self._shared: list[Buffer] = []  # pinned memory of which it has no copy
         self._pins_copies = False
         self.runtime_addresses: RuntimeAddresses | None = None
-
-    @cached_property
-    def machine(self) -> Machine:
-        """The chip that launches are timed on unless they name another, with its caches."""
-        return Machine()
 
     @property
     def is_fork(self) -> bool:

@@ -22,7 +22,8 @@ from gcnsim.engine.peers import ALONE, Peers
 from gcnsim.engine.resources import Resources
 from gcnsim.errors import LaunchError
 from gcnsim.isa.processors import processor_named
-from gcnsim.timing import Machine
+from gcnsim.timing.machine import Machine, require_model
+from gcnsim.timing.waivers import Waivers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,13 +38,14 @@ class Launch:
     places: Places
     checking: Checking
     services: Mapping[int, Service] = field(repr=False)
-    machine: Machine
+    machine: Machine | None  # if it is timed
     compute_units: int  # which decide how many workgroups are resident, timed or not
-    is_timed: bool
+    is_sampled: bool
     counts_instructions: bool
     threads: int
     max_instructions: int | None
     host_timeout: float
+    waivers: Waivers = field(default_factory=dict)  # costs that a profile asks to leave out
     scratch_skew: int = 0  # bytes by which lockstep moves all scratch up
     origin: Origin | None = None  # which lockstep tells the second kernel's checks
     peers: Peers = ALONE  # the rest of a whole program
@@ -57,13 +59,13 @@ def describe_launch(
     checking, geometry = checking_of(options), geometry_of(options, kernel.info)
     require_lines(checking.ignores, kernel.image.reachable_code())
     timing, stack = options.get("timing"), optional_number(options, "stack", 0)
-    machine = timing if isinstance(timing, Machine) else device.machine
     processor, cache = processor_named(kernel.target.processor), device.translations(kernel)
-    units = processor.compute_units
-    if processor.default_machine:
-        units = int(machine.parameters["chip.compute_units"])
-    elif timing:
-        raise LaunchError(f"there is no timing model for {processor.name}")
+    machine = timing if isinstance(timing, Machine) else None
+    if timing:
+        require_model(processor, machine)
+    if processor.default_machine and not machine:
+        machine = device.machine_named(processor.default_machine)
+    units = int(machine.parameters["chip.compute_units"]) if machine else processor.compute_units
     cores = int(numba.config.NUMBA_DEFAULT_NUM_THREADS)
     resources = cache.resources(geometry, arguments.lds_size, stack, units)
     is_cooperative = bool(options.get("cooperative"))
@@ -81,9 +83,9 @@ def describe_launch(
         places=Places(device.images, geometry.groups),
         checking=checking,
         services=user_services(options.get("services")),
-        machine=machine,
+        machine=machine if timing else None,
         compute_units=units,
-        is_timed=bool(timing),
+        is_sampled=bool(options.get("sample")),
         counts_instructions=bool(options.get("count")),
         threads=1 if is_cooperative else optional_number(options, "threads", 1) or cores,
         max_instructions=optional_number(options, "max_instructions", 1),

@@ -49,7 +49,9 @@ class LaunchOptions(TypedDict, total=False):
     ulp: int | None
     """Moves the results of approximate instructions one place up (1) or down (-1)."""
     timing: bool | Machine
-    """True stands for an MI100 that the launches of one module share."""
+    """True stands for the code's own processor's machine, which one module's launches share."""
+    sample: bool
+    """Whether to time only a sample of a long launch's workgroups. It needs `timing`."""
 
 
 def validate(options: LaunchOptions) -> None:
@@ -60,6 +62,10 @@ def validate(options: LaunchOptions) -> None:
             raise LaunchError(f"a launch has no keyword {name}; {hint}")
         if name == "timing" and not isinstance(value, bool | np.bool | Machine | None):
             raise LaunchError(f"timing must be True, False or a gcnsim.Machine, not {value!r}")
+        if name == "sample" and not isinstance(value, bool | np.bool | None):
+            raise LaunchError(f"sample must be True or False, not {value!r}")
+    if options.get("sample") and not options.get("timing"):
+        raise LaunchError("only a timed launch can be sampled: ask for timing too")
     if (optional_number(options, "threads", 1) or 1) > _MOST_THREADS:
         raise LaunchError(f"a launch has at most {_MOST_THREADS:,} threads")
 

@@ -37,6 +37,7 @@ from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.pinned.accesses import PinnedAccesses
 from gcnsim.engine.pinned.table import PinnedTable
 from gcnsim.errors import KernelFault
+from gcnsim.timing import Machine
 
 _USUAL_SCHEDULE = Schedule()
 
@@ -113,8 +114,9 @@ class RunningDispatch:
         return found.followed_by(findings_in(self.log, launch.places, launch.checking, self.memory))
 
     def run(self) -> Run:
-        if self.launch.is_timed:
-            return self._run_timed()
+        if machine := self.launch.machine:
+            # A fork leaves the caches as they are: a copy of a machine starts with empty ones.
+            return self.run_timed(copy.copy(machine) if self.device.is_fork else machine)
         translation = self._translation
         execution = translation.execution_for(self.dispatch)
         try:
@@ -176,14 +178,19 @@ class RunningDispatch:
             raise
 
     @float_environment()
-    def _run_timed(self) -> Run:
-        from gcnsim.timing.execution import TimedExecution  # which only a timed launch pays for
+    def run_timed(self, machine: Machine) -> Run:
+        """Run a timed launch on a machine that has the parameters of its own."""
+        # Only a timed launch pays for these.
+        from gcnsim.timing.execution import TimedExecution
+        from gcnsim.timing.sampling import SampledExecution
 
-        # A fork leaves the caches as they are: a copy of a machine starts with empty ones.
-        machine = copy.copy(self.launch.machine) if self.device.is_fork else self.launch.machine
         image, hooks = self.launch.kernel.image, self._translation.hooks
         assert hooks
-        execution = TimedExecution(replace(self.dispatch, threads=1), machine, hooks, self.pinned)
+        dispatch = replace(self.dispatch, threads=1)
+        if self.launch.is_sampled and not self.pinned:  # the host's answers follow no pattern
+            execution: TimedExecution = SampledExecution(dispatch, machine, hooks)
+        else:
+            execution = TimedExecution(dispatch, machine, hooks, self.pinned)
         run = self.complete(execution)
         timing = execution.timing(range(image.base, image.base + image.memory.size))
         self._cache.give_back(self._translation)
@@ -197,10 +204,10 @@ class RunningDispatch:
             calls = AllocatorCalls(images.allocator, images.original_pc, space)
         pinned = PinnedAccesses(space) if self.memory.pinned else None
         context = self._check_context(space, calls, pinned) if launch.checking.kinds else None
-        if launch.is_timed:
+        if launch.machine:
             from gcnsim.timing.observer import IssueHooks
 
-            hooks = IssueHooks(launch.machine.parameters)
+            hooks = IssueHooks(launch.machine.parameters, launch.waivers)
         found = None if observers else self._cache.take(config, calls, context, pinned, hooks)
         found = found or Translation(
             config, images.fetch, space, calls, context, observers, pinned, hooks

@@ -46,13 +46,15 @@ def timing_json(timing: Timing) -> dict[str, Any]:
     return vars(timing) | {
         "machine": {
             "name": machine.name,
+            "processor": machine.processor,
             "parameters": dict(machine.parameters),
             "peak_flops": machine.peak_flops,
             "peak_bandwidth": machine.peak_bandwidth,
         },
         "occupancy": vars(timing.occupancy),
-        "instructions": [{"pc": pc, **cost._asdict()} for pc, cost in timing.instructions.items()],
+        "instructions": [{"pc": pc, **vars(cost)} for pc, cost in timing.instructions.items()],
         "waves": [wave._asdict() for wave in timing.waves],
+        "activity": timing.activity._asdict(),
     }
 
 

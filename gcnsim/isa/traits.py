@@ -130,6 +130,11 @@ class MatrixShape(NamedTuple):
         passes = self.passes if "8" in a + b else self.passes // 2
         return self._replace(factor=a, second_factor=b, passes=passes)
 
+    def variants(self) -> list["MatrixShape"]:
+        """List the shapes that its modifiers can give it, with factors of one type."""
+        formats = range(len(SMALL_FLOATS)) if self.factor == "f8f6f4" else ()
+        return [self.with_formats(n, n) for n in formats] or [self]
+
 
 SMALL_FLOATS = "fp8", "bf8", "fp6", "bf6", "fp4"
 

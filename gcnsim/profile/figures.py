@@ -19,6 +19,11 @@ def counted(number: float, noun: str) -> str:
     return f"{number:,} {noun}".replace(".0 ", " ") + "s" * (number != 1)
 
 
+def sampling(timing: Timing) -> str:
+    """Return what follows a number of cycles that is an estimate."""
+    return f", estimated from a sample of {timing.timed_workgroups:,} workgroups" * timing.sampled
+
+
 def prefixed(value: float, unit: str = "") -> str:
     """Format a value to three digits with an SI prefix, such as "1.23 MB"."""
     rounded = float(f"{value:.3g}")

@@ -8,11 +8,11 @@ from gcnsim.api.module import Kernel
 from gcnsim.codeobject.disassembly import Disassembler
 from gcnsim.timing.results import InstructionCost
 
-_NEVER_RAN = InstructionCost(0, 0, {})
+_NEVER_RAN = InstructionCost()
 
 
 @dataclass(frozen=True, kw_only=True)
-class ListingEntry:
+class ListingEntry(InstructionCost):
     """One instruction of a listing, with its costs summed over all waves."""
 
     pc: int
@@ -22,9 +22,6 @@ class ListingEntry:
     source: str | None  # such as "vadd.cl:14"
     source_text: str | None  # that line, as its file has it now
     target: int | None  # the pc that it branches to
-    executions: int
-    cycles: int
-    stalls: Mapping[str, int]
 
 
 def listing_of(kernel: Kernel, costs: Mapping[int, InstructionCost]) -> list[ListingEntry]:
@@ -35,7 +32,7 @@ def listing_of(kernel: Kernel, costs: Mapping[int, InstructionCost]) -> list[Lis
     def entry_at(pc: int, function: str | None) -> ListingEntry:
         found = next(disassembler.statements(images.fetch(base + pc), pc))._asdict()
         size, cost = len(found.pop("data")), costs.get(pc, _NEVER_RAN)
-        return ListingEntry(**found, size=size, function=function, **cost._asdict())
+        return ListingEntry(**found, size=size, function=function, **vars(cost))
 
     def next_that_ran(pc: int, otherwise: int) -> int:
         index = bisect.bisect_left(ran, pc)

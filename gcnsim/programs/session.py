@@ -27,6 +27,7 @@ from gcnsim.isa.processors import DEFAULT_TARGET, Processor, processor_named
 from gcnsim.programs.code import ProgramCode
 from gcnsim.programs.report import ProgramReport
 from gcnsim.programs.settings import HOST_KINDS, ProgramSettings
+from gcnsim.timing.machine import Machine, require_model
 
 if TYPE_CHECKING:
     from gcnsim.check.races.touches import TouchTable
@@ -81,6 +82,7 @@ class Session:
     def __init__(self, settings: ProgramSettings, tell: Callable[[str], None]) -> None:
         self.settings = settings
         self.target: Target | None = None
+        self.machine: Machine | None = None  # if launches are timed, once there is a target
         self.report = ProgramReport(tell, settings.keeps_launches)
         self._numbers, self._codes = itertools.count(1), list[ProgramCode]()
         self._launched: set[str] = set()
@@ -102,15 +104,20 @@ class Session:
         """Choose the chip, for good."""
         if target.processor not in isa.TARGETS:
             raise Error(f"{target} is not simulated; {', '.join(isa.TARGETS)} are")
-        if self.settings.machine and not processor_named(target.processor).default_machine:
-            raise Error(f"there is no timing model for {target.processor}")
+        if timing := self.settings.timing:
+            processor = processor_named(target.processor)
+            machine = timing if isinstance(timing, Machine) else None
+            require_model(processor, machine)
+            self.machine = machine or Machine(processor.default_machine)
         self.target = target
 
     @property
     def processor(self) -> Processor:
         """The chip. If none has been chosen, asking chooses the default."""
         if not self.target:
-            self.settle(Target.parse(DEFAULT_TARGET))
+            timing = self.settings.timing
+            default = timing.processor if isinstance(timing, Machine) else DEFAULT_TARGET
+            self.settle(Target.parse(default))
         assert self.target
         return processor_named(self.target.processor)
 
@@ -148,8 +155,8 @@ class Session:
             self.report.remark(f"saved launch {wanted.number} as {path}")
         if has_tool and settings.verifies:
             self._verify(wanted, options)
-        if is_chosen and settings.machine:
-            options["timing"] = settings.machine
+        if is_chosen and self.machine:
+            options["timing"] = self.machine
         kernel = code.kernel(name, has_tool and not settings.verifies)
         facts = {"number": wanted.number, "kernel": name, "stream": wanted.stream or None}
         facts |= {"grid": wanted.grid, "block": options["block"]}

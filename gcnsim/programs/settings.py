@@ -43,7 +43,7 @@ class ProgramSettings:
     launches: Sequence[range] = ()  # likewise, by their numbers from 1
     tool: Instrumenter | None = None
     verifies: bool = False
-    machine: Machine | None = None
+    timing: bool | Machine = False
     saves: Mapping[int, Path] = field(default_factory=dict)
     options: LaunchOptions = field(default_factory=LaunchOptions)  # for every launch
     keeps_launches: bool = False  # for the JSON

@@ -124,6 +124,7 @@ CONTEXT = np.dtype(
         ("gpr_alloc", "i8"),  # the hardware register that states the grant
         ("wave_slots", "i8"),  # of a SIMD
         ("dies", "i8"),
+        ("is_timed", "i8"),  # whether a wave pauses for the timing model
         ("counts_heat", "i8"),  # only one thread does, or they would contend for the counters
         ("private_base", "i8"),  # the address from which FLAT_SCRATCH counts, if it is an offset
         # A cooperative launch has one host thread, which counts its barriers of the whole grid.

@@ -27,15 +27,18 @@ class ChipState:
 
     def __init__(self, parameters: Mapping[str, float]) -> None:
         self.chip = chip = new_struct(state.CHIP)
-        self.clock = _FIRST_CYCLE
+        self.clock, self._parameters = _FIRST_CYCLE, parameters
         self._arrays: dict[str, np.ndarray] = {}
         self._room = np.zeros(0, np.uint8)
         for name, value in parameters.items():
             chip["spec"][state.field_of(name)] = value
         given = {name: int(value) for name, value in parameters.items()}
-        units, slices = given["chip.compute_units"], given["l2.slices"]
-        bytes_a_cycle = 1000 * parameters["hbm.gigabytes_a_second"] / parameters["chip.megahertz"]
-        chip["line_cycles"] = LINE * slices / bytes_a_cycle
+        units, slices = given["chip.compute_units"], given["chip.dies"] * given["l2.slices"]
+        line, l2_line = given["l1.line"], given["l2.line"]
+        chip["line_bits"], chip["sector_bits"] = line.bit_length() - 1, l2_line > line
+        for level in ("l3", "hbm"):
+            rate = 1000 * parameters[f"{level}.gigabytes_a_second"] / parameters["chip.megahertz"]
+            chip[f"{level}_cycles"] = line * slices / rate
 
         self._add("compute_units", state.COMPUTE_UNIT, units)
         self._add("wakes", np.int64, units)
@@ -46,13 +49,24 @@ class ChipState:
         self._simds = self._array(state.SIMD, units * SIMDS)
 
         shared = given["chip.scalar_caches"]
-        for name, count in ("l1", units), ("scalar_cache", shared), ("instruction_cache", shared):
+        for name, count, way in (  # the bytes that one way of each set of one cache takes
+            ("l1", units, line),
+            ("scalar_cache", shared, LINE),
+            ("instruction_cache", shared, LINE),
+            ("l2", slices, l2_line * given["l2.slices"]),
+            ("l3", slices, l2_line * slices),
+        ):
             ways = given[f"{name}.ways"]
-            self._add_caches(name, count, given[f"{name}.size"] // LINE // ways, ways)
-        ways = given["l2.ways"]
-        self._add_caches("l2", slices, given["l2.size"] // LINE // ways // slices, ways)
+            self._add_caches(name, count, given[f"{name}.size"] // way // ways, ways)
         self._add_caches("tlb", units, 1, given["tlb.entries"])
         self._add_caches("table", 1, _TABLE_SETS, _TABLE_WAYS)
+
+    def __copy__(self) -> "ChipState":
+        other = ChipState(self._parameters)
+        other.clock, other.chip["placed"] = self.clock, self.chip["placed"]
+        for name, array in self._arrays.items():
+            other._arrays[name][...] = array
+        return other
 
     def begin(self) -> int:
         """Prepare for a launch, and return the cycle at which it starts.
@@ -63,14 +77,16 @@ class ChipState:
         for array in (arrays["l1"], arrays["scalar_cache"], self.engines, self._simds):
             array.view(np.uint8).fill(0)
         self._simds["wake"] = arrays["wakes"][:] = state.NEVER
-        self.channels["slice"]["busy"] = self.channels["bus"]["busy"] = 0
+        for calendar in ("slice", "l3", "bus"):
+            self.channels[calendar]["busy"] = 0
         self._lay_out(arrays["compute_units"])
         return self.clock + -self.clock % state.PERIOD
 
     def _lay_out(self, units: np.ndarray) -> None:
-        """Number the compute units, so that consecutive ones are in different shader engines."""
+        """Number the compute units, so that consecutive ones are in different engines and dies."""
         numbers, caches = np.arange(len(units)), int(self.chip["spec"]["chip_scalar_caches"])
-        by_engine = np.argsort(numbers % len(self.engines), kind="stable")
+        units["die"] = numbers % self.chip["spec"]["chip_dies"]
+        by_engine = np.lexsort((numbers % len(self.engines), units["die"]))
         units["cache_group"][by_engine] = numbers * caches // len(units)
         units["number"], units["next_simd"] = numbers, 0
         units["simds"] = self._simds.ctypes.data + numbers * SIMDS * state.SIMD.itemsize

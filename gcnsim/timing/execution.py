@@ -14,10 +14,10 @@ from gcnsim.engine.raw_memory import busy_memory, first_line, new_struct
 from gcnsim.timing.chip import ChipState, array_of
 from gcnsim.timing.machine import Machine
 from gcnsim.timing.model import clock
-from gcnsim.timing.model.state import PLACE, PROGRESS, SLOT, SPAN
+from gcnsim.timing.model.state import INTERVALS, NEVER, PLACE, PROGRESS, SLOT, SPAN
 from gcnsim.timing.observer import IssueHooks
-from gcnsim.timing.report import timing_of
-from gcnsim.timing.results import Timing
+from gcnsim.timing.report import Tally, timing_of
+from gcnsim.timing.results import Timing, UnitActivity
 
 MOST_SPANS = 4096
 
@@ -42,21 +42,45 @@ class TimedExecution(Execution):
         self._began = state.begin()
         state.chip["now"] = self._new_progress()
         self._progress = state.chip["now"]
+        self._workers[0]["context"]["is_timed"] = True
+        self._admit(0, self._began + int(machine.parameters["dispatch.launch"]))
 
     def run(self) -> int:
         super().run()
-        self._state.clock = int(self._state.engines["last_end"].max())
-        self.cycles = self._state.clock - self._began
+        self.cycles = self._last_end
+        self._state.clock = self._began + self.cycles
         return int(self._workers[0]["instructions"])  # those that waited took time too
 
     def timing(self, code: range) -> Timing:
         """Report on the finished run. `code` is where the kernel's own object is loaded."""
-        spans, occupancy = self._spans[self._spans["end"] > 0], self.dispatch.resources.occupancy
-        timing = timing_of(
-            self._machine, self._state, self._hooks, spans, self.cycles, occupancy, code
-        )
+        timing = timing_of(self._machine, self._state, self._hooks, self._tally(), code)
         self._machine.give_back(self._state)
         return timing
+
+    def _tally(self) -> Tally:
+        groups, interval = math.prod(self.dispatch.groups), 1 << self._progress["interval_bits"]
+        issued = self._activity[: -(-self._last_end // interval)]
+        return Tally(
+            cycles=self.cycles,
+            spans=self._spans[self._spans["end"] > 0],
+            activity=UnitActivity(int(interval), issued.T.tolist()),
+            occupancy=self.dispatch.resources.occupancy,
+            workgroups=groups,
+            timed_workgroups=groups,
+            scale=1,
+        )
+
+    @property
+    def _last_end(self) -> int:
+        last = self._state.engines["last_end"].max() + self._progress["write_back"]
+        return int(last) - self._began
+
+    def _admit(self, first: int, time: int) -> None:
+        """Let workgroups from `first` on start on an empty chip, from `time` on."""
+        now, dies = self._progress, int(self._machine.parameters["chip.dies"])
+        now["next_groups"][:dies] = first + (np.arange(dies) - first) % dies
+        self._places["vacated"], now["vacancy_count"] = time, len(self._places)
+        self._vacancies[:] = np.arange(len(self._places))
 
     @property
     def _resident(self) -> int:
@@ -87,19 +111,21 @@ class TimedExecution(Execution):
         dispatch = self.dispatch
         groups, waves = dispatch.resources.resident_groups, dispatch.resources.waves_per_group
         self._spans = array_of(SPAN, MOST_SPANS)
-        places, vacancies = array_of(PLACE, groups), np.arange(groups)
-        places["vacated"] = self._began + self._machine.parameters["dispatch.launch"]
-        self._memory += [places, vacancies]
+        self._places, self._vacancies = array_of(PLACE, groups), np.zeros(groups, np.int64)
+        units = min(groups, int(self._machine.parameters["chip.compute_units"]))
+        self._activity = np.zeros((INTERVALS, units), np.int64)
         return new_struct(
             PROGRESS,
             launch=self._launch_address,
             worker=self._worker_addresses[0],
             slots=self._allocate_arena(groups * waves * SLOT.itemsize),
-            places=places.ctypes.data,
+            places=self._places.ctypes.data,
             snapshots=self._allocate(groups * waves * self._wave_bytes),
             spans=self._spans.ctypes.data,
             sampling=-(-math.prod(dispatch.groups) // (MOST_SPANS // waves)),
             began=self._began,
-            vacancies=vacancies.ctypes.data,
-            vacancy_count=groups,
+            vacancies=self._vacancies.ctypes.data,
+            pause_after=NEVER,
+            activity=self._activity.ctypes.data,
+            interval_bits=clock.STEP.bit_length() - 1,
         )

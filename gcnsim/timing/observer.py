@@ -13,19 +13,20 @@ from gcnsim.engine.raw_memory import struct_view
 from gcnsim.engine.translate.lowering import is_skipped
 from gcnsim.isa import EXEC, Instruction, Unit
 from gcnsim.semantics.handlers import helper
-from gcnsim.semantics.state import STOP
+from gcnsim.semantics.state import NEXT, STOP, Wave, context_at
 from gcnsim.semantics.types import Flow, Immediate
 from gcnsim.timing.model.state import COMPILED_FIELDS, OPERATION, TimedOp
-from gcnsim.timing.operations import operation_of
+from gcnsim.timing.operations import operation_of, waiving
+from gcnsim.timing.waivers import Waivers
 
 _PREFETCHED = 8  # instructions ahead, whose rows an operation names
 _BLOCK = 256  # operations that are allocated together
 
 
 @helper
-def pause(operation: Immediate) -> Flow:
+def pause(wave: Wave, operation: Immediate) -> Flow:
     """Stop the wave. The model finds `operation` in this micro-op's record."""
-    return STOP
+    return STOP if context_at(wave.context).is_timed else NEXT
 
 
 @dataclass
@@ -41,6 +42,7 @@ class IssueHooks(Observer):
     """
 
     parameters: Mapping[str, float]
+    waivers: Waivers
 
     def __post_init__(self) -> None:
         self._operations: list[TimedOp] = []
@@ -56,6 +58,8 @@ class IssueHooks(Observer):
         operation = TimedOp()
         if not is_skipped(instruction, out.mode):
             operation = operation_of(instruction, bool(own), out.config.processor, self.parameters)
+        if waived := self.waivers.get(out.pc):
+            operation = waiving(operation, instruction, waived)
         assert bool(operation.size) == bool(own)  # by which the model expects a second pause
         if own:
             with out.after(own[0].translation):

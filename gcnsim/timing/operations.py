@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from gcnsim.engine.translate.memory import KINDS, memory_traits
 from gcnsim.isa import Flow, Instruction, Register, Trait, Unit
 from gcnsim.isa.processors import LANES, Processor
+from gcnsim.isa.traits import Scope
 from gcnsim.semantics.state import Access
 from gcnsim.timing.machine import matrix_flops
 from gcnsim.timing.model.state import Effect, Pipe, TimedOp
 from gcnsim.timing.parameters import TURN
+from gcnsim.timing.waivers import FLOAT_CONVERSIONS, Waiver
 
 _SLEEP_CYCLES = 64
 _INVALIDATIONS = {
@@ -26,7 +28,8 @@ def operation_of(
     unit, (most_vm, most_lgkm) = instruction.unit, processor.wait_counters.limits
     if shape := instruction.matrix:
         cycles, busy = int(given["mfma.issue"]), shape.passes * int(given["mfma.pass"])
-        flops = f"mfma {shape.factor}", matrix_flops(shape) // LANES
+        kind, operations = matrix_flops(shape)
+        flops = kind, operations // LANES
         return TimedOp(Pipe.MFMA, cycles, busy, counters=("VALU", "MFMA"), flops=flops)
     if unit is Unit.VALU:
         return _vector(instruction, given)
@@ -44,6 +47,14 @@ def operation_of(
     if unit is Unit.CONTROL:
         return _internal(instruction, processor)
     return TimedOp(Pipe.SCALAR, busy=TURN, counters=("SALU",))
+
+
+def waiving(operation: TimedOp, instruction: Instruction, waived: int) -> TimedOp:
+    """Describe an instruction without some of its costs."""
+    if waived & Waiver.DOUBLE_PRECISION:
+        cycles = 0 if instruction.semantic in FLOAT_CONVERSIONS else TURN
+        operation = operation._replace(cycles=cycles, busy=cycles)
+    return operation._replace(waived=waived)
 
 
 def _vector(instruction: Instruction, given: Mapping[str, float]) -> TimedOp:
@@ -72,7 +83,7 @@ def _transfer(instruction: Instruction, accesses: bool, effect: Effect) -> Timed
     if not accesses:
         return TimedOp(effect=_CLOCKS.get(instruction.semantic) or _invalidation(instruction))
     access = memory_traits(instruction)
-    coherent = access.kind == "atomic" or bool(instruction.modifiers.get("glc"))
+    coherent = access.kind == "atomic" or instruction.scope >= Scope.DEVICE
     return TimedOp(effect=effect, access=KINDS[access.kind], size=access.size, coherent=coherent)
 
 

@@ -18,12 +18,12 @@ QUICK = [
 
 @pytest.mark.parametrize("name", QUICK)
 def test_the_model_is_within_a_tenth_of_the_hardware(name):
-    point = POINTS[name]
+    point = POINTS[name if "/" in name else f"mi100/{name}"]
     assert point.simulate() == pytest.approx(point.measured, rel=0.1)
 
 
 def test_a_wrong_parameter_shows():
-    point = POINTS["l2stream_read_b512"]
+    point = POINTS["mi100/l2stream_read_b512"]
     assert point.error(point.simulate(changes={"dispatch.wave": 4})) > 0.1
 
 

@@ -20,6 +20,7 @@ int apart(int a, int b, int c) {
 
 CHAIN(fp32, float, PLAIN)
 CHAIN(fp64, double, PLAIN)
+CHAIN(pk_fp32, float2, PLAIN)
 CHAIN(pk_fp16, half2, PLAIN)
 CHAIN(i32, int, apart)
 CHAIN(i24, int, mad24)

@@ -8,7 +8,7 @@ extern "C" __global__ void sweep(const floats *data, floats *out, int count, int
         int first = (blockIdx.x + pass) % gridDim.x * blockDim.x + threadIdx.x;
         for (int n = first; n < count; n += gridDim.x * blockDim.x) {
             floats value;
-            asm volatile("flat_load_dwordx4 %0, %1 glc\ns_waitcnt vmcnt(0)"
+            asm volatile("flat_load_dwordx4 %0, %1 " DEVICE_SCOPE "\ns_waitcnt vmcnt(0)"
                          : "=v"(value)
                          : "v"(data + n));
             sum += value;
@@ -67,3 +67,26 @@ extern "C" __global__ void quarter(double *__restrict__ to, const double *from, 
     int x = ID, y = ROW;
     if (x < width && y < height) to[y * width + x] = 0.25 * from[y * width + x];
 }
+
+extern "C" __global__ void pair_runs(const double *__restrict__ data, double *out, int run) {
+    double sum = 0;
+    for (int n = 0; n < 32; n++) {
+        int at = 2048 * (run * n + blockIdx.x % run) + threadIdx.x;
+        sum += data[at] * data[at + 1024];
+    }
+    if (sum != 0) *out = sum;
+}
+
+// `zero` keeps the compiler from knowing that the trips read the same.
+#define STRIDED(T)                                                                                 \
+    extern "C" __global__ void strided_##T(const T *data, double *out, int stride, int trips,      \
+                                           int zero) {                                             \
+        T sum = 0;                                                                                 \
+        data += threadIdx.x % 64 * stride;                                                         \
+        _Pragma("unroll 1") for (int trip = 0; trip < trips; trip++, data += zero) {               \
+            _Pragma("unroll") for (int n = 0; n < 32; n += 8) sum += data[n] * data[n + 4];        \
+        }                                                                                          \
+        if (sum != 0) *out = sum;                                                                  \
+    }
+STRIDED(float)
+STRIDED(double)

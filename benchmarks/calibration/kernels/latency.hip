@@ -1,4 +1,4 @@
-#include <hip/hip_runtime.h>
+#include "ids.h"
 
 extern "C" __global__ void chase(void **start, void **end, long hops) {
     void **node = start + threadIdx.x;
@@ -41,5 +41,5 @@ extern "C" __global__ void chase(void **start, void **end, long hops) {
 TIMED(vector_l1, AT_ONCE("flat_load_dword %2, %3", "v"))
 TIMED(scalar_l1, AT_ONCE("s_load_dword %2, %3, 0", "s"))
 TIMED(lds, READ_TIMER(start); index = copy[index]; READ_TIMER(end))
-TIMED(l2, PAST_L1("glc"))
-TIMED(hbm, PAST_L1("glc slc"))
+TIMED(l2, PAST_L1(DEVICE_SCOPE))
+TIMED(hbm, PAST_L1(SYSTEM_SCOPE))

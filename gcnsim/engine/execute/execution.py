@@ -127,7 +127,7 @@ class Execution:
     def _run_long(self, pool: ThreadPoolExecutor | None) -> None:
         from gcnsim.progress import progress_bar  # which a short run need not import
 
-        groups = int(self._launch["group_count"])
+        groups = math.prod(self.dispatch.groups)
         with progress_bar(
             total=groups, unit=" workgroups", delay=_QUIET_SECONDS, miniters=0
         ) as bar:

@@ -115,7 +115,7 @@ GFX90A = replace(
     matrix_rounding="pairwise",
     caches=GFX908.caches._replace(release_covers_workgroup=True),
     hazard_rules="cdna2",
-    default_machine=None,
+    default_machine="mi250x",
 )
 GFX942 = replace(
     GFX90A,
@@ -133,6 +133,7 @@ GFX942 = replace(
         bypass="sc1", invalidate="buffer_inv sc1", write_back="buffer_wbl2 sc1"
     ),
     hazard_rules="cdna3",
+    default_machine="mi300x",
 )
 GFX950 = replace(
     GFX942,
@@ -143,6 +144,7 @@ GFX950 = replace(
     compute_units=256,
     features=GFX942.features | {"cdna4"},
     hazard_rules="cdna4",
+    default_machine="mi350x",
 )
 
 PROCESSORS = {each.name: each for each in (GFX803, GFX900, GFX906, GFX908, GFX90A, GFX942, GFX950)}

@@ -14,6 +14,7 @@ from gcnsim.device.options import LaunchOptions
 from gcnsim.device.run import Run
 from gcnsim.formats.launches import LaunchRequest
 from gcnsim.formats.values import array_digest
+from gcnsim.isa.processors import processor_named
 from gcnsim.profile.scaling.protocols import HostProtocol
 from gcnsim.timing import Machine
 
@@ -92,8 +93,9 @@ class Bench:
 
     def _sample(self, kernel: Kernel, n: int, request: LaunchRequest, is_checked: bool) -> _Sample:
         chip = request.options.get("timing")
+        default = processor_named(kernel.target.processor).default_machine
         options = request.options | LaunchOptions(
-            timing=copy.copy(chip) if isinstance(chip, Machine) else Machine(),
+            timing=copy.copy(chip) if isinstance(chip, Machine) else Machine(default),
             services=self._protocol.services,
             check=is_checked and request.options.get("check"),
         )

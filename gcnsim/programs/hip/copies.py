@@ -100,7 +100,7 @@ class _Transfer(Work):
             allocations.forget_shadows([allocation.buffer])
 
     def _seconds(self, size: int, crosses_link: bool) -> float:
-        machine = self.runtime.session.settings.machine
+        machine = self.runtime.session.machine
         rate = _LINK if crosses_link or not machine else machine.peak_bandwidth["HBM"]
         return _LATENCY + size / rate
 

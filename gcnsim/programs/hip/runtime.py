@@ -44,7 +44,7 @@ class Runtime:
         self.module = session.new_module()
         self.memory = ProgramMemory(self.module.device, shared, self.process)
         self.binaries = Binaries(session, self.module, self.process)
-        is_modelled = session.settings.machine is not None
+        is_modelled = bool(session.settings.timing)
         self.scheduler = StreamScheduler(self.process, is_modelled, self._perform, self._on_done)
         self._races = StreamRaces(self._add_race)
         self.captures: set[Capture] = set()

@@ -198,7 +198,9 @@ class TritonDriver(DriverBase):  # type: ignore[misc]
         processor, settings = self._session.processor, self._session.settings
         options = options | settings.options | LaunchOptions(check=False)
         if processor.default_machine:
-            options["timing"] = copy.copy(settings.machine) if settings.machine else Machine()
+            options["timing"] = copy.copy(self._session.machine) or Machine(
+                processor.default_machine
+            )
         run = code.kernel(name, False).launch(*arguments, **options)
         if run.timing:
             return 1000 * run.timing.seconds

@@ -42,7 +42,7 @@ def triton_driver(
         target=None if target is None else Target.requested(target),
         checks=True if check is None else [check] if isinstance(check, str) else check,
         ignore=ignore,
-        machine=timing if isinstance(timing, Machine) else Machine() if timing else None,
+        timing=timing,
     )
     with driver_for(Session(settings, lambda _: None), check is None).installed() as driver:
         yield driver

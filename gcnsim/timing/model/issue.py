@@ -23,6 +23,7 @@ from gcnsim.timing.model.vector_memory import vector_access
 from gcnsim.timing.model.waves import count_until, resume, stall, take, take_next
 from gcnsim.timing.model.workgroups import PRIORITY, stop
 from gcnsim.timing.parameters import TURN
+from gcnsim.timing.waivers import Waiver
 
 _STARVED = 1 << 20  # cycles after which a wave goes first, as older ones may be spinning for it
 _NOMINAL_MEGAHERTZ = 1500  # the clock from which the handler of s_memrealtime counts
@@ -52,14 +53,14 @@ def _access(chip: Any, unit: Any, slot: Any, operation: Any, time: int) -> None:
     if effect != Effect.LDS_ACCESS:
         _wait_for_room(unit, slot, unit.vector_queue, spec.l1_queue)
         finish = vector_access(chip, unit, wave, operation, lanes & ~shared, time)
-        count_until(slot.vm, finish, Stall.VECTOR_MEMORY.value)
+        count_until(slot, slot.vm, finish, Stall.VECTOR_MEMORY.value)
         lanes = shared
     if effect == Effect.LDS_ACCESS or shared:
         _wait_for_room(unit, slot, unit.lds_queue, spec.lds_queue)
         finish = lds_access(chip, unit, slot.simd // 2, wave, operation, lanes, time)
-        count_until(slot.lgkm, finish, Stall.LDS.value)
+        count_until(slot, slot.lgkm, finish, Stall.LDS.value)
     elif effect == Effect.FLAT_ACCESS:  # it leaves lgkmcnt once its addresses are known
-        count_until(slot.lgkm, unit.addresser_free, Stall.VECTOR_MEMORY.value)
+        count_until(slot, slot.lgkm, unit.addresser_free, Stall.VECTOR_MEMORY.value)
 
 
 @compiled
@@ -69,11 +70,11 @@ def _start_effect(chip: Any, unit: Any, slot: Any, operation: Any, time: int) ->
         _access(chip, unit, slot, operation, time)
     elif effect == Effect.SCALAR_ACCESS:
         finish = scalar_access(chip, unit, wave, operation, time)
-        count_until(slot.lgkm, finish, Stall.SCALAR_MEMORY.value)
+        count_until(slot, slot.lgkm, finish, Stall.SCALAR_MEMORY.value)
     elif effect == Effect.READ_CLOCK or effect == Effect.READ_REAL_TIME:
         rate = 1.0 if effect == Effect.READ_CLOCK else _NOMINAL_MEGAHERTZ / spec.chip_megahertz
         wave.clock = int(time * rate)
-        count_until(slot.lgkm, time + spec.scalar_cache_latency, Stall.SCALAR_MEMORY.value)
+        count_until(slot, slot.lgkm, time + spec.scalar_cache_latency, Stall.SCALAR_MEMORY.value)
     elif effect == Effect.SLEEP:
         stall(slot, time + operation.operand, Stall.SLEEP.value)
     elif effect == Effect.SET_PRIORITY:
@@ -94,13 +95,16 @@ def _issue(chip: Any, unit: Any, simd: Any, slot: Any, time: int) -> None:
     wave, operation = wave_at(slot.wave), operation_at(slot.operation)
     spent, free = operation.spent, simd.free
     spent.executions += 1
-    if slot.pipe == Pipe.VALU:
-        spent.lanes += slot.active
+    spent.lanes += slot.active
+    chip.now.issued += 1
+    cycles, busy = operation.cycles, operation.busy
+    if operation.waived & Waiver.IDLE_LANES.value and spent.lanes % LANES >= slot.active:
+        cycles = busy = 0  # its lanes still fit in the wave that an earlier execution paid for
     reason = Stall.MEMORY_QUEUE if slot.pipe >= Pipe.VECTOR_MEMORY else Stall.PIPE_BUSY
     spent.stalls[reason.value] += time - slot.ready
-    slot.ready = time + operation.cycles
+    slot.ready = time + cycles
     slot.scalars_ready = max(slot.scalars_ready, time + operation.holds_scalars)
-    free[slot.pipe] = time + operation.busy
+    free[slot.pipe] = time + busy
     if slot.pipe <= Pipe.MFMA:  # both issue through the VALU
         free[Pipe.VALU.value] = slot.ready
         free[Pipe.MFMA.value] = max(free[Pipe.MFMA.value], slot.ready)

@@ -3,12 +3,13 @@
 from typing import Any
 
 from gcnsim.semantics.bits import has_lane
-from gcnsim.semantics.primitives import compiled, popcount
+from gcnsim.semantics.primitives import compiled, popcount, trailing_zeros
 from gcnsim.semantics.state import LANES, Access, Wave
 from gcnsim.semantics.types import i64, u8, u32, u64
 from gcnsim.timing.model.queues import enqueue
 from gcnsim.timing.model.state import LDS_WORDS
-from gcnsim.timing.parameters import LDS_BANKS
+from gcnsim.timing.parameters import MOST_LDS_BANKS
+from gcnsim.timing.waivers import Waiver
 
 
 @compiled
@@ -19,9 +20,11 @@ def _bank_cycles(chip: Any, wave: Wave, operation: Any, lanes: int) -> tuple[int
     that want it, except that atomics take turns.
     """
     shift = 2 + (operation.size > 4) + (operation.size > 8)
-    together, take_turns = 4 * LDS_BANKS >> shift, operation.access == Access.ATOMIC
+    together, take_turns = 4 * chip.spec.lds_banks >> shift, operation.access == Access.ATOMIC
     addresses, loads, stamps, cycles = wave.addresses, chip.bank_loads, chip.stamps, 0
-    for first in range(0, LANES, together):
+    least = LANES >> i64(trailing_zeros(together))
+    for group in range(least):
+        first = group * together
         low, high = u32(addresses[first]), u32(addresses[first])
         for lane in range(u64(first), u64(first + together)):
             low, high = min(low, u32(addresses[lane])), max(high, u32(addresses[lane]))
@@ -35,10 +38,10 @@ def _bank_cycles(chip: Any, wave: Wave, operation: Any, lanes: int) -> tuple[int
                 word = u64(addresses[lane] >> shift & LDS_WORDS - 1)
                 loads[word & u64(together - 1)] += (stamps[word] != stamp) | take_turns
                 stamps[word] = stamp
-        for bank in range(LDS_BANKS):
+        for bank in range(MOST_LDS_BANKS):
             longest, loads[bank] = max(longest, loads[bank]), 0
         cycles += longest
-    return cycles, LANES // together
+    return cycles, least
 
 
 @compiled
@@ -48,8 +51,9 @@ def lds_access(
     """Return when an access is complete. One without lanes, a permute, only crosses the banks."""
     counts, pieces = chip.now.counts, operation.pieces
     cycles, least = _bank_cycles(chip, wave, operation, lanes)
-    counts.lds_busy += pieces * cycles
-    counts.lds_conflicts += pieces * (cycles - least)
+    cycles = least if operation.waived & Waiver.BANK_CONFLICTS.value else cycles
+    operation.spent.lds_cycles += pieces * cycles
+    operation.spent.bank_conflicts += pieces * (cycles - least)
     counts.lds_bytes += pieces * i64(popcount(lanes)) * operation.size
 
     start = max(time, unit.ports_free[port])

@@ -1,18 +1,22 @@
-"""Models what all compute units share: address translation, L2's slices and HBM's channels."""
+"""Models what compute units share: each die's L2, and the channels of L3 and HBM behind them all.
+
+Addresses are physical, and count lines of L1. A line of L2 or L3 may hold two of those, its
+*sectors*, which are fetched and written back apart. An entry's value is the time at which its data
+arrives, above a mask of the sectors that are present and a mask of those that are dirty.
+"""
 
 from typing import Any
 
-from gcnsim.engine.execute.workers import worker_at
-from gcnsim.semantics.memory.bounds import find_region
 from gcnsim.semantics.primitives import at, compiled
 from gcnsim.semantics.state import Access
 from gcnsim.semantics.types import i64
-from gcnsim.timing.model.caches import divided, scrambled, use, use_in_set
+from gcnsim.timing.model.caches import divided, scrambled, use_in_set
 from gcnsim.timing.model.queues import book
-from gcnsim.timing.model.state import entry_at, nth_channel
-from gcnsim.timing.parameters import LINE
+from gcnsim.timing.model.state import entry_at, nth_channel, nth_entry
 
 _MIXED_FOR = 64  # accesses for which a channel counts as mixed, after one in the other direction
+_PRESENT, _TIME = 2, 4  # the lowest bit of each in an entry's value
+_MASKS = (1 << _TIME) - 1
 
 
 @compiled
@@ -26,61 +30,16 @@ def _spread(value: int, count: int, salt: int) -> tuple[int, int]:
 
 
 @compiled
-def _interleaved(value: int, count: int) -> tuple[int, int]:
-    """Spread values as `_spread` does, with each round turned five places past the one before."""
-    rounds = divided(value, count)[0]
-    return rounds, divided(value + 5 * (rounds + (rounds >> 5) + (rounds >> 10)), count)[1]
+def _interleaved(chip: Any, physical: int, count: int) -> tuple[int, int]:
+    """Return which of `count` slices has a line, and the number of the whole line within that.
 
-
-@compiled
-def _page_of(chip: Any, line: int) -> tuple[int, int]:
-    """Return a line's page and its place there. Pages straddle round addresses, as arrays do."""
-    lines = chip.spec.tlb_page // LINE
-    return divided(line + lines + lines // 2, lines)
-
-
-@compiled
-def _place(chip: Any, line: int) -> int:
-    """Choose the first physical line of a page that is used for the first time.
-
-    Where an array happens to lie then changes nothing. Like a real allocation, it starts with a
-    round of the slices, and a gap after each page leaves room for that.
+    Each round of the slices starts five places past the one before.
     """
-    spec, tables = chip.spec, at(i64, worker_at(chip.now.worker).context.regions)
-    start = find_region(tables[0], line * LINE)[0]
-    chip.placed += 2 * spec.tlb_page // LINE
-    return chip.placed + -start % (spec.l2_slices * spec.l2_interleave) % spec.tlb_page // LINE
-
-
-@compiled
-def _look_up(chip: Any, page: int, line: int) -> tuple[int, int]:
-    """Return a page's first physical line, and how long it takes to find."""
-    address, known = use(chip.table, 0, page)
-    entry = entry_at(address)
-    if not known:
-        entry.value = _place(chip, line)
-    return entry.value, 0 if known else chip.spec.tlb_walk
-
-
-@compiled
-def translate(chip: Any, line: int) -> tuple[int, int]:
-    """Return the physical line for a virtual one, and the delay in finding it."""
-    page, within = _page_of(chip, line)
-    first, delay = _look_up(chip, page, line)
-    return first + within, delay
-
-
-@compiled
-def translate_in(chip: Any, unit: int, line: int) -> tuple[int, int]:
-    """Translate a line as `translate` does, through a compute unit's own TLB."""
-    page, within = _page_of(chip, line)
-    address, held = use_in_set(chip.tlb, unit, page)
-    entry, delay = entry_at(address), 0
-    if held != page:
-        chip.now.counts.tlb_misses += 1
-        entry.value, delay = _look_up(chip, page, line)
-        delay += chip.spec.tlb_miss
-    return entry.value + within, delay
+    run = chip.spec.l2_interleave >> chip.line_bits + chip.sector_bits
+    chunk, within = divided(physical >> chip.sector_bits, run)
+    rounds = divided(chunk, count)[0]
+    number = divided(chunk + 5 * (rounds + (rounds >> 5) + (rounds >> 10)), count)[1]
+    return number, rounds * run + within
 
 
 @compiled
@@ -97,9 +56,10 @@ def _in_hbm(chip: Any, number: int, line: int, time: int, writes: bool) -> int:
         efficiency = spec.hbm_read_efficiency
     if channel.reads_left and channel.writes_left:
         efficiency = spec.hbm_mixed_efficiency
-    cycles = chip.line_cycles / efficiency
+    cycles = chip.hbm_cycles / efficiency
 
-    row, bank = _spread(divided(line, spec.hbm_row // LINE)[0], spec.hbm_banks, number)
+    line_bits = chip.line_bits + chip.sector_bits
+    row, bank = _spread(divided(line, spec.hbm_row >> line_bits)[0], spec.hbm_banks, number)
     bank += number * spec.hbm_banks
     if at(i64, chip.open_rows)[bank] != row:
         at(i64, chip.open_rows)[bank] = row
@@ -113,38 +73,95 @@ def _in_hbm(chip: Any, number: int, line: int, time: int, writes: bool) -> int:
 
 
 @compiled
-def route(chip: Any, physical: int) -> tuple[int, int]:
-    """Return a line's set in L2, and its number within that set's slice."""
-    run = chip.spec.l2_interleave // LINE
-    chunk, within = divided(physical, run)
-    chunk, number = _interleaved(chunk, chip.spec.l2_slices)
-    line = chunk * run + within
-    return number * chip.l2.sets + _spread(line, chip.l2.sets, number)[1], line
+def _behind_l2(chip: Any, physical: int, time: int, writes: bool) -> int:
+    """Return when a line that L2 reads is back, or when a channel starts on one that it writes.
+
+    A line's way from L3 to HBM is booked as it becomes dirty, since a real L3 is never empty.
+    """
+    spec, counts = chip.spec, chip.now.counts
+    number, line = _interleaved(chip, physical, spec.chip_dies * spec.l2_slices)
+    counts.l2_write_backs += writes
+    counts.l2_fills += not writes
+    if not spec.l3_size:
+        return _in_hbm(chip, number, line, time, writes) + (0 if writes else spec.hbm_latency)
+    ready = book(nth_channel(chip.channels, number).l3, time, chip.l3_cycles)
+    place = number * chip.l3.sets + _spread(line, chip.l3.sets, number)[1]
+    address, held = use_in_set(chip.l3, place, line + 1)
+    entry, sector = entry_at(address), 1 << (physical & chip.sector_bits)
+    value = entry.value if held == line + 1 else 0
+    if writes:
+        entry.value = value | sector | sector << _PRESENT
+        return ready if value & sector else _in_hbm(chip, number, line, ready, True)
+    if not value & sector << _PRESENT:
+        arrival = _in_hbm(chip, number, line, ready, False) + spec.hbm_latency
+        entry.value = value = arrival << _TIME | value & _MASKS | sector << _PRESENT
+    return max(ready, value >> _TIME) + spec.l3_latency
 
 
 @compiled
-def in_l2(chip: Any, place: int, line: int, time: int, access: int, rounds: int) -> int:
-    """Access a line in L2, and return when the answer is back at a first-level cache.
+def l2_set_of(chip: Any, die: int, physical: int) -> int:
+    number, line = _interleaved(chip, physical, chip.spec.l2_slices)
+    mixed = scrambled(line << 8 | number) if chip.spec.l2_random_sets else line
+    first = (die * chip.spec.l2_slices + number) * chip.l2.sets
+    return first + _spread(mixed, chip.l2.sets, number)[1]
 
-    `place` and `line` are from `route`, and an atomic takes `rounds` turns at the line. An entry's
-    value is the time at which its data arrives, doubled, plus one if it is dirty.
+
+@compiled
+def take_turns(chip: Any, physical: int, time: int, rounds: int) -> int:
+    """Return when `rounds` of atomics on a line are done. Several dies can only agree behind L2."""
+    spec, cycles = chip.spec, rounds * chip.spec.l2_atomic
+    number = _interleaved(chip, physical, spec.chip_dies * spec.l2_slices)[0]
+    channel = nth_channel(chip.channels, number)
+    if spec.chip_dies == 1:
+        return book(channel.slice, time, cycles) + int(cycles)
+    return book(channel.l3, time, cycles) + int(cycles) + spec.l3_latency
+
+
+@compiled
+def _write_back(chip: Any, key: int, value: int, time: int) -> int:
+    """Send an entry's dirty sectors on, and return when its place can be used again."""
+    for n in range(2):
+        if value >> n & 1:
+            started = _behind_l2(chip, (key - 1 << chip.sector_bits) + n, time, True)
+            time = max(time, started - chip.spec.hbm_write_buffer)
+    return time
+
+
+@compiled
+def write_back_all(chip: Any, time: int) -> int:
+    """Hand all dirty lines on, so that other dies will see them. Return how long L3 takes."""
+    slices, before = chip.spec.chip_dies * chip.spec.l2_slices, chip.now.counts.l2_write_backs
+    for n in range(slices * chip.l2.sets * chip.l2.row):
+        entry = nth_entry(chip.l2.entries, n)
+        _write_back(chip, entry.key, entry.value, time)
+        entry.value &= -1 << _PRESENT
+    return int((chip.now.counts.l2_write_backs - before) * chip.l3_cycles / slices)
+
+
+@compiled
+def in_l2(chip: Any, place: int, physical: int, time: int, access: int) -> int:
+    """Access a line in its set, and return when the answer is back at a first-level cache.
+
+    An atomic has had its turns by `time`.
     """
-    spec, counts, number = chip.spec, chip.now.counts, divided(place, chip.l2.sets)[0]
-    cycles = rounds * spec.l2_atomic if access == Access.ATOMIC else spec.l2_interval
-    ready = book(nth_channel(chip.channels, number).slice, time, cycles) + int(cycles)
+    spec, counts, ready = chip.spec, chip.now.counts, time
+    if access != Access.ATOMIC:
+        channel = nth_channel(chip.channels, divided(place, chip.l2.sets)[0])
+        ready = book(channel.slice, time, spec.l2_interval) + int(spec.l2_interval)
 
     counts.l2_requests[access] += 1
-    address, held = use_in_set(chip.l2, place, line + 1)
-    entry, dirty = entry_at(address), i64(access != Access.READ)
-    if held == line + 1:
+    key, sector = (physical >> chip.sector_bits) + 1, 1 << (physical & chip.sector_bits)
+    address, held = use_in_set(chip.l2, place, key)
+    entry, dirty = entry_at(address), 0 if access == Access.READ else sector
+    if held != key:
+        ready, entry.value = _write_back(chip, held, entry.value, ready), 0
+    if entry.value & sector << _PRESENT:
         counts.l2_hits += 1
         entry.value |= dirty
-        ready = ready if access == Access.WRITE else max(ready, entry.value >> 1)
+        ready = ready if access == Access.WRITE else max(ready, entry.value >> _TIME)
     else:
         counts.l2_misses += 1
-        if entry.value & 1:
-            ready = max(ready, _in_hbm(chip, number, held - 1, ready, True) - spec.hbm_write_buffer)
         if access != Access.WRITE:  # a mask says which bytes were written, so none are fetched
-            ready = _in_hbm(chip, number, line, ready, False) + spec.hbm_latency
-        entry.value = ready << 1 | dirty
+            ready = _behind_l2(chip, physical, ready, False)
+        entry.value = ready << _TIME | entry.value & _MASKS | sector << _PRESENT | dirty
     return ready + (spec.l2_latency if access == Access.READ else spec.l2_write_latency)

@@ -29,6 +29,11 @@ def _latest_of(queue: Any) -> None:
 
 
 @compiled
+def _last_access_in(counter: Any) -> None:
+    prefetch(address_of(counter.accesses[counter.count - 1 & len(counter.accesses) - 1]))
+
+
+@compiled
 def _unit(chip: Any, number: int) -> None:
     unit = nth_unit(chip.compute_units, number)
     _lines(address_of(unit), 2 * CACHE_LINE)
@@ -57,8 +62,8 @@ def _waves(unit: Any, horizon: int) -> None:
         for n in range(simd.count):
             slot = slot_at(simd.slots[n])
             if max(slot.ready, simd.free[slot.pipe]) < horizon and slot.operation:
-                _latest_of(slot.vm)
-                _latest_of(slot.lgkm)
+                _last_access_in(slot.vm)
+                _last_access_in(slot.lgkm)
                 _lines(slot.wave + _STATE, REGISTERS - _STATE + 2 * CACHE_LINE)
                 rows = operation_at(slot.operation).rows
                 while rows:

@@ -5,7 +5,8 @@ from typing import Any
 from gcnsim.semantics.primitives import compiled
 from gcnsim.semantics.state import Access, Wave
 from gcnsim.timing.model.caches import use
-from gcnsim.timing.model.memory import in_l2, route, translate
+from gcnsim.timing.model.memory import in_l2, l2_set_of, take_turns
+from gcnsim.timing.model.paging import translate
 from gcnsim.timing.model.state import entry_at
 from gcnsim.timing.parameters import LINE
 
@@ -13,10 +14,10 @@ _BYTES_A_CYCLE = 16
 
 
 @compiled
-def _from_l2(chip: Any, line: int, time: int, access: int) -> int:
-    physical, delay = translate(chip, line)
-    place, number = route(chip, physical)
-    return in_l2(chip, place, number, time + delay, access, 1)
+def _from_l2(chip: Any, unit: Any, line: int, time: int, access: int) -> int:
+    physical, delay = translate(chip, line * LINE >> chip.line_bits)
+    time = take_turns(chip, physical, time + delay, 1) if access == Access.ATOMIC else time + delay
+    return in_l2(chip, l2_set_of(chip, unit.die, physical), physical, time, access)
 
 
 @compiled
@@ -26,7 +27,7 @@ def _through(chip: Any, cache: Any, counts: Any, unit: Any, line: int, time: int
     entry = entry_at(address)
     if not present:
         counts.misses += 1
-        entry.value = _from_l2(chip, line, time, Access.READ.value)
+        entry.value = _from_l2(chip, unit, line, time, Access.READ.value)
     elif entry.value > time:
         counts.duplicates += 1
     else:
@@ -50,7 +51,7 @@ def scalar_access(chip: Any, unit: Any, wave: Wave, operation: Any, time: int) -
     end = 0 if wave.dropped else (address + operation.size - 1) // LINE + 1
     for line in range(address // LINE, end):
         if operation.coherent:
-            arrival = _from_l2(chip, line, start, operation.access)
+            arrival = _from_l2(chip, unit, line, start, operation.access)
         else:
             counts = chip.now.counts.scalar_cache
             arrival = _through(chip, chip.scalar_cache, counts, unit, line, start)

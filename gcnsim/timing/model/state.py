@@ -11,12 +11,13 @@ from gcnsim.engine.raw_memory import struct_of
 from gcnsim.isa.processors import MOST_LDS, MOST_LGKMCNT, MOST_VMCNT
 from gcnsim.semantics.primitives import compiled, struct_at
 from gcnsim.semantics.state import Access
-from gcnsim.timing.parameters import DEEPEST_QUEUE, LDS_BANKS, RANGES, TURN
-from gcnsim.timing.results import WaveSpan
+from gcnsim.timing.parameters import DEEPEST_QUEUE, MOST_LDS_BANKS, RANGES, TURN
+from gcnsim.timing.results import ACCESS_COUNTS, WaveSpan
 
 NEVER = 1 << 62
 NO_WAIT = 1 << 32  # a wait for a counter that is always satisfied
 LDS_WORDS = MOST_LDS // 4
+INTERVALS = 64  # of a launch's timeline
 _MOST_WAVES = 16  # on a SIMD
 
 
@@ -80,6 +81,7 @@ class TimedOp(NamedTuple):
     pieces: int = 1  # how many accesses of that size it makes
     coherent: bool = False  # whether it bypasses the first-level cache
     operand: int = 0  # cycles of sleep, a priority, or VGPRs that cross the LDS port
+    waived: int = 0  # a set of `Waiver`s
     counters: tuple[str, ...] = ()  # those that it adds one to, without their SQ_INSTS_
     flops: tuple[str, int] | None = None  # their type, and how many a lane
 
@@ -87,6 +89,11 @@ class TimedOp(NamedTuple):
 def _queue(depth: int) -> np.dtype[Any]:
     """Lay out a count of the jobs ever queued, and a ring of the times when the last ones end."""
     return struct_of("count", ("times", "i8", depth))
+
+
+def _wait_counter(most: int) -> np.dtype[Any]:
+    """Lay out a queue of a wave's accesses, each with its end and the address of its OPERATION."""
+    return struct_of("count", ("accesses", struct_of("end", "owner"), most + 1))
 
 
 def field_of(parameter: str) -> str:
@@ -102,7 +109,7 @@ OPERATION = struct_of(
     "following",  # the address of the next OPERATION, if the wave does not pause between the two
     ("rows", "u8"),  # a mask of the first 64 VGPRs that the wave uses up to its next pause
     *TimedOp._fields[:COMPILED_FIELDS],
-    ("spent", struct_of("executions", "lanes", ("stalls", "i8", len(Stall)))),  # by all waves
+    ("spent", struct_of("executions", "lanes", ("stalls", "i8", len(Stall)), *ACCESS_COUNTS)),
 )
 SLOT = struct_of(  # a wave's place on a SIMD
     "ready",  # when its next instruction could issue, were the pipe free
@@ -119,8 +126,8 @@ SLOT = struct_of(  # a wave's place on a SIMD
     "place",  # the number of its workgroup's PLACE
     "start",  # when it started
     "stopped",  # when it met a barrier
-    ("lgkm", _queue(MOST_LGKMCNT + 1)),  # its accesses that count on lgkmcnt
-    ("vm", _queue(MOST_VMCNT + 1)),  # and on vmcnt
+    ("lgkm", _wait_counter(MOST_LGKMCNT)),  # its accesses that count on lgkmcnt
+    ("vm", _wait_counter(MOST_VMCNT)),  # and on vmcnt
 )
 SIMD = struct_of(
     "wake",  # no wave can issue before this time
@@ -131,6 +138,7 @@ SIMD = struct_of(
 )
 COMPUTE_UNIT = struct_of(
     "number",  # its index on the chip
+    "die",
     "simds",  # the address of its SIMDs
     "cache_group",  # which scalar cache and instruction cache it uses
     "next_simd",  # the one that gets the next wave, if none is emptier
@@ -166,7 +174,8 @@ CALENDAR = struct_of(
 CHANNEL = struct_of(
     "reads_left",  # accesses until the channel no longer counts as reading
     "writes_left",  # or as writing
-    ("slice", CALENDAR),  # its slice of L2
+    ("slice", CALENDAR),  # a slice of L2; those of one die have consecutive numbers
+    ("l3", CALENDAR),  # its slice of L3
     ("bus", CALENDAR),  # its bus to HBM
 )
 REQUEST = struct_of(  # one line of a vector access
@@ -176,18 +185,19 @@ REQUEST = struct_of(  # one line of a vector access
     "entry",  # the address of the ENTRY that L1 keeps it in, or 0
     "hits",  # whether it hits in L1
     "delay",  # cycles of address translation
-    "l2_set",  # the two results of `memory.route`
-    "l2_line",
+    "physical",  # its physical address, in lines
+    "l2_set",
 )
 MOST_REQUESTS = 512  # four dwords of scratch a lane, each across two lines
 
 _CACHE_COUNTS = struct_of("hits", "misses", "duplicates")  # a duplicate finds its line on the way
 COUNTS = struct_of(
-    *("waves", "wave_cycles"),  # the waves that have ended, and the sum of their lifetimes
-    *("dispatch_busy", "host_busy", "lds_busy", "l1_busy"),  # cycles, summed over such units
-    *("lds_conflicts", "read_latency"),  # cycles lost to LDS banks, and by L1's reads of L2
+    "waves",  # that have ended
+    *("dispatch_busy", "host_busy", "l1_busy"),  # cycles, summed over such units
+    "read_latency",  # cycles of L1's reads of L2
     *("lds_bytes", "l1_bytes"),  # bytes that active lanes moved
     *("l2_hits", "l2_misses", "hbm_reads", "hbm_writes", "tlb_misses"),  # lines
+    *("l2_fills", "l2_write_backs"),  # lines between L2 and what lies behind it
     ("l1_requests", "i8", 3),  # lines that L1 sent on, by `Access`
     ("l2_requests", "i8", 3),  # lines that L2 served, by `Access`
     *((name, _CACHE_COUNTS) for name in ("scalar_cache", "instruction_cache")),
@@ -207,6 +217,13 @@ PROGRESS = struct_of(  # the state that starts afresh with each launch
     "horizon",  # the time up to which every compute unit has run
     "vacancies",  # the address of the numbers of places that have come free, earliest first
     "vacancy_count",
+    ("next_groups", "i8", int(RANGES["chip.dies"].most)),  # the one that each die starts next
+    "write_back",  # the cycles for which the dies empty their L2 after the last wave
+    "start_times",  # the sum of those of all workgroups so far, counted from `began`
+    "pause_after",  # the number of started workgroups at which a slice ends early
+    "issued",  # instructions, by the compute unit that is running
+    "activity",  # the address of those that each compute unit issued in each of the INTERVALS
+    "interval_bits",  # an interval lasts two to the power of this
     "resident",  # how many workgroups are on the chip
     "halted",  # whether a fault or the budget has ended this slice
     "changed",  # whether, in this slice, a wave did something that another could notice
@@ -224,10 +241,13 @@ CHIP = struct_of(
     "open_rows",  # the address of the row that is open in each bank of HBM
     "requests",  # the address of the current vector access's REQUESTs
     "placed",  # how many lines have been given a physical address
-    ("line_cycles", "f8"),  # for which a line holds a channel at the peak rate
-    *((name, CACHE) for name in ("l1", "scalar_cache", "instruction_cache", "l2", "tlb", "table")),
+    "line_bits",  # a line of L1, which is the unit of all requests, has two to the power of this
+    "sector_bits",  # 1 if a line of L2 holds two of those, and else 0
+    *((name, "f8") for name in ("l3_cycles", "hbm_cycles")),  # of a line there, at the peak rate
+    *((name, CACHE) for name in ("l1", "scalar_cache", "instruction_cache", "l2", "l3")),
+    *((name, CACHE) for name in ("tlb", "table")),
     "stamp",  # numbers the groups of lanes whose bank conflicts have been counted
-    ("bank_loads", "u1", LDS_BANKS),  # how many words the current group wants of each bank
+    ("bank_loads", "u1", MOST_LDS_BANKS),  # how many words the current group wants of each bank
     ("stamps", "u4", LDS_WORDS),  # the last group that wanted each word of LDS
 )
 

@@ -8,13 +8,12 @@ from gcnsim.engine.records import HEADER
 from gcnsim.semantics.primitives import address_of, at, compiled, popcount
 from gcnsim.semantics.state import STOP, Status, Wave, wave_at
 from gcnsim.semantics.types import i64
-from gcnsim.timing.model.queues import drained_to, enqueue
 from gcnsim.timing.model.scalar_memory import fetch
 from gcnsim.timing.model.state import NEVER, Pipe, Stall, operation_at
 from gcnsim.timing.parameters import LINE, TURN
 
 _HEADER_BYTES = HEADER.itemsize
-_REASONS = 16  # a wait counter's queue holds a time and a reason in each entry
+_REASONS = 16  # the `end` of an access in a wait counter holds a time and a reason
 
 
 @compiled
@@ -31,23 +30,36 @@ def resume(chip: Any, wave: Wave) -> bool:
 
 
 @compiled
-def stall(slot: Any, until: int, reason: int) -> None:
-    """Hold a wave until its first turn from `until` on, and blame its current instruction."""
+def _hold(slot: Any, until: int, reason: int, culprit: int) -> None:
     if until > slot.ready:
         cycles = until - slot.ready + TURN - 1 & -TURN
-        operation_at(slot.operation).spent.stalls[reason] += cycles
+        operation_at(culprit).spent.stalls[reason] += cycles
         slot.ready += cycles
 
 
 @compiled
-def count_until(counter: Any, finish: int, reason: int) -> None:
-    enqueue(counter, finish * _REASONS + reason)
+def stall(slot: Any, until: int, reason: int) -> None:
+    """Hold a wave until its first turn from `until` on, and blame its current instruction."""
+    _hold(slot, until, reason, slot.operation)
+
+
+@compiled
+def count_until(slot: Any, counter: Any, finish: int, reason: int) -> None:
+    """Add the wave's current instruction to a counter, which it leaves after all earlier ones."""
+    last = len(counter.accesses) - 1
+    before, new = counter.accesses[counter.count - 1 & last], counter.accesses[counter.count & last]
+    new.end, new.owner = finish * _REASONS + reason, slot.operation
+    if counter.count and before.end > new.end:
+        new.end, new.owner = before.end, before.owner
+    counter.count += 1
 
 
 @compiled
 def _wait_for(slot: Any, counter: Any, outstanding: int) -> None:
-    entry = drained_to(counter, outstanding)
-    stall(slot, entry // _REASONS, entry % _REASONS)
+    """Hold a wave until only so many accesses are left, and blame the last that it waits for."""
+    if counter.count > outstanding:
+        access = counter.accesses[counter.count - 1 - outstanding & len(counter.accesses) - 1]
+        _hold(slot, access.end // _REASONS, access.end % _REASONS, access.owner)
 
 
 @compiled

@@ -51,21 +51,22 @@ def _assign_simd(unit: Any, slot: Any, time: int) -> None:
 
 
 @compiled
-def _start(chip: Any, number: int, earliest: int) -> None:
-    """Put the next workgroup in a place."""
+def _start(chip: Any, number: int, unit: Any, earliest: int) -> None:
+    """Put a die's next workgroup in a place."""
     spec, now, place = chip.spec, chip.now, nth_place(chip.now.places, number)
     launch, worker = launch_at(now.launch), worker_at(now.worker)
     at(i64, worker.places)[number] = worker.arena + number * worker.group_bytes
     group = group_at(at(i64, worker.places)[number])
-    start_group(launch, worker, group, launch.next_group)
+    start_group(launch, worker, group, now.next_groups[unit.die])
+    now.next_groups[unit.die] += spec.chip_dies
     launch.next_group += 1
     worker.resident = max(worker.resident, number + 1)
     place.live, now.resident = group.wave_count, now.resident + 1
 
-    unit = nth_unit(chip.compute_units, number % spec.chip_compute_units)
     engine = nth_engine(chip.engines, unit.number % spec.chip_shader_engines)
     interval = max(spec.dispatch_wave, spec.dispatch_id_register * launch.id_dimensions)
     engine.free = max(engine.free, place.vacated)
+    now.start_times += engine.free - now.began
     for index in range(group.wave_count):
         slot = nth_slot(now.slots, number * launch.waves_per_group + index)
         slot.wave, slot.place = group.waves + index * launch.wave_bytes, number
@@ -77,11 +78,21 @@ def _start(chip: Any, number: int, earliest: int) -> None:
 
 @compiled
 def dispatch(chip: Any, earliest: int) -> None:
-    """Fill the places that have come free. No wave starts before `earliest`."""
-    now, launch = chip.now, launch_at(chip.now.launch)
-    for n in range(min(now.vacancy_count, launch.group_count - launch.next_group)):
-        _start(chip, at(i64, now.vacancies)[n], earliest)
-    now.vacancy_count = 0
+    """Fill the places that have come free. No wave starts before `earliest`.
+
+    Workgroups are dealt to the dies in turn, however busy each is.
+    """
+    now, launch, vacancies = chip.now, launch_at(chip.now.launch), at(i64, chip.now.vacancies)
+    if launch.next_group == launch.group_count:
+        return
+    count, now.vacancy_count = now.vacancy_count, 0
+    for n in range(count):
+        unit = nth_unit(chip.compute_units, vacancies[n] % chip.spec.chip_compute_units)
+        if now.next_groups[unit.die] < launch.group_count:
+            _start(chip, vacancies[n], unit, earliest)
+        else:
+            vacancies[now.vacancy_count] = vacancies[n]
+            now.vacancy_count += 1
 
 
 @compiled
@@ -100,7 +111,6 @@ def _end(chip: Any, unit: Any, slot: Any) -> None:
     engine = nth_engine(chip.engines, unit.number % chip.spec.chip_shader_engines)
     engine.last_end = max(engine.last_end, slot.ready)
     now.counts.waves += 1
-    now.counts.wave_cycles += slot.ready - slot.start
     if wave.workgroup % now.sampling == 0:
         span = nth_span(now.spans, wave.workgroup // now.sampling * waves + wave.index)
         span.workgroup, span.wave = wave.workgroup, wave.index
