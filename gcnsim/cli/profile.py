@@ -75,6 +75,8 @@ def _json(result: Profile) -> dict[str, Any]:
     return run_json(result.run) | {
         "bottleneck": result.bottleneck,
         "explanation": result.explanation,
+        "causes": [vars(cause) for cause in result.causes],
+        "lines": {line: vars(cost) for line, cost in result.lines.items()},
         "listing": [vars(entry) for entry in result.listing],
         "source_lines": result.source_lines,
     }

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gcnsim import isa
 from gcnsim.codeobject.codeobject import CodeObject
-from gcnsim.codeobject.dwarf.source_files import source_text
+from gcnsim.codeobject.dwarf.source_files import place_of, source_text
 
 _LONGEST_LINE = 200  # characters
 _PADDING = re.compile(rb"(?:\0\0\0\0|\0\0\x80\xbf)*+")  # zeros, and s_nop 0
@@ -35,14 +35,16 @@ class Disassembler:
         for pc, instruction, raw in isa.disassemble(data, start, self._code.target.processor):
             text = str(instruction or f".long {int.from_bytes(raw, 'little'):#010x}")
             target = instruction.branch_target(pc) if instruction else None
-            yield Statement(pc, raw, text, target, *self._source(pc))
+            line = next(self._code.lines.within(pc, pc + 1), None)
+            yield Statement(pc, raw, text, target, *self.quote(line and (line.path, line.number)))
 
-    def _source(self, pc: int) -> tuple[str | None, str | None]:
-        if not (line := next(self._code.lines.within(pc, pc + 1), None)):
+    def quote(self, line: tuple[str, int] | None) -> tuple[str | None, str | None]:
+        """Return the name of a line, given as a path and a number, and its text."""
+        if not line:
             return None, None
-        lines = self._lines_of(line.path)
-        text = lines[line.number - 1] if 0 < line.number <= len(lines) else ""
-        return str(line), text.strip()[:_LONGEST_LINE] or None
+        lines, number = self._lines_of(line[0]), line[1]
+        text = lines[number - 1] if 0 < number <= len(lines) else ""
+        return place_of(*line), text.strip()[:_LONGEST_LINE] or None
 
 
 def code_in_gap(code: CodeObject, gap: range) -> Iterator[range]:

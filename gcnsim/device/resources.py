@@ -1,12 +1,14 @@
 """How much LDS and scratch a workgroup gets, and how many workgroups the device holds at once."""
 
 import math
+from dataclasses import replace
 
 from gcnsim.codeobject import KernelInfo, Occupancy, occupancy
 from gcnsim.device.geometry import Geometry
 from gcnsim.engine.resources import Resources
 from gcnsim.errors import LaunchError
 from gcnsim.isa.processors import LANES, processor_named
+from gcnsim.isa.processors.description import ComputeUnit
 
 MOST_SCRATCH = 131_056  # bytes a lane: a wave has at most 8191 KiB
 DEFAULT_STACK = 1024  # bytes a lane: HIP's hipLimitStackSize, unless the host raises it
@@ -55,3 +57,14 @@ def resources_for(
         resident_groups=min(room, math.prod(geometry.groups)),
         occupancy=fit,
     )
+
+
+def at_full_occupancy(
+    resources: Resources, unit: ComputeUnit, geometry: Geometry, units: int
+) -> Resources:
+    """Return the resources of a launch whose registers and LDS limited nothing."""
+    waves = resources.waves_per_group
+    per_unit = unit.wave_slots * unit.simds // waves
+    per_unit = min(per_unit, unit.barriers) if waves > 1 else per_unit
+    room = min(units * per_unit, _ALL_SCRATCH // max(resources.frame_size * waves * LANES, 1))
+    return replace(resources, resident_groups=min(room, math.prod(geometry.groups)))

@@ -1,22 +1,14 @@
 """Find what limits a launch, by the first rule that applies. docs/profiling.md lists the rules."""
 
-from collections.abc import Sequence
-from functools import cached_property
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
-from gcnsim.api.module import Kernel
-from gcnsim.device.run import Run
-from gcnsim.isa import Instruction, Unit, decode
-from gcnsim.isa.processors import processor_named
-from gcnsim.profile.figures import ISSUING, counted, rate, wave_time
-from gcnsim.profile.listing import ListingEntry
-from gcnsim.timing import Timing
+from gcnsim.isa import Unit
+from gcnsim.profile.evidence import Evidence
+from gcnsim.profile.figures import ISSUING, counted, joined, rate
 
 # The share from which a unit counts as saturated, and under which the chip counts as underfilled.
 _MOST = 0.7
-_CONFLICTED = 1 / 3  # of the cycles of LDS; a two-way conflict in every access takes a half
 _QUEUEING = 0.2  # of the time of waves; barriers pass the wait on to others
-_WAIT_REASONS = {Unit.VMEM: "vector memory", Unit.FLAT: "vector memory", Unit.SMEM: "scalar memory"}
 _SUBJECTS = {"scalar": "the scalar unit", "dispatch": "the dispatcher", "host": "the host"}
 _UNITS = {
     "VALU": "vector arithmetic",
@@ -25,6 +17,7 @@ _UNITS = {
     "LDS": "LDS bandwidth",
     "L1": "L1 bandwidth",
     "L2": "L2 bandwidth",
+    "L3": "L3 bandwidth",
     "HBM": "HBM bandwidth",
     "dispatch": "the rate at which waves start",
     "host": "the host's rate of answering hostcalls",
@@ -52,37 +45,9 @@ class Bottleneck(NamedTuple):
     sentence: str
 
 
-class Evidence:
-    """The figures that the rules test. Shares count from the first wave's start."""
-
-    def __init__(
-        self, kernel: Kernel, run: Run, workgroups: int, listing: Sequence[ListingEntry]
-    ) -> None:
-        timing, cycles = cast(Timing, run.timing), cast(int, run.cycles)
-        self._kernel, self._listing = kernel, listing
-        self.simds = processor_named(kernel.target.processor).compute_unit.simds  # in each unit
-        self.timing, self.cycles, self.workgroups = timing, cycles, workgroups
-        self.running = cycles - min(wave.start for wave in timing.waves)
-        self.busy = {
-            unit: min(share * cycles / self.running, 1)
-            for unit, share in timing.utilisation.items()
-        }
-        self.busiest = max(self.busy, key=self.busy.__getitem__)
-        self.wait, self.waiting = next(iter(wave_time(timing).items()))
-        self.units = int(timing.machine.parameters["chip.compute_units"])
-        self.waves = timing.counters["SQ_WAVES"]
-        self.room = self.units * timing.occupancy.workgroups_per_cu  # workgroups that fit the chip
-        self.resident_waves = self.waves // workgroups * min(workgroups, self.room)
-
-    @cached_property
-    def executed(self) -> list[tuple[ListingEntry, Instruction]]:
-        image, fetch = self._kernel.image, self._kernel.module.images.fetch
-        target, ran = self._kernel.target.processor, (e for e in self._listing if e.executions)
-        return [(entry, decode(fetch(image.base + entry.pc), target=target)) for entry in ran]
-
-    @property
-    def time_spent(self) -> str:
-        return f"waves spend {self.waiting:.0%} of their time {_WAITS[self.wait][2]}"
+def _time_spent(facts: Evidence) -> str:
+    shares = [f"{facts.waits[wait]:.0%} of their time {_WAITS[wait][2]}" for wait in facts.longest]
+    return f"waves spend {joined(shares)}"
 
 
 def find_bottleneck(facts: Evidence) -> Bottleneck:
@@ -108,22 +73,21 @@ def _too_short(facts: Evidence) -> Bottleneck | None:
 
 
 def _saturated(facts: Evidence) -> Bottleneck | None:
-    unit, timing = facts.busiest, facts.timing
-    if facts.busy[unit] < _MOST:
+    if facts.busy[facts.busiest[0]] < _MOST:
         return None
-    load = f"{facts.busy[unit]:.0%} busy while waves run"
-    if unit == "LDS":
-        lost = timing.counters["SQ_LDS_BANK_CONFLICT"] / timing.counters["SQ_LDS_IDX_ACTIVE"]
-        if lost >= _CONFLICTED:
-            sentence = (
-                f"Bound by bank conflicts: LDS is {load}, and loses {lost:.0%} of that to them."
-            )
-            return Bottleneck("bank conflicts", sentence)
-    if unit in timing.traffic:
-        moved = timing.traffic[unit] / timing.seconds * facts.cycles / facts.running
-        peak = timing.machine.peak_bandwidth[unit]
-        load += f", and moves {rate(moved, 'B')} of at most {rate(peak, 'B')}"
-    return Bottleneck(unit, f"Bound by {_UNITS[unit]}: {_SUBJECTS.get(unit, unit)} is {load}.")
+    names = joined([_UNITS[unit] for unit in facts.busiest])
+    loads = "; ".join(_load_of(facts, unit) for unit in facts.busiest)
+    return Bottleneck(facts.busiest[0], f"Bound by {names}: {loads}.")
+
+
+def _load_of(facts: Evidence, unit: str) -> str:
+    timing = facts.timing
+    load = f"{_SUBJECTS.get(unit, unit)} is {facts.busy[unit]:.0%} busy while waves run"
+    if unit not in timing.traffic:
+        return load
+    moved = timing.traffic[unit] / timing.seconds * facts.cycles / facts.running
+    peak = timing.machine.peak_bandwidth[unit]
+    return f"{load}, and moves {rate(moved, 'B')} of at most {rate(peak, 'B')}"
 
 
 def _idle(facts: Evidence) -> Bottleneck | None:
@@ -135,10 +99,8 @@ def _idle(facts: Evidence) -> Bottleneck | None:
     idle = f"{simds - used:,} of {simds:,} SIMDs"
     if facts.workgroups < facts.room:
         grid = counted(facts.workgroups, "workgroup")
-        return Bottleneck(
-            "grid",
-            f"Bound by too small a grid: with {grid}, {idle} stay idle, and {facts.time_spent}.",
-        )
+        detail = f"with {grid}, {idle} stay idle, and {_time_spent(facts)}"
+        return Bottleneck("grid", f"Bound by too small a grid: {detail}.")
     fit = facts.timing.occupancy
     held = counted(fit.workgroups_per_cu, "workgroup")
     return Bottleneck(
@@ -149,22 +111,13 @@ def _idle(facts: Evidence) -> Bottleneck | None:
 
 
 def _atomics(facts: Evidence) -> Bottleneck | None:
-    """Detect atomics that queue at one slice of L2, which its average load does not show.
-
-    A wait is taken to be for the last access of its kind that comes before it in the code.
-    """
-    follows_atomic, cycles = dict[str, bool](), 0
-    for entry, instruction in facts.executed:
-        if instruction.access and (reason := _WAIT_REASONS.get(instruction.unit)):
-            follows_atomic[reason] = instruction.access.kind == "atomic"
-            cycles += follows_atomic[reason] * entry.stalls.get("memory queue", 0)
-        cycles += sum(entry.stalls.get(wait, 0) for wait, does in follows_atomic.items() if does)
+    """Detect atomics that queue at one slice of L2, which its average load does not show."""
+    accesses = ((entry, each.access) for entry, each in facts.executed if each.unit is not Unit.LDS)
+    cycles = sum(entry.cycles for entry, access in accesses if access and access.kind == "atomic")
     if (share := cycles / facts.timing.wave_cycles) <= 1 / 2:
         return None
     return Bottleneck(
-        "atomics",
-        f"Bound by atomics: waves spend {share:.0%} of their time waiting for them, and those on"
-        " one address take turns.",
+        "atomics", f"Bound by atomics: waves spend {share:.0%} of their time on them."
     )
 
 
@@ -201,11 +154,12 @@ def _emptying(facts: Evidence) -> Bottleneck | None:
 
 
 def _waiting(facts: Evidence) -> Bottleneck:
-    kind, name, _ = _WAITS[facts.wait]
+    kind = _WAITS[facts.longest[0]][0]
+    name = joined([*dict.fromkeys(_WAITS[wait][1] for wait in facts.longest)])
     resident = counted(round(facts.resident_waves / (facts.units * facts.simds), 1), "wave")
     limiter = "the grid" if facts.workgroups < facts.room else facts.timing.occupancy.limiter
     return Bottleneck(
         kind,
-        f"Bound by {name}: {facts.time_spent}, and with {resident} a SIMD (limited by {limiter})"
-        f" no unit is more than {facts.busy[facts.busiest]:.0%} busy.",
+        f"Bound by {name}: {_time_spent(facts)}, and with {resident} a SIMD (limited by {limiter})"
+        f" no unit is more than {facts.busy[facts.busiest[0]]:.0%} busy.",
     )

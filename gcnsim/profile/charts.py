@@ -1,10 +1,13 @@
 """Lay out the page's charts. A position is a fraction of an axis, from its low end."""
 
+import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from gcnsim.timing import Timing
+from gcnsim.timing.results import UnitActivity
 
 _MOST_TICKS = 5
 
@@ -71,3 +74,15 @@ def time_ticks(cycles: int) -> range:
     magnitude = 10 ** len(str(cycles // _MOST_TICKS)) // 10
     step = next(n * magnitude for n in (1, 2, 5, 10) if n * magnitude * _MOST_TICKS > cycles)
     return range(0, cycles + 1, step)
+
+
+def activity_paths(activity: UnitActivity, shades: int) -> dict[int, str]:
+    """Return an SVG path for each shade from 1 up, in intervals across and compute units down."""
+    most, paths = max(map(max, activity.issued)), defaultdict[int, str](str)
+    for unit, counts in enumerate(activity.issued):
+        start = 0
+        for shade, run in itertools.groupby(math.ceil(shades * count / most) for count in counts):
+            length = len([*run])
+            paths[shade] += f"M{start} {unit}h{length}v1h-{length}z"
+            start += length
+    return {shade: path for shade, path in sorted(paths.items()) if shade}

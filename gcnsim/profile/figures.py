@@ -1,13 +1,15 @@
 """Compute and format the figures that both the terminal and the page show."""
 
 import heapq
+import itertools
 import math
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from gcnsim.codeobject.names import short_name
 from gcnsim.profile.attribution import Counterpart
 from gcnsim.profile.listing import ListingEntry
 from gcnsim.timing import Timing
+from gcnsim.timing.results import InstructionCost, total_cost
 
 ISSUING = "issuing"
 OUTSIDE = "outside the original's code"
@@ -17,6 +19,10 @@ _PREFIXES = ("", "k", "M", "G", "T", "P")
 
 def counted(number: float, noun: str) -> str:
     return f"{number:,} {noun}".replace(".0 ", " ") + "s" * (number != 1)
+
+
+def joined(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 def sampling(timing: Timing) -> str:
@@ -65,12 +71,30 @@ def hottest(entries: Iterable[ListingEntry]) -> list[ListingEntry]:
 
 
 def hottest_lines(
-    lines: Mapping[str, int], listing: Iterable[ListingEntry], total: int
-) -> list[tuple[float, str, str]]:
-    """List the hottest lines as (share, place, text). "no line" may be one of them."""
+    lines: Mapping[str, InstructionCost], listing: Sequence[ListingEntry]
+) -> list[tuple[str, str, InstructionCost]]:
+    """List the hottest lines as (place, text, cost). A function without lines counts as one."""
     texts = {entry.source: entry.source_text for entry in listing if entry.cycles}
-    cycles = Counter(lines) + Counter({"no line": total - sum(lines.values())})
-    return [(n / total, line, texts.get(line) or "") for line, n in cycles.most_common(_HOTTEST)]
+    rows = [(line, texts[line] or "", cost) for line, cost in lines.items()]
+    unplaced = (entry for entry in listing if not entry.source)
+    for function, entries in itertools.groupby(unplaced, lambda entry: entry.function):
+        rows.append((short_name(function or "?"), "(built without -g)", total_cost(entries)))
+    return heapq.nlargest(_HOTTEST, (row for row in rows if row[2].cycles), lambda r: r[2].cycles)
+
+
+def rates(cost: InstructionCost) -> dict[str, str]:
+    """Format an instruction's or a line's rates. Those that do not apply to it are empty."""
+
+    def percent(share: float | None) -> str:
+        return "" if share is None else f"{share:.0%}"
+
+    return {
+        "conflicts": percent(cost.conflict_share),
+        "lines/fewest": f"{cost.overfetch:.1f}" if cost.overfetch else "",
+        "L1 hits": percent(cost.l1_hit_rate),
+        "L2 hits": percent(cost.l2_hit_rate),
+        "idle lanes": percent(cost.idle_share or None),
+    }
 
 
 def costliest(parts: Iterable[Counterpart]) -> list[Counterpart]:

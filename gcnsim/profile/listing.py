@@ -1,13 +1,17 @@
 """List the code that a launch ran, with what each instruction cost."""
 
 import bisect
+import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gcnsim.api.module import Kernel
+from gcnsim.codeobject import CodeObject
 from gcnsim.codeobject.disassembly import Disassembler
 from gcnsim.timing.results import InstructionCost
 
+# The headers of gcnsim, ROCm and the compiler, and Triton's standard library.
+_LIBRARY = re.compile(r"/(toolchain|lib|clang/[\d.]+)/include/|/include/hip/|/triton/language/")
 _NEVER_RAN = InstructionCost()
 
 
@@ -31,6 +35,7 @@ def listing_of(kernel: Kernel, costs: Mapping[int, InstructionCost]) -> list[Lis
 
     def entry_at(pc: int, function: str | None) -> ListingEntry:
         found = next(disassembler.statements(images.fetch(base + pc), pc))._asdict()
+        found["source"], found["source_text"] = disassembler.quote(_users_line(kernel.code, pc))
         size, cost = len(found.pop("data")), costs.get(pc, _NEVER_RAN)
         return ListingEntry(**found, size=size, function=function, **vars(cost))
 
@@ -38,19 +43,38 @@ def listing_of(kernel: Kernel, costs: Mapping[int, InstructionCost]) -> list[Lis
         index = bisect.bisect_left(ran, pc)
         return ran[index] if index < len(ran) else otherwise
 
-    entries = {}
+    entries: dict[int, ListingEntry] = {}
     for name, pc, end in _functions(kernel):
         if next_that_ran(pc, end) < end:
+            own = []
             while pc < end:
-                entries[pc] = entry_at(pc, name)
+                own.append(entry_at(pc, name))
                 # Data among the code must not put the sweep out of step with what ran.
-                pc = min(pc + entries[pc].size, next_that_ran(pc + 1, end))
+                pc = min(pc + own[-1].size, next_that_ran(pc + 1, end))
+            entries |= {entry.pc: entry for entry in _without_gaps(own)}
     entries |= {
         pc: entry_at(pc, kernel.code.locate(pc).rpartition("+")[0] or None)
         for pc in ran
         if pc not in entries
     }
     return [entries[pc] for pc in sorted(entries)]
+
+
+def _users_line(code: CodeObject, pc: int) -> tuple[str, int] | None:
+    """Return an instruction's line, or that of the call if it was inlined from a library."""
+    if not (line := next(code.lines.within(pc, pc + 1), None)):
+        return None
+    lines = [(call.path, call.line) for call in code.inlining.at(pc) if call.line]
+    lines.append((line.path, line.number))
+    return next((each for each in reversed(lines) if not _LIBRARY.search(each[0])), lines[-1])
+
+
+def _without_gaps(function: list[ListingEntry]) -> Iterator[ListingEntry]:
+    """Give each instruction for which the compiler names no line that of the one before it."""
+    last = next((entry for entry in function if entry.source), function[0])
+    for entry in function:
+        last = entry if entry.source else last
+        yield replace(entry, source=last.source, source_text=last.source_text)
 
 
 def _functions(kernel: Kernel) -> Iterator[tuple[str, int, int]]:

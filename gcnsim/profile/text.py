@@ -12,7 +12,7 @@ def of_profile(profile: LaunchSummary) -> Iterator[str]:
     timing, fit = profile.timing, profile.timing.occupancy
     yield (
         f"{profile.name} on {timing.machine.name}: {profile.cycles:,} cycles,"
-        f" {timing.seconds * 1e6:,.2f} microseconds"
+        f" {timing.seconds * 1e6:,.2f} microseconds{figures.sampling(timing)}"
     )
     yield profile.explanation
     yield (
@@ -61,16 +61,17 @@ def _facts(profile: LaunchSummary) -> dict[str, str]:
 
 
 def _hot_spots(profile: LaunchSummary, whose: str) -> Iterator[str]:
-    total = profile.timing.wave_cycles
+    total, rates = profile.timing.wave_cycles, figures.rates(profile.total)
     yield f"\nhottest instructions{whose}, by share of {total:,} wave-cycles"
     yield from _table(
-        ">><<<<",
-        ("share", "executions", "mostly", "pc", "source", "instruction"),
+        ">><>>>>><<<",
+        ("share", "executions", "mostly", *rates, "pc", "source", "instruction"),
         (
             (
                 f"{entry.cycles / total:.1%}",
                 f"{entry.executions:,}",
                 next(iter(figures.shares(entry.cycles, entry.stalls))),
+                *figures.rates(entry).values(),
                 f"{entry.pc:#x}",
                 entry.source or "",
                 entry.text,
@@ -80,11 +81,15 @@ def _hot_spots(profile: LaunchSummary, whose: str) -> Iterator[str]:
     )
     if elsewhere := figures.cycles_elsewhere(profile.timing):
         yield f"  {elsewhere / total:.1%} is in other code objects, which are not listed"
-    if profile.source_lines:
-        lines = figures.hottest_lines(profile.source_lines, profile.listing, total)
+    if lines := profile.lines:
         yield f"\nhottest source lines{whose}"
         yield from _table(
-            "><<", ("share", "line", "source"), ((f"{n:.1%}", *rest) for n, *rest in lines)
+            ">>>>>><<",
+            ("share", *rates, "line", "source"),
+            (
+                (f"{cost.cycles / total:.1%}", *figures.rates(cost).values(), line, text)
+                for line, text, cost in figures.hottest_lines(lines, profile.listing)
+            ),
         )
     else:
         yield "\nSource lines need a build with -g."

@@ -1,5 +1,6 @@
 """The micro-ops that hand a wave back to the model: before each instruction, and at its access."""
 
+import bisect
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +18,8 @@ from gcnsim.semantics.state import NEXT, STOP, Wave, context_at
 from gcnsim.semantics.types import Flow, Immediate
 from gcnsim.timing.model.state import COMPILED_FIELDS, OPERATION, TimedOp
 from gcnsim.timing.operations import operation_of, waiving
-from gcnsim.timing.waivers import Waivers
+from gcnsim.timing.parameters import LINE
+from gcnsim.timing.waivers import Waiver, Waivers
 
 _PREFETCHED = 8  # instructions ahead, whose rows an operation names
 _BLOCK = 256  # operations that are allocated together
@@ -47,7 +49,14 @@ class IssueHooks(Observer):
     def __post_init__(self) -> None:
         self._operations: list[TimedOp] = []
         self._blocks: list[np.ndarray] = []
+        self._removed: list[int] = []  # the dwords of code that are waived
         self._unseen: list[Any] = []  # the OPERATIONs since the last pause, if none needs another
+
+    def survey(self, code: Mapping[int, Instruction]) -> None:
+        for pc in self.waivers.keys() & code.keys():
+            if self.waivers[pc] & Waiver.INSTRUCTION:
+                self._removed += range(pc, pc + code[pc].size, 4)
+        self._removed.sort()
 
     def plan(self, block: Block) -> None:
         self._unseen = []
@@ -94,5 +103,6 @@ class IssueHooks(Observer):
         if not (index := len(self._operations) % _BLOCK):
             self._blocks.append(np.zeros(_BLOCK, OPERATION))
         self._operations.append(operation)
-        self._blocks[-1][index] = pc, pc + size, 0, 0, *operation[:COMPILED_FIELDS], 0
+        line = (pc - 4 * bisect.bisect_left(self._removed, pc)) // LINE
+        self._blocks[-1][index] = pc, pc + size, line, 0, 0, *operation[:COMPILED_FIELDS], 0
         return int(self._blocks[-1].ctypes.data) + index * OPERATION.itemsize

@@ -54,6 +54,8 @@ def waiving(operation: TimedOp, instruction: Instruction, waived: int) -> TimedO
     if waived & Waiver.DOUBLE_PRECISION:
         cycles = 0 if instruction.semantic in FLOAT_CONVERSIONS else TURN
         operation = operation._replace(cycles=cycles, busy=cycles)
+    if waived & Waiver.INSTRUCTION:
+        operation = operation._replace(cycles=0, busy=0)
     return operation._replace(waived=waived)
 
 

@@ -28,7 +28,7 @@ _FEWEST_ROUNDS, _MOST_ROUNDS = 4, 8
 _STEADY = 0.015  # by which two successive rates may differ
 _SPACING = 40  # a window comes after this many times its own workgroups
 _WARMING = 1 / 40  # the share of the grid that the first window may spend on filling L2
-_CHANGE = 1.2  # in the instructions of a workgroup, from which a window is due
+_CHANGE = 1.5  # in the instructions of a workgroup, from which a window is due
 _LOOKS = 200  # for such a change, over the whole grid
 
 
@@ -104,7 +104,12 @@ class SampledExecution(TimedExecution):
 
     def run(self) -> int:
         instructions = super().run()
-        self.cycles = _estimate(self._phases) if self._phases[1:] else self.cycles
+        if self._phases[1:]:
+            self.cycles = _estimate(self._phases)
+        if not self._is_timed:  # the model has yet to end the launch
+            self._launch["next_group"], self._worker["resident"] = self._total, 0
+            super()._work(self._worker_addresses[0])
+            self.cycles += int(self._progress["write_back"])
         return instructions
 
     def _tally(self) -> Tally:

@@ -15,6 +15,8 @@ from benchmarks.calibration.experiments.common import (
 @experiment
 def footprint(machine, kind, kibibytes, block):
     """One workgroup on each compute unit rereads the same bytes."""
+    if 1024 * kibibytes < machine.parameters["l3.size"]:  # all that overflows L2 is served alike
+        kibibytes = min(kibibytes, 3 * machine.parameters["l2.size"] // 2048)
     name, size = {"float4": ("products", 32), "double": ("sum", 8)}[kind]
     macros = {"T": kind.replace("4", "s"), "COUNT": 1024 * kibibytes // size, "BLOCK": block}
     kernel = module(machine, "footprint.hip", **macros)[name]

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from elftools.dwarf.ranges import BaseAddressEntry
 
-from gcnsim.codeobject.dwarf.lines import debug_sections, dwarf_of, file_paths, place_of
+from gcnsim.codeobject.dwarf.lines import debug_sections, dwarf_of, file_paths
+from gcnsim.codeobject.dwarf.source_files import place_of
 from gcnsim.codeobject.elf import Elf
 from gcnsim.codeobject.layout import ImageLayout
 

@@ -14,6 +14,7 @@ from elftools.dwarf.enums import DW_FORM_raw2name
 
 from gcnsim.codeobject import elf as e
 from gcnsim.codeobject.compression import Allowance, inflate
+from gcnsim.codeobject.dwarf.source_files import place_of
 from gcnsim.codeobject.layout import ImageLayout
 from gcnsim.codeobject.region import FileRegion
 from gcnsim.codeobject.relocations import relocate_debug_section
@@ -32,12 +33,6 @@ class Line(NamedTuple):
 
     def __str__(self) -> str:
         return place_of(self.path, self.number)
-
-
-def place_of(path: str, number: int) -> str:
-    """Name a line, as "vadd.cl:14"."""
-    name = path.replace("\\", "/").rpartition("/")[2]
-    return f"{name}:{number}"
 
 
 class LineTable:

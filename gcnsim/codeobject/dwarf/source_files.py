@@ -1,4 +1,4 @@
-"""Reads the source files that a line table names."""
+"""Names and reads the source files of a line table."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +9,12 @@ _SUFFIXES = {
     *(".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl"),
 }
 _LARGEST = 16 << 20  # bytes
+
+
+def place_of(path: str, number: int) -> str:
+    """Name a line, as "vadd.cl:14"."""
+    name = path.replace("\\", "/").rpartition("/")[2]
+    return f"{name}:{number}"
 
 
 def source_text(path: str) -> list[str]:

@@ -92,7 +92,8 @@ def advance(chip_address: int, _: int) -> int:
     if worker.culprit:
         return Outcome.FAULTED.value
     if not now.resident and launch.next_group == launch.group_count:
-        if chip.spec.chip_dies > 1:
+        is_last = launch.group_count == launch.groups[0] * launch.groups[1] * launch.groups[2]
+        if is_last and chip.spec.chip_dies > 1:
             now.write_back = write_back_all(chip, now.horizon)
         return Outcome.FINISHED.value
     if _is_stuck(chip):

@@ -106,6 +106,7 @@ COMPILED_FIELDS = TimedOp._fields.index("counters")
 OPERATION = struct_of(
     "pc",  # the instruction's device address
     "next_pc",  # the address after it
+    "line",  # of the instruction cache, from which it is fetched
     "following",  # the address of the next OPERATION, if the wave does not pause between the two
     ("rows", "u8"),  # a mask of the first 64 VGPRs that the wave uses up to its next pause
     *TimedOp._fields[:COMPILED_FIELDS],

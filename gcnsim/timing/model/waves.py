@@ -10,7 +10,7 @@ from gcnsim.semantics.state import STOP, Status, Wave, wave_at
 from gcnsim.semantics.types import i64
 from gcnsim.timing.model.scalar_memory import fetch
 from gcnsim.timing.model.state import NEVER, Pipe, Stall, operation_at
-from gcnsim.timing.parameters import LINE, TURN
+from gcnsim.timing.parameters import TURN
 
 _HEADER_BYTES = HEADER.itemsize
 _REASONS = 16  # the `end` of an access in a wait counter holds a time and a reason
@@ -77,8 +77,8 @@ def take(chip: Any, unit: Any, slot: Any, address: int) -> None:
     if slot.operation and operation_at(slot.operation).next_pc != operation.pc:
         stall(slot, slot.ready - TURN + chip.spec.issue_taken_branch, Stall.FETCH.value)
     slot.operation, slot.pipe = address, operation.pipe
-    if operation.pc // LINE != slot.line:
-        slot.line = operation.pc // LINE
+    if operation.line != slot.line:
+        slot.line = operation.line
         stall(slot, fetch(chip, unit, slot.line, slot.ready), Stall.FETCH.value)
     if operation.pipe == Pipe.SCALAR or operation.pipe == Pipe.BRANCH:
         stall(slot, slot.scalars_ready, Stall.DEPENDENCY.value)
