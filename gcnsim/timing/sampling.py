@@ -27,8 +27,9 @@ from gcnsim.timing.report import Tally
 _FEWEST_ROUNDS, _MOST_ROUNDS = 4, 8
 _STEADY = 0.015  # by which two successive rates may differ
 _SPACING = 40  # a window comes after this many times its own workgroups
-_WARMING = 1 / 40  # the share of the grid that the first window may spend on filling L2
-_CHANGE = 1.5  # in the instructions of a workgroup, from which a window is due
+_WARMING = 1 / 4  # of the grid: workgroups that take longer to fill L2 hardly use it
+_DRIFT = 0.03  # by which the hit rate of L3 may yet rise
+_CHANGE = 1.25  # in the instructions of a workgroup, from which a window is due
 _LOOKS = 200  # for such a change, over the whole grid
 
 
@@ -98,7 +99,7 @@ class SampledExecution(TimedExecution):
         self._total, self._round = math.prod(dispatch.groups), dispatch.resources.resident_groups
         self._worker, self._phases = self._workers[0], [_Phase(0, 0)]
         self._marked = 0, 0  # the workgroups so far, and their start times or instructions
-        self._warm_rounds = 0
+        self._warm_rounds, self._hit_rate, self._reads = 0, 0.0, np.zeros(2, np.int64)
         if self._total >= 2 * _MOST_ROUNDS * self._round:
             self._progress["pause_after"] = self._round
 
@@ -153,21 +154,34 @@ class SampledExecution(TimedExecution):
         started, times = self._marked = self._started, int(now["start_times"])
         start = (times - times_before) / (started - before)
         window.rounds.append(_Round((before + started) / 2, start))
-        self._warm_rounds += self._is_warm()
+        is_warm = self._is_warm()
+        self._warm_rounds += is_warm
         now["pause_after"] = started + self._round
-        if self._warm_rounds < _FEWEST_ROUNDS:
+        if self._warm_rounds < _FEWEST_ROUNDS or not is_warm:
             return
         rates = [window.rate_between(*pair) for pair in itertools.pairwise((-3, -2, -1))]
-        if math.isclose(*rates, rel_tol=_STEADY) or self._warm_rounds == _MOST_ROUNDS:
+        if math.isclose(*rates, rel_tol=_STEADY) or self._warm_rounds >= _MOST_ROUNDS:
             self._launch["group_count"] = min(now["next_groups"].max(), self._total)
             now["pause_after"] = NEVER
 
     def _is_warm(self) -> bool:
-        """Say whether L2 will be full, and so write back at its lasting rate, by the next round."""
-        given, misses = self._machine.parameters, self._progress["counts"]["l2_misses"]
-        lines = given["chip.dies"] * given["l2.size"] / given["l1.line"]
-        ahead = self._started + self._round
-        return bool(misses * ahead / self._started > lines or ahead > _WARMING * self._total)
+        """Say whether the caches behave as they will for the rest of the launch.
+
+        L2 writes back at its lasting rate only once it is full. L3 need not be full, unless its
+        hit rate is rising as it fills. Call this once a round.
+        """
+        given, counts = self._machine.parameters, self._progress["counts"]
+        l2, l3 = given["chip.dies"] * given["l2.size"], given["l3.size"]
+        missed = given["l1.line"] * int(counts["l2_misses"])
+        ahead = missed * (1 + self._round / self._started)
+        is_l2_warm = ahead > l2 or missed / self._started * _WARMING * self._total < l2
+
+        now = np.array([counts["l2_fills"], counts["hbm_reads"]])
+        (asked, fetched), self._reads = now - self._reads, now
+        earlier, self._hit_rate = self._hit_rate, 1 - fetched / asked if asked else 0
+        room = l3 / given["l1.line"] - counts["hbm_reads"] - counts["hbm_writes"]
+        rounds = min(room / max(fetched, 1), self._total / self._round)
+        return bool(is_l2_warm and (self._hit_rate - earlier) * max(rounds, 0) < _DRIFT)
 
     def _go_on(self) -> None:
         """Start the next phase, or lengthen an untimed one. No workgroup is resident."""

@@ -24,17 +24,18 @@ extern "C" __global__ void sum(const T *__restrict__ data, T *out, int passes, i
 // which two waves could not hide, and the measured code evidently did not.
 extern "C" __global__ __launch_bounds__(BLOCK) void products(const T *__restrict__ data, T *out,
                                                              int passes, int zero) {
-    constexpr int TOGETHER = TRIPS > 32 ? 1 : 32 / TRIPS, STEPS = TOGETHER * TRIPS, AHEAD = 8;
+    constexpr int PIECE = TRIPS <= 32 ? TRIPS : TRIPS % 32 ? 30 : 32, PIECES = TRIPS / PIECE;
+    constexpr int TOGETHER = 32 / PIECE, STEPS = TOGETHER * PIECE, AHEAD = 8;
     T sum = 0, first[AHEAD], second[AHEAD];
     data += threadIdx.x;
 #pragma unroll 1
-    for (int pass = 0; pass < passes; pass += TOGETHER) {
+    for (int pass = 0; pass < passes * PIECES; pass += TOGETHER) {
 #pragma unroll
         for (int step = 0; step < STEPS + AHEAD; step++) {
-            int slot = step % AHEAD, n = step % TRIPS * BLOCK;
+            int slot = step % AHEAD, n = (pass % PIECES * PIECE + step % PIECE) * BLOCK;
             if (step >= AHEAD) sum += first[slot] * second[slot];
-            if (step >= AHEAD && (step - AHEAD + 1) % TRIPS == 0) sum *= (T)1.3;
-            if (step < STEPS && n == 0) data += zero;
+            if (step >= AHEAD && (step - AHEAD + 1) % PIECE == 0) sum *= (T)1.3;
+            if (step < STEPS && step % PIECE == 0) data += zero;
             if (step < STEPS) first[slot] = data[n], second[slot] = data[COUNT + n];
             __builtin_amdgcn_sched_barrier(0);
         }
