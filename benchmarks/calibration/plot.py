@@ -9,13 +9,9 @@ from benchmarks.calibration.points import COUNTERS
 
 # A panel's axes, and a pattern that splits the names of its points into a series and an x.
 CURVES = {
-    "Pointer chase": ("footprint, KiB", "ns a hop", r"(pchase)_([\d.]+)KiB"),
-    "Rereading": ("footprint, KiB", "GB/s", r"(cache_f4|cache_f64|l2cache)_(\d+)KiB"),
-    "Streams, two workgroups a compute unit": (
-        "work-items in a workgroup",
-        "GB/s",
-        r"(stream_init|stream_read|stream_scale|l2stream_read|l2stream_scale)_b(\d+)",
-    ),
+    "Pointer chase": ("footprint, KiB", "ns a hop", r"(\w+)/pchase_([\d.]+)KiB"),
+    "Rereading": ("footprint, KiB", "GB/s", r"(\w+/(?:cache_f4|l2cache))_(\d+)KiB"),
+    "Streams": ("work-items in a workgroup", "GB/s", r"(\w+/stream_(?:read|scale))_b(\d+)(?:x\d)?"),
 }
 
 
@@ -26,22 +22,22 @@ def dot(axes, x, y, point, colour):
 def curves(axes, results, x_label, y_label, pattern):
     series = {}
     for point, value in results:
-        if match := re.fullmatch(pattern, point.name):
+        if match := re.fullmatch(pattern, f"{point.machine}/{point.name}"):
             series.setdefault(match[1], []).append((float(match[2]), point, value))
     for name, members in series.items():
         xs, points, _ = zip(*sorted(members), strict=True)
         [line] = axes.plot(xs, [point.measured for point in points], linewidth=1, label=name)
         for x, point, value in members:
             dot(axes, x, value, point, line.get_color())
-    axes.set(xscale="log", xlabel=x_label, ylabel=y_label, ylim=(0, None))
-    axes.legend(frameon=False)
+    axes.set(xscale="log", yscale="log", xlabel=x_label, ylabel=y_label)
+    axes.legend(frameon=False, fontsize=7)
 
 
 def errors(axes, results):
     axes.axvspan(-10, 10, color="0.92")
     for point, value in results:
         if point.family != COUNTERS:
-            dot(axes, 100 * point.error(value), point.family, point, "black")
+            dot(axes, 100 * point.error(value), point.machine, point, "black")
     axes.set(title="Every point", xlabel="error, %")
     axes.invert_yaxis()
 
@@ -49,7 +45,7 @@ def errors(axes, results):
 def plot(results, path):
     with mpl.rc_context({"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "gcnsim"}):
         figure = Figure(figsize=(10, 7), layout="constrained")
-        figure.suptitle("Lines are an MI100, and dots are gcnsim. Hollow dots were held out.")
+        figure.suptitle("Lines are measured, and dots are gcnsim. Hollow dots were held out.")
         *panels, last = figure.subplots(2, 2).flat
         for axes, (title, curve) in zip(panels, CURVES.items(), strict=True):
             axes.set_title(title)
