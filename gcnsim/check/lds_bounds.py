@@ -70,4 +70,4 @@ class LdsBounds(Observer):
             return Explanation("lds-bounds", summary, fix="lift the bound first: s_mov_b32 m0, -1")
         summary = f"{action}, and the workgroup asked for {requested}"
         fix = None if requested else "declare LDS in the descriptor, or pass shared="
-        return Explanation("lds-bounds", summary, fix=fix)
+        return Explanation("lds-bounds", summary, fix=fix, lds_offset=signed)

@@ -22,6 +22,7 @@ from gcnsim.codeobject.target import Target, read_target
 if TYPE_CHECKING:
     from gcnsim.codeobject.dwarf.inlining import Inlining
     from gcnsim.codeobject.dwarf.lines import LineTable
+    from gcnsim.codeobject.dwarf.variables import SourceVariables
 
 _ELFOSABI_AMDGPU_HSA = 64
 _OTHER_RUNTIMES = {65: "PAL", 66: "Mesa"}
@@ -236,6 +237,12 @@ class CodeObject:
         from gcnsim.codeobject.dwarf.inlining import Inlining  # likewise
 
         return Inlining(self.elf, self.layout)
+
+    @cached_property
+    def source_variables(self) -> "SourceVariables":
+        from gcnsim.codeobject.dwarf.variables import SourceVariables  # likewise
+
+        return SourceVariables(self.elf, self.layout)
 
     @cached_property
     def _descriptor_symbols(self) -> dict[str, e.SymbolEntry]:

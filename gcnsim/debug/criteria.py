@@ -21,10 +21,11 @@ from gcnsim.debug.probe import (
 from gcnsim.engine.emitter import Emitter
 from gcnsim.engine.execute.dispatch import UNLIMITED
 from gcnsim.engine.observer import Observer, WaveSpace
-from gcnsim.isa import Flow, Instruction
+from gcnsim.isa import Flow, Instruction, Register
 from gcnsim.semantics.state import Access
 
 ALL_WAVES = range(UNLIMITED)
+_STACK_POINTERS = Register("s", 32, 2)
 
 
 class Goal(NamedTuple):
@@ -50,8 +51,9 @@ class ByteSpan(NamedTuple):
 class Watch(NamedTuple):
     """The bytes that one watchpoint covers."""
 
-    waves: range  # the waves whose writes count
+    waves: range  # the waves whose accesses count
     spans: Sequence[ByteSpan]
+    on_read: bool
 
 
 @dataclass(frozen=True)
@@ -84,13 +86,19 @@ class DebugProbes(Observer):
         site["pc"] = out.pc
         site["effects"] |= _effects(out, instruction)
         self._mark(out.pc, site)
+        for access in out.accesses:
+            if access.kind is not Access.WRITE:
+                with out.after(access.translation):
+                    size, is_scalar = out.size_of(access), access.is_fused
+                    out.emit("note_read", self.progress_offset, self._address, size, is_scalar)
         with out.inserting_at(0):
             out.emit("debug_probe", self.progress_offset, self._address, site.ctypes.data)
             if instruction.flow in (*CALLS, Flow.INDIRECT_JUMP):
                 is_direct = instruction.flow is Flow.CALL
                 target = out.scalar(None if is_direct else instruction.sources[0], 2)
                 following = out.pc + instruction.size if instruction.flow in CALLS else 0
-                out.emit("track_calls", self.progress_offset, target, following, self._body)
+                words = target, out.scalar(_STACK_POINTERS, 2), following, self._body
+                out.emit("track_calls", self.progress_offset, *words)
 
     def arm(self, criteria: Criteria) -> None:
         """Install new criteria. No wave may be running."""
@@ -99,7 +107,7 @@ class DebugProbes(Observer):
             self._mark(pc, site)
         self._copies = [[np.zeros(s.size, np.uint8) for s in w.spans] for w in criteria.watches]
         rows = [
-            (watch.waves.start, watch.waves.stop, *span, copy.ctypes.data, 0)
+            (watch.waves.start, watch.waves.stop, *span, watch.on_read, copy.ctypes.data, 0)
             for watch, copies in zip(criteria.watches, self._copies, strict=True)
             for span, copy in zip(watch.spans, copies, strict=True)
         ]
@@ -111,10 +119,16 @@ class DebugProbes(Observer):
         control["deadline"] = criteria.deadline
 
     def changes(self) -> dict[int, tuple[bytes, bytes]]:
-        """Return, by index, the old and new bytes of the watches that have just changed."""
-        changes, hosts = {}, iter(self._spans["host"].tolist())
+        """Return, by index, the old and new bytes of the watches that have just changed.
+
+        A watch for reads that has just been read has no bytes.
+        """
+        changes, hosts = dict[int, tuple[bytes, bytes]](), iter(self._spans["host"].tolist())
         for index, copies in enumerate(self._copies):
             copied = [(copy, host) for copy in copies if (host := next(hosts))]
+            if self._criteria.watches[index].on_read:
+                changes |= {index: (b"", b"")} if copied else {}
+                continue
             old = b"".join(copy.tobytes() for copy, _ in copied)
             new = b"".join(ctypes.string_at(host, copy.size) for copy, host in copied)
             if old != new:

@@ -11,7 +11,7 @@ from gcnsim.debug.probe import GOAL, GOAL_ENDED, NEW_FINDING
 from gcnsim.debug.replay import Replay
 from gcnsim.debug.stops import Breakpoint, Hit, Reason, Stop
 from gcnsim.debug.timeline import Timeline
-from gcnsim.debug.view import WaveView
+from gcnsim.debug.view import Focus, WaveView
 from gcnsim.device.run import Run
 from gcnsim.engine.execute.dispatch import UNLIMITED
 from gcnsim.errors import Error, KernelFault
@@ -36,11 +36,14 @@ class Cursor:
         # `levels` is how many of the nested inlined functions at the pc are shown, or None for all.
         # A line may begin with an inlined call, which the user has not stepped into yet.
         self.levels: int | None = None
+        self.frame = 0
+        self.lane: int | None = None
 
     @property
     def view(self) -> WaveView:
         replay = self.timeline.replay
-        return WaveView(replay, self._names, replay.residents().get(self.wave, self.wave))
+        wave = replay.residents().get(self.wave, self.wave)
+        return WaveView(replay, self._names, wave, Focus(self.levels, self.frame, self.lane))
 
     def begin(self) -> None:
         """Run a new replay up to its first instruction."""
@@ -127,7 +130,7 @@ class Cursor:
         elif isinstance(replay.outcome, Run):
             stop = Stop("end", findings=stop.findings, run=replay.outcome)
         self.stop, self.wave = stop, replay.current().number if wave is None else wave
-        self.levels = None
+        self.levels, self.frame = None, 0
         if stop.reason == "breakpoint":
             self.levels = stop.hits[0].breakpoint.levels[self.view.pc]
 

@@ -7,14 +7,16 @@ from contextlib import contextmanager
 from typing import Any, Literal, Self
 
 from gcnsim.api.module import Kernel
+from gcnsim.debug.assignment import writes_for
 from gcnsim.debug.criteria import ALL_WAVES
 from gcnsim.debug.cursor import Cursor
-from gcnsim.debug.expressions import Expression, narrowed
-from gcnsim.debug.names import arguments_of, variables_of
+from gcnsim.debug.expressions import Expression
+from gcnsim.debug.names import Names
 from gcnsim.debug.probe import StorageSpace
 from gcnsim.debug.replay import Replay, Script
 from gcnsim.debug.source.code import LoadedCode, StackFrame
 from gcnsim.debug.source.locations import Locations
+from gcnsim.debug.source.objects import SourceObject
 from gcnsim.debug.stepping import StepCommand
 from gcnsim.debug.stops import Breakpoint, Stop
 from gcnsim.debug.storage import Storage
@@ -37,9 +39,8 @@ class Debugger:
         launch, self._grid = script.launch, script.grid
         self.code = LoadedCode(launch.places.images)
         self.locations = Locations(self.code, launch.kernel.image)
-        self.arguments = arguments_of(launch, arguments)
-        by_position = {f"arg{n}": term for n, (_, term) in enumerate(self.arguments)}
-        self._names = {**variables_of(launch), **by_position, **dict(self.arguments)}
+        self._names = Names(launch, arguments, self.code)
+        self.arguments = self._names.arguments
         self.breakpoints: dict[int, Breakpoint] = {}  # by number; it holds watchpoints too
         self._numbers, self._timeline = itertools.count(1), Timeline(script)
         self._finalizer = weakref.finalize(self, self._timeline.close)
@@ -63,29 +64,40 @@ class Debugger:
         self, location: int | str, *, wave: int | str | None = None, condition: str | None = None
     ) -> Breakpoint:
         """Set a breakpoint at a pc, "symbol", "symbol+0x2c" or "file:line"."""
-        levels = self.locations.resolve(location, self.selected_pc)
+        found = self.locations.resolve(location, self.selected_pc).items()
+        levels = {self.code.past_prologue(pc) if level else pc: level for pc, level in found}
         number = None if wave is None else self._grid.number_of(wave)
         waves = ALL_WAVES if number is None else range(number, number + 1)
         what = location if isinstance(location, str) else hex(location)
         return self._add(Breakpoint(0, what, number, condition, waves=waves, levels=levels))
 
     def watch(
-        self, expression: str, *, wave: int | str | None = None, condition: str | None = None
+        self,
+        expression: str,
+        *,
+        wave: int | str | None = None,
+        condition: str | None = None,
+        reads: bool = False,
     ) -> Breakpoint:
-        """Set a watchpoint. Registers, LDS and scratch are those of `wave`, by default the selected
-        one. Global memory is watched for writes by `wave`, by default by any.
+        """Set a watchpoint for changes, or for `reads`.
+
+        Registers, LDS and scratch are those of `wave`, by default the selected one. Global memory
+        is watched for accesses by `wave`, by default by any.
         """
         view = self.view
         storage = Expression(expression).term(view)
+        storage = storage.storage() if isinstance(storage, SourceObject) else storage
         if not isinstance(storage, Storage):
             raise Error(f"{expression} is no register and no place in memory, so it never changes")
+        if reads and storage.space is StorageSpace.REGISTERS:
+            raise Error(f"{expression} is a register, and only memory can be watched for reads")
         if (size := storage.size * (LANES if storage.by_lane else 1)) > MOST_WATCHED:
             raise Error(
                 f"{expression} has {size:,} bytes, and at most {MOST_WATCHED:,} are watched"
             )
         view.read(storage)  # this raises if it is out of bounds
         number = self._cursor.wave if wave is None else self._grid.number_of(wave)
-        point = Breakpoint(0, expression, number, condition, watched=storage)
+        point = Breakpoint(0, expression, number, condition, watched=storage, on_read=reads)
         point.waves = range(number, number + 1)
         if storage.space is StorageSpace.LDS:
             point.waves = self._grid.neighbours_of(number)
@@ -156,12 +168,47 @@ class Debugger:
         number = self._grid.number_of(wave)
         if number not in self.replay.residents():
             raise Error(f"wave {number} is not resident now; a breakpoint for it stops where it is")
-        self._cursor.wave, self._cursor.levels = number, None
+        self._cursor.wave, self._cursor.levels, self._cursor.frame = number, None, 0
         return self.wave
 
     def evaluate(self, expression: str) -> Any:
         """Return a number, or an array. If each lane has a value, the first axis is the lane."""
-        return narrowed(Expression(expression).value(self.view).data)
+        return Expression(expression).shown(self.view).plain()
+
+    def assign(self, target: str, value: str | float) -> None:
+        """Set a register, memory or a variable. Replays do the same at this moment."""
+        self._require_open()
+        if self.replay.outcome is not None:
+            raise Error("the launch is over, so nothing can be set; go backwards first")
+        self._timeline.edit(self._cursor.wave, writes_for(target, str(value), self.view))
+
+    @property
+    def lane(self) -> int | None:
+        """The only lane whose values expressions give, or None for all."""
+        return self._cursor.lane
+
+    @lane.setter
+    def lane(self, number: int | None) -> None:
+        if number is not None and whole_number("a lane", number, 0) >= LANES:
+            raise Error(f"there is no lane {number}: they go from 0 to {LANES - 1}")
+        self._cursor.lane = number
+
+    @property
+    def frame(self) -> int:
+        """The frame of `backtrace` whose variables expressions see. Each movement resets it."""
+        return self._cursor.frame
+
+    @frame.setter
+    def frame(self, number: int) -> None:
+        if not 0 <= number < (count := len(self.view.frames)):
+            raise Error(f"there is no frame {number}: they go from 0 to {count - 1}")
+        self._cursor.frame = number
+
+    @property
+    def locals(self) -> list[str]:
+        """The names of the chosen frame's local variables."""
+        variables = self.view.variables
+        return variables.locals if variables else []
 
     def backtrace(self) -> list[StackFrame]:
         """Return the selected wave's frames, the innermost first."""
@@ -211,17 +258,25 @@ class Debugger:
         residents = self.replay.residents()
         return self.replay.pc_of(residents.get(self._cursor.wave) or self.replay.current())
 
+    def check_condition(self, point: Breakpoint, condition: str) -> None:
+        """Refuse a condition with a name that has no meaning where it will be tested."""
+        known = {name for pc in point.levels for name in self.code.variables_at(pc)}
+        Expression(condition).check_names(self.view, known)
+
+    def _require_open(self) -> None:
+        if not self._finalizer.alive:
+            raise Error("the debugger is closed")
+
     def _add(self, point: Breakpoint) -> Breakpoint:
         if point.condition is not None:
-            Expression(point.condition).check_names(self.view)
+            self.check_condition(point, point.condition)
         point.number = next(self._numbers)
         self.breakpoints[point.number] = point
         return point
 
     @contextmanager
     def _moving(self, reverse: bool) -> Iterator[None]:
-        if not self._finalizer.alive:
-            raise Error("the debugger is closed")
+        self._require_open()
         if not reverse and self.replay.outcome is not None:
             raise Error("the launch is over; it can go backwards, or start again")
         with self._timeline.interruptible():

@@ -7,10 +7,11 @@ import numpy as np
 from gcnsim.debug.criteria import Criteria, Goal, Watch
 from gcnsim.debug.expressions import parsed
 from gcnsim.debug.names import Names
-from gcnsim.debug.probe import BREAKPOINT, CHANGE
+from gcnsim.debug.probe import BREAKPOINT, CHANGE, READ
 from gcnsim.debug.replay import Replay
+from gcnsim.debug.source.objects import NoActiveLane
 from gcnsim.debug.stops import Breakpoint, Hit
-from gcnsim.debug.view import WaveView
+from gcnsim.debug.view import Focus, WaveView
 from gcnsim.errors import Error
 from gcnsim.isa.processors import LANES
 
@@ -33,29 +34,29 @@ class HitDetector:
 
     @property
     def criteria(self) -> Criteria:
-        watches = [Watch(point.waves, storage.spans()) for point, storage in self._watched]
+        watches = [Watch(each.waves, place.spans(), each.on_read) for each, place in self._watched]
         return Criteria(self._waves_at, watches, self._goal or Criteria.goal)
 
     def changes(self, replay: Replay, reasons: int) -> list[Hit]:
         """Return the watchpoints that the last instruction hit."""
         hits = []
-        for index, data in replay.probes.changes().items() if reasons & CHANGE else ():
+        for index, data in replay.probes.changes().items() if reasons & (CHANGE | READ) else ():
             (point, storage), (wave, pc) = self._watched[index], replay.previous()
-            if _holds(point, WaveView(replay, self._names, wave)):
-                pc = replay.launch.places.relative(pc)
-                hits.append(Hit(point, wave.number, pc, *map(storage.decode, data)))
+            if _holds(point, view := WaveView(replay, self._names, wave)):
+                values = [view.read(storage)] * 2 if point.on_read else map(storage.decode, data)
+                hits.append(Hit(point, wave.number, replay.launch.places.relative(pc), *values))
         return hits
 
     def arrivals(self, replay: Replay, reasons: int) -> list[Hit]:
         """Return the breakpoints that are hit at the next instruction."""
         if not reasons & BREAKPOINT:
             return []
-        view = WaveView(replay, self._names, replay.current())
-        number, pc = view.resident.number, view.pc
+        number, pc = (wave := replay.current()).number, replay.pc_of(wave)
         return [
             Hit(point, number, replay.launch.places.relative(pc))
             for point in self._breaks[pc]
-            if number in point.waves and _holds(point, view)
+            if number in point.waves
+            and _holds(point, WaveView(replay, self._names, wave, Focus(point.levels[pc])))
         ]
 
     def _waves_at(self, pc: int) -> list[range]:
@@ -69,8 +70,10 @@ def _holds(point: Breakpoint, view: WaveView) -> bool:
     if point.condition is None:
         return True
     try:
-        data, by_lane = parsed(point.condition).value(view)
+        data, by_lane, _ = parsed(point.condition).value(view)
+    except NoActiveLane:
+        return False
     except Error as error:
         raise Error(f"in the condition of breakpoint {point.number}: {error}") from None
-    active = [bool(int(view.resident.state["exec"]) >> lane & 1) for lane in range(LANES)]
+    active = [bool(view.active >> lane & 1) for lane in range(LANES)]
     return bool(np.any(data[active] if by_lane else data))

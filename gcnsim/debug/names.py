@@ -5,16 +5,30 @@ from typing import Any
 
 from gcnsim.api.arguments import arguments_for, as_received
 from gcnsim.codeobject.names import short_name
-from gcnsim.debug.expressions import Value
 from gcnsim.debug.probe import StorageSpace
-from gcnsim.debug.storage import TYPES, Storage
+from gcnsim.debug.source.code import LoadedCode
+from gcnsim.debug.storage import TYPES, Storage, Value
 from gcnsim.device.launch import Launch
 from gcnsim.device.loader import declared_variables
 
-Names = Mapping[str, Storage | Value]
+
+class Names:
+    """The names that hold wherever a wave is, and the code in which others are looked up."""
+
+    def __init__(self, launch: Launch, values: Sequence[Any], code: LoadedCode) -> None:
+        self.code, self.arguments = code, _arguments_of(launch, values)
+        self._layout = arguments_for(launch.kernel.info, values)
+        self._kernarg = launch.arguments.kernarg
+        by_position = {f"arg{n}": term for n, (_, term) in enumerate(self.arguments)}
+        self.of_launch = {**_variables_of(launch), **by_position, **dict(self.arguments)}
+
+    def bytes_of(self, position: int) -> bytes:
+        """Return an argument as the kernel received it."""
+        argument = self._layout[position]
+        return bytes(self._kernarg[argument.offset :][: argument.size])
 
 
-def arguments_of(launch: Launch, values: Sequence[Any]) -> list[tuple[str, Storage | Value]]:
+def _arguments_of(launch: Launch, values: Sequence[Any]) -> list[tuple[str, Storage | Value]]:
     """Return each argument's name, which is "arg2" if it has none, and what it stands for."""
     arguments: list[tuple[str, Storage | Value]] = []
     for n, argument in enumerate(arguments_for(launch.kernel.info, values)):
@@ -28,7 +42,7 @@ def arguments_of(launch: Launch, values: Sequence[Any]) -> list[tuple[str, Stora
     return arguments
 
 
-def variables_of(launch: Launch) -> Names:
+def _variables_of(launch: Launch) -> Mapping[str, Storage]:
     """Return the variables by name. Symbols have no types, so each is dwords if it can be."""
     return {
         short_name(each.name): Storage(

@@ -10,17 +10,18 @@ import numba
 import numpy as np
 
 from gcnsim.engine.raw_memory import struct_of
+from gcnsim.semantics.bits import has_lane
 from gcnsim.semantics.control import stop
 from gcnsim.semantics.handlers import helper
 from gcnsim.semantics.memory.bounds import region_for
 from gcnsim.semantics.primitives import address_of, at, call, compiled, copy_bytes, struct_at
-from gcnsim.semantics.state import NEXT, Access, Status, Wave
-from gcnsim.semantics.types import Flow, Immediate, Row, i64, u8
+from gcnsim.semantics.state import LANES, NEXT, Access, Status, Wave
+from gcnsim.semantics.types import Flow, Immediate, Row, i64, u8, u32
 
 MOST_CALLS = 8192  # more frames than a lane's scratch can hold
 
 # These bits are the reasons for which Python is called.
-DEADLINE, BREAKPOINT, GOAL, GOAL_ENDED, CHANGE, NEW_FINDING = (1 << n for n in range(6))
+DEADLINE, BREAKPOINT, GOAL, GOAL_ENDED, CHANGE, NEW_FINDING, READ = (1 << n for n in range(7))
 # These bits are the effects that an instruction may have.
 WRITES_REGISTERS, WRITES_MEMORY, ENDS = 1, 2, 4
 
@@ -64,8 +65,9 @@ SPAN = struct_of(
     "space",  # a `StorageSpace`
     "offset",  # within that space
     "size",  # in bytes
+    "on_read",  # whether it is watched for reads, and not for changes
     "copy",  # the host address of the copy
-    "host",  # the host address that they were copied from, or 0 if they were not
+    "host",  # the host address that they were copied from or read at, or else 0
 )
 # Each wave has a PROGRESS.
 PROGRESS = np.dtype(
@@ -74,6 +76,7 @@ PROGRESS = np.dtype(
         ("count", "i8"),  # how many instructions it has begun
         ("depth", "i8"),  # how many calls it is in
         ("returns", "i8", MOST_CALLS),  # their return addresses, the outermost first
+        ("pointers", "u4", (MOST_CALLS, 2)),  # s32 and s33, the stack's two pointers, at each
     ]
 )
 _SPAN_BYTES = SPAN.itemsize
@@ -90,7 +93,9 @@ def reset_progress(wave: Wave, own: Row, shared: Immediate) -> None:
 
 
 @helper
-def track_calls(own: Row, target: i64, return_address: Immediate, body: Immediate) -> None:
+def track_calls(
+    own: Row, target: i64, pointers: i64, return_address: Immediate, body: Immediate
+) -> None:
     """Keep the wave's call stack. Any jump to the innermost return address is that return. The call
     from a kernel's stub to its `body` is not counted.
     """
@@ -99,6 +104,8 @@ def track_calls(own: Row, target: i64, return_address: Immediate, body: Immediat
         progress.depth -= 1
     elif return_address and target != body and progress.depth < MOST_CALLS:
         progress.returns[progress.depth] = return_address
+        progress.pointers[progress.depth, 0] = pointers
+        progress.pointers[progress.depth, 1] = pointers >> 32
         progress.depth += 1
 
 
@@ -135,7 +142,7 @@ def _copy_spans(wave: Wave, control: Any, number: int, effects: int) -> None:
         span = _span_at(control.spans + n * _SPAN_BYTES)
         needed = WRITES_REGISTERS if span.space == StorageSpace.REGISTERS else WRITES_MEMORY
         is_at_risk = effects & needed != 0 and span.first_wave <= number < span.end_wave
-        span.host = _host_address(wave, span) if is_at_risk else 0
+        span.host = _host_address(wave, span) if is_at_risk and not span.on_read else 0
         if span.host:
             copy_bytes(span.copy, span.host, span.size)
             control.pending |= CHANGE
@@ -147,9 +154,27 @@ def _spans_differ(control: Any) -> bool:
     for n in range(control.span_count):
         span = _span_at(control.spans + n * _SPAN_BYTES)
         old, new = at(u8, span.copy), at(u8, span.host)
-        for byte in range(span.size if span.host else 0):
+        for byte in range(span.size if span.host and not span.on_read else 0):
             difference |= i64(old[byte] ^ new[byte])
     return difference != 0
+
+
+@helper
+def note_read(wave: Wave, own: Row, shared: Immediate, size: u32, is_scalar: Immediate) -> None:
+    """Mark the watched spans that an access reads. A scalar load has only its device address."""
+    control, number = _control_at(shared), _progress_at(address_of(own)).number
+    for n in range(control.span_count):
+        span = _span_at(control.spans + n * _SPAN_BYTES)
+        if span.on_read and span.first_wave <= number < span.end_wave:
+            host, is_read = _host_address(wave, span), False
+            if is_scalar:
+                is_global = span.space == StorageSpace.GLOBAL and not wave.dropped
+                is_read = is_global and -i64(size) < wave.addresses[0] - span.offset < span.size
+            for lane in range(0 if is_scalar else LANES):
+                overlaps = -i64(size) < wave.pointers[lane] - host < span.size
+                is_read |= overlaps and has_lane(wave.lanes, lane)
+            if is_read and host:
+                span.host, control.pending = host, control.pending | READ
 
 
 @helper

@@ -11,11 +11,14 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from gcnsim.api.module import Kernel
 from gcnsim.codeobject.dwarf.inlining import KERNEL_BODY
-from gcnsim.debug.criteria import DebugProbes
+from gcnsim.debug.criteria import ByteSpan, DebugProbes
+from gcnsim.debug.probe import DEADLINE, StorageSpace
 from gcnsim.debug.residents import Resident
 from gcnsim.debug.waves import Grid
 from gcnsim.device.device import pinned_among
@@ -25,12 +28,13 @@ from gcnsim.device.options import LaunchOptions
 from gcnsim.device.run import Run
 from gcnsim.device.running import RunningDispatch
 from gcnsim.engine.codegen.native import C_FUNCTION, callback_address
+from gcnsim.engine.execute.dispatch import UNLIMITED
 from gcnsim.engine.execute.execution import Execution
 from gcnsim.engine.execute.halts import Halt
 from gcnsim.engine.execute.workers import GROUP, GROUP_BYTES
 from gcnsim.engine.observer import Observer, WaveSpace
 from gcnsim.engine.raw_memory import struct_view
-from gcnsim.errors import KernelFault, LaunchError
+from gcnsim.errors import Error, KernelFault, LaunchError
 from gcnsim.semantics.state import NEXT, STOP, Status
 
 # A pause test is given the probe's reasons, on the run's own thread, and returns whether to pause.
@@ -39,6 +43,13 @@ PauseTest = Callable[[int], bool]
 # All replays share these, so that two traces show the same pointers to arguments and to scratch.
 _ADDRESSES = RuntimeAddresses()
 _NO_FINDING = ctypes.c_int64()
+
+
+class Write(NamedTuple):
+    """Bytes that the user has set."""
+
+    span: ByteSpan
+    data: bytes
 
 
 class Script:
@@ -62,6 +73,7 @@ class Script:
         body = kernel.code.symbols.get(KERNEL_BODY + kernel.name)
         self.body = kernel.image.base + body.address if body else None
         self._recording = Recording(self.launch.services)
+        self.edits: dict[int, list[tuple[int, Write]]] = {}  # by moment, each with its wave
 
     def start(self, observers: Sequence[Observer], space: WaveSpace) -> RunningDispatch:
         launch = replace(self.launch, services=self._recording.services(Counter()))
@@ -95,7 +107,7 @@ class Replay:
         self._execution = _Execution(self.dispatch)
         self._control, log = self.probes.control, self.running.log
         self._control["finding_count"] = log.count_address if log else ctypes.addressof(_NO_FINDING)
-        self._is_closed = False
+        self._is_closed, self._edits, self._deadline = False, script.edits, UNLIMITED
         self._current = 0  # the address of the wave that is about to begin an instruction
         self._residents: dict[int, Resident] = {}
         self._requests: SimpleQueue[PauseTest | None] = SimpleQueue()  # None abandons the run
@@ -113,6 +125,7 @@ class Replay:
     def advance(self, should_pause: PauseTest) -> None:
         """Run to the next moment at which `should_pause` pauses the run, or to its outcome."""
         assert self.outcome is None
+        self.set_deadline(int(self._control["deadline"]))
         self._requests.put(should_pause)
         if not self.has_begun:
             self._thread.start()
@@ -121,7 +134,20 @@ class Replay:
 
     def set_deadline(self, moment: int) -> None:
         """Set the moment at which the probe must call Python. This is safe while waves run."""
-        self._control["deadline"] = moment
+        self._deadline, after = moment, self.now if self._current else -1
+        self._control["deadline"] = min([moment, *(each for each in self._edits if each > after)])
+
+    def global_bytes(self, span: ByteSpan) -> np.ndarray:
+        if (data := self.running.memory.view(span.offset, span.size)) is None:
+            raise Error(f"no buffer holds {span.size:,} bytes at {span.offset:#x}")
+        return data
+
+    def write(self, wave: int, write: Write) -> None:
+        span, data = write
+        if span.space is StorageSpace.GLOBAL:
+            self.global_bytes(span)[:] = np.frombuffer(data, np.uint8)
+        else:
+            ctypes.memmove(self.residents()[wave].host_address(span), data, span.size)
 
     def close(self) -> None:
         """Abandon a paused run. Its memory can still be read."""
@@ -184,7 +210,13 @@ class Replay:
         """Answer the probe's call. No exception may unwind from here into compiled code."""
         self._current, error = wave, None
         try:
-            if self._should_pause and not self._should_pause(reasons):
+            reasons &= ~DEADLINE if self.now < self._deadline else -1  # it was that of an edit
+            pauses = not self._should_pause or (reasons and self._should_pause(reasons))
+            if edits := self._edits.get(self.now):
+                for edit in edits:
+                    self.write(*edit)
+                self.set_deadline(self._deadline)
+            if not pauses:
                 return NEXT
         except BaseException as raised:
             error = raised

@@ -4,7 +4,8 @@ import ctypes
 
 import numpy as np
 
-from gcnsim.debug.probe import PROGRESS
+from gcnsim.debug.criteria import ByteSpan
+from gcnsim.debug.probe import PROGRESS, StorageSpace
 from gcnsim.debug.waves import State
 from gcnsim.device.memory.host_arrays import host_bytes
 from gcnsim.engine.codegen import native
@@ -55,6 +56,17 @@ class Resident:
     def calls(self) -> list[int]:
         """The pc of each call that it is in, the innermost first."""
         return [int(address) - 4 for address in reversed(self._progress["returns"][: self.depth])]
+
+    def pointers_at_call(self, depth: int) -> tuple[int, int]:
+        """Return the stack pointer and the frame pointer with which a function made its call."""
+        stack, frame = self._progress["pointers"][depth].tolist()
+        return stack, frame
+
+    def host_address(self, span: ByteSpan) -> int:
+        """Find bytes of its registers, its LDS or its scratch."""
+        if span.space is StorageSpace.REGISTERS:
+            return self.address + span.offset
+        return int(self.state["lds" if span.space is StorageSpace.LDS else "frame"]) + span.offset
 
     def next_instruction(self) -> int:
         """Find the first record of the instruction that a wave runs when it next has a turn. The

@@ -33,7 +33,7 @@ class StepCommand:
         if not self._code.has_lines(self._pc):
             self.instructions(1)
         elif not self._over and self._scopes != self._code.scopes(self._pc):
-            cursor.stop, cursor.levels = Stop("step"), len(self._scopes) + 1
+            cursor.stop, cursor.levels, cursor.frame = Stop("step"), len(self._scopes) + 1, 0
         else:
             cursor.forward(Goal(cursor.wave, start + 1, self._depth, self._leaves, not self._over))
             if cursor.stop.reason == "step":
@@ -108,7 +108,7 @@ class StepCommand:
         scopes = self._code.scopes(pc)
         has_line = scopes[-1].line is not None  # the compiler gives some instructions no line
         levels = len(self._scopes) if self._over and self._scopes else None
-        return has_line and scopes[:levels] != self._scopes
+        return has_line and scopes[:levels] != self._scopes and self._code.past_prologue(pc) == pc
 
     def _levels_at(self, pc: int, depth: int) -> int | None:
         """Count the scopes to show: down to the outermost function whose line has changed."""

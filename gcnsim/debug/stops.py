@@ -26,6 +26,7 @@ class Breakpoint:
     waves: range = field(default=ALL_WAVES, repr=False)  # the waves that can hit it
     levels: Mapping[int, int | None] = field(default_factory=dict, repr=False)  # by pc; see Cursor
     watched: Storage | None = field(default=None, repr=False)  # None in a breakpoint
+    on_read: bool = False  # whether a watchpoint is for reads
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Hit:
 
     breakpoint: Breakpoint
     wave: int
-    pc: int  # for a watchpoint, the instruction that changed the value
+    pc: int  # for a watchpoint, the instruction that changed or read the value
     old: Any = None
     new: Any = None
 

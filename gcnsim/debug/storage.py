@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,33 @@ _PAIRS = EXEC, VCC, FLAT_SCRATCH, Register("xnack_mask", 0, 2)
 SPECIAL_REGISTERS = {each.file: each for each in (*_PAIRS, SCC, M0, MODE)}
 _BY_NAME = SPECIAL_REGISTERS | {str(half): half for pair in _PAIRS for half in pair.dwords()}
 NUMBERED_REGISTER = re.compile(r"([sva])(?:(\d{1,3})|\[(\d{1,3}):(\d{1,3})\])")
+
+
+class Value(NamedTuple):
+    """The result of an expression."""
+
+    data: Any  # a number or an array
+    by_lane: bool = False  # whether its first axis is the lane's
+    known: int = -1  # a mask of the lanes whose values mean anything
+
+    def in_lane(self, lane: int | None) -> "Value":
+        if lane is None or not self.by_lane:
+            return self
+        if not self.known >> lane & 1:
+            raise Error(f"lane {lane} is inactive, and has no value for that")
+        return Value(self.data[lane])
+
+    def plain(self) -> Any:
+        """Return the data with a NumPy type that keeps large integers exact."""
+        result = self.data
+        if isinstance(result, np.ndarray) and result.dtype == object:
+            result = np.array(self.data.tolist())
+            if result.dtype.kind == "f" and isinstance(self.data.flat[0], int):
+                result = self.data.astype(np.uint64) if self.data.min() >= 0 else self.data
+        if unknown := [lane for lane in range(LANES) if not self.known >> lane & 1]:
+            result = np.ma.array(result)
+            result[unknown] = np.ma.masked
+        return result
 
 
 @dataclass(frozen=True)

@@ -4,15 +4,17 @@ import contextlib
 import functools
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from gcnsim.debug.criteria import Criteria
-from gcnsim.debug.probe import DEADLINE
-from gcnsim.debug.replay import PauseTest, Replay, Script
+from gcnsim.debug.probe import DEADLINE, StorageSpace
+from gcnsim.debug.replay import PauseTest, Replay, Script, Write
 from gcnsim.device.run import Finding
+from gcnsim.engine.execute.dispatch import UNLIMITED
 from gcnsim.engine.observer import Observer
+from gcnsim.errors import Error
 
 _Event = TypeVar("_Event")
 _FIRST_WINDOW, _GROWTH = 1 << 12, 32  # moments
@@ -22,6 +24,7 @@ class Timeline:
     """The current replay of a launch, and the findings that any of its replays has met."""
 
     def __init__(self, script: Script, *observers: Observer) -> None:
+        self._edits = script.edits
         self._new_replay = functools.partial(Replay, script, *observers)
         self.replay = self._running = self._new_replay()
         self.is_interrupted = False
@@ -52,9 +55,28 @@ class Timeline:
         self._advance(self.replay, criteria, should_pause)
 
     def restart(self) -> None:
-        """Replace the replay with one that has not begun."""
+        """Replace the replay with one that has not begun, and forget what the user has set."""
         self.replay.close()
+        self._forget_from(min(self._edits, default=UNLIMITED))
+        self._edits.clear()
         self.replay = self._new_replay()
+
+    def edit(self, wave: int, writes: Sequence[Write]) -> None:
+        """Write bytes now, and at this moment of every later replay."""
+        replay = self.replay
+        for span, _ in writes:
+            if span.space is StorageSpace.GLOBAL and not replay.global_bytes(span).flags.writeable:
+                raise Error(f"the memory at {span.offset:#x} is read-only")
+        self._forget_from(replay.now)
+        for write in writes:
+            replay.write(wave, write)
+            self._edits.setdefault(replay.now, []).append((wave, write))
+
+    def _forget_from(self, moment: int) -> None:
+        """Drop what is known of a future that will now be another."""
+        self.findings = {when: found for when, found in self.findings.items() if when < moment}
+        for later in [when for when in self._edits if when > moment]:
+            del self._edits[later]
 
     def go_back(self, moment: int) -> bool:
         """Replay up to an earlier moment. If that is interrupted, stay put and return False."""

@@ -17,6 +17,7 @@ from gcnsim.device.loader import LoadedKernel
 from gcnsim.device.memory.buffers import KernelArguments
 from gcnsim.device.options import LaunchOptions, host_timeout_of, optional_number, ulp_of
 from gcnsim.device.reports.places import Places
+from gcnsim.device.reports.variables import VariableNames
 from gcnsim.engine.emitter import WaveConfig
 from gcnsim.engine.peers import ALONE, Peers
 from gcnsim.engine.resources import Resources
@@ -74,13 +75,14 @@ def describe_launch(
             f"a cooperative launch of {kernel.info.name} has at most"
             f" {resources.resident_groups:,} workgroups, which is all that are resident at once"
         )
+    variables = VariableNames(kernel, arguments.buffers, arguments.lds_size)
     return Launch(
         kernel=kernel,
         arguments=arguments,
         geometry=geometry,
         resources=resources,
         config=cache.config(ulp_of(options), is_cooperative),
-        places=Places(device.images, geometry.groups),
+        places=Places(device.images, geometry.groups, variables),
         checking=checking,
         services=user_services(options.get("services")),
         machine=machine if timing else None,

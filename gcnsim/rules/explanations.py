@@ -31,3 +31,4 @@ class Explanation(NamedTuple):
     address: int | None = None  # in global memory; the finding names the element there
     culprit: Mention | None = None  # stands in for the reporter's instruction and wave
     is_cured_by: Callable[[int], bool] = lambda _: False  # tests the pc of a skipped barrier
+    lds_offset: int | None = None  # the finding names the variable there

@@ -16,4 +16,4 @@ def explain_lds_race(
     counts = ["vmcnt(0)"] * bool(transfers) + ["lgkmcnt(0)"] * (len(transfers) < 2)
     reason = f": {transfers[0]} counts on vmcnt, not on lgkmcnt" if transfers else ""
     fix = f"s_waitcnt {' '.join(counts)} and then s_barrier between them{reason}"
-    return Explanation("lds-race", summary, [Mention("other", theirs)], fix)
+    return Explanation("lds-race", summary, [Mention("other", theirs)], fix, lds_offset=offset)

@@ -96,7 +96,7 @@ def test_a_breakpoint_that_could_never_be_hit_is_refused(divergent, location, wa
 
 
 def test_a_condition_that_fails_stops_the_run_and_can_be_mended(divergent):
-    with pytest.raises(gcnsim.Error, match="no register, argument or device variable nn"):
+    with pytest.raises(gcnsim.Error, match="no register, argument or variable nn"):
         divergent.break_at(LOOP, condition="nn > 1")
     point = divergent.break_at(LOOP, wave=3, condition="c[1000] > 0")
     with pytest.raises(gcnsim.Error, match="condition of breakpoint 1: there is no element 1000"):

@@ -142,11 +142,12 @@ def ring(machine):
     out = np.zeros(256, np.float32)
 
     def launch(grid):
-        run = module(machine, "bandwidth.hip")["ring"].launch(
-            out, 2000, grid=grid, block=256, timing=machine, check=False
-        )
+        kernel = module(machine, "bandwidth.hip")["ring"]
+        run = kernel.launch(out, 2000, grid=grid, block=256, timing=machine, check=False)
         assert (out == (np.arange(256) + 2000) % 64).all()
         return run
 
-    time = extrapolated(machine, launch, 10 * units(machine), 128 * units(machine))
+    # Both launches must be whole rounds of workgroups, or their difference is no steady rate.
+    resident = launch(1).timing.occupancy.workgroups_per_cu
+    time = extrapolated(machine, launch, resident * units(machine), 128 * units(machine))
     return groups * 256 * 2000 * 4 / time

@@ -51,7 +51,8 @@ def explain(
 ) -> Explanation:
     """`ours` came second. `release` is of use only if it did not wait for `theirs`."""
     if conflict in (Conflict.LANES_DIFFER, Conflict.LOST_UPDATE):
-        return _between_lanes(conflict, ours, theirs, address)
+        found = _between_lanes(conflict, ours, theirs, address)
+        return found._replace(lds_offset=address) if ours.in_lds else found
     if ours.in_lds:
         second, wave = ours.site.instruction, theirs.wave[1]
         return explain_lds_race(second, ours.does, address, theirs.site, theirs.did, wave)

@@ -18,6 +18,7 @@ from gcnsim.debug.storage import Storage
 from gcnsim.errors import Error
 
 _POINT = re.compile(r"(.*?)(?:\b(?:wave|thread) +([\d(][\d(), /]*?))? *(?:\bif\b(.*))?")
+_ASSIGNMENT = re.compile(r"(?:var(?:iable)? +)?(.+?)(?<![=!<>])=(?!=)(.+)")
 _LISTED_LINES = 10
 _MOTIONS = ("continue", "step", "next", "stepi", "nexti", "finish")
 
@@ -69,6 +70,14 @@ class Shell(Prompt):
         expression, wave, condition = _point(text)
         self.reports.point(self._debugger.watch(expression, wave=wave, condition=condition))
 
+    def do_rwatch(self, text: str) -> None:
+        """rwatch EXPRESSION [wave WAVE] [if CONDITION]
+        Stop when memory is read. For example a[70] or tile[3].
+        """
+        expression, wave, condition = _point(text)
+        point = self._debugger.watch(expression, wave=wave, condition=condition, reads=True)
+        self.reports.point(point)
+
     def do_condition(self, text: str) -> None:
         """condition NUMBER [CONDITION]
         Give a breakpoint a condition, or take it away.
@@ -76,7 +85,7 @@ class Shell(Prompt):
         number, _, condition = text.partition(" ")
         [point] = self._points(number or "none")
         if condition:
-            Expression(condition).check_names(self._debugger.view)
+            self._debugger.check_condition(point, condition)
         point.condition = condition or None
         self.reports.point(point)
 
@@ -203,14 +212,48 @@ class Shell(Prompt):
             self._debugger.select(wave)
         self.do_frame("")
 
-    def do_frame(self, number: str) -> None:
-        """frame
-        Show where the selected wave is.
+    def do_lane(self, lane: str) -> None:
+        """lane [LANE | all]
+        Choose the lane whose values print shows.
         """
-        if number not in ("", "0"):
-            raise Error("a wave has one set of registers, so only its innermost frame is shown")
+        debugger = self._debugger
+        if lane:
+            debugger.lane = None if lane == "all" else _number(lane, "a lane")
+        if debugger.lane is None:
+            say("all lanes")
+        else:
+            is_active = debugger.view.active >> debugger.lane & 1
+            say(f"lane {debugger.lane}" + ("" if is_active else ", which is inactive"))
+
+    def do_frame(self, number: str) -> None:
+        """frame [NUMBER]
+        Show where the selected wave is, or choose the frame whose variables print shows.
+        """
+        if number:
+            self._debugger.frame = _number(number, "a frame")
         self._listed = None
-        self.reports.position(in_full=True)
+        self.reports.frame() if self._debugger.frame else self.reports.position(in_full=True)
+
+    def do_up(self, count: str) -> None:
+        """up [COUNT]
+        Choose the frame of the caller.
+        """
+        self._move_frame(_count(count), "outermost")
+
+    def do_down(self, count: str) -> None:
+        """down [COUNT]
+        Choose the frame that this one called.
+        """
+        self._move_frame(-_count(count), "innermost")
+
+    def do_set(self, text: str) -> None:
+        """set [var] TARGET = EXPRESSION
+        Change a register, memory or a variable. For example $s4 = 3, $v1.f32[5] = 0.5 or c[7] = 0.
+        Going back to before this point undoes it, and passing the point again redoes it.
+        """
+        if not (match := _ASSIGNMENT.fullmatch(text)):
+            raise Error("set takes a target, = and a value, as in: set $s4 = 3")
+        self._debugger.assign(*match.groups())
 
     def do_backtrace(self, count: str) -> None:
         """backtrace [COUNT]
@@ -222,6 +265,7 @@ class Shell(Prompt):
         """print[/FORMAT] EXPRESSION
         Show a value. Lanes that EXEC turns off are in parentheses.
 
+        i  p->x  tile[threadIdx.x]     variables, in a build with -g
         $s4  $s[4:5]  $v1  $a0  $exec  $vcc  $scc  $m0  $mode  $pc  $wave
         $v1[3]                         lane 3
         $v1.f32  $v[2:3].f64           the same bits as u8..u64, i8..i64, f16, bf16, f32 or f64
@@ -280,7 +324,7 @@ class Shell(Prompt):
         """
         if location or not self._listed:
             debugger = self._debugger
-            frame = None if location else debugger.backtrace()[0]
+            frame = None if location else debugger.backtrace()[debugger.frame]
             if frame and frame.path and frame.line:
                 path, line = frame.path, frame.line
             else:
@@ -293,8 +337,8 @@ class Shell(Prompt):
 
     def do_disassemble(self, text: str) -> None:
         """disassemble[/s] [WHERE]
-        Show the instructions around the pc. Or those of a function, a line or FROM..TO; with /s,
-        among their source lines.
+        Show the instructions around the pc. Or those of a function, a line, FIRST..LAST, START,END
+        or START,+BYTES; with /s, among their source lines.
         """
         where = re.sub(r"^/[sm]\b *", "", text)
         pcs = self._debugger.locations.listing(where or "$pc", self._debugger.selected_pc)
@@ -303,7 +347,7 @@ class Shell(Prompt):
     def do_info(self, text: str) -> None:
         """info TOPIC
         List waves, registers, breakpoints and more. TOPIC is waves, registers [NAME...],
-        all-registers, breakpoints, args, findings, display or output.
+        all-registers, breakpoints, args, locals, findings, display or output.
         """
         topic, *names = text.split() or [""]
         debugger, reports = self._debugger, self.reports
@@ -315,6 +359,7 @@ class Shell(Prompt):
             "all-registers": lambda: reports.registers(with_vectors=True),
             "breakpoints": lambda: _each(reports.point, debugger.breakpoints.values()),
             "args": reports.arguments,
+            "locals": lambda: reports.variables(debugger.locals),
             "findings": lambda: _each(
                 partial(say, colour=DOUBTFUL), [*debugger.findings, *next_up]
             ),
@@ -329,6 +374,14 @@ class Shell(Prompt):
                 reports.value(f"${name.removeprefix('$')}", Format(letter="x"))
         else:
             topics[topic]()
+
+    def _move_frame(self, distance: int, end: str) -> None:
+        debugger = self._debugger
+        number = min(max(debugger.frame + distance, 0), len(debugger.backtrace()) - 1)
+        if number == debugger.frame:
+            raise Error(f"this is the {end} frame")
+        debugger.frame, self._listed = number, None
+        self.reports.frame()
 
     def _move(self, motion: Callable[[], object]) -> None:
         """Make a movement, and show where it ended, even if Ctrl-C or a bad condition ended it."""
@@ -415,6 +468,12 @@ def _each(show: Callable[[Any], None], items: Collection[object]) -> None:
         show(item)
     if not items:
         say("there are none")
+
+
+def _number(text: str, what: str) -> int:
+    if not re.fullmatch(r"\d{1,9}", text):
+        raise Error(f"{what} is a whole number, not {text}")
+    return int(text)
 
 
 def _count(text: str) -> int:

@@ -7,14 +7,15 @@ import numpy as np
 
 from gcnsim.cli.output import BAD, DOUBTFUL, GOOD, say, say_output
 from gcnsim.cli.results import say_ignored
-from gcnsim.cli.shell.values import Format, rows, value_lines
+from gcnsim.cli.shell.values import Format, object_lines, rows, value_lines
 from gcnsim.codeobject.dwarf.source_files import source_text
 from gcnsim.debug.debugger import Debugger
-from gcnsim.debug.expressions import Expression, Value
+from gcnsim.debug.expressions import Expression
 from gcnsim.debug.probe import StorageSpace
 from gcnsim.debug.source.code import StackFrame, file_name
+from gcnsim.debug.source.objects import SourceObject
 from gcnsim.debug.stops import Breakpoint, Hit
-from gcnsim.debug.storage import SPECIAL_REGISTERS, Storage
+from gcnsim.debug.storage import SPECIAL_REGISTERS, Storage, Value
 from gcnsim.isa.registers import NUMBERED_SGPRS
 from gcnsim.profile.figures import counted
 from gcnsim.semantics.state import ALL_LANES
@@ -96,8 +97,33 @@ class Reports:
             say(f"{mark} {places.relative(pc):#x} <{places.name(pc)}>:  {places.text(pc)}")
 
     def value(self, expression: str, form: Format) -> None:
-        value = Expression(expression).value(self._debugger.view, form.kind)
-        self._value(expression, value, form)
+        view = self._debugger.view
+        value = Expression(expression).shown(view, form.kind)
+        if isinstance(value, SourceObject):
+            say("\n".join(object_lines(expression, value, form)))
+        else:
+            self._value(expression, value, form)
+        for name in dict.fromkeys(view.as_launched):
+            say(f"  ({name} is optimised out or not set up here, and is taken from the launch)")
+
+    def variables(self, names: list[str]) -> None:
+        """Show variables in the chosen lane, or else in the first that is active."""
+        debugger, chosen = self._debugger, self._debugger.lane
+        active = debugger.view.active
+        debugger.lane = max((active & -active).bit_length() - 1, 0) if chosen is None else chosen
+        try:
+            say(f"in lane {debugger.lane}:" if names else "there are none")
+            for name in names:
+                self.value(name, Format())
+        finally:
+            debugger.lane = chosen
+
+    def frame(self) -> None:
+        number = self._debugger.frame
+        frame = self._debugger.backtrace()[number]
+        say(_frame_line(number, frame))
+        if frame.path and frame.line:
+            self.source(frame.path, [frame.line])
 
     def memory(self, storage: Storage, form: Format) -> None:
         data = self._debugger.view.read(storage)
@@ -115,8 +141,7 @@ class Reports:
     def backtrace(self, count: int | None) -> None:
         frames = self._debugger.backtrace()
         for number, frame in enumerate(frames[:count]):
-            inlined = " (inlined)" * frame.inlined
-            say(f"#{number:<2} {frame.pc:#x} in {frame.function}{inlined}{_at(frame)}")
+            say(_frame_line(number, frame))
 
     def waves(self) -> None:
         debugger, replay = self._debugger, self._debugger.replay
@@ -139,7 +164,14 @@ class Reports:
                 self.value(f"${file}{index}", _HEX)
 
     def arguments(self) -> None:
-        for name, term in self._debugger.arguments:
+        variables, arguments = self._debugger.view.variables, self._debugger.arguments
+        if variables and variables.parameters and not variables.is_kernel:
+            self.variables(variables.parameters)
+            return
+        names = variables.parameters if variables else []
+        if len(names) == len(arguments):
+            arguments = [(name, term) for name, (_, term) in zip(names, arguments, strict=True)]
+        for name, term in arguments:
             if isinstance(term, Storage):
                 say(f"{name} = {term.offset:#x}, {term.size // term.dtype.itemsize:,} {term.dtype}")
             else:
@@ -167,7 +199,11 @@ class Reports:
             whose = "" if hit.wave == self._debugger.selected else f", wave {hit.wave}"
             say(f"{_title(point)}: {point.what}{whose}")
             return
-        say(f"{_title(point)}: {point.what}, changed by wave {hit.wave} at {hit.pc:#x}")
+        did = "read" if point.on_read else "changed"
+        say(f"{_title(point)}: {point.what}, {did} by wave {hit.wave} at {hit.pc:#x}")
+        if point.on_read:
+            self._value("  value", Value(hit.new, storage.by_lane), Format())
+            return
         old, new = Format().words(hit.old), Format().words(hit.new)
         width = len(old) // (len(hit.old) if storage.by_lane else len(old))  # elements a lane
         changed = np.flatnonzero(_bits(hit.old) != _bits(hit.new))
@@ -179,7 +215,7 @@ class Reports:
             say(f"  and {len(changed) - _MOST_CHANGES:,} more")
 
     def _value(self, name: str, value: Value, form: Format) -> None:
-        active = int(self._debugger.evaluate("$exec")) if value.by_lane else int(ALL_LANES)
+        active = self._debugger.view.active if value.by_lane else int(ALL_LANES)
         say("\n".join(value_lines(name, value, form, active)))
 
 
@@ -188,8 +224,14 @@ def _bits(values: np.ndarray) -> np.ndarray:
     return np.ravel(values).view(f"V{values.dtype.itemsize}")
 
 
+def _frame_line(number: int, frame: StackFrame) -> str:
+    inlined = " (inlined)" * frame.inlined
+    return f"#{number:<2} {frame.pc:#x} in {frame.function}{inlined}{_at(frame)}"
+
+
 def _title(point: Breakpoint) -> str:
-    return f"{'watchpoint' if point.watched else 'breakpoint'} {point.number}"
+    kind = "watchpoint" if point.watched else "breakpoint"
+    return f"{'read ' * point.on_read}{kind} {point.number}"
 
 
 def _at(frame: StackFrame) -> str:

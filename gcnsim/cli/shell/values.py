@@ -1,5 +1,6 @@
 """Format numbers, arrays and lanes as gdb does."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -7,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from gcnsim.debug.expressions import Value
-from gcnsim.debug.storage import TYPES
+from gcnsim.debug.source.objects import INACTIVE, SourceObject
+from gcnsim.debug.storage import TYPES, Value
 from gcnsim.errors import Error
 
 MOST_ELEMENTS = 1024  # `print` shows no more of an array
+_MOST_IN_A_LANE = 32
+_NONE = "-"  # an inactive lane's value that is not known
+_NUMBERS = "signed", "unsigned", "float"
 _WIDTH = 100
 _UNITS = {"b": 8, "h": 16, "w": 32, "g": 64}
 _KINDS = {"d": "i", "f": "f"}  # the other letters show unsigned bits
@@ -74,12 +78,8 @@ def value_lines(name: str, value: Value, form: Format, active: int) -> Iterator[
     data = value.data
     if value.by_lane:
         lanes = [_braced(form.words(lane)) for lane in data]
-        if len(set(lanes)) == 1:
-            yield f"{name} = {lanes[0]} in every lane"
-            return
-        words = [f"{word} " if active >> n & 1 else f"({word})" for n, word in enumerate(lanes)]
-        yield f"{name} ="
-        yield from rows(words, lambda lane: f"  lane {lane:>2}:")
+        known = [word if value.known >> n & 1 else _NONE for n, word in enumerate(lanes)]
+        yield from _lane_lines(name, known, active)
         return
     words = form.words(np.ravel(data)[:MOST_ELEMENTS] if np.ndim(data) else data)
     if len(line := f"{name} = {_braced(words)}") <= _WIDTH or len(words) == 1:
@@ -89,6 +89,54 @@ def value_lines(name: str, value: Value, form: Format, active: int) -> Iterator[
     yield from rows(words, lambda index: f"  [{index:>{len(str(len(words)))}}]")
     if np.size(data) > MOST_ELEMENTS:
         yield f"  and {np.size(data) - MOST_ELEMENTS:,} more"
+
+
+def _lane_lines(name: str, lanes: list[str], active: int) -> Iterator[str]:
+    if len(known := set(lanes) - {_NONE}) <= 1:
+        word = known.pop() if known else "<no lane is active>"
+        where = "" if word[0] == "<" else " in every " + "active " * (_NONE in lanes) + "lane"
+        yield f"{name} = {word}{where}"
+        return
+    words = [f"{word} " if active >> n & 1 else f"({word})" for n, word in enumerate(lanes)]
+    yield f"{name} ="
+    yield from rows(words, lambda lane: f"  lane {lane:>2}:")
+
+
+def object_lines(name: str, found: SourceObject, form: Format) -> Iterator[str]:
+    """Yield the lines that show a variable, or a part of one."""
+    is_flat = found.type.form == "array" and found.type.element.form in _NUMBERS
+    if found.by_lane:
+        lanes = [_text(found.in_lane(n), form, [_MOST_IN_A_LANE]) for n in range(len(found.cells))]
+        lanes = [_NONE if word == f"<{INACTIVE}>" else word for word in lanes]
+        yield from _lane_lines(name, lanes, found.memory.active)
+    elif is_flat and found.type.count > _MOST_IN_A_LANE and not found.gap():
+        yield from value_lines(name, found.value(), form, 0)
+    else:
+        yield f"{name} = {_text(found, form, [MOST_ELEMENTS])}"
+
+
+def _text(found: SourceObject, form: Format, budget: list[int]) -> str:
+    """Format one lane's object. `budget` holds how many more numbers may be shown."""
+    kind = found.type
+    if reason := found.whole_gap():
+        return f"<{reason}>"
+    if kind.form == "structure":
+        names = dict.fromkeys(each.name for each in kind.members)
+        parts = [f"{name} = {_text(found.member(name), form, budget)}" for name in names]
+        return f"{{{', '.join(parts)}}}"
+    if kind.form == "array":
+        wanted = itertools.takewhile(lambda _: budget[0] > 0, range(kind.count))
+        parts = [_text(found.element(Value(n)), form, budget) for n in wanted]
+        return f"{{{', '.join(parts + ['...'] * (len(parts) < kind.count))}}}"
+    budget[0] -= 1
+    if kind.form == "opaque" or found.gap():
+        return f"<{found.gap() or f'{kind.size} bytes of {kind.name}'}>"
+    number = found.value().data
+    if form.letter:
+        return form.words(number)[0]
+    if kind.form == "bool" and number in (0, 1):
+        return "true" if number else "false"
+    return hex(number) if kind.form == "pointer" else kind.enumerators.get(number) or str(number)
 
 
 def rows(words: list[str], label: Callable[[int], str]) -> Iterator[str]:

@@ -4,8 +4,7 @@ import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from elftools.dwarf.ranges import BaseAddressEntry
-
+from gcnsim.codeobject.dwarf.entries import Entry, reading
 from gcnsim.codeobject.dwarf.lines import debug_sections, dwarf_of, file_paths
 from gcnsim.codeobject.dwarf.source_files import place_of
 from gcnsim.codeobject.elf import Elf
@@ -34,11 +33,9 @@ class Inlining:
 
     def __init__(self, elf: Elf, layout: ImageLayout) -> None:
         sections = dict(debug_sections(elf, layout))
-        try:
+        with reading(elf):
             units = dwarf_of(sections).iter_CUs() if ".debug_info" in sections else ()
             self._outermost = [call for unit in units for call in _CompileUnit(unit).calls()]
-        except Exception as error:  # pyelftools has no one type for the ways that DWARF is corrupt
-            raise elf.file.error(f"corrupt DWARF: {error!r}") from None
 
     def at(self, pc: int) -> Iterator[InlinedCall]:
         """Yield the inlined calls that hold `pc`, the outermost first."""
@@ -59,49 +56,19 @@ class _CompileUnit:
     def __init__(self, unit: Any) -> None:
         self._unit = unit
 
-    def calls(self, parent: Any = None) -> Iterator[InlinedCall]:
-        for entry in (parent or self._unit.get_top_DIE()).iter_children():
-            if entry.tag != "DW_TAG_inlined_subroutine" or _is_kernel_body(entry):
+    def calls(self, parent: Entry | None = None) -> Iterator[InlinedCall]:
+        for entry in (parent or Entry(self._unit.get_top_DIE())).children():
+            if not is_inlined_call(entry):
                 yield from self.calls(entry)
                 continue
-            path = self._paths.get(_value(entry, "call_file", -1), "")
-            line, code = _value(entry, "call_line", 0), tuple(self._code(entry))
-            symbol = _inherited(entry, "linkage_name") or _inherited(entry, "name") or "?"
-            yield InlinedCall(symbol, path, line, code, tuple(self.calls(entry)))
+            path = self._paths.get(entry.value("DW_AT_call_file", -1), "")
+            line, code = entry.value("DW_AT_call_line", 0), tuple(entry.code())
+            yield InlinedCall(entry.symbol or "?", path, line, code, tuple(self.calls(entry)))
 
     @functools.cached_property
     def _paths(self) -> dict[int, str]:
         return file_paths(self._unit, self._unit.dwarfinfo.line_program_for_CU(self._unit))
 
-    def _code(self, entry: Any) -> Iterator[range]:
-        if end := entry.attributes.get("DW_AT_high_pc"):
-            start = _value(entry, "low_pc")
-            yield range(start, end.value + (0 if end.form.startswith("DW_FORM_addr") else start))
-        elif (offset := _value(entry, "ranges")) is not None:
-            base = _value(self._unit.get_top_DIE(), "low_pc", 0)
-            lists = self._unit.dwarfinfo.range_lists()
-            for each in lists.get_range_list_at_offset(offset, self._unit):
-                if isinstance(each, BaseAddressEntry):
-                    base = each.base_address
-                else:
-                    origin = 0 if each.is_absolute else base
-                    yield range(origin + each.begin_offset, origin + each.end_offset)
 
-
-def _value(entry: Any, name: str, default: Any = None) -> Any:
-    attribute = entry.attributes.get(f"DW_AT_{name}")
-    return attribute.value if attribute else default
-
-
-def _is_kernel_body(entry: Any) -> bool:
-    return _inherited(entry, "linkage_name").startswith(KERNEL_BODY)
-
-
-def _inherited(entry: Any, name: str) -> str:
-    """Read a text attribute of an entry, or of the declaration that it refers to."""
-    if text := _value(entry, name):
-        return str(text.decode(errors="replace"))
-    for link in ("DW_AT_abstract_origin", "DW_AT_specification"):
-        if link in entry.attributes:
-            return _inherited(entry.get_DIE_from_attribute(link), name)
-    return ""
+def is_inlined_call(entry: Entry) -> bool:
+    return entry.tag == "DW_TAG_inlined_subroutine" and not entry.symbol.startswith(KERNEL_BODY)

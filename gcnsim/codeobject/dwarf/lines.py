@@ -30,6 +30,7 @@ class Line(NamedTuple):
     end: int
     path: str
     number: int
+    ends_prologue: bool = False  # whether its function's frame is set up from here on
 
     def __str__(self) -> str:
         return place_of(self.path, self.number)
@@ -98,9 +99,12 @@ def _spans(sections: dict[str, DebugSectionDescriptor]) -> Iterator[Line]:
         program: Any = dwarf.line_program_for_CU(unit)
         paths = file_paths(unit, program)
         rows = [entry.state for entry in program.get_entries() if entry.state]
+        is_due = False
         for row, following in pairwise(rows):
+            is_due = (is_due or row.prologue_end) and not row.end_sequence
             if row.line and not row.end_sequence and row.address < following.address:
-                yield Line(row.address, following.address, paths[row.file], row.line)
+                yield Line(row.address, following.address, paths[row.file], row.line, is_due)
+                is_due = False
 
 
 def _refuse_endless_header(structs: Any, stream: IO[bytes], start: int) -> None:

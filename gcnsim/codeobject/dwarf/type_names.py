@@ -13,9 +13,9 @@ _KINDS: dict[str, Kind] = {
     "DW_ATE_unsigned_char": "unsigned",
     "DW_ATE_UTF": "unsigned",
 }
-_POINTERS = ("DW_TAG_pointer_type", "DW_TAG_reference_type", "DW_TAG_rvalue_reference_type")
-_STRUCTURES = ("DW_TAG_structure_type", "DW_TAG_class_type", "DW_TAG_union_type")
-_ALIASES = (
+POINTERS = ("DW_TAG_pointer_type", "DW_TAG_reference_type", "DW_TAG_rvalue_reference_type")
+STRUCTURES = ("DW_TAG_structure_type", "DW_TAG_class_type", "DW_TAG_union_type")
+ALIASES = (
     *("DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_restrict_type"),
     "DW_TAG_atomic_type",
 )
@@ -42,11 +42,11 @@ def type_name(entry: DebugType | None) -> str | None:
     """Return a name that `parse_type` reads, or None for a type that it has no name for."""
     if entry is None:
         return "void"
-    if entry.tag in _ALIASES:
+    if entry.tag in ALIASES:
         return type_name(entry.base)
-    if entry.tag in _POINTERS:
+    if entry.tag in POINTERS:
         return f"{type_name(entry.base) or 'void'}*"
-    if entry.tag in _STRUCTURES:  # HIP's vectors and 16-bit floats are structures
+    if entry.tag in STRUCTURES:  # HIP's vectors and 16-bit floats are structures
         is_numeric = parse_type(entry.name) and entry.name.startswith(("HIP_", "hip_", "__"))
         return entry.name if is_numeric else f"struct {entry.name or '(unnamed)'}"
     if entry.tag == "DW_TAG_enumeration_type":

@@ -42,6 +42,7 @@ class LoadedCode:
         self.scopes = functools.cache(self._scopes)
         self.has_lines = functools.cache(self._has_lines)
         self._instructions = functools.cache(self._decoded)
+        self._prologue_end = functools.cache(self._prologue_end_in)
 
     def function_around(self, pc: int) -> dict[int, isa.Instruction | None]:
         """Decode the function that holds `pc`, or the gap between symbols that does."""
@@ -66,6 +67,18 @@ class LoadedCode:
             return line
         raise Error("this code has no source lines; build it with -g")
 
+    def variables_at(self, pc: int) -> list[str]:
+        """List the names of the variables around an instruction."""
+        image = self.image_of(pc)
+        function = image.code.source_variables.function_at(self.origin(pc) - image.base)
+        return [each.name for level in function.levels for each in level] if function else []
+
+    def past_prologue(self, pc: int) -> int:
+        """Move a pc on to where an unoptimised function has stored its parameters in its frame."""
+        image = self.image_of(pc)
+        extent = image.code.extent_at(pc - image.base)
+        return max(pc, image.base + self._prologue_end(image, extent))
+
     def debug_traps(self) -> Iterator[int]:
         """Find each `s_trap 3`. A literal may look like one too, but no wave stops at a literal."""
         for image in self.images.loaded:
@@ -89,6 +102,13 @@ class LoadedCode:
         image = self.images.holding(pc)
         assert image is not None
         return image
+
+    def _prologue_end_in(self, image: Image, extent: range) -> int:
+        function = image.code.source_variables.function_at(extent.start)
+        lines = image.code.lines.within(extent.start, extent.stop)
+        if not function or function.is_optimised:
+            return 0
+        return next((line.start for line in lines if line.ends_prologue), 0)
 
     def _has_lines(self, pc: int) -> bool:
         """Tell whether the function that holds `pc` has any source lines."""

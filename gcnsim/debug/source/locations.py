@@ -17,6 +17,7 @@ _NUMBER = r"0x[0-9a-fA-F]{1,16}|\d{1,18}"
 _LINE = re.compile(r"(?:(?P<file>.+):)?(?P<line>\d{1,9})")
 _ADDRESS = re.compile(rf"\*? *(?P<base>.+?) *(?:(?P<sign>[-+]) *(?P<offset>{_NUMBER}))?")
 _RANGE = re.compile(r"(.+?)\.\.([^./\\].*)")
+_GDB_RANGE = re.compile(rf"(?P<first>[^,<(]+?) *, *(?:\+ *(?P<length>{_NUMBER})|(?P<end>[^,]+))")
 _AROUND = 6  # instructions on either side
 _FALLS_THROUGH = isa.Flow.NEXT, isa.Flow.BRANCH, isa.Flow.CALL, isa.Flow.INDIRECT_CALL
 
@@ -59,6 +60,8 @@ class Locations:
 
     def listing(self, where: int | str, here: int) -> list[int]:
         """List the instructions that a location covers, or if that is only one, those around it."""
+        if isinstance(where, str) and (match := _GDB_RANGE.fullmatch(where.strip())):
+            return self._between(match["first"], match["length"], match["end"], here)
         covered = [
             pc for pc in sorted(self.covered(where, here)) if pc in self._code.function_around(pc)
         ]
@@ -67,6 +70,22 @@ class Locations:
         pcs = list(self._code.function_around(covered[0]))
         index = pcs.index(covered[0])
         return pcs[max(index - _AROUND, 0) : index + _AROUND + 1]
+
+    def _between(self, first: str, length: str | None, end: str | None, here: int) -> list[int]:
+        """List the instructions of a range as gdb writes it, which leaves out its end."""
+        start = self.nearest(first, here)
+        if end and re.fullmatch(r"0x[0-9a-fA-F]{1,16}", end):  # which need not be an instruction's
+            stop = self._home.base + _number(end)
+        else:
+            stop = self.nearest(end, start) if end else start + _number(length or "0")
+        if stop <= start:
+            raise Error("the range ends before it begins")
+        found = list[int]()
+        while start < stop and self._images.fetch(start):
+            function = self._code.function_around(start)
+            found += [pc for pc in function if start <= pc < stop]
+            start = max(function) + getattr(function[max(function)], "size", 4)
+        return found
 
     def source_line(self, location: str, here: int) -> tuple[str, int]:
         """Return the path and the line number of any location."""

@@ -62,7 +62,7 @@ class FaultReport:
         if halt.cause is Cause.FAULT:
             kind, cause = self._fault(wave)
             lane = int(wave.state["fault_lane"]) if self._has_lane(wave) else None
-            lines = [cause, *self._location(wave, lane), *self._advice(wave)]
+            lines = [cause, *self._location(wave, lane), *self._element(wave), *self._advice(wave)]
         else:
             kind, lines = "hang", [self._hang(halt.cause), *self._whereabouts(waves)]
             lines += describe_loop(self._stepper(wave), self._places, self._dispatch.entry)
@@ -112,6 +112,14 @@ class FaultReport:
         else:
             fix = "if a host thread is to change that, it must be in an array given to gcnsim.pin"
         return [self._reads(read[0]), labelled("fix", fix)]
+
+    def _element(self, wave: HaltedWave) -> list[str]:
+        status, address = wave.state["status"], int(wave.state["fault_address"])
+        if status == Status.OUTSIDE_LDS:
+            return self._places.element(None, address - SHARED_APERTURE)
+        is_global = status in (Status.OUT_OF_BOUNDS, Status.MISALIGNED_ATOMIC)
+        is_freed = is_global and self._memory.explain(address)
+        return self._places.element(address) if is_global and not is_freed else []
 
     def _advice(self, wave: HaltedWave) -> list[str]:
         if wave.state["status"] == Status.BAD_JUMP:

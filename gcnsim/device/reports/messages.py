@@ -15,6 +15,7 @@ def finding_at(
         lines.append(places.line(label, site.pc))
         lines += [labelled("in", places.wave(*wave))] if wave else []
     lines += [labelled("memory", at)] if at else []
+    lines += places.element(explanation.address, explanation.lds_offset)
     lines += [labelled("fix", explanation.fix)] if explanation.fix else []
     return Finding(
         kind=explanation.kind,

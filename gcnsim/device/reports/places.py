@@ -8,6 +8,7 @@ from gcnsim.analysis.blame import blamed_line
 from gcnsim.codeobject import CodeObject
 from gcnsim.codeobject.names import short_name
 from gcnsim.device.loader import Image, Images
+from gcnsim.device.reports.variables import VariableNames
 
 _MOST_RUNS = 6
 
@@ -34,8 +35,18 @@ def coordinates_of(workgroup: int, groups: Sequence[int]) -> tuple[int, int, int
 class Places:
     """Names instructions, which it is given by device address, and waves."""
 
-    def __init__(self, images: Images, groups: tuple[int, ...]) -> None:
-        self.images, self._groups = images, groups
+    def __init__(
+        self, images: Images, groups: tuple[int, ...], variables: VariableNames | None = None
+    ) -> None:
+        self.images, self._groups, self.variables = images, groups, variables
+
+    def element(self, address: int | None, lds_offset: int | None = None) -> list[str]:
+        """Return a line that names memory as the source does, if DWARF allows one."""
+        if not self.variables:
+            return []
+        name = "" if address is None else self.variables.in_memory(address)
+        name = name if lds_offset is None else self.variables.in_lds(lds_offset)
+        return [labelled("element", name)] if name else []
 
     def relative(self, pc: int) -> int:
         """Return an instruction's address in its code object."""
