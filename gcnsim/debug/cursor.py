@@ -45,6 +45,14 @@ class Cursor:
         wave = replay.residents().get(self.wave, self.wave)
         return WaveView(replay, self._names, wave, Focus(self.levels, self.frame, self.lane))
 
+    def shown_file(self) -> str | None:
+        """Return the source file of the chosen frame, if the wave is resident and it has one."""
+        if self.wave not in self.timeline.replay.residents():
+            return None
+        pc, _, level = self.view.frames[self.frame]
+        line = self._names.code.scopes(pc)[level].line
+        return line and line[0]
+
     def begin(self) -> None:
         """Run a new replay up to its first instruction."""
         self.forward(deadline=0)

@@ -38,13 +38,13 @@ class Debugger:
         script = Script(kernel, arguments, options)
         launch, self._grid = script.launch, script.grid
         self.code = LoadedCode(launch.places.images)
-        self.locations = Locations(self.code, launch.kernel.image)
         self._names = Names(launch, arguments, self.code)
         self.arguments = self._names.arguments
         self.breakpoints: dict[int, Breakpoint] = {}  # by number; it holds watchpoints too
         self._numbers, self._timeline = itertools.count(1), Timeline(script)
         self._finalizer = weakref.finalize(self, self._timeline.close)
         self._cursor = Cursor(self._timeline, self._names, self.breakpoints)
+        self.locations = Locations(self.code, launch.kernel.image, self._cursor.shown_file)
         if traps := dict.fromkeys(self.code.debug_traps()):
             self._add(Breakpoint(0, "__builtin_debugtrap", None, None, levels=traps))
         with self._timeline.interruptible():

@@ -17,11 +17,11 @@ def profile(kernel: Kernel, *arguments: Any, **options: Unpack[LaunchOptions]) -
     """Time a launch, and explain it. As in any launch, arrays are updated and caches stay warm."""
     if not isinstance(kernel, Kernel):
         raise LaunchError('profile takes a kernel, such as module["name"], then its arguments')
-    from gcnsim.profile.replay import Replay  # which imports numba
+    from gcnsim.profile.rerun import Rerun  # which imports numba
 
-    replay = Replay(kernel.describe(arguments, _timed(options)), kernel.module.device)
+    rerun = Rerun(kernel.describe(arguments, _timed(options)), kernel.module.device)
     run = kernel.launch(*arguments, **_timed(options))
-    return Profile(kernel, replay, run)
+    return Profile(kernel, rerun, run)
 
 
 def profile_pair(
@@ -35,7 +35,7 @@ def profile_pair(
     from gcnsim.compare.maps.declared import map_in_note
     from gcnsim.compare.pair import Pair, SharedInput
     from gcnsim.compare.pinned.sharing import share_pinned_memory
-    from gcnsim.profile.replay import Replay
+    from gcnsim.profile.rerun import Rerun
 
     if not isinstance(original, Kernel) or not isinstance(other, Kernel):
         raise LaunchError(
@@ -48,7 +48,7 @@ def profile_pair(
     share_pinned_memory(given, other)
     pair = Pair(given, other)
     first, second = pair.first(), pair.second()
-    replays = [Replay(side.launch, side.device) for side in (first, second)]
+    reruns = [Rerun(side.launch, side.device) for side in (first, second)]
     first_run = first.run()
     try:
         second_run = second.run()
@@ -57,8 +57,8 @@ def profile_pair(
         raise
     except CheckError as error:
         raise CheckError(error.run, "the second kernel") from None
-    before = Profile(original, replays[0], first_run)
-    after = Profile(other, replays[1], second_run)
+    before = Profile(original, reruns[0], first_run)
+    after = Profile(other, reruns[1], second_run)
     attribution = None
     if address_map:
         attribution = attribute(before.listing, after.listing, address_map)

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from gcnsim.profile.bottleneck import Bottleneck
 from gcnsim.profile.evidence import Evidence
 from gcnsim.profile.figures import joined
-from gcnsim.profile.suspects import NOTABLE, Suspect, suspects_in
+from gcnsim.profile.suspects import NOTABLE, SuspectedFault, suspects_in
 
 # These are ratios of the time for which waves run.
 _BINDING = 1.25  # from which a cause is the bottleneck
 _LEVEL = 1.05  # within which two causes are level
 
-CyclesWithout = Callable[[Collection[Suspect]], int | None]
+CyclesWithout = Callable[[Collection[SuspectedFault]], int | None]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cause:
+class CostlyFault:
     """A fault that costs a launch time."""
 
     kind: str
@@ -28,7 +28,10 @@ class Cause:
     speedup: float
 
     def __str__(self) -> str:
-        return f"{self.name} at {joined(self.places)}: {self.detail}"
+        return (
+            f"{self.name} at {joined(self.places)}: {self.detail}; without that cost the launch"
+            f" would take {self.cycles:,} cycles, and be {self.speedup:.2f} times as fast"
+        )
 
 
 class Diagnosis:
@@ -51,7 +54,7 @@ class Diagnosis:
         if not self.causes:
             return by_rule
         gains = [self._gain({each}) for each in self._ranked]
-        sentences = [f"It loses time to {each}. {self._promise(each)}" for each in self.causes]
+        sentences = [f"It loses time to {each}." for each in self.causes]
         if len(self.causes) > 1:
             together = self._facts.cycles / self._cycles(self._ranked)
             sentences.append(f"Fixing all would make it {together:.2f} times as fast.")
@@ -61,27 +64,20 @@ class Diagnosis:
         if level[1:]:
             sentences.insert(0, f"Bound alike by {joined([each.name for each in level])}.")
         else:
-            sentences[0] = f"Bound by {level[0]}. {self._promise(level[0])}"
+            sentences[0] = f"Bound by {level[0]}."
         return Bottleneck(level[0].kind, " ".join(sentences))
 
-    def _cycles(self, suspects: Collection[Suspect]) -> int:
+    def _cycles(self, suspects: Collection[SuspectedFault]) -> int:
         return (suspects and self._run(frozenset(suspects))) or self._facts.cycles
 
-    def _gain(self, suspects: Collection[Suspect]) -> float:
+    def _gain(self, suspects: Collection[SuspectedFault]) -> float:
         before_waves = self._facts.cycles - self._facts.running
         return self._facts.running / max(self._cycles(suspects) - before_waves, 1)
 
-    def _cause(self, suspect: Suspect) -> Cause:
+    def _cause(self, suspect: SuspectedFault) -> CostlyFault:
         kind, name, places, detail, *_ = suspect
         cycles = self._cycles({suspect})
         speedup = self._facts.cycles / cycles
-        return Cause(
+        return CostlyFault(
             kind=kind, name=name, places=places, detail=detail, cycles=cycles, speedup=speedup
-        )
-
-    @staticmethod
-    def _promise(cause: Cause) -> str:
-        return (
-            f"Without that cost it would take {cause.cycles:,} cycles, and be"
-            f" {cause.speedup:.2f} times as fast."
         )

@@ -8,29 +8,29 @@ from gcnsim.api.module import Kernel
 from gcnsim.codeobject.names import short_name
 from gcnsim.device.run import Run
 from gcnsim.profile.bottleneck import find_bottleneck
-from gcnsim.profile.causes import Cause, Diagnosis
+from gcnsim.profile.causes import CostlyFault, Diagnosis
 from gcnsim.profile.evidence import Evidence
 from gcnsim.profile.listing import ListingEntry, listing_of
 from gcnsim.timing.results import InstructionCost, total_cost
 
 if TYPE_CHECKING:
-    from gcnsim.profile.replay import Replay
+    from gcnsim.profile.rerun import Rerun
 
 
 class LaunchSummary:
     """A timed launch, with its listing and its bottleneck."""
 
-    def __init__(self, kernel: Kernel, replay: "Replay", run: Run) -> None:
+    def __init__(self, kernel: Kernel, rerun: "Rerun", run: Run) -> None:
         assert run.timing is not None
         assert run.cycles is not None
-        self.name, self.geometry = short_name(kernel.name), replay.launch.geometry
+        self.name, self.geometry = short_name(kernel.name), rerun.launch.geometry
         self.timing, self.cycles = run.timing, run.cycles
         self.run = run
         self.listing: Sequence[ListingEntry] = listing_of(kernel, run.timing.instructions)
-        evidence = Evidence(kernel, run, replay.launch, self.listing)
-        diagnosis = Diagnosis(evidence, replay.cycles_without)
+        evidence = Evidence(kernel, run, rerun.launch, self.listing)
+        diagnosis = Diagnosis(evidence, rerun.cycles_without)
         self.total = evidence.total
-        self.causes: Sequence[Cause] = diagnosis.causes
+        self.causes: Sequence[CostlyFault] = diagnosis.causes
         self.bottleneck, self.explanation = diagnosis.verdict(find_bottleneck(evidence))
 
     @property

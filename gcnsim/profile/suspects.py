@@ -18,7 +18,7 @@ NOTABLE = 1.1  # the gain, in the time for which waves run, from which a suspect
 _NOTABLE_OCCUPANCY = 1.4  # which is higher, since registers and LDS are rarely free to give up
 
 
-class Suspect(NamedTuple):
+class SuspectedFault(NamedTuple):
     """A fault, and how the model can run without it."""
 
     kind: str
@@ -53,7 +53,7 @@ def _is_atomic(instruction: Instruction) -> bool:
     return bool(instruction.access and instruction.access.kind == "atomic")
 
 
-def _bank_conflicts(facts: Evidence) -> Iterator[Suspect]:
+def _bank_conflicts(facts: Evidence) -> Iterator[SuspectedFault]:
     for atomics in (False, True):
         found = [e for e, i in facts.executed if e.bank_conflicts and _is_atomic(i) == atomics]
         if total_cost(found).bank_conflicts > _SIGN * facts.total.lds_cycles:
@@ -64,10 +64,10 @@ def _bank_conflicts(facts: Evidence) -> Iterator[Suspect]:
                 kind, name = "atomics", "conflicts between atomics in LDS"
                 detail = f"lanes take turns at one address or bank for {lost}"
             waivers = _waiving(found, Waiver.BANK_CONFLICTS)
-            yield Suspect(kind, name, tuple(worst), detail, waivers)
+            yield SuspectedFault(kind, name, tuple(worst), detail, waivers)
 
 
-def _scattering(facts: Evidence) -> Iterator[Suspect]:
+def _scattering(facts: Evidence) -> Iterator[SuspectedFault]:
     found = [
         entry
         for entry, instruction in facts.executed
@@ -80,7 +80,7 @@ def _scattering(facts: Evidence) -> Iterator[Suspect]:
         detail = f"they touch {excess:.3g} times the cache lines that their bytes would fill"
         name = "accesses that are not coalesced"
         waivers = _waiving(found, Waiver.SCATTERING)
-        yield Suspect("uncoalesced", name, tuple(worst), detail, waivers)
+        yield SuspectedFault("uncoalesced", name, tuple(worst), detail, waivers)
 
 
 def _serving_scratch(facts: Evidence) -> Iterator[ListingEntry]:
@@ -106,7 +106,7 @@ def _serving_scratch(facts: Evidence) -> Iterator[ListingEntry]:
             yield entry
 
 
-def _scratch(facts: Evidence) -> Iterator[Suspect]:
+def _scratch(facts: Evidence) -> Iterator[SuspectedFault]:
     found = [entry for entry, _ in facts.executed if entry.scratch_accesses]
     if found:
         name = "spills to scratch" if facts.has_spills else "a private array or stack in scratch"
@@ -115,20 +115,20 @@ def _scratch(facts: Evidence) -> Iterator[Suspect]:
         detail = f"a wave goes to memory {counted(each, 'time')} for what registers could hold"
         waivers = _waiving(found, Waiver.SCRATCH)
         waivers += _waiving(_serving_scratch(facts), Waiver.INSTRUCTION)
-        yield Suspect("scratch", name, tuple(worst), detail, waivers)
+        yield SuspectedFault("scratch", name, tuple(worst), detail, waivers)
 
 
-def _contention(facts: Evidence) -> Iterator[Suspect]:
+def _contention(facts: Evidence) -> Iterator[SuspectedFault]:
     found = [e for e, instruction in facts.executed if e.lines and _is_atomic(instruction)]
     if (share := total_cost(found).cycles / facts.timing.wave_cycles) > _SIGN:
         worst = _worst(facts, found, lambda entry: entry.cycles)
         name = "atomics that contend for a few addresses"
         detail = f"they take turns, and waves spend {share:.0%} of their time on them"
         waivers = _waiving(found, Waiver.CONTENTION)
-        yield Suspect("atomics", name, tuple(worst), detail, waivers)
+        yield SuspectedFault("atomics", name, tuple(worst), detail, waivers)
 
 
-def _idle_lanes(facts: Evidence) -> Iterator[Suspect]:
+def _idle_lanes(facts: Evidence) -> Iterator[SuspectedFault]:
     vector = [entry for entry, instruction in facts.executed if instruction.unit is Unit.VALU]
     has_waves_to_pack = facts.resident_waves > facts.units * facts.simds
     if (total_cost(vector).idle_share or 0) <= 2 * _SIGN or not has_waves_to_pack:
@@ -145,10 +145,10 @@ def _idle_lanes(facts: Evidence) -> Iterator[Suspect]:
         after = "".join(f", after the branch at {facts.place_of(each)}" for each in masks[-1:])
         name, detail = "divergence", idle + after
     waivers = _waiving((e for e, each in facts.executed if not each.access), Waiver.IDLE_LANES)
-    yield Suspect("idle lanes", name, tuple(worst), detail, waivers)
+    yield SuspectedFault("idle lanes", name, tuple(worst), detail, waivers)
 
 
-def _double_precision(facts: Evidence) -> Iterator[Suspect]:
+def _double_precision(facts: Evidence) -> Iterator[SuspectedFault]:
     """Find lines that go from floats to doubles and back, as a literal without its f makes them."""
     widening, narrowing = (
         {entry.source for entry, instruction in facts.executed if instruction.semantic == name}
@@ -164,10 +164,10 @@ def _double_precision(facts: Evidence) -> Iterator[Suspect]:
         worst = _worst(facts, found, lambda entry: entry.cycles)
         kind, detail = "double precision", "floats are converted to doubles and back"
         waivers = _waiving(found, Waiver.DOUBLE_PRECISION)
-        yield Suspect(kind, kind, tuple(worst), detail, waivers)
+        yield SuspectedFault(kind, kind, tuple(worst), detail, waivers)
 
 
-def _occupancy(facts: Evidence) -> Iterator[Suspect]:
+def _occupancy(facts: Evidence) -> Iterator[SuspectedFault]:
     fit = facts.timing.occupancy
     if fit.limiter in ("VGPRs", "SGPRs", "LDS") and facts.workgroups > facts.room:
         worst = _worst(facts, (entry for entry, _ in facts.executed), lambda entry: entry.cycles)
@@ -176,9 +176,11 @@ def _occupancy(facts: Evidence) -> Iterator[Suspect]:
             f"a compute unit holds only {held}, limited by {fit.limiter}"
             f" ({facts.use_of(fit.limiter)}), which is too few to hide the waits there"
         )
-        yield Suspect("occupancy", "low occupancy", tuple(worst), detail, (), _NOTABLE_OCCUPANCY)
+        yield SuspectedFault(
+            "occupancy", "low occupancy", tuple(worst), detail, (), _NOTABLE_OCCUPANCY
+        )
 
 
-def suspects_in(facts: Evidence) -> list[Suspect]:
+def suspects_in(facts: Evidence) -> list[SuspectedFault]:
     finders = _bank_conflicts, _scattering, _scratch, _contention, _idle_lanes, _double_precision
     return [suspect for find in (*finders, _occupancy) for suspect in find(facts)]

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import gcnsim
+from gcnsim.cli.shell.commands import Shell
 
 SOURCE = Path(__file__).with_name("variables.hip")
 IN, N = (np.arange(256, dtype=np.int32) * 7) % 23, 2
@@ -202,3 +203,25 @@ def test_a_finding_or_a_fault_names_the_element(mistake, element, compiler, tmp_
     with pytest.raises((gcnsim.CheckError, gcnsim.KernelFault)) as caught:
         own.launch(np.zeros(16, np.int32), mistake, grid=2, block=128, threads=1)
     assert f"\n  element {element}\n" in f"{caught.value}\n"
+
+
+def test_a_line_without_a_file_is_in_the_file_that_is_shown():
+    with stopped("k", "-O2", "clang-19") as debugger:
+        point = debugger.break_at(line("last").partition(":")[2])
+        assert point.levels == debugger.break_at(line("last")).levels
+
+
+def test_the_commands_show_structures_lanes_and_frames(capsys):
+    with stopped("inlined") as debugger:
+        commands = ["up 2", "print loaded", "lane 1", "print body", "print colour", "info locals"]
+        commands += ["set var sum = 2.5", "print sum", "down", "info args", "disassemble $pc,+4"]
+        Shell(debugger).run(commands, then_prompt=False)
+    lines = [" ".join(each.split()) for each in capsys.readouterr().out.splitlines()]
+    assert "lane 0: " + " ".join(map(str, LOADED[:16])) in lines
+    start = (
+        f"body = {{tag = -193, mass = {LOADED[1] / 2}, low = -2, high = 193, place = {{1.25, 386"
+    )
+    assert sum(each.startswith(start) for each in lines) == 2
+    assert f"colour = {'green' if LOADED[1] & 1 else 'red'}" in lines
+    assert {"in lane 1:", "step = 0", "sum = 2.5", f"factor = {LOADED[1]:.1f}"} <= {*lines}
+    assert [each[:2] for each in lines[-2:]] == ["fa", "=>"]

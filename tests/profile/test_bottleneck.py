@@ -29,8 +29,8 @@ LARGE_LDS = {"shared": 65536}
         (COPY, "HBM", "of at most 80 GB/s"),
         (ARITHMETIC, "VALU", "vector arithmetic"),
         (CHASE, "latency", "vector memory, and with 2 waves a SIMD (limited by the grid)"),
-        (CHASE | LARGE_LDS, "latency", "1 wave a SIMD (limited by LDS)"),
-        (CONFLICTS, "bank conflicts", "loses 88% of that"),  # seven cycles of eight
+        (CHASE | LARGE_LDS, "occupancy", "limited by LDS (65,536 bytes"),
+        (CONFLICTS, "bank conflicts", "take 88% of the cycles"),  # seven cycles of eight
         (NO_CONFLICTS, "LDS", "LDS bandwidth"),
         (RELAY, "barrier", "barriers"),
         (ONE_ADDRESS, "atomics", "take turns"),
@@ -40,7 +40,11 @@ LARGE_LDS = {"shared": 65536}
         ({"name": "straggle", "n": 20, "grid": 4 * UNITS}, "imbalance", "uneven work"),
         (EMPTY, "launch", "before the first wave starts"),
         (EMPTY | {"grid": 8000}, "dispatch", "the dispatcher"),
-        (EMPTY | LARGE_LDS | {"grid": 400}, "dispatch", "their places are empty"),
+        (
+            EMPTY | {"grid": 800, "changes": {"dispatch.latency": 3000}},
+            "dispatch",
+            "their places are empty",
+        ),
     ],
     ids=lambda value: value["name"] if isinstance(value, dict) else value,
 )
@@ -50,6 +54,16 @@ def test_the_verdict(launch, kind, words):
     assert words in profile.explanation
     assert re.fullmatch(r"Bound by .*\.", profile.explanation)
     assert ". " not in profile.explanation
+
+
+def test_units_that_are_level_are_both_named():
+    def explained(rate):
+        return profiled(**COPY, changes={"l2.interval": rate}).explanation
+
+    assert "L2" not in explained(1)
+    assert any(
+        "HBM bandwidth" in text and "L2 bandwidth" in text for text in map(explained, (2.4, 2.6))
+    )
 
 
 CURES = {
@@ -146,5 +160,5 @@ def test_hostcalls_are_bound_by_the_hosts_rate_only_if_it_is_slow(interval, word
 
 def test_there_is_a_verdict_for_every_unit_and_every_way_to_wait():
     timing = profiled(**EMPTY).run.timing
-    assert bottleneck._UNITS.keys() == timing.utilisation.keys()
+    assert bottleneck._UNITS.keys() == {*timing.utilisation, "L3"}
     assert bottleneck._WAITS.keys() == {*timing.stalls, "issuing"}

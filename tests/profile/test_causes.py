@@ -135,14 +135,14 @@ def test_the_other_runs_leave_no_trace_and_start_from_the_same_caches():
     assert (profile.cycles, after) == (run.cycles, expected)
 
 
-def test_a_replay_that_waives_nothing_takes_as_long_as_the_launch():
-    from gcnsim.profile.replay import Replay
+def test_a_rerun_that_waives_nothing_takes_as_long_as_the_launch():
+    from gcnsim.profile.rerun import Rerun
 
     kernel, arrays = module(False)["row_sums"], np.zeros((2, 1 << 18), np.float32)
     options = {"grid": 32, "block": 256, "timing": gcnsim.Machine()}
     cycles = []
     for _ in ("cold", "warm"):
-        replay = Replay(kernel.describe([*arrays, 32], options), kernel.module.device)
+        rerun = Rerun(kernel.describe([*arrays, 32], options), kernel.module.device)
         cycles.append(kernel.launch(*arrays, 32, **options).cycles)
-        assert replay.cycles_without([]) == cycles[-1]
+        assert rerun.cycles_without([]) == cycles[-1]
     assert cycles[1] < 0.9 * cycles[0]

@@ -86,7 +86,7 @@ def test_the_hottest_line_is_the_one_that_chases_pointers():
     lines = str(profile).splitlines()
     first = next(n for n, line in enumerate(lines) if "executions" in line) + 1
     assert lines[first].split()[1:4] == ["200", "vector", "memory"]
-    assert lines[first].endswith(f"test.cl:{number}  s_waitcnt vmcnt(0)")
+    assert f"test.cl:{number}  global_load_dword" in lines[first]
 
 
 def test_source_text_is_read_from_source_files_that_are_still_there(tmp_path):

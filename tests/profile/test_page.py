@@ -115,10 +115,16 @@ def test_the_breakdown_and_the_timeline_are_drawn_to_scale(show):
     row = page.locator("#time tr", has_text="vector memory")
     assert f"{timing.stalls['vector memory'] / timing.wave_cycles:.1%}" in row.inner_text()
 
-    axis = page.locator(".timeline").bounding_box()["width"]
-    drawn = page.eval_on_selector_all(".wave", "all => all.map(each => each.getBBox().width)")
-    lives = [(wave.end - wave.start) / profile.run.cycles * axis for wave in timing.waves]
-    assert sorted(drawn) == pytest.approx(sorted(lives), abs=1)
+    plot = page.locator(".timeline").bounding_box()
+    first, last = min(wave.start for wave in timing.waves), max(wave.end for wave in timing.waves)
+    boxes = [each.bounding_box() for each in page.locator(".issued").all()]
+    left, right = min(b["x"] for b in boxes), max(b["x"] + b["width"] for b in boxes)
+    drawn = [(x - plot["x"]) / plot["width"] * profile.run.cycles for x in (left, right)]
+    assert drawn == pytest.approx([first, last], abs=2 * timing.activity.interval)
+    # Only the unit of workgroup 3 is at work in the second half.
+    late = [unit for unit, row in enumerate(timing.activity.issued) if any(row[len(row) // 2 :])]
+    assert late == [3]
+    assert sum(map(sum, timing.activity.issued)) == profile.run.instructions
 
 
 def test_the_roofline_is_read_off_its_axes(show):
@@ -150,7 +156,7 @@ def test_inserted_code_stands_before_the_instruction_that_it_leads_to(show):
         "#code tr",
         "all => all.map(row => [row.className, ...[...row.cells].map(c => c.innerText)])",
     )
-    assert [(kind, text, old, new) for kind, _, text, _, old, new in rows[3:8]] == [
+    assert [(kind, text, old, new) for kind, _, _, text, old, new in rows[3:8]] == [
         ("inserted", "s_nop 15", "", "6,400"),
         ("", "s_sub_u32 s4, s4, 1", "400", "400"),
         ("", "s_mov_b32 s5, 7", "400", ""),

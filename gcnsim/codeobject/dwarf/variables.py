@@ -22,18 +22,18 @@ _C = 0x0C, 0x15, 0x1D  # the numbers of the languages C99, OpenCL and C11
 _LDS_TAGS = "lit2", "lit3"  # before and after version 22 of clang
 
 
-class Operation(NamedTuple):
+class DwarfOperation(NamedTuple):
     """One operation of a location, without its DW_OP_."""
 
     name: str
     operands: tuple[Any, ...] = ()
 
 
-class Placement(NamedTuple):
+class VariableLocation(NamedTuple):
     """Where a variable is while the pc is within `code`."""
 
     code: range
-    operations: Sequence[Operation] | None  # None if they cannot be read
+    operations: Sequence[DwarfOperation] | None  # None if they cannot be read
     tag: str = ""  # the literal by which LLVM marks an address space, which it took out of those
 
 
@@ -44,18 +44,18 @@ class SourceVariable:
     name: str
     type: DataType
     alignment: int  # if the source states one
-    placements: Sequence[Placement]
+    placements: Sequence[VariableLocation]
     is_parameter: bool
     may_be_shared: bool  # whether it is static, and either in LDS or in no stated place
 
-    def placement_at(self, pc: int) -> Placement | None:
+    def placement_at(self, pc: int) -> VariableLocation | None:
         return next((each for each in self.placements if pc in each.code), None)
 
 
 class SourceFunction(NamedTuple):
     """What can be seen from one instruction."""
 
-    frame_base: Sequence[Operation]
+    frame_base: Sequence[DwarfOperation]
     levels: list[list[SourceVariable]]  # its own, then each inlined call's; inner blocks come last
     is_optimised: bool
     is_mangled: bool  # whether its language is C++
@@ -143,7 +143,9 @@ class SourceVariables:
         if (constant := entry.value("DW_AT_const_value", None)) is not None:
             is_block = isinstance(constant, list)
             data = bytes(constant) if is_block else (constant % 2**64).to_bytes(8, "little")
-            placements = [Placement(_EVERYWHERE, [Operation("implicit_value", (data,))])]
+            placements = [
+                VariableLocation(_EVERYWHERE, [DwarfOperation("implicit_value", (data,))])
+            ]
         is_in_lds = any(each.tag in _LDS_TAGS and each.code is _EVERYWHERE for each in placements)
         return SourceVariable(
             entry.name,
@@ -154,7 +156,7 @@ class SourceVariables:
             may_be_shared=is_in_lds or (may_be_static and not placements),
         )
 
-    def _placements(self, entry: Entry, name: str) -> list[Placement]:
+    def _placements(self, entry: Entry, name: str) -> list[VariableLocation]:
         if not (attribute := entry.die.attributes.get(name)):
             return []
         unit: Any = entry.die.cu
@@ -169,12 +171,12 @@ def _origin_of(entry: Entry) -> Entry:
     return Entry(entry.die.get_DIE_from_attribute(link)) if link in entry.die.attributes else entry
 
 
-def _placement(code: range, expression: list[int], unit: Any) -> Placement:
+def _placement(code: range, expression: list[int], unit: Any) -> VariableLocation:
     try:
         parsed = DWARFExprParser(unit.structs).parse_expr(expression)
     except KeyError:  # an operation of some vendor's own
-        return Placement(code, None)
-    operations, tag = list[Operation](), ""
+        return VariableLocation(code, None)
+    operations, tag = list[DwarfOperation](), ""
     for each in parsed:
         name, operands = each.op_name.removeprefix("DW_OP_"), tuple(each.args)
         if name == "addrx":
@@ -182,5 +184,5 @@ def _placement(code: range, expression: list[int], unit: Any) -> Placement:
         if name == "xderef" and operations[1:] and operations[-1].name == "swap":
             tag, operations = operations[-2].name, operations[:-2]
         else:
-            operations.append(Operation(name, operands))
-    return Placement(code, operations, tag)
+            operations.append(DwarfOperation(name, operands))
+    return VariableLocation(code, operations, tag)

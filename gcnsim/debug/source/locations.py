@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from gcnsim import isa
 from gcnsim.codeobject.dwarf.inlining import InlinedCall
@@ -25,12 +25,15 @@ _FALLS_THROUGH = isa.Flow.NEXT, isa.Flow.BRANCH, isa.Flow.CALL, isa.Flow.INDIREC
 class Locations:
     """A resolver of locations. It returns device addresses; a user's pcs are offsets in `home`."""
 
-    def __init__(self, code: LoadedCode, home: Image) -> None:
+    def __init__(
+        self, code: LoadedCode, home: Image, shown_file: Callable[[], str | None] = lambda: None
+    ) -> None:
+        self._shown_file = shown_file
         self._code, self._images, self._home = code, code.images, home
 
     def resolve(self, location: int | str, here: int) -> dict[int, int | None]:
         """Return a location's pcs, each with the number of scopes to show there, or None for all. A
-        line without a file is taken from the file that `here` is in.
+        line without a file is taken from the file that is shown, or else that of `here`.
         """
         named = self._named(_as_text(location), here)
         return {copy: levels for pc, levels in named.items() for copy in self._code.with_copies(pc)}
@@ -92,7 +95,7 @@ class Locations:
         if not (match := _LINE.fullmatch(location)):
             return self._code.line_at(self.nearest(location, here))
         if not match["file"]:
-            return self._code.line_at(here)[0], int(match["line"])
+            return self._shown_file() or self._code.line_at(here)[0], int(match["line"])
         paths = {line.path for _, line in self._all_lines()}
         wanted = _with_slashes(match["file"]).removeprefix("./")
         found = sorted(path for path in paths if f"/{_with_slashes(path)}".endswith(f"/{wanted}"))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 
 from gcnsim.codeobject.dwarf.data_types import DataType
-from gcnsim.codeobject.dwarf.variables import Operation, Placement
+from gcnsim.codeobject.dwarf.variables import DwarfOperation, VariableLocation
 from gcnsim.debug.criteria import ByteSpan
 from gcnsim.debug.probe import StorageSpace
 from gcnsim.debug.source.objects import INACTIVE, Cell, Gap, LaneMemory, Part
@@ -52,7 +52,7 @@ class FrameState:
     has_registers: bool  # a caller's may have been overwritten
     doubtful: Container[Register] = ()
 
-    def cells(self, placement: Placement | None, kind: DataType) -> list[Cell]:
+    def cells(self, placement: VariableLocation | None, kind: DataType) -> list[Cell]:
         if not placement or placement.operations is None:
             return [[Gap(kind.size, _UNREADABLE if placement else OPTIMISED_OUT)]]
         pieces = [*_pieces(placement.operations, kind.size)]
@@ -63,7 +63,12 @@ class FrameState:
         ]
 
     def _part(
-        self, operations: Sequence[Operation], size: int, kind: DataType, is_tagged: bool, lane: int
+        self,
+        operations: Sequence[DwarfOperation],
+        size: int,
+        kind: DataType,
+        is_tagged: bool,
+        lane: int,
     ) -> Part:
         try:
             match operations:
@@ -87,7 +92,9 @@ class FrameState:
         except _NoValue as reason:
             return Gap(size, str(reason))
 
-    def _in_frame(self, offset: int, rest: Sequence[Operation], size: int, lane: int) -> ByteSpan:
+    def _in_frame(
+        self, offset: int, rest: Sequence[DwarfOperation], size: int, lane: int
+    ) -> ByteSpan:
         if isinstance(self.frame_base, str):
             raise _NoValue(self.frame_base)
         address, memory = self.frame_base + offset, self.memory
@@ -123,7 +130,9 @@ class FrameState:
         if not self.memory.active >> lane & 1:
             raise _NoValue(INACTIVE)
 
-    def _computed(self, steps: Sequence[Operation], size: int, kind: DataType, lane: int) -> int:
+    def _computed(
+        self, steps: Sequence[DwarfOperation], size: int, kind: DataType, lane: int
+    ) -> int:
         self._require_active(lane)
         stack: list[int] = []
         for name, operands in steps:
@@ -147,9 +156,11 @@ class FrameState:
         return stack[-1]
 
 
-def _pieces(operations: Sequence[Operation], size: int) -> Iterator[tuple[list[Operation], int]]:
+def _pieces(
+    operations: Sequence[DwarfOperation], size: int
+) -> Iterator[tuple[list[DwarfOperation], int]]:
     """Split a location into pieces with their sizes. One without operations is missing."""
-    own: list[Operation] = []
+    own: list[DwarfOperation] = []
     for each in operations:
         if each.name == "piece":
             yield own, min(each.operands[0], size)

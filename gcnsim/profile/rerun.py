@@ -11,10 +11,10 @@ from gcnsim.device.launch import Launch
 from gcnsim.device.resources import at_full_occupancy
 from gcnsim.device.running import RunningDispatch
 from gcnsim.errors import KernelFault
-from gcnsim.profile.suspects import Suspect
+from gcnsim.profile.suspects import SuspectedFault
 
 
-class Replay:
+class Rerun:
     """A copy of all that a launch starts from. Make it before the launch runs."""
 
     def __init__(self, launch: Launch, device: Device) -> None:
@@ -25,9 +25,12 @@ class Replay:
         buffers = launch.arguments.buffers.values()
         # The host would notice a second run, or would not answer it.
         if not launch.services and not device.memory_for(buffers).pinned:
-            self._device = device.fork(buffers)
+            # Warm caches hold the kernel's arguments only if those stay where they were.
+            shape = launch.geometry, launch.resources, len(launch.arguments.kernarg)
+            abi = device.translations(launch.kernel).abi(*shape)
+            self._device = device.fork(buffers, device.runtime_addresses or abi.addresses)
 
-    def cycles_without(self, suspects: Collection[Suspect]) -> int | None:
+    def cycles_without(self, suspects: Collection[SuspectedFault]) -> int | None:
         """Return None if the launch cannot be repeated, or faults when its waves change order."""
         if not self._device:
             return None
