@@ -39,7 +39,7 @@ def row(kernel, block, machine):
 @click.command(help=__doc__)
 @click.option("--machine", default="mi100")
 def main(machine):
-    source = Path(__file__).with_name("kernels") / "sampling.cl"
+    source = Path(__file__).with_suffix(".cl")
     module = gcnsim.load(source, target=gcnsim.Machine(machine).processor)
     rows = (row(module[name], block, machine) for name, block in LAUNCHES)
     print_table(["Kernel, block", "Error", "Workgroups timed", "Time / full"], rows)

@@ -29,7 +29,8 @@ def print_start_up(beside):
         source, code = EXAMPLES / "vadd.cl", Path(folder, "vadd.hsaco")
         gcnsim.load(source).save(code)
         run = ["-m", "gcnsim", "run", "-l", EXAMPLES / "vadd.toml"]
-        program = ["-m", "gcnsim", "exec", EXAMPLES / "programs/histogram.hip"]
+        program = ["-m", "gcnsim", "exec", "--cflags=-DFIXED"]
+        program.append(EXAMPLES / "programs/histogram.hip")
         warm = functools.partial(wall_time, cache=lambda: f"{folder}/warm")
         cold = functools.partial(wall_time, cache=lambda: tempfile.mkdtemp(dir=folder))
         commands = {

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from gcnsim.analysis.blame import users_line
 from gcnsim.api.module import Kernel
-from gcnsim.codeobject import CodeObject
 from gcnsim.codeobject.disassembly import Disassembler
 from gcnsim.timing.results import InstructionCost
 
@@ -35,7 +35,9 @@ def listing_of(kernel: Kernel, costs: Mapping[int, InstructionCost]) -> list[Lis
 
     def entry_at(pc: int, function: str | None) -> ListingEntry:
         found = next(disassembler.statements(images.fetch(base + pc), pc))._asdict()
-        found["source"], found["source_text"] = disassembler.quote(_users_line(kernel.code, pc))
+        line = users_line(kernel.code, pc, _LIBRARY)
+        line = line if line and line[1] else None  # a call may have the line 0
+        found["source"], found["source_text"] = disassembler.quote(line)
         size, cost = len(found.pop("data")), costs.get(pc, _NEVER_RAN)
         return ListingEntry(**found, size=size, function=function, **vars(cost))
 
@@ -58,15 +60,6 @@ def listing_of(kernel: Kernel, costs: Mapping[int, InstructionCost]) -> list[Lis
         if pc not in entries
     }
     return [entries[pc] for pc in sorted(entries)]
-
-
-def _users_line(code: CodeObject, pc: int) -> tuple[str, int] | None:
-    """Return an instruction's line, or that of the call if it was inlined from a library."""
-    if not (line := next(code.lines.within(pc, pc + 1), None)):
-        return None
-    lines = [(call.path, call.line) for call in code.inlining.at(pc) if call.line]
-    lines.append((line.path, line.number))
-    return next((each for each in reversed(lines) if not _LIBRARY.search(each[0])), lines[-1])
 
 
 def _without_gaps(function: list[ListingEntry]) -> Iterator[ListingEntry]:

@@ -125,10 +125,9 @@ def test_vgpr_numbers_go_on_into_the_agprs():
     verified(kernel, instrument.apply(kernel.module, "memory-trace")["k"], out, grid=1, block=64)
 
 
-@each_target
-def test_timing_is_refused_by_name(target):
-    with pytest.raises(gcnsim.LaunchError, match=target):
-        assembly_for(target, "s_endpgm").launch(grid=1, block=64, timing=True)
+def test_timing_is_refused_by_name():
+    with pytest.raises(gcnsim.LaunchError, match="gfx803"):
+        assembly_for("gfx803", "s_endpgm").launch(grid=1, block=64, timing=True)
 
 
 def test_rdna_is_refused_by_name():

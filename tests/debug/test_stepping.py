@@ -113,7 +113,7 @@ def test_next_and_step_follow_the_source_in_both_directions():
     with calls("-O0") as debugger:
         assert list(lines(debugger, 4, over=True)) == [12, 14, 15, 16]
         assert list(lines(debugger, 2, over=True, reverse=True)) == [15, 14]
-        assert list(lines(debugger, 4)) == [1, 2, 3, 14]
+        assert list(lines(debugger, 3)) == [2, 3, 14]  # past the prologue, as in gdb
         assert list(lines(debugger, 2, reverse=True)) == [3, 2]
 
 

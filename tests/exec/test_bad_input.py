@@ -75,7 +75,8 @@ def test_what_cannot_start(built, execute, tmp_path):
         (["--compiler", "ziglang", "bad.hip"], "undeclared identifier 'nothing'"),
         (["--target", "gfx90a", built("sound.hip")], "no code for gfx90a, only for gfx908"),
         (["--target", "gfx1100", built("sound.hip")], "gfx1100 is not simulated"),
-        (["--target", "gfx942", "--timing", "true"], "no timing model for gfx942"),
+        (["--target", "gfx803", "--timing", "true"], "no timing model for gfx803"),
+        (["--target", "gfx942", "--machine", "mi210", "true"], "MI210 runs code for gfx90a"),
         (["--json", "notes.txt", "notes.txt"], "is an input"),
         (["--ignore", "stream_race", "true"], "stream-race"),
     ]:
