@@ -16,6 +16,7 @@ PAIRS = {  # the kind of cause, words of its sentence, `n` and the grid
     "row_sums": ("uncoalesced", "not coalesced", 32, 480),
     "one_field": ("uncoalesced", "8 times the cache lines", 0, 2048),
     "column_stores": ("uncoalesced", "not coalesced", 1024, 4096),
+    "direct_transpose": ("uncoalesced", "not coalesced", 2048, 4096),
     "indexed_array": ("scratch", "private array", 1, 480),
     "spilling": ("scratch", "spills", 16, 480),
     "large_tile": ("occupancy", "limited by LDS", 32, 1200),

@@ -41,6 +41,19 @@ KERNEL(column_stores) {
     to[FAULTY ? column * n + row : row * n + column] = value;  // column_stores
 }
 
+KERNEL(direct_transpose) {
+    __shared__ float tile[32][33];
+    int x = threadIdx.x % 32, left = blockIdx.x % (n / 32) * 32, top = blockIdx.x / (n / 32) * 32;
+    for (int k = 0, y = threadIdx.x / 32; k < 4; k++, y += 8) {
+        float value = from[(top + y) * n + left + x];
+        if (FAULTY) to[(left + x) * n + top + y] = value;  // direct_transpose
+        else tile[y][x] = value;
+    }
+    if (FAULTY) return;
+    __syncthreads();
+    for (int k = 0, y = threadIdx.x / 32; k < 4; k++, y += 8) to[(left + y) * n + top + x] = tile[x][y];
+}
+
 KERNEL(indexed_array) {
     float window[64];
 #pragma unroll

@@ -68,12 +68,13 @@ class SourceVariables:
         self._reading = functools.partial(reading, elf)
         self._types, self._variable = TypeReader(self._reading), functools.cache(self._read)
         self._members = functools.cache(self._members_of)
+        self.function_at = functools.cache(self._function_at)
         sections = dict(debug_sections(elf, layout))
         with self._reading():
             units = dwarf_of(sections).iter_CUs() if ".debug_info" in sections else ()
             self._units = [Entry(unit.get_top_DIE()) for unit in units]
 
-    def function_at(self, pc: int) -> SourceFunction | None:
+    def _function_at(self, pc: int) -> SourceFunction | None:
         with self._reading():
             for entry, code in self._around(pc, "DW_TAG_subprogram"):
                 if any(pc in span for span in code):
@@ -100,7 +101,7 @@ class SourceVariables:
         base = [each.operations or () for each in self._placements(entry, "DW_AT_frame_base")]
         # Without optimisation, each parameter has one slot of the frame.
         slots = [each.placement_at(pc) for each in levels[0] if each.is_parameter]
-        is_plain = slots and all(each and each.code is _EVERYWHERE for each in slots)
+        is_plain = slots and all(map(_is_frame_slot, slots))
         language = Entry(entry.die.cu.get_top_DIE()).value("DW_AT_language", 0)
         return SourceFunction(next(iter(base), ()), levels, not is_plain, language not in _C)
 
@@ -164,6 +165,11 @@ class SourceVariables:
         found = parser.parse_from_attribute(attribute, unit["version"], entry.die)
         spans = entry.spans(found) if isinstance(found, list) else [(_EVERYWHERE, found)]
         return [_placement(code, each.loc_expr, unit) for code, each in spans]
+
+
+def _is_frame_slot(place: VariableLocation | None) -> bool:
+    first = place.operations[0].name if place and place.operations else None
+    return first == "fbreg" and place is not None and place.code is _EVERYWHERE
 
 
 def _origin_of(entry: Entry) -> Entry:

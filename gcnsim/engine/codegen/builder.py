@@ -14,7 +14,7 @@ from gcnsim.semantics.state import offset_of
 from gcnsim.semantics.types import Type
 
 Value: TypeAlias = Any  # an llvmlite value
-I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+I1, I32, I64 = (ir.IntType(bits) for bits in (1, 32, 64))
 RAISES = "numba_raises"  # stands for the runtime that an exception would need
 HANDLER = ir.FunctionType(I64, [I64, I64])  # next record = handler(wave, record)
 

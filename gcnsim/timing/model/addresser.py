@@ -101,17 +101,35 @@ def _fewest_lines(chip: Any, count: int, most_bytes: int) -> int:
 
 
 @compiled
-def _pack(chip: Any, count: int, fewest: int, element: int) -> None:
-    """Keep `fewest` of the requests, as whole lines.
+def _merge_all(chip: Any, count: int) -> int:
+    """Merge the requests for each line, however far apart they are. Return the new count."""
+    distinct = 0
+    for n in range(count):
+        request, place = nth_request(chip.requests, n), 0
+        while place < distinct and nth_request(chip.requests, place).line != request.line:
+            place += 1
+        kept = nth_request(chip.requests, place)
+        kept.dwords = request.dwords | (kept.dwords if place < distinct else 0)
+        kept.line, distinct = request.line, max(distinct, place + 1)
+    return distinct
 
-    The accesses that share these lines start at different elements, and so keep different ones.
-    Together they then cover the same memory, as if the array had been transposed.
+
+@compiled
+def _pack(chip: Any, count: int, fewest: int, start: int, size: int) -> int:
+    """Keep `fewest` of the requests, as whole lines. Return how many there are.
+
+    The accesses that share these lines start at different places in them, and so keep different
+    ones. Together they then cover the same memory, as if the array had been transposed.
     """
-    first = element % (count // fewest) * fewest
+    count = _merge_all(chip, count)
+    fewest, dwords = min(fewest, count), u64(nth_request(chip.requests, 0).dwords)
+    run = 4 * i64(trailing_zeros(~(dwords >> trailing_zeros(dwords))))  # of adjacent bytes
+    first = start // (run if run > 4 else size) % (count // fewest) * fewest
     for n in range(fewest):
         request = nth_request(chip.requests, n)
         request.line = nth_request(chip.requests, first + n).line
         request.dwords = whole_line(chip)
+    return fewest
 
 
 @compiled
@@ -139,8 +157,8 @@ def address(chip: Any, wave: Wave, operation: Any, lanes: int) -> tuple[int, int
         total += max(_QUADS // _QUAD, count - before) if narrow and is_quick else cycles
     fewest = _fewest_lines(chip, count, i64(popcount(lanes)) * operation.size)
     if operation.waived & Waiver.SCATTERING.value and count > fewest:
-        _pack(chip, count, fewest, _first_address(wave, lanes) // size)
-        count, total = fewest, _QUADS // _QUAD if is_quick else _QUADS
+        count = _pack(chip, count, fewest, _first_address(wave, lanes), size)
+        total = _QUADS // _QUAD if is_quick else _QUADS
     operation.spent.lines += count
     operation.spent.fewest_lines += fewest
     return count, total
