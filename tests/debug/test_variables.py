@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import gcnsim
+import instrument
 from gcnsim.cli.shell.commands import Shell
 
 SOURCE = Path(__file__).with_name("variables.hip")
@@ -225,3 +226,20 @@ def test_the_commands_show_structures_lanes_and_frames(capsys):
     assert f"colour = {'green' if LOADED[1] & 1 else 'red'}" in lines
     assert {"in lane 1:", "step = 0", "sum = 2.5", f"factor = {LOADED[1]:.1f}"} <= {*lines}
     assert [each[:2] for each in lines[-2:]] == ["fa", "=>"]
+
+
+@pytest.mark.parametrize("tool", ["block-count", "memory-trace"])
+def test_an_instrumented_kernel_has_the_originals_variables_or_says_why_not(tool):
+    patched = instrument.apply(kernel("-O0").module, tool)["k"]
+    arguments = np.zeros(256, np.float32), IN, N
+    with gcnsim.debug(patched, *arguments, grid=2, block=128, check=False) as debugger:
+        debugger.break_at(line("last"), wave=WAVE)
+        debugger.resume()
+        assert debugger.evaluate("tile[2]") == IN[130] + 0.25
+        try:
+            found = debugger.evaluate("loaded")
+        except gcnsim.Error as error:
+            found = str(error)
+        assert (
+            np.array_equal(found, LOADED) or found == "loaded is in scratch that a tool has moved"
+        )

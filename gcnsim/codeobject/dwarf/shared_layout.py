@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from gcnsim.codeobject.dwarf.data_types import DataType
 from gcnsim.codeobject.dwarf.variables import SourceVariable
+from gcnsim.codeobject.instrumentation import Origins
 
 if TYPE_CHECKING:
     from gcnsim.codeobject import CodeObject, KernelInfo
@@ -18,7 +19,7 @@ _MOST_SPLIT = 16  # the optimiser may break a variable of up to so many numbers 
 
 def shared_offsets(code: "CodeObject", kernel: "KernelInfo") -> dict[str, tuple[int, DataType]]:
     """Return the offset in LDS and the type of each variable whose place is certain, by name."""
-    variables, entry = code.source_variables, kernel.entry
+    variables, entry = code.source_variables, Origins(code).of(kernel.entry)
     function = variables.body_of(kernel.name, entry) or variables.function_at(entry)
     if not function:
         return {}

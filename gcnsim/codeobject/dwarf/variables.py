@@ -147,6 +147,9 @@ class SourceVariables:
             placements = [
                 VariableLocation(_EVERYWHERE, [DwarfOperation("implicit_value", (data,))])
             ]
+        producer = Entry(entry.die.cu.get_top_DIE()).value("DW_AT_producer", b"")
+        if producer == b"triton" and entry.tag == _VARIABLE:  # it gives a tensor as some scalar
+            placements = [VariableLocation(_EVERYWHERE, None)]
         is_in_lds = any(each.tag in _LDS_TAGS and each.code is _EVERYWHERE for each in placements)
         return SourceVariable(
             entry.name,

@@ -10,6 +10,7 @@ import numpy as np
 
 from gcnsim.codeobject.dwarf.data_types import DataType, Member
 from gcnsim.codeobject.dwarf.variables import SourceFunction, SourceVariable
+from gcnsim.codeobject.instrumentation import kernel_map, kernel_records, original_descriptor
 from gcnsim.debug.criteria import ByteSpan
 from gcnsim.debug.probe import StorageSpace
 from gcnsim.debug.residents import Resident
@@ -120,9 +121,12 @@ class FrameVariables:
     def _frame_base(self, function: SourceFunction) -> int | str:
         """Return where the frame begins in each lane's scratch. A kernel's begins at 0."""
         wave, (pc, depth, _), kernel = self._wave, self._place, self._launch.kernel
-        if self._code.past_prologue(pc) != pc:
+        if self._code.past_prologue(self._code.origin(pc)) != self._code.origin(pc):
             return _NOT_SET_UP
-        if kernel.entry in self._code.function_around(self._code.origin(pc)):
+        records = kernel_records(kernel.image.code).get(kernel.info.name, [])
+        if any(kernel_map(record).scratch_shift for _, record in records):
+            return "in scratch that a tool has moved"
+        if self._code.origin(kernel.entry) in self._code.function_around(self._code.origin(pc)):
             return 0
         match function.frame_base:
             case [("regx", (number,))] if register := register_numbered(number):
@@ -135,7 +139,8 @@ class FrameVariables:
         if depth and pointer < wave.pointers_at_call(depth - 1)[0]:  # it is still the caller's
             return _NOT_SET_UP
         # With buffer instructions, the stack's pointers count the bytes of all lanes.
-        is_scaled = "private_segment_buffer" in kernel.info.descriptor.user_sgprs
+        original = original_descriptor(kernel.image.code, kernel.info)
+        is_scaled = "private_segment_buffer" in original.user_sgprs
         return pointer // LANES if is_scaled else pointer
 
     def _built_in(self, name: str) -> Iterator[Cell]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from gcnsim.codeobject.instrumentation import Origins
 from gcnsim.device.loader import LoadedKernel
 from gcnsim.device.memory.buffers import Buffer
 from gcnsim.errors import CodeObjectError
@@ -21,6 +22,11 @@ class VariableNames:
     def __init__(self, kernel: LoadedKernel, buffers: Mapping[int, Buffer], lds_size: int) -> None:
         self._kernel, self._buffers = kernel, buffers
         self._has_dynamic_lds = lds_size > kernel.info.descriptor.lds_size
+
+    @cached_property
+    def _entry(self) -> int:
+        """Where the kernel began before any tool moved it, which is what DWARF describes."""
+        return Origins(self._kernel.image.code).of(self._kernel.info.entry)
 
     @cached_property
     def shared(self) -> "Mapping[str, tuple[int, DataType]]":
@@ -51,7 +57,7 @@ class VariableNames:
 
     def _of_variable(self, address: int) -> str:
         image = self._kernel.image
-        for variable in image.code.source_variables.globals_at(self._kernel.info.entry):
+        for variable in image.code.source_variables.globals_at(self._entry):
             match [each.operations for each in variable.placements]:
                 case [[("addr", (start,))]] if not variable.may_be_shared:
                     if 0 <= (offset := address - image.base - start) < variable.type.size:
@@ -62,7 +68,7 @@ class VariableNames:
         from gcnsim.codeobject.dwarf.data_types import array_of
 
         info = self._kernel.info
-        function = self._kernel.image.code.source_variables.function_at(info.entry)
+        function = self._kernel.image.code.source_variables.function_at(self._entry)
         parameters = [each for each in function.levels[0] if each.is_parameter] if function else []
         parameters = [*{each.name: each for each in parameters}.values()]
         explicit = [each for each in info.arguments or () if not each.hidden]
