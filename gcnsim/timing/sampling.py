@@ -192,10 +192,8 @@ class SampledExecution(TimedExecution):
             self._phases.append(_Phase(started, instructions))
         worker["context"]["is_timed"] = self._is_timed
         if self._is_timed:
-            launch["group_count"], self._progress["pause_after"] = (
-                self._total,
-                started + self._round,
-            )
+            launch["group_count"] = self._total
+            self._progress["pause_after"] = started + self._round
             self._marked, self._warm_rounds = (started, int(self._progress["start_times"])), 0
             self._admit(started, self._began + self._last_end)
         else:

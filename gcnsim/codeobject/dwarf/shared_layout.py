@@ -5,22 +5,18 @@ trusts the result only if it takes exactly the LDS that the kernel's descriptor 
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from gcnsim.codeobject.dwarf.data_types import DataType
-from gcnsim.codeobject.dwarf.variables import SourceVariable
-from gcnsim.codeobject.instrumentation import Origins
-
-if TYPE_CHECKING:
-    from gcnsim.codeobject import CodeObject, KernelInfo
+from gcnsim.codeobject.dwarf.variables import SourceVariable, SourceVariables
 
 _MOST_SPLIT = 16  # the optimiser may break a variable of up to so many numbers into several
 
 
-def shared_offsets(code: "CodeObject", kernel: "KernelInfo") -> dict[str, tuple[int, DataType]]:
+def shared_offsets(
+    variables: SourceVariables, kernel: str, entry: int, lds_size: int
+) -> dict[str, tuple[int, DataType]]:
     """Return the offset in LDS and the type of each variable whose place is certain, by name."""
-    variables, entry = code.source_variables, Origins(code).of(kernel.entry)
-    function = variables.body_of(kernel.name, entry) or variables.function_at(entry)
+    function = variables.body_of(kernel, entry) or variables.function_at(entry)
     if not function:
         return {}
     own = [each for each in function.levels[0] if each.may_be_shared]
@@ -28,7 +24,7 @@ def shared_offsets(code: "CodeObject", kernel: "KernelInfo") -> dict[str, tuple[
     for group in (own, own + outside):
         names = {each.name for each in group}
         offsets, size = _laid_out(group, group is own, function.is_mangled)
-        if size == kernel.descriptor.lds_size and len(names) == len(group):
+        if size == lds_size and len(names) == len(group):
             certain = _certain(offsets) if function.is_optimised else offsets
             return {each.name: (offset, each.type) for each, offset in certain.items()}
     return {}

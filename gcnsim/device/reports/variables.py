@@ -34,7 +34,8 @@ class VariableNames:
         from gcnsim.codeobject.dwarf.shared_layout import shared_offsets
 
         with contextlib.suppress(CodeObjectError):
-            return shared_offsets(self._kernel.image.code, self._kernel.info)
+            info, variables = self._kernel.info, self._kernel.image.code.source_variables
+            return shared_offsets(variables, info.name, self._entry, info.descriptor.lds_size)
         return {}
 
     def in_lds(self, offset: int) -> str:
