@@ -19,7 +19,7 @@ from gcnsim.api.symbols import imported_only
 from gcnsim.campaign.jobs import Job, as_json
 from gcnsim.codeobject.names import listed
 from gcnsim.errors import CodeObjectError, LaunchError
-from gcnsim.formats.launches import KEYS, LaunchRequest, launch_request
+from gcnsim.formats.launches import GIVEN_KEYS, LaunchRequest, launch_request
 from gcnsim.formats.values import path_in
 from gcnsim.timing import Machine
 from gcnsim.timing.parameters import BUILT_IN
@@ -70,7 +70,7 @@ class Inputs:
         )
         if machine and not machine.is_file():
             machine = BUILT_IN.get(settings["machine"].lower(), machine)
-        given = {key: settings[key] for key in (*KEYS, "timing", "sample") if key in settings}
+        given = {key: settings[key] for key in GIVEN_KEYS if key in settings}
         request = launch_request(file, machine, given, self._folder)
         request.options.setdefault("threads", 1)
 

@@ -12,7 +12,14 @@ from gcnsim.campaign.sweeps import Sweep
 from gcnsim.cli.paths import FILE, protect
 from gcnsim.cli.results import ignore_option
 from gcnsim.cli.sources import libraries_option
-from gcnsim.formats.launches import EXTENTS, KEYS, NUMBERS, Fill, LaunchRequest, launch_request
+from gcnsim.formats.launches import (
+    EXTENTS,
+    GIVEN_KEYS,
+    NUMBERS,
+    Fill,
+    LaunchRequest,
+    launch_request,
+)
 from gcnsim.formats.saved_launches import is_saved_launch
 from gcnsim.formats.values import FORMS
 from gcnsim.timing.parameters import BUILT_IN
@@ -107,7 +114,7 @@ def _reader(options: dict[str, Any]) -> Callable[[Fill], LaunchRequest]:
         launch = first
     elif launch and is_saved_launch(launch):
         raise click.UsageError(f"{launch} has its own code, so give it in place of {first}")
-    values = {key: options.pop(key) for key in (*KEYS, "timing", "sample") if key in options}
+    values = {key: options.pop(key) for key in GIVEN_KEYS if key in options}
     given = {key: value for key, value in values.items() if value not in (None, ())}
     if "symbols" in given:
         given["symbols"] = dict(given["symbols"])

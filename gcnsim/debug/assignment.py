@@ -21,7 +21,7 @@ def writes_for(target: str, value: str, view: WaveView) -> list[Write]:
     """A variable is set in the active lanes and a register in all, unless one lane is chosen."""
     term, given = Expression(target).term(view), Expression(value).value(view)
     if isinstance(term, Value) or view.as_launched[:1] == [target.strip()]:
-        raise Error(f"{target.strip()} is in no register and no memory here, so it cannot be set")
+        raise _has_no_place(target)
     dtype = term.dtype if isinstance(term, Storage) else dtype_of(term.type)
     if dtype is None or dtype.kind not in "iuf" or (isinstance(term, SourceObject) and term.bits):
         raise Error(f"only numbers can be set; give {target.strip()} a type, as in .u16")
@@ -31,9 +31,7 @@ def writes_for(target: str, value: str, view: WaveView) -> list[Write]:
             raise Error(f"{value.strip()} has a value for each lane, and the target has only one")
         spans = [part for part in cell if isinstance(part, ByteSpan)]
         if len(spans) < len(cell) or (given.by_lane and not given.known >> (lane or 0) & 1):
-            raise Error(
-                f"{target.strip()} is in no register and no memory here, so it cannot be set"
-            )
+            raise _has_no_place(target)
         data = _encoded(given.data[lane] if given.by_lane else given.data, dtype, spans)
         for span in spans:
             writes.append(Write(span, data[: span.size]))
@@ -41,6 +39,10 @@ def writes_for(target: str, value: str, view: WaveView) -> list[Write]:
     for write in writes:
         _require_allowed(write)
     return writes
+
+
+def _has_no_place(target: str) -> Error:
+    return Error(f"{target.strip()} is in no register and no memory here, so it cannot be set")
 
 
 def _cells(term: Storage | SourceObject, view: WaveView) -> Iterator[tuple[int | None, Cell]]:

@@ -43,8 +43,7 @@ def resources_for(
         )
     frame += -frame % _SCRATCH_GRANULE
     waves = -(-items // LANES)
-    group_scratch = frame * waves * LANES
-    room = min(units * fit.workgroups_per_cu, _ALL_SCRATCH // max(group_scratch, 1))
+    room = _within_scratch(units * fit.workgroups_per_cu, frame, waves)
     if (per_unit := -(-room // units)) < fit.workgroups_per_cu:
         fit = Occupancy(-(-per_unit * waves // unit.simds), per_unit, "scratch")
     return Resources(
@@ -66,5 +65,10 @@ def at_full_occupancy(
     waves = resources.waves_per_group
     per_unit = unit.wave_slots * unit.simds // waves
     per_unit = min(per_unit, unit.barriers) if waves > 1 else per_unit
-    room = min(units * per_unit, _ALL_SCRATCH // max(resources.frame_size * waves * LANES, 1))
+    room = _within_scratch(units * per_unit, resources.frame_size, waves)
     return replace(resources, resident_groups=min(room, math.prod(geometry.groups)))
+
+
+def _within_scratch(workgroups: int, frame: int, waves: int) -> int:
+    """Limit a number of workgroups to those whose scratch the device can hold at once."""
+    return min(workgroups, _ALL_SCRATCH // max(frame * waves * LANES, 1))

@@ -39,6 +39,7 @@ KEYS = (
     "check",
     "ignore",
 )
+GIVEN_KEYS = (*KEYS, "timing", "sample")  # which a command or a job may give beside a file
 _SIZES = ("grid", "global_size")  # two ways to say one thing
 
 Fill = Callable[[dict[str, Any]], dict[str, Any]]  # replaces the placeholders in settings

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gcnsim.isa import Unit
-from gcnsim.profile.evidence import Evidence
+from gcnsim.profile.evidence import Evidence, is_atomic
 from gcnsim.profile.figures import ISSUING, counted, joined, rate
 
 # The share from which a unit counts as saturated, and under which the chip counts as underfilled.
@@ -112,8 +112,7 @@ def _idle(facts: Evidence) -> Bottleneck | None:
 
 def _atomics(facts: Evidence) -> Bottleneck | None:
     """Detect atomics that queue at one slice of L2, which its average load does not show."""
-    accesses = ((entry, each.access) for entry, each in facts.executed if each.unit is not Unit.LDS)
-    cycles = sum(entry.cycles for entry, access in accesses if access and access.kind == "atomic")
+    cycles = sum(e.cycles for e, i in facts.executed if is_atomic(i) and i.unit is not Unit.LDS)
     if (share := cycles / facts.timing.wave_cycles) <= 1 / 2:
         return None
     return Bottleneck(

@@ -26,6 +26,10 @@ def _largest(shares: Mapping[str, float]) -> list[str]:
     return [name for name in ranked if shares[name] >= _LEVEL * shares[ranked[0]]]
 
 
+def is_atomic(instruction: Instruction) -> bool:
+    return bool(instruction.access and instruction.access.kind == "atomic")
+
+
 class Evidence:
     """The figures that the rules test. Shares count from the first wave's start."""
 

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from gcnsim.isa import EXEC, Instruction, Register, Trait, Unit
-from gcnsim.profile.evidence import Evidence
+from gcnsim.isa import EXEC, Register, Trait, Unit
+from gcnsim.profile.evidence import Evidence, is_atomic
 from gcnsim.profile.figures import counted
 from gcnsim.profile.listing import ListingEntry
 from gcnsim.timing.results import total_cost
@@ -49,13 +49,9 @@ def _waiving(entries: Iterable[ListingEntry], waiver: Waiver) -> tuple[tuple[int
     return tuple((entry.pc, waiver) for entry in entries)
 
 
-def _is_atomic(instruction: Instruction) -> bool:
-    return bool(instruction.access and instruction.access.kind == "atomic")
-
-
 def _bank_conflicts(facts: Evidence) -> Iterator[SuspectedFault]:
     for atomics in (False, True):
-        found = [e for e, i in facts.executed if e.bank_conflicts and _is_atomic(i) == atomics]
+        found = [e for e, i in facts.executed if e.bank_conflicts and is_atomic(i) == atomics]
         if total_cost(found).bank_conflicts > _SIGN * facts.total.lds_cycles:
             worst = _worst(facts, found, lambda entry: entry.bank_conflicts)
             lost = f"{total_cost(_among(worst)).conflict_share:.0%} of the cycles of LDS there"
@@ -72,7 +68,7 @@ def _scattering(facts: Evidence) -> Iterator[SuspectedFault]:
         entry
         for entry, instruction in facts.executed
         if (entry.overfetch or 0) >= _SCATTERED
-        and not (entry.scratch_accesses or _is_atomic(instruction))
+        and not (entry.scratch_accesses or is_atomic(instruction))
     ]
     if (cost := total_cost(found)).lines - cost.fewest_lines > _SIGN * facts.total.lines:
         worst = _worst(facts, found, lambda entry: entry.lines - entry.fewest_lines)
@@ -119,7 +115,7 @@ def _scratch(facts: Evidence) -> Iterator[SuspectedFault]:
 
 
 def _contention(facts: Evidence) -> Iterator[SuspectedFault]:
-    found = [e for e, instruction in facts.executed if e.lines and _is_atomic(instruction)]
+    found = [e for e, instruction in facts.executed if e.lines and is_atomic(instruction)]
     if (share := total_cost(found).cycles / facts.timing.wave_cycles) > _SIGN:
         worst = _worst(facts, found, lambda entry: entry.cycles)
         name = "atomics that contend for a few addresses"

@@ -113,11 +113,6 @@ def larger(first: Any, second: Any) -> Any:
     return where(first > second, first, second)
 
 
-@compiled
-def smaller(first: Any, second: Any) -> Any:
-    return where(first < second, first, second)
-
-
 @intrinsic
 def converted(_: Any, kind: Any, value: Any) -> Any:
     """Convert each element to the type `kind`, as a C cast does. A scalar is repeated."""

@@ -56,35 +56,30 @@ def sweeps(machine):
     return 256 * data.nbytes / extrapolated(machine, launch, 3, 256)
 
 
-@experiment
-def runs(machine, run):
-    """Each workgroup reads 24 pieces of 16 KiB, and so does every `run`th after it."""
-    data, out = np.zeros((24 * run * 1024, 4), np.float32), np.ones(4, np.float32)
-
+def _time_of_runs(machine, name, data, out, run, workgroups):
     def launch(grid):
-        kernel = module(machine, "bandwidth.hip")["runs"]
+        kernel = module(machine, "bandwidth.hip")[name]
         return kernel.launch(data, out, run, grid=grid, block=1024, timing=machine, check=False)
 
     # Where L2 helps only those that keep in step, it takes them long to drift apart.
     short = units(machine) * (40 if 32 <= run <= units(machine) else 6)
-    time = extrapolated(machine, launch, short, 100_000)
+    time = extrapolated(machine, launch, short, workgroups)
     assert out.all()
-    return 100_000 * 24 * 1024 * 16 / time
+    return time
+
+
+@experiment
+def runs(machine, run):
+    """Each workgroup reads 24 pieces of 16 KiB, and so does every `run`th after it."""
+    data, out = np.zeros((24 * run * 1024, 4), np.float32), np.ones(4, np.float32)
+    return 100_000 * 24 * 1024 * 16 / _time_of_runs(machine, "runs", data, out, run, 100_000)
 
 
 @experiment
 def pair_runs(machine, run):
     """As `runs`, with 32 pieces that are read as two rows of doubles."""
     data, out = np.zeros(32 * run * 2048), np.ones(1)
-
-    def launch(grid):
-        kernel = module(machine, "bandwidth.hip")["pair_runs"]
-        return kernel.launch(data, out, run, grid=grid, block=1024, timing=machine, check=False)
-
-    short = units(machine) * (40 if 32 <= run <= units(machine) else 6)
-    time = extrapolated(machine, launch, short, 200_000)
-    assert out.all()
-    return 200_000 * 32 * 2048 * 8 / time
+    return 200_000 * 32 * 2048 * 8 / _time_of_runs(machine, "pair_runs", data, out, run, 200_000)
 
 
 @experiment

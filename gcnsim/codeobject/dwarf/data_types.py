@@ -119,7 +119,7 @@ class TypeReader:
                 return self.type_of(entry.base)
 
         number = entry.value("DW_AT_address_class", 0)
-        producer = Entry(entry.die.cu.get_top_DIE()).value("DW_AT_producer", b"")
+        producer = entry.unit.value("DW_AT_producer", b"")
         version = re.search(rb"(?<!AMD )clang version (\d+)", producer)
         is_old = version and int(version[1]) < _RENUMBERED
         space = "scratch" if is_old and number == _OLD_SCRATCH else _SPACES.get(number, "flat")

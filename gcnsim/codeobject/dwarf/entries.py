@@ -14,11 +14,11 @@ _ENCODINGS = {number: name for name, number in ENUM_DW_ATE.items()}
 
 
 @contextmanager
-def reading(elf: Elf) -> Iterator[None]:
+def reading(elf: Elf, what: str = "DWARF") -> Iterator[None]:
     try:
         yield
     except Exception as error:  # pyelftools has no one type for the ways that DWARF is corrupt
-        raise elf.file.error(f"corrupt DWARF: {error!r}") from None
+        raise elf.file.error(f"corrupt {what}: {error!r}") from None
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,11 @@ class Entry:
         holder = self.holder("DW_AT_type")
         return Entry(holder.get_DIE_from_attribute("DW_AT_type")) if holder else None
 
+    @property
+    def unit(self) -> "Entry":
+        """The entry of its compilation unit."""
+        return Entry(self.die.cu.get_top_DIE())
+
     def parameters(self) -> Iterator["Entry"]:
         return self.children("DW_TAG_formal_parameter")
 
@@ -99,7 +104,7 @@ class Entry:
 
     def spans(self, items: list[Any]) -> Iterator[tuple[range, Any]]:
         """Give each item of a list of ranges or of locations its addresses."""
-        base = Entry(self.die.cu.get_top_DIE()).value("DW_AT_low_pc", 0)
+        base = self.unit.value("DW_AT_low_pc", 0)
         for each in items:
             if hasattr(each, "base_address"):
                 base = each.base_address

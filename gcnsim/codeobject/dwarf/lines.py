@@ -14,6 +14,7 @@ from elftools.dwarf.enums import DW_FORM_raw2name
 
 from gcnsim.codeobject import elf as e
 from gcnsim.codeobject.compression import Allowance, inflate
+from gcnsim.codeobject.dwarf.entries import reading
 from gcnsim.codeobject.dwarf.source_files import place_of
 from gcnsim.codeobject.layout import ImageLayout
 from gcnsim.codeobject.region import FileRegion
@@ -41,10 +42,8 @@ class LineTable:
 
     def __init__(self, elf: e.Elf, layout: ImageLayout) -> None:
         sections = dict(debug_sections(elf, layout))
-        try:
+        with reading(elf, "DWARF line table"):
             self._spans = sorted(_spans(sections)) if ".debug_info" in sections else []
-        except Exception as error:  # pyelftools has no one type for the ways that DWARF is corrupt
-            raise elf.file.error(f"corrupt DWARF line table: {error!r}") from None
 
     def within(self, start: int, end: int) -> Iterator[Line]:
         """Yield the lines whose code overlaps these addresses."""

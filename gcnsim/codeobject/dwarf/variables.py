@@ -102,7 +102,7 @@ class SourceVariables:
         # Without optimisation, each parameter has one slot of the frame.
         slots = [each.placement_at(pc) for each in levels[0] if each.is_parameter]
         is_plain = slots and all(map(_is_frame_slot, slots))
-        language = Entry(entry.die.cu.get_top_DIE()).value("DW_AT_language", 0)
+        language = entry.unit.value("DW_AT_language", 0)
         return SourceFunction(next(iter(base), ()), levels, not is_plain, language not in _C)
 
     def _around(self, pc: int, tag: str) -> Iterator[tuple[Entry, list[range]]]:
@@ -147,7 +147,7 @@ class SourceVariables:
             placements = [
                 VariableLocation(_EVERYWHERE, [DwarfOperation("implicit_value", (data,))])
             ]
-        producer = Entry(entry.die.cu.get_top_DIE()).value("DW_AT_producer", b"")
+        producer = entry.unit.value("DW_AT_producer", b"")
         if producer == b"triton" and entry.tag == _VARIABLE:  # it gives a tensor as some scalar
             placements = [VariableLocation(_EVERYWHERE, None)]
         is_in_lds = any(each.tag in _LDS_TAGS and each.code is _EVERYWHERE for each in placements)
